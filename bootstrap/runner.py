@@ -14,18 +14,24 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import IO, Any, Dict, Optional
+from typing import IO, Any, Dict, List, Optional
 
 RECORD_FORMAT = 1
 STATE = Path("/var/lib/gpurig")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 GRACE_SECONDS = 10
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+MOST_PROGRESS_LINES = 1000
+# Linux starts no program that has a variable of 128 KiB, and the pins of a lock can be longer.
+LONGEST_VARIABLE = 120000
+NO_SPACE = "No space left on device"
+# Beside the script, in its process group: ends the group if the worker's pipe closes without a word.
+WATCHED = '({ read -r <&3 || kill -KILL 0; } &) 3<&0; exec bash "$0" </dev/null'
 
 
 def say(text: str) -> None:
     # The provider hangs on a very long line and fails on bytes that are not UTF-8.
-    plain = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]", "", text)
+    plain = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text[:2000])
     sys.stdout.buffer.write(plain[:240].encode("utf-8", "replace") + b"\n")
     sys.stdout.flush()
 
@@ -35,6 +41,15 @@ def read_text(path: Path) -> str:
         return path.read_bytes().decode("utf-8", "replace")
     except FileNotFoundError:
         return ""
+
+
+def full_disk(folders: List[str]) -> str:
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < 1 << 20:
+                return f"the disk that holds {folder} is full"
+    return ""
 
 
 def host_environment(folder: str) -> Dict[str, str]:
@@ -58,9 +73,11 @@ class Step:
         self.folder: Path = state / "steps" / self.name
         self.work = self.folder / "work"
         self.log = self.folder / "log"
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.long = {name: text for name, text in job["parameters"].items() if len(text.encode()) > LONGEST_VARIABLE}
+        self.unflushed = f"unflushed.{read_text(BOOT_ID).strip()}."
 
     def lock(self) -> Optional[IO[str]]:
+        self.folder.mkdir(parents=True, exist_ok=True)
         file = (self.folder / "lock").open("a")
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -75,7 +92,11 @@ class Step:
             record = dict(json.loads(read_text(self.folder / "record.json")))
         except ValueError:
             return {}
-        return record if record.get("hash") == self.job["hash"] else {}
+        return record if record.get("hash") == self.job["hash"] and not self.lost_writes() else {}
+
+    def lost_writes(self) -> List[Path]:
+        """The marks of runs whose files had not all reached the disk when the power went."""
+        return [mark for mark in self.folder.glob("unflushed.*") if not mark.name.startswith(self.unflushed)]
 
     def write_record(self, status: str, cause: str = "") -> None:
         record = {
@@ -89,11 +110,13 @@ class Step:
         draft.write_text(json.dumps(record) + "\n")
         draft.replace(self.folder / "record.json")
 
-    def start(self) -> None:
-        """Call with the lock held. The worker inherits it and holds it until it ends."""
+    def start(self, lock: IO[str]) -> None:
+        """The worker inherits the lock and holds it until the step ends."""
         self.write_record("running")
+        for mark in self.lost_writes():
+            mark.unlink()
         shutil.rmtree(self.work, ignore_errors=True)
-        for name, text in self.job["files"].items():
+        for name, text in [*self.job["files"].items(), *((f"long/{name}", text) for name, text in self.long.items())]:
             (self.work / name).parent.mkdir(parents=True, exist_ok=True)
             (self.work / name).write_text(text, encoding="utf-8")
         if self.log.exists():
@@ -105,12 +128,28 @@ class Step:
                 nothing = os.open(os.devnull, os.O_RDWR)
                 for stream in range(3):
                     os.dup2(nothing, stream)
-                cause = self.run_script()
-                self.write_record("failed" if cause else "done", cause)
+                self.end(self.run_script(), lock)
             except Exception as error:
                 self.write_record("failed", f"the runner failed: {error}")
             finally:
                 os._exit(0)
+
+    def end(self, cause: str, lock: IO[str]) -> None:
+        """The record may reach the disk before the step's files, which are flushed while the next steps run."""
+        # A container's flush would be that of the whole machine around it.
+        if cause or Path("/run/systemd/container").exists():
+            self.write_record("failed" if cause else "done", cause[:2000])
+            return
+        # So that an orderly shutdown waits for the flush.
+        for stop in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(stop, signal.SIG_IGN)
+        mark = self.folder / f"{self.unflushed}{os.getpid()}"
+        mark.touch()
+        self.write_record("done")
+        lock.close()
+        os.sync()
+        with contextlib.suppress(OSError):
+            mark.unlink()
 
     def run_script(self) -> str:
         """Returns why the script failed, or nothing."""
@@ -120,15 +159,20 @@ class Step:
             "HOME": str(Path.home()),
             "LANG": "C.UTF-8",
             **(host_environment(self.job["folder"]) if "folder" in self.job else {}),
-            **self.job["parameters"],
+            **{name: text for name, text in self.job["parameters"].items() if name not in self.long},
             "STEP": self.name,
             "STATE": str(self.state),
             "WORK": str(self.work),
         }
         with self.log.open("wb") as log:
-            command = ["bash", self.job["script"]]
             script = subprocess.Popen(
-                command, cwd=self.work, env=environment, stdout=log, stderr=log, start_new_session=True
+                ["bash", "--norc", "-c", WATCHED, self.job["script"]],
+                cwd=self.work,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         try:
             status = script.wait(self.job["seconds"])
@@ -138,33 +182,58 @@ class Step:
                     os.killpg(script.pid, stop)
                     script.wait(GRACE_SECONDS)
             return f"it ran past its limit of {self.job['seconds']} seconds"
-        if status == 0:
-            return ""
-        return read_text(self.work / "cause").strip() or f"the script ended with status {status}"
+        if status < 0:
+            return f"it was killed by signal {-status}, perhaps for want of memory"
+        # What a script that ended by itself left running may stay.
+        script.communicate(b"\n")
+        if status != 0:
+            return read_text(self.work / "cause").strip() or f"the script ended with status {status}"
+        try:
+            json.loads(read_text(self.work / "result.json") or "{}")
+        except ValueError:
+            return "the result that it wrote is not JSON"
+        return ""
 
     def follow(self) -> IO[str]:
         """Print progress until the worker ends, and return the lock that it gave up."""
-        shown = 0
+        shown = place = 0
         while True:
             lock = self.lock()
-            lines = read_text(self.work / "progress").split("\n")[:-1]
-            for line in lines[shown:]:
-                say(line)
-            shown = len(lines)
+            with contextlib.suppress(FileNotFoundError), (self.work / "progress").open("rb") as progress:
+                progress.seek(place)
+                for line in progress:
+                    if shown > MOST_PROGRESS_LINES or not line.endswith(b"\n"):
+                        break
+                    shown, place = shown + 1, place + len(line)
+                    say(
+                        line[:-1].decode("utf-8", "replace")
+                        if shown <= MOST_PROGRESS_LINES
+                        else "and so on, in the log"
+                    )
             if lock:
                 return lock
             time.sleep(0.05)
 
     def fail(self, cause: str) -> None:
-        say(f"Step {self.name} failed: {cause}")
+        tail = self.last_lines()
+        # On a full disk, neither the cause nor the record may have been written.
+        full = full_disk([str(self.state), self.job.get("folder", "/opt/gpurig"), "/var/cache", "/tmp", "/data"])
+        # It may be another disk, or out of inodes, or the tool may have cleaned up after itself.
+        if not full and any(NO_SPACE in line for line in tail):
+            full = NO_SPACE
+        say(f"Step {self.name} failed: " + ("; ".join(filter(None, [full, cause])) or "it was killed before it ended"))
+        for line in tail:
+            say(f"  | {line}")
         if self.log.exists():
-            with self.log.open("rb") as log:
-                log.seek(max(0, self.log.stat().st_size - 8000))
-                tail = [line for line in log.read().decode("utf-8", "replace").splitlines() if line.strip()]
-            for line in tail[-15:]:
-                say(f"  | {line}")
             say(f"The whole log is on the machine: {self.log}")
         sys.exit(1)
+
+    def last_lines(self) -> List[str]:
+        if not self.log.exists():
+            return []
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - 8000))
+            return [line for line in log.read().decode("utf-8", "replace").splitlines() if line.strip()][-15:]
 
 
 def reboot_soon() -> None:
@@ -193,9 +262,17 @@ def reboot_owed_to(state: Path) -> str:
 
 def main(job: Dict[str, Any], state: Path = STATE) -> None:
     os.umask(0o022)
-    state = Path(job["folder"], "state") if "folder" in job else state
-    step = Step(job, state)
-    asker = reboot_owed_to(state)
+    step = Step(job, Path(job["folder"], "state") if "folder" in job else state)
+    try:
+        see_through(step)
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        step.fail(f"the runner failed: {error}")
+
+
+def see_through(step: Step) -> None:
+    asker = reboot_owed_to(step.state)
     if asker not in ("", step.name):
         say(f"Step {step.name} failed: {asker} asked for a reboot, but the boot id is unchanged. Rebooting now.")
         reboot_soon()
@@ -207,19 +284,20 @@ def main(job: Dict[str, Any], state: Path = STATE) -> None:
         say("attaching to a run that is still going")
         lock = step.follow()
     status = step.record().get("status")
-    if status == "done" and job["reuse_result"] and not attached:
+    if status == "done" and step.job["reuse_result"] and not attached:
         say("already done with these inputs")
     elif not (attached and status in ("done", "failed")):
-        step.start()
+        step.start(lock)
         lock.close()
         lock = step.follow()
 
     record = step.record()
     if record.get("status") != "done":
-        step.fail(record.get("cause") or "it was killed before it ended")
+        step.fail(record.get("cause", ""))
     result = read_text(step.work / "result.json")
     if result:
-        print("result:", json.dumps(json.loads(result)), flush=True)
-    if reboot_owed_to(state) == step.name:
+        # A start-up file may have left a line open.
+        print("\nresult:", json.dumps(json.loads(result)), flush=True)
+    if reboot_owed_to(step.state) == step.name:
         say("rebooting")
         reboot_soon()

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import pulumi
 
@@ -13,6 +15,9 @@ from .remote import DIAL_ERROR_LIMIT as DIAL_ERROR_LIMIT
 from .remote import DIAL_SECONDS as DIAL_SECONDS
 from .remote import Command, run_on
 
+# Values for the parameters of these names, which are known only once the machines exist.
+Late = Mapping[str, pulumi.Output[str]]
+
 
 class Bootstrap(pulumi.ComponentResource):
     def __init__(
@@ -22,49 +27,70 @@ class Bootstrap(pulumi.ComponentResource):
         machine: Machine,
         opts: pulumi.ResourceOptions | None = None,
         parents: Mapping[str, pulumi.Resource] | None = None,
+        late: Late | None = None,
+        head: "Bootstrap | None" = None,
     ) -> None:
         super().__init__("gpurig:index:Bootstrap", name, None, opts)
-        commands = {name: payload.command for name, payload in build_payloads(steps).items()}
-        payloads = _payloads(steps, machine.data_device)
+        self._prefix, self._steps, self._machine = name, steps, machine
+        self._known = build_payloads(steps)
+        device = {} if machine.data_device is None else {"DATA_DEVICE": machine.data_device}
+        self._payloads = _payloads(steps, self._known, {**device, **(late or {})})
         self.commands: dict[str, Command] = {}
         for step in steps:
-            payload = payloads[step.name]
-            earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
-            # Every input is hashed in: with the connection ignored, a mere update would dial the old address.
-            triggers = [payload.apply(_digest), *(payloads[other].inputs_hash for other in step.built_on)]
-            self.commands[step.name] = run_on(
-                f"{name}-{step.name}",
-                machine.access,
-                commands[step.name],
-                stdin=payload.stdin,
-                triggers=[machine.identity, *triggers],
-                opts=pulumi.ResourceOptions(
-                    parent=(parents or {}).get(step.name, self), depends_on=[*machine.prerequisites, *earlier]
-                ),
-            )
-        # There is no output where `--target` left the step out.
-        self.report = self.commands["verify"].stdout.apply(lambda stdout: result_of(stdout or ""))
+            if not step.after_all:
+                awaited = [head.commands[other] for other in step.after_head if other in head.commands] if head else []
+                self._declare(step, (parents or {}).get(step.name, self), awaited)
+        self.report = self.result("verify")
         self.register_outputs({})
+
+    def run_across(self, nodes: Sequence["Bootstrap"], parent: pulumi.Resource) -> None:
+        """Declares the steps that wait for every node."""
+        for step in self._steps:
+            awaited = [node.commands[other] for node in nodes for other in step.after_all if other in node.commands]
+            if step.after_all:
+                # A command gets a new id whenever it runs, also when `gpurig up` reruns it with the same inputs.
+                self._declare(step, parent, awaited, pulumi.Output.all(*(one.id for one in awaited)).apply(digest))
+
+    def result(self, step: str) -> pulumi.Output[dict[str, Any]]:
+        # There is no output where `--target` left the step out.
+        return self.commands[step].stdout.apply(lambda stdout: result_of(stdout or ""))
+
+    def _declare(
+        self, step: Step, parent: pulumi.Resource, awaited: Sequence[Command], *more_triggers: pulumi.Output[str]
+    ) -> None:
+        payload, machine = self._payloads[step.name], self._machine
+        earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
+        # Every input is hashed in: with the connection ignored, a mere update would dial the old address.
+        triggers = [payload.apply(_digest), *(self._payloads[other].inputs_hash for other in step.built_on)]
+        self.commands[step.name] = run_on(
+            f"{self._prefix}-{step.name}",
+            machine.access,
+            self._known[step.name].command,
+            stdin=payload.stdin,
+            triggers=[machine.identity, *triggers, *more_triggers],
+            opts=pulumi.ResourceOptions(parent=parent, depends_on=[*machine.prerequisites, *earlier, *awaited]),
+        )
 
 
 def _digest(payload: Payload) -> str:
     return digest({"create": payload.command, "stdin": payload.stdin, "add_previous_output_in_env": False})
 
 
-def _payloads(steps: Sequence[Step], data_device: pulumi.Output[str] | None) -> dict[str, pulumi.Output[Payload]]:
-    """Only those that depend on the data disk's path wait for it, so that a preview still knows the others."""
-    known = build_payloads(steps)
-    payloads = {name: pulumi.Output.from_input(payload) for name, payload in known.items()}
-    if data_device is None:
-        return payloads
+def _payloads(steps: Sequence[Step], known: Mapping[str, Payload], late: Late) -> dict[str, pulumi.Output[Payload]]:
+    """Each waits only for the late values that it or its foundations use, so that a preview still knows the others."""
+    needs: dict[str, frozenset[str]] = {}
+    for step in steps:
+        needs[step.name] = frozenset(late.keys() & step.parameters.keys()).union(*map(needs.__getitem__, step.built_on))
+    filled = {
+        keys: pulumi.Output.all(**{key: late[key] for key in keys}).apply(partial(_filled_in, steps))
+        for keys in set(needs.values())
+        if keys
+    }
+    return {name: filled[keys][name] if keys else pulumi.Output.from_input(known[name]) for name, keys in needs.items()}
 
-    def with_device(path: str) -> dict[str, Payload]:
-        return build_payloads(
-            replace(step, parameters={**step.parameters, "DATA_DEVICE": path})
-            if "DATA_DEVICE" in step.parameters
-            else step
-            for step in steps
-        )
 
-    late, other = data_device.apply(with_device), with_device("")
-    return payloads | {name: late[name] for name in known if other[name] != known[name]}
+def _filled_in(steps: Sequence[Step], values: Mapping[str, str]) -> dict[str, Payload]:
+    return build_payloads(
+        replace(step, parameters={key: values.get(key, value) for key, value in step.parameters.items()})
+        for step in steps
+    )

@@ -50,6 +50,8 @@ class GpuMachine(pulumi.ComponentResource):
         stack = f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
         try:
             spec = parse_spec(config, Path(folder).resolve())
+            if spec.machine.cloud == "gke":
+                raise refuse("machine.cloud", "A GKE cluster is no machine.", "Give it a stack file of its own.")
             self._require_default_providers(spec)
             self.plan = plan_found(
                 stack, spec, _read(lock), "Start it in the cloud's console, and run `pulumi refresh`."

@@ -3,7 +3,7 @@
 import pulumi
 from pulumi_command import local
 
-from gpurig.plan import FoundHost, Plan
+from gpurig.plan import Facts, FoundHost, Plan
 from gpurig.problems import refuse
 from gpurig.remote import look
 from gpurig.remote.command import installation
@@ -14,22 +14,33 @@ from .remote import access_environment, openssh
 
 
 def look_at_host(spec: Spec, draft: Plan) -> FoundHost:
+    return look.found_in(_ask(look.request(spec, draft)))
+
+
+def look_at_hosts(spec: Spec, draft: Plan) -> Facts:
+    if not draft.workers:
+        return Facts(host=look_at_host(spec, draft))
+    head, *workers = look.all_found_in(_ask(look.request_for_all(spec, draft)), draft)
+    return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
+
+
+def _ask(request: str) -> str:
     """Through the provider, so that mocks answer it. It changes nothing there."""
     try:
         reply = local.run(
             interpreter=openssh("look"),
             command="look",
-            stdin=look.request(spec, draft),
+            stdin=request,
             add_previous_output_in_env=False,
             logging=local.Logging.NONE,
         )
     except Exception as error:  # the SDK raises nothing narrower
         raise refuse("machine.address", f"Could not look at the host: {error}", "") from None
-    return look.found_in(reply.stdout)
+    return reply.stdout
 
 
 class ExistingHost(Machine):
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, head: Machine | None = None) -> None:
         super().__init__("gpurig:host:Machine", plan.name, None, opts)
         assert plan.host
         login = plan.host.login
@@ -44,8 +55,15 @@ class ExistingHost(Machine):
             stdin=installation(plan.host),
             add_previous_output_in_env=False,
             triggers=[identity],
-            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, ignore_changes=["interpreter"]),
+            opts=pulumi.ResourceOptions(
+                parent=self,
+                delete_before_replace=True,
+                ignore_changes=["interpreter"],
+                # A head that becomes a worker must have been uninstalled first.
+                depends_on=head.prerequisites if head else None,
+            ),
         )
         self.identity = installed.id.apply(lambda _: identity)
         self.prerequisites = [installed]
-        self.register_access(access)
+        self.private_address = pulumi.Output.from_input(plan.host.private_address)
+        self.register_access(access, plan.rank)

@@ -33,11 +33,18 @@ class Machine(pulumi.ComponentResource):
     prerequisites: list[pulumi.Resource]
     # Set where the data disk's path is not known until the disk exists.
     data_device: pulumi.Output[str] | None = None
+    # Where a cluster's other nodes reach it.
+    private_address: pulumi.Output[str]
 
-    def register_access(self, access: Access) -> None:
-        """`gpurig ssh` reads this from the state: a failed first `up` leaves no stack outputs."""
+    def register_access(self, access: Access, rank: int = 0) -> None:
+        """`gpurig ssh` reads this from the state: a failed first `up` leaves no stack outputs.
+
+        `rank` is for a node whose name does not tell it.
+        """
         self.access = access
-        self.register_outputs({"identity": self.identity, "access": access.as_dict()})
+        self.register_outputs(
+            {"identity": self.identity, "access": access.as_dict()} | ({"rank": rank} if rank else {})
+        )
 
 
 def public_key(private_key: pulumi.Output[str]) -> pulumi.Output[str]:

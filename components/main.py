@@ -9,4 +9,10 @@ from .rig import Rig
 def main() -> None:
     # A current Pulumi interrupts the program after a failed step, and Python's own handler would add a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    export(Rig(plan_this_stack()))
+    plan = plan_this_stack()
+    if plan.gke:
+        from .gke.cluster import GkeCluster  # other stacks are spared its SDK
+
+        export(GkeCluster(plan))
+    else:
+        export(Rig(plan))

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pulumi
 from pulumi.runtime.config import CONFIG, get_config_env, get_config_secret_keys_env, is_config_secret
@@ -21,8 +21,7 @@ from gpurig.sandbox import stack as sandbox
 from gpurig.search import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
 from gpurig.spec import Spec
 
-from .host import look_at_host
-from .rig import Rig
+from .host import look_at_hosts
 
 
 def plan_this_stack() -> Plan:
@@ -48,10 +47,12 @@ def plan_found(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> 
     plan = make_plan(stack, spec, facts._replace(fallback_zone=os.environ.get(ZONE_VARIABLE) or None), lock)
     # `gpurig up` and `gpurig start` refresh first, so their update starts the machine.
     touches_vm = not os.environ.get(FIREWALL_ONLY_VARIABLE)
-    if touches_vm and facts.vm_stopped and not os.environ.get("GPURIG_STARTS_MACHINE"):
-        _stop_an_update(Problem("error", "machine", "The machine is stopped.", how_to_start))
-    if touches_vm and plan.vm.stop_first:
-        _stop_an_update(plan.vm.stop_first)
+    stopped = [node.rank for node in plan.nodes if facts.of_node(node.rank).vm_stopped]
+    if touches_vm and stopped and not os.environ.get("GPURIG_STARTS_MACHINE"):
+        which = f"Node {stopped[0]}" if len(stopped) < plan.node_count else "The machine"
+        _stop_an_update(Problem("error", "machine", f"{which} is stopped.", how_to_start))
+    if touches_vm and (problem := next(filter(None, (node.vm.stop_first for node in plan.nodes)), None)):
+        _stop_an_update(problem)
     return plan
 
 
@@ -62,7 +63,11 @@ def say_findings(plan: Plan, resource: pulumi.Resource | None = None) -> None:
         (pulumi.warn if problem.severity == "warning" else pulumi.info)(str(problem), resource)
 
 
-def export(rig: Rig) -> None:
+class _HasOutputs(Protocol):
+    outputs: dict[str, Any]
+
+
+def export(rig: _HasOutputs) -> None:
     for name, value in rig.outputs.items():
         pulumi.export(name, value)
 
@@ -119,7 +124,7 @@ def _look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
         host.require_linux()
         return sandbox.look_up(stack)
     if spec.machine.cloud == "host":
-        return Facts(host=look_at_host(spec, draft))
+        return look_at_hosts(spec, draft)
     # Each stack imports its own cloud's SDK alone.
     if spec.machine.cloud == "aws":
         from .aws import lookup as aws
@@ -131,4 +136,7 @@ def _look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     if project is None:
         _stop_an_update(NO_PROJECT)
         return offline
-    return gcp.look_up(stack, spec.machine.zones or [str(draft.machine.zone)], project, spec.network.subnet)
+    if spec.machine.cloud == "gke":
+        return offline
+    zones = spec.machine.zones or [str(draft.machine.zone)]
+    return gcp.look_up(stack, zones, project, spec.network.subnet, nodes=draft.node_count)

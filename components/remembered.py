@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import pulumi
 from pulumi_command import local
 
+from gpurig.plan import Plan
+
 
 def remember(
     name: str,
@@ -33,3 +35,10 @@ def deployer_address(name: str, service: str, parent: pulumi.Resource) -> pulumi
         opts=pulumi.ResourceOptions(parent=parent, ignore_changes=["interpreter", "create"]),
     )
     return lookup.stdout.apply(str.strip)
+
+
+def allowed_sources(plan: Plan, parent: pulumi.Resource) -> list[pulumi.Input[str]]:
+    """The ranges of `network.sshFrom`, with the deployer's for `auto`."""
+    service = plan.network.address_service
+    own = [deployer_address(f"{plan.name}-deployer-address", service, parent)] if service else []
+    return [*plan.network.ssh_from, *own]

@@ -1,13 +1,15 @@
-"""A machine and its bootstrap: everything that one Plan describes."""
+"""The machines and their bootstrap: everything that one Plan describes."""
 
 from typing import Any
 
 import pulumi
 
 from gpurig.keys import new_private_key
+from gpurig.names import node_host
 from gpurig.plan import Plan
 
 from .bootstrap import Bootstrap
+from .cluster import Node, values_between
 from .host import ExistingHost
 from .machine import Machine
 from .mtu import Mtu
@@ -21,8 +23,19 @@ class Rig(pulumi.ComponentResource):
         super().__init__("gpurig:index:Rig", plan.name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         self.mtu = Mtu(plan, child)
-        self.machine = _machine(plan, self, stack)
-        self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, parents={"mtu": self.mtu})
+        key = None if plan.host else remember(f"{plan.name}-ssh-key", _new_key(), self, secret=True)
+        self.machine = _machine(plan, key, child, stack)
+        parents = [pulumi.ResourceOptions(parent=Node(worker, child)) for worker in plan.workers]
+        workers = list(zip(plan.workers, parents, strict=True))
+        self.machines = [self.machine, *(_machine(one, key, under, stack, self.machine) for one, under in workers)]
+
+        late = values_between(self.machines)
+        self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": self.mtu}, late[0])
+        others = [
+            Bootstrap(one.name, one.steps, self.machines[one.rank], under, None, late[one.rank], self.bootstrap)
+            for one, under in workers
+        ]
+        self.bootstrap.run_across([self.bootstrap, *others], self)
 
         rehearsal = " --rehearsal" if plan.rehearsal else ""
         self.outputs: dict[str, Any] = {
@@ -32,6 +45,8 @@ class Rig(pulumi.ComponentResource):
             "versions": plan.software.versions(),
             "verify": self.bootstrap.report,
         }
+        if plan.workers:
+            self.outputs["cluster"] = self._cluster(plan, [self.bootstrap, *others])
         if plan.data_disk:
             delete = f"gpurig down {pulumi.get_stack()}{rehearsal} --delete-data"
             self.outputs["dataDisk"] = {"name": plan.data_disk.name, "keptAfterDestroy": True, "deleteWith": delete}
@@ -41,19 +56,41 @@ class Rig(pulumi.ComponentResource):
                 pulumi.info(f"The data disk outlives `destroy`, and is billed until you {end}.", self)
         self.register_outputs({})
 
+    def _cluster(self, plan: Plan, bootstraps: list[Bootstrap]) -> dict[str, Any]:
+        nodes = [
+            {
+                "name": node_host(node.rank),
+                "address": machine.access.address,
+                "privateAddress": machine.private_address,
+                "hostKey": machine.access.host_key,
+                "dataDisk": node.data_disk and node.data_disk.name,
+                "verify": bootstrap.report,
+            }
+            for node, machine, bootstrap in zip(plan.nodes, self.machines, bootstraps, strict=True)
+        ]
+        # A rehearsal can skip it.
+        checked = self.bootstrap.result("cluster-verify") if "cluster-verify" in self.bootstrap.commands else None
+        return {"nodes": nodes, "verify": checked}
 
-def _machine(plan: Plan, rig: Rig, stack: str | None) -> Machine:
-    child = pulumi.ResourceOptions(parent=rig)
-    if plan.host:
-        return ExistingHost(plan, child)
-    private_key = remember(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), rig, secret=True)
+
+def _new_key() -> pulumi.Output[str]:
+    return pulumi.Output.secret(new_private_key())
+
+
+def _machine(
+    plan: Plan, key: pulumi.Output[str] | None, opts: pulumi.ResourceOptions, stack: str | None, head: Any = None
+) -> Machine:
+    """`head` is a machine of the same kind, whose network a worker joins."""
+    if key is None:
+        return ExistingHost(plan, opts, head)
+    joining = {"head": head} if head else {}
     # Each stack imports its own cloud's SDK alone.
     if plan.machine.cloud == "gcp":
         from .gcp.machine import GcpMachine
 
-        return GcpMachine(plan, private_key, child)
+        return GcpMachine(plan, key, opts, **joining)
     if plan.machine.cloud == "aws":
         from .aws.machine import AwsMachine
 
-        return AwsMachine(plan, private_key, child)
-    return SandboxMachine(plan, private_key, child, stack)
+        return AwsMachine(plan, key, opts, **joining)
+    return SandboxMachine(plan, key, opts, stack)

@@ -6,7 +6,8 @@ import pulumi
 from pulumi_command import local
 
 from gpurig.plan import Plan
-from gpurig.sandbox.stack import Request, image_for
+from gpurig.planner.changes import GUEST_KEYS
+from gpurig.sandbox.stack import IN_CLUSTER_VARIABLE, Membership, Request, image_for, link_of
 
 from .machine import Access, Machine, public_key
 from .remote import own_python
@@ -22,8 +23,8 @@ class SandboxMachine(Machine):
     ) -> None:
         super().__init__("gpurig:sandbox:Machine", plan.name, None, opts)
         stack, key = stack or pulumi.get_stack(), public_key(private_key)
-        image, warning = image_for(stack, plan.machine.image)
-        if warning:
+        image, warning = image_for(stack, plan.machine.image, plan.rank)
+        if warning and plan.rank == 0:
             pulumi.warn(str(warning))
 
         def request(key: str) -> str:
@@ -35,6 +36,7 @@ class SandboxMachine(Machine):
                 data_gb=plan.data_disk.size_gb if plan.data_disk else None,
                 mtu=plan.network.mtu or 1500,
                 image=image,
+                rank=plan.rank,
             ).as_json()
 
         guest = local.Command(
@@ -43,11 +45,29 @@ class SandboxMachine(Machine):
             create="apply",
             delete="remove",
             stdin=key.apply(request),
-            triggers=[plan.machine.backend, plan.machine.os, key],
+            environment={IN_CLUSTER_VARIABLE: "yes"} if plan.node_count > 1 else None,
+            triggers=[*(getattr(plan.machine, name) for name in GUEST_KEYS), key],
             add_previous_output_in_env=False,
-            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, ignore_changes=["interpreter"]),
+            opts=pulumi.ResourceOptions(
+                parent=self, delete_before_replace=True, ignore_changes=["interpreter", "environment"]
+            ),
         )
         found = guest.stdout.apply(json.loads)
         self.identity = found["id"]
         self.prerequisites = [guest]
+        self.private_address = pulumi.Output.from_input(link_of(stack, plan.rank).address)
+        if plan.node_count > 1:
+            self.prerequisites.append(self._link(plan, stack))
         self.register_access(Access(found["address"], found["port"], found["hostKey"], private_key))
+
+    def _link(self, plan: Plan, stack: str) -> pulumi.Resource:
+        return local.Command(
+            f"{plan.name}-link",
+            interpreter=own_python("gpurig.sandbox.stack"),
+            create="join",
+            delete="leave",
+            stdin=Membership(stack=stack, rank=plan.rank).model_dump_json(),
+            triggers=[self.identity],
+            add_previous_output_in_env=False,
+            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, ignore_changes=["interpreter"]),
+        )

@@ -6,10 +6,11 @@ import re
 # The provider retries a stock-out, and after attempt n pauses 2**n times 30 to 60 ms, for five minutes at most.
 # Despite its name this counts attempts: 11 pause for 61 to 123 s in all, and the default of 25 for about 50 minutes.
 MAX_RETRIES = 11
-# Ids are random, so all that a stack makes carries its resource name under this tag. A contract, as the names are.
+# Ids are random, so all that a stack or a worker makes carries its name under this tag. A contract, as the names are.
 STACK_TAG = "gpurig"
 # On a data volume that was moved to another zone, the id of the one that it is a copy of.
 ORIGINAL_TAG = "gpurig-copy-of"
+DATA_VOLUME_TAGS = {"gpurig-disk": "data"}
 
 VPC = "aws:ec2/vpc:Vpc"
 SUBNET = "aws:ec2/subnet:Subnet"
@@ -24,8 +25,16 @@ VOLUME = "aws:ebs/volume:Volume"
 SNAPSHOT = "aws:ebs/snapshot:Snapshot"
 SNAPSHOT_COPY = "aws:ebs/snapshotCopy:SnapshotCopy"
 ATTACHMENT = "aws:ec2/volumeAttachment:VolumeAttachment"
-# Creating any of the others a second time finds the first, apart from the key pair, whose id is its name.
-FOUND_BY_TAG = (VPC, SUBNET, GATEWAY, SECURITY_GROUP, ADDRESS, INSTANCE, VOLUME)
+ASSOCIATION = "aws:ec2/eipAssociation:EipAssociation"
+PLACEMENT_GROUP = "aws:ec2/placementGroup:PlacementGroup"
+TEMPLATE = "aws:ec2/launchTemplate:LaunchTemplate"
+# How to find what a killed run was making: by its tags, or by the input that is its id. Creating any of the others a
+# second time finds the first.
+FOUND_BY_TAG = (VPC, SUBNET, GATEWAY, SECURITY_GROUP, ADDRESS, INSTANCE, VOLUME, TEMPLATE)
+NAMED_BY = {KEY_PAIR: "keyName", PLACEMENT_GROUP: "name"}
+
+# A new account's quota of Elastic IPs in a region.
+DEFAULT_ADDRESS_QUOTA = 5
 
 EBS_DEVICE_PREFIX = "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_"
 
@@ -40,8 +49,8 @@ def region_of(place: str) -> str:
 
 
 def data_volume_tags(name: str) -> dict[str, str]:
-    """What tells the data volume of the stack with this resource name from every other volume."""
-    return {STACK_TAG: name, "gpurig-disk": "data"}
+    """What tells the data volume of the node with this resource name from every other volume."""
+    return {STACK_TAG: name, **DATA_VOLUME_TAGS}
 
 
 def volume_serial(volume_id: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from gpurig.access.nodes import ACROSS_NODES
 from gpurig.implied import brings_driver, driver_in, is_baked_name, system_in
 from gpurig.names import resource_name
 from gpurig.plan import Step
@@ -97,7 +98,8 @@ def require_bakeable(stack: str, contents: Contents, found: Mapping[str, Any]) -
 
 def ran_since_verify(found: Mapping[str, Any]) -> list[str]:
     """As one does that failed and was taken out of the stack again. `up` then sees nothing to verify."""
-    records = found["records"]
+    # The one that follows verify by design installs nothing.
+    records = {step: record for step, record in found["records"].items() if step != ACROSS_NODES}
     return [step for step, record in records.items() if record["time"] > records["verify"]["time"]]
 
 

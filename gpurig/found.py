@@ -1,10 +1,12 @@
 """What exists already, as the lookups hand it to the planner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 # Among a VM's recorded settings.
 FALLBACK_SETTING = "fallback"
+FABRIC_SETTING = "fabric"
+_OF_ONE_NODE = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "host")
 
 
 class FoundDisk(NamedTuple):
@@ -67,6 +69,10 @@ class FoundHost(NamedTuple):
     installed: bool = False
     # A Mac's, such as 17D102.
     os_build: str | None = None
+    # The one that SSH arrived at.
+    address: str | None = None
+    # Installations beside this one whose names start with its own.
+    neighbours: tuple[str, ...] = ()
 
 
 class Facts(NamedTuple):
@@ -86,6 +92,39 @@ class Facts(NamedTuple):
     superseded_disks: tuple[FoundDisk, ...] = ()
     # Where `gpurig up` is trying after a stock-out.
     fallback_zone: str | None = None
+    # What the other nodes have, by rank; also those that have left the cluster, and whose disks are kept.
+    workers: Mapping[int, "Facts"] = {}
+
+    def of_node(self, rank: int) -> "Facts":
+        """The node's own VM, disks or host, with what all nodes share."""
+        own = self.workers.get(rank, Facts()) if rank else self
+        return self._replace(workers={}, **{name: getattr(own, name) for name in _OF_ONE_NODE})
+
+    @property
+    def nodes(self) -> tuple["Facts", ...]:
+        return tuple(self.of_node(rank) for rank in (0, *sorted(self.workers)))
+
+    def with_each(self, change: Callable[["Facts"], "Facts"]) -> "Facts":
+        return change(self)._replace(workers={rank: change(node) for rank, node in self.workers.items()})
+
+    @property
+    def used_disks(self) -> dict[int, FoundDisk]:
+        """By rank, the head first: the disks that may hold data."""
+        used = {rank: [d for d in self.of_node(rank).data_disks if d.ever_attached] for rank in (0, *self.workers)}
+        return {rank: disks[0] for rank, disks in sorted(used.items()) if disks}
+
+    @property
+    def left_behind(self) -> dict[int, FoundDisk]:
+        """Those that a move has yet to copy to where the first one is."""
+        used = self.used_disks
+        return {rank: disk for rank, disk in used.items() if disk.zone != used[min(used)].zone}
+
+    @property
+    def together(self) -> "Facts":
+        """As one machine that has every node's disks, and the first VM: what holds a cluster to its zone."""
+        first = next((node for node in self.nodes if node.vm_zone), self)
+        disks = tuple(disk for node in self.nodes for disk in node.data_disks)
+        return self._replace(data_disks=disks, vm=first.vm, vm_zone=first.vm_zone, workers={})
 
     @property
     def vm_fell_back(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gpurig.gke.plan import CLUSTER, NODE_POOL
 from gpurig.problems import Problem
 
 NO_PROJECT = Problem(
@@ -16,9 +17,15 @@ GCP_COLLECTIONS = {
     "gcp:compute/snapshot:Snapshot": "global/snapshots",
     "gcp:compute/subnetwork:Subnetwork": "regions/{region}/subnetworks",
     "gcp:compute/address:Address": "regions/{region}/addresses",
+    "gcp:compute/resourcePolicy:ResourcePolicy": "regions/{region}/resourcePolicies",
     "gcp:compute/disk:Disk": "zones/{zone}/disks",
     "gcp:compute/instance:Instance": "zones/{zone}/instances",
+    CLUSTER: "locations/{location}/clusters",
+    NODE_POOL: "locations/{location}/clusters/{cluster}/nodePools",
 }
+RDMA_NIC = "MRDMA"
+# Ends the network tag that a cluster's VMs carry.
+NODES_TAG = "--nodes"
 # The provider's own fallbacks, in its order.
 _GCP_VARIABLES = {
     "project": ("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT"),

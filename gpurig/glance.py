@@ -1,13 +1,12 @@
 """One look at a running machine: its GPUs, its boots, and what a stop would cut short."""
 
 import re
-import subprocess
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from gpurig import paths
-from gpurig.engine.ssh import ssh_command
+from gpurig.engine.ssh import last_words, run_command
 
 _PATIENCE_SECONDS = 60
 
@@ -36,17 +35,11 @@ def glance(access: Mapping[str, Any], is_host: bool = False) -> Glance:
 
 
 def run_briefly(access: Mapping[str, Any], command: str, stdin: str = "") -> str:
-    with ssh_command(access, terminal=False) as ssh:
-        try:
-            done = subprocess.run(
-                [*ssh, command], input=stdin.encode(), capture_output=True, timeout=_PATIENCE_SECONDS, check=False
-            )
-        except subprocess.TimeoutExpired:
-            raise ConnectionError(f"no answer in {_PATIENCE_SECONDS} seconds") from None
+    """Any failure is a ConnectionError."""
+    done = run_command(access, command, stdin, _PATIENCE_SECONDS)
     if done.returncode != 0:
-        lines = done.stderr.decode(errors="replace").strip().splitlines() or [f"status {done.returncode}"]
-        raise ConnectionError(lines[-1].rstrip("."))
-    return done.stdout.decode(errors="replace")
+        raise ConnectionError(last_words(done))
+    return done.stdout
 
 
 def read_glance(output: str) -> Glance:

@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 600
 PAUSE_SECONDS = 2
 _HOPELESS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
 # Each comes after those that it imports.
-_MODULES = ("records", "units", "supervise", "start", "serve")
+_MODULES = ("records", "units", "peers", "cluster", "supervise", "start", "serve")
 _LOADER = 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])'
 # A start-up file may print anything before it.
 _MARK = b"gpurig-says: "
@@ -47,6 +47,9 @@ class Job:
     # What keeps it alive: systemd's "system" or "user" manager, or nothing but being "detached".
     manager: str = "system"
     log: str = ""
+    # How many nodes it was started on, and the other node whose failure or loss ended it on this one.
+    node_count: int = 1
+    ended_by: int | None = None
 
     @property
     def is_over(self) -> bool:
@@ -86,8 +89,18 @@ def list_jobs(access: Access, folder: str | None = None) -> list[Job]:
 
 
 def start_job(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> Job:
+    return start_part(access, folder, wanted)[0]
+
+
+def start_part(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> tuple[Job, int | None]:
+    """Also gives the head's port, at which the parts of a cluster's job meet."""
     [reply] = _ask(access, folder, "start", wanted=wanted)
-    return Job(**reply["job"])
+    return Job(**reply["job"]), reply["port"]
+
+
+def last_number(access: Access, folder: str | None) -> int:
+    [reply] = _ask(access, folder, "count")
+    return int(reply["number"])
 
 
 def cancel_jobs(access: Access, folder: str | None, which: str | None, everything: bool = False) -> list[Job]:

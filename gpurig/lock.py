@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gpurig.plan import Facts, SoftwarePlan
-from gpurig.problems import refuse
+from gpurig.problems import Refused, refuse
 from gpurig.sections.environments import Environment
 from gpurig.spec import Machine, Spec
 
@@ -62,8 +62,14 @@ def read_lock(path: Path) -> Lock | None:
         if stored["format"] != FORMAT:
             raise refuse(str(path), f"The lock has format {stored['format']}, from a newer gpurig.", "Update gpurig.")
         return Lock.model_validate(stored)
-    except (ValueError, LookupError, TypeError, ValidationError):
+    except (ValueError, LookupError, RecursionError, TypeError, ValidationError):
         raise refuse(str(path), "The lock is damaged, perhaps by a merge.", again) from None
+
+
+def unusable(stack: str) -> Refused:
+    message = "The lock holds what this gpurig cannot plan from. It was edited, or written by a newer gpurig."
+    fix = f"Restore it from version control, update gpurig, or run `gpurig lock {stack} --update`."
+    return refuse(lock_path(Path(), stack).name, message, fix)
 
 
 def machine_request(spec: Spec) -> dict[str, str]:

@@ -15,6 +15,7 @@ from gpurig.lock import Lock, machine_request, software_request
 from gpurig.plan import Facts, Recipe, SoftwarePlan
 from gpurig.planner import draft_plan
 from gpurig.planner.parts.common import Wish
+from gpurig.planner.parts.ray_environments import ADDED_TO
 from gpurig.planner.recipes import with_recipes
 from gpurig.problems import refuse
 from gpurig.spec import Mirrors, Spec
@@ -45,12 +46,25 @@ def make_lock(stack: str, spec: Spec, facts: Facts, before: Lock | None) -> Lock
 
 def _frozen(software: SoftwarePlan, glibc: str, mirrors: Mirrors, earlier: dict[str, Recipe]) -> SoftwarePlan:
     """The driver stays a branch unless the stack names a build: apt holds it, and a new pin would reinstall it."""
-    recipes = {}
-    for name, recipe in software.recipes.items():
-        kept = earlier.get(name)
+    recipes: dict[str, Recipe] = {}
+    # What is added to an environment comes after it.
+    for name, recipe in sorted(software.recipes.items(), key=lambda item: ADDED_TO in item[1].parameters):
+        kept, base = earlier.get(name), recipe.parameters.get(ADDED_TO)
         unchanged = kept and recipe in (kept, replace(kept, conda_pins=(), pypi_pins=()))
-        recipes[name] = kept if kept and unchanged else _pinned(recipe, glibc, mirrors)
-    return replace(software, recipes=recipes)
+        if kept and unchanged and (base is None or recipes[base] == earlier.get(base)):
+            recipes[name] = kept
+        elif base:
+            recipes[name] = replace(recipe, pypi_pins=_pinned(_around(recipes[base], recipe), glibc, mirrors).pypi_pins)
+        else:
+            recipes[name] = _pinned(recipe, glibc, mirrors)
+    return replace(software, recipes={name: recipes[name] for name in software.recipes})
+
+
+def _around(environment: Recipe, addition: Recipe) -> Recipe:
+    """Every package of the environment keeps its version, even one that the addition would like at another."""
+    theirs = {pin.partition("==")[0]: pin.split()[0] for pin in environment.pypi_pins}
+    ours = {constraint.partition("==")[0]: constraint for constraint in addition.constraints}
+    return replace(addition, constraints=tuple((ours | theirs).values()))
 
 
 def _pinned(recipe: Recipe, glibc: str, mirrors: Mirrors) -> Recipe:

@@ -13,6 +13,7 @@ from gpurig import paths
 from gpurig.implied import with_implied
 from gpurig.problems import Problem, Refused
 from gpurig.spec import Spec
+from gpurig.values import shortened
 
 
 def parse_spec(config: Mapping[str, Any], folder: Path | None = None) -> Spec:
@@ -50,13 +51,13 @@ def _explain(detail: ErrorDetails) -> Problem:
     match detail["type"]:
         case "extra_forbidden" | "invalid_key":
             known = _keys_at(location[:-1])
-            close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+            close = difflib.get_close_matches(str(location[-1])[:100].lower(), known, n=1)
             message = "Unknown key."
             fix = f"Did you mean {close[0]}?" if close else f"The keys here are: {', '.join(known)}."
         case "missing":
             message = "This key is required."
             fix = (
-                "Add `cloud: gcp`, `aws`, `host` or `sandbox` under gpurig:machine."
+                "Add `cloud: gcp`, `aws`, `gke`, `host` or `sandbox` under gpurig:machine."
                 if path in ("machine", "machine.cloud")
                 else "Add it."
             )
@@ -68,4 +69,4 @@ def _explain(detail: ErrorDetails) -> Problem:
             message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(_keys_at(location))}."
         case _:
             message, fix = f"{given!r} does not fit.", f"{detail['msg']}."
-    return Problem("error", path, message, fix)
+    return Problem("error", shortened(path), shortened(message, 500), fix)

@@ -35,10 +35,11 @@ def build_payloads(steps: Iterable[Step]) -> dict[str, Payload]:
     payloads: dict[str, Payload] = {}
     for step in steps:
         script = step.script or f"steps/{step.name}.sh"
+        shared = ("lib/common.sh",) if _on_mac(step) else ("lib/common.sh", "lib/fetch.sh")
         work = {
             "script": script,
             "parameters": dict(step.parameters),
-            "files": {name: _read(name) for name in (script, "lib/common.sh", *step.files)} | dict(step.texts),
+            "files": {name: _read(name) for name in (script, *shared, *step.files)} | dict(step.texts),
         }
         inputs_hash = digest([work, [payloads[name].inputs_hash for name in step.built_on]])
         job = {

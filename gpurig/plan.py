@@ -13,6 +13,7 @@ from gpurig.found import FoundHost as FoundHost
 from gpurig.found import FoundSubnet as FoundSubnet
 from gpurig.found import FoundVm as FoundVm
 from gpurig.found import split_superseded as split_superseded
+from gpurig.gke.plan import GkePlan
 from gpurig.problems import Problem
 from gpurig.spec import Backend, DriverSource, Shielded
 
@@ -24,7 +25,14 @@ DATA_DEVICE_NAME = "data"
 DATA_DEVICE = f"/dev/disk/by-id/google-{DATA_DEVICE_NAME}"
 # A VM's settings are recorded on it, as metadata or tags, under keys that start so.
 SETTING_PREFIX = "gpurig-"
+# Of the link between sandbox guests.
+LINK_MTU = 8896
 _EMPTY: Mapping[str, str] = MappingProxyType({})
+
+
+def settings_in(notes: Mapping[str, str]) -> dict[str, str]:
+    """Those recorded among a VM's metadata or tags."""
+    return {key.removeprefix(SETTING_PREFIX): value for key, value in notes.items() if key.startswith(SETTING_PREFIX)}
 
 
 class SshLogin(NamedTuple):
@@ -91,6 +99,33 @@ class HostPlan(NamedTuple):
     # Neither is known offline.
     folder: str
     machine_id: str
+    # Where a cluster's other nodes reach it.
+    private_address: str = ""
+
+
+class NicPlan(NamedTuple):
+    """An interface besides the first."""
+
+    # In the cloud's own word, such as GVNIC, MRDMA or efa-only.
+    type: str
+    # Interfaces with the same name share a network.
+    network: str = ""
+    # AWS's network card.
+    card: int = 0
+    # On GCP, the range of a subnet that is made for it, and the MTU of that network.
+    subnet: str = ""
+    mtu: int | None = None
+
+
+class FabricPlan(NamedTuple):
+    """How a VM is wired to its peers. It is fixed when the VM is made."""
+
+    # None for the plain network of a single machine.
+    kind: str | None = None
+    compact: bool = False
+    # Between the nodes, where it is known.
+    mtu: int | None = None
+    nics: tuple[NicPlan, ...] = ()
 
 
 class NetworkPlan(NamedTuple):
@@ -184,6 +219,13 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class PoolCost(Cost):
+    """Of a pool that grows from no nodes: at its largest, and with `stopped_monthly` at its least."""
+
+    least_hourly: float = 0.0
+
+
+@dataclass(frozen=True)
 class Step:
     name: str
     minutes: int
@@ -210,6 +252,10 @@ class Step:
     # What `verify` runs as the login user, with the number of GPUs added. No word may hold a space.
     probe: tuple[str, ...] = ()
     probe_files: tuple[str, ...] = ()
+    # The head's steps that a worker waits for.
+    after_head: tuple[str, ...] = ()
+    # Steps that every node must have done. This one then runs on the head alone, and again when any of them does.
+    after_all: tuple[str, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -229,3 +275,18 @@ class Plan(NamedTuple):
     vm: VmPlan = VmPlan()
     host: HostPlan | None = None
     login_user: str = LOGIN_USER
+    fabric: FabricPlan = FabricPlan()
+    rank: int = 0
+    node_count: int = 1
+    # In the head's plan alone, whose cost and problems are the whole cluster's.
+    workers: tuple["Plan", ...] = ()
+    gke: GkePlan | None = None
+
+    @property
+    def nodes(self) -> tuple["Plan", ...]:
+        return (self, *self.workers)
+
+    @property
+    def errors(self) -> list[Problem]:
+        """All that keeps it from being built."""
+        return [*(problem for problem in self.problems if problem.severity == "error"), *self.unbuildable]

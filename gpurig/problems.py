@@ -31,3 +31,10 @@ class Refused(Exception):
 
 def refuse(path: str, message: str, fix: str) -> Refused:
     return Refused([Problem("error", path, message, fix)])
+
+
+def unless_errors(problems: list[Problem]) -> list[Problem]:
+    """Raises Refused with the errors among them, if there are any."""
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise Refused(errors)
+    return problems

@@ -22,6 +22,7 @@ class Search(NamedTuple):
     machine_type: str | None = None
     # Asks the others even when the VM has been found, for the sake of disks left there.
     everywhere: bool = False
+    nodes: int = 1
 
 
 def facts_text(facts: Facts) -> str:

@@ -1,5 +1,6 @@
 """What a stack file asks for. Shapes only: whether it can work is the planner's business."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
@@ -13,6 +14,7 @@ from pydantic import (
 
 from gpurig.catalog.models import ModuleFlavour
 from gpurig.catalog.names import gpu_name, os_name
+from gpurig.names import MAX_NODES
 from gpurig.sections.base import ByName, OrOff, Switch
 from gpurig.sections.base import Section as Section
 from gpurig.sections.base import Versioned as Versioned
@@ -21,6 +23,7 @@ from gpurig.sections.containers import Docker, Fingerprint
 from gpurig.sections.environments import Environment
 from gpurig.sections.environments import Framework as Framework
 from gpurig.sections.environments import Frameworks as Frameworks
+from gpurig.sections.gke import Gke
 from gpurig.values import (
     AnyCase,
     CloudName,
@@ -59,6 +62,16 @@ def _gpu(value: Any) -> Gpu:
     return Gpu(gpu_name(found[1]), int(found[2] or 1))
 
 
+def _ipv4(value: Any) -> str:
+    try:
+        return str(ipaddress.IPv4Address(str(value).strip()))
+    except ValueError:
+        raise invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
+
+
+Ipv4Address = Annotated[str, PlainValidator(_ipv4, json_schema_input_type=str)]
+
+
 class Login(Section):
     """A machine that OpenSSH reaches. What is left out comes from ~/.ssh/config and known_hosts."""
 
@@ -83,6 +96,10 @@ class JumpHost(Login):
     address: HostName
 
 
+class ClusterHost(JumpHost):
+    private_address: Ipv4Address | None = Field(None, description="Where the others reach it, if not as SSH does")
+
+
 class Shielded(Section):
     secure_boot: bool = False
     vtpm: bool = True
@@ -102,7 +119,7 @@ class Reservation(Section):
 
 
 class Machine(Login):
-    cloud: Annotated[Literal["gcp", "aws", "host", "sandbox"], AnyCase]
+    cloud: Annotated[Literal["gcp", "aws", "gke", "host", "sandbox"], AnyCase]
     gpu: Annotated[Gpu, PlainValidator(_gpu, json_schema_input_type=str)] | None = Field(
         None, description="MODEL[:COUNT], or none"
     )
@@ -115,7 +132,10 @@ class Machine(Login):
         None, description="plain, accelerator or deep-learning; or an image, family, AMI or baked image"
     )
     provisioning: Annotated[Literal["standard", "spot", "flex-start", "reservation"], AnyCase] = "standard"
-    nodes: int = Field(1, ge=1, le=1)
+    nodes: int = Field(1, ge=1, le=MAX_NODES)
+    hosts: Annotated[tuple[ClusterHost, ...], OneOrMany] = Field(
+        (), max_length=MAX_NODES, description="A cluster of existing hosts, in place of address; the first is its head"
+    )
     backend: Annotated[Backend, AnyCase] = Field("auto", description="How a sandbox or a rehearsal runs")
     reservation: Reservation | None = None
     max_run_duration: Minutes | None = Field(None, description="For flex-start; at most 7d")
@@ -156,6 +176,9 @@ class Network(Section):
     jump_host: JumpHost | None = None
     tier: Annotated[Literal["premium", "standard"], AnyCase] | None = None
     nic: Annotated[Literal["gvnic", "virtio"], AnyCase] | None = None
+    fabric: Annotated[Literal["auto", "fast", "plain"], AnyCase] = Field(
+        "auto", description="fast: compact placement, jumbo frames and the type's extra NICs. auto: in a new cluster"
+    )
 
 
 class Driver(Versioned):
@@ -223,6 +246,7 @@ class Spec(Section):
     network: Network = Network.model_construct()
     software: Software = Software.model_construct()
     steps: Annotated[dict[str, UserStep], ByName] = Field({}, description="Your own scripts")
+    gke: Gke = Gke.model_construct()
     limits: Limits = Limits.model_construct()
     mirrors: Mirrors = Mirrors.model_construct()
     ignore_rules: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Rules to proceed past, by name")

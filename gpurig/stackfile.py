@@ -9,13 +9,13 @@ from typing import Any
 
 import yaml
 
-from gpurig import paths
+from gpurig import bounded_yaml, paths
 from gpurig.aws_provider import aws_region
+from gpurig.bounded_yaml import MAX_BYTES as MAX_BYTES
+from gpurig.bounded_yaml import MAX_VALUES as MAX_VALUES
 from gpurig.gcp_provider import gcp_setting
 from gpurig.problems import refuse
-
-MAX_BYTES = 1_000_000
-MAX_VALUES = 10_000
+from gpurig.values import shortened
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,6 @@ class StackFile:
         """Unchecked, because a mistake elsewhere in the file must not keep `down` from a billed VM."""
         machine = self.config.get("gpurig:machine")
         return machine.get(key) if isinstance(machine, dict) else None
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # PyYAML would keep the last of two equal keys without a word.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} appears twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
 
 
 def load(stack: str, overrides: Sequence[str] = ()) -> StackFile:
@@ -98,11 +86,9 @@ def _read(path: Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise refuse(where, "The file is over 1 MB.", "Check that it is a stack file.")
-        loader = _Loader(data)
-        root = loader.get_single_node()
-        if root and _is_huge(root):
-            raise refuse(where, f"The file expands to over {MAX_VALUES} values.", "Remove the nested aliases.")
-        document: Any = loader.construct_document(root) if root else None
+        document = bounded_yaml.load(data)
+    except bounded_yaml.TooLarge as error:
+        raise refuse(where, f"The file {error.args[0]}.", error.args[1]) from None
     except OSError as error:
         raise refuse(where, f"Cannot read the file: {error.strerror}.", "Check its permissions.") from None
     except yaml.MarkedYAMLError as error:
@@ -110,8 +96,8 @@ def _read(path: Path) -> dict[str, Any]:
         fix = "Mend that line; indent with spaces."
         if "\N{NO-BREAK SPACE}".encode() in data:
             fix = "The file has no-break spaces, as pasted from a web page: retype them."
-        raise refuse(where + line, f"Not valid YAML: {error.problem}.", fix) from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+        raise refuse(where + line, f"Not valid YAML: {shortened(str(error.problem))}.", fix) from None
+    except yaml.YAMLError:
         raise refuse(where, "The file cannot be read as YAML text.", "Save it as UTF-8.") from None
     config = document.get("config") if isinstance(document, dict) else None
     if not isinstance(config, dict) or not all(isinstance(key, str) for key in config):
@@ -120,32 +106,24 @@ def _read(path: Path) -> dict[str, Any]:
     return {**document, "config": {key if ":" in key else f"gpurig:{key}": value for key, value in config.items()}}
 
 
-def _is_huge(root: yaml.Node) -> bool:
-    """Counts the values with aliases followed, before any of them is built."""
-    waiting = [root]
-    for _ in range(MAX_VALUES):
-        if not waiting:
-            return False
-        node = waiting.pop()
-        if isinstance(node, yaml.CollectionNode):
-            waiting.extend(part for item in node.value for part in (item if isinstance(item, tuple) else (item,)))
-    return True
-
-
 def _apply(config: dict[str, Any], override: str) -> None:
     path, equals, text = override.partition("=")
     keys = path.strip().split(".")
-    if not equals or not all(keys):
-        raise refuse("--set", f"{override!r} is not KEY=VALUE.", "Write, for example, --set machine.gpu=T4:2.")
+    if not equals or not all(keys) or len(keys) > bounded_yaml.MAX_DEPTH:
+        message = f"{shortened(repr(override))} is not KEY=VALUE."
+        raise refuse("--set", message, "Write, for example, --set machine.gpu=T4:2.")
     keys[0] = keys[0] if ":" in keys[0] else f"gpurig:{keys[0]}"
     section = config
     for key in keys[:-1]:
         current = section.get(key)
-        if not isinstance(current, dict):
-            section[key] = {} if current is None else {"version": current}
+        # A copy, since an alias may share the section with another key.
+        section[key] = dict(current) if isinstance(current, dict) else {} if current is None else {"version": current}
         section = section[key]
     try:
         # Every scalar stays text, so that 9.10 is not shortened to 9.1.
-        section[keys[-1]] = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
+        section[keys[-1]] = bounded_yaml.load(text, typed=False) if text.startswith(("[", "{")) else text
+    except bounded_yaml.TooLarge as error:
+        raise refuse(path, f"The value {error.args[0]}.", error.args[1]) from None
     except yaml.YAMLError:
-        raise refuse(path, f"{text!r} is not a list or a section.", "Write [a, b] or {key: value}.") from None
+        message = f"{shortened(repr(text))} is not a list or a section."
+        raise refuse(path, message, "Write [a, b] or {key: value}.") from None

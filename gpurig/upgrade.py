@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpurig import jobs, paths
-from gpurig.engine.ssh import UNREACHABLE, explain_failure, ssh_command
+from gpurig.engine.ssh import explain_failure, run_command
 from gpurig.engine.state import State, revealed
 from gpurig.payload import MAC_SCRIPTS, RESULT_MARK, build_payloads, result_of
 from gpurig.plan import Step
@@ -121,15 +121,13 @@ class Machine:
         return self.ask(shlex.join(["tail", "-c", str(_LOG_BYTES), "--", path]))
 
     def ask(self, command: str) -> str:
-        with ssh_command(self.access, terminal=False) as ssh:
-            try:
-                done = subprocess.run([*ssh, command], input=b"", capture_output=True, timeout=60, check=False)
-            except subprocess.TimeoutExpired:
-                raise ConnectionError("The machine does not answer.") from None
-        if done.returncode == UNREACHABLE:
-            failure = explain_failure(self.access, done.returncode, done.stderr.decode(errors="replace"))
-            raise ConnectionError(failure and failure.message)
-        return done.stdout.decode(errors="replace")
+        try:
+            done = run_command(self.access, command, seconds=60)
+        except ConnectionError:
+            raise ConnectionError("The machine does not answer.") from None
+        if failure := explain_failure(self.access, done.returncode, done.stderr):
+            raise ConnectionError(failure.message)
+        return done.stdout
 
     def _run(self, command: str, job: str) -> dict[str, Any]:
         """Through the program that runs a host's steps, which reconnects and attaches."""

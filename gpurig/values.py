@@ -19,7 +19,29 @@ class Unquoted(str):
 
 
 def invalid(message: str, fix: str) -> ValueError:
-    return ValueError(f"{message}|{fix}")
+    return ValueError(f"{shortened(message)}|{fix}")
+
+
+def shortened(text: str, longest: int = 400) -> str:
+    """For a message that quotes the user's text: its two ends, with nothing that could drive a terminal."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def login_in_address() -> ValueError:
+    return invalid("A login in an address would be stored in plain state.", "Use an address that needs none.")
+
+
+def scalar_text(value: Any) -> str:
+    """As it was typed, where YAML has made a truth value or nothing of it."""
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def split_requirements(text: str) -> list[str]:
+    """A comma before a name starts a new one, and a comma before < or >, or among extras, does not."""
+    marked = re.sub(r"(\[[^\[\]\n]*+\])|,(?=\s*+[A-Za-z])", lambda found: found[1] or "\n", text)
+    return [part for part in marked.split("\n") if part.strip()]
 
 
 def unquoted(value: Any) -> Any:
@@ -61,10 +83,14 @@ def _ssh_source(value: Any) -> str:
 
 def _url(value: Any) -> str:
     text = str(value).strip()
-    if not re.fullmatch(r"https?://[!-~]+", text):
+    try:
+        place = urlsplit(text).netloc if re.fullmatch(r"https?://[!-~]+", text) else ""
+    except ValueError:
+        place = ""
+    if not place:
         raise invalid("This is not a web address.", "Write one that starts with https:// and has no spaces.")
-    if "@" in urlsplit(text).netloc:
-        raise invalid("A login in an address would be stored in plain state.", "Use an address that needs none.")
+    if "@" in place:
+        raise login_in_address()
     return text.rstrip("/")
 
 
@@ -75,11 +101,16 @@ def _sha256(value: Any) -> str:
     return text
 
 
+def minutes_in(typed: str) -> int | None:
+    """None for what is no duration. Zero is one."""
+    found = re.fullmatch(r"([0-9]{1,5}) *(m|min|minutes?|h|hours?|d|days?)?", typed.strip().lower())
+    return int(found[1]) * {"m": 1, "h": 60, "d": 1440}[(found[2] or "m")[0]] if found else None
+
+
 def _minutes(value: Any) -> int:
-    found = re.fullmatch(r"([0-9]{1,5}) *(m|min|minutes?|h|hours?|d|days?)?", str(value).strip().lower())
-    if not found or int(found[1]) == 0:
+    if not (minutes := minutes_in(str(value))):
         raise invalid(f"{value!r} is not a duration.", "Write one such as 60m or 2h.")
-    return int(found[1]) * {"m": 1, "h": 60, "d": 1440}[(found[2] or "m")[0]]
+    return minutes
 
 
 def _dollars(value: Any) -> float:
@@ -126,10 +157,10 @@ def _holds_key(encoded: str, kind: str) -> bool:
 def _labels(value: Any) -> dict[str, str]:
     if not isinstance(value, dict) or any(isinstance(item, dict | list) for item in value.values()):
         raise invalid(f"{value!r} is not a set of labels.", "Write {team: vision, stage: dev}.")
-    return {
-        str(key): str(item).lower() if isinstance(item, bool) else "" if item is None else str(item)
-        for key, item in value.items()
-    }
+    labels = {str(key): scalar_text(item) for key, item in value.items()}
+    if any(len(key + text) > 1000 for key, text in labels.items()):
+        raise invalid("A label is over 1000 characters long.", "Check what was pasted there.")
+    return labels
 
 
 def _lowercase(value: Any) -> Any:

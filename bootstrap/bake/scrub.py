@@ -36,6 +36,8 @@ REMOVED = (
     *("var/lib/amazon/ssm/*", "var/lib/dhcp/*", "var/lib/NetworkManager/*"),
     # The MTU of another network could keep SSH from getting through.
     *("etc/systemd/network/*.d/gpurig-mtu.conf", "etc/dhcp/*.d/gpurig-mtu", "etc/NetworkManager/*.d/90-gpurig-mtu"),
+    # A cluster's node: who the others are, and Ray's logs.
+    *("opt/gpurig/cluster.json", "opt/gpurig/env.d/cluster.sh", "var/lib/gpurig-ray"),
     # Common places for credentials.
     *("etc/apt/auth.conf", "etc/apt/auth.conf.d/*", "etc/wireguard/*", "etc/ssl/private/*", "var/lib/tailscale/*"),
     *("etc/docker/key.json", "var/lib/ubuntu-advantage/private/*"),
@@ -75,6 +77,8 @@ def scrub(root: Path, verified: Mapping[str, str], held: Collection[str]) -> Non
     empty_homes(root)
     empty_logs(root)
     forget_mounts(root)
+    if (hosts := root / "etc/hosts").is_file():
+        hosts.write_bytes(re.sub(rb"(?m)^.* # gpurig cluster$\n?", b"", hosts.read_bytes()))
     shadow = root / "etc/shadow"
     shadow.write_bytes(re.sub(rb"(?m)^([^:\n]+):[^:\n]{3,}:", rb"\1:*:", shadow.read_bytes()))
     # Empty, not absent: systemd then makes a new one without also taking the boot for an installation.

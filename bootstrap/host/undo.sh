@@ -62,6 +62,8 @@ restore_files() {
   rm -rf "$notes"
 }
 
+# First, because Ray may hold the GPUs.
+[[ ! -e $GPURIG/cluster.json ]] || /usr/local/sbin/gpurig-cluster leave "$GPURIG"
 [[ ! -e $STATE/mtu-before ]] || undo_mtu
 restore_files "$UNDO/mtu"
 undo_docker_mtu

@@ -7,7 +7,7 @@ import fcntl
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .decide import Look
@@ -33,7 +33,10 @@ def look(root: Path) -> Look:
         if _gpu_works(root):
             busy.append("GPU work")
     with probing("the processes"):
-        counters["busy CPU"], counters["disk traffic"] = _used_by_processes(root)
+        cpu, disk = used_by_processes(root)
+        if not cpu:
+            raise ValueError("none could be read")
+        counters["busy CPU"], counters["disk traffic"] = cpu, disk
     with probing("the network"):
         rows = [line.partition(":") for line in (root / "proc/net/dev").read_text().splitlines()[2:]]
         columns = [numbers.split() for name, _, numbers in rows if name.strip() != "lo"]
@@ -105,15 +108,15 @@ def _ask_nvidia(query: str) -> list[str]:
     return subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.split()
 
 
-def _used_by_processes(root: Path) -> tuple[float, float]:
+def used_by_processes(root: Path, counts: Callable[[Path], bool] = lambda process: True) -> tuple[float, float]:
     """CPU seconds and disk bytes, with those of ended children. In a container, /proc/stat would be the host's."""
     ticks = moved = 0
     for process in root.glob("proc/[0-9]*"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if not counts(process):
+                continue
             ticks += sum(map(int, (process / "stat").read_bytes().rpartition(b")")[2].split()[11:15]))
             with contextlib.suppress(PermissionError):
                 fields = dict(line.split(": ") for line in (process / "io").read_text().splitlines())
                 moved += int(fields["read_bytes"]) + int(fields["write_bytes"])
-    if not ticks:
-        raise ValueError("none could be read")
     return ticks / os.sysconf("SC_CLK_TCK"), moved

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .decide import Memory, decide, due_at
+from .decide import Look, Memory, decide, due_at
 from .observe import SNOOZE, look, snoozed_until, terminals
 
 FORMAT = 1
@@ -67,15 +67,19 @@ def check(root: Path) -> None:
     if minutes is None:
         subprocess.run(["systemctl", "disable", "--no-reload", "--now", "gpurig-idle.timer"], check=True)
         return
-    before, found = remembered(root), look(root)
+    act_on(look(root), root, minutes)
+
+
+def act_on(found: Look, root: Path, minutes: int, what: str = "machine") -> None:
+    before = remembered(root)
     action, memory = decide(before, found, minutes * 60)
     write(root / MEMORY, json.dumps({"format": FORMAT, "memory": asdict(memory)}))
     if action == "stop":
-        announce(root, f"Stopping the machine, which has been idle for {span(found.time - memory.active_at)}.")
+        announce(root, f"Stopping the {what}, which has been idle for {span(found.time - memory.active_at)}.")
         subprocess.run(["systemctl", "poweroff"], check=True)
     elif action == "warn" and memory.announced:
         remedy = "To keep it, type something, or run: gpurig-idle snooze 2h"
-        announce(root, f"This machine is idle, and stops in {span(memory.announced - found.time)}. {remedy}")
+        announce(root, f"This {what} is idle, and stops in {span(memory.announced - found.time)}. {remedy}")
     elif before and before.announced and not memory.announced:
         print("<5>The stop is called off.")
 

@@ -82,14 +82,15 @@ class Job:
             state = "running"
         elif state in ("starting", "running"):
             state = "waiting" if self.record["restart"] else "interrupted"
-        is_over = state not in ("running", "waiting")
+        is_over, place = state not in ("running", "waiting"), self.record.get("cluster")
         return {
             **{key: self.record[key] for key in _SHOWN},
-            **{key: status.get(key) if is_over else None for key in ("exit_status", "ended")},
+            **{key: status.get(key) if is_over else None for key in ("exit_status", "ended", "ended_by")},
             "id": self.id,
             "state": state,
             "restarts": max(0, status.get("starts", 1) - 1),
             "log": str(self.log),
+            "node_count": len(place["addresses"]) if place else 1,
         }
 
 

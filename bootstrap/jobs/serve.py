@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Dict, List, Optional
 
 from .records import SWITCH, Job, Refusal, all_jobs, unpack_switches
-from .start import start
+from .start import last_number, start
 from .units import GRACE_SECONDS, Unit
 
 JOBS = Path("/var/lib/gpurig/jobs")
@@ -112,7 +112,10 @@ def main(request: Dict[str, Any]) -> None:
     root = Path(folder, "jobs") if folder else JOBS
     try:
         if action == "start":
-            say(job=start(root, folder, request["wanted"], dict(request["modules"])).summary())
+            job = start(root, folder, request["wanted"], dict(request["modules"]))
+            say(job=job.summary(), port=job.record.get("cluster", {}).get("port"))
+        elif action == "count":
+            say(number=last_number(root))
         elif action == "read":
             read(named(all_jobs(root), request["which"])[-1], request["offset"], request["tail"], request["follow"])
         elif action == "cancel":

@@ -3,6 +3,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -12,11 +13,13 @@ import time
 from pathlib import Path
 from typing import Any, Dict, List, Optional
 
+from .cluster import place_of, variables_for
 from .records import FORMAT, STATUS_BYTES, Job, Refusal, raw, text_of
 from .units import Unit, as_root, choose_manager, run
 
 _OF_THE_SESSION = re.compile(r"SSH_.*|XDG_SESSION_.*|DISPLAY|PWD|OLDPWD|SHLVL|_")
 _PATIENCE_SECONDS = 30
+_SUPERVISOR = ("records", "units", "peers", "supervise")
 
 
 def _is_folder(path: str) -> bool:
@@ -87,23 +90,27 @@ def image_meant(name: str) -> str:
     return meant[0] if meant else name
 
 
-def new_folder(root: Path, is_host: bool) -> Path:
+def last_number(root: Path) -> int:
+    return max((int(path.name) for path in root.glob("[0-9]*") if path.name.isdigit()), default=0)
+
+
+def new_folder(root: Path, is_host: bool, number: Optional[int] = None) -> Path:
+    """In a cluster the number is given, so that it means one job on every node."""
     if is_host:
         root.mkdir(mode=0o700, exist_ok=True)
     elif not os.access(str(root), os.W_OK):
         failure = run(as_root("install", "-d", "-m", "700", "-o", str(os.getuid()), str(root)))
         if failure:
             raise Refusal("machine", f"Could not make {root}: {failure}", "")
-    number = max((int(path.name) for path in root.iterdir() if path.name.isdigit()), default=0)
-    while True:
-        number += 1
+    for free in [number] if number else itertools.count(last_number(root) + 1):
         with contextlib.suppress(FileExistsError):
-            (root / str(number)).mkdir()
-            return root / str(number)
+            (root / str(free)).mkdir()
+            return root / str(free)
+    raise Refusal("JOB", f"Another job has just taken the number {number}.", "Run this again.")
 
 
 def write_folder(folder: Path, record: Dict[str, Any], modules: Dict[str, str]) -> None:
-    files = {f"gpurig_jobs/{name}.py": modules[name] for name in ("records", "units", "supervise")}
+    files = {f"gpurig_jobs/{name}.py": modules[name] for name in modules if name in _SUPERVISOR}
     files.update(dict.fromkeys(("gpurig_jobs/__init__.py", "log", "switches", "lock"), ""))
     files["status.json"] = json.dumps({"state": "starting"}).ljust(STATUS_BYTES)
     # Last, since it makes the folder a job.
@@ -137,7 +144,10 @@ def start(root: Path, host_folder: Optional[str], wanted: Dict[str, Any], module
         "restart": wanted["restart"] and manager != "detached",
         "started": time.time(),
     }
-    folder, job = new_folder(root, bool(host_folder)), None
+    if wanted.get("cluster"):
+        place = place_of(prefix, {**wanted["cluster"], "number": wanted["number"]})
+        record["cluster"] = {**place, "variables": variables_for(place)}
+    folder, job = new_folder(root, bool(host_folder), wanted.get("number")), None
     # A host may hold the stacks of several people.
     suffix = "-" + hashlib.sha256(raw(host_folder)).hexdigest()[:8] if host_folder else ""
     try:

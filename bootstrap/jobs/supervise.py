@@ -11,12 +11,15 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional
 
+from .peers import Verdict, peers_of
 from .records import SWITCH, Job, raw, unpack_switches
 from .units import GRACE_SECONDS, Unit, as_root, run
 
 MOUNT_SECONDS = 600
+# For all nodes to be there: at the start, and after one has gone down.
+JOIN_SECONDS, REJOIN_SECONDS = 120, 600
 TICK_SECONDS = 0.25
 # Every process of the job inherits it, so that one that has left the process group is still found.
 MARK = "GPURIG_JOB_FOLDER"
@@ -60,6 +63,10 @@ def in_container(job: Job, variables: Dict[str, str]) -> List[str]:
         csv.writer(fields, quoting=csv.QUOTE_ALL).writerow(["type=bind", f"source={folder}", f"target={folder}"])
         options += ["--mount", fields.getvalue().rstrip()]
     caches = [name for name, value in variables.items() if value.startswith("/data/cache/")]
+    if record.get("cluster"):
+        # The other nodes must reach its ports, and NCCL needs more shared memory than Docker gives.
+        options += ["--network", "host", "--ipc", "host", "--ulimit", "memlock=-1"]
+        options += [word for name in record["cluster"]["variables"] for word in ("--env", name)]
     # The image has no account with this user's id, and so no home.
     for setting in ("HOME=/tmp", "USER", "PYTHONUNBUFFERED", "GPURIG_JOB", "GPURIG_RESTARTS", *sorted(caches)):
         options += ["--env", setting]
@@ -71,6 +78,8 @@ class Supervisor:
         self.job = job
         self.log = Log(job)
         self.is_told_to_stop = False
+        self.place = job.record.get("cluster") or {}
+        self.peers = peers_of(self.place)
         # By descriptor, whether it is standard error.
         self.pipes: Dict[int, bool] = {}
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "is_told_to_stop", True))
@@ -82,6 +91,20 @@ class Supervisor:
         if (self.job.folder / "cancel").exists():
             return "cancelled"
         return "interrupted" if self.is_told_to_stop else None
+
+    def goes_on(self) -> bool:
+        self.peers.listen()
+        return not (self.why_stop() or self.peers.verdict)
+
+    def has_peers(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.goes_on() and not self.peers.may_start:
+            if time.monotonic() > deadline:
+                way = f"{self.place['addresses'][0]}:{self.place['port']}"
+                self.log.say(f"node {self.peers.absent()} did not join in {seconds} seconds; the nodes meet at {way}")
+                self.peers.verdict = Verdict("interrupted", self.peers.absent())
+            time.sleep(0.05)
+        return self.peers.may_start
 
     def copy_output(self, seconds: float) -> bool:
         ready = select.select(list(self.pipes), [], [], seconds if self.pipes else min(seconds, 0.05))[0]
@@ -143,11 +166,11 @@ class Supervisor:
             way_to_docker = [f"{name}={value}" for name, value in variables if name.startswith(("DOCKER_", "PATH"))]
             run(["env", *way_to_docker, "docker", "rm", "--force", self.job.record["unit"]])
 
-    def run_command(self, restarts: int) -> Tuple[str, int]:
-        """Returns the state that it ended in, and its exit status."""
+    def run_command(self, restarts: int) -> int:
+        """Tells the peers how it ended, and returns its exit status."""
         record = self.job.record
         own = {"GPURIG_JOB": str(self.job.id), "GPURIG_RESTARTS": str(restarts), MARK: str(self.job.folder)}
-        variables = {"PYTHONUNBUFFERED": "1", **record["variables"], **own}
+        variables = {"PYTHONUNBUFFERED": "1", **record["variables"], **self.place.get("variables", {}), **own}
         command = in_container(self.job, variables) if record["container"] else record["command"]
         enter = ["bash", "-c", _ENTER, "gpurig", record["env_file"], record["environment"] or "", record["workdir"]]
         self.remove_container()
@@ -161,32 +184,56 @@ class Supervisor:
         )
         assert process.stdout and process.stderr
         self.pipes = {process.stdout.fileno(): False, process.stderr.fileno(): True}
-        while process.poll() is None and not self.why_stop():
+        while self.goes_on() and process.poll() is None:
             self.copy_output(TICK_SECONDS)
         cause = self.why_stop() if process.poll() != 0 else None
+        # Before the processes are ended, so that the other nodes do not take that for a failure of their own.
+        self.peers.listen()
+        if not self.peers.verdict:
+            self.peers.tell(cause or ending_of(process.wait()))
         self.end_processes(process.pid, 1 if cause == "removed" else GRACE_SECONDS)
         status = process.wait()
         self.remove_container()
-        # At a shutdown, Docker's containers may be stopped before this unit is.
-        state = cause or ("succeeded" if status == 0 else "interrupted" if is_shutting_down() else "failed")
-        return state, status if status >= 0 else 128 - status
+        return status if status >= 0 else 128 - status
 
-    def supervise(self) -> None:
-        job, exit_status = self.job, None
-        starts = job.status().get("starts", 0)
-        job.note(state="running")
-        if self.has_mounts():
-            job.note(starts=starts + 1)
+    def run_once(self) -> Optional[int]:
+        """Returns once there is a verdict, which may take the other nodes longer."""
+        starts, exit_status = self.job.status().get("starts", 0), None
+        if self.has_mounts() and self.has_peers(REJOIN_SECONDS if starts else JOIN_SECONDS):
+            self.job.note(starts=starts + 1)
             if starts:
                 self.log.say("starting again, after a reboot")
-            state, exit_status = self.run_command(starts)
-        else:
-            state = self.why_stop() or "interrupted"
-        if state == "interrupted" and job.record["restart"]:
-            return
+            exit_status = self.run_command(starts)
+            while self.goes_on():
+                time.sleep(0.05)
+        if not self.peers.verdict:
+            self.peers.tell(self.why_stop() or "interrupted")
+        self.peers.close()
+        return exit_status
+
+    def supervise(self) -> None:
+        job = self.job
+        job.note(state="running")
+        while True:
+            exit_status = self.run_once()
+            assert self.peers.verdict
+            state, node = self.peers.verdict
+            ended_by = node if state in ("failed", "interrupted") and node != self.place.get("rank") else None
+            if not (state == "interrupted" and job.record["restart"]):
+                break
+            if ended_by is None or not self.peers.may_start:
+                return
+            self.log.say(f"node {ended_by} went down; waiting {REJOIN_SECONDS // 60} minutes for it")
+            self.peers = peers_of(self.place)
+        state = "cancelled" if state == "removed" or (state == "failed" and ended_by is not None) else state
         with contextlib.suppress(FileNotFoundError):
-            job.note(state=state, exit_status=exit_status, ended=time.time())
+            job.note(state=state, exit_status=exit_status, ended=time.time(), ended_by=ended_by)
         Unit(job).remove()
+
+
+def ending_of(status: int) -> str:
+    # At a shutdown, Docker's containers may be stopped before this unit is.
+    return "succeeded" if status == 0 else "interrupted" if is_shutting_down() else "failed"
 
 
 def is_shutting_down() -> bool:

@@ -53,6 +53,16 @@ note_installation() {
   awk '$1 == "Inst" && $3 !~ /^\[/ { print $2 }' <<<"$simulation" >>"$STATE/undo/packages"
 }
 
+# After a dpkg that was cut short, apt installs nothing until what was unpacked has its dependencies.
+mend_packages() {
+  # On an existing host, others' broken packages are theirs.
+  [[ -z $ON_HOST || -s $STATE/undo/packages ]] || return 0
+  wait_for_apt
+  [[ $(dpkg --audit) ]] || return 0
+  say "finishing an installation that was interrupted"
+  apt_get install --fix-broken --no-remove --no-install-recommends || true
+}
+
 # Leaves installed packages at their versions.
 apt_install() {
   local package missing=()
@@ -60,8 +70,10 @@ apt_install() {
     is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
+  mend_packages
   [[ -z $ON_HOST ]] || note_installation "${missing[@]}"
-  retry 3 apt_get install --no-install-recommends --download-only "${missing[@]}"
+  tries 3 apt_get install --no-install-recommends --download-only "${missing[@]}" ||
+    fail "apt could not find or download ${missing[*]}"
   apt_get install --no-install-recommends "${missing[@]}" || fail "apt could not install ${missing[*]}"
 }
 

@@ -7,6 +7,11 @@ export DEBIAN_FRONTEND=noninteractive
 # On an existing host the runner sets both.
 export GPURIG=${GPURIG:-/opt/gpurig} ON_HOST=${ON_HOST-}
 
+# Parameters that are too long to be exported arrive as files.
+for long_parameter in "${WORK:-.}"/long/*; do
+  [[ ! -e $long_parameter ]] || printf -v "${long_parameter##*/}" %s "$(<"$long_parameter")"
+done
+
 system_certificates() {
   local file=/etc/ssl/certs/ca-certificates.crt red_hat=/etc/pki/tls/certs/ca-bundle.crt
   if [[ ! -e $file && -e $red_hat ]]; then echo $red_hat; else echo $file; fi
@@ -38,15 +43,25 @@ will_change() { :; }
 # shellcheck source=bootstrap/lib/notes.sh
 [[ ! -e lib/notes.sh ]] || source lib/notes.sh
 
-# retry TIMES COMMAND...
-retry() {
+RETRY_SECONDS=5
+
+# tries TIMES COMMAND...: whether it succeeded in the end.
+tries() {
   local left=$1
   shift
   until "$@"; do
-    ((--left > 0)) || fail "$* kept failing"
-    sleep 5
+    ((--left > 0)) || return 1
+    sleep $RETRY_SECONDS
   done
 }
+
+# retry TIMES COMMAND...
+retry() {
+  tries "$@" || fail "${*:2} kept failing"
+}
+
+# shellcheck source=bootstrap/lib/fetch.sh
+[[ ! -e lib/fetch.sh ]] || source lib/fetch.sh
 
 # The runner reboots once this step has succeeded, and the next step proves it by the boot id.
 request_reboot() {

@@ -1,18 +1,11 @@
 # shellcheck shell=bash
-# One way to install per source, and one way back. Needs lib/apt.sh and lib/kernel.sh.
+# One way to install per source, and one way back. Needs lib/apt.sh and lib/kernel.sh, and to install, lib/lean.sh.
 # A fetch_from_* runs while the old driver is still there, so it changes nothing outside $WORK.
 
 # The driver's own packages among those that we installed: these are held, and purged on a change of driver.
 OWNED=$STATE/driver-packages
 WANTED="$SOURCE $VERSION $MODULE"
 PREVIOUS=$(cat "$STATE/driver" 2>/dev/null || true)
-
-# download URL SHA256 FILE
-download() {
-  curl --fail --location --silent --show-error --retry 3 --connect-timeout 30 --speed-limit 1000 --speed-time 60 \
-    --globoff --output "$3" --url "$1" || fail "could not download $1"
-  sha256sum --check --status <<<"$2  $3" || fail "$1 does not have the expected checksum $2; it was not used"
-}
 
 install_owned() {
   local simulation
@@ -59,7 +52,7 @@ install_packages() {
   apt_update
   # apt reads pins when it starts, so the pin needs a run of its own.
   (($# == 0)) || install_owned "$1"
-  install_owned "${packages[@]}"
+  leanly install_owned "${packages[@]}"
 }
 
 fetch_from_distro() { :; }
@@ -74,7 +67,7 @@ fetch_from_nvidia() {
   # Apart from the machine's own sources, where a bad one would break every later apt-get update.
   local apart=(-o Dir::Etc::SourceList="$WORK/nvidia.list" -o Dir::Etc::SourceParts=/dev/null
     -o Dir::State::Lists="$WORK/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
-  download "$REPOSITORY/$KEYRING" "$KEYRING_SHA256" "$WORK/keyring.deb"
+  fetch_checked "$REPOSITORY/$KEYRING" "$KEYRING_SHA256" "$WORK/keyring.deb"
   dpkg-deb --extract "$WORK/keyring.deb" "$WORK/keyring"
   repository_entry "$WORK"/keyring/usr/share/keyrings/*.gpg >"$WORK/nvidia.list"
   mkdir -p "$WORK/lists/partial"
@@ -101,7 +94,7 @@ install_from_nvidia() {
 
 fetch_from_runfile() {
   if [[ $PREVIOUS != "$WANTED" ]] || ! has_dkms_module; then
-    download "$RUNFILE_URL" "$RUNFILE_SHA256" "$WORK/driver.run"
+    fetch_checked "$RUNFILE_URL" "$RUNFILE_SHA256" "$WORK/driver.run"
   fi
 }
 
@@ -114,6 +107,7 @@ install_from_runfile() {
   elif [[ $MODULE == open ]]; then
     flavour=-m=kernel-open
   fi
+  rm -f "$HEAD_START"
   sh "$WORK/driver.run" --silent --dkms --no-drm --kernel-name="$(boot_kernel)" ${flavour:+"$flavour"} ||
     fail "NVIDIA's installer failed; see also /var/log/nvidia-installer.log"
   rm "$WORK/driver.run"
@@ -132,5 +126,5 @@ remove_driver() {
   if command -v nvidia-uninstall >/dev/null; then nvidia-uninstall --silent; fi
   mapfile -t packages < <(owned_packages)
   ((${#packages[@]} == 0)) || apt_get purge --allow-change-held-packages "${packages[@]}"
-  rm -f "$OWNED"
+  rm -f "$OWNED" /etc/modprobe.d/gpurig-no-drm.conf
 }

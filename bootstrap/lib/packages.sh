@@ -4,7 +4,9 @@
 
 # conda_install PREFIX
 conda_install() {
-  RATTLER_CACHE_DIR=$GPURIG/cache/conda retry 3 "$GPURIG/tools/bin/python" tools/conda_prefix.py "$1"
+  STALL_SECONDS=${STALL_SECONDS-} RATTLER_CACHE_DIR=$GPURIG/cache/conda \
+    tries 3 "$GPURIG/tools/bin/python" tools/conda_prefix.py "$1" ||
+    fail "could not find or download the conda packages for $1"
 }
 
 uv_pip() {
@@ -30,7 +32,8 @@ pypi_install() {
     retry 3 uv_pip compile --quiet --python "$python" --generate-hashes "${@:1:1}" -c "$WORK/constraints.txt" \
       "$WORK/wanted.txt" -o "$WORK/pinned.txt"
   fi
-  retry 3 uv_pip install --python "$python" --require-hashes "$@" -r "$WORK/pinned.txt"
+  tries 3 uv_pip install --python "$python" --require-hashes "$@" -r "$WORK/pinned.txt" ||
+    fail "could not download or install the Python packages"
 }
 
 # unpack_wheels FOLDER: for wheels that hold libraries and no Python.

@@ -12,8 +12,7 @@ add_repository() {
   [[ $listed != *"${5%/amd64}"* ]] || return 0
   apt_install gpg
   install -d -m 700 "$keys"
-  curl --fail --silent --show-error --location --retry 3 --connect-timeout 20 --output "$keys/key" "$2" ||
-    fail "cannot download $2. $4"
+  fetch_unchecked "$2" "$keys/key" || fail "cannot download $2. $4"
   gpg --homedir "$keys" --batch --no-autostart --import "$keys/key" || true
   # That key alone, whatever else the file holds.
   gpg --homedir "$keys" --batch --no-autostart --export "$3" >"$keys/pinned"

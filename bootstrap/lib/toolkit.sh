@@ -5,16 +5,6 @@
 # shellcheck disable=SC2034 # for the steps
 CUDA_LIBRARIES=targets/x86_64-linux/lib
 
-# fetch_checked URL SHA256 FILE
-fetch_checked() {
-  curl --fail --location --silent --show-error --retry 3 --connect-timeout 30 --speed-limit 1000 --speed-time 60 \
-    --globoff --output "$3" --url "$1" || fail "could not download $1"
-  if ! sha256sum --check --status <<<"$2  $3"; then
-    rm "$3"
-    fail "$1 does not have the expected checksum $2; it was not used"
-  fi
-}
-
 # link_package NAME FOLDER DESTINATION: what one package put in a folder of $PREFIX/conda. The rest of that folder
 # would shadow the system's libstdc++ and zlib.
 link_package() {

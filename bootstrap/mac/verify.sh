@@ -1,20 +1,9 @@
 #!/usr/bin/env bash
-# The definition of ready, on a Mac. Probes print "check|STATUS|NAME|DETAIL" lines.
+# The definition of ready, on a Mac.
 source mac/common.sh
+source lib/checks.sh
 
-planned() { [[ " $STEPS " == *" $1 "* ]]; }
-check() { printf 'check|%s|%s|%s\n' "$@" >>checks; }
-probe() {
-  local name=$1
-  shift
-  as_user "$@" | tee -a checks || fail "the $name probe failed${HINT-}"
-}
-
-# Steps have no delete, so one that left the stack is taken out of the environment here. Its files stay.
-for file in "$GPURIG"/env.d/*.sh; do
-  name=$(basename "$file" .sh)
-  planned "$name" || rm -rf "$file" "$STATE/steps/$name/record.json" "$GPURIG/envs/$name.sh" "$GPURIG/jupyter/kernels/$name"
-done
+forget_unplanned_steps
 load_env
 : >checks
 
@@ -34,11 +23,7 @@ if planned cuda; then
   probe matrix-multiply ./gflops "$GPUS"
 fi
 
-while read -ra words <&3; do
-  ((${#words[@]})) || continue
-  say "running the ${words[0]} probe"
-  probe "${words[@]}" "$GPUS"
-done 3<<<"$PROBES"
+run_probes_of_steps
 
 # As tools/report.py, for which there may be no Python.
 LC_ALL=C tr -cd '\n -~' <checks | sed 's/[\\"]/\\&/g' | awk -F '|' '

@@ -6,19 +6,22 @@ source lib/kernel.sh
 source lib/driver-sources.sh
 source lib/fabric.sh
 source lib/module.sh
+source lib/lean.sh
 
 kernel=$(boot_kernel)
 touch "$WORK/began"
-trap '(($? == 0)) || show_build_errors "$WORK/began" /var/lib/dkms /var/log' EXIT
+trap '(($? == 0)) || show_build_errors "$WORK/began" /var/lib/dkms /var/log; rm -f "$HEAD_START"' EXIT
 
 install_driver() {
   [[ $PREVIOUS || -z $(module_field version) ]] ||
     fail "driver $(module_field version) is here already. Set software.driver.source to preinstalled, or remove it."
+  touch "$HEAD_START"
   "fetch_from_$SOURCE"
   # prepare leaves these out on an image that came with a driver, which may have been removed since.
   [[ -f /lib/modules/$kernel/build/Makefile ]] || apt_install "linux-headers-$kernel"
   apt_install dkms
   use_kernel_compiler
+  without_debug_info
   if [[ $PREVIOUS && $PREVIOUS != "$WANTED" ]]; then
     say "removing the driver that was here: $PREVIOUS"
     remove_driver
@@ -27,6 +30,7 @@ install_driver() {
 
   say "installing driver $VERSION ($SOURCE) and building its $MODULE module; this takes minutes"
   "install_from_$SOURCE"
+  rm -f "$HEAD_START"
   has_dkms_module || dkms autoinstall -k "$kernel" || true
   dkms status -k "$kernel"
   has_dkms_module || fail "DKMS has no NVIDIA module for $kernel; see make.log under /var/lib/dkms"

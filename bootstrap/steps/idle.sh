@@ -1,27 +1,22 @@
 #!/usr/bin/env bash
 # A timer that powers the machine off once it has been idle for $MINUTES.
 source lib/common.sh
+source lib/units.sh
 
-units=/etc/systemd/system
-is_changed=''
-# unit NAME: a reload can take the GPUs from running containers, so only a changed unit asks for one.
-unit() {
-  cat >"$1"
-  [[ ! -e $units/$1 ]] || cmp --silent "$1" "$units/$1" || is_changed=yes
-  install --mode 644 "$1" "$units/$1"
-}
-
+# A cluster's node is sent the watch that asks the others.
+watch="watch"
+[[ ! -e idle/together.py ]] || watch=together
 install -D --mode 644 --target-directory "$GPURIG/idle/gpurig_idle" idle/*.py
 cat >gpurig-idle <<COMMAND
 #!/usr/bin/python3 -IB
 import sys
 sys.path.append("$GPURIG/idle")
-from gpurig_idle.watch import main
+from gpurig_idle.$watch import main
 main()
 COMMAND
 install gpurig-idle /usr/local/bin/
 
-unit gpurig-idle.service <<UNIT
+install_unit gpurig-idle.service <<UNIT
 [Unit]
 Description=Stop the machine if it is idle
 
@@ -31,7 +26,7 @@ ExecStart=/usr/local/bin/gpurig-idle check
 TimeoutStartSec=120
 LogLevelMax=notice
 UNIT
-unit gpurig-idle.timer <<UNIT
+install_unit gpurig-idle.timer <<UNIT
 [Unit]
 Description=Stop the machine when it is idle
 
@@ -48,8 +43,28 @@ UNIT
 mkdir -p "$GPURIG/env.d"
 set_var GPURIG_IDLE_MINUTES "$MINUTES" | write_env
 
-[[ -z $is_changed ]] || systemctl daemon-reload
 systemctl enable --quiet --no-reload --now gpurig-idle.timer
 systemctl start gpurig-idle.service || fail "the idle check does not run; see journalctl -u gpurig-idle"
 systemctl is-active --quiet gpurig-idle.timer || fail "the timer is not running"
-say "the machine stops after $MINUTES idle minutes"
+if [[ $watch == watch ]]; then
+  say "the machine stops after $MINUTES idle minutes"
+  exit
+fi
+
+install_unit gpurig-idle-peer.service <<UNIT
+[Unit]
+Description=Tell the cluster's other nodes whether this one is idle
+StartLimitIntervalSec=0
+
+[Service]
+User=nobody
+ExecStart=/usr/local/bin/gpurig-idle serve
+Restart=always
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+systemctl enable --quiet --no-reload gpurig-idle-peer.service
+systemctl restart gpurig-idle-peer.service
+say "the cluster stops after $MINUTES minutes in which every node is idle"

@@ -24,13 +24,7 @@ disable_nouveau
 install_tools
 
 ln -sf "$GPURIG/env.sh" /etc/profile.d/gpurig.sh
-# `ssh host command` reads only .bashrc, and Debian's returns early without a terminal: the line must come first.
-bashrc=$(getent passwd "$LOGIN_USER" | cut -d: -f6)/.bashrc
-hook=". $GPURIG/env.sh"
-if ! grep -qsxF "$hook" "$bashrc"; then
-  { echo "$hook" && cat "$bashrc" 2>/dev/null || true; } >"$WORK/bashrc"
-  as_user tee "$bashrc" <"$WORK/bashrc" >/dev/null
-fi
+add_first_line ". $GPURIG/env.sh" "$(getent passwd "$LOGIN_USER" | cut -d: -f6)/.bashrc"
 
 kernel=$(boot_kernel)
 [[ -f /lib/modules/$kernel/build/Makefile ]] || has_foreign_driver || fail "there are no headers for $kernel"

@@ -1,29 +1,21 @@
 #!/usr/bin/env bash
-# The definition of ready. Probes run as the login user and print "check|STATUS|NAME|DETAIL" lines.
+# The definition of ready.
 source lib/common.sh
+source lib/checks.sh
 
-planned() { [[ " $STEPS " == *" $1 "* ]]; }
-check() { printf 'check|%s|%s|%s\n' "$@" >>checks; }
-probe() {
-  local name=$1
-  shift
-  as_user "$@" | tee -a checks || fail "the $name probe failed"
-}
-
-# Steps have no delete, so one that left the stack is taken out of the environment here. Its files stay.
-for file in "$GPURIG"/env.d/*.sh; do
-  name=$(basename "$file" .sh)
-  if [[ -e $file ]] && ! planned "$name"; then
-    rm -rf "$file" "$STATE/steps/$name/record.json" "$GPURIG/envs/$name.sh" "$GPURIG/jupyter/kernels/$name"
-  fi
-done
+forget_unplanned_steps
+# A host has the steps that need root only where it has sudo.
+become=(sudo -n)
+((EUID != 0)) || become=(env)
+if [[ -e $GPURIG/cluster.json ]] && ! planned cluster; then
+  say "this was a cluster's node: stopping Ray"
+  "${become[@]}" /usr/local/sbin/gpurig-cluster leave "$GPURIG"
+fi
 load_env
 : >checks
 
 if planned mtu; then
-  # Raw sockets are root's. A host has this step only where it has sudo.
-  become=(sudo -n)
-  ((EUID != 0)) || become=(env)
+  # Raw sockets are root's.
   "${become[@]}" python3 probes/mtu_probe.py "$MTU" | tee -a checks || fail "the MTU probe failed"
 fi
 
@@ -59,11 +51,7 @@ if planned exla; then
   # shellcheck disable=SC2016 # for the inner shell
   probe EXLA "${within[@]}" sh -c 'cd "$GPURIG_MIX_PROJECT" && exec mix run "$@"' - "$WORK/probes/exla_probe.exs" "$GPUS"
 fi
-while read -ra words <&3; do
-  ((${#words[@]})) || continue
-  say "running the ${words[0]} probe"
-  probe "${words[@]}" "$GPUS"
-done 3<<<"$PROBES"
+run_probes_of_steps
 
 for name in $SKIPPED; do
   check "not verified" "$name" "the step was skipped"

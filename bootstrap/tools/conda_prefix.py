@@ -1,10 +1,16 @@
 """Make a prefix hold the packages in $CONDA, or exactly those in $CONDA_PINS: conda_prefix.py PREFIX"""
 
 import asyncio
+import contextlib
 import os
 import sys
+import threading
+import time
+from pathlib import Path
 
 from rattler import Gateway, RepoDataRecord, VirtualPackage, install, solve
+
+HEAD_START_SECONDS = 60
 
 
 async def solved(channel: str, specs: list[str]) -> list[RepoDataRecord]:
@@ -23,19 +29,51 @@ async def pinned(channel: str, pins: list[str]) -> list[RepoDataRecord]:
     return [by_checksum[pin.split()[-1]] for pin in pins]
 
 
+async def let_the_driver_go_first() -> None:
+    """Its compile takes longest, and cannot start while our many connections crowd out its one."""
+    marker = Path(os.environ.get("STATE", "/"), "steps/driver/work/downloading")
+    with contextlib.suppress(OSError):
+        # By its age, since a killed step leaves it behind.
+        while 0 <= time.time() - marker.stat().st_mtime < HEAD_START_SECONDS:
+            await asyncio.sleep(0.1)
+
+
 async def make_prefix(prefix: str) -> None:
     channel, pins = os.environ["CONDA_MIRROR"] or "conda-forge", os.environ["CONDA_PINS"].splitlines()
     records = await (pinned(channel, pins) if pins else solved(channel, os.environ["CONDA"].splitlines()))
     for record in sorted(records, key=lambda record: record.name.normalized):
         print(record.name.normalized, record.version, record.build)
+    await let_the_driver_go_first()
     await install(records, prefix, show_progress=False)
 
 
+def received() -> int:
+    """By the whole machine, since we may be waiting for another step's download of the same package."""
+    return sum(int(line.partition(":")[2].split()[0]) for line in Path("/proc/net/dev").read_text().splitlines()[2:])
+
+
+def end_when_stalled(seconds: int) -> None:
+    """rattler would wait for a silent server for ever, and its own time limit would end a long download too."""
+    while True:
+        bytes_then, work_then = received(), time.process_time()
+        time.sleep(seconds)
+        if received() - bytes_then < 1000 * seconds and time.process_time() - work_then < seconds / 100:
+            leave(f"the download stalled for {seconds} seconds")
+
+
+def leave(error: str = "") -> None:
+    """rattler's threads can crash the interpreter while it shuts down."""
+    sys.stdout.flush()
+    if error:
+        print(error, file=sys.stderr, flush=True)
+    os._exit(1 if error else 0)
+
+
 if __name__ == "__main__":
+    if stall := os.environ.get("STALL_SECONDS"):
+        threading.Thread(target=end_when_stalled, args=[int(stall)], daemon=True).start()
     try:
         asyncio.run(make_prefix(sys.argv[1]))
     except Exception as error:
-        sys.exit(f"{type(error).__name__}: {error}")
-    # rattler's threads can crash the interpreter while it shuts down.
-    sys.stdout.flush()
-    os._exit(0)
+        leave(f"{type(error).__name__}: {error}")
+    leave()

@@ -2,7 +2,7 @@
 
 merge    before the daemon starts: write our keys into daemon.json
 changes  print something if merge would change the file
-bridge   after the daemon started: make docker0 show the file's value
+bridge   after the daemon started: make docker0 show the value that its containers get
 undo     give our two keys the values that they had before the first merge
 """
 
@@ -173,8 +173,8 @@ def run(action: str, asked: str) -> None:
     config = parse(read(CONFIG))
     if action == "bridge":
         # An old daemon sets the MTU of each container but not of the bridge. With "bridge" set, docker0 is not its.
-        if "mtu" in config and "bridge" not in config:
-            subprocess.run(["ip", "link", "set", "dev", "docker0", "mtu", str(config["mtu"])], check=False)
+        if (given := flag_value(command, "--mtu") or config.get("mtu")) and "bridge" not in config:
+            subprocess.run(["ip", "link", "set", "dev", "docker0", "mtu", str(given)], check=False)
         return
     mtu = int(asked or interface_mtu())
     theirs = None if asked else administrators_value(config, mtu, read(CHOSEN).decode())

@@ -4,7 +4,7 @@ import pulumi
 from pulumi_aws import ebs
 
 from gpurig.aws_provider import ORIGINAL_TAG, STACK_TAG, data_volume_tags, region_of
-from gpurig.names import data_disk_name, resource_name
+from gpurig.names import data_disk_name, node_name, resource_name
 from gpurig.plan import FoundDisk
 from gpurig.search import COPY_TIME_LIMIT
 
@@ -14,7 +14,8 @@ from .provider import make_provider
 def main() -> None:
     config, stack = pulumi.Config(), pulumi.get_stack()
     original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
-    source, region, name = region_of(str(original.zone)), region_of(zone), resource_name(stack)
+    source, region, rank = region_of(str(original.zone)), region_of(zone), config.get_int("rank") or 0
+    name = node_name(resource_name(stack), rank)
     patient = pulumi.ResourceOptions(
         provider=make_provider("copy", source), custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT)
     )
@@ -38,7 +39,7 @@ def main() -> None:
         size=original.size_gb,
         encrypted=True,
         snapshot_id=snapshot_id,
-        tags={"Name": data_disk_name(stack), ORIGINAL_TAG: original.id} | data_volume_tags(name),
+        tags={"Name": data_disk_name(stack, rank), ORIGINAL_TAG: original.id} | data_volume_tags(name),
         opts=patient.merge(pulumi.ResourceOptions(retain_on_delete=True)),
     )
     pulumi.export("id", copy.id)

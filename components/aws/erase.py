@@ -1,4 +1,4 @@
-"""The program that adopts a stack's kept volumes, all or `only` some, so that `destroy` deletes them."""
+"""The program that adopts the kept volumes of a stack's nodes, all or `only` some, so that `destroy` deletes them."""
 
 from functools import partial
 
@@ -6,12 +6,12 @@ import pulumi
 from pulumi_aws import ebs
 
 from gpurig.aws_provider import region_of
-from gpurig.names import resource_name
+from gpurig.names import node_name, resource_name
 from gpurig.plan import split_superseded
 from gpurig.problems import Refused
 
 from .disk import NOT_COMPARED
-from .lookup import Account, require_one
+from .lookup import Account, by_rank, require_one
 from .provider import make_provider
 
 
@@ -19,22 +19,24 @@ def main() -> None:
     name = resource_name(pulumi.get_stack())
     regions = list(dict.fromkeys(map(region_of, pulumi.Config().require_object("zones"))))
     account = Account(make_provider("lookup", regions[0]))
-    find, only = partial(account.data_disks, name), pulumi.Config().get_object("only")
+    find, only = partial(account.data_disks_by_rank, name), pulumi.Config().get_object("only")
     try:
-        disks = [disk for region in regions for disk in find(region)]
-        if only:
-            disks = [disk for disk in disks if disk.id in only]
-        else:
+        found = [one for region in regions for one in find(region)]
+        if not only:
             # The original of a moved volume may still be in another region.
-            disks += account.elsewhere(regions, find) if not disks or any(disk.copy_of for disk in disks) else []
-            require_one("disks.data", "volumes", name, [disk.id for disk in split_superseded(disks)[0]])
+            found += account.elsewhere(regions, find) if not found or any(disk.copy_of for _, disk in found) else []
+            for rank, own in by_rank(found).items():
+                current = [disk.id for disk in split_superseded(own)[0]]
+                require_one("disks.data", "volumes", node_name(name, rank), current)
     except Refused as refused:
         raise pulumi.RunError(str(refused)) from None
+    disks = [disk for _, disk in found if not only or disk.id in only]
+    if attached := next((disk for disk in disks if disk.attached), None):
+        raise pulumi.RunError(f"disks.data: {attached.id} is attached to a VM outside this stack. Detach it first.")
+    # An import looks in the provider's region, whichever the resource names.
+    providers = {region: make_provider(region, region) for region in {region_of(str(disk.zone)) for disk in disks}}
     for disk in disks:
-        if disk.attached:
-            raise pulumi.RunError(f"disks.data: {disk.id} is attached to a VM outside this stack. Detach it first.")
-        # An import looks in the provider's region, whichever the resource names.
-        provider = make_provider(disk.id, region_of(str(disk.zone)))
+        provider = providers[region_of(str(disk.zone))]
         ebs.Volume(
             disk.id,
             region=region_of(str(disk.zone)),

@@ -1,5 +1,7 @@
 """What exists in the account already. Every question goes through the provider, so mocks and rehearsals answer it."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,18 +10,20 @@ import pulumi
 import pulumi_aws as aws
 
 from gpurig import aws_provider
-from gpurig.aws_provider import ORIGINAL_TAG, STACK_TAG, aws_region, data_volume_tags, region_of
-from gpurig.names import resource_name
-from gpurig.plan import SETTING_PREFIX, Facts, FoundDisk, FoundSubnet, FoundVm, Plan, split_superseded
+from gpurig.aws_provider import DATA_VOLUME_TAGS, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
+from gpurig.names import NODE_MARK, node_name, resource_name
+from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, Plan, settings_in, split_superseded
 from gpurig.problems import Refused, refuse
 from gpurig.spec import Spec
 
 from .provider import make_provider
 
 T = TypeVar("T")
+Belonging = FoundDisk | aws.ec2.GetInstanceResult
 
 # A terminated instance stays listed, tags and all, for a while.
 _LIVE_STATES = ["pending", "running", "stopping", "stopped"]
+_VOLUME_STATES = ["creating", "available", "in-use", "error"]
 _CLOSED_BY_ORGANISATION = "explicit deny in a service control policy"
 _NOTHING_CHANGED = "Nothing was changed; see docs/aws.md."
 
@@ -35,30 +39,44 @@ def look_in(
     name, wanted = resource_name(stack), _regions(places)
     account = Account(make_provider(f"{name}-lookup", wanted[0]))
 
-    def belongings(region: str) -> list[FoundDisk | aws.ec2.GetInstanceResult]:
-        return [*account.data_disks(name, region), *account.vms(name, region)]
+    def belongings(region: str) -> list[tuple[int, Belonging]]:
+        return [*account.data_disks_by_rank(name, region), *account.vms_by_rank(name, region)]
 
     found = [thing for region in wanted for thing in belongings(region)]
-    if everywhere or all(isinstance(thing, FoundDisk) for thing in found):
+    if everywhere or all(isinstance(thing, FoundDisk) for _, thing in found):
         found += account.elsewhere(wanted, belongings)
+    nodes = {rank: _node(node_name(name, rank), things) for rank, things in by_rank(found).items()}
+    occupied = [zone for node in nodes.values() for zone in (*(d.zone for d in node.data_disks), node.vm_zone) if zone]
+    regions = _regions([*wanted, *occupied])
+    return nodes.get(0, Facts())._replace(
+        workers={rank: node for rank, node in nodes.items() if rank},
+        default_zone=aws_region(pulumi.Config("aws").get("region")),
+        subnet=account.subnet(subnet, [*places, *regions]) if subnet else None,
+        offering_zones=tuple(
+            zone for region in regions if machine_type for zone in account.offering(machine_type, region)
+        ),
+    )
+
+
+def by_rank(found: Iterable[tuple[int, T]]) -> dict[int, list[T]]:
+    grouped = defaultdict(list)
+    for rank, thing in found:
+        grouped[rank].append(thing)
+    return dict(sorted(grouped.items()))
+
+
+def _node(name: str, found: Sequence[Belonging]) -> Facts:
     disks, superseded = split_superseded([thing for thing in found if isinstance(thing, FoundDisk)])
     vms = [thing for thing in found if not isinstance(thing, FoundDisk)]
     require_one("machine", "instances", name, [vm.id for vm in vms])
     require_one("disks.data", "volumes", name, [disk.id for disk in disks])
     vm = vms[0] if vms else None
-    occupied = [*(str(disk.zone) for disk in disks), *(vm.availability_zone for vm in vms)]
-    regions = _regions([*wanted, *occupied])
     return Facts(
-        default_zone=aws_region(pulumi.Config("aws").get("region")),
         data_disks=disks,
         superseded_disks=superseded,
         vm_zone=vm.availability_zone if vm else None,
         vm_stopped=vm is not None and vm.instance_state in ("stopping", "stopped"),
-        vm=FoundVm(_settings(vm.tags or {}), int(vm.root_block_devices[0].volume_size)) if vm else None,
-        subnet=account.subnet(subnet, [*places, *regions]) if subnet else None,
-        offering_zones=tuple(
-            zone for region in regions if machine_type for zone in account.offering(machine_type, region)
-        ),
+        vm=FoundVm(settings_in(vm.tags or {}), int(vm.root_block_devices[0].volume_size)) if vm else None,
     )
 
 
@@ -88,11 +106,13 @@ class Account:
                 case aws_provider.INSTANCE:
                     ids = aws.ec2.get_instances(instance_tags=tags, instance_state_names=_LIVE_STATES, **where).ids
                 case aws_provider.VOLUME:
-                    ids = self._volumes(tags, region, "creating", "available", "in-use", "error")
+                    ids = self._volumes(tags, region, _VOLUME_STATES)
                 case aws_provider.ADDRESS:
                     ids = aws.ec2.get_eips(tags=tags, **where).allocation_ids
                 case aws_provider.GATEWAY:
-                    ids = self._gateway(tags, region)
+                    ids = _one_or_none(lambda: aws.ec2.get_internet_gateway(tags=tags, **where).id, "Internet Gateway")
+                case aws_provider.TEMPLATE:
+                    ids = _one_or_none(lambda: aws.ec2.get_launch_template(tags=tags, **where).id, "Launch Template")
                 case aws_provider.VPC:
                     ids = aws.ec2.get_vpcs(tags=tags, **where).ids
                 case aws_provider.SUBNET:
@@ -102,23 +122,34 @@ class Account:
         return sorted(ids or [])
 
     def data_disks(self, name: str, region: str) -> list[FoundDisk]:
-        tags, disks = data_volume_tags(name), []
-        for volume_id in self.tagged(aws_provider.VOLUME, tags, region):
+        return by_rank(self.data_disks_by_rank(name, region)).get(0, [])
+
+    def vms(self, name: str, region: str) -> list[aws.ec2.GetInstanceResult]:
+        return by_rank(self.vms_by_rank(name, region)).get(0, [])
+
+    def data_disks_by_rank(self, name: str, region: str) -> list[tuple[int, FoundDisk]]:
+        with _asking("the stack's Volume", region):
+            ids = self._volumes(DATA_VOLUME_TAGS, region, _VOLUME_STATES, _of_any_node(name))
+            in_use = set(self._volumes(DATA_VOLUME_TAGS, region, ["in-use"], _of_any_node(name)) if ids else ())
+        disks = []
+        for volume_id in sorted(ids):
             with _asking(volume_id, region):
                 volume = aws.ebs.get_volume(
                     filters=[{"name": "volume-id", "values": [volume_id]}], region=region, opts=self._opts
                 )
-                attached = volume_id in self._volumes(tags, region, "in-use")
             # EC2 does not say whether a volume was ever attached, but ours is made only once its instance exists.
+            attached, tags = volume_id in in_use, volume.tags or {}
             disk = FoundDisk(volume_id, volume.availability_zone, int(volume.size), attached, True, volume.volume_type)
-            original = (volume.tags or {}).get(ORIGINAL_TAG)
-            disks.append(disk._replace(serial=volume_id, copy_of=original, created=volume.create_time))
+            disk = disk._replace(serial=volume_id, copy_of=tags.get(ORIGINAL_TAG), created=volume.create_time)
+            disks += [(rank, disk)] if (rank := _rank(name, tags)) is not None else []
         return disks
 
-    def vms(self, name: str, region: str) -> list[aws.ec2.GetInstanceResult]:
-        ids = self.tagged(aws_provider.INSTANCE, {STACK_TAG: name}, region)
-        with _asking("the stack's instance", region):
-            return [aws.ec2.get_instance(instance_id=one, region=region, opts=self._opts) for one in ids]
+    def vms_by_rank(self, name: str, region: str) -> list[tuple[int, aws.ec2.GetInstanceResult]]:
+        where: dict[str, Any] = {"region": region, "opts": self._opts}
+        with _asking("the stack's Instance", region):
+            ids = aws.ec2.get_instances(filters=[_of_any_node(name)], instance_state_names=_LIVE_STATES, **where).ids
+            vms = [aws.ec2.get_instance(instance_id=one, **where) for one in sorted(ids or [])]
+        return [(rank, vm) for vm in vms if (rank := _rank(name, vm.tags or {})) is not None]
 
     def subnet(self, subnet_id: str, places: Sequence[str]) -> FoundSubnet:
         for place in dict.fromkeys(places):
@@ -169,17 +200,29 @@ class Account:
         if (image_gb := int((next(root, None) or {}).get("volume_size") or 0)) > boot_gb:
             raise refuse("disks.boot", f"The image {ami} takes {image_gb} GB.", f"Write {image_gb}GB or more.")
 
-    def _volumes(self, tags: Mapping[str, str], region: str, *states: str) -> Sequence[str]:
-        filters: list[aws.ebs.GetEbsVolumesFilterArgsDict] = [{"name": "status", "values": states}]
+    def _volumes(self, tags: Mapping[str, str], region: str, states: Sequence[str], *more: Any) -> Sequence[str]:
+        filters: list[aws.ebs.GetEbsVolumesFilterArgsDict] = [{"name": "status", "values": states}, *more]
         return aws.ebs.get_ebs_volumes(tags=tags, filters=filters, region=region, opts=self._opts).ids or []
 
-    def _gateway(self, tags: Mapping[str, str], region: str) -> Sequence[str]:
-        try:
-            return [aws.ec2.get_internet_gateway(tags=tags, region=region, opts=self._opts).id]
-        except Exception as error:  # no function lists gateways
-            if "no matching EC2 Internet Gateway found" in str(error):
-                return []
-            raise
+
+def _one_or_none(find: Callable[[], str], title: str) -> Sequence[str]:
+    """For the kinds that no function lists."""
+    try:
+        return [find()]
+    except Exception as error:  # the SDK raises nothing narrower
+        if f"no matching EC2 {title} found" in str(error):
+            return []
+        raise
+
+
+def _of_any_node(name: str) -> Any:
+    return {"name": f"tag:{STACK_TAG}", "values": [name, f"{name}{NODE_MARK}*"]}
+
+
+def _rank(name: str, tags: Mapping[str, str]) -> int | None:
+    """None for a tag that only starts like a worker's, as when someone has set a copy aside."""
+    found = re.fullmatch(f"{name}(?:{NODE_MARK}([1-9][0-9]*))?", tags.get(STACK_TAG, name))
+    return int(found[1] or 0) if found else None
 
 
 @contextmanager
@@ -193,10 +236,6 @@ def _asking(what: str, region: str, key: str = "machine.cloud") -> Iterator[None
 
 def _regions(places: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(map(region_of, places)))
-
-
-def _settings(tags: Mapping[str, str]) -> dict[str, str]:
-    return {key.removeprefix(SETTING_PREFIX): value for key, value in tags.items() if key.startswith(SETTING_PREFIX)}
 
 
 def require_one(key: str, kind: str, name: str, ids: Sequence[str]) -> None:

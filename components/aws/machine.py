@@ -1,54 +1,43 @@
 """An EC2 instance with its network and volumes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import pulumi
 from pulumi_aws import ec2
 from pulumi_aws.ec2transitgateway import InstanceState
 
-from gpurig.aws_provider import STACK_TAG
 from gpurig.plan import SETTING_PREFIX, Plan
-from gpurig.problems import Refused
 
 from ..machine import Access, Machine, public_key
 from .disk import DataDisk
 from .login import learn_host_key, new_user_data, preset_host_key
-from .lookup import Account
-from .network import Network
-from .provider import make_provider
+from .shared import Shared, tags_of
 
 
 class AwsMachine(Machine):
     """Every resource names its region: a provider's new region would not move them, but lose sight of them."""
 
-    def __init__(self, plan: Plan, private_key: pulumi.Output[str], opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        private_key: pulumi.Output[str],
+        opts: pulumi.ResourceOptions | None = None,
+        head: "AwsMachine | None" = None,
+    ) -> None:
         super().__init__("gpurig:aws:Machine", plan.name, None, opts)
-        name, region = plan.name, str(plan.machine.region)
-        if plan.machine.zone == region:
-            raise pulumi.RunError(
-                f"machine.zones: No zone of {region} offers {plan.machine.type}. Name another region."
-            )
-        self._aws = make_provider(f"{name}-aws", region, self)
-        image = _image(plan, Account(self._aws))
-        tags = {"Name": name, **plan.vm.labels, STACK_TAG: name}
-        part = pulumi.ResourceOptions(parent=self, providers=[self._aws])
+        name, region, key = plan.name, str(plan.machine.region), public_key(private_key)
+        self.shared: Shared = head.shared if head else Shared(plan, key, self)
+        network = self.shared.network
 
-        network = Network(plan, tags, part)
-        self.vm = self._vm(plan, image, network, tags, public_key(private_key))
-        self.identity = self.vm.id
+        self.vm = self._vm(plan, key)
+        self.identity, self.private_address = self.vm.id, self.vm.private_ip
         self.prerequisites = [self.vm, network.firewall, *network.routing]
-
-        address = self.vm.private_ip
-        if plan.network.public_address:
-            # Made after the instance, so a stock-out leaves none billed. It stays when the instance is replaced.
-            options = self._child(pulumi.ResourceOptions(depends_on=network.routing))
-            eip = ec2.Eip(f"{name}-address", region=region, domain="vpc", instance=self.vm.id, tags=tags, opts=options)
-            address = eip.public_ip
-            self.prerequisites.append(eip)
+        address = self._public_address(plan) if plan.network.public_address else self.vm.private_ip
 
         instance_id = self.vm.id
         if plan.data_disk:
+            part = pulumi.ResourceOptions(parent=self, providers=[self.shared.provider])
             data = DataDisk(plan, plan.data_disk, self.vm, part)
             self.data_device = data.device
             # Detaching stops the instance. Through this, a new attachment renews the power state, which starts it.
@@ -69,22 +58,37 @@ class AwsMachine(Machine):
         self.register_access(replace(preset, host_key=host_key))
 
     def _child(self, options: pulumi.ResourceOptions) -> pulumi.ResourceOptions:
-        return options.merge(pulumi.ResourceOptions(parent=self, provider=self._aws))
+        return options.merge(pulumi.ResourceOptions(parent=self, provider=self.shared.provider))
 
-    def _vm(
-        self, plan: Plan, image: str, network: Network, tags: Mapping[str, str], key: pulumi.Output[str]
-    ) -> ec2.Instance:
-        machine, vm = plan.machine, plan.vm
-        # Its fixed name also keeps a second state from building, and taking the volume, under this stack's name.
-        key_pair = ec2.KeyPair(
-            f"{plan.name}-key-pair",
-            region=machine.region,
-            key_name=plan.name,
-            public_key=key,
-            tags=tags,
-            # In a move, this and the subnet both delete the instance first. Side by side, one would not wait for that.
-            opts=self._child(pulumi.ResourceOptions(delete_before_replace=True, depends_on=[network])),
+    def _public_address(self, plan: Plan) -> pulumi.Output[str]:
+        """Made after the instance, so a stock-out leaves none billed. It stays when the instance is replaced."""
+        region, has_several_interfaces = plan.machine.region, bool(plan.fabric.nics)
+        after = [*self.shared.network.routing, *([self.vm] if has_several_interfaces else [])]
+        eip = ec2.Eip(
+            f"{plan.name}-address",
+            region=region,
+            domain="vpc",
+            instance=None if has_several_interfaces else self.vm.id,
+            tags=tags_of(plan),
+            opts=self._child(pulumi.ResourceOptions(depends_on=after)),
         )
+        self.prerequisites.append(eip)
+        if has_several_interfaces:
+            # EC2 then wants to be told the interface. The address's own field would keep the old instance beside it.
+            association = ec2.EipAssociation(
+                f"{plan.name}-association",
+                region=region,
+                allocation_id=eip.id,
+                network_interface_id=self.vm.primary_network_interface_id,
+                # A killed run may have made it already.
+                allow_reassociation=True,
+                opts=self._child(pulumi.ResourceOptions(delete_before_replace=True)),
+            )
+            self.prerequisites.append(association)
+        return eip.public_ip
+
+    def _vm(self, plan: Plan, key: pulumi.Output[str]) -> ec2.Instance:
+        machine, vm, shared = plan.machine, plan.vm, self.shared
         options = pulumi.ResourceOptions(
             # Two instances would need twice the quota, and could not share the volume.
             delete_before_replace=True,
@@ -97,13 +101,11 @@ class AwsMachine(Machine):
         return ec2.Instance(
             f"{plan.name}-vm",
             region=machine.region,
-            ami=image,
+            ami=shared.image,
             instance_type=machine.type,
-            subnet_id=network.subnet_id,
-            vpc_security_group_ids=[network.firewall.id],
-            # Never true: a stopped instance reads false, and would be replaced. False overrides the subnet's setting.
-            associate_public_ip_address=None if plan.network.public_address else False,
-            key_name=key_pair.key_name,
+            **_connection(plan, shared),
+            placement_group=shared.placement.name if shared.placement else None,
+            key_name=shared.key_pair.key_name,
             user_data_base64=pulumi.Output.secret(user_data),
             iam_instance_profile=vm.instance_profile,
             # A container is one hop further away.
@@ -115,21 +117,22 @@ class AwsMachine(Machine):
             ),
             instance_market_options=_market(plan),
             capacity_reservation_specification=_reservation(plan),
-            tags={**tags, **{SETTING_PREFIX + key: value for key, value in vm.settings.items()}},
+            tags={**tags_of(plan), **{SETTING_PREFIX + key: value for key, value in vm.settings.items()}},
             opts=self._child(options),
         )
 
 
-def _image(plan: Plan, account: Account) -> str:
-    region = str(plan.machine.region)
-    try:
-        ami = account.resolve_image(str(plan.machine.image), region)
-        # An instance outlives the AMI that it was made from, and need not fit a newer one.
-        if not plan.vm.keeps_image:
-            account.require_bootable(ami, region, plan.boot_disk_gb)
-    except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
-    return ami
+def _connection(plan: Plan, shared: Shared) -> dict[str, Any]:
+    network = shared.network
+    if shared.template:
+        # Through the zone the engine sees that a subnet which is being replaced has to lose the instance first.
+        return {"launch_template": {"id": shared.template.id}, "availability_zone": network.zone}
+    return {
+        "subnet_id": network.subnet_id,
+        "vpc_security_group_ids": [network.firewall.id],
+        # Never true: a stopped instance reads false, and would be replaced. False overrides the subnet's setting.
+        "associate_public_ip_address": None if plan.network.public_address else False,
+    }
 
 
 def _market(plan: Plan) -> ec2.InstanceInstanceMarketOptionsArgsDict | None:

@@ -1,4 +1,4 @@
-"""A network of the machine's own, or a place in an existing one. Only SSH gets in."""
+"""A network of the machine's own, or a place in an existing one. From outside, only SSH gets in."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from pulumi_aws import ec2
 
 from gpurig.plan import Plan
 
-from ..remembered import deployer_address
+from ..remembered import allowed_sources
 
 # Clear of the default VPC's 172.31.0.0/16, and of the ranges that Docker takes.
 _RANGE = "10.71.0.0/24"
@@ -17,6 +17,7 @@ _GATEWAY_MTU = 1500
 
 class Network(pulumi.ComponentResource):
     subnet_id: pulumi.Input[str]
+    zone: pulumi.Input[str]
 
     def __init__(self, plan: Plan, tags: Mapping[str, str], opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("gpurig:aws:Network", plan.name, None, opts)
@@ -24,7 +25,7 @@ class Network(pulumi.ComponentResource):
         self.routing: list[pulumi.Resource] = []
         vpc_id: pulumi.Input[str]
         if found := plan.network.found_subnet:
-            vpc_id, self.subnet_id = found.network_id, found.id
+            vpc_id, self.subnet_id, self.zone = found.network_id, found.id, str(found.zone)
         else:
             vpc_id = self._own_network(plan, tags)
         self.firewall = ec2.SecurityGroup(
@@ -35,7 +36,7 @@ class Network(pulumi.ComponentResource):
             description="SSH to a gpurig machine",
             # Inline rules change in place, and a rule that was added by hand shows as a change.
             ingress=self._ingress(plan),
-            egress=[ec2.SecurityGroupEgressArgs(protocol="-1", from_port=0, to_port=0, cidr_blocks=[_ANYWHERE])],
+            egress=_egress(plan),
             tags=tags,
             opts=pulumi.ResourceOptions(parent=self),
         )
@@ -64,15 +65,12 @@ class Network(pulumi.ComponentResource):
             # Its successor in another zone needs the range.
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
-        self.subnet_id, self.routing = subnet.id, [gateway, routes]
+        self.subnet_id, self.zone, self.routing = subnet.id, subnet.availability_zone, [gateway, routes]
         return vpc.id
 
     def _ingress(self, plan: Plan) -> list[ec2.SecurityGroupIngressArgs]:
         network, rules = plan.network, []
-        sources: list[pulumi.Input[str]] = list(network.ssh_from)
-        if network.address_service:
-            sources.append(deployer_address(f"{plan.name}-deployer-address", network.address_service, self))
-        if sources:
+        if sources := allowed_sources(plan, self):
             # EC2 refuses a source that is given twice, and the deployer may be listed by name as well.
             distinct = pulumi.Output.all(*sources).apply(lambda all_of_them: list(dict.fromkeys(all_of_them)))
             port = network.ssh_port
@@ -82,4 +80,13 @@ class Network(pulumi.ComponentResource):
         if (network.mtu or 0) > _GATEWAY_MTU:
             # For ICMP the ports are type and code: "fragmentation needed", from any router on the way.
             rules.append(ec2.SecurityGroupIngressArgs(protocol="icmp", from_port=3, to_port=4, cidr_blocks=[_ANYWHERE]))
+        if plan.node_count > 1 or plan.fabric.nics:
+            # By membership and not by range, since an existing subnet has other tenants.
+            rules.append(ec2.SecurityGroupIngressArgs(protocol="-1", from_port=0, to_port=0, self=True))
         return rules
+
+
+def _egress(plan: Plan) -> list[ec2.SecurityGroupEgressArgs]:
+    # EFA's traffic is not IP, so no range covers it. One rule for both, as EC2 reads them back.
+    to_peers = True if plan.fabric.nics else None
+    return [ec2.SecurityGroupEgressArgs(protocol="-1", from_port=0, to_port=0, cidr_blocks=[_ANYWHERE], self=to_peers)]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -14,21 +15,31 @@ Answer = dict[str, Any]
 _AT_ONCE = 32
 
 
-def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answer | Exception]:
-    """For each question, in order, the answer of a Compute function such as getDisk, or its failure."""
-    # With the SDK's version, the engine picks the provider that the resources use.
-    options = pulumi.InvokeOptions(version=version("pulumi-gcp"))
+@cache
+def _sdk_version() -> str:
+    return version("pulumi-gcp")
 
-    async def ask(question: Mapping[str, str], turn: asyncio.Semaphore) -> Answer | Exception:
+
+async def ask(function: str, question: Mapping[str, str]) -> Answer | Exception:
+    """The answer of a Compute function such as getDisk, or its failure."""
+    # With the SDK's version, the engine picks the provider that the resources use.
+    options = pulumi.InvokeOptions(version=_sdk_version())
+    try:
+        return dict(await pulumi.runtime.invoke_async(f"gcp:compute/{function}:{function}", question, options))
+    except Exception as error:  # the SDK raises nothing narrower
+        return error
+
+
+def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answer | Exception]:
+    """In the order of the questions."""
+
+    async def in_turn(question: Mapping[str, str], turn: asyncio.Semaphore) -> Answer | Exception:
         async with turn:
-            try:
-                return dict(await pulumi.runtime.invoke_async(f"gcp:compute/{function}:{function}", question, options))
-            except Exception as error:  # the SDK raises nothing narrower
-                return error
+            return await ask(function, question)
 
     async def ask_all() -> list[Answer | Exception]:
         turn = asyncio.Semaphore(_AT_ONCE)
-        return await asyncio.gather(*(ask(question, turn) for question in questions))
+        return await asyncio.gather(*(in_turn(question, turn) for question in questions))
 
     # What the SDK's own blocking functions wait with.
     return _sync_await(ask_all())

@@ -4,14 +4,14 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpurig.gcp_provider import move_snapshot_name
-from gpurig.names import data_disk_name
 from gpurig.plan import FoundDisk
 from gpurig.search import COPY_TIME_LIMIT
 
 
 def main() -> None:
-    config, name = pulumi.Config(), data_disk_name(pulumi.get_stack())
+    config = pulumi.Config()
     original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
+    name = original.id.rpartition("/")[2]
     patient = pulumi.ResourceOptions(custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT))
     snapshot = compute.Snapshot(
         "snapshot",

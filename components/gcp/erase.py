@@ -4,6 +4,8 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpurig.gcp_provider import NO_PROJECT
+from gpurig.names import MAX_NODES, data_disk_name
+from gpurig.plan import FoundDisk
 from gpurig.problems import Refused
 
 from . import lookup
@@ -14,13 +16,11 @@ def main() -> None:
     stack, project, config = pulumi.get_stack(), lookup.configured("project"), pulumi.Config()
     if project is None:
         raise pulumi.RunError(str(NO_PROJECT))
-    zones, only = set(config.require_object("zones")), config.get_object("only")
+    zones, only = sorted(filter(None, config.require_object("zones"))), config.get_object("only")
     try:
-        zones |= set() if only else {*lookup.all_zones(project), lookup.configured("zone")}
-        found = lookup.find_data_disks(stack, project, sorted(filter(None, zones)))
+        disks = _only(stack, project, zones, only) if only else _all(stack, project, zones)
     except Refused as refused:
         raise pulumi.RunError(str(refused)) from None
-    disks = [disk for disk in found if not only or disk.id in only]
     for disk in disks:
         # The provider would detach it and carry on.
         if disk.attached:
@@ -29,3 +29,17 @@ def main() -> None:
         name = disk.id.rpartition("/")[2]
         options = adopting(disk.id)
         compute.Disk(f"{name}-{disk.zone}", name=name, zone=disk.zone, type=disk.type, size=disk.size_gb, opts=options)
+
+
+def _only(stack: str, project: str, zones: list[str], ids: list[str]) -> list[FoundDisk]:
+    names = {disk_id.rpartition("/")[2] for disk_id in ids}
+    ranks = [rank for rank in range(MAX_NODES) if data_disk_name(stack, rank) in names]
+    return [disk for disk in lookup.find_data_disks(stack, project, zones, ranks) if disk.id in ids]
+
+
+def _all(stack: str, project: str, zones: list[str]) -> list[FoundDisk]:
+    """The first two nodes' disks are sought everywhere, and every other node's wherever the stack has been."""
+    everywhere = sorted(filter(None, {*zones, *lookup.all_zones(project), lookup.configured("zone")}))
+    first = lookup.find_data_disks(stack, project, everywhere, (0, 1))
+    known = [*zones, *(str(disk.zone) for disk in first)]
+    return [*first, *lookup.find_data_disks(stack, project, known, range(2, MAX_NODES))]

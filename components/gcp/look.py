@@ -14,7 +14,9 @@ def main() -> None:
     if project is None:
         raise pulumi.RunError(str(NO_PROJECT))
     try:
-        facts = lookup.look_up(pulumi.get_stack(), search.places, project, search.subnet, search.everywhere)
+        facts = lookup.look_up(
+            pulumi.get_stack(), search.places, project, search.subnet, search.everywhere, search.nodes
+        )
     except Refused as refused:
         raise pulumi.RunError(str(refused)) from None
     pulumi.export("facts", facts_text(facts))

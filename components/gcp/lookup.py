@@ -1,23 +1,25 @@
 """What exists in the project already. Every question goes through the provider, so mocks and rehearsals answer it."""
 
-import time
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
 
 import pulumi
-from pulumi_gcp import compute
+from pulumi.runtime.sync_await import _sync_await
 
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.gcp_provider import gcp_setting, original_in, subnet_parts
-from gpurig.names import data_disk_name, resource_name
-from gpurig.plan import SETTING_PREFIX, Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.names import MAX_NODES, data_disk_name, node_name, resource_name
+from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, settings_in, split_superseded
 from gpurig.problems import refuse
 
-from .ask import Answer, ask_each, failed
+from .ask import Answer, ask, ask_each, failed
 
 # Google allows ten questions a minute about a VM's guest attributes, the guest's own writes included.
 POLL_SECONDS = 10
 POLLS = 40
+# Of nodes that have left the cluster and whose disks someone has deleted.
+_LONGEST_GAP = 8
 _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceStorageObject")
 # What every VM had before its settings were recorded on it. Its image's family and its MTU cannot be read back.
 _UNRECORDED = {"provisioning": "standard", "boot-type": "pd-balanced"} | dict.fromkeys(
@@ -30,30 +32,54 @@ def configured(key: str) -> str | None:
 
 
 def look_up(
-    stack: str, zones: Sequence[str], project: str, subnet: str | None = None, everywhere: bool = False
+    stack: str, zones: Sequence[str], project: str, subnet: str | None = None, everywhere: bool = False, nodes: int = 1
 ) -> Facts:
     name = resource_name(stack)
-    found, vms = find_data_disks(stack, project, zones), _find("instances", name, project, zones)
+    found, vms = find_data_disks(stack, project, zones), _find("instances", [name], project, zones)[name]
+    searched = list(zones)
     # No function lists disks or VMs across zones. A VM in a wanted zone spares asking each in turn.
     if everywhere or not vms:
         others = [zone for zone in all_zones(project) if zone not in zones]
         found += find_data_disks(stack, project, others)
         used = [str(disk.zone) for disk in found if disk.ever_attached]
-        vms = vms or _find("instances", name, project, used or others)
+        vms = vms or _find("instances", [name], project, used or others)[name]
+        if nodes > 1:
+            # A stock-out can have left workers without their head in another zone of the region.
+            searched += [zone for zone in others if _region(zone) in map(_region, zones)]
+    reach = nodes + _LONGEST_GAP if everywhere else nodes
+    workers = _find_workers(stack, project, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
+    facts = _node(found, vms)._replace(project=project, default_zone=configured("zone"), workers=workers)
+    # A used disk holds the machine to its zone, which need not be the first.
+    places = [str(disk.zone) for disk in facts.together.data_disks if disk.ever_attached] or zones
+    return facts._replace(subnet=_find_subnet(subnet, project, places) if subnet else None)
+
+
+def _find_workers(stack: str, project: str, zones: Sequence[str], last: int) -> dict[int, Facts]:
+    """Each is asked for by name: up to the rank `last`, and then onward for as long as any turns up."""
+    workers: dict[int, Facts] = {}
+    asked = 0
+    while ranks := range(asked + 1, min(last + 1, MAX_NODES)):
+        names = {rank: node_name(resource_name(stack), rank) for rank in ranks}
+        disks, vms = _data_disks(stack, project, zones, ranks), _find("instances", names.values(), project, zones)
+        workers |= {rank: _node(disks[rank], vms[name]) for rank, name in names.items() if disks[rank] or vms[name]}
+        asked, last = ranks[-1], max(workers) + _LONGEST_GAP if workers else 0
+    return workers
+
+
+def _node(found: Sequence[FoundDisk], vms: Mapping[str, Answer]) -> Facts:
     disks, superseded = split_superseded(found)
     vm_zone, vm = next(iter(vms.items()), (None, None))
-    # A used disk holds the machine to its zone, which need not be the first.
-    places = [str(disk.zone) for disk in disks if disk.ever_attached] or zones
     return Facts(
-        project=project,
-        default_zone=configured("zone"),
         data_disks=disks,
         superseded_disks=superseded,
         vm_zone=vm_zone,
         vm_stopped=vm is not None and vm.get("currentStatus") in ("STOPPING", "STOPPED", "TERMINATED"),
         vm=_found_vm(vm) if vm else None,
-        subnet=_find_subnet(subnet, project, places) if subnet else None,
     )
+
+
+def _region(zone: str) -> str:
+    return zone.rpartition("-")[0]
 
 
 def gpu_zones() -> list[str]:
@@ -77,45 +103,56 @@ def _names(function: str, questions: list[dict[str, str]]) -> list[str]:
     return sorted(names)
 
 
-def find_data_disks(stack: str, project: str, zones: Iterable[str]) -> tuple[FoundDisk, ...]:
-    name = data_disk_name(stack)
-    return tuple(
-        FoundDisk(
-            # The full id: before CLI 3.252, importing by a shorter one could get the disk deleted later.
-            id=f"projects/{project}/zones/{zone}/disks/{name}",
-            zone=zone,
-            size_gb=int(disk["size"]),
-            attached=bool(disk.get("users")),
-            ever_attached=any(disk.get(key) for key in ("lastAttachTimestamp", *_ORIGINS)),
-            type=disk.get("type"),
-            serial=disk.get("diskId"),
-            copy_of=original_in(disk.get("snapshot") or ""),
-            created=disk.get("creationTimestamp"),
-        )
-        for zone, disk in _find("disks", name, project, zones).items()
+def find_data_disks(
+    stack: str, project: str, zones: Iterable[str], ranks: Sequence[int] = (0,)
+) -> tuple[FoundDisk, ...]:
+    return tuple(disk for disks in _data_disks(stack, project, zones, ranks).values() for disk in disks)
+
+
+def _data_disks(stack: str, project: str, zones: Iterable[str], ranks: Sequence[int]) -> dict[int, list[FoundDisk]]:
+    names = {rank: data_disk_name(stack, rank) for rank in ranks}
+    found = _find("disks", names.values(), project, zones)
+    return {
+        rank: [_found_disk(project, zone, name, disk) for zone, disk in found[name].items()]
+        for rank, name in names.items()
+    }
+
+
+def _found_disk(project: str, zone: str, name: str, disk: Answer) -> FoundDisk:
+    return FoundDisk(
+        # The full id: before CLI 3.252, importing by a shorter one could get the disk deleted later.
+        id=f"projects/{project}/zones/{zone}/disks/{name}",
+        zone=zone,
+        size_gb=int(disk["size"]),
+        attached=bool(disk.get("users")),
+        ever_attached=any(disk.get(key) for key in ("lastAttachTimestamp", *_ORIGINS)),
+        type=disk.get("type"),
+        serial=disk.get("diskId"),
+        copy_of=original_in(disk.get("snapshot") or ""),
+        created=disk.get("creationTimestamp"),
     )
 
 
-def _find(kind: str, name: str, project: str, zones: Iterable[str]) -> dict[str, Answer]:
-    """By zone."""
-    questions = [{"name": name, "zone": zone, "project": project} for zone in dict.fromkeys(zones)]
-    answers, found = ask_each("getDisk" if kind == "disks" else "getInstance", questions), {}
-    # The provider's whole wording for a 404: some refusals also say "not found", about the project. And Google's
-    # for a region, such as me-central2, that it lists but has not opened to the project.
-    absences = (f"/{kind}/{name} not found", "Access to the region is unavailable")
-    for question, answer in zip(questions, answers, strict=True):
+def _find(kind: str, names: Iterable[str], project: str, zones: Iterable[str]) -> dict[str, dict[str, Answer]]:
+    """By name, and then by zone."""
+    found: dict[str, dict[str, Answer]] = {name: {} for name in names}
+    places = [(name, zone) for zone in dict.fromkeys(zones) for name in found]
+    questions = [{"name": name, "zone": zone, "project": project} for name, zone in places]
+    answers = ask_each("getDisk" if kind == "disks" else "getInstance", questions)
+    for (name, zone), answer in zip(places, answers, strict=True):
+        # The provider's whole wording for a 404: some refusals also say "not found", about the project. And Google's
+        # for a region, such as me-central2, that it lists but has not opened to the project.
+        absences = (f"/{kind}/{name} not found", "Access to the region is unavailable")
         if not isinstance(answer, Exception):
-            found[question["zone"]] = answer
+            found[name][zone] = answer
         elif not any(absence in str(answer) for absence in absences):
-            raise failed(f"{kind}/{name} in {question['zone']}", answer)
+            raise failed(f"{kind}/{name} in {zone}", answer)
     return found
 
 
 def _found_vm(vm: Answer) -> FoundVm:
     metadata = vm.get("metadata") or {}
-    settings = {
-        key.removeprefix(SETTING_PREFIX): value for key, value in metadata.items() if key.startswith(SETTING_PREFIX)
-    }
+    settings = settings_in(metadata)
     # The provider leaves these out where it may not read the boot disk.
     sizes = [params.get("size") for disk in vm.get("bootDisks") or [] for params in disk.get("initializeParams") or []]
     return FoundVm(
@@ -127,7 +164,7 @@ def _found_vm(vm: Answer) -> FoundVm:
 
 def _type_and_gpu(vm: Answer) -> dict[str, str]:
     machine_type, gpu = vm["machineType"].rpartition("/")[2], "none"
-    models = {entry.accelerator_type: model for model, entry in catalog().clouds["gcp"].attachable.items()}
+    models = catalog().clouds["gcp"].attachable_by_accelerator
     listed = offers("gcp").machine_types.get(machine_type)
     for accelerator in vm.get("guestAccelerators") or []:
         kind = accelerator["type"].rpartition("/")[2]
@@ -136,7 +173,7 @@ def _type_and_gpu(vm: Answer) -> dict[str, str]:
 
 
 def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> FoundSubnet:
-    regions = [zone.rpartition("-")[0] for zone in zones]
+    regions = list(map(_region, zones))
     if not (parts := subnet_parts(typed, project, regions[0])):
         fix = "Write its name, or projects/PROJECT/regions/REGION/subnetworks/NAME."
         raise refuse("network.subnet", f"{typed} is not a subnet of GCP.", fix)
@@ -153,18 +190,23 @@ def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> FoundSubnet:
     raise failed(subnet_id, answer, "network.subnet")
 
 
-def wait_for_host_key(name: str, zone: str, project: str, pause: float = POLL_SECONDS) -> str:
-    """The key that the guest agent makes at first boot and publishes through Google."""
+async def published_host_key(name: str, zone: str, project: str, pause: float) -> str:
+    """The key that the guest agent makes at first boot and publishes through Google. Other nodes go on meanwhile."""
     # The provider answers "not yet" and "not allowed" alike, with nothing.
     trouble = "The image needs Google's guest agent, and you need compute.instances.getGuestAttributes."
+    question = {"name": name, "zone": zone, "project": project, "queryPath": "hostkeys/"}
     for _ in range(POLLS):
-        try:
-            found = compute.get_instance_guest_attributes(name=name, zone=zone, project=project, query_path="hostkeys/")
-        except Exception as error:  # one failed question must not waste a VM that is already billed
-            trouble = " ".join(str(error).split())
+        answer = await ask("getInstanceGuestAttributes", question)
+        # One failed question must not waste a VM that is already billed.
+        if isinstance(answer, Exception):
+            trouble = " ".join(str(answer).split())
         else:
-            for attribute in found.query_values or []:
-                if attribute.key == "ssh-ed25519":
-                    return f"{attribute.key} {attribute.value}"
-        time.sleep(pause)
+            for attribute in answer.get("queryValues") or []:
+                if attribute["key"] == "ssh-ed25519":
+                    return f"{attribute['key']} {attribute['value']}"
+        await asyncio.sleep(pause)
     raise pulumi.RunError(f"machine: {name} is billed, but published no Ed25519 host key. {trouble} See docs/gcp.md.")
+
+
+def wait_for_host_key(name: str, zone: str, project: str, pause: float = POLL_SECONDS) -> str:
+    return _sync_await(published_host_key(name, zone, project, pause))

@@ -7,29 +7,49 @@ import pulumi
 from pulumi_gcp import compute, oslogin
 
 from gpurig.plan import DATA_DEVICE_NAME, SETTING_PREFIX, Plan
+from gpurig.rehearsal.gcp_link import link_address
 from gpurig.search import FIREWALL_ONLY_VARIABLE
 
 from ..machine import Access, Machine, public_key
 from ..remembered import remember
 from . import lookup, vm
 from .disk import DataDisk
+from .fabric import Fabric
 from .network import Network
 
 
 class GcpMachine(Machine):
-    def __init__(self, plan: Plan, private_key: pulumi.Output[str], opts: pulumi.ResourceOptions | None = None) -> None:
+    network: Network
+    fabric: Fabric | None = None
+    logins: Sequence[pulumi.Resource] = ()
+
+    def __init__(
+        self,
+        plan: Plan,
+        private_key: pulumi.Output[str],
+        opts: pulumi.ResourceOptions | None = None,
+        head: "GcpMachine | None" = None,
+    ) -> None:
+        """A worker shares its `head`'s networks, placement and OS Login key, and does not wait for its VM."""
         super().__init__("gpurig:gcp:Machine", plan.name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        network = Network(plan, child)
+        network = self.network = Network(plan, child, head.network if head else None)
         data = DataDisk(plan.data_disk, plan.machine, child).disk if plan.data_disk else None
         key = pulumi.Output.concat(public_key(private_key), " ", plan.login_user)
-        logins = [self._os_login(plan, plan.vm.os_login_email, key)] if plan.vm.os_login_email else []
-        self.vm = self._vm(plan, network, data, _metadata(plan, network, key), logins)
+        if head:
+            self.fabric, self.logins = head.fabric, head.logins
+        else:
+            self.fabric = Fabric(plan, child) if plan.fabric.kind else None
+            self.logins = [self._os_login(plan, plan.vm.os_login_email, key)] if plan.vm.os_login_email else []
+        self.vm = self._vm(plan, network, data, _metadata(plan, network, key))
 
         # `id` is made from the name, so it would not change when a VM is made again.
         self.identity = self.vm.instance_id
-        self.prerequisites = [self.vm, *logins, *filter(None, [network.firewall])]
-        address = network.address.address if network.address else self.vm.network_interfaces.apply(_private_address)
+        rules = [network.firewall, network.between_nodes, *(self.fabric.firewalls if self.fabric else ())]
+        self.prerequisites = [self.vm, *self.logins, *filter(None, rules)]
+        private = self.vm.network_interfaces.apply(_private_address)
+        self.private_address = private.apply(link_address) if plan.rehearsal else private
+        address = network.address.address if network.address else private
         host_key = self._host_key(plan)
         self.register_access(
             Access(address, plan.network.ssh_port, host_key, private_key, plan.login_user, plan.network.jump_host)
@@ -51,9 +71,8 @@ class GcpMachine(Machine):
         network: Network,
         data: compute.Disk | None,
         metadata: dict[str, pulumi.Input[str]],
-        after: list[pulumi.Resource],
     ) -> compute.Instance:
-        machine = plan.machine
+        machine, fabric = plan.machine, self.fabric
         return compute.Instance(
             f"{plan.name}-vm",
             name=plan.name,
@@ -67,7 +86,8 @@ class GcpMachine(Machine):
             },
             attached_disks=[{"source": data.self_link, "device_name": DATA_DEVICE_NAME}] if data else [],
             scratch_disks=vm.local_ssds(plan),
-            network_interfaces=[_interface(plan, network)],
+            network_interfaces=[_interface(plan, network), *(fabric.interfaces if fabric else ())],
+            resource_policies=fabric.placement.self_link if fabric and fabric.placement else None,
             service_account=vm.service_account(plan),
             shielded_instance_config=vm.shielded(plan),
             metadata=metadata,
@@ -75,18 +95,19 @@ class GcpMachine(Machine):
             tags=[*plan.vm.network_tags, *network.tags] or None,
             allow_stopping_for_update=True,
             desired_status="RUNNING",
-            opts=vm.options(plan).merge(pulumi.ResourceOptions(parent=self, depends_on=after)),
+            opts=vm.options(plan).merge(pulumi.ResourceOptions(parent=self, depends_on=list(self.logins))),
         )
 
     def _host_key(self, plan: Plan) -> pulumi.Output[str]:
-        def published(instance: list[str]) -> str:
+        async def published(instance: list[str]) -> str:
             identity, zone, project = instance
             # There is no identity where `--target` left the VM out.
             if pulumi.runtime.is_dry_run() or not identity or os.environ.get(FIREWALL_ONLY_VARIABLE):
                 return ""
-            return lookup.wait_for_host_key(plan.name, zone, project, 0.2 if plan.rehearsal else lookup.POLL_SECONDS)
+            pause = 0.2 if plan.rehearsal else lookup.POLL_SECONDS
+            return await lookup.published_host_key(plan.name, zone, project, pause)
 
-        key = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project).apply(published)
+        key: pulumi.Output[str] = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project).apply(published)
         return remember(f"{plan.name}-host-key", key, self, until_changed=[self.identity])
 
 

@@ -1,13 +1,14 @@
-"""Where the VM is plugged in: a network of its own or an existing subnet, an address, and a rule that lets SSH in."""
+"""Where the VM is plugged in: a network of its own or an existing subnet, an address, and the firewall's rules."""
 
 import hashlib
 
 import pulumi
 from pulumi_gcp import compute
 
+from gpurig.gcp_provider import NODES_TAG
 from gpurig.plan import Plan
 
-from ..remembered import deployer_address
+from ..remembered import allowed_sources
 from . import lookup
 
 
@@ -16,6 +17,10 @@ def _subnet_range(region: str | None) -> str:
     first, second, *_ = hashlib.sha256(str(region).encode()).digest()
     # 10.128.0.0/9 is what GCP's automatic networks use.
     return f"10.{first % 128}.{second}.0/24"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _project_of(resource_id: str) -> str:
@@ -30,21 +35,30 @@ class Network(pulumi.ComponentResource):
     # Of the stack's own network alone.
     mtu: pulumi.Output[int] | None = None
     firewall: compute.Firewall | None = None
-    # What the VM must carry for the firewall rule to apply to it.
+    between_nodes: compute.Firewall | None = None
+    # What the VM must carry for the firewall rules to apply to it.
     tags: tuple[str, ...] = ()
 
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, head: "Network | None" = None) -> None:
+        """A worker has only its address for itself."""
         super().__init__("gpurig:gcp:Network", plan.name, None, opts)
-        if found := plan.network.found_subnet:
+        if head:
+            self.subnet_id, self.subnet_project, self.mtu = head.subnet_id, head.subnet_project, head.mtu
+            self.firewall, self.between_nodes, self.tags = head.firewall, head.between_nodes, head.tags
+        elif found := plan.network.found_subnet:
             # A Shared VPC's other projects may have stacks of the same name.
-            unique = f"{plan.name}-{hashlib.sha256(str(lookup.configured('project')).encode()).hexdigest()[:8]}"
+            unique = f"{plan.name}-{_digest(str(lookup.configured('project')))}"
             self.subnet_id, self.subnet_project, self.tags = found.id, _project_of(found.id), (unique,)
             self.firewall = self._firewall(plan, unique, found.network_id, _project_of(found.network_id))
+            shorter = f"{plan.name[:47]}-{_digest(unique)}"
+            self._open_between_nodes(plan, shorter, found.network_id, _project_of(found.network_id))
         elif plan.network.subnet:
             # A preview without a project, which cannot learn the subnet's network.
             self.subnet_id = plan.network.subnet
         else:
-            self.firewall = self._firewall(plan, f"{plan.name}-ssh", self._own_network(plan).id)
+            network = self._own_network(plan)
+            self.firewall = self._firewall(plan, f"{plan.name}-ssh", network.id)
+            self._open_between_nodes(plan, plan.name, network.id)
         self.address = self._address(plan) if plan.network.public_address else None
         self.register_outputs({})
 
@@ -73,7 +87,7 @@ class Network(pulumi.ComponentResource):
         return compute.Address(
             f"{plan.name}-address",
             # An address that the VM holds cannot be deleted, so one of another tier must be able to exist beside it.
-            name=f"{plan.name}-{tier.lower()}" if tier else plan.name,
+            name=f"{plan.name}-{tier.lower()}"[:63] if tier else plan.name,
             region=plan.machine.region,
             network_tier=tier,
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=False),
@@ -82,9 +96,7 @@ class Network(pulumi.ComponentResource):
     def _firewall(
         self, plan: Plan, name: str, network: pulumi.Input[str], project: str | None = None
     ) -> compute.Firewall:
-        sources: list[pulumi.Input[str]] = list(plan.network.ssh_from)
-        if plan.network.address_service:
-            sources.append(deployer_address(f"{plan.name}-deployer-address", plan.network.address_service, self))
+        sources = allowed_sources(plan, self)
         return compute.Firewall(
             f"{plan.name}-firewall",
             name=name,
@@ -94,6 +106,29 @@ class Network(pulumi.ComponentResource):
             allows=[compute.FirewallAllowArgs(protocol="tcp", ports=[str(plan.network.ssh_port)])],
             source_ranges=sources,
             target_tags=list(self.tags) or None,
-            # The provider would try to move a rule to another network in place.
-            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, replace_on_changes=["network"]),
+            opts=self._of_a_rule(),
         )
+
+    def _open_between_nodes(
+        self, plan: Plan, name: str, network: pulumi.Input[str], project: str | None = None
+    ) -> None:
+        """By a tag, which a running VM can be given, and which the subnet's other VMs lack."""
+        if plan.node_count == 1:
+            return
+        tag = name + NODES_TAG
+        self.tags += (tag,)
+        self.between_nodes = compute.Firewall(
+            f"{plan.name}-between-nodes",
+            name=tag,
+            project=project,
+            network=network,
+            direction="INGRESS",
+            allows=[compute.FirewallAllowArgs(protocol="all")],
+            source_tags=[tag],
+            target_tags=[tag],
+            opts=self._of_a_rule(),
+        )
+
+    def _of_a_rule(self) -> pulumi.ResourceOptions:
+        # The provider would try to move a rule to another network in place.
+        return pulumi.ResourceOptions(parent=self, delete_before_replace=True, replace_on_changes=["network"])

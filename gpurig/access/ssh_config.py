@@ -16,9 +16,11 @@ from gpurig.engine.ssh import replace_file, ssh_options
 from gpurig.problems import Refused, refuse
 
 if TYPE_CHECKING:
+    from gpurig.engine.state import State
     from gpurig.engine.target import Target
 
 FORMAT = 1
+_NAMES_SHOWN = 4
 # What some version of ssh reads as more than text in an Include line, even within quotes.
 _NOT_TEXT = r'["\\%*?\[\x00-\x1f\x7f]|\$\{'
 
@@ -32,37 +34,47 @@ class Entry:
     remark: str = ""
 
 
-def write(target: "Target", access: Mapping[str, Any]) -> list[str]:
+def write(target: "Target", access: Mapping[str, Any], state: "State | None" = None) -> list[str]:
     """After `up` and `start`, which nothing here may fail. Returns lines for the user."""
     try:
         entry = write_entry(target, access)
+        others = write_workers(target, state) if state else {}
         added = include() if _includes_unasked(target) else []
     except Refused as refused:
         return [f"Plain ssh was not set up: {refused}"]
     except OSError as error:
         return [f"Plain ssh was not set up: {error}."]
-    return [*added, *describe(target, entry)]
+    return [*added, *describe(target, entry, others)]
 
 
 def remove(target: "Target") -> None:
     """The Include line stays: it serves every stack, and ssh does not mind that it matches nothing."""
-    shutil.rmtree(_folder_of(target), ignore_errors=True)
+    for folder in (_folder_of(target), *_worker_folders(target)):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def write_entry(target: "Target", access: Mapping[str, Any]) -> Entry:
-    folder, address = _folder_of(target), access["address"]
+def write_workers(target: "Target", state: "State") -> dict[int, Entry]:
+    """By rank. Those of nodes that have left the cluster go."""
+    workers = {node.rank: node.state.machine["access"] for node in state.nodes[1:] if node.state.machine}
+    for folder in set(_worker_folders(target)) - {_folder_of(target, rank) for rank in workers}:
+        shutil.rmtree(folder, ignore_errors=True)
+    return {rank: write_entry(target, access, rank) for rank, access in workers.items()}
+
+
+def write_entry(target: "Target", access: Mapping[str, Any], rank: int = 0) -> Entry:
+    folder, address = _folder_of(target, rank), access["address"]
     if odd := re.search(_NOT_TEXT, folder.as_posix()):
         message = f"An ssh config cannot name a folder with {odd[0]!r} in its path."
         raise refuse("GPURIG_HOME", message, "Set it to another folder, or use `gpurig ssh`.")
     _require_words(access)
     if target.is_host and user_ssh_config.file_naming(address, user_ssh_config.path(), folder / "config"):
         # ssh would not apply that Host's settings to an entry of ours.
-        remove(target)
+        shutil.rmtree(folder, ignore_errors=True)
         login = f"{access['user']}@{address}" if access.get("user") else address
         return Entry(f"-p {int(access['port'])} {login}" if access.get("port") else login, None)
     folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder.mkdir(exist_ok=True, mode=0o700)
-    name, remark = _free_name(target, access)
+    name, remark = _free_name(target, access, rank)
     options = {"HostName": address} | ssh_options(access, folder)
     if not target.is_host:
         # A proxy under the user's `Host *` would arrive from an address that the firewall does not know.
@@ -90,9 +102,13 @@ def include() -> list[str]:
     return [f"Added one Include line at the top of {user_ssh_config.path()}."]
 
 
-def describe(target: "Target", entry: Entry) -> list[str]:
-    remarks = [entry.remark] if entry.remark else []
-    if entry.file is None or is_included():
+def describe(target: "Target", entry: Entry, workers: Mapping[int, Entry] | None = None) -> list[str]:
+    entries = [entry, *(workers or {}).values()]
+    remarks = [one.remark for one in entries if one.remark]
+    if names := [one.name for one in entries[1:]]:
+        listed = ", ".join(names if len(names) <= _NAMES_SHOWN else [names[0], "...", names[-1]])
+        remarks.append(f"For ssh, the head is {entry.name}, and the other nodes are {listed}.")
+    if not any(one.file for one in entries) or is_included():
         return [*remarks, f"`ssh {entry.name}` gets in, as do rsync and VS Code."]
     return [*remarks, f"For `ssh {entry.name}`, rsync and VS Code, run `gpurig ssh-config {target.arguments}` once."]
 
@@ -108,12 +124,10 @@ def _includes_unasked(target: "Target") -> bool:
     return is_real and not os.environ.get("GPURIG_HOME") and not _once_included().exists()
 
 
-def _free_name(target: "Target", access: Mapping[str, Any]) -> tuple[str, str]:
+def _free_name(target: "Target", access: Mapping[str, Any], rank: int) -> tuple[str, str]:
     """The name, and what to say if it is not the stack's. Ours come first in the config, and would win."""
-    wanted, own = (
-        f"{target.name}.rehearsal" if target.kind == "rehearsal" else target.name,
-        _folder_of(target) / "config",
-    )
+    wanted = target.name + (f".node{rank}" if rank else "") + (".rehearsal" if target.kind == "rehearsal" else "")
+    own = _folder_of(target, rank) / "config"
     configs = [user_ssh_config.path(), *_root().glob("*/config")]
 
     def holder(name: str) -> Path | str | None:
@@ -149,5 +163,10 @@ def _once_included() -> Path:
     return _root() / "included"
 
 
-def _folder_of(target: "Target") -> Path:
-    return _root() / f"{target.kind}-{target.name}"
+def _folder_of(target: "Target", rank: int = 0) -> Path:
+    # A stack's name may have a dot, but never this sign.
+    return _root() / (f"{target.kind}-{target.name}" + (f"+{rank}" if rank else ""))
+
+
+def _worker_folders(target: "Target") -> list[Path]:
+    return list(_root().glob(f"{_folder_of(target).name}+*"))

@@ -36,18 +36,21 @@ SERVICES = {
     "livebook": Forward("livebook", 8080, 8080, start="livebook"),
     "tensorboard": Forward("tensorboard", 6006, 6006, start=f"tensorboard --host {LOOPBACK} --port 6006 --logdir ."),
 }
+# A cluster's head serves it by itself. It is forwarded only when asked for, since whoever reaches it can run code.
+RAY = Forward("ray", 8265, 8265)
+_KNOWN = {**SERVICES, RAY.name: RAY}
 # Livebook's pages ask the browser for this port by its number.
 IFRAMES = Forward("livebook's iframes", 8081, 8081, exact=True)
 
 
 def parse_forward(typed: str) -> Forward:
-    if service := SERVICES.get(text := typed.strip().lower()):
+    if service := _KNOWN.get(text := typed.strip().lower()):
         return service
     found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
     if not found or not all(1 <= int(port) <= 65535 for port in found.groups() if port):
-        raise ValueError(f"{typed!r} is not {', '.join(SERVICES)}, a port from 1 to 65535, or LOCAL:REMOTE")
+        raise ValueError(f"{typed!r} is not {', '.join(_KNOWN)}, a port from 1 to 65535, or LOCAL:REMOTE")
     remote = int(found[2])
-    known = next((one for one in SERVICES.values() if one.remote == remote), Forward(f"port {remote}", remote, remote))
+    known = next((one for one in _KNOWN.values() if one.remote == remote), Forward(f"port {remote}", remote, remote))
     return known._replace(local=int(found[1]), exact=True) if found[1] else known
 
 

@@ -1,6 +1,6 @@
 """What a deployed stack holds on its cloud, and what each thing costs. Its file may have changed, so is not read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from gpurig.catalog.offers import MachineType, offers
 from gpurig.cloud_apis.needs import region_of_zone
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.state import State, revealed
-from gpurig.plan import SETTING_PREFIX, Facts, FoundDisk, FoundVm
+from gpurig.plan import Facts, FoundDisk, FoundVm, settings_in
 from gpurig.planner.cost import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price
 from gpurig.planner.vm import LOCAL_SSD_GB
 
@@ -45,11 +45,38 @@ class Billed(NamedTuple):
     hourly: float | None
     # Seconds since the epoch.
     since: float | None = None
+    # None for a single machine's.
+    node: int | None = None
+
+
+class Holding(NamedTuple):
+    """A node, also one that has left the cluster and whose disk is kept."""
+
+    rank: int
+    state: State
+    facts: Facts
+
+
+def holdings(state: State, found: Facts | None = None) -> list[Holding]:
+    """The head first. Without what a lookup has `found`, as the state has it."""
+    states = {node.rank: node.state for node in state.nodes}
+    ranks = sorted({*states, *(found.workers if found else ())})
+    every = ((rank, states.get(rank, State({}))) for rank in ranks)
+    return [Holding(rank, own, found.of_node(rank) if found else recorded_facts(own)) for rank, own in every]
+
+
+def billed_together(cloud: str, held: Sequence[Holding]) -> list[Billed]:
+    return [
+        item._replace(node=one.rank if len(held) > 1 else None)
+        for one in held
+        for item in billed(cloud, one.state, one.facts)
+    ]
 
 
 def recorded_vm(state: State) -> RecordedVm | None:
+    """Of a cluster, the head's."""
     for name, cloud in CLOUDS.items():
-        for vm in _existing(state, cloud.vm):
+        for vm in _existing(state.nodes[0].state, cloud.vm):
             outputs = revealed(vm["outputs"])
             if name == "gcp" and not outputs.get("project"):
                 # A VM that was adopted after a killed run has only its inputs, until a refresh.
@@ -84,7 +111,7 @@ def recorded_facts(state: State) -> Facts:
     if (vm := recorded_vm(state)) is None:
         return Facts(data_disks=disks)
     notes = vm.outputs.get("metadata") or vm.outputs.get("tags") or {}
-    settings = {key.removeprefix(SETTING_PREFIX): notes[key] for key in notes if key.startswith(SETTING_PREFIX)}
+    settings = settings_in(notes)
     boot = (vm.outputs.get("bootDisk") or {}).get("initializeParams") or vm.outputs.get("rootBlockDevice") or {}
     found = FoundVm(settings, int(boot.get("size") or boot.get("volumeSize") or 0))
     return Facts(data_disks=disks, vm_zone=vm.zone, vm_stopped=vm.power != "running", vm=found)

@@ -1,5 +1,6 @@
 """When each of a stack's resources was billed, and at what list price. Pure, but for reading and writing it."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +29,8 @@ class Ledger(BaseModel):
     spans: list[Span] = []
     # The VM whose last run is known to its end.
     seen_stopping: str | None = None
+    # The same for a cluster's other nodes, by rank.
+    workers_seen_stopping: dict[int, str | None] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Ledger":
@@ -61,9 +64,23 @@ class Ledger(BaseModel):
             if span:
                 start, before = max(start, span.end), span
 
+    def stopped_vm(self, rank: int) -> str | None:
+        return self.workers_seen_stopping.get(rank) if rank else self.seen_stopping
+
+    def note_stopped_vm(self, rank: int, vm_id: str | None) -> None:
+        if rank:
+            self.workers_seen_stopping[rank] = vm_id
+        else:
+            self.seen_stopping = vm_id
+
     @property
     def running_hours(self) -> float:
-        return sum(span.hours for span in self.spans if span.what == MACHINE)
+        """During which any node ran."""
+        seconds, reached = 0.0, -math.inf
+        for span in sorted((span for span in self.spans if span.what == MACHINE), key=lambda span: span.start):
+            seconds += max(0, span.end - max(span.start, reached))
+            reached = max(reached, span.end)
+        return seconds / 3600
 
     @property
     def unpriced(self) -> list[str]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from gpurig import paths
-from gpurig.billing.holdings import MACHINE, billed, recorded_cloud, recorded_facts, recorded_vm, running_machine
+from gpurig.access.nodes import at_once
+from gpurig.billing.holdings import MACHINE, Holding, billed, holdings, recorded_cloud, recorded_vm, running_machine
 from gpurig.billing.ledger import Ledger
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
@@ -29,28 +31,38 @@ def note(target: Target, state: State) -> None:
     """Brings the ledger up to now. It is only an estimate, so nothing that goes wrong may fail the caller's work."""
     if (cloud := recorded_cloud(state)) is None:
         return
-    facts, runs = recorded_facts(state), []
+
+    def runs_of(one: Holding) -> Runs:
+        with suppress(OSError, Refused):
+            if one.facts.vm and not one.facts.vm_stopped and one.state.machine:
+                return glance(one.state.machine["access"]).boots
+        return []
+
+    held = holdings(state)
     with suppress(OSError, Refused):
-        if facts.vm and not facts.vm_stopped and state.machine:
-            runs = glance(state.machine["access"]).boots
-    with suppress(OSError, Refused):
-        record(target, cloud, state, facts, runs)
+        record_together(target, cloud, list(zip(held, at_once(runs_of, held), strict=True)))
 
 
 def record(target: Target, cloud: str, state: State, facts: Facts, runs: Runs) -> Ledger:
-    """For a stopped VM, `runs` must be empty or reach to its stop."""
+    """Of a single machine."""
+    return record_together(target, cloud, [(Holding(0, state, facts), runs)])
+
+
+def record_together(target: Target, cloud: str, nodes: Sequence[tuple[Holding, Runs]]) -> Ledger:
+    """For a stopped VM, the runs must be empty or reach to its stop."""
     path, now = ledger_path(target), time.time()
     ledger = Ledger.read(path)
-    for item in billed(cloud, state, facts):
-        if item.what != MACHINE:
-            ledger.add(item, item.since or _first_noted(ledger, item.id, now - 1), now)
-    if facts.vm and runs:
-        machine = running_machine(cloud, recorded_vm(state), facts.vm, str(facts.vm_zone))
-        for start, end in runs:
-            ledger.add(machine, start, end)
-        ledger.seen_stopping = machine.id if facts.vm_stopped else None
-    elif facts.vm and not facts.vm_stopped:
-        ledger.seen_stopping = None
+    for (rank, state, facts), runs in nodes:
+        for item in billed(cloud, state, facts):
+            if item.what != MACHINE:
+                ledger.add(item, item.since or _first_noted(ledger, item.id, now - 1), now)
+        if facts.vm and runs:
+            machine = running_machine(cloud, recorded_vm(state), facts.vm, str(facts.vm_zone))
+            for start, end in runs:
+                ledger.add(machine, start, end)
+            ledger.note_stopped_vm(rank, machine.id if facts.vm_stopped else None)
+        elif facts.vm and not facts.vm_stopped:
+            ledger.note_stopped_vm(rank, None)
     if ledger.spans:
         ledger.write(path)
     return ledger

@@ -10,7 +10,7 @@ def _key(text: str) -> str:
 
 
 def gpu_name(text: str) -> str:
-    bare = re.sub(r"^(nvidia|tesla|geforce|grid|[ _-])+|[ _-]?(sxm\d?|pcie)", "", text.strip().lower())
+    bare = re.sub(r"^(?:nvidia|tesla|geforce|grid|[ _-])++|[ _-]?(sxm\d?|pcie)", "", text.strip().lower())
     for name, gpu in catalog().gpus.items():
         if _key(bare) in map(_key, (name, *gpu.aliases)):
             return name
@@ -19,7 +19,7 @@ def gpu_name(text: str) -> str:
 
 def os_name(text: str) -> str:
     typed = bare = re.sub(r"[ _-]?(lts|amd64)", "", text.strip().lower())
-    while bare:
+    while 0 < len(bare) < 100:
         for name, system in catalog().os.items():
             if _key(bare) in map(_key, (name, *system.aliases)):
                 return name

@@ -27,10 +27,11 @@ def allow_me(target: Target, report: Report) -> None:
     with engine_errors():
         done = allow(target, network, address, report.say)
     report.fields |= {"address": done.address, "ssh_from": done.after, "changes": done.changes}
+    way = "kubectl" if spec.machine.cloud == "gke" else "SSH"
     if not done.changes:
-        report.say(f"SSH from {done.address} is let in already.")
+        report.say(f"{way} from {done.address} is let in already.")
         return
     dropped = [one for one in done.before if one not in done.after]
     report.say(
-        f"SSH from {done.address} is let in" + (f", and no longer from {', '.join(dropped)}." if dropped else ".")
+        f"{way} from {done.address} is let in" + (f", and no longer from {', '.join(dropped)}." if dropped else ".")
     )

@@ -14,12 +14,12 @@ from gpurig.spec import Spec
 from gpurig.stackfile import StackFile
 
 
-def bake(file: StackFile, report: Report, rehearsal: bool, asked: str | None) -> None:
+def bake(file: StackFile, report: Report, rehearsal: bool, asked: str | None, node: int = 0) -> None:
     target, spec = _target(file, rehearsal), parse_spec(file.config, file.folder)
     name = image_name(file.name, asked, spec.machine.os, datetime.now(UTC))
     try:
         with engine_errors():
-            image, contents = engine.bake(with_root(target), name, progress(report))
+            image, contents = engine.bake(with_root(target), name, progress(report), node)
     except ConnectionError:
         raise Refused([unreachable(target)]) from None
     finally:

@@ -27,7 +27,14 @@ def total_rate(items: Sequence[Billed]) -> str:
 
 
 def billing_rows(items: Sequence[Billed]) -> list[list[str]]:
-    return [[f"  {item.what}", rate(item.hourly, item.what == MACHINE), item.detail] for item in items]
+    return [
+        [
+            f"  {'' if item.node is None else f'node {item.node}: '}{item.what}",
+            rate(item.hourly, item.what == MACHINE),
+            item.detail,
+        ]
+        for item in items
+    ]
 
 
 def rates(hourly: float | None) -> dict[str, float | None]:
@@ -35,4 +42,7 @@ def rates(hourly: float | None) -> dict[str, float | None]:
 
 
 def billing_fields(items: Sequence[Billed]) -> list[dict[str, Any]]:
-    return [{"name": item.what, "id": item.id, "detail": item.detail, **rates(item.hourly)} for item in items]
+    return [
+        {"name": item.what, "id": item.id, "detail": item.detail, "node": item.node or 0, **rates(item.hourly)}
+        for item in items
+    ]

@@ -8,6 +8,7 @@ import typer
 
 from gpurig.catalog import catalog
 from gpurig.catalog.names import framework_name, gpu_name, os_name
+from gpurig.cli.options import AsJson
 from gpurig.cli.report import reporting
 from gpurig.compat.judge import judge, values_of
 from gpurig.compat.problems import problems_of
@@ -36,7 +37,7 @@ def check(
     python: Annotated[str | None, typer.Option(help="Such as 3.12.")] = None,
     framework: Annotated[list[str] | None, typer.Option(metavar="NAME[=VERSION]", help="Can be repeated.")] = None,
     ignore_rule: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Proceed past this rule.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say whether these can work together: works, fails or unknown. What you leave out is free. Offline."""
     if unknown := set(ignore_rule or ()) - RULES.keys():

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import typer
 from pulumi import automation
 
-from gpurig import jobs
+from gpurig import cluster_jobs
 from gpurig.access import ssh_config
 from gpurig.cli import failed, planning
 from gpurig.cli.login import ssh as ssh
@@ -20,6 +21,7 @@ from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.update import Choices
 from gpurig.gcp_provider import NO_PROJECT, gcp_setting
+from gpurig.gke.kubeconfig import how_to_get_in
 from gpurig.implied import with_implied
 from gpurig.names import resource_name
 from gpurig.parse import parse_spec
@@ -34,7 +36,7 @@ from gpurig.stackfile import StackFile
 
 def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
     """Refuses a bad stack before anything is installed or created."""
-    target, spec = Target.of(file, rehearsal, skip), parse_spec(file.config, file.folder)
+    target, spec = Target.of(file, rehearsal, skip, or_gke=True), parse_spec(file.config, file.folder)
     if rehearsal:
         if spec.machine.cloud == "sandbox":
             raise refuse("machine.cloud", "This stack already runs locally.", f"Run `gpurig up {file.name}`.")
@@ -54,7 +56,7 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
     target = replace(target, use_lock=lock is not None or not rehearsal)
     if (
         target.kind == "cloud"
-        and spec.machine.cloud == "gcp"
+        and spec.machine.cloud in ("gcp", "gke")
         and not gcp_setting("project", file.config.get("gcp:project"))
     ):
         raise Refused([NO_PROJECT])
@@ -94,7 +96,7 @@ def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) ->
     approve = (lambda: typer.confirm("Go ahead?", err=True)) if ask else None
     with _updating(target, report, flags or Flags(), may_ask=ask) as choices:
         outcome = operations.up(target, progress(report), approve, lock_a_real_machine, choices)
-    verify = outcome.outputs["verify"]
+    verify = _whole_report(outcome.outputs)
     report.fields |= {"changes": outcome.changes, "outputs": outcome.outputs, "verify": verify}
     report.verification(verify)
     report.say(
@@ -120,13 +122,27 @@ def _updating(target: Target, report: Report, flags: Flags, may_ask: bool) -> It
         raise failed.explained(target, report, str(error)) from None
 
 
+def _whole_report(outputs: dict[str, Any]) -> dict[str, Any]:
+    """Of a cluster: the head's checks and those across the nodes, under the worst status of any node."""
+    cluster = outputs.get("cluster") or {}
+    if not cluster.get("nodes"):
+        return dict(outputs["verify"])
+    skipped = {"name": "cluster", "status": "not verified", "detail": "the step was skipped"}
+    across = cluster.get("verify") or {"status": "not verified", "checks": [skipped]}
+    statuses = [across["status"], *(node["verify"]["status"] for node in cluster["nodes"])]
+    status = next((status for status in statuses if status != "verified"), "verified")
+    return {"status": status, "checks": [*outputs["verify"]["checks"], *across["checks"]]}
+
+
 def _note_the_way_in(target: Target, report: Report, state: State) -> None:
+    if target.cloud_name == "gke":
+        report.say(how_to_get_in(target.name))
     if state.zone:
         planned = report.fields.setdefault("machine", {})
         if planned.get("zone") != state.zone:
             report.say(f"The machine is in {state.zone}.")
         planned["zone"] = state.zone
-    for line in ssh_config.write(target, state.machine["access"]) if state.machine else ():
+    for line in ssh_config.write(target, state.machine["access"], state) if state.machine else ():
         report.say(line)
 
 
@@ -162,18 +178,20 @@ def start(file: StackFile, report: Report, rehearsal: bool, flags: Flags | None 
 def _running_jobs(target: Target) -> list[str]:
     """None where that cannot be told: nothing may keep `down` from a billed VM."""
     with suppress(OSError, Refused, automation.CommandError):
-        if (state := operations.state_of(target)).machine:
-            listed = jobs.list_jobs(state.machine["access"], jobs.folder_of(state))
+        if sites := cluster_jobs.sites_in(operations.state_of(target)):
+            listed = [whole.job for whole in cluster_jobs.list_everywhere(sites)[0]]
             return [job.name or str(job.id) for job in listed if not job.is_over]
     return []
 
 
 def down(file: StackFile, report: Report, rehearsal: bool, delete_data: bool, ask: bool) -> None:
-    target = Target.of(file, rehearsal)
+    target = Target.of(file, rehearsal, or_gke=True)
     loss = "its data disk, for good" if delete_data else "everything outside /data"
     question = f"Delete the machine of {target.name}, with {loss}?"
     if target.is_host:
         question = f"Remove what {target.name} installed on its host, with everything in that folder?"
+    if target.cloud_name == "gke":
+        question = f"Delete the cluster of {target.name}, with everything that runs in it?"
     if ask and (running := _running_jobs(target)):
         question = f"These jobs are running, and would be ended: {', '.join(running)}. {question}"
     if ask and not typer.confirm(question, err=True):
@@ -192,6 +210,8 @@ def down(file: StackFile, report: Report, rehearsal: bool, delete_data: bool, as
     report.note(Problem("warning", "machine.address", message, "") for message in list(left_behind)[:1])
     report.fields |= {"changes": outcome.changes, "kept": outcome.kept}
     report.say(f"{outcome.changes} resources deleted.")
+    if target.cloud_name == "gke" and outcome.changes:
+        report.say("The disks of any PersistentVolumes stay, and are billed: `gcloud compute disks list` shows them.")
     for disk in outcome.kept:
         billed = ", and billed" if target.kind == "cloud" else ""
         report.say(

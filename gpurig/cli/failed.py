@@ -13,6 +13,7 @@ from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.ssh import run_command
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.gke.plan import CLUSTER
 from gpurig.planner.cost import dollars
 from gpurig.problems import Problem, Refused
 
@@ -28,7 +29,7 @@ def explained(target: Target, report: Report, output: str) -> Refused:
         logs = dict.fromkeys(re.findall(r"The whole log is on the machine: (/.*)$", output, re.MULTILINE))
         text = "\n".join([*steps.values(), _read(state, list(logs)) or output])
         show_causes(report, diagnose(text))
-    if target.kind == "cloud" and any(state.of_type(cloud.vm) for cloud in CLOUDS.values()):
+    if target.kind == "cloud" and any(map(state.of_type, [CLUSTER, *(cloud.vm for cloud in CLOUDS.values())])):
         hourly = report.fields.get("cost", {}).get("hourly")
         message = "Whatever exists stays, and is billed" + (f" at up to {dollars(hourly)} an hour." if hourly else ".")
         problems.append(Problem("warning", target.name, message, f"`gpurig down {target.name}` removes it."))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from gpurig.access.nodes import at_once, chosen_nodes
 from gpurig.cli.findings import show_findings
 from gpurig.cli.report import Report, printable
 from gpurig.doctor.live.gather import Request, Unreachable, gather
@@ -14,11 +15,19 @@ if TYPE_CHECKING:
     from gpurig.doctor.live.case import Case
     from gpurig.doctor.live.checks import Verdict
     from gpurig.doctor.live.repairs import Repair
-    from gpurig.engine.state import State
+    from gpurig.engine.state import Node, State
     from gpurig.engine.target import Target
 
 
-def examine(file: StackFile | None, host: str | None, report: Report, rehearsal: bool, fix: bool, ask: bool) -> None:
+def examine(
+    file: StackFile | None,
+    host: str | None,
+    report: Report,
+    rehearsal: bool,
+    fix: bool,
+    ask: bool,
+    node: int | None = None,
+) -> None:
     if file is None:
         if fix:
             raise typer.BadParameter("it reruns a stack's steps, so it needs a STACK", param_hint="--fix")
@@ -29,12 +38,47 @@ def examine(file: StackFile | None, host: str | None, report: Report, rehearsal:
     target = Target.of(file, rehearsal)
     if str(file.machine_value("os")).strip().lower().startswith("mac"):
         raise refuse("machine.os", "These checks are for Linux.", "Give the failing output to `gpurig doctor --log`.")
-    case, state = _look_at(target)
+    from gpurig.doctor.live.deployed import read_state
+
+    state = read_state(target)
+    if len(state.nodes) == 1 and not node:
+        _attend(target, _look_at(target, state)[0], state, report, fix, ask)
+    else:
+        _examine_nodes(target, chosen_nodes(target, state, node), report, fix, ask)
+
+
+def _examine_nodes(target: "Target", nodes: "list[Node]", report: Report, fix: bool, ask: bool) -> None:
+    from gpurig.cli.each_node import for_each_node
+    from gpurig.doctor.live.facts import Facts
+
+    def look(node: "Node") -> "Case | Refused":
+        try:
+            return _look_at(target, node.state, node.rank)[0]
+        except Refused as refused:
+            return refused
+
+    def attend(node: "Node", told: Report) -> None:
+        if isinstance(case := cases[node.rank], Refused):
+            raise case
+        _attend(target, case, node.state, told, fix, ask, node.rank)
+
+    # Before the threads, which would each build it.
+    Facts.model_rebuild()
+    cases = dict(zip((node.rank for node in nodes), at_once(look, nodes), strict=True))
+    for_each_node(nodes, report, attend)
+    report.fields["findings"] = [
+        one | {"node": node["node"]} for node in report.fields["nodes"] for one in node["findings"]
+    ]
+
+
+def _attend(
+    target: "Target", case: "Case", state: "State", report: Report, fix: bool, ask: bool, rank: int | None = None
+) -> None:
     verdict = _show(report, case, fail=not fix)
     if fix:
-        _fix(target, case, state, verdict, report, ask)
+        _fix(target, case, state, verdict, report, ask, rank)
     elif any(fault.mendable and fault.severity != "info" for fault in verdict.faults) and not report.as_json:
-        report.say(f"`gpurig doctor {target.arguments} --fix` shows what it can mend, and asks first.")
+        report.say(f"`gpurig doctor {case.arguments} --fix` shows what it can mend, and asks first.")
 
 
 def _without_stack(host: str | None) -> "Case":
@@ -64,14 +108,16 @@ def _access_to(host: str) -> dict[str, Any]:
         raise typer.BadParameter(message, param_hint="--host") from None
 
 
-def _look_at(target: "Target", state: "State | None" = None) -> "tuple[Case, State]":
+def _look_at(target: "Target", state: "State | None" = None, rank: int | None = None) -> "tuple[Case, State]":
     from gpurig.doctor.live.deployed import look_at
 
     try:
-        return look_at(target, state)
+        return look_at(target, state, rank)
     except Unreachable as failure:
-        from gpurig.cli.running import unreachable
+        from gpurig.cli.running import node_unreachable, unreachable
 
+        if rank is not None and not target.is_host:
+            raise Refused([node_unreachable(target, rank, failure.problems[0].message)]) from None
         raise failure if target.is_host else Refused([unreachable(target, failure.problems[0].message)]) from None
 
 
@@ -105,7 +151,15 @@ def _standing(in_reach: list[str], wins: list[str]) -> str:
     return "wins" if len(wins) == len(SHELLS) else f"wins in {SHELLS[wins[0]]}"
 
 
-def _fix(target: "Target", case: "Case", state: "State", verdict: "Verdict", report: Report, ask: bool) -> None:
+def _fix(
+    target: "Target",
+    case: "Case",
+    state: "State",
+    verdict: "Verdict",
+    report: Report,
+    ask: bool,
+    rank: int | None = None,
+) -> None:
     from gpurig.doctor.live import mend
     from gpurig.doctor.live.deployed import access_in
     from gpurig.doctor.live.repairs import plan_repair
@@ -130,7 +184,7 @@ def _fix(target: "Target", case: "Case", state: "State", verdict: "Verdict", rep
     except Refused as refused:
         report.note(refused.problems)
     report.say("\nChecking again.")
-    left = {fault.cause for fault in _show(report, _look_at(target, state)[0]).faults}
+    left = {fault.cause for fault in _show(report, _look_at(target, state, rank)[0]).faults}
     report.fields["mended"] = mended = [*dict.fromkeys(f.cause for f in verdict.faults if f.cause not in left)]
     report.say(f"Mended: {', '.join(mended) or 'nothing'}.")
 

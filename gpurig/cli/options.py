@@ -19,6 +19,10 @@ Overrides = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Rehearsal = Annotated[bool, typer.Option("--rehearsal", help="Act on the stack's kept rehearsal, not the real stack.")]
+OneNode = Annotated[
+    int | None, typer.Option("--node", min=0, metavar="N", help="Of a cluster, this node alone. The head is 0.")
+]
+WhichNode = Annotated[int, typer.Option("--node", min=0, metavar="N", help="Of a cluster, which node. The head is 0.")]
 
 
 def need_terminal_or_yes(yes: bool) -> None:

@@ -42,7 +42,7 @@ def show_plan(file: StackFile, report: Report) -> None:
     if not report.as_json:
         report.plan(plan)
     report.note([*plan.problems, *(replace(problem, severity="warning") for problem in plan.unbuildable)])
-    if plan.machine.cloud == "gcp" and not gcp_setting("project", file.config.get("gcp:project")):
+    if plan.machine.cloud in ("gcp", "gke") and not gcp_setting("project", file.config.get("gcp:project")):
         report.note([replace(NO_PROJECT, severity="warning")])
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from typing import Any
 
 import typer
 
-from gpurig.plan import Plan
+from gpurig.plan import FabricPlan, Plan
 from gpurig.planner.cost import describe_cost, dollars
 from gpurig.problems import Problem, Refused
 
@@ -25,6 +26,24 @@ def _coloured(word: str) -> str:
 def printable(text: str) -> str:
     """Text from a log or a machine must not drive the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def escaped(text: str) -> str:
+    """For a name or a command, where it matters which character that was."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def _fabric(fabric: FabricPlan) -> str:
+    parts = [fabric.kind or "plain", "compact" if fabric.compact else "", f"MTU {fabric.mtu}" if fabric.mtu else ""]
+    extra = Counter(nic.type for nic in fabric.nics)
+    return ", ".join([*filter(None, parts), *(f"{count} more {kind}" for kind, count in extra.items())])
 
 
 class Report:
@@ -57,9 +76,15 @@ class Report:
         )
         if plan.host:
             rows.pop()
+        if plan.gke:
+            rows += [("GPU nodes", f"0 to {plan.gke.max_nodes}"), ("system node", plan.gke.system.machine_type)]
         if "scratch" in plan.reasons:
             rows.append(("scratch", "/scratch"))
         rows.append(("mtu", str(plan.network.mtu or "unchanged")))
+        if plan.workers:
+            rows.insert(1, ("nodes", f"{plan.node_count}, each as below"))
+        if plan.workers or plan.fabric.kind:
+            rows.append(("fabric", _fabric(plan.fabric)))
         rows += [("driver", software.versions()["driver"]), ("cuda", software.cuda), ("cudnn", software.cudnn)]
         for name, version in software.frameworks.items():
             own = software.toolkits.get(name)
@@ -73,7 +98,12 @@ class Report:
             )
         if machine.os.startswith("macos") and software.cuda == "none":
             rows = [row for row in rows if row[0] not in ("driver", "cuda", "cudnn")]
+        elif machine.cloud == "sandbox":
+            absent = {"driver", "cuda", "cudnn"} - {step.name for step in plan.steps}
+            rows = [row for row in rows if row[0] not in absent]
         self.table([name, value, plan.reasons.get(name, "")] for name, value in rows)
+        if plan.workers and plan.host:
+            self.say(f"hosts: {', '.join(node.host.login.address for node in plan.nodes if node.host)}")
         self.say(f"steps: {', '.join(step.name for step in plan.steps)}")
         if plan.cost.items:
             self.say(describe_cost(plan.cost))
@@ -127,4 +157,16 @@ def plan_fields(plan: Plan) -> dict[str, Any]:
         "cost": asdict(plan.cost),
         "toolkits": {name: asdict(toolkit) for name, toolkit in plan.software.toolkits.items()},
         "reasons": dict(plan.reasons),
+        **({"gke": plan.gke.summary()} if plan.gke else {}),
+        "nodes": [
+            {
+                "node": node.rank,
+                "name": node.name,
+                "host": node.host and node.host.login.address,
+                "data_disk": node.data_disk and node.data_disk.name,
+                "steps": [step.name for step in node.steps],
+            }
+            for node in plan.nodes
+        ],
+        "fabric": plan.fabric._asdict() | {"nics": [nic._asdict() for nic in plan.fabric.nics]},
     }

@@ -84,6 +84,7 @@ def _fields(review: Review, preview: Preview | None) -> dict[str, Any]:
         "status": review.status,
         "verdict": markdown.verdict(review, preview),
         "machine": review.machine._asdict(),
+        "nodes": review.nodes and {"added": review.nodes.added, "removed": review.nodes.removed},
         "data": {"at_risk": review.data.at_risk, "detail": review.data.detail},
         "values": [row._asdict() for row in review.rows],
         "cost": {

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from pulumi import automation
 
+from gpurig.access.nodes import access_to, chosen_nodes
 from gpurig.cli.report import Report
 from gpurig.engine import failures, operations
+from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.problems import Problem, Refused
 from gpurig.sandbox import host
@@ -38,10 +41,20 @@ def progress(report: Report) -> operations.Say:
     return say
 
 
-def access_of(target: Target) -> dict[str, Any]:
-    """What `ssh_command` needs, from the stack's state."""
+def state_of(target: Target) -> State:
     with engine_errors():
-        return operations.access(target)
+        return operations.state_of(target)
+
+
+def access_of(target: Target, rank: int = 0) -> dict[str, Any]:
+    """What `ssh_command` needs, from the stack's state."""
+    return access_to(target, chosen_nodes(target, state_of(target), rank)[0])
+
+
+def node_unreachable(target: Target, rank: int, message: str) -> Problem:
+    problem = replace(unreachable(target, message), path=f"node {rank}")
+    fix = f"`gpurig {target.up_command}` restores it; `gpurig status {target.arguments}` shows every node."
+    return problem if target.is_host else replace(problem, fix=fix)
 
 
 def unreachable(target: Target, message: str = "ssh did not reach the machine.") -> Problem:

@@ -1,6 +1,5 @@
 """What `status` says."""
 
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -8,9 +7,11 @@ from typing import Any
 
 from gpurig import stackfile
 from gpurig.catalog.offers import offers
+from gpurig.cli import job_words
 from gpurig.cli.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
-from gpurig.cli.report import Report, printable
+from gpurig.cli.report import Report, duration
 from gpurig.cli.running import engine_errors
+from gpurig.cluster_jobs import joined
 from gpurig.engine import deployed
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.status import Status, status_of
@@ -28,7 +29,7 @@ _STATES = {"absent": "no machine", "unknown": "state unknown"}
 
 def show_one(file: StackFile, report: Report, rehearsal: bool) -> None:
     with engine_errors():
-        status = status_of(Target.of(file, rehearsal))
+        status = status_of(Target.of(file, rehearsal, or_gke=True))
     report.fields |= _fields(status)
     _show(status, report)
 
@@ -83,26 +84,57 @@ def _status_or_failure(target: Target) -> Status:
 
 
 def _show(status: Status, report: Report) -> None:
-    target, seen = status.target, status.seen
+    target = status.target
     where = ", ".join(filter(None, (status.cloud, status.type, status.zone)))
     name = f"{target.name} (rehearsal)" if target.kind == "rehearsal" else target.name
-    report.say(f"{name}: {_STATES.get(status.state, status.state)}" + (f" ({where})" if where else ""))
-    if seen:
-        for line in [_gpu(number, gpu) for number, gpu in enumerate(seen.gpus)] or ["GPUs: none answers"]:
-            report.say(line)
-        if seen.busy_with:
-            report.say(f"Busy with: {', '.join(seen.busy_with)}")
-    if status.jobs is not None:
-        report.say(_jobs(status.jobs))
-    if status.has_told_idle:
-        report.say(f"Idle stop: {_idle(status.idle)}")
-    if status.cloud in CLOUDS:
+    state = _STATES.get(status.state, status.state)
+    if status.nodes and status.state == "running":
+        state = f"{sum(node.seen is not None for node in status.nodes)} of {len(status.nodes)} nodes answer"
+    elif status.nodes:
+        state += f", {len(status.nodes)} nodes"
+    report.say(f"{name}: {state}" + (f" ({where})" if where else ""))
+    for line in [_node(node) for node in status.nodes] or _work_of(status):
+        report.say(line)
+    if (jobs := _jobs_of(status)) is not None:
+        report.say(_jobs(jobs))
+    if told := [node for node in status.nodes or [status] if node.has_told_idle]:
+        last = max(told, key=lambda node: node.idle.stops_in_seconds if node.idle else -1)
+        report.say(f"Idle stop: {_idle(last.idle, last.rank if status.nodes else None)}")
+    if status.cloud in (*CLOUDS, "gke"):
         _show_cost(status, report)
-    elif status.state == "absent" and status.billed:
-        report.say(f"Its data disk is kept: {status.billed[0].detail}")
+    else:
+        present = {node.rank or 0 for node in status.nodes or [status] if node.state != "absent"}
+        for disk in (disk for disk in status.billed if (disk.node or 0) not in present):
+            whose = "Its data disk" if disk.node is None else f"The data disk of node {disk.node}"
+            report.say(f"{whose} is kept: {disk.detail}")
     if status.state == "absent" and status.billed:
         report.say(f"`gpurig down {target.arguments} --delete-data` deletes what is left.")
     report.note(status.problems)
+
+
+def _work_of(status: Status) -> list[str]:
+    if (seen := status.seen) is None:
+        return []
+    gpus = [_gpu(number, gpu) for number, gpu in enumerate(seen.gpus)] or ["GPUs: none answers"]
+    return gpus + ([f"Busy with: {', '.join(seen.busy_with)}"] if seen.busy_with else [])
+
+
+def _node(node: Status) -> str:
+    """One line, since there may be a hundred."""
+    parts = ["unreachable" if node.silence else _STATES.get(node.state, node.state)]
+    if node.seen and (gpus := node.seen.gpus):
+        loads = " ".join("?" if gpu.utilization_percent is None else f"{gpu.utilization_percent}%" for gpu in gpus)
+        parts.append(f"{len(gpus)} x {gpus[0].name}, busy {loads}")
+    elif node.seen:
+        parts.append("no GPU answers")
+    if node.seen and node.seen.busy_with:
+        parts.append(f"busy with {', '.join(node.seen.busy_with)}")
+    return f"Node {node.rank}: {'; '.join(parts)}"
+
+
+def _jobs_of(status: Status) -> list[Job] | None:
+    listed = {node.rank or 0: node.jobs for node in status.nodes if node.jobs is not None}
+    return [whole.job for whole in joined(listed)] if listed else status.jobs
 
 
 def _show_cost(status: Status, report: Report) -> None:
@@ -111,7 +143,7 @@ def _show_cost(status: Status, report: Report) -> None:
         amount = "not known" if ledger.total is None else f"about {dollars(ledger.total)}"
         report.say(
             f"{'Cost so far' if is_real else 'A real one would have cost'}: {amount} since {_since(status)[:10]}, "
-            f"with {_span(ledger.running_hours * 3600)} running. "
+            f"with {duration(ledger.running_hours * 3600)} running. "
             f"An estimate from the list prices of {offers(status.cloud).as_of}, without traffic or discounts."
         )
         if ledger.unpriced:
@@ -130,10 +162,11 @@ def _fields(status: Status) -> dict[str, Any]:
         "rehearsal": status.target.kind == "rehearsal",
         "state": status.state,
         "machine": {"cloud": status.cloud, "type": status.type, "zone": status.zone},
-        "gpus": status.seen and [gpu._asdict() for gpu in status.seen.gpus],
-        "busy_with": status.seen and status.seen.busy_with,
-        "jobs": status.jobs and [asdict(job) for job in status.jobs],
-        "idle_stop": status.idle and asdict(status.idle),
+        **_machine_fields(replace(status, jobs=_jobs_of(status))),
+        "nodes": [
+            {"node": node.rank or 0, "state": node.state, "reachable": node.seen is not None, **_machine_fields(node)}
+            for node in status.nodes or [status] * (status.state != "absent")
+        ],
         "cost": {
             "so_far": ledger and ledger.total and round(ledger.total, 4),
             "since": ledger and _since(status),
@@ -144,6 +177,15 @@ def _fields(status: Status) -> dict[str, Any]:
             **rates(None if status.state == "unknown" and not status.billed else hourly_total(status.billed)),
         },
         "billing": billing_fields(status.billed),
+    }
+
+
+def _machine_fields(status: Status) -> dict[str, Any]:
+    return {
+        "gpus": status.seen and [gpu._asdict() for gpu in status.seen.gpus],
+        "busy_with": status.seen and status.seen.busy_with,
+        "jobs": status.jobs and [asdict(job) for job in status.jobs],
+        "idle_stop": status.idle and asdict(status.idle),
     }
 
 
@@ -162,21 +204,16 @@ def _jobs(jobs: list[Job]) -> str:
     """Those that go on, or else the last."""
     lines = []
     for job in [job for job in jobs if not job.is_over] or jobs[-1:]:
-        command = printable(shlex.join(job.command))
-        command = command if len(command) <= 80 else command[:79] + "…"
+        state = f"{job.state} {job_words.blame(job)}".strip()
         ending = f" with status {job.exit_status}" if job.exit_status else ""
-        lines.append(f"Job {job.id} ({job.name}): {job.state}{ending}: {command}")
+        lines.append(f"Job {job.id} ({job.name}): {state}{ending}: {job_words.command(job)}")
     return "\n".join(lines) or "Jobs: none"
 
 
-def _idle(idle: IdleState | None) -> str:
+def _idle(idle: IdleState | None, rank: int | None) -> str:
     if idle is None:
         return "off"
-    snoozed = f"; snoozed for {_span(idle.snoozed_seconds)}" if idle.snoozed_seconds else ""
-    last = f"last activity: {idle.last_activity}, {_span(idle.idle_seconds)} ago"
-    return f"in {_span(idle.stops_in_seconds)}, if nothing happens ({last}{snoozed})"
-
-
-def _span(seconds: float) -> str:
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    snoozed = f"; snoozed for {duration(idle.snoozed_seconds)}" if idle.snoozed_seconds else ""
+    where = "" if rank is None else f" on node {rank}"
+    last = f"last activity{where}: {idle.last_activity}, {duration(idle.idle_seconds)} ago"
+    return f"in {duration(idle.stops_in_seconds)}, if nothing happens ({last}{snoozed})"

@@ -35,6 +35,9 @@ def stop(file: StackFile, report: Report, rehearsal: bool, ask: bool) -> None:
     if ending := _ENDINGS.get(outcome.state):
         already = not outcome.was_running and outcome.state == "stopped"
         ending = "The machine was stopped already." if already else ending
+        ending = (
+            ending.replace("machine", f"cluster of {outcome.node_count} nodes") if outcome.node_count > 1 else ending
+        )
         report.say(f"{ending} `gpurig start {target.arguments}` starts it again.")
     if outcome.billed:
         lead = "A real one would still bill" if rehearsal else "Still billed, at list prices"

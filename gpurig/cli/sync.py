@@ -7,10 +7,13 @@ from pathlib import Path, PurePosixPath
 
 import typer
 
+from gpurig.access.nodes import access_to, chosen_nodes
+from gpurig.cli.each_node import for_each_node
 from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report
-from gpurig.cli.running import access_of
+from gpurig.cli.report import Report, escaped
+from gpurig.cli.running import state_of
 from gpurig.engine.ssh import ssh_command
+from gpurig.engine.state import Node
 from gpurig.engine.target import Target
 from gpurig.parse import parse_spec
 from gpurig.problems import Problem, refuse
@@ -33,6 +36,7 @@ class Request:
     overwrite: bool = False
     no_ignore: bool = False
     yes: bool = False
+    node: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,16 +56,28 @@ def sync(target: Target, request: Request, report: Report) -> None:
         raise refuse(str(request.source), "There is no such file or folder here.", "To fetch it, add --pull.")
     if not (request.pull or request.source) and Path.home().resolve().is_relative_to(_local_path(None)):
         raise refuse("SOURCE", "This would copy your whole home folder, keys included.", "Name the folder to copy.")
-    access = access_of(target)
-    try:
-        with ssh_command(access, terminal=False) as connect, shell(connect) as machine:
-            ends = find_ends(request, machine, usual_parent)
-            _provide_rsync(machine, target, report)
-            transfer(request, ends, connect, report)
-    except BrokenPipeError:
-        raise
-    except ConnectionError as error:
-        raise not_reached(target, access, str(error)) from None
+    state = state_of(target)
+    is_cluster = len(state.nodes) > 1
+
+    def with_one(node: Node, told: Report) -> None:
+        access = access_to(target, node)
+        try:
+            with ssh_command(access, terminal=False) as connect, shell(connect) as machine:
+                ends = find_ends(request, machine, usual_parent)
+                _provide_rsync(machine, target, told)
+                transfer(request, ends, connect, told)
+        except BrokenPipeError:
+            raise
+        except ConnectionError as error:
+            raise not_reached(target, access, str(error), node.rank if is_cluster else None) from None
+
+    # Several nodes' files would overwrite each other here.
+    nodes = chosen_nodes(target, state, (request.node or 0) if request.pull else request.node)
+    if is_cluster:
+        asks = request.delete and not (request.yes or request.dry_run)
+        for_each_node(nodes, report, with_one, together=not asks)
+    else:
+        with_one(nodes[0], report)
 
 
 def find_ends(request: Request, machine: Shell, usual_parent: Callable[[], str]) -> Ends:
@@ -103,7 +119,7 @@ def transfer(request: Request, ends: Ends, connect: Sequence[str], report: Repor
         raise refuse(str(destination.path), message, "Rename or remove one of them, or add it to .gitignore.")
     files = [path for path in choice.extra if path not in choice.folders]
     if files and not (request.yes or request.dry_run):
-        typer.echo("\n".join(map(_printable, _names(files))), err=True)
+        typer.echo("\n".join(map(escaped, _names(files))), err=True)
         if not typer.confirm(f"Delete these {len(files)} from {destination.path}?", err=True):
             raise refuse("--delete", "Nothing was changed.", "")
 
@@ -112,11 +128,11 @@ def transfer(request: Request, ends: Ends, connect: Sequence[str], report: Repor
         destination.delete(files, [path for path in reversed(choice.extra) if path in choice.folders])
     report.fields["deleted"] = _names(files)
     for name in _names(files):
-        report.say(f"delete {_printable(name)}")
+        report.say(f"delete {escaped(name)}")
     kept = report.fields["kept"] = _copy(request, ends, choice, connect, report)
     copied, deleted = ("Would copy", "delete") if request.dry_run else ("Copied", "deleted")
     count, place = len(report.fields["copied"]), "here" if request.pull else "on the machine"
-    summary = f"{copied} {count} file{'s' * (count != 1)} to {_printable(str(destination.path))} {place}"
+    summary = f"{copied} {count} file{'s' * (count != 1)} to {escaped(str(destination.path))} {place}"
     report.say(summary + (f", and {deleted} {len(files)}." if request.delete else "."))
     if choice.ignored:
         report.say(f"Ignored: {_some(_names(choice.ignored))}. --no-ignore copies them too.")
@@ -147,7 +163,7 @@ def _copy(request: Request, ends: Ends, choice: Choice, connect: Sequence[str], 
     for name in names if is_new and request.dry_run else rsync.carry(names, request.dry_run, not request.overwrite):
         if name not in folders:
             copied.append(name)
-            report.say(_printable(name))
+            report.say(escaped(name))
     return sorted(set(differing).difference(copied, folders))
 
 
@@ -176,10 +192,6 @@ def _names(paths: Sequence[Parts]) -> list[str]:
     return ["/".join(path) for path in paths]
 
 
-def _printable(name: str) -> str:
-    return name if name.isprintable() else ascii(name)
-
-
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
-    return ", ".join(map(_printable, names[:_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")
+    return ", ".join(map(escaped, names[:_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")

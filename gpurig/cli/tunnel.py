@@ -10,6 +10,7 @@ from subprocess import Popen
 from gpurig.access.tunnel import (
     IFRAMES,
     LOOPBACK,
+    RAY,
     SERVICES,
     Forward,
     is_free,
@@ -24,7 +25,9 @@ from gpurig.engine.target import Target
 from gpurig.problems import Problem, Refused
 
 
-def start(target: Target, wanted: Sequence[Forward], report: Report, cleanup: ExitStack) -> "Popen[bytes]":
+def start(
+    target: Target, wanted: Sequence[Forward], report: Report, cleanup: ExitStack, node: int = 0
+) -> "Popen[bytes]":
     forwards = with_free_ports(wanted or list(SERVICES.values()), reserved=_iframe_port(wanted))
     hidden = []
     if _iframe_port(wanted) and all(forward.local != IFRAMES.local for forward in forwards):
@@ -33,14 +36,14 @@ def start(target: Target, wanted: Sequence[Forward], report: Report, cleanup: Ex
         else:
             message = "This port is in use here, so Livebook's smart cells and charts will not load."
             report.note([Problem("warning", str(IFRAMES.local), message, "End what uses it, and tunnel again.")])
-    access, errors = access_of(target), cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    access, errors = access_of(target, node), cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     try:
         process, listening = open_tunnel(access, [*forwards, *hidden], errors)
     except ConnectionError as error:
-        raise not_reached(target, access, str(error)) from None
+        raise not_reached(target, access, str(error), node or None) from None
     cleanup.enter_context(process)
     cleanup.callback(process.terminate)
-    describe(target, forwards, listening, report, severe=bool(wanted))
+    describe(target, forwards, listening, report, bool(wanted), node)
     report.say("Ctrl-C closes the tunnel.")
     return process
 
@@ -52,7 +55,12 @@ def _iframe_port(wanted: Sequence[Forward]) -> list[int]:
 
 
 def describe(
-    target: Target, forwards: Sequence[Forward], listening: Mapping[int, list[str]], report: Report, severe: bool
+    target: Target,
+    forwards: Sequence[Forward],
+    listening: Mapping[int, list[str]],
+    report: Report,
+    severe: bool,
+    node: int = 0,
 ) -> None:
     # sshd listens, so an empty table is one that could not be read.
     states = [forward.remote in listening if listening else None for forward in forwards]
@@ -60,15 +68,26 @@ def describe(
         {"name": forward.name, "local": forward.local, "remote": forward.remote, "url": forward.url, "listening": state}
         for forward, state in zip(forwards, states, strict=True)
     ]
-    report.table([forward.name, forward.url, f"port {forward.remote} of the machine"] for forward in forwards)
+    where = f"node {node}" if node else "the machine"
+    report.table([forward.name, forward.url, f"port {forward.remote} of {where}"] for forward in forwards)
     for forward, state in zip(forwards, states, strict=True):
         if state is False:
-            fix = f"In another terminal, run `gpurig run {target.arguments} -- {forward.start}`."
-            fix = fix if forward.start else f"Start your server on {LOOPBACK}; the tunnel stays open."
+            fix = _how_to_start(target, forward, node)
             report.note([Problem("warning" if severe else "info", forward.name, "Nothing listens there yet.", fix)])
         elif exposed := [address for address in listening.get(forward.remote, []) if not is_loopback(address)]:
             message = f"It listens on {exposed[0]}, so only a firewall keeps others out."
             report.note([Problem("warning", forward.name, message, f"Start it on {LOOPBACK}.")])
+
+
+def _how_to_start(target: Target, forward: Forward, node: int) -> str:
+    if forward.name == RAY.name:
+        return "Ray's dashboard is on a cluster's head, node 0; `systemctl status 'gpurig-ray*'` there tells how it is."
+    if not forward.start:
+        return f"Start your server on {LOOPBACK}; the tunnel stays open."
+    # Without --node, a cluster would start one on every node.
+    is_cluster = node or target.file.machine_value("nodes") not in (None, 1) or target.file.machine_value("hosts")
+    option = f" --node {node}" if is_cluster else ""
+    return f"In another terminal, run `gpurig run {target.arguments}{option} -- {forward.start}`."
 
 
 def hold(target: Target, process: "Popen[bytes]") -> None:

@@ -4,20 +4,21 @@ import time
 from dataclasses import dataclass
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
+from gpurig.access.nodes import access_to, chosen_nodes
+from gpurig.cli.each_node import for_each_node
 from gpurig.cli.findings import show_causes
 from gpurig.cli.report import Report
-from gpurig.cli.running import engine_errors, unreachable
+from gpurig.cli.running import node_unreachable, state_of, unreachable
 from gpurig.doctor.log import diagnose
-from gpurig.engine import operations
+from gpurig.engine.state import Node
 from gpurig.engine.target import Target
 from gpurig.parse import parse_spec
 from gpurig.problems import Problem, Refused, refuse
 from gpurig.spec import Machine as WantedMachine
 from gpurig.stackfile import StackFile
 from gpurig.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
-from gpurig.values import Minutes
+from gpurig.values import minutes_in
 
 POLL_SECONDS = 10
 # An upgrade that stopped in any other phase is taken back.
@@ -30,32 +31,41 @@ class Wish:
     dry_run: bool = False
     rollback: bool = False
     wait_minutes: int = 0
+    node: int | None = None
 
 
 def wait_minutes(typed: str) -> int:
-    try:
-        return 0 if typed.strip() in ("0", "0m", "0s", "0h") else int(TypeAdapter(Minutes).validate_python(typed))
-    except ValidationError:
-        raise typer.BadParameter("write a duration such as 30m or 12h, or 0", param_hint="--wait") from None
+    minutes = 0 if typed.strip() == "0s" else minutes_in(typed)
+    if minutes is None:
+        raise typer.BadParameter("write a duration such as 30m or 12h, or 0", param_hint="--wait")
+    return minutes
 
 
 def upgrade(file: StackFile, report: Report, rehearsal: bool, wish: Wish) -> None:
     target, wanted = Target.of(file, rehearsal), parse_spec(file.config, file.folder).machine
     if wanted.os.startswith("macos"):
         raise refuse_a_mac()
-    with engine_errors():
-        state = operations.state_of(target)
-    if state.machine is None:
-        raise target.not_up()
-    driver, verify = deployed_steps(state)
-    if "folder" in driver.job and not wish.dry_run:
-        check_host_allows(wanted)
-    machine = Machine(dict(state.machine["access"]), driver, verify, target.kind != "cloud", report.say)
-    try:
-        machine.ask("true")
-    except ConnectionError as error:
-        raise Refused([unreachable(target, str(error))]) from None
-    Upgrade(machine, report, wish, target.arguments).run()
+    state = state_of(target)
+    nodes, is_cluster = chosen_nodes(target, state, wish.node), len(state.nodes) > 1
+
+    def upgrade_one(node: Node, told: Report) -> None:
+        access = access_to(target, node)
+        driver, verify = deployed_steps(node.state)
+        if "folder" in driver.job and not wish.dry_run:
+            check_host_allows(wanted)
+        machine = Machine(access, driver, verify, target.kind != "cloud", told.say)
+        try:
+            machine.ask("true")
+        except ConnectionError as error:
+            problem = node_unreachable(target, node.rank, str(error)) if is_cluster else unreachable(target, str(error))
+            raise Refused([problem]) from None
+        Upgrade(machine, told, wish, target.arguments + (f" --node {node.rank}" if is_cluster else "")).run()
+
+    if is_cluster:
+        # One at a time, so that a pair that does not work costs one node a reboot, and not all.
+        for_each_node(nodes, report, upgrade_one, stop_at_failure=not wish.dry_run)
+    else:
+        upgrade_one(nodes[0], report)
 
 
 def check_host_allows(wanted: WantedMachine) -> None:

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from gpurig.cli.report import Report
+from gpurig.access.nodes import ACROSS_NODES, is_step, node_names, split_name
+from gpurig.cli.report import Report, printable
+from gpurig.cli.report import duration as duration
+from gpurig.names import NODE_MARK
 from gpurig.payload import RESULT_MARK
 
 # For each operation that is shown, what is said at its start and at its end.
@@ -27,13 +30,10 @@ _WORDS = {
     "delete-replaced": ("deleting", "deleted"),
 }
 _STEP_WORDS = ("started", "done")
-_STEP_PARENTS = (":Bootstrap$", ":Mtu$")
+# What each node has for itself, besides its steps.
+_OF_A_NODE = ("vm", "guest", "data", "address")
+_NODES_NAMED = 4
 _REAL_THINGS = ("gcp:", "aws:")
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 @dataclass
@@ -42,17 +42,26 @@ class _UnderWay:
     since: float
     doing: str
     ending: str
+    # None for a single machine's, and for what the nodes share.
+    node: int | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name if self.node is None else f"[node {self.node}] {self.name}"
 
 
 class Watcher:
     """Turns the engine's events into lines."""
 
-    def __init__(self, prefix: str, say: Callable[[str], None], every_line: bool) -> None:
+    def __init__(self, prefix: str, say: Callable[[str], None], every_line: bool, nodes: Sequence[str] = ()) -> None:
+        """`nodes` are the planned nodes' names, by rank."""
         self._prefix, self._say, self._every_line = prefix, say, every_line
+        self._ranks = {name.removeprefix(prefix + NODE_MARK): rank for rank, name in enumerate(nodes) if rank}
         self._under_way: dict[str, _UnderWay] = {}
         self._warned: set[str] = set()
         self._changing = threading.Lock()
         self.step_seconds: dict[str, float] = {}
+        self.seconds_by_node = {0: self.step_seconds}
 
     def __call__(self, event: automation.EngineEvent) -> None:
         if event.resource_pre_event:
@@ -65,25 +74,32 @@ class Watcher:
             self._tell(told.urn or "", told.severity, told.message.strip())
 
     def _begin(self, resource: automation.StepEventMetadata) -> None:
-        name, words = resource.urn.rpartition("::")[2].removeprefix(f"{self._prefix}-"), _WORDS.get(resource.op.value)
-        if resource.type.startswith("command:") and any(parent in resource.urn for parent in _STEP_PARENTS):
+        *_, types, full_name = resource.urn.split("::", 3)
+        (mark, name), words = split_name(self._prefix, full_name), _WORDS.get(resource.op.value)
+        if is_step(types.split("$"), name):
             words = _STEP_WORDS if words and words[0] != "deleting" else None
         elif not (resource.type.startswith(_REAL_THINGS) or name == "guest"):
             words = None
-        if words:
-            with self._changing:
-                self._under_way[resource.urn] = _UnderWay(name, time.monotonic(), *words)
-            if self._every_line:
-                self._say(f"{name}: {words[0]}")
+        if not words:
+            return
+        node = int(mark) if mark.isdigit() else self._ranks.get(mark)
+        if self._ranks and not mark and name != ACROSS_NODES and (words is _STEP_WORDS or name in _OF_A_NODE):
+            node = 0
+        work = _UnderWay(name, time.monotonic(), *words, node)
+        with self._changing:
+            self._under_way[resource.urn] = work
+        if self._every_line:
+            self._say(f"{work.title}: {words[0]}")
 
     def _end(self, resource: automation.StepEventMetadata, failed: bool) -> None:
         with self._changing:
             work = self._under_way.pop(resource.urn, None) if resource.op.value in _WORDS else None
         if work:
             seconds = time.monotonic() - work.since
-            self._say(f"{work.name}: {'failed after' if failed else f'{work.ending} in'} {duration(seconds)}")
+            self._say(f"{work.title}: {'failed after' if failed else f'{work.ending} in'} {duration(seconds)}")
             if work.ending == _STEP_WORDS[1]:
-                self.step_seconds[work.name] = round(self.step_seconds.get(work.name, 0) + seconds, 1)
+                spent = self.seconds_by_node.setdefault(work.node or 0, {})
+                spent[work.name] = round(spent.get(work.name, 0) + seconds, 1)
 
     def _tell(self, urn: str, severity: str, message: str) -> None:
         """Errors are left to the end, where they come with their remedy."""
@@ -93,16 +109,22 @@ class Watcher:
                 self._say(f"warning: {message.removeprefix('warning: ')}")
             self._warned.add(message)
         elif work and message and severity.startswith("info") and not message.startswith(RESULT_MARK):
-            work.doing = message.splitlines()[-1]
+            work.doing = printable(message.splitlines()[-1])
             if self._every_line and not message.startswith("|"):
-                self._say(f"{work.name}: {work.doing}")
+                self._say(f"{work.title}: {work.doing}")
 
     def table(self) -> Table:
-        table = Table.grid(padding=(0, 2))
+        """One row for a step however many nodes are at it, with the words of the one that began first."""
+        table, alike = Table.grid(padding=(0, 2)), dict[str, list[_UnderWay]]()
         with self._changing:
             for work in self._under_way.values():
-                doing = Text(work.doing, no_wrap=True, overflow="ellipsis")
-                table.add_row(Text(work.name), duration(time.monotonic() - work.since), doing)
+                alike.setdefault(work.name, []).append(work)
+        for first, *others in alike.values():
+            ranks = sorted(work.node for work in (first, *others) if work.node is not None)
+            where = node_names(ranks) if len(ranks) <= _NODES_NAMED else f"{len(ranks)} nodes"
+            name = Text(f"[{where}] {first.name}" if ranks else first.name)
+            doing = Text(first.doing, no_wrap=True, overflow="ellipsis")
+            table.add_row(name, duration(time.monotonic() - first.since), doing)
         return table
 
 
@@ -134,7 +156,8 @@ def watching(report: Report, prefix: str) -> Iterator[Callable[[automation.Engin
     """Afterwards the report holds the seconds that each step took."""
     stream = sys.stderr if report.as_json else sys.stdout
     lines = _LiveLines(Console(file=stream)) if stream.isatty() else None
-    watcher = Watcher(prefix, lines.say if lines else report.say, every_line=lines is None)
+    nodes = report.fields.get("nodes", [])
+    watcher = Watcher(prefix, lines.say if lines else report.say, lines is None, [node["name"] for node in nodes])
 
     def watch(event: automation.EngineEvent) -> None:
         watcher(event)
@@ -147,3 +170,5 @@ def watching(report: Report, prefix: str) -> Iterator[Callable[[automation.Engin
         if lines:
             lines.stop()
         report.fields["step_seconds"] = watcher.step_seconds
+        for node in nodes:
+            node["step_seconds"] = watcher.seconds_by_node.get(node["node"], {})

@@ -1,34 +1,34 @@
 """What `run`, `logs`, `jobs`, `cancel` and `snooze` do and say."""
 
 import re
-import shlex
 import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from datetime import timedelta
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import typer
 from pydantic import TypeAdapter, ValidationError
 
-from gpurig import jobs
+from gpurig import cluster_jobs, jobs
+from gpurig.access.nodes import access_to, chosen_nodes, naming, node_names
+from gpurig.cli import job_words
+from gpurig.cli.cluster_work import Cluster
+from gpurig.cli.job_words import standing, way_back
+from gpurig.cli.job_words import table as table
 from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report
-from gpurig.cli.running import engine_errors
-from gpurig.engine import operations
+from gpurig.cli.report import Report, escaped
+from gpurig.cli.running import state_of
+from gpurig.cluster_jobs import Site
 from gpurig.engine.target import Target
 from gpurig.payload import MAC_SCRIPTS
-from gpurig.problems import Problem, refuse
+from gpurig.problems import refuse
 from gpurig.stackfile import StackFile
-from gpurig.values import Minutes
+from gpurig.values import minutes_in
 
 _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
-_COMMAND_WIDTH = 70
-_NOT_FOUND, _KILLED = 127, 137
 
 
 @dataclass(frozen=True)
@@ -47,51 +47,76 @@ class Machine:
     access: dict[str, Any]
     folder: str | None = None
     has_gpus: bool = False
+    # None for a single machine.
+    node: int | None = None
+
+
+def _machines(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[Site]]:
+    """Those that are meant, and every node that has a machine."""
+    state, machines = state_of(target), []
+    meant = chosen_nodes(target, state, node)
+    for one in meant if needs_all or len(meant) == 1 else [one for one in meant if one.state.machine]:
+        steps = one.state.jobs.values()
+        if len(state.nodes) == 1 and not steps:
+            raise target.not_up()
+        if any(step.get("script", "").startswith(MAC_SCRIPTS) for step in steps):
+            raise refuse("machine.os", "Jobs need Linux.", f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`.")
+        has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
+        rank = one.rank if len(state.nodes) > 1 else None
+        machines.append(Machine(target, access_to(target, one), jobs.folder_of(one.state), has_gpus, rank))
+    return machines, cluster_jobs.sites_in(state)
 
 
 @contextmanager
-def _reaching(target: Target) -> Iterator[Machine]:
-    with engine_errors():
-        state = operations.state_of(target)
-    steps = state.jobs.values()
-    if not (state.machine and steps):
-        raise target.not_up()
-    if any(step.get("script", "").startswith(MAC_SCRIPTS) for step in steps):
-        raise refuse("machine.os", "Jobs need Linux.", f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`.")
-    has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
-    machine = Machine(target, state.machine["access"], jobs.folder_of(state), has_gpus)
+def _reaching(machine: Machine) -> Iterator[None]:
     try:
-        yield machine
+        with naming(machine.node):
+            yield
     except BrokenPipeError:
         raise
     except ConnectionError as error:
-        raise not_reached(target, machine.access, str(error)) from None
+        raise not_reached(machine.target, machine.access, str(error), machine.node) from None
 
 
-def run(file: StackFile, report: Report, rehearsal: bool, wanted: Wanted, detach: bool) -> None:
-    with _reaching(Target.of(file, rehearsal)) as machine:
-        request = asdict(wanted) | {
-            "name": wanted.name or default_name(wanted.command),
-            "project": Path.cwd().name,
-            "local_home": str(Path.home()),
-            "has_gpus": machine.has_gpus,
-            "may_sudo": not machine.folder or _allows_sudo(file),
-        }
-        try:
-            job = jobs.start_job(machine.access, machine.folder, request)
-        except KeyboardInterrupt:
-            _tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
-            raise
-        report.fields["job"] = asdict(job)
-        started = f"Started job {job.id} ({job.name}) in {_printable(job.workdir)}."
-        if detach:
-            report.say(f"{started} {_way_back(machine, str(job.id))}")
-        else:
-            _tell(started)
-        if job.manager == "detached":
-            report.note([_without_systemd(wanted.restart)])
-        if not detach:
+def run(
+    file: StackFile, report: Report, rehearsal: bool, wanted: Wanted, detach: bool, node: int | None = None
+) -> None:
+    [machine, *others], sites = _machines(Target.of(file, rehearsal), node, needs_all=True)
+    cluster = Cluster(machine.target, sites, report)
+    request = asdict(wanted) | {
+        "name": wanted.name or default_name(wanted.command),
+        "project": Path.cwd().name,
+        "local_home": str(Path.home()),
+        "has_gpus": machine.has_gpus,
+        "may_sudo": not machine.folder or _allows_sudo(file),
+    }
+    try:
+        whole = cluster.start(request) if others else _start_on(machine, sites, request)
+    except KeyboardInterrupt:
+        job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
+        raise
+    job = whole.job
+    report.fields["job"] = whole.fields if others else asdict(job)
+    where = f" on {len(sites)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
+    started = f"Started job {job.id} ({job.name}) in {escaped(job.workdir)}{where}."
+    if detach:
+        report.say(f"{started} {way_back(machine.target, str(job.id))}")
+    else:
+        job_words.tell(started)
+    if job.manager == "detached":
+        report.note([job_words.without_systemd(wanted.restart)])
+    if others and not detach:
+        cluster.follow(whole)
+    elif not detach:
+        with _reaching(machine):
             follow(machine, report, str(job.id))
+
+
+def _start_on(machine: Machine, sites: Sequence[Site], request: dict[str, Any]) -> cluster_jobs.Whole:
+    numbered = {} if machine.node is None else {"number": cluster_jobs.next_number(sites)[0]}
+    with _reaching(machine):
+        job = jobs.start_job(machine.access, machine.folder, request | numbered)
+    return cluster_jobs.Whole({machine.node or 0: job})
 
 
 def _allows_sudo(file: StackFile) -> bool:
@@ -100,23 +125,31 @@ def _allows_sudo(file: StackFile) -> bool:
     return False
 
 
-def _without_systemd(restart: bool) -> Problem:
-    message = "Without sudo or lingering the job is only a detached process, which some hosts end at logout."
-    message += " It will not restart after a reboot." if restart else ""
-    return Problem(
-        "warning", "--restart" if restart else "", message, "Have `loginctl enable-linger` run for you there."
-    )
-
-
 def default_name(command: Sequence[str]) -> str:
     names = [PurePosixPath(word).name for word in command]
     scripts = [name for name in names if re.fullmatch(r"\w[\w.-]{0,56}\.(py|sh|exs|ipynb)", name)]
     return scripts[0] if scripts else names[0] if re.fullmatch(r"[A-Za-z][\w.+-]{0,63}", names[0]) else "job"
 
 
-def logs(file: StackFile, report: Report, rehearsal: bool, which: str | None, waits: bool, tail: int | None) -> None:
-    with _reaching(Target.of(file, rehearsal)) as machine:
-        follow(machine, report, which, waits, tail)
+def logs(
+    file: StackFile,
+    report: Report,
+    rehearsal: bool,
+    which: str | None,
+    waits: bool,
+    tail: int | None,
+    node: int | None = None,
+) -> None:
+    machines, sites = _machines(Target.of(file, rehearsal), node)
+    if len(machines) > 1:
+        cluster = Cluster(machines[0].target, sites, report)
+        whole = cluster_jobs.named(cluster.listed(), which)[-1]
+        if whole.job.node_count > 1:
+            cluster.follow(whole, waits, tail)
+            return
+        machines, which = [one for one in machines if one.node in whole.parts], str(whole.job.id)
+    with _reaching(machines[0]):
+        follow(machines[0], report, which, waits, tail)
 
 
 def follow(machine: Machine, report: Report, which: str | None, waits: bool = True, tail: int | None = None) -> None:
@@ -125,7 +158,7 @@ def follow(machine: Machine, report: Report, which: str | None, waits: bool = Tr
 
     def tell(line: str) -> None:
         nonlocal ends_a_line
-        _tell(line if ends_a_line else f"\n{line}")
+        job_words.tell(line if ends_a_line else f"\n{line}")
         ends_a_line = True
 
     try:
@@ -142,106 +175,75 @@ def follow(machine: Machine, report: Report, which: str | None, waits: bool = Tr
                     tell(f"The connection dropped. Trying again for up to {jobs.PATIENCE_SECONDS // 60} minutes.")
                 case jobs.Job():
                     if event.state == "waiting" and not (job and job.state == "waiting"):
-                        tell(_standing(event))
+                        tell(standing(event))
                     job, which = event, str(event.id)
                     report.fields["job"] = asdict(job)
     except KeyboardInterrupt:
-        tell(f"\nThe job goes on. {_way_back(machine, which)}")
+        tell(f"\nThe job goes on. {way_back(machine.target, which)}")
         report.fields["exit_status"] = 128 + signal.SIGINT
         return
     except ConnectionError as error:
         if job and not isinstance(error, BrokenPipeError):
-            tell(f"The job may still be running. {_way_back(machine, which)}")
+            tell(f"The job may still be running. {way_back(machine.target, which)}")
         raise
     finally:
         if report.as_json:
             report.fields |= {"stdout": kept[0].decode(errors="replace"), "stderr": kept[1].decode(errors="replace")}
     assert job
-    if job.is_over:
-        # One that was cut short did not succeed, however calmly it left.
-        report.fields["exit_status"] = job.exit_status or int(job.state != "succeeded")
-    if job.state != "waiting":
-        tell(_standing(job))
-    if job.exit_status == _NOT_FOUND and re.search(r"[\s=]", job.command[0]):
-        tell("No shell reads the command. For one, write: -- sh -c 'COMMAND'")
+    report.fields["exit_status"] = job_words.exit_status(job)
+    for line in job_words.closing_lines(job):
+        tell(line)
 
 
-def show_jobs(file: StackFile, report: Report, rehearsal: bool) -> None:
-    with _reaching(Target.of(file, rehearsal)) as machine:
+def show_jobs(file: StackFile, report: Report, rehearsal: bool, node: int | None = None) -> None:
+    [machine, *others], sites = _machines(Target.of(file, rehearsal), node)
+    if others:
+        Cluster(machine.target, sites, report).show_jobs()
+        return
+    with _reaching(machine):
         found = jobs.list_jobs(machine.access, machine.folder)
     report.fields["jobs"] = [asdict(job) for job in found]
     for line in table(found) if found else ["The machine has no jobs."]:
         report.say(line)
 
 
-def table(found: Sequence[jobs.Job]) -> list[str]:
-    rows = [["JOB", "NAME", "STATE", "STARTED", "TIME", "COMMAND"]]
-    for job in found:
-        state = f"failed ({job.exit_status})" if job.state == "failed" else job.state
-        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
-        end = time.time() if job.state == "running" else job.ended
-        command = _printable(shlex.join(job.command))
-        command = command if len(command) <= _COMMAND_WIDTH else command[: _COMMAND_WIDTH - 3] + "..."
-        rows.append([str(job.id), job.name, state, started, _span(end - job.started) if end else "", command])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def cancel(file: StackFile, report: Report, rehearsal: bool, which: str | None, everything: bool) -> None:
-    with _reaching(Target.of(file, rehearsal)) as machine:
+def cancel(
+    file: StackFile, report: Report, rehearsal: bool, which: str | None, everything: bool, node: int | None = None
+) -> None:
+    [machine, *others], sites = _machines(Target.of(file, rehearsal), node)
+    if others:
+        Cluster(machine.target, sites, report).cancel(which, everything)
+        return
+    with _reaching(machine):
         ended = jobs.cancel_jobs(machine.access, machine.folder, which, everything)
     report.fields["jobs"] = [asdict(job) for job in ended]
-    for line in [_standing(job) for job in ended] or ["No job is running."]:
+    for line in [standing(job) for job in ended] or ["No job is running."]:
         report.say(line)
 
 
 def snooze_minutes(typed: str) -> int | None:
-    if re.fullmatch(r"off|0+[mhd]?", typed.strip().lower()):
-        return 0
-    with suppress(ValidationError):
-        minutes: int = TypeAdapter(Minutes).validate_python(typed)
-        return minutes if minutes <= _LONGEST_SNOOZE_MINUTES else None
-    return None
+    minutes = 0 if typed.strip().lower() == "off" else minutes_in(typed)
+    return None if minutes and minutes > _LONGEST_SNOOZE_MINUTES else minutes
 
 
 def snooze(file: StackFile, report: Report, rehearsal: bool, minutes: int) -> None:
-    target, idle = Target.of(file, rehearsal), None
-    if not target.is_host:
-        with _reaching(target) as machine:
-            idle = jobs.idle_state(machine.access, minutes)
-    if idle is None:
+    target, answers = Target.of(file, rehearsal), dict[int, jobs.IdleState | None]()
+    machines, sites = ([], []) if target.is_host else _machines(target, None)
+    if len(machines) == 1:
+        with _reaching(machines[0]):
+            answers = {0: jobs.idle_state(machines[0].access, minutes)}
+    elif machines:
+        answers, failures = cluster_jobs.ask_each(sites, lambda site: jobs.idle_state(site.access, minutes))
+        report.note(Cluster(target, sites, report).problems(failures, "warning" if answers else "error"))
+        if not answers:
+            return
+    if not (states := {rank: idle for rank, idle in answers.items() if idle}):
         report.say("Idle stop is off on this machine, so there is nothing to snooze.")
         return
+    idle = max(states.values(), key=lambda one: one.stops_in_seconds)
     report.fields["idle"] = asdict(idle)
     stop = time.strftime("%a %H:%M", time.localtime(time.time() + idle.stops_in_seconds))
-    report.say(f"{'Snoozed' if minutes else 'The snooze is over'}. If it stays idle, the machine stops on {stop}.")
-
-
-def _standing(job: jobs.Job) -> str:
-    how = {
-        "running": "is running",
-        "waiting": "was interrupted, and starts again at the next boot",
-        "succeeded": "succeeded",
-        "failed": f"failed with status {job.exit_status}",
-        "cancelled": "was cancelled",
-        "interrupted": "was interrupted: the machine went down, or the job's supervisor was killed",
-    }[job.state]
-    was_killed = (job.state, job.exit_status) == ("failed", _KILLED)
-    return f"Job {job.id} ({job.name}) {how}." + (" It was killed, as when memory runs out." if was_killed else "")
-
-
-def _way_back(machine: Machine, which: str | None) -> str:
-    arguments = " ".join(filter(None, [machine.target.arguments, which and shlex.quote(which)]))
-    return f"`gpurig logs {arguments}` follows it, and `gpurig cancel {arguments}` ends it."
-
-
-def _span(seconds: float) -> str:
-    return str(timedelta(seconds=max(0, round(seconds))))
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def _tell(line: str) -> None:
-    typer.echo(line, err=True)
+    where, what = (f" on {node_names(list(states))}", "cluster") if len(machines) > 1 else ("", "machine")
+    report.say(
+        f"{'Snoozed' if minutes else 'The snooze is over'}{where}. If it stays idle, the {what} stops on {stop}."
+    )

@@ -16,6 +16,7 @@ import google_auth_httplib2
 import httplib2
 from google.oauth2.credentials import Credentials
 from googleapiclient import discovery
+from googleapiclient.errors import HttpError
 from googleapiclient.http import HttpRequest
 from googleapiclient.model import JsonModel
 
@@ -31,6 +32,7 @@ _VARIABLES = {
     "billingProject": ("GOOGLE_BILLING_PROJECT",),
     "userProjectOverride": ("USER_PROJECT_OVERRIDE",),
     "computeCustomEndpoint": ("GOOGLE_COMPUTE_CUSTOM_ENDPOINT",),
+    "containerCustomEndpoint": ("GOOGLE_CONTAINER_CUSTOM_ENDPOINT",),
     "cloudQuotasCustomEndpoint": ("GOOGLE_CLOUD_QUOTAS_CUSTOM_ENDPOINT",),
     "iamCredentialsCustomEndpoint": ("GOOGLE_IAM_CREDENTIALS_CUSTOM_ENDPOINT",),
 }
@@ -65,6 +67,33 @@ class Google:
             for in_zone in page.get("items", {}).values():
                 yield from in_zone.get("instances", [])
             request = listing.aggregatedList_next(request, page)
+
+    def labels_of_vms(self, zone: str, key: str, value: str) -> list[dict[str, str]]:
+        """Of each VM that has this label."""
+        with answering():
+            listing, found = self._compute.instances(), []
+            request = listing.list(project=self.project, zone=zone, filter=f'labels.{key} = "{value}"')
+            while request is not None:
+                page = request.execute()
+                found += [vm["labels"] for vm in page.get("items", [])]
+                request = listing.list_next(request, page)
+            return found
+
+    def cluster(self, cluster_id: str) -> dict[str, Any] | None:
+        """Of GKE. None where there is none."""
+        with answering():
+            root = self._endpoint("containerCustomEndpoint", "container", "v1/").removesuffix("v1/")
+            clusters = self._client("container", root, self._http).projects().locations().clusters()
+            try:
+                return dict(clusters.get(name=cluster_id).execute())
+            except HttpError as error:
+                if error.status_code != 404:
+                    raise
+            return None
+
+    @property
+    def token(self) -> str:
+        return str(self._http.credentials.token)
 
     def stop(self, zone: str, name: str) -> None:
         """Returns once Google has taken the request."""

@@ -52,6 +52,16 @@ def names() -> dict[str, Any]:
 
 
 def needs_of(plan: Plan) -> list[Need]:
+    """Of all its nodes together."""
+    totals: dict[Need, int] = {}
+    for need in (need for node in plan.nodes for need in _needs_of_node(node)):
+        kind = need._replace(amount=0)
+        totals[kind] = totals.get(kind, 0) + need.amount
+    among = f" for {len(plan.nodes)} nodes" if plan.workers else ""
+    return [kind._replace(amount=amount, unit=kind.unit + among) for kind, amount in totals.items()]
+
+
+def _needs_of_node(plan: Plan) -> list[Need]:
     machine, region = plan.machine, str(plan.machine.region)
     vm = Vm(str(machine.type), region, machine.provisioning, machine.gpu, machine.gpu_count)
     if machine.cloud == "aws":
@@ -63,6 +73,11 @@ def needs_of(plan: Plan) -> list[Need]:
 
 def held_by(plan: Plan, facts: Facts) -> list[Need]:
     """What counts as used today, but is kept for the planned machine or given up before it is made."""
+    # A node that leaves is deleted last, so it makes no room.
+    return [need for node in plan.nodes for need in _held_by_node(node, facts.of_node(node.rank))]
+
+
+def _held_by_node(plan: Plan, facts: Facts) -> list[Need]:
     machine, found = plan.machine, facts.vm
     disks = [(disk.type or machine.disk_type, disk.size_gb) for disk in facts.data_disks if disk.zone == machine.zone]
     held = _disk_needs(disks, str(machine.region)) if machine.cloud == "gcp" else []
@@ -81,8 +96,7 @@ def held_by(plan: Plan, facts: Facts) -> list[Need]:
 
 
 def region_of_zone(cloud: str, zone: str) -> str:
-    found = re.fullmatch(catalog().clouds[cloud].zone_pattern, zone)
-    return found[1] if found else zone
+    return catalog().clouds[cloud].region_of(zone) or zone
 
 
 def cpus_of(cloud: str, machine_type: str) -> int:
@@ -134,7 +148,10 @@ def _network_needs(plan: Plan, region: str) -> list[Need]:
     def one(path: str, unit: str, key: str, place: str | None, may_be_held: bool) -> Need:
         return Need(path, unit, 1, (_quota(names()["gcp"][key], place),), optional=True, may_be_held=may_be_held)
 
-    needs = [] if plan.network.subnet else [one("network.subnet", "network", "networks", None, True)]
+    # The head has the networks that all nodes share.
+    networks = (0 if plan.network.subnet else 1) + len({nic.network for nic in plan.fabric.nics})
+    network = one("network.subnet", "networks" if networks > 1 else "network", "networks", None, True)
+    needs = [network._replace(amount=networks)] if networks and plan.rank == 0 else []
     if plan.network.public_address:
         needs.append(one("network.publicAddress", "address", "addresses_in_use", region, False))
         needs.append(one("network.publicAddress", "address", "static_addresses", region, True))

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from gpurig.doctor.text import Window, squash
 
@@ -79,11 +80,10 @@ def _words(letters: bytes, offset: int) -> memoryview:
     return memoryview(letters)[offset : offset + max(0, len(letters) - offset) // _WORD * _WORD].cast("Q")
 
 
-def _marks(run: bytes) -> Iterator[tuple[int, int]]:
-    """For each way that a run can lie against the sampling, its first and last whole word."""
-    for offset in range(_STRIDE):
-        last = offset + (len(run) - _WORD - offset) // _STRIDE * _STRIDE
-        yield _words(run, offset)[0], _words(run, last)[0]
+@cache
+def _marks(run: bytes) -> list[tuple[int, ...]]:
+    """For each way that a run can lie against the sampling, its whole words."""
+    return [(*_words(run, offset), *_words(run, offset + _STRIDE)) for offset in range(_STRIDE)]
 
 
 class _Index:
@@ -94,8 +94,11 @@ class _Index:
             self._by_anchor[wording.anchor].append(wording)
         runs = {run for wording in self.sought for run in wording.runs}
         self._short = {run for run in runs if len(run) < INDEXED_LENGTH}
-        self._marks = [(first, last, run) for run in runs - self._short for first, last in _marks(run)]
-        self._vocabulary = {word for first, last, _ in self._marks for word in (first, last)}
+        self._by_word: dict[int, list[tuple[tuple[int, ...], bytes]]] = defaultdict(list)
+        for run in runs - self._short:
+            for words in _marks(run):
+                self._by_word[words[-1]].append((words, run))
+        self._vocabulary = {word for marks in self._by_word.values() for words, _ in marks for word in words}
 
     def without(self, found: Container[str]) -> "_Index":
         """What was found once is of no more use, and in a log that repeats it would be most of the work."""
@@ -105,7 +108,8 @@ class _Index:
     def wordings_in(self, letters: bytes, found: Container[str]) -> Iterator[tuple[Span, str]]:
         seen = self._vocabulary.intersection(_words(letters, 0))
         seen |= self._vocabulary.intersection(_words(letters, _STRIDE))
-        likely = self._short | {run for first, last, run in self._marks if first in seen and last in seen}
+        marked = (mark for word in self._by_word.keys() & seen for mark in self._by_word[word])
+        likely = self._short | {run for words, run in marked if seen.issuperset(words)}
         for anchor in likely & self._by_anchor.keys():
             wanted = [one for one in self._by_anchor[anchor] if one.phrase not in found and likely.issuperset(one.runs)]
             near = _surroundings(anchor, letters) if wanted else b""

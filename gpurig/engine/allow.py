@@ -11,11 +11,12 @@ from gpurig.engine.calls import Say, count, restore_outputs, to_the_end
 from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
+from gpurig.gke.plan import CLUSTER
 from gpurig.problems import refuse
 from gpurig.search import FIREWALL_ONLY_VARIABLE
 from gpurig.spec import Network
 
-_FIREWALLS = ("gcp:compute/firewall:Firewall", aws_provider.SECURITY_GROUP)
+_FIREWALLS = ("gcp:compute/firewall:Firewall", aws_provider.SECURITY_GROUP, CLUSTER)
 
 
 class Allowed(NamedTuple):
@@ -84,13 +85,16 @@ def _stands_alone(stack: automation.Stack, scope: dict[str, Any]) -> bool:
 
 
 def _firewall(state: State) -> dict[str, Any] | None:
-    return next(
-        (one for one in state.resources if one["type"] in _FIREWALLS and not one.get("pendingReplacement")), None
-    )
+    """The one for SSH, which serves every node. A cluster has others, between its nodes."""
+    walls = (one for one in state.resources if one["type"] in _FIREWALLS and not one.get("pendingReplacement"))
+    name = f"::{state.nodes[0].name}-firewall"
+    return min(walls, key=lambda one: not one["urn"].endswith(name), default=None)
 
 
 def _ssh_ranges(firewall: dict[str, Any]) -> list[str]:
     declared = revealed(firewall["inputs"])
+    if firewall["type"] == CLUSTER:
+        return [block["cidrBlock"] for block in declared["masterAuthorizedNetworksConfig"]["cidrBlocks"]]
     rules = [rule for rule in declared.get("ingress") or [] if rule["protocol"] == "tcp"]
     return [*(declared.get("sourceRanges") or []), *(block for rule in rules for block in rule.get("cidrBlocks") or [])]
 
@@ -98,4 +102,4 @@ def _ssh_ranges(firewall: dict[str, Any]) -> list[str]:
 def _lookup_urn(firewall_urn: str) -> str:
     """It is the firewall's sibling, and is not yet in the state if `auto` has just been added."""
     parents, _, name = firewall_urn.rpartition("::")
-    return f"{parents.rpartition('$')[0]}$command:local:Command::{name.removesuffix('-firewall')}-deployer-address"
+    return f"{parents.rpartition('$')[0]}$command:local:Command::{name.rpartition('-')[0]}-deployer-address"

@@ -11,6 +11,7 @@ from typing import Any
 from pulumi import automation
 
 from gpurig import paths
+from gpurig.access.nodes import access_to, chosen_nodes
 from gpurig.baking import LIMIT_HOURS, Contents, Image, ran_since_verify, require_bakeable
 from gpurig.engine import bake_helper
 from gpurig.engine.calls import Say
@@ -26,13 +27,14 @@ from gpurig.sandbox import baked
 _MARK = "held: "
 
 
-def bake(target: Target, name: str, say: Say) -> tuple[Image, Contents]:
+def bake(target: Target, name: str, say: Say, rank: int = 0) -> tuple[Image, Contents]:
     """Raises ConnectionError where the machine cannot be reached."""
-    state, config = _stack(target)
-    if not state.machine:
-        raise target.not_up()
-    contents = Contents.of(state.jobs)
-    with ssh_command(state.machine["access"], terminal=False) as ssh, _held(ssh, contents.builds) as found:
+    whole, config = _stack(target)
+    [node] = chosen_nodes(target, whole, rank)
+    state, contents = node.state, Contents.of(node.state.jobs)
+    if len(whole.nodes) > 1:
+        say(f"Baking node {rank}, without its place in this cluster. The image serves for every node of a new one.")
+    with ssh_command(access_to(target, node), terminal=False) as ssh, _held(ssh, contents.builds) as found:
         require_bakeable(target.name, contents, found)
         if later := ran_since_verify(found):
             say(f"Verifying again, since these steps ran after the last time: {', '.join(later)}.")

@@ -16,8 +16,7 @@ from gpurig.engine.present import present_state
 from gpurig.engine.recovery import without_half_replaced
 from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
-from gpurig.engine.throwaway import throwaway_stack
-from gpurig.engine.workspace import offline, private_state, workspace_in
+from gpurig.engine.throwaway import side_stack, throwaway_stack
 from gpurig.problems import refuse
 
 FORMAT = 1
@@ -74,14 +73,7 @@ def _open(target: Target, config: automation.ConfigMap, own: dict[str, str]) -> 
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (kept := folder / "secrets.json").exists():
         kept.write_text(json.dumps({"format": FORMAT, "passphrase": secrets.token_hex()}))
-    environment = private_state(folder, json.loads(kept.read_text())["passphrase"])
-    environment |= offline(folder) if target.kind == "rehearsal" else {}
-    (folder / "__main__.py").write_text(f"from gpurig.components.{cloud}.bake import main\n\nmain()\n")
-    workspace = workspace_in(folder, target, folder, {"config": own}, environment)
-    stack = automation.Stack.create_or_select(target.name, workspace)
-    if settings := {key: value for key, value in config.items() if key.startswith(f"{cloud}:")}:
-        stack.set_all_config(settings)
-    return stack
+    return side_stack(folder, json.loads(kept.read_text())["passphrase"], target, cloud, "bake", own, config)
 
 
 def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:

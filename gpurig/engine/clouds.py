@@ -1,8 +1,11 @@
 """What the operations need to know about each cloud's resources."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from gpurig import aws_provider
+
+Value = TypeVar("Value")
 
 
 class CloudResources(NamedTuple):
@@ -40,3 +43,7 @@ CLOUDS = {
         (aws_provider.ADDRESS,),
     ),
 }
+
+
+def provider_config(config: Mapping[str, Value], cloud: str) -> dict[str, Value]:
+    return {key: value for key, value in config.items() if key.startswith(f"{cloud}:")}

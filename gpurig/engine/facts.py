@@ -44,4 +44,5 @@ def _search(target: Target) -> Search:
     except Refused:
         # A mistake in the file must not hide what is billed.
         return Search([default or catalog().clouds[target.cloud_name].default_zone])
-    return Search(list(spec.machine.zones or [str(machine.zone)]), spec.network.subnet, machine.type)
+    places = list(spec.machine.zones or [str(machine.zone)])
+    return Search(places, spec.network.subnet, machine.type, nodes=spec.machine.nodes)

@@ -1,8 +1,9 @@
 """Finds a zone that has the machine, and leaves nothing billing in those that had not."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from pulumi import automation
@@ -51,7 +52,9 @@ class Failover:
 
     def out_of(self, zone: str, facts: Facts, attempt: Callable[[str], T]) -> T:
         """For a stack that no longer names the zone of its data disk."""
-        machine = plan_with(self.target, facts._replace(data_disks=(), vm=None, vm_zone=None)).machine
+        machine = plan_with(
+            self.target, facts.with_each(lambda node: _without_vm(node)._replace(data_disks=()))
+        ).machine
         return self._try_elsewhere(facts, machine, zone, attempt)
 
     @property
@@ -61,46 +64,54 @@ class Failover:
     def _look(self) -> Facts:
         """GCP may record a disk as attached to a VM that it then fails to make."""
         facts = look_up(self.target, self._config)
-        for disk in facts.data_disks if self.starts_empty else ():
-            facts = _with_unused(facts, disk)
-        return facts
+        if not self.starts_empty:
+            return facts
+        if facts.together.vm and spec_of(self.target).machine.nodes > 1:
+            self.say("Deleting the nodes that did start, since a cluster needs all of them in one zone.")
+            self._clear(_with_unused(facts.with_each(_without_vm), facts.together.data_disks), and_region=False)
+            facts = look_up(self.target, self._config)
+        return _with_unused(facts, facts.together.data_disks)
 
     def _try_elsewhere(self, facts: Facts, machine: MachinePlan, last: str, attempt: Callable[[str], T]) -> T:
-        original, copy_to, first = held_disk(facts), None, facts
+        originals, first = facts.used_disks, facts
+        copiers: dict[int, Callable[[str], FoundDisk]] = {}
         wanted = spec_of(self.target).machine
         with ExitStack() as cleanup:
             for zone in self._usable(fallback_zones(wanted, machine, facts, last), first):
                 if facts is first:
                     self._ask(facts, zone)
                 self._clear(facts, and_region=region_of_zone(wanted, zone) != region_of_zone(wanted, last))
-                copy = None
+                copies = []
                 # A zone can run out of disks too.
                 try:
-                    if original:
-                        copy_to = copy_to or cleanup.enter_context(move.copier(self.target, self._config, original))
-                        self.say(f"Copying the data disk from {original.zone} to {zone}, by snapshot.")
-                        copy = copy_to(zone)
+                    for rank, original in originals.items():
+                        if rank not in copiers:
+                            copiers[rank] = cleanup.enter_context(
+                                move.copier(self.target, self._config, original, rank)
+                            )
+                        whose = f" of node {rank}" if len(originals) > 1 else ""
+                        self.say(f"Copying the data disk{whose} from {original.zone} to {zone}, by snapshot.")
+                        copies.append(copiers[rank](zone))
                     self.say(f"Trying {zone}.")
                     return attempt(zone)
                 except automation.CommandError as error:
                     if not _vm_was_denied(error):
                         raise
-                    facts, last = _with_unused(self._look(), copy), zone
+                    facts, last = _with_unused(self._look(), copies), zone
                     if failures.is_over_quota(str(error)):
                         raise self._giving_up(facts, error) from None
                     self._note_ran_out(zone, error)
-                    if facts.vm:
+                    if facts.together.vm:
                         # It ran, however briefly, so its disk is the one that counts now.
                         break
             raise self._giving_up(facts, Refused([self._nowhere(machine)]))
 
     def _usable(self, zones: list[str], facts: Facts) -> Iterator[str]:
         """Those whose plan holds, as with the budget, and whose region has the quota."""
-        held, occupied = held_disk(facts), {disk.zone for disk in facts.superseded_disks}
-        occupied |= {disk.zone for disk in facts.data_disks if disk.ever_attached}
+        occupied = {disk.zone for node in facts.nodes for disk in node.superseded_disks}
+        occupied |= {disk.zone for disk in facts.together.data_disks if disk.ever_attached}
         for zone in zones:
-            disks = (held._replace(zone=zone, attached=False),) if held else ()
-            there = facts._replace(data_disks=disks, vm=None, vm_zone=None, vm_stopped=False, fallback_zone=zone)
+            there = facts.with_each(partial(_moved_to, zone))._replace(fallback_zone=zone)
             try:
                 if zone in occupied:
                     raise refuse("disks.data", "An earlier data disk of this stack is there.", "")
@@ -113,13 +124,15 @@ class Failover:
                 yield zone
 
     def _ask(self, facts: Facts, zone: str) -> None:
-        effects = ["the VM is deleted first, with everything outside /data"] if facts.vm else []
-        if disk := held_disk(facts):
+        what, the = ("cluster", "each") if facts.workers else ("machine", "the")
+        effects = [f"{the} VM is deleted first, with everything outside /data"] if facts.together.vm else []
+        for rank, disk in facts.used_disks.items():
             # The copy would become the stack's disk while that VM goes on writing to the original.
-            if disk.attached and not (facts.vm and vms(State.of(self.stack))):
+            if disk.attached and not (facts.of_node(rank).vm and vms(State.of(self.stack))):
                 raise refuse("disks.data", f"{disk.id} is attached to a VM outside this stack.", "Detach it first.")
-            effects.append(f"the data disk is copied, and its original in {disk.zone} stays until the copy is proved")
-        told = f"The machine can move to {zone}: {'; '.join(effects)}."
+        if held := held_disk(facts):
+            effects.append(f"{the} data disk is copied, and its original in {held.zone} stays until the copy is proved")
+        told = f"The {what} can move to {zone}: {'; '.join(effects)}."
         if effects and not self.may_move(told):
             ran_out = f"{self._ran_out[0]} has run out of this machine. " if self._ran_out else ""
             fix = f"Try later, or agree with `gpurig {self.target.up_command} --move`."
@@ -139,7 +152,12 @@ class Failover:
         return Problem("error", "machine.zones", message, fix)
 
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
-        if not facts.vm:
+        have, wanted = sum(node.vm is not None for node in facts.nodes), spec_of(self.target).machine.nodes
+        if 0 < have < wanted:
+            self.say(
+                f"{have} of {wanted} nodes exist, and are billed. `gpurig down` deletes them and keeps their data."
+            )
+        if not have:
             self._clear(facts, and_region=not self.had_vm)
             self.say("There is no VM, and no unused disk is left.")
             if disk := held_disk(facts):
@@ -153,7 +171,7 @@ class Failover:
         kinds = (cloud.vm, cloud.disk, *(cloud.regional if and_region else ()))
         if urns := [resource["urn"] for kind in kinds for resource in state.of_type(kind)]:
             to_the_end(self.stack, lambda: self.stack.destroy(target=urns, target_dependents=True, show_secrets=False))
-        move.discard(self.target, self._config, [disk for disk in facts.data_disks if not disk.ever_attached])
+        move.discard(self.target, self._config, [disk for disk in facts.together.data_disks if not disk.ever_attached])
 
 
 def _vm_was_denied(error: automation.CommandError) -> bool:
@@ -161,12 +179,24 @@ def _vm_was_denied(error: automation.CommandError) -> bool:
 
 
 def held_disk(facts: Facts) -> FoundDisk | None:
-    return next((disk for disk in facts.data_disks if disk.ever_attached), None)
+    return next(iter(facts.used_disks.values()), None)
 
 
-def _with_unused(facts: Facts, made: FoundDisk | None) -> Facts:
+def _without_vm(node: Facts) -> Facts:
+    return node._replace(vm=None, vm_zone=None, vm_stopped=False)
+
+
+def _moved_to(zone: str, node: Facts) -> Facts:
+    used = [disk._replace(zone=zone, attached=False) for disk in node.data_disks if disk.ever_attached]
+    return _without_vm(node)._replace(data_disks=tuple(used[:1]))
+
+
+def _with_unused(facts: Facts, made: Sequence[FoundDisk]) -> Facts:
     """A disk that this run made for a VM that never came is blank, or holds nothing that its original lacks."""
-    if not made or facts.vm:
-        return facts
-    disks = (disk._replace(ever_attached=False) if disk.id == made.id else disk for disk in facts.data_disks)
-    return facts._replace(data_disks=tuple(disks))
+    ids = set() if facts.together.vm else {disk.id for disk in made}
+
+    def marked(node: Facts) -> Facts:
+        disks = (disk._replace(ever_attached=False) if disk.id in ids else disk for disk in node.data_disks)
+        return node._replace(data_disks=tuple(disks))
+
+    return facts.with_each(marked)

@@ -8,6 +8,13 @@ BLOCKED = (
     "If your address has changed, run `gpurig allow` on the stack, "
     "or add it: `sshFrom: [auto, YOUR_ADDRESS]` under gpurig:network."
 )
+CHANGED_HOST_KEY = Problem(
+    "error",
+    "machine",
+    "The machine's host key is not the one that it was made with, so gpurig does not log in.",
+    "Put the old key back, or run `gpurig down` and `gpurig up` for a new VM with the same /data.",
+)
+_RUN_AGAIN = "Run the command again: it takes over whatever was being made."
 # The GCP provider prints an error's message and not its code.
 _STOCK_OUT = re.compile(
     r"does not have enough resources available|is currently unavailable in the \S+ zone|state:STOCKOUT"
@@ -22,6 +29,14 @@ _ZONE = re.compile(
 )
 _DROPPED = re.compile(
     r"without exit status or exit signal|tcp \S+: \w+: (?:connection reset|connection timed|broken pipe)"
+    # Before the command had started, or when the runner's front was killed and its worker goes on.
+    r"|error: EOF$|Process exited with status (?:137|143)\b",
+    re.MULTILINE,
+)
+# Plugins are reached over loopback, and clouds never are.
+_LOST_PROVIDER = re.compile(
+    r"error reading from server: (?:EOF|read tcp 127\.0\.0\.1)|transport is closing|exited prematurely"
+    r"|Error while dialing:? dial tcp 127\.0\.0\.1"
 )
 _CRASHED = "Program failed with an unhandled exception"
 _QUOTA = "Ask for more vCPUs in Service Quotas; docs/quota.md names the quota."
@@ -35,7 +50,21 @@ _AWS_ERRORS = {
 
 def failed_steps(output: str) -> dict[str, str]:
     """The cause of each, by its name."""
-    return dict(re.findall(r"^\s*Step (\S+) failed: (.*)$", output, re.MULTILINE))
+    # A start-up file may have left a line open. A bar marks a line of the step's log.
+    return dict(re.findall(r"^[^|\n]*?Step (\S+) failed: (.*)$", output, re.MULTILINE))
+
+
+def is_locked(output: str) -> bool:
+    return "the stack is currently locked" in output
+
+
+def was_killed(output: str) -> bool:
+    """Whether a signal ended Pulumi itself."""
+    return output.lstrip().startswith("code: -")
+
+
+def has_lost_provider(output: str) -> bool:
+    return bool(_LOST_PROVIDER.search(output))
 
 
 def is_over_quota(output: str) -> bool:
@@ -48,7 +77,8 @@ def is_stock_out(output: str) -> bool:
 
 
 def is_dropped(output: str) -> bool:
-    return not failed_steps(output) and "failed attempts" not in output and bool(_DROPPED.search(output))
+    is_worse = failed_steps(output) or "failed attempts" in output or has_lost_provider(output) or was_killed(output)
+    return not is_worse and bool(_DROPPED.search(output))
 
 
 def zone_in(output: str) -> str | None:
@@ -61,9 +91,12 @@ def explain(output: str) -> list[Problem]:
     """`output` is the text of the Automation API's error: the command's standard output, then its standard error."""
     if steps := failed_steps(output):
         return [
-            Problem("error", f"step {name}", cause.rstrip(".") + ".", "The next run resumes there.")
-            for name, cause in steps.items()
+            Problem("error", f"step {name}", cause.rstrip(".") + ".", _resume(cause)) for name, cause in steps.items()
         ]
+    if was_killed(output):
+        return [Problem("error", "pulumi", "Pulumi was killed, perhaps for want of memory.", _RUN_AGAIN)]
+    if has_lost_provider(output):
+        return [Problem("error", "pulumi", "A provider plugin of Pulumi ended unexpectedly.", _RUN_AGAIN)]
     if "passphrase" in output.partition("stderr:")[2]:
         return [
             Problem(
@@ -73,6 +106,8 @@ def explain(output: str) -> list[Problem]:
     if "PULUMI_ACCESS_TOKEN must be set" in output:
         return [Problem("error", "pulumi", "You are not logged in.", "Run `pulumi login`, or `pulumi login --local`.")]
     if dial := re.search(r"after \d+ failed attempts: (.*)", output):
+        if re.search("host key mismatch|no common algorithm for host key", dial[1]):
+            return [CHANGED_HOST_KEY]
         return [Problem("error", "network.sshFrom", f"The machine could not be reached: {dial[1]}.", BLOCKED)]
     if is_dropped(output):
         return [
@@ -90,14 +125,23 @@ def explain(output: str) -> list[Problem]:
         for line in errors
         if not re.match(r"(update|preview) failed|an unhandled error occurred: Program exited", line)
     ]
+    # A local command's own last words say more than the provider's echo of the command.
+    telling = [line for line in telling if not re.match(r"exit status \d+: running ", line)] or telling
     return [_from_line(line) for line in telling] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
+
+
+def _resume(cause: str) -> str:
+    is_full = re.search(r"the disk that holds .* is full|No space left on device", cause)
+    return ("Make room, or enlarge the disk. " if is_full else "") + "The next run resumes there."
 
 
 def _from_line(line: str) -> Problem:
     # The program's own refusals start with their key.
     own = re.match(r"(gcp:\w+|(?:machine|disks|network|software|mirrors)[\w.]*): (.*)", line)
     if own:
-        return Problem("error", own[1], own[2], "")
+        # What went wrong is its first sentence, and the way forward the rest.
+        message, _, fix = own[2].replace(". ", ".\n", 1).partition("\n")
+        return Problem("error", own[1], message, fix)
     general = ("", "")
     if is_over_quota(line):
         general = ("machine.gpu", "Ask for more; docs/quota.md says how. Another zone would not help.")

@@ -15,7 +15,7 @@ from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Facts, FoundDisk
 from gpurig.planner.disks import delete_command
-from gpurig.problems import Problem
+from gpurig.problems import Problem, refuse
 
 # When the file system was made, then how many files it has: listing them all checks the checksum of every inode.
 _SURVEY = """sudo -n bash -o pipefail -ec '
@@ -25,9 +25,11 @@ find /data -xdev -type f -printf "%s\\n" | wc --lines'"""
 
 
 @contextmanager
-def copier(target: Target, config: automation.ConfigMap, original: FoundDisk) -> Iterator[Callable[[str], FoundDisk]]:
+def copier(
+    target: Target, config: automation.ConfigMap, original: FoundDisk, rank: int = 0
+) -> Iterator[Callable[[str], FoundDisk]]:
     """Yields what makes a copy in a zone. All copies come from one snapshot, which is deleted at the end."""
-    settings = {"gpurig:original": original._asdict(), "gpurig:started": int(time.time())}
+    settings = {"gpurig:original": original._asdict(), "gpurig:started": int(time.time()), "gpurig:rank": rank}
     with throwaway_stack(target, target.cloud_name, "copy", settings, config) as stack:
 
         def copy_to(zone: str) -> FoundDisk:
@@ -39,6 +41,17 @@ def copier(target: Target, config: automation.ConfigMap, original: FoundDisk) ->
             yield copy_to
         finally:
             to_the_end(stack, lambda: stack.destroy(show_secrets=False))
+
+
+def catch_up(target: Target, config: automation.ConfigMap, facts: Facts, say: Say) -> None:
+    """Ends a cluster's move that was cut short between two of its disks."""
+    zone = str(next(iter(facts.used_disks.values())).zone)
+    for rank, disk in facts.left_behind.items():
+        if disk.attached:
+            raise refuse("disks.data", f"{disk.id} is attached to a VM.", "Detach it first.")
+        say(f"Copying the data disk of node {rank} from {disk.zone} to {zone}, by snapshot.")
+        with copier(target, config, disk, rank) as copy_to:
+            copy_to(zone)
 
 
 def discard(target: Target, config: automation.ConfigMap, disks: Sequence[FoundDisk]) -> None:

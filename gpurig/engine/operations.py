@@ -18,6 +18,7 @@ from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.update import Choices, Update
 from gpurig.engine.workspace import open_stack
+from gpurig.gke import kubeconfig
 from gpurig.problems import refuse
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
@@ -47,7 +48,9 @@ def up(
 
 
 def _outcome(update: Update, result: automation.UpResult) -> Outcome:
-    outputs = {name: output.value for name, output in result.outputs.items()}
+    outputs = {
+        name: "[secret]" if name == kubeconfig.OUTPUT else output.value for name, output in result.outputs.items()
+    }
     return Outcome(count(result.summary), outputs, state=update.finished(result))
 
 
@@ -55,12 +58,12 @@ def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
     if target.is_host:
         raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it on yourself.")
     if target.kind == "sandbox":
-        guest = sandbox.guest_of(target.name)
-        if not guest.exists:
+        if not (guests := sandbox.guests_of(target.name).values()):
             raise target.not_up()
-        was_running = guest.supervisor() is not None
-        guest.start()
-        return Outcome(0 if was_running else 1)
+        stopped = [guest for guest in guests if not guest.supervisor()]
+        for guest in stopped:
+            guest.start()
+        return Outcome(len(stopped))
     with open_stack(target) as stack:
         state = present_state(stack, target, say) if stack else State({})
         urns = [power["urn"] for cloud in CLOUDS.values() for power in state.of_type(cloud.power)]
@@ -101,7 +104,7 @@ def _where_disks_may_be(target: Target, state: State) -> dict[str, list[str]]:
     named, listed = target.cloud_name, target.file.machine_value("zones") or []
     if named in CLOUDS:
         places[named] = held[named] + [str(zone).lower() for zone in (listed if isinstance(listed, list) else [listed])]
-    if not places:
+    if not places and named != "gke":
         raise refuse("machine.cloud", "It is not clear where to look for a data disk.", f"Write {' or '.join(CLOUDS)}.")
     return places
 
@@ -117,8 +120,11 @@ def state_of(target: Target) -> State:
         return State.of(stack) if stack else State({})
 
 
-def access(target: Target) -> dict[str, Any]:
-    if (machine := state_of(target).machine) is None:
+def access(target: Target, rank: int = 0) -> dict[str, Any]:
+    nodes = {node.rank: node.state.machine for node in state_of(target).nodes}
+    if nodes[0] and rank not in nodes:
+        raise refuse("--node", f"There is no node {rank}.", f"Choose from: {', '.join(map(str, nodes))}.")
+    if (machine := nodes.get(rank)) is None:
         raise target.not_up()
     return dict(machine["access"])
 
@@ -126,11 +132,12 @@ def access(target: Target) -> dict[str, Any]:
 def _finish_sandbox(target: Target, changes: int, delete_data: bool) -> Outcome:
     # A guest whose creation was cut short is in no state.
     host.require_linux()
-    sandbox.guest_of(target.name).remove()
-    disk = sandbox.disk_of(target.name)
-    if not disk.exists():
-        return Outcome(changes)
+    ranks = sandbox.ranks_of(target.name)
+    for rank in ranks:
+        sandbox.guest_of(target.name, rank).remove()
+    disks = [disk for rank in ranks if (disk := sandbox.disk_of(target.name, rank)).exists()]
     if not delete_data:
-        return Outcome(changes, kept=[str(disk)])
-    disk.unlink()
-    return Outcome(changes + 1)
+        return Outcome(changes, kept=list(map(str, disks)))
+    for disk in disks:
+        disk.unlink()
+    return Outcome(changes + len(disks))

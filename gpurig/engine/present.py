@@ -1,28 +1,32 @@
 """What is really there before an operation, and what it must do again."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from pulumi import automation
 
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say
 from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.state import State
+from gpurig.engine.leftovers import RUN_VARIABLE, end_leftovers
+from gpurig.engine.state import Node, State
 from gpurig.engine.target import Target
 from gpurig.gcp_provider import gcp_setting
 from gpurig.sandbox import stack as sandbox
 
+_NODES_AT_ONCE = 8
+
 
 def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
     """The state once what a killed run left is adopted, and the cloud has been asked what is really there."""
+    end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
     state = State.of(stack)
     if state.deployment.get("pending_operations"):
         # Only an operation takes the lock, and a live run's pending work must not be touched.
         recovery.past_dead_lock(stack, lambda: stack.refresh(target=[state.resources[0]["urn"]], show_secrets=False))
+        # Until then, the run that left them may have gone on.
+        state = State.of(stack)
         say("An earlier run was killed; adopting what it was making.")
-        config = stack.get_all_config()
-        project = gcp_setting("project", config["gcp:project"].value if "gcp:project" in config else None)
-        aws_ids = recovery.find_pending_on_aws(state, target, config)
-        adopted = recovery.adopt_pending(state, project, aws_ids)
-        stack.import_stack(automation.Deployment(3, recovery.without_half_replaced(adopted)))
+        adopt(stack, target, state)
     elif (whole := recovery.without_half_replaced(state.deployment)) != state.deployment:
         recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, whole)))
     elif target.kind == "sandbox" or not state.resources or (target.is_host and not vms(state)):
@@ -31,14 +35,29 @@ def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
     return State.of(stack)
 
 
+def adopt(stack: automation.Stack, target: Target, state: State) -> None:
+    """Lists what the state's pending operations were creating. A refresh must follow."""
+    config = stack.get_all_config()
+    project = gcp_setting("project", config["gcp:project"].value if "gcp:project" in config else None)
+    aws_ids = recovery.find_pending_on_aws(state, target, config)
+    adopted = recovery.adopt_pending(state, project, aws_ids)
+    stack.import_stack(automation.Deployment(3, recovery.without_half_replaced(adopted)))
+
+
 def vms(state: State) -> dict[str, bool]:
     """Whether each cloud VM runs, by its URN."""
     return {vm["urn"]: cloud.runs(vm) for cloud in CLOUDS.values() for vm in state.of_type(cloud.vm)}
 
 
 def what_to_redo(target: Target, state: State, say: Say) -> list[str]:
+    with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
+        return [urn for urns in pool.map(lambda node: _to_redo_on(node, target, say), state.nodes) for urn in urns]
+
+
+def _to_redo_on(node: Node, target: Target, say: Say) -> list[str]:
+    state = node.state
     if target.kind == "sandbox":
-        guest = sandbox.guest_of(target.name)
+        guest = sandbox.guest_of(target.name, node.rank)
         if not (guest.exists and state.machine and state.machine["identity"] == guest.description.id):
             return [urn] if (urn := state.urn_ending("-guest")) else []
         guest.start()
@@ -47,5 +66,5 @@ def what_to_redo(target: Target, state: State, say: Say) -> list[str]:
     try:
         return recovery.stale_steps(state)
     except ConnectionError as error:
-        say(f"Could not ask the machine which steps it has finished: {error}")
+        say(f"Could not ask {f'node {node.rank}' if node.rank else 'the machine'} which steps it has finished: {error}")
         return []

@@ -1,45 +1,54 @@
 """Mends what a killed or failed run leaves: a lock, half-made resources, half-run steps."""
 
 import json
+import posixpath
 import re
 import shlex
 import socket
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-import psutil
 from pulumi import automation
 
 from gpurig import aws_provider
+from gpurig.engine import failures
+from gpurig.engine.clouds import CLOUDS
+from gpurig.engine.leftovers import RUN_VARIABLE, end_leftovers, is_alive
 from gpurig.engine.ssh import run_command
 from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.gcp_provider import GCP_COLLECTIONS, gcp_id
+from gpurig.gke.plan import CLUSTER
 from gpurig.plan import RECORDS
-from gpurig.problems import refuse
+from gpurig.problems import Refused, refuse
 
 T = TypeVar("T")
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 def holders_are_dead(error: str) -> bool:
     """Whether every lock that a self-managed backend's error lists belongs to a dead process of this host."""
     holders = re.findall(r"created by \S*@(\S+) \(pid (\d+)\)", error)
-    return bool(holders) and all(host == socket.gethostname() and not _is_alive(int(pid)) for host, pid in holders)
+    return bool(holders) and all(host == socket.gethostname() and not is_alive(int(pid)) for host, pid in holders)
 
 
-def _is_alive(pid: int) -> bool:
+def _tidily(stack: automation.Stack, operation: Callable[[], T]) -> T:
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+        return operation()
+    except automation.CommandError as error:
+        # The lock's holder may be an engine that outlived its gpurig.
+        if failures.is_locked(str(error)) or failures.was_killed(str(error)):
+            end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
+        raise
 
 
 def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
     try:
-        return operation()
+        return _tidily(stack, operation)
     except automation.CommandError as error:
-        if "the stack is currently locked" not in str(error):
+        if not failures.is_locked(str(error)):
             raise
         # `pulumi cancel` would remove a live lock just as readily.
         if not holders_are_dead(str(error)):
@@ -48,13 +57,14 @@ def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
                 stack.name, f"The stack is in use by {holder}.", "Wait, or run `pulumi cancel` if that run is dead."
             ) from None
     stack.cancel()
-    return operation()
+    return _tidily(stack, operation)
 
 
 def find_pending_on_aws(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
     """By URN, the ids of the resources that AWS made although the run that asked for them was killed."""
     pending = _being_created(state)
-    ids = {one["urn"]: revealed(one["inputs"])["keyName"] for one in pending if one["type"] == aws_provider.KEY_PAIR}
+    named = aws_provider.NAMED_BY
+    ids = {one["urn"]: revealed(one["inputs"])[named[one["type"]]] for one in pending if one["type"] in named}
     tagged = [one for one in pending if one["type"] in aws_provider.FOUND_BY_TAG]
     if not tagged:
         return ids
@@ -80,7 +90,7 @@ def _search_for(resource_type: str, inputs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _being_created(state: State) -> list[dict[str, Any]]:
-    return [one["resource"] for one in state.deployment["pending_operations"] if one["type"] == "creating"]
+    return [one["resource"] for one in state.deployment.get("pending_operations") or [] if one["type"] == "creating"]
 
 
 def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -90,6 +100,9 @@ def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] 
         resource_id = (aws_ids or {}).get(resource["urn"])
         if resource["type"] in GCP_COLLECTIONS and project:
             resource_id = gcp_id(resource["type"], project, revealed(resource["inputs"]))
+        if resource["type"] == CLUSTER:
+            # The provider removes that pool last, so it may not have. The next update then does.
+            resource = resource | {"inputs": resource["inputs"] | {"removeDefaultNodePool": False}}
         if resource_id:
             resources = _with_adopted(resources, resource | {"id": resource_id, "outputs": resource["inputs"]})
     return state.deployment | {"resources": resources, "pending_operations": []}
@@ -136,16 +149,42 @@ def stale_steps(state: State) -> list[str]:
     if not (machine and jobs):
         return []
     # Named one by one, since a host's shell may treat a pattern that matches nothing as an error.
-    read = shlex.join(["grep", "-sH", "", *map(_record_of, jobs.values())]) + "; true"
-    reply = run_command(machine["access"], read)
+    records = [_record_of(job) for job in jobs.values()]
+    read = shlex.join(["grep", "-sH", "", _BOOT_ID, *records])
+    marks = shlex.join(["find", *map(posixpath.dirname, records), "-maxdepth", "1", "-name", "unflushed.*"])
+    # A start-up file may have left a line open.
+    reply = run_command(machine["access"], f"echo; {read}; {marks}; true")
+    if "IDENTIFICATION HAS CHANGED" in reply.stderr and _should_have_its_key(state, machine):
+        raise Refused([failures.CHANGED_HOST_KEY])
     if reply.returncode != 0:
         raise ConnectionError(reply.stderr.strip())
-    done = {}
-    for path, text in re.findall(r"^(/.*?/record\.json):(\{.*\})", reply.stdout, re.MULTILINE):
-        record = json.loads(text)
-        done[path] = record["hash"] if record["status"] == "done" else None
+    done = finished_steps(reply.stdout)
     stale = {urn for urn, job in jobs.items() if done.get(_record_of(job)) != job["hash"]}
     return [urn for urn, job in jobs.items() if urn in stale or (stale and job["step"] == "verify")]
+
+
+def finished_steps(listing: str) -> dict[str, str]:
+    """By its record's path, the hash of each step that is done, and whose files outlived any power cut."""
+    done = {}
+    for path, text in re.findall(r"^(/.*?/record\.json):(\{.*\})", listing, re.MULTILINE):
+        with suppress(ValueError, KeyError):
+            if (record := json.loads(text))["status"] == "done":
+                done[path] = record["hash"]
+    for folder, boot in re.findall(r"^(/.*)/unflushed\.([-\w]+)\.\d+$", listing, re.MULTILINE):
+        if f"{_BOOT_ID}:{boot}" not in listing:
+            done.pop(f"{folder}/record.json", None)
+    return done
+
+
+def _should_have_its_key(state: State, machine: dict[str, Any]) -> bool:
+    """Not where the stack file may name a newer key, nor where the VM or its address has since been replaced."""
+    access = machine["access"]
+    if not access.get("private_key") or access.get("jump_host"):
+        return False
+    in_cloud = json.dumps(
+        [[one.get("id"), one.get("outputs")] for one in state.resources if one["type"].partition(":")[0] in CLOUDS]
+    )
+    return in_cloud == "[]" or all(json.dumps(value) in in_cloud for value in (machine["identity"], access["address"]))
 
 
 def _record_of(job: dict[str, Any]) -> str:

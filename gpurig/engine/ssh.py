@@ -33,12 +33,25 @@ def ssh_command(access: Mapping[str, Any], terminal: bool = True, first: Sequenc
         yield [*agent, "ssh", *first, *_arguments(access, Path(folder), terminal), "--", access["address"]]
 
 
-def run_command(access: Mapping[str, Any], command: str) -> subprocess.CompletedProcess[str]:
-    """With no input and no time limit. A file's name or a log need not be UTF-8."""
+def run_command(
+    access: Mapping[str, Any], command: str, stdin: str = "", seconds: float | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Raises ConnectionError once `seconds` have passed. A file's name or a log need not be UTF-8."""
     with ssh_command(access, terminal=False) as ssh:
-        return subprocess.run(
-            [*ssh, command], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
-        )
+        try:
+            # As bytes, or Windows would change the line endings of a script.
+            done = subprocess.run(
+                [*ssh, command], input=stdin.encode(), capture_output=True, timeout=seconds, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise ConnectionError(f"no answer in {seconds} seconds") from None
+    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr))
+    return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
+
+
+def last_words(done: subprocess.CompletedProcess[str]) -> str:
+    """Of a command that failed."""
+    return (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1].rstrip(".")
 
 
 def _arguments(access: Mapping[str, Any], folder: Path, terminal: bool) -> list[str]:

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpurig.aws_provider import ORIGINAL_TAG
 from gpurig.engine.clouds import CLOUDS
 from gpurig.gcp_provider import original_in
+from gpurig.names import MAX_NODES, NODE_MARK, NODE_TYPE
 
 if TYPE_CHECKING:
     # The doctor reads a state without Pulumi, whose import would be a third of its time.
@@ -34,12 +36,29 @@ class State:
     def urn_ending(self, suffix: str) -> str | None:
         return next((resource["urn"] for resource in self.resources if resource["urn"].endswith(suffix)), None)
 
+    @cached_property
+    def nodes(self) -> list["Node"]:
+        """The head first. A single machine is a cluster of one."""
+        by_urn = {resource["urn"]: resource for resource in self.resources}
+        owned: dict[str | None, list[dict[str, Any]]] = {None: []}
+        for resource in self.resources:
+            owned.setdefault(_worker_above(resource, by_urn), []).append(resource)
+        # Without its parent, a worker's resources read as those of a single machine.
+        parts = {urn: State({"resources": [one for one in own if one["urn"] != urn]}) for urn, own in owned.items()}
+        rigs = self.of_type("gpurig:index:Rig")
+        head = Node(0, _name_in(rigs[0]["urn"]) if rigs else "", parts.pop(None))
+        return [head, *sorted((_worker(_name_in(str(urn)), part) for urn, part in parts.items()), key=lambda n: n[:2])]
+
+    @property
+    def _head(self) -> "State":
+        return self.nodes[0].state if self.of_type(NODE_TYPE) else self
+
     @property
     def machine(self) -> dict[str, Any] | None:
-        """The machine's `identity` and `access`, once it has been reachable."""
+        """The machine's, or the head's, `identity` and `access`, once it has been reachable."""
         found = (
             revealed(resource.get("outputs", {}))
-            for resource in self.resources
+            for resource in self._head.resources
             if resource["type"].endswith(":Machine")
         )
         return next((outputs for outputs in found if "access" in outputs), None)
@@ -58,8 +77,8 @@ class State:
 
     @property
     def jobs(self) -> dict[str, dict[str, Any]]:
-        """What each step was sent, by its URN."""
-        commands = (*self.of_type("command:remote:Command"), *self.of_type("command:local:Command"))
+        """What each step was sent, by its URN. Of a cluster, the head's."""
+        commands = (*self._head.of_type("command:remote:Command"), *self._head.of_type("command:local:Command"))
         sent = {command["urn"]: _as_job(revealed(command.get("inputs", {}).get("stdin"))) for command in commands}
         return {urn: job for urn, job in sent.items() if job}
 
@@ -67,6 +86,29 @@ class State:
     def steps(self) -> dict[str, tuple[str, str]]:
         """For each step, its URN and the hash of its inputs."""
         return {job["step"]: (urn, job["hash"]) for urn, job in self.jobs.items()}
+
+
+class Node(NamedTuple):
+    rank: int
+    name: str
+    # Holds this node alone.
+    state: State
+
+
+def _name_in(urn: str) -> str:
+    return urn.rpartition("::")[2]
+
+
+def _worker_above(resource: dict[str, Any] | None, by_urn: dict[str, dict[str, Any]]) -> str | None:
+    while resource and resource["type"] != NODE_TYPE:
+        resource = by_urn.get(resource.get("parent", ""))
+    return resource["urn"] if resource else None
+
+
+def _worker(name: str, state: State) -> Node:
+    """An existing host's name does not tell its rank. One that was never reached has none, and comes last."""
+    suffix = name.rpartition(NODE_MARK)[2]
+    return Node(int(suffix if suffix.isdigit() else (state.machine or {}).get("rank", MAX_NODES)), name, state)
 
 
 def _as_job(stdin: str | None) -> dict[str, Any] | None:

@@ -1,29 +1,34 @@
 """How a stack is now. Takes no lock and changes no state, so it can be asked during an `up`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from pulumi import automation
 
+from gpurig.access.nodes import at_once
 from gpurig.billing import spending
-from gpurig.billing.holdings import Billed, billed, recorded_cloud, recorded_facts, recorded_vm
+from gpurig.billing.holdings import Billed, Holding, billed_together, holdings, recorded_cloud, recorded_vm
 from gpurig.billing.ledger import Ledger
 from gpurig.cloud_apis import power
 from gpurig.cloud_apis.calls import Unanswered
-from gpurig.engine import failures
+from gpurig.engine import failures, gke
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.facts import look_up
 from gpurig.engine.state import State
 from gpurig.engine.stop import is_stand_in
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
+from gpurig.gke.plan import COMPONENT_TYPE as GKE_TYPE
 from gpurig.glance import Glance, glance
 from gpurig.jobs import IdleState, Job, folder_of, idle_state, list_jobs
 from gpurig.payload import MAC_SCRIPTS
 from gpurig.plan import Facts
 from gpurig.problems import Problem, Refused
 from gpurig.sandbox import stack as sandbox
+
+# The first of these that any node is in is the cluster's.
+_STATES = ("running", "unknown", "stopped", "absent")
 
 
 @dataclass
@@ -44,9 +49,15 @@ class Status:
     # The machine has run for some time that the ledger lacks.
     is_undercounted: bool = False
     problems: list[Problem] = field(default_factory=list)
+    # Of a cluster, each node's own, with its `rank`. The rest is then the head's, but for the state and the costs.
+    nodes: list["Status"] = field(default_factory=list)
+    rank: int | None = None
+    # Why ssh did not get in.
+    silence: str | None = None
 
     def warn(self, message: str, fix: str = "") -> None:
-        self.problems.append(Problem("warning", self.target.name, message, fix))
+        path = self.target.name if self.rank is None else f"{self.target.name}, node {self.rank}"
+        self.problems.append(Problem("warning", path, message, fix))
 
 
 def status_of(target: Target) -> Status:
@@ -54,53 +65,116 @@ def status_of(target: Target) -> Status:
         state = State.of(stack) if stack else State({})
         is_host = bool(state.of_type("gpurig:host:Machine"))
         status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud_name)
-        if status.cloud in CLOUDS and stack:
+        if stack and state.of_type(GKE_TYPE):
+            gke.look_at(status, state, stack.get_all_config())
+        elif status.cloud in CLOUDS and stack:
             _on_a_cloud(status, state, stack.get_all_config())
         elif target.kind == "sandbox":
             _in_the_sandbox(status, state)
-        elif is_host and state.machine:
-            _ask_the_machine(status, state)
-            status.state = "running" if status.seen else "unknown"
+        elif is_host:
+            _look_at_nodes(status, holdings(state), _host)
     return status
 
 
+def _look_at_nodes(status: Status, held: list[Holding], look: Callable[[Status, Holding], None]) -> list[Status]:
+    """Returns a status for each of `held`."""
+    if len(held) == 1:
+        look(status, held[0])
+        return [status]
+    every = [Status(status.target, status.cloud, rank=one.rank) for one in held]
+    at_once(lambda index: look(every[index], held[index]), range(len(held)))
+    # The rest have left the cluster, and only their disks remain.
+    nodes = [
+        node
+        for node, one in zip(every, held, strict=True)
+        if one.rank == 0 or one.state.resources or node.state != "absent"
+    ]
+    for name in ("type", "zone", "seen", "jobs", "idle", "has_told_idle", "silence"):
+        setattr(status, name, getattr(nodes[0], name))
+    status.state = min((node.state for node in nodes), key=_STATES.index)
+    status.nodes = nodes if len(nodes) > 1 else []
+    for node in status.nodes:
+        _name_if_down(node, status.state)
+    status.problems += [problem for node in nodes for problem in node.problems]
+    return every
+
+
+def _name_if_down(node: Status, whole: str) -> None:
+    """Nodes that are all stopped, or all gone, are no fault. One that ssh missed has been named already."""
+    if node.state in ("stopped", "absent") and node.state != whole and not node.problems:
+        message = "It was stopped or killed." if node.state == "stopped" else "Its machine is gone."
+        node.warn(message, _restore(node.target))
+
+
+def _restore(target: Target) -> str:
+    return f"`gpurig {target.up_command}` restores it."
+
+
+def _host(status: Status, held: Holding) -> None:
+    if held.state.machine:
+        _ask_the_machine(status, held.state)
+        status.state = "running" if status.seen else "unknown"
+
+
 def _in_the_sandbox(status: Status, state: State) -> None:
-    facts = sandbox.look_up(status.target.name)
-    status.billed = [Billed("data disk", disk.id, f"{disk.size_gb} GB, {disk.id}", 0) for disk in facts.data_disks]
-    if sandbox.guest_of(status.target.name).exists:
-        status.state = "stopped" if facts.vm_stopped else "running"
+    held = holdings(state, sandbox.look_up(status.target.name))
+    status.billed = [
+        Billed("data disk", disk.id, f"{disk.size_gb} GB, {disk.id}", 0, node=one.rank if len(held) > 1 else None)
+        for one in held
+        for disk in one.facts.data_disks
+    ]
+    _look_at_nodes(status, held, _guest)
+
+
+def _guest(status: Status, held: Holding) -> None:
+    if (guest := sandbox.guest_of(status.target.name, held.rank)).exists:
+        status.state = "running" if guest.supervisor() else "stopped"
     if status.state == "running":
-        _ask_the_machine(status, state)
+        _ask_the_machine(status, held.state)
 
 
 def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> None:
-    vm, found = recorded_vm(state), _looked_up(status, state, config)
-    facts = found or recorded_facts(state)
-    if facts.vm and not (found and found.vm_stopped):
-        _ask_the_machine(status, state)
+    found, settings = _looked_up(status, state, config), {key: entry.value for key, entry in config.items()}
+    held, runs = holdings(state, found), dict[int, spending.Runs]()
+
+    def look(node: Status, one: Holding) -> None:
+        _vm(node, one, was_looked_up=found is not None)
+        vm, runs[one.rank] = recorded_vm(one.state), node.seen.boots if node.seen else []
+        if vm and node.state == "stopped" and not is_stand_in(node.target, one.state):
+            # Only the cloud knows when idle stop or a preemption ended the last run.
+            with suppress(Unanswered):
+                runs[one.rank] = [power.last_run(vm, settings)]
+
+    nodes = _look_at_nodes(status, held, look)
+    held = [
+        one._replace(facts=one.facts._replace(vm_stopped=False)) if node.seen else one
+        for one, node in zip(held, nodes, strict=True)
+    ]
+    status.billed = billed_together(status.cloud, held)
+    with _or_warn(status, "Cost so far is not known"):
+        status.ledger = spending.record_together(status.target, status.cloud, [(one, runs[one.rank]) for one in held])
+        for one, node in zip(held, nodes, strict=True):
+            vm = recorded_vm(one.state)
+            # The state says "running" again after any start.
+            saw_it_stop = vm and node.state == vm.power == "stopped" and status.ledger.stopped_vm(one.rank) == vm.id
+            status.is_undercounted |= one.facts.vm is not None and not (runs[one.rank] or saw_it_stop)
+
+
+def _vm(status: Status, held: Holding, was_looked_up: bool) -> None:
+    facts = held.facts
+    if facts.vm and not (was_looked_up and facts.vm_stopped):
+        _ask_the_machine(status, held.state)
     if status.seen:
-        status.state, facts = "running", facts._replace(vm_stopped=False)
-    elif found is None:
+        status.state = "running"
+    elif not was_looked_up:
         status.state = "unknown"
-    elif found.vm:
-        status.state = "stopped" if found.vm_stopped else "running"
+    elif facts.vm:
+        status.state = "stopped" if facts.vm_stopped else "running"
     status.type, status.zone = facts.vm.settings.get("type") if facts.vm else None, facts.vm_zone
-    status.billed = billed(status.cloud, state, facts)
-    if found and bool(found.vm) != bool(vm):
-        message = "The cloud has a VM that the state does not know." if found.vm else "The state's VM no longer exists."
+    if was_looked_up and bool(facts.vm) != bool(recorded_vm(held.state)):
+        message = "The cloud has a VM that the state does not know." if facts.vm else "The state's VM no longer exists."
         ways = f"`gpurig {status.target.up_command}` or `gpurig down {status.target.arguments}`"
         status.warn(message, f"Unless an update is under way, run {ways}.")
-
-    runs = status.seen.boots if status.seen else []
-    if vm and status.state == "stopped" and not is_stand_in(status.target, state):
-        # Only the cloud knows when idle stop or a preemption ended the last run.
-        with suppress(Unanswered):
-            runs = [power.last_run(vm, {key: entry.value for key, entry in config.items()})]
-    with _or_warn(status, "Cost so far is not known"):
-        status.ledger = spending.record(status.target, status.cloud, state, facts, runs)
-        # The state says "running" again after any start.
-        saw_it_stop = vm and status.state == vm.power == "stopped" and status.ledger.seen_stopping == vm.id
-        status.is_undercounted = facts.vm is not None and not (runs or saw_it_stop)
 
 
 def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Facts | None:
@@ -120,9 +194,14 @@ def _ask_the_machine(status: Status, state: State) -> None:
     if state.machine is None:
         return
     access, is_host = state.machine["access"], status.cloud == "host"
-    fix = f"If your address has changed, run `gpurig allow {status.target.name}`." if status.cloud in CLOUDS else ""
-    with _or_warn(status, "ssh did not get in", fix if status.target.kind == "cloud" else ""):
+    fixes = [_restore(status.target)] if status.rank is not None and not is_host else []
+    if status.cloud in CLOUDS and status.target.kind == "cloud":
+        fixes.append(f"If your address has changed, run `gpurig allow {status.target.name}`.")
+    try:
         status.seen = glance(access, is_host)
+    except (Refused, OSError) as error:
+        status.silence = str(error).rstrip(".")
+        status.warn(f"ssh did not get in: {status.silence}.", " ".join(fixes))
     if status.seen is None or any(step.get("script", "").startswith(MAC_SCRIPTS) for step in state.jobs.values()):
         return
     with _or_warn(status, "Its jobs could not be listed"):

@@ -1,22 +1,23 @@
-"""Stops a machine. Powering it off from within works with Local SSD too, which GCP's provider cannot stop."""
+"""Stops every node. Powering it off from within works with Local SSD too, which GCP's provider cannot stop."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pulumi import automation
 
+from gpurig.access.nodes import at_once, node_names
 from gpurig.aws_provider import region_of
 from gpurig.billing import spending
-from gpurig.billing.holdings import Billed, RecordedVm, billed, recorded_facts, recorded_vm
+from gpurig.billing.holdings import Billed, Holding, RecordedVm, billed_together, holdings, recorded_vm
 from gpurig.cloud_apis import power
 from gpurig.cloud_apis.calls import Settings, Unanswered
 from gpurig.engine import failures
 from gpurig.engine.calls import Say
 from gpurig.engine.present import present_state
-from gpurig.engine.state import State
+from gpurig.engine.state import Node, State
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
 from gpurig.glance import Glance, glance, run_briefly
@@ -43,6 +44,7 @@ class Stopped:
     state: str = "stopped"
     billed: list[Billed] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    node_count: int = 1
 
 
 def stop(target: Target, say: Say, consent: Consent) -> Stopped:
@@ -77,33 +79,39 @@ class CloudStop:
 
     def run(self, state: State, consent: Consent) -> Stopped:
         state = self._refreshed(state)
-        if (vm := recorded_vm(state)) is None:
+        if not (vms := _vms_in(state)):
             raise _no_machine(self.target)
-        was_running, seen = vm.power == "running" or self.blind is not None, None
-        if was_running:
-            access = state.machine["access"] if state.machine else None
-            seen = _look_first(self.target, access, consent)
-            if not (access and seen and _powered_off(access)):
-                self._from_outside(state, vm, "ssh does not get in")
-            self.say("The machine is shutting down.")
-        after = self._waited_for(state, vm) if was_running or vm.power == "stopping" else state
-        facts = recorded_facts(state)._replace(vm_stopped=True)
-        runs = [*seen.boots[:-1], (seen.boots[-1][0], time.time())] if seen and seen.boots else []
+        running = [
+            node
+            for node in state.nodes
+            if node.rank in vms and (vms[node.rank].power == "running" or self.blind is not None)
+        ]
+        seen = _look_first(self.target, state, running, consent)
+        if running:
+            silent = at_once(lambda node: not (node.rank in seen and _powered_off(_access_of(node))), running)
+            ranks = [node.rank for node, is_silent in zip(running, silent, strict=True) if is_silent]
+            self._from_outside(state, {rank: vms[rank] for rank in ranks}, "ssh does not get in")
+            self.say("The nodes are shutting down." if len(state.nodes) > 1 else "The machine is shutting down.")
+        after = self._waited_for(state) if running or _power_of(state) == "stopping" else state
+        boots = {rank: look.boots for rank, look in seen.items() if look.boots}
+        runs = {rank: [*own[:-1], (own[-1][0], time.time())] for rank, own in boots.items()}
+        cloud, held = next(iter(vms.values())).cloud, _as_stopped(state)
         with suppress(OSError, Refused):
-            spending.record(self.target, vm.cloud, state, facts, runs)
-        left = billed(vm.cloud, after, recorded_facts(after)._replace(vm_stopped=True))
+            spending.record_together(self.target, cloud, [(one, runs.get(one.rank, [])) for one in held])
+        left = billed_together(cloud, _as_stopped(after))
         if self.blind is not None:
             message = f"The machine was told to stop, but the cloud could not be asked whether it has: {self.blind}"
-            return Stopped(True, "unknown", left, [Problem("warning", self.target.name, message, self._check_later)])
+            return Stopped(True, "unknown", left, [self._warning(message)], len(vms))
         problems = []
-        if not was_running and vm.cloud == "aws" and facts.vm and facts.vm.settings.get("provisioning") == "spot":
-            message = "If AWS interrupted this spot instance, it starts it again when it has capacity."
-            problems.append(Problem("warning", self.target.name, message, self._check_later))
-        return Stopped(was_running, now.power if (now := recorded_vm(after)) else "stopped", left, problems)
+        is_spot = any(one.facts.vm and one.facts.vm.settings.get("provisioning") == "spot" for one in held)
+        if len(running) < len(vms) and cloud == "aws" and is_spot:
+            problems.append(
+                self._warning("If AWS interrupted this spot instance, it starts it again when it has capacity.")
+            )
+        return Stopped(bool(running), _power_of(after), left, problems, len(vms))
 
-    @property
-    def _check_later(self) -> str:
-        return f"Check with `gpurig status {self.target.arguments}`."
+    def _warning(self, message: str) -> Problem:
+        return Problem("warning", self.target.name, message, f"Check with `gpurig status {self.target.arguments}`.")
 
     def _refreshed(self, state: State) -> State:
         try:
@@ -114,66 +122,101 @@ class CloudStop:
             self.blind = failures.explain(str(error))[0].message
         return state
 
-    def _waited_for(self, state: State, vm: RecordedVm) -> State:
+    def _waited_for(self, state: State) -> State:
         began, has_insisted = time.monotonic(), False
         while self.blind is None:
             time.sleep(POLL_SECONDS / 5 if is_stand_in(self.target, state) else POLL_SECONDS)
             state = self._refreshed(state)
-            now, waited = recorded_vm(state), time.monotonic() - began
-            if now is None or now.power == "stopped" or (now.power == "stopping" and waited > STOP_SECONDS):
+            running = {rank: vm for rank, vm in _vms_in(state).items() if vm.power == "running"}
+            waited = time.monotonic() - began
+            if _power_of(state) == "stopped" or (not running and waited > STOP_SECONDS):
                 break
             if waited > STOP_SECONDS:
-                raise refuse(self.target.name, "The machine still runs, and is billed.", _by_hand(vm))
-            if now.power == "running" and waited > SHUTDOWN_SECONDS and not has_insisted:
-                self._from_outside(state, vm, "it has not powered off")
+                message = "The machine still runs, and is billed."
+                raise Refused(self._error(state, rank, message, _by_hand(vm)) for rank, vm in running.items())
+            if running and waited > SHUTDOWN_SECONDS and not has_insisted:
+                self._from_outside(state, running, "it has not powered off")
                 has_insisted = True
         return state
 
-    def _from_outside(self, state: State, vm: RecordedVm, why: str) -> None:
-        name = self.target.name
-        if is_stand_in(self.target, state):
-            fix = f"`gpurig down {self.target.arguments}` removes it."
-            raise refuse(name, f"The machine was not stopped: {why}, and a rehearsal has no cloud to ask.", fix)
-        self.say(f"Asking the cloud to stop it, since {why}.")
-        try:
-            power.stop(vm, settings_of(self.stack))
-        except Unanswered as unanswered:
-            message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {unanswered}."
-            raise refuse(name, message, _by_hand(vm)) from None
+    def _from_outside(self, state: State, vms: Mapping[int, RecordedVm], why: str) -> None:
+        """One that cannot be stopped does not keep the others running."""
+        failures = []
+        for rank, vm in vms.items():
+            if is_stand_in(self.target, state):
+                message = f"The machine was not stopped: {why}, and a rehearsal has no cloud to ask."
+                failures.append(self._error(state, rank, message, f"`gpurig down {self.target.arguments}` removes it."))
+                continue
+            self.say(f"Asking the cloud to stop {f'node {rank}' if len(state.nodes) > 1 else 'it'}, since {why}.")
+            try:
+                power.stop(vm, settings_of(self.stack))
+            except Unanswered as unanswered:
+                message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {unanswered}."
+                failures.append(self._error(state, rank, message, _by_hand(vm)))
+        if failures:
+            raise Refused(failures)
+
+    def _error(self, state: State, rank: int, message: str, fix: str) -> Problem:
+        return Problem("error", f"node {rank}" if len(state.nodes) > 1 else self.target.name, message, fix)
+
+
+def _vms_in(state: State) -> dict[int, RecordedVm]:
+    return {node.rank: vm for node in state.nodes if (vm := recorded_vm(node.state))}
+
+
+def _power_of(state: State) -> str:
+    powers = {vm.power for vm in _vms_in(state).values()}
+    return next((one for one in ("running", "stopping") if one in powers), "stopped")
+
+
+def _as_stopped(state: State) -> list[Holding]:
+    return [one._replace(facts=one.facts._replace(vm_stopped=True)) for one in holdings(state)]
+
+
+def _access_of(node: Node) -> Mapping[str, Any]:
+    return dict((node.state.machine or {})["access"])
 
 
 def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
-    guest = sandbox.guest_of(target.name)
-    if not guest.exists:
+    guests = sandbox.guests_of(target.name)
+    if not guests:
         raise _no_machine(target)
-    if not guest.supervisor():
-        return Stopped(was_running=False)
-    with open_stack(target) as stack:
-        machine = State.of(stack).machine if stack else None
-    _look_first(target, machine["access"] if machine else None, consent)
-    guest.stop()
-    return Stopped(was_running=True)
+    if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
+        with open_stack(target) as stack:
+            state = State.of(stack) if stack else State({})
+        _look_first(target, state, [node for node in state.nodes if node.rank in running], consent)
+        at_once(lambda rank: guests[rank].stop(), running)
+    return Stopped(was_running=bool(running), node_count=len(guests))
 
 
-def _look_first(target: Target, access: Mapping[str, Any] | None, consent: Consent) -> Glance | None:
-    """None where ssh does not get in. A machine that has never let anyone in has nothing to lose."""
-    if access is None:
-        return None
+def _look_first(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, Glance]:
+    """By rank, where ssh gets in. A machine that has never let anyone in has nothing to lose."""
+    nodes, is_cluster = [node for node in nodes if node.state.machine], len(state.nodes) > 1
+    looks = dict(zip((node.rank for node in nodes), at_once(lambda node: _look(_access_of(node)), nodes), strict=True))
+    places: dict[str, list[int]] = {}
+    for rank, (seen, losses) in looks.items():
+        if seen and seen.busy_with:
+            who = f"Node {rank}" if is_cluster else "The machine"
+            message = f"{who} is busy with {' and '.join(seen.busy_with)}, which a stop would leave half done."
+            raise refuse(target.name, message, "Wait for that to end.")
+        for loss in losses:
+            places.setdefault(loss, []).append(rank)
+    if places:
+        consent([f"{loss} on {node_names(ranks)}" if is_cluster else loss for loss, ranks in places.items()])
+    return {rank: seen for rank, (seen, _) in looks.items() if seen}
+
+
+def _look(access: Mapping[str, Any]) -> tuple[Glance | None, list[str]]:
+    """With what a stop would lose there."""
     try:
         seen = glance(access)
     except ConnectionError as error:
-        consent([f"whatever runs there, which cannot be seen ({error})"])
-        return None
-    if seen.busy_with:
-        message = f"The machine is busy with {' and '.join(seen.busy_with)}, which a stop would leave half done."
-        raise refuse(target.name, message, "Wait for that to end.")
+        return None, [f"whatever runs there, which cannot be seen ({error})"]
     try:
         losses = [f"job {job.id} ({job.name})" for job in list_jobs(access) if job.state == "running"]
     except (ConnectionError, Refused) as error:
         losses = [f"its jobs, which cannot be listed ({error})"]
-    if losses := losses + (["the files in /scratch"] if seen.has_scratch_files else []):
-        consent(losses)
-    return seen
+    return seen, losses + (["the files in /scratch"] if seen.has_scratch_files else [])
 
 
 def _powered_off(access: Mapping[str, Any]) -> bool:

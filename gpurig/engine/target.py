@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gpurig import paths
+from gpurig.gke.kubeconfig import how_to_get_in
 from gpurig.lock import lock_path
 from gpurig.problems import Refused, refuse
 from gpurig.rehearsal.cloud import Cloud
@@ -26,7 +27,13 @@ class Target:
     use_lock: bool = True
 
     @classmethod
-    def of(cls, file: StackFile, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> "Target":
+    def of(cls, file: StackFile, rehearsal: bool = False, skip: tuple[str, ...] = (), or_gke: bool = False) -> "Target":
+        """A command that has no use for a VM says `or_gke`. Every other refuses a GKE stack here."""
+        if _cloud_of(file) == "gke" and rehearsal:
+            raise refuse("machine.cloud", "No guest can stand in for GKE.", f"`gpurig plan {file.name}` checks it.")
+        if _cloud_of(file) == "gke" and not or_gke:
+            message = "This command needs a machine, and GKE makes and removes this stack's nodes by itself."
+            raise refuse("machine.cloud", message, f"{how_to_get_in(file.name)} docs/gke.md has each command's match.")
         if rehearsal:
             return cls(file, "rehearsal", skip)
         return cls(file, "sandbox" if _cloud_of(file) == "sandbox" else "cloud")

@@ -10,7 +10,7 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.engine.clouds import CLOUDS
+from gpurig.engine.clouds import CLOUDS, provider_config
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import offline, private_state, workspace_in
 
@@ -20,16 +20,26 @@ def throwaway_stack(
     target: Target, cloud: str, program: str, config: dict[str, Any], stack_config: automation.ConfigMap
 ) -> Iterator[automation.Stack]:
     with tempfile.TemporaryDirectory(prefix="gpurig-") as name:
-        folder = Path(name)
-        (folder / "__main__.py").write_text(f"from gpurig.components.{cloud}.{program} import main\n\nmain()\n")
-        environment = private_state(folder, secrets.token_hex()) | (
-            offline(folder) if target.kind == "rehearsal" else {}
-        )
-        workspace = workspace_in(folder, target, folder, {"config": config}, environment)
-        stack = automation.Stack.create(target.name, workspace)
-        if settings := {key: value for key, value in stack_config.items() if key.startswith(f"{cloud}:")}:
-            stack.set_all_config(settings)
-        yield stack
+        yield side_stack(Path(name), secrets.token_hex(), target, cloud, program, config, stack_config)
+
+
+def side_stack(
+    folder: Path,
+    passphrase: str,
+    target: Target,
+    cloud: str,
+    program: str,
+    config: dict[str, Any],
+    stack_config: automation.ConfigMap,
+) -> automation.Stack:
+    """Its state is in `folder`, and lasts as long as that does."""
+    (folder / "__main__.py").write_text(f"from gpurig.components.{cloud}.{program} import main\n\nmain()\n")
+    environment = private_state(folder, passphrase) | (offline(folder) if target.kind == "rehearsal" else {})
+    workspace = workspace_in(folder, target, folder, {"config": config}, environment)
+    stack = automation.Stack.create_or_select(target.name, workspace)
+    if settings := provider_config(stack_config, cloud):
+        stack.set_all_config(settings)
+    return stack
 
 
 def unencrypted_provider_config(target: Target) -> automation.ConfigMap:

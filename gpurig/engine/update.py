@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from pulumi import automation
 
 from gpurig.billing import spending
-from gpurig.engine import capacity, failures, move
+from gpurig.engine import capacity, failures, gke, move
 from gpurig.engine.calls import Say, count, restore_outputs, shown, to_the_end, was_interrupted
 from gpurig.engine.clouds import CLOUDS
+from gpurig.engine.cut_short import FailedCreates
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.failover import Failover, held_disk
 from gpurig.engine.present import present_state, vms, what_to_redo
@@ -54,11 +54,17 @@ class Update:
         state = present_state(self.stack, self.target, self.say)
         if not state.steps:
             before_first()
+        if self.target.cloud_name == "gke":
+            config = self.stack.get_all_config()
+            self.choices.note(gke.before_update(self.target, state, config, self.choices.check_quota))
         if self.target.cloud_name not in CLOUDS:
             return self._approved_attempt(state, approve)
         failover, facts = self._failover(had_vm=bool(vms(state))), self._facts_beforehand()
-        self._found_original = bool(facts and facts.superseded_disks)
-        failover.starts_empty = facts is not None and facts.vm is None and held_disk(facts) is None
+        if facts and facts.left_behind and self.choices.wants_move:
+            move.catch_up(self.target, self.stack.get_all_config(), facts, self.say)
+            facts = self._facts_beforehand()
+        self._found_original = bool(facts and any(node.superseded_disks for node in facts.nodes))
+        failover.starts_empty = facts is not None and facts.together.vm is None and held_disk(facts) is None
         if facts and (zone := self._zone_to_leave(facts)):
             return failover.out_of(zone, facts, self._attempt_in)
         if facts:
@@ -87,13 +93,14 @@ class Update:
     def _prepare_for(self, plan: Plan, facts: Facts, state: State) -> None:
         if self.choices.check_quota:
             self.choices.note(capacity.require_quota(self.target, self.stack.get_all_config(), plan, facts))
-        if plan.vm.must_replace:
+        if any(node.vm.must_replace for node in plan.nodes) or len(state.nodes) > plan.node_count:
             # The VM's running hours go with it.
             spending.note(self.target, state)
 
     def _facts_beforehand(self) -> Facts | None:
-        """They take some seconds, which a rehearsal is spared unless it is to move."""
-        if spec_of(self.target).rehearsal and not self.choices.wants_move:
+        """They take some seconds, which a rehearsal is spared unless it is to move, or may get some of its nodes."""
+        spec = spec_of(self.target)
+        if spec.rehearsal and spec.machine.nodes == 1 and not self.choices.wants_move:
             return None
         try:
             return look_up(self.target, self.stack.get_all_config(), everywhere=self.choices.wants_move)
@@ -135,12 +142,16 @@ class Update:
         return self._up(replace)
 
     def _up(self, replace: list[str], only: list[str] | None = None) -> automation.UpResult:
-        display: dict[str, Any] = shown(self.say)
-        if self.choices.watch:
-            display |= {"on_output": None, "on_event": self.choices.watch}
-        return to_the_end(
-            self.stack, lambda: self.stack.up(replace=replace, target=only, show_secrets=False, **display)
-        )
+        creates = FailedCreates(also=self.choices.watch)
+        display = shown(self.say)
+        display.update(on_event=creates, on_output=None if self.choices.watch else self.say)
+        try:
+            return to_the_end(
+                self.stack, lambda: self.stack.up(replace=replace, target=only, show_secrets=False, **display)
+            )
+        except automation.CommandError as error:
+            creates.adopt(self.stack, self.target, error)
+            raise
 
     def finished(self, result: automation.UpResult) -> State:
         """The state afterwards. A move, also one that an earlier run left unproved, is finished here."""
@@ -152,7 +163,10 @@ class Update:
         if state.machine and may_be_proved and (count(result.summary) or self._found_original):
             config = self.stack.get_all_config()
             facts = look_up(self.target, config)
-            self.choices.note(move.finish(self.target, config, facts, state.machine["access"], self.say))
+            for node in state.nodes:
+                if (machine := node.state.machine) and "verify" in node.state.steps:
+                    own = facts.of_node(node.rank)
+                    self.choices.note(move.finish(self.target, config, own, machine["access"], self.say))
         return state
 
     def _set(self, variable: str, value: str) -> None:

@@ -13,6 +13,7 @@ import yaml
 from pulumi import automation
 
 from gpurig import paths, pulumi_cli
+from gpurig.engine.leftovers import RUN_VARIABLE, mark_of
 from gpurig.engine.local_state import STATE_FORMAT as STATE_FORMAT
 from gpurig.engine.local_state import local_secrets
 from gpurig.engine.local_state import offline as offline
@@ -74,6 +75,7 @@ def workspace_in(
         "GPURIG_LOCK": str(target.lock_file) if target.use_lock else "",
         "GPURIG_STACK_FOLDER": str(target.file.folder),
         "GPURIG_HOME": str(paths.home()),
+        RUN_VARIABLE: mark_of(target.folder, target.file.folder.resolve()),
         # Steps use the stack's own key, and a stale agent socket would fail every one of them.
         "SSH_AUTH_SOCK": "",
         AGENT_VARIABLE: os.environ.get("SSH_AUTH_SOCK", ""),

@@ -7,7 +7,7 @@ from gpurig.catalog import catalog
 from gpurig.implied import system_in
 from gpurig.importer.aws_values import flattened, structures
 from gpurig.importer.choosing import choose
-from gpurig.importer.draft import ONE_MACHINE, ONLY_THE_CLI, OWN_KEY, SCRIPTS, Draft
+from gpurig.importer.draft import BOOT_DISK_GOES, FLAG, ONE_MACHINE, ONLY_THE_CLI, OWN_KEY, SCRIPTS, Draft
 
 PROGRAM = "aws"
 _DISKS, _INTERFACE, _TAGS = "--block-device-mappings", "--network-interfaces", "--tag-specifications"
@@ -63,7 +63,7 @@ def _parse(words: list[str]) -> _Command:
     command, values, is_single = _Command([], {}, []), None, False
     for word in words:
         flag, equals, value = word.partition("=")
-        if re.fullmatch(r"--[a-z][a-z0-9-]{0,60}", flag):
+        if re.fullmatch(FLAG, flag):
             fitting = [known for known in _ABBREVIATED if known.startswith(flag)]
             name = fitting[0] if len(fitting) == 1 else flag
             if name in command.flags:
@@ -175,7 +175,7 @@ def _disks(draft: Draft, disks: list[str]) -> None:
         draft.expect(f"{disk} Ebs.Throughput", ["125"], "Disks have gp3's baseline.")
         draft.expect(f"{disk} Ebs.Encrypted", _TRUE, "Disks are always encrypted.")
         goes = _TRUE if key == "disks.boot" else _FALSE
-        draft.expect(f"{disk} Ebs.DeleteOnTermination", goes, "The boot disk goes with the VM; disks.data is kept.")
+        draft.expect(f"{disk} Ebs.DeleteOnTermination", goes, BOOT_DISK_GOES)
         draft.leave_given("The boot disk comes from the image, and a data disk starts empty.", f"{disk} Ebs.SnapshotId")
 
 

@@ -9,7 +9,9 @@ from gpurig.importer.paste import UNKNOWN
 from gpurig.problems import Problem, refuse
 
 NAME = r"[a-z0-9][a-z0-9._-]{0,99}"
-ONE_MACHINE = "A stack has one machine."
+FLAG = r"--[a-z][a-z0-9-]{0,60}"
+BOOT_DISK_GOES = "The boot disk goes with the VM; disks.data is kept."
+ONE_MACHINE = "One machine is imported. For a cluster of them, write machine.nodes."
 ONLY_THE_CLI = "It concerns only the command line."
 MAY_BE_SECRET = "It may hold secrets."
 SCRIPTS = f"{MAY_BE_SECRET} A script goes under gpurig:steps."

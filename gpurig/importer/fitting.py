@@ -38,7 +38,7 @@ def _problems(draft: Draft) -> list[Problem]:
         plan = draft_plan(draft.name, parse_spec(config_of(draft)))
     except Refused as refused:
         return list(refused.problems)
-    errors = [*(problem for problem in plan.problems if problem.severity == "error"), *plan.unbuildable]
+    errors = plan.errors
     scratch = f"{plan.vm.local_ssds * LOCAL_SSD_GB}GB"
     if draft.values.get("disks.scratch", scratch) != scratch:
         draft.leave("--local-ssd", f"This machine gets {plan.reasons.get('scratch', 'none')}.")

@@ -4,7 +4,7 @@ import re
 
 from gpurig.catalog import catalog
 from gpurig.implied import brings_driver, system_in
-from gpurig.importer.draft import NAME, Draft
+from gpurig.importer.draft import BOOT_DISK_GOES, NAME, Draft
 from gpurig.planner.vm import LOCAL_SSD_GB
 
 SIZE = r"(?i)[0-9]{1,7}(\.[0-9]{1,3})?([MGT]i?B?)?"
@@ -20,9 +20,9 @@ def read_disks(draft: Draft, disks: list[str], local_ssds: list[str]) -> None:
     for flag in ("--boot-disk-type", f"{boot} type"):
         if disk_type := draft.take(flag, _TYPE):
             draft.put("disks.type", disk_type.rpartition("/")[2], flag)
-    draft.expect(f"{boot} auto-delete", _YES, "The boot disk goes with the VM; disks.data is kept.")
+    draft.expect(f"{boot} auto-delete", _YES, BOOT_DISK_GOES)
     draft.expect("--boot-disk-auto-delete", [""], "")
-    draft.leave_given("The boot disk goes with the VM; disks.data is kept.", "--no-boot-disk-auto-delete")
+    draft.leave_given(BOOT_DISK_GOES, "--no-boot-disk-auto-delete")
     draft.leave_given("An existing disk is not attached. Copy its files with `gpurig sync`.", "--disk")
     for lead in ("--", f"{boot} "):
         _image(draft, lead)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from gpurig.importer.draft import Draft
+from gpurig.importer.draft import FLAG, Draft
 
 # The flags that take no value.
 _SWITCH = (
@@ -23,7 +23,7 @@ def parse(words: list[str]) -> Command:
     command, waiting = Command([], []), ["--quiet" if word == "-q" else word for word in reversed(words)]
     while waiting:
         flag, equals, value = (word := waiting.pop()).partition("=")
-        if not re.fullmatch(r"--[a-z][a-z0-9-]{0,60}", flag):
+        if not re.fullmatch(FLAG, flag):
             command.words.extend([] if word in ("alpha", "beta") and not command.words else [word])
         elif equals or re.fullmatch(_SWITCH, flag) or not waiting or waiting[-1].startswith("--"):
             command.flags.append((flag, value))

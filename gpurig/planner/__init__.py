@@ -1,21 +1,25 @@
 """From a Spec to a Plan: pure, offline, and with no import of Pulumi or a cloud SDK."""
 
 import difflib
+from contextlib import suppress
 
 from gpurig.catalog import catalog
 from gpurig.compat.rules import RULES
-from gpurig.lock import Lock
+from gpurig.lock import Lock, unusable
 from gpurig.names import resource_name
 from gpurig.plan import Facts, MachinePlan, Plan, SoftwarePlan, VmPlan
 from gpurig.planner.buildable import note_unbuildable
 from gpurig.planner.changes import with_changes
 from gpurig.planner.cost import check_budget, estimate
 from gpurig.planner.disks import check_sizes, plan_data_disk
+from gpurig.planner.fabric import with_fabric
 from gpurig.planner.findings import Findings
 from gpurig.planner.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
+from gpurig.planner.host_cluster import plan_hosts
 from gpurig.planner.image import check_image
 from gpurig.planner.machine import plan_machine
 from gpurig.planner.network import plan_network
+from gpurig.planner.nodes import with_workers
 from gpurig.planner.parts import PARTS
 from gpurig.planner.parts.common import Wish
 from gpurig.planner.parts.framework_builds import check_retired
@@ -32,16 +36,39 @@ from gpurig.spec import Spec
 def make_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
     """A plan that can be built. Raises Refused, with every error found, for any other."""
     plan = draft_plan(stack, spec, facts, lock)
-    if errors := [*(problem for problem in plan.problems if problem.severity == "error"), *plan.unbuildable]:
-        raise Refused(errors)
+    if plan.errors:
+        raise Refused(plan.errors)
     return plan
 
 
 def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
     """A plan that may be over budget or unbuildable, and says so. Raises Refused where there is none to show."""
-    facts, findings = facts or Facts(), Findings()
-    if lock:
-        lock.require_fit(stack, spec)
+    facts = facts or Facts()
+    if lock is None:
+        return _every_node(stack, spec, facts, None)
+    lock.require_fit(stack, spec)
+    try:
+        return _every_node(stack, spec, facts, lock)
+    except (LookupError, ValueError):
+        # Every part trusts the lock's versions and recipes as its own. A fault that is not the lock's recurs here.
+        with suppress(Refused):
+            _every_node(stack, spec, facts, None)
+        raise unusable(stack) from None
+
+
+def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
+    if spec.machine.cloud == "gke":
+        from gpurig.planner.gke import plan_gke  # other plans are spared the import
+
+        _check_rule_names(spec, findings := Findings())
+        return plan_gke(stack, spec, facts, lock, findings)
+    if spec.machine.cloud == "host":
+        return plan_hosts(spec, facts, lambda one, found: _first_node(stack, one, found, lock))
+    return with_workers(stack, spec, _first_node(stack, spec, facts, lock), facts)
+
+
+def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
+    findings = Findings()
     _check_rule_names(spec, findings)
     check_sizes(spec, findings)
     note_unused_keys(spec, findings)
@@ -58,8 +85,8 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
                 host = plan_host(stack, spec.machine, facts.host)
                 machine = plan_host_machine(spec, facts.host, findings)
             else:
-                wanted = lock.machine_for(spec.machine, facts) if lock else spec.machine
-                machine = plan_machine(wanted, facts, findings, spec.disks.type)
+                wanted = lock.machine_for(spec.machine, facts.together) if lock else spec.machine
+                machine = plan_machine(wanted, facts.together, findings, spec.disks.type)
                 data_disk = plan_data_disk(stack, spec.disks, machine, facts, findings)
         with findings.going_on():
             software = _software(spec, machine, facts, lock, findings)
@@ -68,7 +95,7 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
 
     is_cloud = machine.cloud in catalog().clouds
     vm = plan_vm(spec, machine, software, findings) if is_cloud else VmPlan()
-    data_type = data_disk.type if data_disk else None
+    data_type, scratch_gb = data_disk.type if data_disk else None, vm.local_ssds * LOCAL_SSD_GB
     plan = Plan(
         name=resource_name(stack),
         machine=machine,
@@ -77,7 +104,7 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
         network=network,
         software=software,
         steps=(),
-        cost=estimate(machine, spec.disks, data_type, vm.local_ssds * LOCAL_SSD_GB, network.public_address),
+        cost=estimate(machine, spec.disks, data_type, scratch_gb, network.public_address, spec.machine.nodes),
         rehearsal=spec.rehearsal is not None,
         reasons=findings.reasons,
         problems=(),
@@ -85,7 +112,9 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
         vm=vm,
         host=host,
         login_user=facts.host.user if facts.host else login_user(spec.machine),
+        node_count=spec.machine.nodes,
     )
+    plan = with_fabric(spec, plan, facts.together, findings)
     if is_cloud:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
     if findings.errors:
@@ -124,7 +153,7 @@ def _software(
 
 def _runs_linux(spec: Spec, findings: Findings) -> bool:
     system = catalog().os.get(spec.machine.os)
-    if system and system.is_mac:
+    if (system and system.is_mac) or spec.machine.os.startswith("macos"):
         fix = "Write debian-12, or `cloud: host` for a Mac of your own."
         findings.add("error", "machine.os", f"There is no {spec.machine.os} on {spec.machine.cloud}.", fix)
         return False

@@ -3,11 +3,15 @@
 from typing import Literal, NamedTuple
 
 from gpurig.catalog import catalog
+from gpurig.found import FABRIC_SETTING
 from gpurig.plan import FALLBACK_SETTING, Facts, MachinePlan, Plan, VmPlan
 from gpurig.planner.findings import Findings
 from gpurig.problems import Problem
 
 Effect = Literal["replaces", "restarts", "needs stopped", "none"]
+_REPLACES, _RESTARTS = "This replaces the VM", "This stops the VM"
+# What a sandbox's guest is made from, among the machine's keys. Another value takes a new guest.
+GUEST_KEYS = ("backend", "os")
 
 
 class Change(NamedTuple):
@@ -31,7 +35,13 @@ _SETTINGS: dict[str, Change] = {
     "public": Change("network.publicAddress", "replaces"),
     "nic": Change("network.nic", "replaces"),
     "mtu": Change("network.mtu", "needs stopped"),
+    FABRIC_SETTING: Change("network.fabric", "replaces"),
 }
+
+
+def announces_vm_change(problem: Problem) -> bool:
+    """Whether it is the warning that the VM will be replaced or restarted."""
+    return problem.message.startswith((_REPLACES, _RESTARTS))
 
 
 def settings_of(plan: Plan) -> dict[str, str]:
@@ -57,7 +67,13 @@ def settings_of(plan: Plan) -> dict[str, str]:
     elif plan.network.subnet:
         # Whether a subnet may give an instance an address of its own accord is fixed at launch.
         values["public"] = "yes" if plan.network.public_address else "no"
+    if plan.fabric.kind:
+        values[FABRIC_SETTING] = plan.fabric.kind
     return {key: str(value or "none") for key, value in values.items()}
+
+
+def replaces_vm(plan: Plan, facts: Facts) -> bool:
+    return with_changes("", plan, facts, Findings()).must_replace
 
 
 def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> VmPlan:
@@ -74,11 +90,14 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
     changes = [
         _change(key, before[key], plan.machine) for key, value in settings.items() if before.get(key, value) != value
     ]
+    # A VM without the fast wiring records nothing of it.
+    if (FABRIC_SETTING in before) != (FABRIC_SETTING in settings):
+        changes.append(_SETTINGS[FABRIC_SETTING])
     if facts.vm_zone != plan.machine.zone:
         changes.append(Change("machine.zones", "replaces"))
     replacing = [change.path for change in changes if change.effect == "replaces"]
     if replacing:
-        message = f"This replaces the VM, because of: {', '.join(replacing)}. Everything outside /data is lost."
+        message = f"{_REPLACES}, because of: {', '.join(replacing)}. Everything outside /data is lost."
         findings.add("warning", replacing[0], message, "Undo the edit to keep it.")
         return vm._replace(must_replace=True)
     if plan.boot_disk_gb < facts.vm.boot_gb:
@@ -107,7 +126,7 @@ def _announce_stop(stack: str, plan: Plan, facts: Facts, changes: list[Change], 
     local_ssd = plan.machine.cloud == "gcp" and facts.vm is not None and facts.vm.has_local_ssd
     by_hand = [change for change in changes if change.effect == "needs stopped" or local_ssd]
     if not by_hand:
-        message = "This stops the VM and starts it again, which ends what runs on it and wipes /scratch."
+        message = f"{_RESTARTS} and starts it again, which ends what runs on it and wipes /scratch."
         findings.add("warning", changes[0].path, message, "")
         return None
     # gpurig cannot stop a machine that is part of someone else's program.

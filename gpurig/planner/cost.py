@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from gpurig.catalog.offers import MachineType, Price, offers
-from gpurig.plan import Cost, CostItem, MachinePlan
+from gpurig.plan import Cost, CostItem, MachinePlan, PoolCost
 from gpurig.planner.findings import Findings
 from gpurig.spec import Disks, Limits
 
@@ -35,7 +35,12 @@ def local_ssd_type(provisioning: str) -> str:
 
 
 def estimate(
-    machine: MachinePlan, disks: Disks, data_type: str | None = None, scratch_gb: int = 0, public_address: bool = True
+    machine: MachinePlan,
+    disks: Disks,
+    data_type: str | None = None,
+    scratch_gb: int = 0,
+    public_address: bool = True,
+    nodes: int = 1,
 ) -> Cost:
     if machine.type is None or machine.region is None:
         return Cost(0, 0, 0, None)
@@ -56,6 +61,7 @@ def estimate(
     if public_address:
         running, stopped = (table.address_price(region, is_running) for is_running in (True, False))
         items.append(CostItem("address", running, _times(running, HOURS_A_MONTH), _times(stopped, HOURS_A_MONTH)))
+    items = [CostItem(i.name, *(_times(part, nodes) for part in (i.hourly, i.monthly, i.while_stopped))) for i in items]
 
     def total(amounts: Iterable[float | None], digits: int) -> float | None:
         return round(sum(filter(None, amounts)), digits) if price else None
@@ -102,6 +108,12 @@ def describe_cost(cost: Cost) -> str:
     if cost.hourly is None:
         return f"Cost: unknown; the list prices of {cost.as_of} lack this machine."
     without = f" Not known, and left out: {', '.join(cost.left_out)}." if cost.left_out else ""
+    if isinstance(cost, PoolCost):
+        return (
+            f"Cost: {dollars(cost.least_hourly)} an hour, {dollars(cost.stopped_monthly)} a month with no GPU node; "
+            f"{dollars(cost.hourly)} an hour, {dollars(cost.monthly)} a month with all. "
+            f"List prices of {cost.as_of}.{without}"
+        )
     return (
         f"Cost: {dollars(cost.hourly)} an hour, {dollars(cost.monthly)} a month; "
         f"{dollars(cost.stopped_monthly)} a month while stopped. List prices of {cost.as_of}.{without}"

@@ -34,18 +34,22 @@ def delete_command(cloud: str, disk: FoundDisk) -> str:
     return f"gcloud compute disks delete {name} --zone {disk.zone} --project {project}"
 
 
+def note_originals(cloud: str, facts: Facts, findings: Findings) -> None:
+    for disk in facts.superseded_disks:
+        message = f"The data was moved, and its original in {disk.zone} is billed until the copy is proved."
+        findings.add("warning", "disks.data", message, f"Once it is, run: {delete_command(cloud, disk)}")
+
+
 def plan_data_disk(
-    stack: str, wanted: Disks, machine: MachinePlan, facts: Facts, findings: Findings
+    stack: str, wanted: Disks, machine: MachinePlan, facts: Facts, findings: Findings, rank: int = 0
 ) -> DataDiskPlan | None:
-    name = data_disk_name(stack)
+    name = data_disk_name(stack, rank)
     found = next((disk for disk in facts.data_disks if disk.zone == machine.zone), None)
     for disk in facts.data_disks:
         if disk is not found or (wanted.data is None and not disk.ever_attached):
             fix = f"Run: {delete_command(machine.cloud, disk)}"
             findings.add("warning", "disks.data", f"An unused disk in {disk.zone} is still billed.", fix)
-    for disk in facts.superseded_disks:
-        message = f"The data was moved, and its original in {disk.zone} is billed until the copy is proved."
-        findings.add("warning", "disks.data", message, f"Once it is, run: {delete_command(machine.cloud, disk)}")
+    note_originals(machine.cloud, facts, findings)
     if found is None:
         return DataDiskPlan(name, wanted.data, type=machine.disk_type) if wanted.data else None
     way_out = f"Write {found.size_gb}GB or more, or delete the data with `gpurig down {stack} --delete-data`."

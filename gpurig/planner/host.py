@@ -30,8 +30,8 @@ def plan_host(stack: str, wanted: Machine, found: FoundHost | None) -> HostPlan:
 def plan_host_machine(spec: Spec, found: FoundHost | None, findings: Findings) -> MachinePlan:
     wanted = spec.machine
     gpu = wanted.gpu if wanted.gpu and wanted.gpu.model != "NONE" else None
+    note_folder(found, _NEEDED_GB, findings)
     if found is None:
-        findings.reasons["cloud"] = "assumed; `preview` and `up` look at the host first"
         return MachinePlan("host", wanted.os, gpu.model if gpu else None, gpu.number if gpu else 0)
     system = os_name(found.os)
     if found.architecture != "x86_64":
@@ -40,13 +40,19 @@ def plan_host_machine(spec: Spec, found: FoundHost | None, findings: Findings) -
         raise refuse("machine.os", f"The host runs {system}.", "Write that, or remove this key.")
     if spec.network.mtu and "mtu" in spec.network.model_fields_set and not found.sudo:
         raise refuse("network.mtu", "Setting it takes sudo without a password.", "Remove this key.")
-    if not found.installed and found.free_gb < _NEEDED_GB:
-        message = f"There are {found.free_gb} GB free for {found.folder}, and about {_NEEDED_GB} are needed."
-        findings.add("warning", "machine.folder", message, "Name a folder on a larger disk.")
-    findings.reasons["cloud"] = f"as found; installs in {found.folder}"
     if wanted.gpu and not gpu:
         return MachinePlan("host", system)
     return MachinePlan("host", system, *_gpus(wanted, found, findings))
+
+
+def note_folder(found: FoundHost | None, needed_gb: int, findings: Findings) -> None:
+    """Says where gpurig installs, and warns if there is too little room."""
+    findings.reasons["cloud"] = (
+        f"as found; installs in {found.folder}" if found else "assumed; `preview` and `up` look at the host first"
+    )
+    if found and not found.installed and found.free_gb < needed_gb:
+        message = f"There are {found.free_gb} GB free for {found.folder}, and about {needed_gb} are needed."
+        findings.add("warning", "machine.folder", message, "Name a folder on a larger disk.")
 
 
 def _gpus(wanted: Machine, found: FoundHost, findings: Findings) -> tuple[str | None, int]:

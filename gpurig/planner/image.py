@@ -31,7 +31,7 @@ def plan_image(wanted: Machine) -> str | None:
 def check_image(wanted: Machine, driver: DriverPlan, findings: Findings) -> None:
     image = wanted.image
     if image is None:
-        if driver.source == "preinstalled":
+        if driver.source == "preinstalled" and wanted.cloud != "sandbox":
             fix = "Install one before this step runs, name an image that has one, or choose another source."
             findings.add("warning", "software.driver.source", "The plain image has no driver.", fix)
         return

@@ -11,7 +11,7 @@ from gpurig.names import resource_name
 from gpurig.plan import LOGIN_USER, Cost, FoundHost, MachinePlan, NetworkPlan, Plan
 from gpurig.planner import mac_cuda, mac_metal
 from gpurig.planner.findings import Findings
-from gpurig.planner.host import plan_host
+from gpurig.planner.host import note_folder, plan_host
 from gpurig.planner.mac_steps import Mac, mac_steps
 from gpurig.planner.parts import workbench
 from gpurig.problems import Refused, refuse
@@ -32,10 +32,8 @@ def plan_mac(
     has_cuda = _has_cuda(spec.machine)
     machine, kind = _machine(spec.machine, has_cuda, found), mac_cuda if has_cuda else mac_metal
     if found:
-        _check_found(found, has_cuda, findings)
-    findings.reasons["cloud"] = (
-        f"as found; installs in {found.folder}" if found else "assumed; `preview` and `up` look at the host first"
-    )
+        _check_found(found, has_cuda)
+    note_folder(found, _NEEDED_GB[has_cuda], findings)
     _check_keys(spec, findings)
     with findings.going_on():
         software = kind.plan_software(spec, found, findings)
@@ -95,7 +93,7 @@ def _machine(wanted: Machine, has_cuda: bool, found: FoundHost | None) -> Machin
     return MachinePlan("host", system, "Metal", 1)
 
 
-def _check_found(found: FoundHost, has_cuda: bool, findings: Findings) -> None:
+def _check_found(found: FoundHost, has_cuda: bool) -> None:
     version, oldest = found.os.removeprefix("macos-"), mac_facts().metal.oldest_macos
     if has_cuda and not within(version, _CUDA_OS.removeprefix("macos-")):
         fix = "Use the stack mac-metal on Apple silicon, or put the card in a Linux machine."
@@ -106,9 +104,6 @@ def _check_found(found: FoundHost, has_cuda: bool, findings: Findings) -> None:
         raise refuse("machine.address", message, fix)
     if not has_cuda and not at_least(version, oldest):
         raise refuse("machine.os", f"The Mac runs macOS {version}, and PyTorch needs {oldest}.", "Update macOS.")
-    if not found.installed and found.free_gb < _NEEDED_GB[has_cuda]:
-        message = f"There are {found.free_gb} GB free for {found.folder}, and about {_NEEDED_GB[has_cuda]} are needed."
-        findings.add("warning", "machine.folder", message, "Name a folder on a larger disk.")
 
 
 def _check_keys(spec: Spec, findings: Findings) -> None:

@@ -6,12 +6,12 @@ from gpurig.compat.request import known_versions
 from gpurig.plan import DriverPlan, FoundHost, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.mac_steps import Mac, probed
-from gpurig.planner.parts.python import DEFAULT_PYTHON
+from gpurig.planner.parts.python import DEFAULT_PYTHON, check_python
 from gpurig.problems import refuse
 from gpurig.sections.environments import Framework
 from gpurig.spec import Spec
 from gpurig.values import Unquoted
-from gpurig.versions import at_least, between, parts, span
+from gpurig.versions import at_least, parts
 
 _PATH = "software.frameworks.pytorch"
 
@@ -41,9 +41,7 @@ def _version(wanted: Framework, findings: Findings) -> str:
     if not (known := known_versions("pytorch", asked)):
         findings.add("warning", _PATH, f"PyTorch {asked} is not in the catalog, so it was not checked.", "")
         return str(asked)
-    pythons = release("pytorch", known[0]).python
-    if wanted.python not in (None, "latest") and pythons and not between(str(wanted.python), pythons):
-        raise refuse(f"{_PATH}.python", f"PyTorch {known[0]} runs on Python {span(pythons)}.", "Write one.")
+    check_python(_PATH, f"PyTorch {known[0]}", wanted, release("pytorch", known[0]).python, findings)
     findings.reasons["pytorch"] = "the newest" if asked == "latest" else "as asked"
     return known[0]
 

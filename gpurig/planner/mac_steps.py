@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.plan import MachinePlan, SoftwarePlan, Step
-from gpurig.planner.parts.python import DEFAULT_PYTHON
+from gpurig.planner.parts.common import probing
+from gpurig.planner.parts.python import DEFAULT_PYTHON, python_recipe
 from gpurig.sections.environments import Environment
 from gpurig.spec import Spec
-from gpurig.versions import leading
 
 
 class Mac(NamedTuple):
@@ -39,14 +39,9 @@ class Mac(NamedTuple):
 
     def python(self, name: str, wanted: Environment, default: str, packages: Iterable[str] = ()) -> dict[str, str]:
         """The parameters of mac/python.sh."""
-        version = wanted.python if wanted.python and wanted.python != "latest" else default
-        return {
-            "NAME": name,
-            "PREFIX": f"{self.folder}/env-{name}-py{leading(version, 2)}",
-            "CONDA": f"python={version}\npip",
-            "PYPI": "\n".join(dict.fromkeys((*packages, "ipykernel", *wanted.wanted))),
-            **self.mirrors,
-        }
+        recipe = python_recipe(name, f"{self.folder}/env-{name}", wanted, packages, default)
+        lists = {"CONDA": "\n".join((*recipe.conda, "pip")), "PYPI": "\n".join(recipe.pypi)}
+        return recipe.parameters | lists | self.mirrors
 
     def environment(self, step: str, parameters: dict[str, str]) -> Step:
         parameters = parameters | {"WITH_UV": flag(not self.has_cuda), "PYPI_PINS": ""}
@@ -102,13 +97,9 @@ def _prepare(mac: Mac) -> Step:
 
 def _verify(mac: Mac, steps: list[Step]) -> Step:
     names = tuple(step.name for step in steps)
-    parameters = {
-        "GPUS": str(mac.machine.gpu_count),
-        "STEPS": " ".join(names),
-        "PROBES": "\n".join(" ".join((step.name, *step.probe)) for step in steps if step.probe),
-    }
+    parameters, files = probing(steps)
+    parameters["GPUS"] = str(mac.machine.gpu_count)
     if mac.has_cuda:
         toolkit, compute = mac_facts().toolkit, catalog().gpus[str(mac.machine.gpu)].compute
         parameters |= {"CUDA": toolkit.version, "COMPILER": toolkit.compiler, "COMPUTE_CAPABILITY": compute}
-    files = dict.fromkeys(file for step in steps for file in step.probe_files)
     return replace(mac.step("verify", 20, parameters, *files), after=(), built_on=names, reuse_result=False)

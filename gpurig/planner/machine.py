@@ -1,7 +1,5 @@
 """Choose the zone, and the cheapest machine type in it that fits."""
 
-import re
-
 from gpurig.catalog import catalog
 from gpurig.catalog.models import Cloud
 from gpurig.catalog.offers import MachineType, offers
@@ -66,11 +64,11 @@ def _plan_sandbox(wanted: Machine) -> MachinePlan:
 
 def region_of_zone(wanted: Machine, zone: str) -> str:
     cloud = limits_of(wanted)
-    if not (found := re.fullmatch(cloud.zone_pattern, zone)):
+    if not (region := cloud.region_of(zone)):
         raise refuse(
             "machine.zones", f"{zone!r} is not a zone of {cloud.title}.", f"Write one such as {cloud.default_zone}."
         )
-    return found[1]
+    return region
 
 
 def _listed_in(wanted: Machine, machine: MachineType) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 import ipaddress
 
+from gpurig.aws_provider import DEFAULT_ADDRESS_QUOTA
 from gpurig.catalog import catalog
 from gpurig.plan import Facts, NetworkPlan, SshLogin
 from gpurig.planner.findings import Findings
@@ -28,6 +29,7 @@ def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None) -> 
         )
     if cloud != "sandbox":
         _check_subnet(spec, findings)
+        _check_aws_addresses(spec, findings)
         plan = plan._replace(
             subnet=wanted.subnet,
             found_subnet=facts.subnet if facts else None,
@@ -69,6 +71,21 @@ def _check_subnet(spec: Spec, findings: Findings) -> None:
     if not (wanted.public_address or wanted.subnet):
         message = "In a network of its own, a machine without a public address could not be reached or download."
         findings.add("error", "network.publicAddress", message, "Name a subnet that has NAT in network.subnet.")
+
+
+def _check_aws_addresses(spec: Spec, findings: Findings) -> None:
+    nodes, is_public = spec.machine.nodes, spec.network.public_address
+    if spec.machine.cloud != "aws" or nodes == 1:
+        return
+    if spec.rehearsal and not is_public:
+        message = "A rehearsal cannot reach a cluster's nodes at their private addresses."
+        findings.add("error", "network.publicAddress", message, "Rehearse with true.")
+    elif is_public and nodes > DEFAULT_ADDRESS_QUOTA and not spec.rehearsal:
+        message = (
+            f"{nodes} nodes take {nodes} Elastic IPs, and AWS's default quota is {DEFAULT_ADDRESS_QUOTA} a region."
+        )
+        fix = "Raise EC2-VPC Elastic IPs in Service Quotas, or use a subnet with NAT and `publicAddress: false`."
+        findings.add("warning", "machine.nodes", message, fix)
 
 
 def _jump_hosts_range(wanted: Network, findings: Findings) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def recipes_for(software: SoftwarePlan, os: str) -> dict[str, Recipe]:
 
 def with_recipes(wish: Wish) -> SoftwarePlan:
     """Those that it has stay. An earlier release locked none for a step that it could not do."""
-    if wish.machine.os.startswith("macos"):
+    if wish.machine.os.startswith("macos") or wish.machine.cloud == "gke":
         return wish.software
     kept = dict(wish.software.recipes)
     # Its JAX was for the CPU alone.

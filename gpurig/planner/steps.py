@@ -5,16 +5,17 @@ from dataclasses import replace
 from gpurig.catalog import catalog
 from gpurig.plan import DATA_DEVICE, DataDiskPlan, FoundHost, MachinePlan, Plan, SoftwarePlan, Step
 from gpurig.planner.cost import estimate
+from gpurig.planner.fabric import fabric_steps
 from gpurig.planner.findings import Findings
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.network import plan_network
 from gpurig.planner.parts import PARTS
-from gpurig.planner.parts.common import TOOL_FILES, Site
+from gpurig.planner.parts.common import TOOL_FILES, Site, is_bare_sandbox, probing
 from gpurig.planner.vm import login_user
 from gpurig.problems import refuse
 from gpurig.spec import Spec
 
-_REQUIRED = ("ready", "mtu", "prepare", "verify")
+_REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
 _SCRATCH_DEVICES = {
     "gcp": "/dev/disk/by-id/google-local-nvme-ssd-* /dev/disk/by-id/google-local-ssd-*",
     "aws": "/dev/disk/by-id/nvme-Amazon_EC2_NVMe_Instance_Storage_*",
@@ -34,8 +35,9 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
     if "scratch" in plan.reasons and not spec.rehearsal:
         parameters = {"LOGIN_USER": plan.login_user, "SCRATCH_DEVICES": _SCRATCH_DEVICES[plan.machine.cloud]}
         steps.append(Step("scratch", 20, parameters, ("lib/apt.sh", "tools/scratch.sh"), after=("prepare",)))
-    if not plan.host or gpus or software.driver.source != "preinstalled":
+    if not (plan.host or is_bare_sandbox(spec)) or gpus or software.driver.source != "preinstalled":
         steps.append(_driver(spec, software, gpus))
+    steps += fabric_steps(Site(spec, plan, gpus, tuple(steps)))
     for part in PARTS:
         steps += part.steps(Site(spec, plan, gpus, tuple(steps)))
     skipped = _with_dependents(spec.rehearsal.skip if spec.rehearsal else (), steps)
@@ -44,7 +46,9 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
         for step in steps
         if step.name not in skipped
     ]
-    steps.append(_verify(plan, gpus, steps, skipped))
+    own = [step for step in steps if not step.after_all]
+    across = [replace(step, after=(*step.after, "verify")) for step in steps if step.after_all and plan.rank == 0]
+    steps = [*own, _verify(plan, gpus, own, skipped), *across]
     return tuple(for_host(steps, spec, software, plan.host.folder, host) if plan.host else steps)
 
 
@@ -117,11 +121,13 @@ def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:
     elif driver.source == "runfile":
         parameters["RUNFILE_URL"] = spec.software.driver.url or f"{addresses.runfile_url}/{driver.runfile_path}"
     files = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh", "lib/module.sh")
-    return Step("driver", 45, parameters, files, after=("prepare",))
+    lean = ("lib/lean.sh", *(f"driver/{name}.sh" for name in ("dkms", "no-drm", "update-initramfs")))
+    return Step("driver", 45, parameters, (*files, *lean), after=("prepare",))
 
 
 def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str]) -> Step:
     names = tuple(step.name for step in steps)
+    probes, files = probing(steps)
     # A host's GPUs may be of several models, or of one that the catalog lacks.
     known = None if plan.host else catalog().gpus.get(plan.machine.gpu or "")
     parameters = {
@@ -129,9 +135,7 @@ def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str]) -> Ste
         "GPUS": str(gpus),
         "MTU": str(plan.network.mtu or ""),
         "COMPUTE_CAPABILITY": known.compute if known else "",
-        "STEPS": " ".join(names),
-        "PROBES": "\n".join(" ".join((step.name, *step.probe)) for step in steps if step.probe),
+        **probes,
         "SKIPPED": " ".join(skipped),
     }
-    files = ("tools/report.py", *dict.fromkeys(file for step in steps for file in step.probe_files))
-    return Step("verify", 20, parameters, files, built_on=names, reuse_result=False)
+    return Step("verify", 20, parameters, ("tools/report.py", *files), built_on=names, reuse_result=False)

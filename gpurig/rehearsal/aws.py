@@ -1,65 +1,22 @@
 """Stands in for the AWS provider. As on AWS, ids are random, a stock-out is per zone and what is in use stays."""
 
 import base64
-import random
 import secrets
 import threading
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import yaml
 
 from gpurig import aws_provider as aws
-from gpurig.baking import AMI
 from gpurig.rehearsal.aws_account import Account, Key
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error
+from gpurig.rehearsal.aws_launch import launched, link_of
+from gpurig.rehearsal.cloud import Cloud, loopback_address
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn, changed_keys
 from gpurig.sandbox.guest import Description, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
 _VPC_MTU = 9001
-
-
-class Kind(NamedTuple):
-    name: str
-    # The start of a random id, or the input that is the id.
-    id_from: str
-    # Besides the region.
-    replaced_by: tuple[str, ...]
-    # Inputs that stay as they are when they are left out.
-    computed: tuple[str, ...] = ()
-
-
-_KINDS = {
-    aws.VPC: Kind("vpcs", "vpc-", ("cidrBlock",)),
-    aws.SUBNET: Kind("subnets", "subnet-", ("vpcId", "availabilityZone", "cidrBlock")),
-    aws.GATEWAY: Kind("gateways", "igw-", ()),
-    aws.ROUTES: Kind("routes", "defaultRouteTableId", ("defaultRouteTableId",)),
-    aws.SECURITY_GROUP: Kind("groups", "sg-", ("name", "description", "vpcId")),
-    aws.KEY_PAIR: Kind("keys", "keyName", ("keyName", "publicKey")),
-    aws.ADDRESS: Kind("addresses", "eipalloc-", ("domain",)),
-    aws.INSTANCE: Kind(
-        "instances",
-        "i-",
-        ("ami", "keyName", "subnetId", "availabilityZone", "associatePublicIpAddress", "instanceMarketOptions"),
-        ("associatePublicIpAddress", "instanceMarketOptions"),
-    ),
-    aws.POWER: Kind("power", "instanceId", ("instanceId",)),
-    aws.VOLUME: Kind("volumes", "vol-", ("availabilityZone", "encrypted", "snapshotId"), ("encrypted", "snapshotId")),
-    aws.SNAPSHOT: Kind("snapshots", "snap-", ("volumeId",)),
-    aws.SNAPSHOT_COPY: Kind("snapshots", "snap-", ("sourceRegion", "sourceSnapshotId")),
-    AMI: Kind("images", "ami-", ("name", "ebsBlockDevices")),
-    aws.ATTACHMENT: Kind("attachments", "volumeId", ("deviceName", "instanceId", "volumeId")),
-}
-_STOPS_THE_INSTANCE = {"instanceType", "userData", "userDataBase64"}
-# For each kind, the kinds that keep it from being deleted, and the input in which they name it.
-_USED_BY = {
-    "vpcs": [("subnets", "vpcId"), ("gateways", "vpcId"), ("groups", "vpcId")],
-    "subnets": [("instances", "subnetId")],
-    "groups": [("instances", "vpcSecurityGroupIds")],
-    "volumes": [("attachments", "volumeId")],
-    "snapshots": [("images", "rootSnapshotId")],
-}
 
 
 class AwsStandIn(StandIn):
@@ -104,9 +61,9 @@ class AwsStandIn(StandIn):
         with self._changing:
             before = self._existing(key)
             if _size(inputs) < _size(before):
-                raise _api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
+                raise api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
             self._note(key, inputs=inputs)
-            if key.kind == "instances" and _STOPS_THE_INSTANCE & set(changed_keys(before, inputs)):
+            if key.kind == "instances" and STOPS_THE_INSTANCE & set(changed_keys(before, inputs)):
                 self.cloud.guest(str(key)).stop()
                 self._start(key)
             self._apply(key, inputs)
@@ -115,13 +72,13 @@ class AwsStandIn(StandIn):
     def delete(self, resource: Resource, outputs: Properties) -> None:
         key = self._key(resource, outputs)
         with self._changing:
-            for kind, naming in _USED_BY.get(key.kind, []):
-                if any(key.id in user[naming] for user in self.account.all_of(key.region, kind).values()):
-                    raise _api_error("Delete", f"DependencyViolation: {key.id} has dependencies and cannot be deleted.")
+            for kind, naming in USED_BY.get(key.kind, []):
+                if any(key.id in user.get(naming, "") for user in self.account.all_of(key.region, kind).values()):
+                    raise api_error("Delete", f"DependencyViolation: {key.id} has dependencies and cannot be deleted.")
             if key.kind == "attachments":
                 self._stop_for_detaching(Key(key.region, "instances", outputs["instanceId"]), outputs)
             elif key.kind == "instances":
-                for kind in ("attachments", "power"):
+                for kind in ("attachments", "power", "associations"):
                     for ended in self.account.all_of(key.region, kind, instanceId=key.id):
                         self.cloud.remove(str(ended))
             self.cloud.remove(str(key))
@@ -140,7 +97,7 @@ class AwsStandIn(StandIn):
 
     def _existing(self, key: Key) -> Properties:
         if not (outputs := self.account.outputs(key)):
-            raise _api_error("Describe", f"NotFound: The ID '{key.id}' does not exist in {key.region}")
+            raise api_error("Describe", f"NotFound: The ID '{key.id}' does not exist in {key.region}")
         return outputs
 
     def _note(self, key: Key, **fields: object) -> None:
@@ -152,11 +109,20 @@ class AwsStandIn(StandIn):
             case "vpcs":
                 return {"defaultRouteTableId": _random_id("rtb-")}
             case "subnets" if self.account.all_of(key.region, "subnets", **_only(inputs, "vpcId", "cidrBlock")):
-                raise _api_error("CreateSubnet", "InvalidSubnet.Conflict: The CIDR conflicts with another subnet")
+                raise api_error("CreateSubnet", "InvalidSubnet.Conflict: The CIDR conflicts with another subnet")
             case "keys" if self.cloud.get(str(key)):
-                raise _api_error("ImportKeyPair", "InvalidKeyPair.Duplicate: The keypair already exists")
+                raise api_error("ImportKeyPair", "InvalidKeyPair.Duplicate: The keypair already exists")
+            case "placements" if self.cloud.get(str(key)):
+                raise api_error("CreatePlacementGroup", "InvalidPlacementGroup.Duplicate: The group already exists")
+            case "templates" if self.account.all_of(key.region, "templates", name=inputs["name"]):
+                raise api_error("CreateLaunchTemplate", "InvalidLaunchTemplateName.AlreadyExistsException")
             case "addresses":
-                return {"publicIp": _loopback_address()}
+                return {"publicIp": loopback_address()}
+            case "associations":
+                # An address has one, so associating it again ends the earlier.
+                for earlier in self.account.all_of(key.region, "associations", allocationId=inputs["allocationId"]):
+                    self.cloud.remove(str(earlier))
+                return {"instanceId": inputs["networkInterfaceId"].replace("eni-", "i-")}
             case "volumes":
                 if snapshot_id := inputs.get("snapshotId"):
                     self._copy(Key(key.region, "snapshots", snapshot_id), key)
@@ -175,16 +141,15 @@ class AwsStandIn(StandIn):
             case "attachments":
                 instance = self._existing(Key(key.region, "instances", inputs["instanceId"]))
                 if self._existing(key._replace(kind="volumes"))["availabilityZone"] != instance["availabilityZone"]:
-                    raise _api_error("AttachVolume", "InvalidVolume.ZoneMismatch: The volume is in another zone")
+                    raise api_error("AttachVolume", "InvalidVolume.ZoneMismatch: The volume is in another zone")
                 if (self.account.outputs(key) or inputs)["instanceId"] != inputs["instanceId"]:
-                    raise _api_error("AttachVolume", f"VolumeInUse: {key.id} is already attached to an instance")
+                    raise api_error("AttachVolume", f"VolumeInUse: {key.id} is already attached to an instance")
             case "instances":
-                if not (zone := self.account.zone_of(key.region, inputs["subnetId"])):
-                    raise _api_error("RunInstances", "InvalidSubnetID.NotFound: The subnet ID does not exist")
                 self._existing(Key(key.region, "keys", inputs["keyName"]))
-                self._require_quota(zone)
-                self._require_stock("RunInstances", zone, inputs["instanceType"])
-                return {"availabilityZone": zone, "privateIp": _loopback_address()}
+                made = launched(self.account, key.region, inputs)
+                self._require_quota(made["availabilityZone"])
+                self._require_stock("RunInstances", made["availabilityZone"], inputs["instanceType"])
+                return made
         return {}
 
     def _copy(self, source: Key, copy: Key) -> None:
@@ -193,14 +158,14 @@ class AwsStandIn(StandIn):
 
     def _require_quota(self, zone: str) -> None:
         if zone in self.account.conditions.over_quota:
-            raise _api_error(
+            raise api_error(
                 "RunInstances",
                 "VcpuLimitExceeded: You have requested more vCPU capacity than your current vCPU limit of 0 allows.",
             )
 
     def _require_stock(self, operation: str, zone: str, instance_type: str) -> None:
         if zone in self.account.conditions.stocked_out:
-            raise _api_error(
+            raise api_error(
                 f"{operation}, exceeded maximum number of attempts, {self.config.get('maxRetries', 25)}",
                 f"InsufficientInstanceCapacity: We currently do not have sufficient {instance_type} capacity "
                 f"in the Availability Zone you requested ({zone}).",
@@ -217,8 +182,19 @@ class AwsStandIn(StandIn):
                 # A guest sees a file's new size only after a restart.
                 for attachment in self.account.all_of(key.region, "attachments", volumeId=key.id).values():
                     self._restart_if_running(instance(attachment))
-            case "addresses" | "attachments" if self._wiring(instance(inputs)) != self._wired(instance(inputs)):
-                self._restart_if_running(instance(inputs))
+            case "addresses" if "instance" not in inputs:
+                pass
+            case "addresses" | "associations" | "attachments":
+                vm = instance(self._existing(key))
+                if self._wiring(vm) != self._wired(vm):
+                    self._restart_if_running(vm)
+            case "groups":
+                for vm in self.account.all_of(key.region, "instances"):
+                    guest, link = self.cloud.guest(str(vm)), link_of(self.account, vm)
+                    if link:
+                        guest.join(link)
+                    else:
+                        guest.leave()
             case "power":
                 self._start(instance(inputs))
 
@@ -227,24 +203,25 @@ class AwsStandIn(StandIn):
         config = yaml.safe_load(base64.b64decode(inputs["userDataBase64"]))
         [user] = [user for user in config["users"] if user != "default"]
         settings, image = self.cloud.open(), self.account.outputs(Key(key.region, "images", inputs["ami"]))
+        link = link_of(self.account, key)
         description = Description(
-            runtime=choose_runtime(settings.backend),
+            runtime="nspawn" if link else choose_runtime(settings.backend),
             port=settings.ssh_port,
             user=user["name"],
             public_key="\n".join(user["ssh_authorized_keys"]),
             ecdsa_host_key=config["ssh_keys"]["ecdsa_private"],
             boot_gb=_size(inputs),
             mtu=_VPC_MTU,
+            link=link,
             baked=self.cloud.disk_file(str(Key(key.region, "snapshots", image["rootSnapshotId"]))) if image else None,
         )
         self.cloud.guest(str(key)).create(description.model_copy(update=self._wiring(key)))
 
     def _wiring(self, key: Key) -> Properties:
-        addresses = [one["publicIp"] for one in self.account.all_of(key.region, "addresses", instance=key.id).values()]
-        attached = self.account.all_of(key.region, "attachments", instanceId=key.id)
+        instance, attached = self._existing(key), self.account.all_of(key.region, "attachments", instanceId=key.id)
         volume = next((attachment._replace(kind="volumes") for attachment in attached), None)
         return {
-            "address": addresses[0] if addresses else self._existing(key)["privateIp"],
+            "address": self.account.public_address(key) or instance.get("loopback") or instance["privateIp"],
             "data_disk": self.cloud.disk_file(str(volume)) if volume else None,
             "ebs_serial": aws.volume_serial(volume.id) if volume else None,
         }
@@ -276,9 +253,9 @@ class AwsStandIn(StandIn):
 
 
 def _kind(resource: Resource) -> Kind:
-    if resource.type not in _KINDS:
+    if resource.type not in KINDS:
         raise ProviderError(f"the stand-in has no {resource.type}")
-    return _KINDS[resource.type]
+    return KINDS[resource.type]
 
 
 def _only(properties: Properties, *names: str) -> Properties:
@@ -291,11 +268,3 @@ def _size(properties: Properties) -> int:
 
 def _random_id(prefix: str) -> str:
     return f"{prefix}0{secrets.token_hex(8)}"
-
-
-def _loopback_address() -> str:
-    return f"127.{random.randint(1, 254)}.{random.randint(0, 255)}.{random.randint(2, 254)}"
-
-
-def _api_error(operation: str, text: str) -> ProviderError:
-    return ProviderError(f"operation error EC2: {operation}, api error {text}")

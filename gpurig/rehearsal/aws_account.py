@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -62,13 +63,20 @@ class Account:
         outputs: Properties = record["inputs"] | record["computed"]
         if key.kind == "instances":
             state = self.state_of(key)
-            has_address = state == "running" and bool(self.all_of(key.region, "addresses", instance=key.id))
+            has_address = state == "running" and bool(self.public_address(key))
             outputs |= {"instanceState": state, "associatePublicIpAddress": has_address}
+            outputs["primaryNetworkInterfaceId"] = key.id.replace("i-", "eni-")
             root = {"volumeId": key.id.replace("i-", "vol-"), "deviceName": "/dev/xvda"}
             outputs["rootBlockDevice"] = outputs["rootBlockDevice"] | root
         elif key.kind == "power":
             outputs["state"] = self.state_of(key._replace(kind="instances"))
         return outputs
+
+    def public_address(self, instance: Key) -> str | None:
+        direct = self.all_of(instance.region, "addresses", instance=instance.id)
+        joined = self.all_of(instance.region, "associations", instanceId=instance.id).values()
+        keys = [*direct, *(Key(instance.region, "addresses", one["allocationId"]) for one in joined)]
+        return next((one["publicIp"] for one in map(self.outputs, keys) if one), None)
 
     def booting_from(self, region: str, volume_id: str | None) -> Key | None:
         vms = self.all_of(region, "instances").items()
@@ -87,10 +95,14 @@ class Account:
     def answer(self, function: str, region: str, arguments: Properties) -> Properties | None:
         filters = {one["name"]: one["values"] for one in arguments.get("filters", [])}
         tags = arguments.get("instanceTags") or arguments.get("tags") or {}
+        patterns = {name[4:]: values for name, values in filters.items() if name.startswith("tag:")}
+
+        def fits(own: Properties) -> bool:
+            like = (any(fnmatchcase(own.get(name, ""), one) for one in values) for name, values in patterns.items())
+            return tags.items() <= own.items() and all(like)
 
         def tagged(kind: str) -> list[str]:
-            found = self.all_of(region, kind).items()
-            return [key.id for key, one in found if tags.items() <= one.get("tags", {}).items()]
+            return [key.id for key, one in self.all_of(region, kind).items() if fits(one.get("tags", {}))]
 
         match function:
             case "getRegions":
@@ -123,6 +135,8 @@ class Account:
                 return told | {"volumeType": volume["type"]}
             case "getInternetGateway":
                 return {"id": self._one(region, "gateways", tagged("gateways"), "EC2 Internet Gateway")["id"]}
+            case "getLaunchTemplate":
+                return {"id": self._one(region, "templates", tagged("templates"), "EC2 Launch Template")["id"]}
             case "getSubnets" if "subnet-id" in filters:
                 [subnet_id], zones = filters["subnet-id"], filters.get("availability-zone", [])
                 zone = self.conditions.foreign_subnets.get(subnet_id)

@@ -1,6 +1,7 @@
 """The folder that holds a rehearsal's cloud: a JSON file per resource, guests for VMs, files for disks."""
 
 import json
+import random
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,10 @@ class Settings(BaseModel):
     backend: Backend = "auto"
 
 
+def loopback_address() -> str:
+    return f"127.{random.randint(1, 254)}.{random.randint(0, 255)}.{random.randint(2, 254)}"
+
+
 @dataclass(frozen=True)
 class Cloud:
     folder: Path
@@ -34,8 +39,10 @@ class Cloud:
         return settings
 
     def get(self, resource_id: str) -> dict[str, Any] | None:
-        path = self._path(resource_id, ".json")
-        return json.loads(path.read_text()) if path.exists() else None
+        try:
+            return dict(json.loads(self._path(resource_id, ".json").read_text()))
+        except FileNotFoundError:  # also of one that another thread has just removed
+            return None
 
     def put(self, resource_id: str, record: dict[str, Any]) -> None:
         draft = self._path(resource_id, ".new")

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -91,11 +92,18 @@ def _run_local(resource: Resource, inputs: Properties, command: str) -> tuple[st
 
 
 def _run_remote(resource: Resource, inputs: Properties, command: str) -> tuple[str, str, str]:
+    import paramiko
+
     with _dial_with_retries(resource, inputs["connection"]) as transport:
-        channel = transport.open_session()
-        channel.exec_command(command)
-        channel.sendall(inputs.get("stdin", "").encode())
-        channel.shutdown_write()
+        try:
+            channel = transport.open_session()
+            channel.exec_command(command)
+        except (OSError, EOFError, paramiko.SSHException):
+            raise ProviderError("EOF") from None
+        # The exit status, or the lack of one, tells why.
+        with suppress(OSError, EOFError):
+            channel.sendall(inputs.get("stdin", "").encode())
+            channel.shutdown_write()
         stdout, stderr = _relay(resource, channel.makefile("rb"), channel.makefile_stderr("rb"))
         status = channel.recv_exit_status()
     if status == -1:
@@ -134,6 +142,11 @@ def _dial(connection: Properties, key: "paramiko.PKey") -> "paramiko.Transport":
     address = (connection["host"], int(connection.get("port", 22)))
     link = socket.create_connection(address, timeout=connection.get("perDialTimeout", 15))
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # As Go does, so that a machine which lost its power is noticed.
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
+        if hasattr(socket, name):
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), 15)
     transport = paramiko.Transport(link)
     try:
         kind, blob = connection["hostKey"].split()[:2]

@@ -3,20 +3,21 @@
 import hashlib
 import json
 import random
+import threading
 import time
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import BaseModel
-
 from gpurig.catalog import catalog
-from gpurig.gcp_provider import GCP_COLLECTIONS, gcp_id
+from gpurig.gcp_provider import GCP_COLLECTIONS, NODES_TAG, gcp_id
 from gpurig.rehearsal import gcp_rules
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import Cloud, loopback_address
+from gpurig.rehearsal.gcp_conditions import Conditions as Conditions
 from gpurig.rehearsal.gcp_guests import attach, run_guest
+from gpurig.rehearsal.gcp_link import link_address
 from gpurig.rehearsal.gcp_rules import API
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn
-from gpurig.sandbox.guest import Description, grow_disk
+from gpurig.sandbox.guest import Description, Link, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
 _HOST_KEY_DELAY_SECONDS = 0.5
@@ -29,28 +30,14 @@ _OTHER_KINDS = {
 }
 
 
-class Conditions(BaseModel):
-    """How Google is today. A test sets them between runs."""
-
-    stocked_out: list[str] = []
-    # Zones where a new VM would be over the quota.
-    over_quota: list[str] = []
-    newest_image: str = "v20261201"
-
-    @classmethod
-    def of(cls, cloud: Cloud) -> "Conditions":
-        path = cloud.folder / "gcp.json"
-        return cls.model_validate_json(path.read_text()) if path.exists() else cls()
-
-    def impose(self, cloud: Cloud) -> None:
-        (cloud.folder / "gcp.json").write_text(self.model_dump_json())
-
-
 class GcpStandIn(StandIn):
     finishes_alone = True
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
+        # A cluster's VMs are asked for at once, and must not be given the same stock or address.
+        self._one_at_a_time = threading.Lock()
+        self._starting: set[str] = set()
 
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
         record = self.cloud.get(resource.id)
@@ -65,7 +52,7 @@ class GcpStandIn(StandIn):
         computed: Properties = {"project": project, "selfLink": API + resource_id}
         computed["creationTimestamp"] = datetime.now(UTC).isoformat(timespec="milliseconds")
         if kind == "addresses":
-            computed |= {"address": _loopback_address(), "networkTier": inputs.get("networkTier", "PREMIUM")}
+            computed |= {"address": loopback_address(), "networkTier": inputs.get("networkTier", "PREMIUM")}
         elif kind == "disks":
             computed["diskId"] = str(random.getrandbits(63))
             if snapshot_id := inputs.get("snapshot", "").removeprefix(API):
@@ -83,11 +70,12 @@ class GcpStandIn(StandIn):
         elif kind == "attachments":
             disk = self.cloud.disk_file(inputs["disk"].removeprefix(API))
             attach(self.cloud.guest(inputs["instance"].removeprefix(API)), disk)
-        elif kind == "instances":
-            self._require_quota(inputs["zone"])
-            self._require_stock(project, inputs["zone"], "instance to create")
-            computed |= self._built(inputs, None, project) | {"instanceId": str(random.getrandbits(63))}
-        self.cloud.put(resource_id, {"inputs": inputs, "computed": computed})
+        with self._one_at_a_time:
+            if kind == "instances":
+                Conditions.of(self.cloud).require_quota(inputs["zone"])
+                self._require_stock(resource_id, "instance to create")
+                computed |= self._built(inputs, None, project) | {"instanceId": str(random.getrandbits(63))}
+            self.cloud.put(resource_id, {"inputs": inputs, "computed": computed})
         try:
             self._apply(resource_id)
         except Exception:
@@ -185,21 +173,21 @@ class GcpStandIn(StandIn):
             outputs |= {"currentStatus": status, "desiredStatus": status}
         return outputs
 
-    def _require_quota(self, zone: str) -> None:
-        if zone in Conditions.of(self.cloud).over_quota:
-            raise ProviderError(
-                "Error waiting for instance to create: Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 0.0 globally."
-            )
+    def _require_stock(self, resource_id: str, activity: str) -> None:
+        _, project, _, zone, *_ = resource_id.split("/")
+        others = [other for other in self.cloud.ids(f"zones/{zone}/instances/") if other != resource_id]
+        running = sum(bool(other in self._starting or self.cloud.guest(other).supervisor()) for other in others)
+        Conditions.of(self.cloud).require_stock(project, zone, running, activity)
+        self._starting.add(resource_id)
 
-    def _require_stock(self, project: str, zone: str, activity: str) -> None:
-        if zone in Conditions.of(self.cloud).stocked_out:
-            raise ProviderError(
-                f"Error waiting for {activity}: The zone 'projects/{project}/zones/{zone}' does not have enough"
-                " resources available to fulfill the request.  Try a different zone, or try again later."
-            )
+    def _free_address(self) -> str:
+        """Its last number is the VM's on the link between the guests."""
+        vms = filter(None, map(self.cloud.get, self.cloud.ids("instances/")))
+        taken = {link_address(_actual(vm)["networkInterfaces"][0]["networkIp"]) for vm in vms}
+        return next(address for address in iter(loopback_address, None) if link_address(address) not in taken)
 
     def _built(self, inputs: Properties, before: Properties | None, project: str) -> Properties:
-        vm = gcp_rules.as_built(inputs, before, project, Conditions.of(self.cloud).newest_image, _loopback_address())
+        vm = gcp_rules.as_built(inputs, before, project, Conditions.of(self.cloud).newest_image, self._free_address())
         if vm.get("guestAccelerators") and vm["scheduling"]["onHostMaintenance"] != "TERMINATE":
             raise ProviderError(
                 "googleapi: Error 400: Instances with guest accelerators do not support live migration."
@@ -215,7 +203,8 @@ class GcpStandIn(StandIn):
                 )
             guest.stop()
         if not guest.supervisor():
-            self._require_stock(before["project"], inputs["zone"], "starting instance")
+            with self._one_at_a_time:
+                self._require_stock(resource_id, "starting instance")
         return built | {key: before[key] for key in _FOR_LIFE if key in before}
 
     def _apply(self, resource_id: str) -> None:
@@ -241,8 +230,12 @@ class GcpStandIn(StandIn):
         mtu = self._record(subnet["inputs"]["network"])["inputs"]["mtu"] if subnet else None
         user, key = self._login(vm)
         image_id = self._record(resource_id)["inputs"]["bootDisk"]["initializeParams"]["image"]
+        # The link stands for the firewall rule that this tag brings.
+        tag = next((tag for tag in vm.get("tags", []) if tag.endswith(NODES_TAG)), None)
+        link = Link(name=f"{self.cloud.folder}/{tag}", address=link_address(interface["networkIp"])) if tag else None
         wanted = Description(
-            runtime=choose_runtime(settings.backend),
+            link=link,
+            runtime="nspawn" if link else choose_runtime(settings.backend),
             address=next((config["natIp"] for config in interface.get("accessConfigs", [])), interface["networkIp"]),
             port=settings.ssh_port,
             user=user,
@@ -287,7 +280,3 @@ def _id_of(resource: Resource, project: str, inputs: Properties) -> str:
 
 def _actual(record: dict[str, Any]) -> Properties:
     return dict(record["inputs"] | record["computed"])
-
-
-def _loopback_address() -> str:
-    return f"127.{random.randint(1, 254)}.{random.randint(0, 255)}.{random.randint(2, 254)}"

@@ -33,6 +33,10 @@ def run_guest(guest: Guest, wanted: Description) -> None:
     # A VM learns its network's MTU only when it is started.
     guest.describe(present.model_copy(update=changed | ({} if guest.supervisor() else {"mtu": wanted.mtu})))
     guest.start()
+    if wanted.link:
+        guest.join(wanted.link)
+    else:
+        guest.leave()
 
 
 def attach(guest: Guest, disk: Path) -> None:

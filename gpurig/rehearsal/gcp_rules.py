@@ -13,7 +13,8 @@ API = "https://www.googleapis.com/compute/v1/"
 _IMAGE = "bootDisk.initializeParams.image"
 # Paths, each with everything below it.
 _REPLACED_BY = {
-    "networks": ("name", "description", "autoCreateSubnetworks"),
+    "networks": ("name", "description", "autoCreateSubnetworks", "networkProfile"),
+    "resourcePolicies": ("name", "region", "groupPlacementPolicy"),
     "subnetworks": ("name", "region", "network"),
     "firewalls": ("name", "project", "direction"),
     "addresses": ("name", "region", "networkTier"),
@@ -22,7 +23,7 @@ _REPLACED_BY = {
     "sshPublicKeys": ("user", "key", "project"),
     "instances": (
         *("name", "zone", "guestAccelerators", "scratchDisks", "reservationAffinity", "networkInterfaces.0.nicType"),
-        *(_IMAGE, "bootDisk.initializeParams.type"),
+        *(_IMAGE, "bootDisk.initializeParams.type", "resourcePolicies"),
         *("scheduling.preemptible", "scheduling.provisioningModel", "scheduling.maxRunDuration"),
     ),
 }

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -18,6 +19,8 @@ LEFT_BEHIND = "Nothing was removed from the host."
 # Long enough for a first boot, or a server's reboot.
 PATIENCE_SECONDS = 600
 _PAUSE_SECONDS = 3
+# The step goes on without the part of the runner that watches it.
+_FRONT_KILLED = (137, 143)
 _HOPELESS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
 
 
@@ -38,14 +41,14 @@ def run_step(access: dict[str, Any], command: str, stdin: str) -> int:
         while True:
             started = time.monotonic()
             done = _attempt(ssh, job, command, stdin)
-            if done.returncode != UNREACHABLE:
+            if done.returncode not in (UNREACHABLE, *_FRONT_KILLED):
                 sys.stderr.write(done.stderr)
                 return done.returncode
             # A connection that lasted a while was a good one, so the patience starts anew.
             if time.monotonic() - started > 60:
                 deadline = time.monotonic() + PATIENCE_SECONDS
             if time.monotonic() > deadline or any(text in done.stderr for text in hopeless):
-                sys.exit(f"error: {explain_failure(access, done.returncode, done.stderr)}")
+                sys.exit(f"error: {explain_failure(access, UNREACHABLE, done.stderr)}")
             print("waiting for the machine", flush=True)
             time.sleep(_PAUSE_SECONDS)
 
@@ -58,9 +61,16 @@ def _attempt(ssh: list[str], job: dict[str, Any], command: str, stdin: str) -> s
         sent = send_micromamba(ssh, job["folder"], given["CONDA_MIRROR"], given.get("CONDA_PLATFORM", "linux-64"))
         if sent.returncode != 0:
             return sent
-    return subprocess.run(
-        [*ssh, command], input=stdin, stderr=subprocess.PIPE, text=True, errors="replace", check=False
-    )
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
+        given.write(stdin.encode())
+        given.seek(0)
+        with subprocess.Popen([*ssh, command], stdin=given, stdout=subprocess.PIPE, stderr=errors) as process:
+            # A start-up file may print anything, and the provider fails on bytes that are not UTF-8.
+            for line in process.stdout or ():
+                sys.stdout.buffer.write(line.decode(errors="replace").encode())
+                sys.stdout.flush()
+        errors.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, "", errors.read().decode(errors="replace"))
 
 
 def remove(access: dict[str, Any], installed: dict[str, str]) -> int:

@@ -4,17 +4,21 @@ import json
 import re
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from gpurig import paths
 from gpurig.engine.ssh import explain_failure, ssh_command
 from gpurig.payload import MAC_COMMAND
 from gpurig.plan import FoundHost, Plan
+from gpurig.planner.host_cluster import about_host
 from gpurig.problems import Refused, refuse
 from gpurig.spec import Spec
 
 _MARK = "gpurig-found: "
 _SECONDS = 120
+# sshd, on a jump host too, starts to drop connections when ten are logging in.
+_AT_ONCE = 8
 
 
 def request(spec: Spec, draft: Plan) -> str:
@@ -26,8 +30,15 @@ def request(spec: Spec, draft: Plan) -> str:
     return json.dumps({"access": access, "arguments": arguments, **mac})
 
 
+def request_for_all(spec: Spec, draft: Plan) -> str:
+    return json.dumps([request(spec, node) for node in draft.nodes])
+
+
 def answer(request: str) -> str:
     """A refusal travels as an answer too, since the provider would bury it in an error of its own."""
+    if isinstance(requests := json.loads(request), list):
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return json.dumps(list(pool.map(answer, requests)))
     try:
         return json.dumps(_look(**json.loads(request)))
     except Refused as refused:
@@ -39,7 +50,20 @@ def found_in(answer: str) -> FoundHost:
     found = json.loads(answer)
     if "refused" in found:
         raise refuse(*found["refused"])
-    return FoundHost(**found | {key: tuple(found[key]) for key in ("gpus", "programs")})
+    return FoundHost(**found | {key: tuple(value) for key, value in found.items() if isinstance(value, list)})
+
+
+def all_found_in(answer: str, draft: Plan) -> list[FoundHost]:
+    found, problems = [], []
+    for node, one in zip(draft.nodes, json.loads(answer), strict=True):
+        assert node.host
+        try:
+            found.append(found_in(one))
+        except Refused as refused:
+            problems += [about_host(node.host.login.address, problem) for problem in refused.problems]
+    if problems:
+        raise Refused(problems)
+    return found
 
 
 def _look(access: dict[str, Any], arguments: list[str], mac: bool = False) -> dict[str, Any]:

@@ -6,15 +6,16 @@ from typing import Literal
 from gpurig.plan import Cost
 from gpurig.planner.cost import dollars
 from gpurig.problems import Problem
-from gpurig.review import effects
+from gpurig.review import effects, gke
 from gpurig.review.effects import DataChange, MachineChange
+from gpurig.review.nodes import NodesChange, nodes_change, with_nodes
 from gpurig.review.sides import BUDGET_KEY, Planned, Side
 from gpurig.review.steps import StepChange, step_changes
 from gpurig.review.values import Row, access_changes, changed_rows, values_of, versions_of
 
 # "unknown" is a stack whose base does not plan, so that nothing is known of its machine.
 Status = Literal["unchanged", "changed", "new", "deleted", "refused", "unknown"]
-_NEW_STACK_ROWS = ("cloud", "GPU", "type", "zone", "system", "boot disk", "data disk")
+_NEW_STACK_ROWS = ("cloud", "nodes", "fabric", "GPU", "type", "zone", "system", "boot disk", "data disk")
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Review:
     # Those that the base does not have, and the errors that it shares with a stack that changes.
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    nodes: NodesChange | None = None
 
 
 def compare(stack: str, base: Side | None, head: Side | None) -> Review:
@@ -56,6 +58,9 @@ def compare(stack: str, base: Side | None, head: Side | None) -> Review:
     else:
         review = _without_base(stack, base, after)
     review.problems = [problem for problem in problems if not effects.is_announcement(problem)]
+    if review.nodes and review.nodes.removed:
+        # The planner says the same of each node in turn.
+        review.problems = [one for one in review.problems if one.path != "machine.nodes" or one.severity == "error"]
     if review.status == "changed" and _is_empty(review, known):
         review = Review(stack, "unchanged", after.cloud)
     elif after.host:
@@ -68,7 +73,7 @@ def compare(stack: str, base: Side | None, head: Side | None) -> Review:
 def _is_empty(review: Review, known: list[Problem]) -> bool:
     assert review.cost_before and review.cost_after
     return (
-        not (review.rows or review.steps or review.access or review.notes)
+        not (review.rows or review.steps or review.access or review.notes or review.nodes)
         and review.machine.effect == "keep"
         and all(problem in known for problem in review.problems)
         and review.cost_before.items == review.cost_after.items
@@ -76,33 +81,37 @@ def _is_empty(review: Review, known: list[Problem]) -> bool:
 
 
 def _changed(stack: str, base: Planned, head: Planned, problems: list[Problem]) -> Review:
-    machine = effects.machine_change(base, head, problems)
+    machine, data = gke.changes(base, head, problems) if base.gke else (None, None)
+    machine = machine or effects.machine_change(base, head, problems)
     steps = step_changes(None if machine.effect == "replace" else base, head)
-    if machine.effect != "replace":
+    if machine.effect != "replace" and not base.gke:
         notes = effects.reboot_notes(head, steps, machine) + effects.driver_note(base, head)
         if machine.effect == "keep":
             notes.insert(0, "It keeps running.")
         if head.boot_disk_gb > base.boot_disk_gb and head.machine["zone"]:
             notes.append("The larger boot disk is used from the next boot.")
         machine = machine._replace(why=" ".join([machine.why, *notes]).strip())
+    nodes = nodes_change(base, head, machine.effect == "replace")
     old, new = versions_of(base), versions_of(head)
     return Review(
         stack,
         "changed",
         head.cloud,
         machine,
-        effects.data_change(base, head, machine),
+        data or with_nodes(effects.data_change(base, head, machine), nodes, base, head),
         rows=changed_rows(values_of(base), values_of(head)),
         same_versions={name: version for name, version in new.items() if old.get(name) == version},
         cost_before=base.cost,
         cost_after=head.cost,
         steps=steps,
         access=access_changes(base, head),
+        nodes=nodes,
     )
 
 
 def _without_base(stack: str, base: Side | None, head: Planned) -> Review:
     values = {name: value for name, value in values_of(head).items() if name in _NEW_STACK_ROWS} | versions_of(head)
+    values = {name: value for name, value in values.items() if name != "nodes" or head.workers}
     review = Review(stack, "new", head.cloud, rows=changed_rows({}, values), cost_after=head.cost)
     review.access = access_changes(None, head)
     if base is None:

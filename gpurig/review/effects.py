@@ -2,13 +2,14 @@
 
 from typing import Literal, NamedTuple
 
+from gpurig.planner.changes import GUEST_KEYS, announces_vm_change
+from gpurig.planner.gke_changes import REPLACES_CLUSTER, REPLACES_NODES
 from gpurig.problems import Problem
 from gpurig.review.portrait import moves_away
 from gpurig.review.sides import Planned
 from gpurig.review.steps import StepChange
 
-Effect = Literal["keep", "restart", "stop first", "replace", "create"]
-_REPLACES, _RESTARTS = "This replaces the VM", "This stops the VM"
+Effect = Literal["keep", "restart", "stop first", "new nodes", "replace", "create"]
 
 
 class MachineChange(NamedTuple):
@@ -24,7 +25,7 @@ class DataChange(NamedTuple):
 
 
 def is_announcement(problem: Problem) -> bool:
-    return problem.message.startswith((_REPLACES, _RESTARTS))
+    return announces_vm_change(problem) or problem.message.startswith((REPLACES_CLUSTER, REPLACES_NODES))
 
 
 def machine_change(base: Planned, head: Planned, problems: list[Problem]) -> MachineChange:
@@ -65,7 +66,7 @@ def _host_change(base: Planned, head: Planned) -> MachineChange:
 
 
 def _sandbox_change(base: Planned, head: Planned) -> MachineChange:
-    if keys := [f"`machine.{key}`" for key in ("backend", "os") if base.machine[key] != head.machine[key]]:
+    if keys := [f"`machine.{key}`" for key in GUEST_KEYS if base.machine[key] != head.machine[key]]:
         return MachineChange("replace", f"This replaces the guest, because of: {', '.join(keys)}.")
     changed = {"disks.data": base.data_gb != head.data_gb, "network.mtu": base.network["mtu"] != head.network["mtu"]}
     if keys := [f"`{key}`" for key, is_changed in changed.items() if is_changed]:

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gpurig.names import data_disk_name, resource_name
+from gpurig.access.nodes import is_step, split_name
+from gpurig.names import resource_name
 from gpurig.problems import Refused, refuse
 from gpurig.review.compare import Review
 
@@ -16,8 +17,7 @@ _OPERATIONS = {
     **dict.fromkeys(("replace", "create-replacement", "delete-replaced", "import-replacement"), "replace"),
     **{name: name for name in ("create", "update", "delete", "import")},
 }
-_MACHINES = ("vm", "guest", "installation")
-_STEP_PARENTS = ("gpurig:index:Bootstrap", "gpurig:index:Mtu")
+_MACHINES = ("vm", "guest", "installation", "gke")
 _CREDENTIAL = re.compile(
     r"(?<=://)[^/\s]*(?=@)|(?:(?:password|passphrase|secret|token|key|signature|credential)s?\W?[=:]|bearer )\s*\S+",
     re.IGNORECASE,
@@ -33,6 +33,8 @@ class Operation(NamedTuple):
     reasons: tuple[str, ...]
     # A trigger is not known yet, so `up` may find that the step need not run.
     uncertain: bool
+    # Of a worker: its rank, or its host's digest.
+    node: str = ""
 
 
 @dataclass
@@ -43,7 +45,9 @@ class Preview:
     disagreements: list[str] = field(default_factory=list)
 
     def ops(self, kind: str, *ops: str) -> list[Operation]:
-        return [one for one in self.operations if one.kind == kind and one.op in ops]
+        """A worker's count only where they are replaced, since workers come and go with the cluster's size."""
+        found = (one for one in self.operations if one.kind == kind and one.op in ops)
+        return [one for one in found if not one.node or (one.op == "replace" and kind != "step")]
 
     @property
     def replaces_machine(self) -> bool:
@@ -85,12 +89,13 @@ def _preview(document: dict[str, Any], outside: list[str]) -> Preview:
         state = step.get("newState") or step.get("oldState") or {}
         if step["op"] not in _OPERATIONS or not state.get("custom", True) or types.startswith("pulumi:pulumi:Stack"):
             continue
-        kind, short = _kind(stack, types.split("$"), name), name.removeprefix(f"{resource_name(stack)}-")
+        node, short = split_name(resource_name(stack), name)
+        kind = _kind(types.split("$"), short)
         reasons = tuple(map(str, step.get("replaceReasons") or step.get("diffReasons") or ()))
         uncertain = _UNKNOWN in str((state.get("inputs") or {}).get("triggers"))
         # A replacement may be listed as up to three steps, and not each of them has the reasons.
         if reasons or step["urn"] not in operations:
-            operations[step["urn"]] = Operation(_OPERATIONS[step["op"]], short, kind, reasons, uncertain)
+            operations[step["urn"]] = Operation(_OPERATIONS[step["op"]], short, kind, reasons, uncertain, node)
     preview.operations = list(operations.values())
     errors = [one["message"] for one in document.get("diagnostics") or [] if one.get("severity") == "error"]
     preview.errors = list(dict.fromkeys(map(_first_line, [*errors, *outside])))
@@ -99,12 +104,10 @@ def _preview(document: dict[str, Any], outside: list[str]) -> Preview:
     return preview
 
 
-def _kind(stack: str, types: list[str], name: str) -> str:
-    if types[-1].startswith("command:") and any(parent in _STEP_PARENTS for parent in types):
+def _kind(types: list[str], name: str) -> str:
+    if is_step(types, name):
         return "step"
-    if name in (f"{resource_name(stack)}-{machine}" for machine in _MACHINES):
-        return "machine"
-    return "data disk" if name == data_disk_name(stack) else types[-1].rpartition(":")[2]
+    return "machine" if name in _MACHINES else "data disk" if name == "data" else types[-1].rpartition(":")[2]
 
 
 def _first_line(message: str) -> str:
@@ -133,6 +136,9 @@ def disagreements(review: Review, preview: Preview) -> list[str]:
         return found + ([] if expected == "create" else ["The engine creates the machine: it is not deployed."])
     if preview.replaces_machine and expected != "replace":
         found.append("The engine replaces the machine, which this report does not expect.")
+    removed = [one for one in preview.operations if one.node and (one.kind, one.op) == ("machine", "delete")]
+    if len(removed) > len(review.nodes.removed if review.nodes else ()) and expected != "replace":
+        found.append(f"The engine removes {len(removed)} of the nodes, more than this report expects.")
     if preview.drops_data and not review.data.at_risk:
         found.append("The engine lets go of the data disk, which this report does not expect.")
     ours = {step.name for step in review.steps if step.action != "leaves"}

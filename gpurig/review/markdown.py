@@ -21,12 +21,14 @@ _OPENINGS = {
 _EFFECTS = {
     "replace": "Replaces the machine.",
     "restart": "Stops and starts the machine.",
+    "new nodes": "Replaces nodes.",
     "stop first": "Needs the machine stopped first.",
 }
 
 
 def verdict(review: Review, preview: Preview | None = None) -> str:
-    parts = [_OPENINGS.get(review.status), _EFFECTS.get(review.machine.effect), review.data.brief]
+    parts = [_OPENINGS.get(review.status), _EFFECTS.get(review.machine.effect)]
+    parts += [review.nodes.brief if review.nodes else "", review.data.brief]
     if review.status == "unchanged":
         parts += review.notes
     if review.status == "changed":
@@ -44,7 +46,12 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
     if preview:
         parts.append("The preview failed." if preview.errors else "")
         parts.append("The engine disagrees." if preview.disagreements else "")
-    return " ".join(filter(None, parts))
+    said = " ".join(filter(None, parts))
+    return said.replace("the machine", "the cluster") if _is_all_gke(review) else said
+
+
+def _is_all_gke(review: Review) -> bool:
+    return review.cloud == "gke" and not any(row.name == "cloud" and row.before for row in review.rows)
 
 
 def _cost_verdict(review: Review) -> str:
@@ -89,6 +96,8 @@ def report(reviews: Sequence[Review], previews: Mapping[str, Preview], notes: Se
 def _table(review: Review) -> list[str]:
     before, after = _prices(review.cost_before), _prices(review.cost_after)
     rows = [*review.rows, *changed_rows(before, after)] if review.status != "deleted" else []
+    if _is_all_gke(review):
+        rows = [row._replace(name=row.name.replace("while stopped", "with no GPU node")) for row in rows]
     lines = [["", "Before", "After"], ["---"] * 3, *([prose(cell or "none") for cell in row] for row in rows)]
     if review.cost_before is None:
         lines = [[name, now] for name, _, now in lines]
@@ -114,6 +123,7 @@ def _unchanged(review: Review) -> str:
 
 def _points(review: Review) -> Iterator[str]:
     yield from _point("Machine", review.machine.why)
+    yield from _point("Nodes", review.nodes.detail if review.nodes else "")
     yield from _point("Data", review.data.detail)
     if review.steps and review.steps[0].why == NEW_MACHINE:
         yield from _point("Steps", f"All run, as {NEW_MACHINE}: {', '.join(step.name for step in review.steps)}.")
@@ -135,15 +145,16 @@ def _engine(preview: Preview | None) -> Iterator[str]:
         return
     yield from _list("The preview failed", preview.errors)
     yield from _list("The engine disagrees", preview.disagreements)
-    changes, steps = [], dict[str, list[str]]()
+    changes, steps = [], dict[tuple[str, bool], dict[str, None]]()
     for one in preview.operations:
         if one.kind == "step":
             is_sure = one.op == "create" or preview.replaces_machine or not one.uncertain
-            steps.setdefault(one.op if is_sure else f"may {one.op}", []).append(one.name)
+            steps.setdefault((one.op if is_sure else f"may {one.op}", bool(one.node)), {})[one.name] = None
         else:
             why = f", for {', '.join(f'`{reason}`' for reason in one.reasons)}" if one.reasons else ""
-            changes.append(f"{one.op} `{one.name}` ({one.kind}){why}")
-    changes += [f"{op} the steps {', '.join(f'`{name}`' for name in names)}" for op, names in steps.items()]
+            changes.append(f"{one.op} `{one.name}` ({one.kind}){f' of node {one.node}' if one.node else ''}{why}")
+    for (op, on_workers), names in steps.items():
+        changes.append(f"{op} the steps {', '.join(f'`{name}`' for name in names)}{' on other nodes' * on_workers}")
     agrees = not (preview.errors or preview.disagreements)
     title = "The engine agrees" if agrees else "The engine's changes"
     yield from _list(title, changes) if changes or preview.errors else _point(title, "It changes no resource.")

@@ -80,23 +80,39 @@ def _facts(before: Data, wanted: Plan, offline: Facts, problems: list[Problem]) 
         problems.append(Problem("warning", "machine.zones", message, "Check that with a preview."))
     disks = (FoundDisk(disk["name"], zone, disk["size_gb"], True, True, disk.get("type")),) if disk else ()
     vm = FoundVm(before["vm"].get("settings", {}), before["boot_disk_gb"], before["has_scratch"])
-    return offline._replace(data_disks=disks, vm_zone=zone, vm=vm if zone else None)
+    facts = offline._replace(data_disks=disks, vm_zone=zone, vm=vm if zone else None)
+    if "workers" not in Facts._fields or before["host"]:
+        return facts
+    stem = disk["name"].removesuffix("-data") if disk else ""
+    workers = {
+        int(rank): facts._replace(data_disks=tuple(one._replace(id=f"{stem}--{rank}-data") for one in disks))
+        for rank in before.get("workers", ())
+    }
+    return facts._replace(workers=workers)
 
 
 def _described(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Data:
     steps = () if plan.unbuildable else plan.steps
     payloads = build_payloads(steps)
-    described: Data = _plain(plan._replace(steps=()))
+    described: Data = _plain({key: part for key, part in plan._asdict().items() if key not in ("steps", "workers")})
     return described | {
+        "workers": [_worker(worker) for worker in getattr(plan, "workers", ())],
         "steps": {step.name: _step(step, payloads[step.name]) for step in steps},
         "has_scratch": "scratch" in plan.reasons,
         "asked": {
-            "project": file.text("gcp:project") if plan.machine.cloud == "gcp" else None,
+            "project": file.text("gcp:project") if plan.machine.cloud in ("gcp", "gke") else None,
             "on_host": {key: getattr(spec.machine, key) for key in _HOST_KEYS} if plan.host else {},
             "ssh_keys": list(spec.network.ssh_keys),
             "limits": _plain(spec.limits),
         },
     }
+
+
+def _worker(plan: Plan) -> str:
+    if plan.host is None:
+        return str(plan.rank)
+    login = plan.host.login
+    return (f"{login.user}@" if login.user else "") + login.address + (f":{login.port}" if login.port else "")
 
 
 def _step(step: Step, payload: Payload) -> Data:
@@ -108,6 +124,7 @@ def _step(step: Step, payload: Payload) -> Data:
         "parameters": job["parameters"],
         "files": {name: digest(text) for name, text in job["files"].items()},
         "built_on": list(step.built_on),
+        "after_all": list(getattr(step, "after_all", ())),
         "reuse_result": step.reuse_result,
         "may_reboot": bool(_ASKS_FOR_REBOOT.search(job["files"][job["script"]])),
     }

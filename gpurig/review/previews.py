@@ -15,7 +15,7 @@ from gpurig.stackfile import StackFile
 def run_preview(file: StackFile) -> Preview | None:
     """None where the backend has no such stack. Pulumi's own messages go to standard error."""
     try:
-        with open_stack(Target.of(file)) as stack:
+        with open_stack(Target.of(file, or_gke=True)) as stack:
             if stack is None:
                 return None
             workspace = stack.workspace

@@ -28,6 +28,7 @@ class PlannedStep(BaseModel):
     built_on: list[str]
     reuse_result: bool
     may_reboot: bool
+    after_all: list[str] = []
 
 
 class Planned(BaseModel):
@@ -47,6 +48,10 @@ class Planned(BaseModel):
     steps: dict[str, PlannedStep]
     # What the stack file says and the plan does not hold.
     asked: dict[str, Any]
+    gke: dict[str, Any] | None = None
+    # For each node but the head, its rank, or how its host is reached.
+    workers: list[str] = []
+    fabric: dict[str, Any] = {}
 
     @property
     def cloud(self) -> str:

@@ -7,6 +7,7 @@ from gpurig.review.sides import Planned, PlannedStep
 
 _PACKAGE_LISTS = ("CONDA", "PYPI", "CONDA_PINS", "PYPI_PINS")
 _MOST_NAMED = 6
+_OF_ALL_NODES = {"NODE_ADDRESSES", "NODE_IDENTITIES"}
 NEW_MACHINE = "the machine is new"
 
 
@@ -28,9 +29,13 @@ def step_changes(base: Planned | None, head: Planned) -> list[StepChange]:
         old = base.steps.get(name)
         if old is None:
             changes.append(StepChange(name, "runs", "it is new"))
+        elif base.workers != head.workers and (step.after_all or step.parameters.keys() & _OF_ALL_NODES):
+            changes.append(StepChange(name, "runs", "the nodes change"))
         elif old.inputs != step.inputs:
             rerun = [other.name for other in changes if other.name in step.built_on and other.action == "runs"]
             changes.append(StepChange(name, "runs", _why(old, step, rerun)))
+        elif awaited := [f"`{other.name}`" for other in changes if other.name in step.after_all]:
+            changes.append(StepChange(name, "runs", f"it follows {_some(awaited)}"))
         elif old.trigger != step.trigger or other_way_in:
             why = "the way in changes" if other_way_in else "the runner, or how it is started, changes"
             changes.append(StepChange(name, "checks" if step.reuse_result else "runs", why))

@@ -43,6 +43,10 @@ def values_of(plan: Planned) -> dict[str, str]:
     for part in (machine, plan.vm, plan.network, plan.asked["limits"], plan.asked["on_host"]):
         values |= {_TITLES.get(key, key.replace("_", " ")): one for key, one in part.items() if key not in _NOT_SHOWN}
     values |= {f"label {key}": value or "empty" for key, value in plan.vm.get("labels", {}).items()}
+    values |= {"nodes": len(plan.workers) + 1, "fabric": plan.fabric.get("kind")}
+    if plan.gke:
+        values |= {"most GPU nodes": plan.gke["max_nodes"], "release channel": plan.gke["channel"]}
+        values["system node"] = plan.gke["system"]["machine_type"]
     values["project"] = plan.asked["project"]
     if not plan.host:
         values |= {"boot disk": f"{plan.boot_disk_gb} GB", "data disk": plan.data_gb and f"{plan.data_gb} GB"}
@@ -75,15 +79,18 @@ def _ways_in(plan: Planned) -> list[str]:
     if network["jump_host"]:
         ways.append(f"the jump host {_login(network['jump_host'])}")
     if plan.host:
-        return [*ways, f"the login {_login(plan.host['login'])}"]
+        return [*ways, f"the login {_login(plan.host['login'])}", *(f"the login `{one}`" for one in plan.workers)]
     if plan.cloud == "sandbox":
         return ways
+    what = "kubectl" if plan.gke else "SSH"
     for source in network["ssh_from"]:
-        ways.append(f"SSH from `{source}`" + (", the whole internet" if source.endswith("/0") else ""))
+        ways.append(f"{what} from `{source}`" + (", the whole internet" if source.endswith("/0") else ""))
     if network["address_service"]:
-        ways.append(f"SSH from the deployer's address, as `{network['address_service']}` reports it")
+        ways.append(f"{what} from the deployer's address, as `{network['address_service']}` reports it")
     if network["public_address"]:
         ways.append("a public address")
+    if plan.workers:
+        ways.append("all traffic between the nodes")
     if network["subnet"]:
         ways.append(f"whatever the network of `{network['subnet']}` lets in")
     if vm.get("os_login_email"):

@@ -13,6 +13,7 @@ from gpurig.aws_provider import EBS_DEVICE_PREFIX
 from gpurig.sandbox import nspawn, qemu
 from gpurig.sandbox.guest import Guest
 from gpurig.sandbox.image import base_image, remove_tree, run
+from gpurig.sandbox.link import attach, detach
 
 BOOT_SECONDS = 300
 _EBS_RULE = (
@@ -103,6 +104,20 @@ def supervise(guest: Guest) -> None:
     boot = qemu.boot if guest.description.runtime == "qemu" else nspawn.boot
     while boot(guest.description, stopping) and not stopping.is_set():
         pass
+    unlink(guest)
+
+
+def link(guest: Guest) -> None:
+    """A guest that is not running is attached when it boots."""
+    supervisor, wanted = guest.supervisor(), guest.description.link
+    containers = [one for one in supervisor.children() if one.name() == "systemd-nspawn"] if supervisor else []
+    if wanted and containers:
+        attach(wanted, containers[0].pid)
+
+
+def unlink(guest: Guest) -> None:
+    if guest.exists and (wanted := guest.description.link):
+        detach(wanted)
 
 
 def stop(guest: Guest) -> None:
@@ -114,12 +129,15 @@ def stop(guest: Guest) -> None:
 
 def remove(guest: Guest) -> None:
     stop(guest)
+    unlink(guest)
     remove_tree(guest.folder)
 
 
 def main(action: str, folder: str) -> None:
     os.umask(0o022)
-    actions = {function.__name__: function for function in (create, export, start, supervise, stop, remove)}
+    actions = {
+        function.__name__: function for function in (create, export, start, supervise, link, unlink, stop, remove)
+    }
     try:
         actions[action](Guest(Path(folder)))
     except subprocess.CalledProcessError as error:

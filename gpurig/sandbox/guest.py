@@ -18,6 +18,13 @@ from gpurig.problems import refuse
 from gpurig.sandbox.host import Runtime, as_root
 
 
+class Link(BaseModel):
+    """Guests whose links have the same name reach each other, within one /24."""
+
+    name: str
+    address: str
+
+
 class Description(BaseModel):
     format: int = 1
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -35,6 +42,7 @@ class Description(BaseModel):
     ebs_serial: str | None = None
     # A baked root to start from in place of plain Debian: a folder, or a file that holds an ext4 file system.
     baked: Path | None = None
+    link: Link | None = None
 
     @property
     def data_device(self) -> str:
@@ -80,6 +88,21 @@ class Guest:
         """Returns once sshd answers."""
         if not self.supervisor():
             self._admin("start")
+
+    def join(self, link: Link) -> None:
+        """Without a restart."""
+        if self.description.runtime == "qemu":
+            fix = "Run `gpurig down` and `up`, which keep the data disk and make containers."
+            raise refuse("machine.nodes", "This guest runs in QEMU, and cannot join a cluster.", fix)
+        if self.description.link != link:
+            self.leave()
+            self.describe(self.description.model_copy(update={"link": link}))
+            self._admin("link")
+
+    def leave(self) -> None:
+        if self.description.link:
+            self._admin("unlink")
+            self.describe(self.description.model_copy(update={"link": None}))
 
     def stop(self) -> None:
         if self.supervisor():

@@ -21,7 +21,7 @@ _COMMON_TOOLS = {
 }
 _TOOLS: dict[Runtime, dict[str, str]] = {
     "qemu": {"qemu-system-x86_64": "qemu-system-x86", "debugfs": "e2fsprogs"},
-    "nspawn": {"systemd-nspawn": "systemd-container", "slirp4netns": "slirp4netns"},
+    "nspawn": {"systemd-nspawn": "systemd-container", "slirp4netns": "slirp4netns", "ip": "iproute2"},
 }
 ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")

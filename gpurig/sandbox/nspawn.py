@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from gpurig.sandbox import link
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.image import run
 from gpurig.sandbox.processes import child, wait_or_shut_down
@@ -76,6 +77,8 @@ def _private_network(guest: Description) -> Iterator[str]:
                 if not signal.read(1):
                     raise OSError("slirp4netns did not start")
             _forward_ssh(guest)
+            if guest.link:
+                link.attach(guest.link, holder.pid)
             yield f"/proc/{holder.pid}/ns/net"
 
 

@@ -1,18 +1,22 @@
-"""The guest and data disk of a `cloud: sandbox` stack. Pulumi runs this module to apply or remove them."""
+"""The guests and data disks of a `cloud: sandbox` stack. Pulumi runs this module to apply or remove them."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from gpurig import paths
-from gpurig.names import data_disk_name, resource_name
+from gpurig.names import MAX_NODES, data_disk_name, node_name, resource_name
 from gpurig.plan import LOGIN_USER, Facts, FoundDisk
 from gpurig.problems import Problem, Refused, refuse
 from gpurig.sandbox import baked, host
-from gpurig.sandbox.guest import Description, Guest, free_port, grow_disk
+from gpurig.sandbox.guest import Description, Guest, Link, free_port, grow_disk
 from gpurig.spec import Backend
+
+# Makes a new guest a container. It is no part of the request, so that growing does not update the first guest.
+IN_CLUSTER_VARIABLE = "GPURIG_IN_CLUSTER"
 
 
 class Request(BaseModel):
@@ -23,29 +27,53 @@ class Request(BaseModel):
     data_gb: int | None
     mtu: int
     image: str | None = None
+    rank: int = 0
 
     def as_json(self) -> str:
-        # Without an image it reads as it did before there were any, or Pulumi would see a change.
-        return self.model_dump_json(exclude=None if self.image else {"image"})
+        # Without what earlier releases lacked, or Pulumi would see a change.
+        return self.model_dump_json(exclude_defaults=True)
 
 
-def guest_of(stack: str) -> Guest:
-    return Guest(paths.home() / "guests" / resource_name(stack))
+class Membership(BaseModel):
+    stack: str
+    rank: int
 
 
-def disk_of(stack: str) -> Path:
-    return paths.home() / "disks" / f"{data_disk_name(stack)}.img"
+def guest_of(stack: str, rank: int = 0) -> Guest:
+    return Guest(paths.home() / "guests" / node_name(resource_name(stack), rank))
+
+
+def disk_of(stack: str, rank: int = 0) -> Path:
+    return paths.home() / "disks" / f"{data_disk_name(stack, rank)}.img"
+
+
+def ranks_of(stack: str) -> list[int]:
+    """The head, and every node that has a guest or a kept disk."""
+    return [0, *(n for n in range(1, MAX_NODES) if guest_of(stack, n).folder.exists() or disk_of(stack, n).exists())]
+
+
+def guests_of(stack: str) -> dict[int, Guest]:
+    """Those that exist, by rank."""
+    return {rank: guest for rank in ranks_of(stack) if (guest := guest_of(stack, rank)).exists}
+
+
+def link_of(stack: str, rank: int) -> Link:
+    return Link(name=str(guest_of(stack).folder), address=f"10.77.0.{10 + rank}")
 
 
 def look_up(stack: str) -> Facts:
-    disk, guest = disk_of(stack), guest_of(stack)
+    return _look_at(stack, 0)._replace(workers={rank: _look_at(stack, rank) for rank in ranks_of(stack)[1:]})
+
+
+def _look_at(stack: str, rank: int) -> Facts:
+    disk, guest = disk_of(stack, rank), guest_of(stack, rank)
     found = (FoundDisk(str(disk), None, disk.stat().st_size >> 30, guest.exists, True),) if disk.exists() else ()
     return Facts(data_disks=found, vm_stopped=guest.exists and not guest.supervisor())
 
 
-def image_for(stack: str, wanted: str | None) -> tuple[str | None, Problem | None]:
+def image_for(stack: str, wanted: str | None, rank: int = 0) -> tuple[str | None, Problem | None]:
     """The baked image that the stack's guest has or will get, and a warning if that is not the wanted one."""
-    guest, image, fix = guest_of(stack), None, "`gpurig bake` makes one."
+    guest, image, fix = guest_of(stack, rank), None, "`gpurig bake` makes one."
     if guest.exists:
         image = root.parent.name if (root := guest.description.baked) else None
     elif baked.root_of(wanted):
@@ -59,8 +87,10 @@ def image_for(stack: str, wanted: str | None) -> tuple[str | None, Problem | Non
 
 
 def apply(request: Request) -> dict[str, object]:
-    host.prepare(request.backend)
-    guest, disk = guest_of(request.stack), disk_of(request.stack) if request.data_gb else None
+    backend = "nspawn" if os.environ.get(IN_CLUSTER_VARIABLE) else request.backend
+    host.prepare(backend)
+    guest = guest_of(request.stack, request.rank)
+    disk = disk_of(request.stack, request.rank) if request.data_gb else None
     if guest.exists and guest.description.public_key != request.public_key:
         raise refuse(
             "sandbox", "This guest belongs to another Pulumi state.", f"Run `gpurig down {request.stack}` first."
@@ -69,7 +99,7 @@ def apply(request: Request) -> dict[str, object]:
     if not guest.exists:
         guest.create(
             Description(
-                runtime=host.choose_runtime(request.backend),
+                runtime=host.choose_runtime(backend),
                 port=free_port(),
                 user=LOGIN_USER,
                 public_key=request.public_key,
@@ -88,12 +118,19 @@ def apply(request: Request) -> dict[str, object]:
 
 
 def main(action: str) -> None:
-    request = Request.model_validate_json(sys.stdin.read())
+    text = sys.stdin.read()
+    node = Membership.model_validate({"rank": 0} | json.loads(text))
+    guest = guest_of(node.stack, node.rank)
     try:
         if action == "remove":
-            guest_of(request.stack).remove()
+            guest.remove()
+        elif action == "join":
+            guest.join(link_of(node.stack, node.rank))
+        elif action == "leave":
+            if guest.exists:
+                guest.leave()
         else:
-            print(json.dumps(apply(request)))
+            print(json.dumps(apply(Request.model_validate_json(text))))
     except Refused as refused:
         sys.exit(str(refused))
 

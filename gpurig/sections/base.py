@@ -9,6 +9,18 @@ from pydantic.alias_generators import to_camel
 
 from gpurig.values import Version, invalid, unquoted
 
+# Within these, no pattern and no rule takes long, and a message can quote the value.
+_MAX_LETTERS, _MAX_ITEMS = 4000, 2000
+_LONG_TEXTS = ("run", "configure", "command", "answers", "packages", "sshKeys", "hostKey", "caCertificates")
+
+
+def _require_usual_size(key: str, value: Any) -> None:
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > _MAX_ITEMS:
+        raise invalid(f"{key} has over {_MAX_ITEMS} items.", "Keep those that you need.")
+    if key not in _LONG_TEXTS and any(isinstance(item, str) and len(item) > _MAX_LETTERS for item in items):
+        raise invalid(f"{key} is over {_MAX_LETTERS} characters long.", "Check what was pasted there.")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -23,13 +35,16 @@ class Section(BaseModel):
     @classmethod
     def _expand(cls, value: Any) -> Any:
         if not isinstance(value, Mapping):
-            is_bare = cls.shorthand and isinstance(value, str | int | float)
-            return cls._spell_out({str(cls.shorthand): value}) if is_bare else value
+            if not (cls.shorthand and isinstance(value, str | int | float)):
+                return value
+            _require_usual_size(cls.shorthand, value)
+            return cls._spell_out({cls.shorthand: value})
         section = {}
         for typed, item in value.items():
             key = cls._key_for(str(typed))
             if key in section:
                 raise invalid(f"{key} is given twice, the second time as {typed}.", "Keep one of them.")
+            _require_usual_size(key, item)
             # Pulumi hands over a key that has no value as either of these.
             if item not in (None, ""):
                 section[key] = unquoted(item)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, fie
 from gpurig.sections.base import Section
 from gpurig.sections.files import File, TextFile
 from gpurig.sections.variables import Text, Variables, as_text
-from gpurig.values import Minutes, OneOrMany, Word, invalid
+from gpurig.values import Minutes, OneOrMany, Word, invalid, login_in_address, split_requirements
 
 _TEXT = WithJsonSchema({"type": "string"})
 
@@ -16,7 +16,7 @@ _TEXT = WithJsonSchema({"type": "string"})
 def _repository(value: Any) -> str:
     text = as_text(value).strip()
     if re.match(r"https?://[^/]*@|https?://.*\?", text):
-        raise invalid("A login in an address would be stored in plain state.", "Use an address that needs none.")
+        raise login_in_address()
     if not re.fullmatch(r"https://[!-~]+|~?/[^\n\r]+", text):
         fix = "Write an https:// address. Clone a private repository on the machine, and write its path there."
         raise invalid("This is neither an https:// address nor a full path on the machine.", fix)
@@ -51,10 +51,9 @@ def _tool(value: Any) -> str:
 
 
 def _items(value: Any) -> Any:
-    """A comma before a name starts a new one, and a comma before < or > does not."""
     if isinstance(value, dict):
         return [f"{name}={as_text(version)}" for name, version in sorted(value.items())]
-    return re.split(r",(?=\s*[A-Za-z])(?![^\[]*\])", value) if isinstance(value, str) else value
+    return split_requirements(value) if isinstance(value, str) else value
 
 
 def _package(value: Any) -> str:

@@ -33,6 +33,7 @@ def _fingerprint(value: Any) -> str:
     return text
 
 
+ImageReference = Annotated[str, PlainValidator(_reference), WithJsonSchema({"type": "string"})]
 Fingerprint = Annotated[str, PlainValidator(_fingerprint), WithJsonSchema({"type": "string"})]
 
 
@@ -49,7 +50,5 @@ class Docker(Section):
         None, description="Docker's own repository, or the distribution's packages"
     )
     shm_size: Gigabytes | None = Field(None, description="Each container's /dev/shm; by default half of the memory")
-    images: Annotated[
-        tuple[Annotated[str, PlainValidator(_reference), WithJsonSchema({"type": "string"})], ...], OneOrMany
-    ] = Field((), description="To pull")
+    images: Annotated[tuple[ImageReference, ...], OneOrMany] = Field((), description="To pull")
     build: Annotated[dict[str, Image], ByName] = Field({}, description="Images to build, by their names")

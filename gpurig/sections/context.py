@@ -2,7 +2,6 @@
 
 import base64
 import io
-import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,50 +9,20 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
+from gpurig.sections.dockerignore import Rule as Rule
+from gpurig.sections.dockerignore import is_ignored as is_ignored
+from gpurig.sections.dockerignore import rules_of as rules_of
 from gpurig.sections.files import MAX_BYTES, locate
 from gpurig.values import invalid
 
 MAX_ENTRIES = 1000
 _LEAVE_OUT = "List it in the folder's .dockerignore."
-_WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 class Packed(NamedTuple):
     entries: int
     # A tar file in base64. It is not compressed, since zlib's output differs between machines.
     text: str
-
-
-class Rule(NamedTuple):
-    pattern: re.Pattern[str]
-    keeps: bool
-    # What all its matches start with.
-    start: str
-
-
-def rules_of(dockerignore: str) -> list[Rule]:
-    rules = []
-    for line in dockerignore.splitlines():
-        if line.startswith("#") or not line.strip().removeprefix("!").strip():
-            continue
-        glob = posixpath.normpath(line.strip().removeprefix("!").strip()).lstrip("/")
-        pieces = re.findall(r"\*\*/?|\\.|\[[^\]]+\]|.", glob)
-        try:
-            # What matches a folder matches all that is in it.
-            pattern = re.compile("".join(map(_translated, pieces)) + "(/.*)?", re.DOTALL)
-        except re.error:
-            raise invalid(f"{line!r} in .dockerignore is not a pattern.", "Mend it.") from None
-        rules.append(Rule(pattern, line.strip().startswith("!"), re.split(r"[*?\[\\]", glob)[0]))
-    return rules
-
-
-def _translated(piece: str) -> str:
-    return _WILDCARDS.get(piece) or (piece if piece[0] == "[" and len(piece) > 1 else re.escape(piece[-1]))
-
-
-def is_ignored(name: str, rules: list[Rule]) -> bool:
-    """The last rule that matches decides."""
-    return next((not rule.keeps for rule in reversed(rules) if rule.pattern.fullmatch(name)), False)
 
 
 def _walk(folder: Path, below: str, rules: list[Rule]) -> Iterator[tuple[str, Path]]:

@@ -9,21 +9,25 @@ from gpurig.catalog.names import framework_name
 from gpurig.sections.base import Section, Switch, Versioned
 from gpurig.sections.builds import Build
 from gpurig.sections.files import File, TextFile
-from gpurig.values import Version, invalid
+from gpurig.values import Version, invalid, login_in_address, split_requirements
+
+_MAX_LETTERS, _MAX_REQUIREMENTS = 1000, 2000
 
 
 def _requirement(value: Any) -> str:
     from packaging.requirements import InvalidRequirement, Requirement  # most plans are spared the import
 
     text = str(value).strip()
+    if len(text) > _MAX_LETTERS:
+        raise invalid(f"A requirement is over {_MAX_LETTERS} characters long.", "Write one on each line.")
     if re.search(r"://[^/\s]*@", text) and "git+ssh://git@" not in text:
-        raise invalid("A login in an address would be stored in plain state.", "Use an address that needs none.")
+        raise login_in_address()
     if text.startswith("-"):
         fix = "List packages only. An index goes in mirrors.pypi."
         raise invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)
     try:
         requirement = Requirement(text)
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         raise invalid(f"{text!r} is not a requirement.", "Write one such as numpy or transformers>=5.") from None
     if requirement.url:
         fix = "Build it under software.builds, which pins its revision."
@@ -32,17 +36,20 @@ def _requirement(value: Any) -> str:
 
 
 def _requirements(value: Any) -> Any:
-    """A comma before a name starts a new one, and a comma before < or > does not."""
-    if isinstance(value, str):
-        return [part for part in re.split(r"\n|,(?=\s*[A-Za-z])(?![^\[]*\])", value) if part.strip()]
-    return value
+    return _not_too_many(split_requirements(value)) if isinstance(value, str) else value
+
+
+def _not_too_many(lines: list[str]) -> list[str]:
+    if len(lines) > _MAX_REQUIREMENTS:
+        raise invalid(f"There are over {_MAX_REQUIREMENTS} requirements.", "Check that this is the right list.")
+    return lines
 
 
 def _lines_of(file: TextFile) -> list[str]:
     joined = re.sub(r"\\\n", " ", file.unix_text)
     # The hashes are worked out anew, for the whole environment.
     lines = (re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", line).strip() for line in joined.splitlines())
-    return [_requirement(line) for line in lines if line]
+    return [_requirement(line) for line in _not_too_many([*filter(None, lines)])]
 
 
 class Environment(Section):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from gpurig.values import invalid
+from gpurig.values import invalid, scalar_text
 
 # Linux passes no longer variable to a program.
 MAX_VALUE_BYTES = 100_000
@@ -20,7 +20,7 @@ def as_text(value: Any) -> str:
         if not value.is_integer():
             raise invalid(f"YAML read {value} as a number, which drops trailing zeros.", "Put it in quotes.")
         value = int(value)  # as Pulumi hands it to the program
-    text = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+    text = scalar_text(value)
     if re.search("[\0\ud800-\udfff]", text):
         raise invalid("This holds a character that no command can be given.", "Remove it.")
     if len(text.encode()) > MAX_VALUE_BYTES:

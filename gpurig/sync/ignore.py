@@ -59,12 +59,15 @@ def parse(content: bytes, depth: int) -> Rules:
 
 def _matcher(name: str) -> _Matcher:
     def for_fnmatch(found: re.Match[str]) -> str:
+        if found[0] == "[":
+            # fnmatch would search the rest of the line for each one's end.
+            return "[[]"
         if found[1]:
             return f"[{found[1]}]" if found[1] in "*?[" else found[1]
         within = re.sub(r"\[:(\w+):\]|\\(.)", lambda part: part[2] or _CLASSES.get(part[1], ""), found[3])
         return f"[{'!' if found[2] else ''}{within}]"
 
-    pattern = re.sub(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]]){0,256}+)\]", for_fnmatch, name)
+    pattern = re.sub(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]]){0,256}+)\]|\[", for_fnmatch, name)
     return re.compile(fnmatch.translate(pattern)).match
 
 

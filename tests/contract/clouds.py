@@ -131,11 +131,15 @@ class Aws(Cloud):
     def _mocks(self, stack):
         """The closer these are to moto, the fewer runs of the provider it takes."""
         made = stack.part_of(self.state)
-        found = {
-            name: {made[name]["id"]: {"availabilityZone": made[name]["availability_zone"], "size": 1}}
-            for name in made.keys() & {"data", "vm"}
-        }
-        return AwsMocks(found.get("data", {}), found.get("vm", {}), regions=self._regions, image=IMAGE)
+        volumes, vms = (
+            {
+                read["id"]: {"availabilityZone": read["availability_zone"], "size": 1, "tags": read["tags"]}
+                for name, read in made.items()
+                if name.endswith(kind)
+            }
+            for kind in ("data", "vm")
+        )
+        return AwsMocks(volumes, vms, regions=self._regions, image=IMAGE)
 
     def _answer(self, lookup, read):
         answer = super()._answer(lookup, read)

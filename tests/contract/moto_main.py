@@ -4,13 +4,16 @@ Each line of input, `REGION AMI PARAMETER...`, writes public SSM parameters, whi
 """
 
 import logging
+import runpy
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.server import ThreadedMotoServer
 from moto.ssm.models import Parameter, ssm_backends
 
+runpy.run_path(str(Path(__file__).with_name("moto_gaps.py")))
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
 server.start()

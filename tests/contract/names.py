@@ -95,6 +95,9 @@ def to_terraform(inputs, fields, where):
         if field.fields is not None and value is not None:
             unset = {} if field.is_block else dict.fromkeys(member.name for member in field.fields.values())
             value = [unset | to_terraform(item, field.fields, inside) for item in _items(value)]
+        elif field.is_list and isinstance(value, str):
+            # A list of one text at most, which the schema's JSON does not tell from other lists.
+            value = [value]
         converted[field.name] = value
     return converted
 

@@ -5,14 +5,19 @@ one second plan, and each is there for one event between the two.
 """
 
 import base64
+import gzip
+import json
 from copy import deepcopy
 from types import SimpleNamespace
 
 import pytest
-from contract import stacks
+from contract import stacks, tools
 from contract.clouds import Aws
 from contract.ec2_api import IMAGE, NEWER_IMAGE
 from contract.tofu import Rejected
+
+from gpurig.catalog.efa import efa_facts
+from gpurig.catalog.offers import offers
 
 pytestmark = pytest.mark.contract
 
@@ -23,11 +28,14 @@ EDITS = {
     "edited": ["machine.labels={team: b}", "network.sshFrom=192.0.2.0/24", "disks.data=200GB", "disks.boot=80GB"],
     "reimaged": [f"machine.image={NEWER_IMAGE}"],
 }
+CLUSTERS = {"cards": {"gpu": "A100:8", "nodes": 2}, "grown": {}}
+EDITS_OF_CLUSTERS = {"cards": ["machine.labels={team: b}"], "grown": ["machine.nodes=2"]}
 
 
 @pytest.fixture(scope="module")
 def run(ec2, tmp_path_factory):
     ours = {name: stacks.stack(name, "aws", {"zones": ["us-east-1"], "labels": {"team": "a"}}) for name in EDITS}
+    ours |= {name: stacks.stack(name, "aws", {"zones": ["us-east-1"]} | more) for name, more in CLUSTERS.items()}
     shipped = stacks.shipped("aws")
     every = [*ours.values(), *shipped]
     aws = Aws(tmp_path_factory.mktemp("aws"), ec2, stacks.regions(every))
@@ -38,7 +46,7 @@ def run(ec2, tmp_path_factory):
     aws.power("StopInstances", ours["stopped"])
     aws.power("StopInstances", ours["restarted"])
     aws.power("StartInstances", ours["restarted"])
-    for name, edits in EDITS.items():
+    for name, edits in (EDITS | EDITS_OF_CLUSTERS).items():
         ours[name].edits = edits
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPURIG_STARTS_MACHINE", "1")
@@ -79,6 +87,49 @@ def test_the_second_run_finds_the_volume(run):
     assert run.untouched.declared.requests["data"].importId == run.untouched.part_of(run.aws.state)["data"]["id"]
 
 
+def test_each_network_card_gets_an_efa_and_the_nodes_share_a_group(run):
+    ec2, made = run.aws.ec2, run.cards.part_of(run.aws.state)
+    [sent] = [one for one in ec2.sent("CreateLaunchTemplate") if one["LaunchTemplateName"] == "gpurig-cards"]
+    fields = ("InterfaceType", "NetworkCardIndex", "DeviceIndex")
+    interfaces = [tuple(sent[f"LaunchTemplateData.NetworkInterface.{n}.{f}"] for f in fields) for n in range(1, 6)]
+    assert interfaces == [("interface", "0", "0"), *(("efa-only", card, "1") for card in "0123")]
+    launches = [one for one in ec2.sent("RunInstances") if one["KeyName"] == "gpurig-cards"]
+    assert [(one["LaunchTemplate.LaunchTemplateId"], one["Placement.GroupName"]) for one in launches] == 2 * [
+        (made["interfaces"]["id"], "gpurig-cards-us-east-1a")
+    ]
+    assert made["vm"]["subnet_id"] == made["-1-vm"]["subnet_id"] == made["subnet"]["id"]
+    assert made["-1-association"]["network_interface_id"] == made["-1-vm"]["primary_network_interface_id"]
+    assert [rule["self"] for rule in run.cards.part_of(run.plan.refreshed)["firewall"]["egress"]] == [True]
+
+
+def test_a_label_replaces_no_instance_of_a_template(run):
+    changes = run.cards.part_of(run.plan.changes)
+    assert {action for action, _ in changes.values()} == {"update"}
+    assert changes["vm"][1] == changes["-1-vm"][1] == {"tags", "tags_all"}
+
+
+def test_a_second_node_comes_without_a_change_to_the_first(run):
+    grown = run.grown.part_of(run.plan.changes)
+    assert {name: action for name, (action, _) in grown.items() if not name.startswith("-1-")} == {"firewall": "update"}
+    assert grown["-1-vm"][0] == "create"
+
+
+def test_the_second_run_tells_the_nodes_volumes_apart(run):
+    made, requests = run.cards.part_of(run.aws.state), run.cards.declared.requests
+    assert [requests[name].importId for name in ("data", "-1-data")] == [made["data"]["id"], made["-1-data"]["id"]]
+
+
+def test_the_catalog_has_the_network_cards_that_ec2_describes():
+    described = json.loads(
+        gzip.decompress(tools.package_file("moto/ec2/resources/instance_types.json.gz").read_bytes())
+    )
+    for name, listed in offers("aws").machine_types.items():
+        cards = described[name]["NetworkInfo"]["NetworkCards"] if listed.gpu else []
+        with_efa = [card["NetworkCardIndex"] for card in cards if "efa-only" in card.get("InterfaceTypes", ())]
+        assert list(efa_facts().cards_of(name)) == with_efa, name
+        assert "cluster" in described[name]["PlacementGroupInfo"]["SupportedStrategies"], name
+
+
 def test_the_user_data_is_read_back_whole_since_the_preset_host_key_comes_from_it(run):
     given = run.restarted.part_of(run.first)["vm"].inputs["userDataBase64"]
     assert b"ecdsa_public" in base64.b64decode(given)
@@ -107,6 +158,20 @@ def test_a_wrong_field_or_enum_value_is_rejected(run):
     with pytest.raises(Rejected) as rejected:
         run.aws.tofu.validate(run.aws.translate(resources))
     assert "got require\n" in str(rejected.value) and "got gp33\n" in str(rejected.value)
+
+
+@pytest.mark.slow
+def test_a_label_gives_the_template_no_new_version_which_would_replace_its_instances(ec2, tmp_path):
+    aws, fast = Aws(tmp_path, ec2, []), stacks.stack("fast", "aws", {"type": "g6.8xlarge"}, network={"fabric": "fast"})
+    template = fast.part_of(aws.declare_on_mocks([fast])[0])["interfaces"]
+    template.inputs["networkInterfaces"], template.depends_on = [{"deviceIndex": 0}], []
+    for team in "ab":
+        template.inputs["tags"]["team"] = team
+        aws.apply({"aws_launch_template.only": template})
+    read = aws.state["aws_launch_template.only"]
+    # moto goes on describing a template with the tags that it was made with.
+    assert [one["Tag.1.Value"] for one in ec2.sent("CreateTags") if one["ResourceId.1"] == read["id"]] == ["b"]
+    assert (read["latest_version"], read["default_version"]) == (1, 1)
 
 
 @pytest.mark.slow

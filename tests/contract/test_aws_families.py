@@ -45,6 +45,7 @@ def wanted(ec2):
         stack("reservation", {"provisioning": "reservation", "reservation": RESERVATION}),
         stack("capacity-block", {"gpu": "H100:8", "provisioning": "reservation", "reservation": block}),
         stack("profile", {"instanceProfile": "trainer", "image": "deep-learning"}, network={"mtu": 9001}),
+        stack("efa", {"type": "g6.8xlarge"}, network={"fabric": "fast"}),
         stack("no-data", {"os": "ubuntu-22.04"}, disks={}),
         stack("public-subnet", network={"subnet": subnet}),
         stack("private", network={"subnet": subnet, "publicAddress": False, "jumpHost": "10.9.1.5"}),
@@ -113,11 +114,11 @@ def test_a_second_plan_is_empty_also_after_a_stop_and_start(aws, wanted):
 
 
 def test_what_a_killed_run_made_is_found_by_its_tags(aws, wanted, monkeypatch):
-    found, ours = {}, wanted["spot"]
+    found, ours = {}, wanted["efa"]
 
     def program(path):
         account = Account(make_provider("find", REGION))
-        for name in "gpurig-spot", "gpurig-never-made":
+        for name in "gpurig-efa", "gpurig-never-made":
             for kind in FOUND_BY_TAG:
                 tags = data_volume_tags(name) if kind.endswith("Volume") else {STACK_TAG: name}
                 found[name, kind] = account.tagged(kind, tags, REGION)
@@ -127,7 +128,7 @@ def test_what_a_killed_run_made_is_found_by_its_tags(aws, wanted, monkeypatch):
     aws.declare([stack("finder")])
 
     for kind in FOUND_BY_TAG:
-        assert (found["gpurig-spot", kind], found["gpurig-never-made", kind]) == ([made[kind]], [])
+        assert (found["gpurig-efa", kind], found["gpurig-never-made", kind]) == ([made[kind]], [])
 
 
 def test_a_stock_out_ends_after_our_number_of_attempts_and_leaves_nothing_billed(ec2, tmp_path, monkeypatch):

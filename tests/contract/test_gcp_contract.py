@@ -47,7 +47,12 @@ def with_every_option():
 def in_an_existing_subnet():
     subnet = "projects/host-project/regions/us-central1/subnetworks/shared"
     network = {"subnet": subnet, "publicAddress": False, "jumpHost": "10.0.0.2"}
-    return stack("subnet", {"osLogin": "ada@example.com"} | MODELS["flex-start"], network=network)
+    return stack("subnet", {"osLogin": "ada@example.com", "nodes": 2} | MODELS["flex-start"], network=network)
+
+
+def with_rdma():
+    machine = {"gpu": "B200:8", "nodes": 2, "image": "accelerator", "zones": ["us-central1-b"]} | MODELS["spot"]
+    return stack("rdma", machine)
 
 
 def validate_and_apply(gcp, wanted):
@@ -69,7 +74,7 @@ def gcp(tmp_path):
 
 
 def test_the_shipped_stacks_and_every_option_reach_the_api(gcp):
-    vms = validate_and_apply(gcp, [*stacks.shipped("gcp"), with_every_option(), in_an_existing_subnet()])
+    vms = validate_and_apply(gcp, [*stacks.shipped("gcp"), with_every_option(), in_an_existing_subnet(), with_rdma()])
 
     assert vms["gcp-t4-exla"]["guestAccelerators"][0]["acceleratorType"].endswith("/nvidia-tesla-t4")
     vm = vms["options"]
@@ -85,6 +90,32 @@ def test_the_shipped_stacks_and_every_option_reach_the_api(gcp):
     (nic,) = vms["subnet"]["networkInterfaces"]
     assert nic["subnetwork"].startswith("projects/host-project/") and not nic.get("accessConfigs")
     assert int(vms["subnet"]["scheduling"]["maxRunDuration"]["seconds"]) == 7200
+    check_clusters(gcp)
+
+
+def check_clusters(gcp):
+    vms, networks, rules = gcp.received("instances"), gcp.received("networks"), gcp.received("firewalls")
+    subnets, policies = gcp.received("subnetworks"), gcp.received("resourcePolicies")
+
+    def named(link):
+        return link.rpartition("/")[2]
+
+    def wiring(vm):
+        nics = vm["networkInterfaces"]
+        return [(nic["nicType"], named(subnets[named(nic["subnetwork"])]["network"])) for nic in nics]
+
+    for name in ("gpurig-gcp-h100-cluster", "gpurig-rdma"):
+        head, worker = vms[name], vms[f"{name}--1"]
+        assert wiring(head) == wiring(worker)
+        [policy] = {named(link) for vm in (head, worker) for link in vm["resourcePolicies"]}
+        assert policies[policy]["groupPlacementPolicy"] == {"collocation": "COLLOCATED"}
+        assert rules[f"{name}--nodes"]["sourceTags"] == head["tags"]["items"] == worker["tags"]["items"]
+    h100, b200 = wiring(vms["gpurig-gcp-h100-cluster"]), wiring(vms["gpurig-rdma"])
+    assert [(kind, networks[network]["mtu"]) for kind, network in set(h100)] == [("GVNIC", 8244)] * 5
+    assert [kind for kind, _ in b200] == ["GVNIC"] * 2 + ["MRDMA"] * 8
+    [roce] = {network for kind, network in b200 if kind == "MRDMA"}
+    assert networks[roce]["networkProfile"].endswith("/global/networkProfiles/us-central1-b-vpc-roce")
+    assert roce not in {named(rule["network"]) for rule in rules.values()}
 
 
 def test_a_wrong_field_or_enum_value_is_rejected(gcp):

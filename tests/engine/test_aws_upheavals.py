@@ -1,13 +1,10 @@
 """Killed runs, replacements and moves on AWS. The tests build on each other."""
 
-import contextlib
 import json
-import re
-import time
 
-import psutil
 import pytest
 from support.aws_project import kinds_left, move_to_aws, vm_of
+from support.killing import kill_up_while_the_vm_is_made
 from support.needs import need_sandbox
 from support.project import STACK, Project, ran_in_order
 
@@ -20,24 +17,9 @@ def account(project):
 
 
 def kill_up_while_the_instance_is_made(project):
-    """Returns the instance, which comes up although nobody is waiting for it."""
-    before = project.cloud.ids("instances/")
-    with project.start(project.cli, "up", "--yes", "--skip-preview") as up:
-        while project.cloud.ids("instances/") in ([], before):
-            assert up.poll() is None, up.communicate()
-            time.sleep(0.01)
-        helpers = psutil.Process(up.pid).children(recursive=True)
-        up.kill()
-        # The program would wait for its dead engine for ever.
-        for helper in helpers:
-            with contextlib.suppress(psutil.Error):
-                if re.search("pulumi-language-python|plugins command", " ".join(helper.cmdline())):
-                    helper.kill()
-    deadline = time.monotonic() + 300
-    while not project.cloud.guest(project.vm).exists and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert project.vm.rpartition("/")[2] not in project.pulumi("stack", "export")
-    return project.vm
+    made = kill_up_while_the_vm_is_made(project)
+    assert made.rpartition("/")[2] not in project.pulumi("stack", "export")
+    return made
 
 
 def urn_of(project, name):

@@ -1,11 +1,7 @@
 """The data outlives the VM. The tests follow one disk and build on each other."""
 
-import contextlib
-import re
-import time
-
-import psutil
 import pytest
+from support.killing import kill_up_while_the_vm_is_made
 from support.project import STACK, ran_in_order
 
 from gpurig.rehearsal.gcp import Conditions
@@ -89,22 +85,7 @@ def test_down_with_delete_data_leaves_nothing(project):
 
 def test_a_run_killed_while_the_vm_is_made_is_recovered_by_gpurig_up(project):
     project.set("disks={}", "machine.zones=us-central1-a")
-    with project.start(project.cli, "up", "--yes", "--skip-preview") as up:
-        while not project.cloud.ids("instances/"):
-            assert up.poll() is None, up.communicate()
-            time.sleep(0.02)
-        # The program would wait for its dead engine for ever.
-        helpers = psutil.Process(up.pid).children(recursive=True)
-        up.kill()
-        for helper in helpers:
-            with contextlib.suppress(psutil.Error):
-                if re.search("pulumi-language-python|pulumi-resource-command", " ".join(helper.cmdline())):
-                    helper.kill()
-    # As on a cloud, the VM comes up although nobody is waiting for it.
-    guest = project.cloud.guest(project.vm)
-    deadline = time.monotonic() + 300
-    while "booted" not in project.cloud.get(project.vm) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    guest = project.cloud.guest(kill_up_while_the_vm_is_made(project))
     made = guest.description.id
 
     assert "locked" in project.up(fails=True)

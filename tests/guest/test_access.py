@@ -6,6 +6,7 @@ import urllib.request
 from contextlib import ExitStack
 
 import pytest
+from support.jobs import state_with
 from support.machine import booted
 from support.needs import need_rsync
 
@@ -14,6 +15,7 @@ from gpurig.access import ssh_config
 from gpurig.access.tunnel import is_free, parse_forward
 from gpurig.cli import sync, tunnel
 from gpurig.cli.report import Report
+from gpurig.engine import operations
 from gpurig.engine.target import Target
 from gpurig.problems import Refused
 from gpurig.sandbox.guest import free_port
@@ -36,8 +38,7 @@ def target(machine, monkeypatch, tmp_path):
     target = Target.of(stackfile.load("sandbox", ["disks.data=1GB"]))
     monkeypatch.setenv("HOME", str(tmp_path / "it's $(a) home"))
     (tmp_path / "it's $(a) home").mkdir()
-    for module in (sync, tunnel):
-        monkeypatch.setattr(module, "access_of", lambda _: machine.access)
+    monkeypatch.setattr(operations, "state_of", lambda _: state_with(machine.access, ()))
     return target
 
 

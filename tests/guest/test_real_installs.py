@@ -42,6 +42,10 @@ def test_the_sandbox_builds_the_module_and_computes_on_the_cpu():
     assert checks(reply, "passed") == {"mtu", "driver-module", "cuda-cpu", "jax-cpu"}
     assert checks(reply, "not verified") == GPU_CHECKS | {"jax-gpu"}
     assert gpurig("ssh", "sandbox", "--", "dkms status")["stdout"].strip().endswith(": installed")
+    built = gpurig("ssh", "sandbox", "--", "ls /lib/modules/*/updates/dkms")["stdout"].split()
+    assert {name.partition(".")[0] for name in built} == {
+        f"nvidia-current{part}" for part in ("", "-uvm", "-modeset", "-peermem")
+    }
     assert "release 12.2" in gpurig("ssh", "sandbox", "--", "nvcc --version")["stdout"]
     assert gpurig("up", "sandbox", "--yes")["changes"] == 0
     gpurig("down", "sandbox", "--yes", "--delete-data")

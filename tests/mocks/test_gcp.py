@@ -18,7 +18,7 @@ def cloud():
 
 @pytest.fixture
 def declare(cloud, monkeypatch):
-    monkeypatch.setattr("components.gcp.lookup.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("components.gcp.lookup.POLL_SECONDS", 0)
     return lambda *overrides: declare_stack(cloud, "gcp:project=test", *overrides)
 
 

@@ -14,8 +14,10 @@ from gpurig.cli.app import app
 
 # Besides the steps that every machine has.
 STEPS = {
+    "aws-l4-cluster": {"scratch", "fabric", "cluster", "pytorch"},
     "aws-l4-pytorch": {"scratch", "pytorch"},
     "aws-t4-nlp": {"tensorflow", "theano", "cuda-theano", "env-nlp", "env-lda2vec", "env-skip-thoughts"},
+    "gcp-h100-cluster": {"fabric", "cluster", "ray", "pytorch", "-1-fabric", "-1-pytorch", "cluster-verify"},
     "gcp-h100-tensorflow": {"scratch", "containers", "tensorflow"},
     "gcp-l4-tensorflow": {"containers", "tensorflow"},
     "gcp-t4-exla": {"elixir", "exla"},
@@ -33,13 +35,15 @@ def test_it_plans_as_shipped_with_nothing_that_cannot_be_built(stack):
     assert [problem for problem in json.loads(result.stdout)["problems"] if "cannot build" in problem["message"]] == []
 
 
-@pytest.mark.parametrize("stack", [stack for stack in STACKS if stack != "sandbox"])
+@pytest.mark.parametrize("stack", [stack for stack in STACKS if cloud_of(stack) not in ("sandbox", "gke")])
 def test_it_declares_its_steps_and_verify_comes_after_them_all(stack):
     mocks = {"gcp": GcpMocks(), "aws": AwsMocks(), "host": mac.MacMocks(mac.FOUND.get(stack, SERVER))}
     declared = declare_stack(mocks[cloud_of(stack)], "gcp:project=test", stack=stack)
     steps = {name for name in declared.requests if '"step":' in str(declared.inputs(name).get("stdin"))}
     assert STEPS[stack] <= steps
     assert ("idle" in steps) == (cloud_of(stack) != "host")
-    assert steps - {"verify"} <= declared.depends_on("verify")
+    # A worker's names start with its rank.
+    own = {name for name in steps if not name.startswith("-")}
+    assert own - {"verify", "cluster-verify"} <= declared.depends_on("verify")
     clouds = {request.type.partition(":")[0] for request in declared.requests.values()} - {"command", "pulumi"}
     assert clouds == {cloud_of(stack)} - {"host"}

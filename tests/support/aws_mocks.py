@@ -1,5 +1,6 @@
 """What the AWS provider answers under Pulumi's mocks."""
 
+import re
 from dataclasses import dataclass, field
 
 import pulumi
@@ -29,10 +30,14 @@ class AwsMocks(pulumi.runtime.Mocks):
 
     def new_resource(self, args):
         ids = {aws_provider.INSTANCE: INSTANCE_ID, aws_provider.VOLUME: args.resource_id or VOLUME_ID}
+        # The first node has the ids above, and a worker has its rank in them.
+        rank = int(found[1]) if (found := re.search(r"--(\d+)-", args.name)) else 0
+        if rank and not args.resource_id:
+            ids = {kind: f"{first[:-3]}{rank:03}" for kind, first in ids.items()}
         computed = {
             aws_provider.VPC: {"defaultRouteTableId": "rtb-0123456789abcdef0"},
-            aws_provider.ADDRESS: {"publicIp": "203.0.113.9"},
-            aws_provider.INSTANCE: {"privateIp": "10.71.0.9"},
+            aws_provider.ADDRESS: {"publicIp": f"203.0.113.{9 + rank}"},
+            aws_provider.INSTANCE: {"privateIp": f"10.71.0.{9 + rank}", "primaryNetworkInterfaceId": f"eni-{rank}"},
         }.get(args.typ, {})
         if args.typ.startswith("command:") and "create" in args.inputs:
             printed = {"deployer-address": "198.51.100.4/32", "host-key": HOST_KEY}

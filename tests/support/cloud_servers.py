@@ -16,7 +16,7 @@ from googleapiclient import discovery_cache
 
 # Reading the clients' models anew would take a fifth of a second in every test.
 _BUNDLED, _LOADER = discovery_cache.get_static_doc, cache(botocore.session.create_loader)
-_CALLED = {"projects": ["get"], "regions": ["get"], "instances": ["aggregatedList", "get", "stop"]}
+_CALLED = {"projects": ["get"], "regions": ["get"], "instances": ["aggregatedList", "get", "list", "stop"]}
 
 
 @cache
@@ -28,7 +28,9 @@ def compute_document():
         for name, methods in _CALLED.items()
     }
     reply = {"id": "", "type": "object", "properties": {"nextPageToken": {"type": "string"}}}
-    schemas = dict.fromkeys(("Project", "Region", "Instance", "InstanceAggregatedList", "Operation"), reply)
+    schemas = dict.fromkeys(
+        ("Project", "Region", "Instance", "InstanceList", "InstanceAggregatedList", "Operation"), reply
+    )
     return whole | {"resources": resources, "schemas": schemas | {"Quota": whole["schemas"]["Quota"]}}
 
 

@@ -1,5 +1,6 @@
 """What the GCP provider answers under Pulumi's mocks."""
 
+import re
 from dataclasses import dataclass, field
 
 import pulumi
@@ -7,11 +8,19 @@ import pulumi
 API = "https://www.googleapis.com/compute/v1/"
 
 
+def rank_in(name):
+    found = re.search(r"--([0-9]+)(-data)?$", name)
+    return int(found[1]) if found else 0
+
+
 @dataclass
 class GcpMocks(pulumi.runtime.Mocks):
     # The answers of getDisk and getInstance, by zone. A string is an error.
     disks: dict = field(default_factory=dict)
     vms: dict = field(default_factory=dict)
+    # Those of a worker, by its rank and then by zone.
+    worker_disks: dict = field(default_factory=dict)
+    worker_vms: dict = field(default_factory=dict)
     lookup_error: str = ""
     # What each poll for the host key gets; the last one repeats.
     attributes: list = field(default_factory=lambda: [[{"key": "ssh-ed25519", "value": "AAAAhost"}]])
@@ -23,13 +32,17 @@ class GcpMocks(pulumi.runtime.Mocks):
             "gcp:compute/address:Address": {"address": "203.0.113.9", "networkTier": "PREMIUM"},
             "gcp:compute/disk:Disk": {"selfLink": "link/to/disk"},
             "gcp:compute/instance:Instance": {"instanceId": "8675309", "project": "test"},
+            "gcp:compute/resourcePolicy:ResourcePolicy": {"selfLink": f"link/to/{args.name}"},
             "gcp:compute/subnetwork:Subnetwork": {"project": "test"},
             "command:local:Command": {"stdout": "198.51.100.4/32"},
             "command:remote:Command": {"stdout": 'result: {"status": "verified"}'},
         }
         outputs = computed.get(args.typ, {}) | args.inputs
         if "networkInterfaces" in outputs:
-            outputs["networkInterfaces"] = [nic | {"networkIp": "10.1.2.3"} for nic in outputs["networkInterfaces"]]
+            rank = rank_in(outputs["name"])
+            nics = enumerate(outputs["networkInterfaces"], 1)
+            outputs["networkInterfaces"] = [nic | {"networkIp": f"10.{place}.2.{3 + rank}"} for place, nic in nics]
+            outputs["instanceId"] = str(int(outputs["instanceId"]) + rank)
         return f"{args.name}-id", outputs
 
     def call(self, args):
@@ -42,6 +55,7 @@ class GcpMocks(pulumi.runtime.Mocks):
 
     def _answer(self, function, asked):
         zones = {"us-central1-a", "us-central1-b", *self.disks, *self.vms}
+        zones = zones.union(*self.worker_disks.values(), *self.worker_vms.values())
         if function == "getRegions":
             return {"names": sorted({zone[:-2] for zone in zones})}
         if function == "getZones":
@@ -51,4 +65,6 @@ class GcpMocks(pulumi.runtime.Mocks):
                 return "projects/{project}/regions/{region}/subnetworks/{name} not found".format_map(asked)
             return {"network": f"{API}projects/{asked['project']}/global/networks/shared"}
         kind, known = ("disks", self.disks) if function == "getDisk" else ("instances", self.vms)
+        if rank := rank_in(asked["name"]):
+            known = (self.worker_disks if kind == "disks" else self.worker_vms).get(rank, {})
         return known.get(asked["zone"], f"projects/test/zones/{asked['zone']}/{kind}/{asked['name']} not found")

@@ -31,6 +31,7 @@ _ALSO = {
     "ready": "if [[ ${RETIRE_HOST_KEY-} ]]; then source lib/sshd.sh && retire_host_key; fi\n",
     "prepare": 'source lib/disk.sh\nset_up_data "$DATA_DEVICE" "$LOGIN_USER"\n',
     "verify": 'echo "check|not verified|all|light steps" | python3 tools/report.py >result.json\n',
+    "cluster-verify": 'echo "check|not verified|cluster|light steps" | python3 tools/report.py >result.json\n',
 }
 _MAIN = """
 import pathlib, runpy, sys
@@ -52,7 +53,9 @@ class Project:
         own = re.compile(r"^ *(encryptionsalt|gcp:project):.*\n", re.MULTILINE)
         self.stack_file.write_text(own.sub("", self.stack_file.read_text()))
         shutil.copytree(paths.BOOTSTRAP, folder / "bootstrap")
-        for step in [*STEPS, "environment", "scratch"]:
+        # It installs nothing, so it stays real.
+        self.script("cluster").write_text(_NOTING + self.script("cluster").read_text())
+        for step in [*STEPS, "environment", "scratch", "ray", "ray-start", "cluster-verify"]:
             self.script(step).write_text(_NOTING + _ALSO.get(step, ""))
         (folder / "__main__.py").write_text(_MAIN.format(root=str(paths.ROOT), bootstrap=str(folder / "bootstrap")))
         shutil.copy(paths.ROOT / "Pulumi.yaml", folder)

@@ -24,7 +24,7 @@ def test_every_shipped_stack_plans(stack):
     plan = json.loads(result.stdout)
     assert result.exit_code == 0
     assert plan["machine"].keys() == {"cloud", "type", "gpu", "gpu_count", "zone"}
-    assert plan["steps"][-1]["name"] == "verify"
+    assert plan["steps"][-1]["name"] == ("cluster-verify" if stack.endswith("-cluster") else "verify")
 
 
 @pytest.mark.parametrize(

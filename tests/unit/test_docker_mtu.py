@@ -114,3 +114,14 @@ def test_a_flag_that_beats_our_value_is_reported(daemon):
     daemon.append("--mtu=1500")
     docker_mtu.run("merge", "1460")
     assert "--mtu 1500" in docker_mtu.NOTE.read_text()
+
+
+@pytest.mark.parametrize(("flags", "shown"), [([], "1460"), (["--mtu=1500"], "1500")])
+def test_the_bridge_shows_what_its_containers_get(daemon, monkeypatch, flags, shown):
+    commands = []
+    monkeypatch.setattr(docker_mtu.subprocess, "run", lambda command, **_: commands.append(command))
+    docker_mtu.run("merge", "1460")
+    daemon += flags
+    docker_mtu.run("merge", "1460")
+    docker_mtu.run("bridge", "1460")
+    assert [command[-3:] for command in commands] == [["docker0", "mtu", shown]]

@@ -174,6 +174,7 @@ def test_the_guess_goes_to_the_cause_with_the_most_telling_words(log, cause):
         "RuntimeError: Expected all tensors to be on the same device, but found cuda:0 and cpu",
         "error: no room in the bloom filter of device 3",
         "Tesla T4, compute capability 7.5, cuDNN version 9.1",
+        "EXT4-fs (sda1): mounted filesystem with ordered data mode. Quota mode: none.\ncgroup: option failed",
     ],
 )
 def test_nothing_is_guessed_without_both_a_failure_and_a_known_subject(log):

@@ -121,6 +121,7 @@ def test_after_ctrl_c_a_dropped_connection_is_not_made_again(updating, stack):
 @pytest.mark.parametrize("steps", [{}, {"verify": ("urn", "hash")}])
 def test_only_a_verified_machine_finishes_a_move(monkeypatch, updating, steps):
     state = SimpleNamespace(machine={"access": {}}, has_moved_disk=True, steps=steps)
+    state.nodes = [SimpleNamespace(rank=0, state=state)]
     monkeypatch.setattr(State, "of", lambda _: state)
     monkeypatch.setattr(update, "look_up", Mock())
     monkeypatch.setattr(update, "spending", Mock())

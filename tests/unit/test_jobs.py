@@ -86,6 +86,15 @@ def test_a_container_gets_the_gpus_the_folders_and_the_arguments_as_they_are(tmp
     assert ("HF_HOME" in words, "PATH" in words) == (True, False)
 
 
+def test_a_clusters_container_is_in_reach_of_the_other_nodes(tmp_path):
+    place = {"variables": {"TF_CONFIG": "{}"}}
+    words = " ".join(
+        supervise.in_container(job_in(tmp_path, container="a", has_gpus=False, shared=[], cluster=place), {})
+    )
+    assert "--network host" in words
+    assert "--env TF_CONFIG" in words
+
+
 def test_an_image_may_go_by_its_short_name(monkeypatch):
     listed = b"tensorflow/tensorflow:2.19.0-gpu\ntrainer:latest\ntrainer:old\nnvidia/cuda:12\nnvidia/cuda:13\n"
     monkeypatch.setattr(start.shutil, "which", bool)
@@ -116,7 +125,7 @@ def test_the_list_keeps_each_job_to_a_line():
     command = ["python", "-u", "src/train.py", "a\nb\x1b[2J"]
     _, row = work.table([jobs.Job(1, work.default_name(command), "failed", 3, 0, command, ended=61)])
     assert row.startswith("1    train.py  failed (3)")
-    assert row.endswith(r"0:01:01  python -u src/train.py 'a\nb\x1b[2J'")
+    assert row.endswith(r"1 min 1 s  python -u src/train.py 'a\nb\x1b[2J'")
 
 
 @pytest.mark.parametrize(

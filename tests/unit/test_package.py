@@ -117,7 +117,7 @@ def test_version():
     assert gpurig("--version").stdout == f"gpurig {version('gpurig')}\n"
 
 
-@pytest.mark.parametrize(("line", "offered"), [("diff m", "mine"), ("init new --from aws-l", "aws-l4-pytorch")])
+@pytest.mark.parametrize(("line", "offered"), [("diff m", "mine"), ("init new --from aws-l4-p", "aws-l4-pytorch")])
 def test_stack_names_are_completed(line, offered, tmp_path, monkeypatch):
     (tmp_path / "stacks").mkdir()
     for name in ("Pulumi.yaml", "stacks/Pulumi.mine.yaml"):

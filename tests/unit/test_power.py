@@ -33,7 +33,7 @@ def state_with(status="RUNNING", instance_id="1", address="203.0.113.7"):
         {"type": "gcp:compute/address:Address", "id": "ip", "outputs": {"region": "us-central1", "address": address}},
         {"type": "gpurig:gcp:Machine", "outputs": {"access": {"address": address}}},
     ]
-    return State({"resources": resources})
+    return State({"resources": [one | {"urn": one["type"]} for one in resources]})
 
 
 @pytest.fixture

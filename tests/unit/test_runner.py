@@ -3,12 +3,12 @@
 import json
 import subprocess
 import sys
-import time
 
-import psutil
 import pytest
+from support.killing import wait_for
 
 from gpurig import paths
+from gpurig.engine.leftovers import is_alive
 from gpurig.payload import result_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the runner runs on Linux")
@@ -77,6 +77,11 @@ def test_a_failure_names_the_step_the_cause_the_last_lines_and_the_log(host):
     assert str(host.state / "steps/one/log") in output
 
 
+def test_a_full_disk_is_named_as_the_cause_wherever_it_is_mounted(host):
+    _, output = host.run("head -c 1 /dev/zero >/dev/full")
+    assert output.startswith("Step one failed: No space left on device; head")
+
+
 def test_long_lines_and_bad_bytes_never_reach_the_provider(host):
     _, output = host.run(r"""say "$(printf '\xff\e[31m%0100000d')"; printf '\xfe%0100000d'; false""")
     assert max(map(len, output.splitlines())) <= 240
@@ -105,12 +110,40 @@ def test_the_time_limit_ends_the_script_and_its_children(host):
     status, output = host.run('sleep 60 & echo $! >"$STATE/pid"; wait', seconds=1)
     assert status == 1
     assert "ran past its limit" in output
+    wait_for_the_child(host)
+
+
+def wait_for_the_child(host):
     pid = int((host.state / "pid").read_text())
-    for _ in range(100):
-        if not psutil.pid_exists(pid) or "Z" in subprocess.getoutput(f"ps -o stat= -p {pid}"):
-            return
-        time.sleep(0.05)
-    pytest.fail("the child is still running")
+    wait_for(lambda: not is_alive(pid), "the child to end", seconds=10)
+
+
+@pytest.mark.parametrize("victim", ["$$", "$PPID"], ids=["script", "worker"])
+def test_nothing_of_a_killed_step_runs_beside_the_next_run(host, victim):
+    status, output = host.run(f'sleep 60 & echo $! >"$STATE/pid"; kill -KILL {victim}; wait')
+    assert (status, "it was killed" in output) == (1, True)
+    wait_for_the_child(host)
+
+
+def test_what_a_step_leaves_running_on_purpose_stays(host):
+    host.run('(until [[ -e $STATE/go ]]; do sleep 0.02; done; touch "$STATE/alive") &')
+    host.run("true", step="two")
+    (host.state / "go").touch()
+    wait_for((host.state / "alive").exists, "the child", seconds=10)
+
+
+def test_progress_is_bounded_and_a_broken_result_is_a_failure(host):
+    status, output = host.run("""say "$(seq 5000)" >/dev/null; echo '{' >result.json""")
+    assert (status, len(output.splitlines()) < 1010, "is not JSON" in output) == (1, True, True)
+
+
+def test_a_step_whose_files_were_not_flushed_in_an_earlier_boot_runs_again(host):
+    count = 'echo run >>"$STATE/runs"'
+    host.run(count)
+    (host.state / "steps/one/unflushed.an-earlier-boot.1").touch()
+    host.run(count)
+    assert "already done" in host.run(count)[1]
+    assert host.runs == 2
 
 
 @pytest.mark.parametrize(("second_hash", "runs"), [("a", 1), ("b", 2)], ids=["same inputs", "other inputs"])
@@ -137,3 +170,9 @@ def test_no_step_runs_until_the_boot_id_has_changed(host):
     status, output = host.run("say ran", step="two")
     assert (status, output.splitlines()[1]) == (0, "ran")
     assert output.startswith("rebooted")
+
+
+def test_a_parameter_may_be_longer_than_linux_lets_a_variable_be(host):
+    pins = "\n".join(f"package{number}==1 --hash='$(false)'" for number in range(20_000))
+    host.run('printf %s "$PINS" | cat >"$STATE/got"', parameters={"PINS": pins})
+    assert (host.state / "got").read_text() == pins

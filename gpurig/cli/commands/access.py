@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpurig import stackfile
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, WhichNode, Yes, need_terminal_or_yes
 from gpurig.cli.report import reporting
 
 
@@ -18,6 +18,7 @@ def ssh(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: WhichNode = 0,
 ) -> None:
     """Log in, or run a command and exit with its status."""
     from gpurig.cli import login
@@ -25,7 +26,7 @@ def ssh(
     if as_json and not command:
         raise typer.BadParameter("it needs a command after --", param_hint="--json")
     with reporting(as_json, exit_status=None) as report:
-        login.ssh(stackfile.load(stack, overrides or ()), report, rehearsal, command or [])
+        login.ssh(stackfile.load(stack, overrides or ()), report, rehearsal, command or [], node)
     raise typer.Exit(report.fields["exit_status"])
 
 
@@ -50,14 +51,15 @@ def tunnel(
         list[str] | None,
         typer.Argument(
             metavar="[WHAT]...",
-            help="jupyter, livebook, tensorboard, PORT or LOCAL:REMOTE. By default, the first three.",
+            help="jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. By default, the first three.",
         ),
     ] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: WhichNode = 0,
 ) -> None:
-    """Bring Jupyter, Livebook, TensorBoard or any port to this machine's loopback, until Ctrl-C."""
+    """Bring Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this machine's loopback, until Ctrl-C."""
     from gpurig.access.tunnel import parse_forward
     from gpurig.cli.tunnel import hold, start
     from gpurig.engine.target import Target
@@ -70,7 +72,7 @@ def tunnel(
         # A script needs the object while the tunnel is open.
         with reporting(as_json, tunnels=[]) as report:
             target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
-            process = start(target, wanted, report, cleanup)
+            process = start(target, wanted, report, cleanup, node)
         with reporting(as_json=False):
             hold(target, process)
 
@@ -81,7 +83,7 @@ def allow(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = Fals
     from gpurig.engine.target import Target
 
     with reporting(as_json, address=None, ssh_from=None, changes=None) as report:
-        allow_me(Target.of(stackfile.load(stack, overrides or ()), rehearsal), report)
+        allow_me(Target.of(stackfile.load(stack, overrides or ()), rehearsal, or_gke=True), report)
 
 
 def sync(
@@ -102,8 +104,9 @@ def sync(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
-    """Copy a folder to the machine or back, without what .gitignore names."""
+    """Copy a folder to the machine, or to every node, or back; without what .gitignore names."""
     from gpurig.cli import sync as syncing
     from gpurig.engine.target import Target
 
@@ -111,6 +114,6 @@ def sync(
         raise typer.BadParameter("it is empty, as an unset variable would be", param_hint="SOURCE or DESTINATION")
     if delete and not dry_run:
         need_terminal_or_yes(yes)
-    request = syncing.Request(source, destination, pull, delete, dry_run, overwrite, no_ignore, yes)
+    request = syncing.Request(source, destination, pull, delete, dry_run, overwrite, no_ignore, yes, node)
     with reporting(as_json, source=None, destination=None, copied=[], deleted=[], kept=[], ignored=[]) as report:
         syncing.sync(Target.of(stackfile.load(stack, overrides or ()), rehearsal), request, report)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gpurig import stackfile
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode
 from gpurig.cli.report import reporting
 
 
@@ -21,6 +21,7 @@ def bake(
     rehearsal: Rehearsal = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accepted for scripts; bake never asks.")] = False,
     as_json: AsJson = False,
+    node: WhichNode = 0,
 ) -> None:
     """Make an image of a verified machine, without its keys or data. The machine keeps running, unchanged."""
     from gpurig.cli import baking
@@ -30,4 +31,4 @@ def bake(
         if clean_up:
             baking.clean_up(file, report, rehearsal)
         else:
-            baking.bake(file, report, rehearsal, name)
+            baking.bake(file, report, rehearsal, name, node)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Yes, need_terminal_or_yes
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Yes, need_terminal_or_yes
 from gpurig.cli.report import reporting
 from gpurig.stackfile import names_starting
 
@@ -29,6 +29,7 @@ def doctor(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
     """Name what is wrong: in a log, on a stack's machine, on a host, or with no argument on this machine."""
     from gpurig.cli import log_doctor
@@ -38,6 +39,8 @@ def doctor(
         raise typer.BadParameter(f"it cannot go with {subjects[0]}", param_hint=subjects[1])
     if stack is None and (overrides or rehearsal):
         raise typer.BadParameter("it needs a STACK", param_hint="--set" if overrides else "--rehearsal")
+    if stack is None and node is not None:
+        raise typer.BadParameter("it needs a STACK", param_hint="--node")
     if fix and log is not None:
         raise typer.BadParameter("it mends a machine, not a log", param_hint="--fix")
     if fix:
@@ -51,4 +54,4 @@ def doctor(
         from gpurig.cli import live_doctor
 
         file = None if stack is None else stackfile.load(stack, overrides or ())
-        live_doctor.examine(file, host, report, rehearsal, fix, not yes)
+        live_doctor.examine(file, host, report, rehearsal, fix, not yes, node)

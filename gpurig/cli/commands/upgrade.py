@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gpurig import stackfile
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
 from gpurig.cli.report import reporting
 
 
@@ -20,11 +20,12 @@ def upgrade(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
-    """Upgrade the kernel and driver together, and go back if they do not verify."""
+    """Upgrade the kernel and driver together, and go back if they do not verify. One node at a time."""
     from gpurig.cli import upgrading
 
-    wish = upgrading.Wish(not yes, dry_run, rollback, upgrading.wait_minutes(wait))
+    wish = upgrading.Wish(not yes, dry_run, rollback, upgrading.wait_minutes(wait), node)
     need_terminal_or_yes(yes or dry_run)
     with reporting(as_json, outcome=None, old=None, new=None, packages=[], verify=None) as report:
         upgrading.upgrade(stackfile.load(stack, overrides or ()), report, rehearsal, wish)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpurig import stackfile
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack
 from gpurig.cli.report import reporting
 
 _LONGEST_NAME = 64
@@ -48,8 +48,9 @@ def run(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
-    """Start a job that outlives the connection, follow it, and exit with its status."""
+    """Start a job that outlives the connection, on every node; follow it, and exit with its status."""
     from gpurig.cli import work
 
     if environment is not None and container is not None:
@@ -59,7 +60,7 @@ def run(
         raise typer.BadParameter(message, param_hint="--env")
     with reporting(as_json, job=None, exit_status=None) as report:
         wanted = work.Wanted(command, name, workdir, environment, container, restart)
-        work.run(stackfile.load(stack, overrides or ()), report, rehearsal, wanted, detach)
+        work.run(stackfile.load(stack, overrides or ()), report, rehearsal, wanted, detach, node)
     raise typer.Exit(report.fields["exit_status"] or 0)
 
 
@@ -71,21 +72,28 @@ def logs(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
     """Show a job's output, follow it, and exit with its status."""
     from gpurig.cli import work
 
     with reporting(as_json, job=None, exit_status=None) as report:
-        work.logs(stackfile.load(stack, overrides or ()), report, rehearsal, job, follow, tail)
+        work.logs(stackfile.load(stack, overrides or ()), report, rehearsal, job, follow, tail, node)
     raise typer.Exit((report.fields["exit_status"] or 0) if follow else 0)
 
 
-def jobs(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = False, as_json: AsJson = False) -> None:
+def jobs(
+    stack: Stack,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
     """List the machine's jobs."""
     from gpurig.cli import work
 
     with reporting(as_json, jobs=[]) as report:
-        work.show_jobs(stackfile.load(stack, overrides or ()), report, rehearsal)
+        work.show_jobs(stackfile.load(stack, overrides or ()), report, rehearsal, node)
 
 
 def cancel(
@@ -97,12 +105,13 @@ def cancel(
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    node: OneNode = None,
 ) -> None:
     """End a job: SIGTERM, and SIGKILL after 20 seconds."""
     from gpurig.cli import work
 
     with reporting(as_json, jobs=[]) as report:
-        work.cancel(stackfile.load(stack, overrides or ()), report, rehearsal, job, everything)
+        work.cancel(stackfile.load(stack, overrides or ()), report, rehearsal, job, everything, node)
 
 
 def snooze(

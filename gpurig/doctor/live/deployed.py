@@ -14,6 +14,7 @@ from gpurig import paths
 from gpurig.doctor.live.gather import gather
 from gpurig.engine.local_state import local_secrets, offline, private_state
 from gpurig.engine.target import Target
+from gpurig.found import FABRIC_SETTING
 from gpurig.problems import refuse
 
 if TYPE_CHECKING:
@@ -64,17 +65,27 @@ def access_in(state: "State", target: Target) -> dict[str, Any]:
     return dict(state.machine["access"])
 
 
-def look_at(target: Target, known: "State | None" = None) -> "tuple[Case, State]":
+def read_state(target: Target) -> "State":
     with ThreadPoolExecutor() as pool:
-        exporting = pool.submit(lambda: known.deployment if known else quick_export(target))
+        exporting = pool.submit(quick_export, target)
         # These take as long to load as the export takes to run.
-        import gpurig.engine.state  # noqa: F401
-        from gpurig.doctor.live.case import Case
-        from gpurig.doctor.live.facts import Facts
-        from gpurig.doctor.live.wish import Wish
+        import gpurig.billing.holdings
+        import gpurig.doctor.live.wish  # noqa: F401
 
-        wish, state = Wish(target), _state_in(target, exporting.result())
-        jobs = {job["step"]: job for job in state.jobs.values()}
+        return _state_in(target, exporting.result())
+
+
+def look_at(target: Target, known: "State | None" = None, rank: int | None = None) -> "tuple[Case, State]":
+    """For a cluster's node, `known` is that node's own state."""
+    state = known or read_state(target)
+    from gpurig.billing.holdings import recorded_facts
+    from gpurig.doctor.live.case import Case
+    from gpurig.doctor.live.facts import Facts
+    from gpurig.doctor.live.wish import Wish
+
+    vm, jobs = recorded_facts(state).vm, {job["step"]: job for job in state.jobs.values()}
+    wish = Wish(target, rank, vm is not None and FABRIC_SETTING in vm.settings)
+    with ThreadPoolExecutor() as pool:
         looking = pool.submit(gather, access_in(state, target), wish.request(jobs))
         # A host's plan depends on what is found there.
         stack = wish.stack(jobs, looking.result().get("host") if target.is_host else None)

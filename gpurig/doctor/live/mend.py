@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpurig.doctor.live.repairs import Repair
-from gpurig.engine.ssh import run_command
+from gpurig.engine.ssh import last_words, run_command
 from gpurig.engine.state import State, revealed
 from gpurig.jobs import folder_of, list_jobs
 from gpurig.payload import RESULT_MARK, build_payloads, result_of
@@ -34,8 +34,7 @@ def carry_out(repair: Repair, access: Access, state: State, is_root: bool, say: 
         say(f"$ {command}")
         done = run_command(access, command)
         if done.returncode != 0:
-            said = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
-            raise refuse("--fix", f"`{command}` failed: {said.rstrip('.')}.", "Nothing after it was tried.")
+            raise refuse("--fix", f"`{command}` failed: {last_words(done)}.", "Nothing after it was tried.")
     if repair.reboot:
         step = Step("reboot", 5, reuse_result=False, folder=folder_of(state), as_root=not is_root)
         payload = build_payloads([step])[step.name]

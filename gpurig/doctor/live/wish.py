@@ -20,11 +20,14 @@ from gpurig.remote.look import found_in
 from gpurig.spec import Spec
 
 Jobs = Mapping[str, Mapping[str, Any]]
+# Parameters that the plan leaves open, since they are known only once the disk and the nodes exist.
+_LATE = ("DATA_DEVICE", "NODE_ADDRESSES", "NODE_IDENTITIES", "HEAD_ADDRESS", "HEAD_IDENTITY", "OWN_ADDRESS")
 
 
 class Wish:
-    def __init__(self, target: Target) -> None:
-        self.target, self.mistake = target, ""
+    def __init__(self, target: Target, rank: int | None = None, is_wired: bool = False) -> None:
+        """`rank` is that of a cluster's node, and `is_wired` tells whether its VM was made with the fast fabric."""
+        self.target, self.rank, self.is_wired, self.mistake = target, rank, is_wired, ""
         self.spec: Spec | None = None
         try:
             self.spec = parse_spec(target.file.config, target.file.folder)
@@ -37,14 +40,15 @@ class Wish:
 
     def request(self, jobs: Jobs) -> Request:
         folders = list({job["folder"] for job in jobs.values() if "folder" in job})
-        if not (self.target.is_host and self.spec):
+        if not (self.target.is_host and self.spec and self.rank is None):
             return Request(folders, self.sudo)
         look = (resource_name(self.target.name), self.spec.machine.folder or "", "yes" if self.sudo else "")
         return Request(folders, self.sudo, look)
 
     def stack(self, jobs: Jobs, host: dict[str, Any] | None) -> Stack:
         target, machine = self.target, self.spec.machine if self.spec else None
-        stack = Stack(target.arguments, target.up_command, jobs, self.mistake, is_host=target.is_host, sudo=self.sudo)
+        arguments = target.arguments if self.rank is None else f"{target.arguments} --node {self.rank}"
+        stack = Stack(arguments, target.up_command, jobs, self.mistake, is_host=target.is_host, sudo=self.sudo)
         if target.is_host:
             stack = replace(
                 stack,
@@ -53,12 +57,17 @@ class Wish:
             )
         if self.spec is None:
             return stack
+        if target.is_host and (self.rank is not None or len(self.spec.machine.hosts) > 1):
+            return replace(stack, planned="a cluster's hosts are planned together, as by `pulumi preview`")
         if target.is_host and host is None:
             return replace(stack, planned="the host could not be looked at as `up` does")
         try:
             plan = self._plan(self.spec, jobs, host)
         except Refused as refused:
             return replace(stack, planned=_first_of(refused))
+        if (self.rank or 0) >= plan.node_count:
+            return replace(stack, planned="it no longer has this node")
+        plan = plan.nodes[self.rank or 0]
         if plan.unbuildable:
             return replace(stack, planned=plan.unbuildable[0].message.rstrip("."))
         return replace(
@@ -74,6 +83,10 @@ class Wish:
             if lock and (target.file.overridden or real.machine != spec.machine) and lock.changed_keys(spec):
                 lock = None
         facts = Facts(host=found_in(json.dumps(host))) if host else offline_facts(target.file, spec)
+        if spec.network.fabric == "auto" and (self.rank is not None or self.is_wired):
+            # As the planner decides when it sees the VM.
+            network = spec.network.model_copy(update={"fabric": "fast" if self.is_wired else "plain"})
+            spec = spec.model_copy(update={"network": network})
         return draft_plan(target.name, spec, facts, lock)
 
 
@@ -83,12 +96,12 @@ def _first_of(refused: Refused) -> str:
 
 
 def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:
-    """On AWS the data disk's path holds its id, which only the deployed step knows."""
-    device = jobs.get("prepare", {}).get("parameters", {}).get("DATA_DEVICE")
+    sent = (pair for job in jobs.values() for pair in job.get("parameters", {}).items())
+    deployed = {key: value for key, value in sent if key in _LATE and value}
+    if plan.data_disk is None:
+        deployed.pop("DATA_DEVICE", None)
     steps = (
-        replace(step, parameters={**step.parameters, "DATA_DEVICE": device})
-        if device and step.parameters.get("DATA_DEVICE")
-        else step
+        replace(step, parameters={key: deployed.get(key, value) for key, value in step.parameters.items()})
         for step in plan.steps
     )
     return {name: payload.inputs_hash for name, payload in build_payloads(steps).items()}

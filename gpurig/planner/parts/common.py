@@ -51,6 +51,11 @@ class Part(Protocol):
         """Called only for a plan that can be built."""
 
 
+def is_bare_sandbox(spec: Spec) -> bool:
+    """A guest has no GPU, so it can go without a driver, as a host without one does."""
+    return spec.machine.cloud == "sandbox" and spec.software.driver.source == "preinstalled" and not spec.machine.image
+
+
 def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
     parameters = dict(recipe.parameters)
     for kind, wanted, pins, mirror in (
@@ -60,3 +65,12 @@ def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
         if wanted:
             parameters |= {kind: "\n".join(wanted), f"{kind}_PINS": "\n".join(pins), f"{kind}_MIRROR": mirror or ""}
     return parameters
+
+
+def probing(steps: Sequence[Step]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The parameters and the files with which `verify` checks these steps."""
+    parameters = {
+        "STEPS": " ".join(step.name for step in steps),
+        "PROBES": "\n".join(" ".join((step.name, *step.probe)) for step in steps if step.probe),
+    }
+    return parameters, ("lib/checks.sh", *dict.fromkeys(file for step in steps for file in step.probe_files))

@@ -35,7 +35,7 @@ def check(wish: Wish, findings: Findings) -> None:
     if not wanted:
         return
     for name, image in wanted.build.items():
-        if not re.search(r"(?im)^\s*FROM\s", image.dockerfile.text):
+        if not re.search(r"(?im)^[ \t]*+FROM\s", image.dockerfile.text):
             findings.add("error", f"{_PATH}.build.{name}.dockerfile", "It has no FROM line.", "Name a Dockerfile.")
         if name.endswith("-"):
             findings.add("error", f"{_PATH}.build.{name}", "An image's name cannot end in -.", "Rename it.")
@@ -109,8 +109,10 @@ def _image(name: str, image: Image, wanted: Docker, after: tuple[str, ...]) -> S
         "arguments": as_file(image.args),
     }
     # It may start from another of the stack's images.
-    used = re.findall(r"(?im)(?:^\s*FROM\s+(?:--\S+\s+)*|--from=)([a-z0-9-]+)(?::latest)?(?!\S)", texts["Dockerfile"])
-    stages = re.findall(r"(?im)^\s*FROM\s.*\sAS\s+(\S+)", texts["Dockerfile"])
+    used = re.findall(
+        r"(?im)(?:^[ \t]*+FROM\s++(?:--\S++\s++)*|--from=)([a-z0-9-]+)(?::latest)?(?!\S)", texts["Dockerfile"]
+    )
+    stages = re.findall(r"(?im)^[ \t]*+FROM\s.*\sAS\s+(\S+)", texts["Dockerfile"])
     bases = [f"image-{other}" for other in sorted(wanted.build) if other in used and other not in (name, *stages)]
     return Step(
         f"image-{name}",

@@ -10,9 +10,9 @@ from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
 from gpurig.planner.disks import MIN_BOOT_GB
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import Site, Wish
-from gpurig.planner.parts.python import DEFAULT_PYTHON, environment_step, python_recipe
+from gpurig.planner.parts.python import DEFAULT_PYTHON, check_python, environment_step, python_recipe
 from gpurig.sections.environments import Framework
-from gpurig.versions import at_least, between, leading, parts, span
+from gpurig.versions import at_least, leading, parts
 
 # uv runs no older Python.
 _OLDEST_PYTHON = "3.8"
@@ -102,9 +102,8 @@ def check(wish: Wish, findings: Findings) -> None:
     _check_room(wish, findings)
     for name, wanted in _asked(wish).items():
         path, version = f"software.frameworks.{name}", wish.software.frameworks[name]
-        title, pythons = catalog().frameworks[name].title, _release(name, version).python
-        if wanted.python not in (None, "latest") and pythons and not between(str(wanted.python), pythons):
-            findings.add("error", f"{path}.python", f"{title} {version} runs on Python {span(pythons)}.", "Write one.")
+        title = catalog().frameworks[name].title
+        check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
         recipe = wish.software.recipes.get(name)
         if not wanted.build and (recipe is None or not at_least(recipe.python or "0", _OLDEST_PYTHON)):
             fix = f"It installs releases that run on Python {_OLDEST_PYTHON} or later. Remove the version for today's."

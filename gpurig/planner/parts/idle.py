@@ -6,7 +6,8 @@ from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import Site, Wish
 
 _PATH = "limits.idleStop"
-_FILES = ("idle/decide.py", "idle/observe.py", "idle/watch.py")
+_FILES = ("idle/decide.py", "idle/observe.py", "idle/watch.py", "lib/units.sh")
+_CLUSTER_FILES = ("idle/peers.py", "idle/ray_work.py", "idle/together.py")
 
 
 def recipes(wish: Wish) -> dict[str, Recipe]:
@@ -34,4 +35,5 @@ def steps(site: Site) -> list[Step]:
     if not minutes or site.plan.host:
         return []
     # Before the long steps, so that a machine on which one of them fails still stops.
-    return [Step("idle", 5, {"MINUTES": str(minutes)}, _FILES, after=("prepare",))]
+    files = _FILES if site.plan.node_count == 1 else (*_FILES, *_CLUSTER_FILES)
+    return [Step("idle", 5, {"MINUTES": str(minutes)}, files, after=site.present("prepare", "cluster"))]

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from gpurig.catalog.models import Range
 from gpurig.plan import Recipe, Step
+from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import INSTALLERS, Site, installing
 from gpurig.sections.environments import Environment
-from gpurig.versions import leading
+from gpurig.versions import between, leading, span
 
 DEFAULT_PYTHON = "3.12"
 ENVIRONMENT_FILES = (*INSTALLERS, "lib/environment.sh")
@@ -23,6 +25,11 @@ def python_recipe(
         pypi=tuple(dict.fromkeys((*packages, "ipykernel", *wanted.wanted))),
         python=leading(python, 2),
     )
+
+
+def check_python(path: str, release: str, wanted: Environment, pythons: Range | None, findings: Findings) -> None:
+    if wanted.python not in (None, "latest") and pythons and not between(str(wanted.python), pythons):
+        findings.add("error", f"{path}.python", f"{release} runs on Python {span(pythons)}.", "Write one.")
 
 
 def environment_step(step: str, site: Site, probe: str | None = None, *probe_arguments: str) -> Step:

@@ -4,7 +4,7 @@ from gpurig.catalog import catalog
 from gpurig.catalog.models import CudnnBuild
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step, Toolkit
 from gpurig.planner.findings import Findings
-from gpurig.planner.parts.common import INSTALLERS, Site, Wish, installing
+from gpurig.planner.parts.common import INSTALLERS, Site, Wish, installing, is_bare_sandbox
 from gpurig.spec import Cuda, Spec
 from gpurig.versions import at_least, between, leading, newest_first, parts, span, within
 
@@ -66,7 +66,16 @@ def check(wish: Wish, findings: Findings) -> None:
             findings.cannot_build("software.cudnn", f"cuDNN {toolkit.cudnn} for CUDA {cuda}", _other_cudnns(cuda))
 
 
+def _is_unwanted(spec: Spec) -> bool:
+    software = spec.software
+    builds = software.builds or any(one.build for _, one in software.frameworks if one)
+    needed = builds or any(getattr(software.frameworks, name) for name in _NEED_A_TOOLKIT)
+    return is_bare_sandbox(spec) and not needed and not {"cuda", "cudnn"} & software.model_fields_set
+
+
 def steps(site: Site) -> list[Step]:
+    if _is_unwanted(site.spec):
+        return []
     made = []
     for owner in _toolkits(site.plan.software):
         cuda, *cudnn = step_names(site.plan.software, owner)

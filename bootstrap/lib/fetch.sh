@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Downloads. Every step on Linux has this, through lib/common.sh.
+
+STALL_SECONDS=60
+
+# fetch_unchecked URL FILE: curl's own --retry gives up on a transfer that was cut short.
+fetch_unchecked() {
+  tries 4 curl --fail --location --silent --show-error --connect-timeout 30 --speed-limit 1000 \
+    --speed-time $STALL_SECONDS --globoff --output "$2" --url "$1"
+}
+
+# fetch_checked URL SHA256 FILE
+fetch_checked() {
+  fetch_unchecked "$1" "$3" || fail "could not download $1"
+  if ! sha256sum --check --status <<<"$2  $3"; then
+    rm "$3"
+    fail "$1 does not have the expected checksum $2; it was not used"
+  fi
+}

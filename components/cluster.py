@@ -1,0 +1,35 @@
+"""What a cluster adds to its machines: a parent for each further node, and the values that nodes need of each other."""
+
+from collections.abc import Sequence
+
+import pulumi
+
+from gpurig.names import NODE_TYPE
+from gpurig.payload import digest
+from gpurig.plan import Plan
+
+from .bootstrap import Late
+from .machine import Machine
+
+
+class Node(pulumi.ComponentResource):
+    """The parent of all that a worker has for itself. The head's resources stay where a single machine has them."""
+
+    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__(NODE_TYPE, plan.name, None, opts)
+        self.register_outputs({})
+
+
+def values_between(machines: Sequence[Machine]) -> list[Late]:
+    """For each machine, in the order of their ranks."""
+    if len(machines) == 1:
+        return [{}]
+    # There are no values where `--target` left a VM out.
+    addresses = [machine.private_address.apply(lambda address: address or "") for machine in machines]
+    shared = {
+        "NODE_ADDRESSES": pulumi.Output.all(*addresses).apply(" ".join),
+        "NODE_IDENTITIES": pulumi.Output.all(*(machine.identity for machine in machines)).apply(digest),
+        "HEAD_ADDRESS": addresses[0],
+        "HEAD_IDENTITY": machines[0].identity,
+    }
+    return [shared | {"OWN_ADDRESS": address} for address in addresses]

@@ -1,0 +1,1 @@
+"""A GKE cluster with a pool of GPU nodes."""

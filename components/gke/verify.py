@@ -1,0 +1,44 @@
+"""The verify Job, as one command that starts it and waits."""
+
+import json
+from collections.abc import Sequence
+
+import pulumi
+from pulumi.runtime.config import CONFIG, get_config_env
+from pulumi_command import local
+
+from gpurig.gke import job
+from gpurig.gke.plan import VERIFY_TYPE
+from gpurig.gke.verify import SETTINGS_VARIABLE
+from gpurig.payload import digest, result_of
+from gpurig.plan import Plan
+
+from ..remote import own_python
+
+
+class Verify(pulumi.ComponentResource):
+    def __init__(
+        self,
+        plan: Plan,
+        endpoint: pulumi.Output[str],
+        certificate: pulumi.Output[str],
+        pools: Sequence[pulumi.Resource],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(VERIFY_TYPE, plan.name, None, opts)
+        (step,) = plan.steps
+        work = {"job": job.manifest(step), "expected": dict(step.parameters)}
+        settings = {key: value for key, value in (get_config_env() | CONFIG.get()).items() if key.startswith("gcp:")}
+        command = local.Command(
+            f"{plan.name}-{step.name}",
+            interpreter=own_python("gpurig.gke.verify"),
+            create=step.name,
+            stdin=pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work}),
+            environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(settings))},
+            add_previous_output_in_env=False,
+            # A cluster's id is its name, but its authority is new whenever it is.
+            triggers=[endpoint, certificate.apply(digest), digest(work)],
+            opts=pulumi.ResourceOptions(parent=self, depends_on=pools, ignore_changes=["interpreter", "environment"]),
+        )
+        self.report = pulumi.Output.unsecret(command.stdout).apply(lambda stdout: result_of(stdout or ""))
+        self.register_outputs({})

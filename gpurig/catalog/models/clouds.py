@@ -1,0 +1,93 @@
+"""What the clouds offer, apart from prices and zones."""
+
+import re
+from datetime import date
+from typing import Literal
+
+from gpurig.catalog.models.base import Entry, Sourced
+
+
+class Attachable(Entry):
+    accelerator_type: str
+    max_cpus: dict[int, int]
+    max_memory: dict[int, int]
+
+
+class Retirement(Sourced):
+    kind: Literal["gpu", "type", "image"]
+    names: list[str]
+    successor: str
+    # Set for one that is announced; otherwise it has happened.
+    ends: date | None = None
+
+
+class Family(Sourced):
+    """The types whose names start with one of `prefixes`."""
+
+    prefixes: list[str]
+    # The first is the default. These can boot as well as hold data.
+    disk_types: list[str]
+    needs_gvnic: bool = False
+    # Whether a stopped VM can become another type of the family.
+    resizable: bool = True
+    bundled_local_ssd: bool = False
+    # Optional Local SSDs: so many for each GPU, or else one of these numbers, and no fewer than one for each GPU.
+    local_ssds_per_gpu: int = 0
+    local_ssds: list[int] = []
+
+
+class DriverImage(Sourced):
+    """An image that comes with a driver."""
+
+    kind: Literal["accelerator", "deep-learning"]
+    os: str
+    name: str
+    driver: str | None = None
+
+
+class Cloud(Sourced):
+    title: str
+    default_zone: str
+    zone_pattern: str
+    default_cpus: int = 0
+    default_memory: int = 0
+    mtu_range: tuple[int, int]
+    disk_range: tuple[int, int]
+    disk_type: str
+    default_mtu: int
+    families: list[Family]
+    driver_images: list[DriverImage]
+    reservation_bound: list[str] = []
+    not_on_demand: list[str] = []
+    scarce_gpus: list[str] = []
+    attachable: dict[str, Attachable] = {}
+    retirements: list[Retirement]
+
+    @property
+    def disk_type_by_machine(self) -> dict[str, str]:
+        unusual = [family for family in self.families if family.disk_types[0] != self.disk_type]
+        return {prefix: family.disk_types[0] for family in unusual for prefix in family.prefixes}
+
+    @property
+    def attachable_by_accelerator(self) -> dict[str, str]:
+        return {entry.accelerator_type: model for model, entry in self.attachable.items()}
+
+    def region_of(self, place: str) -> str | None:
+        """None for what is no zone of this cloud. On AWS a region is its own."""
+        found = re.fullmatch(self.zone_pattern, place)
+        return found[1] if found else None
+
+    def family_of(self, machine_type: str) -> Family:
+        """The last family has the empty prefix, so it takes every type that the others do not."""
+        return next(family for family in self.families if machine_type.startswith(tuple(family.prefixes)))
+
+
+class Gke(Sourced):
+    hourly_fee: float
+    system_types: list[str]
+    most_authorized_ranges: int
+    verify_image: str
+    # By branch, oldest first: the value of gpu_driver_version that installs it.
+    drivers: dict[str, str]
+    # By machine type, or else by GPU.
+    accelerators: dict[str, str]

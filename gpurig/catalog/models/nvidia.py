@@ -1,0 +1,132 @@
+"""GPUs, drivers, CUDA and cuDNN, and the systems that they run on."""
+
+from typing import Literal
+
+from gpurig.catalog.models.base import Entry, Range, Sourced
+
+ModuleFlavour = Literal["open", "proprietary"]
+
+
+class GpuModel(Sourced):
+    aliases: list[str] = []
+    compute: str
+    # In GB, for the models that the clouds offer. Several where it depends on the machine type.
+    memory: list[int] = []
+    first_cuda: str
+    first_cudnn: str
+    first_driver: str
+    # Between first_driver and this, nothing says either way.
+    proven_driver: str = "0"
+    doubtful_drivers: Range | None = None
+
+
+class Generation(Sourced):
+    compute: Range
+    last_cuda: str | None = None
+    last_driver: str | None = None
+    modules: list[ModuleFlavour]
+
+
+class KernelConflict(Sourced):
+    driver: str
+    kernel: str
+    # An older series that took the same change.
+    backported: Range | None = None
+    os: str | None = None
+
+
+class Runfile(Entry):
+    folder: str
+    sha256: str
+
+
+class Drivers(Sourced):
+    preferred: list[str]
+    branches: dict[str, str]
+    pinning_from: str
+    repository_url: str
+    runfile_url: str
+    runfiles: dict[str, Runfile]
+    open_module_from: str
+    open_module_default_from: str
+    proprietary_module_until: str
+    kernel_conflicts: list[KernelConflict]
+
+
+class Toolkit(Entry):
+    driver: str
+    max_gcc: int
+    conda_forge: Literal["toolkit", "libraries", "unknown", "none"]
+
+
+class NvidiaFile(Entry):
+    # Below Cuda.download_url.
+    path: str
+    sha256: str
+
+
+class Cuda(Sourced):
+    packages: list[str]
+    minor_version_floors: dict[str, str]
+    toolkits: dict[str, Toolkit]
+    download_url: str
+    early_download_url: str
+    installers: dict[str, NvidiaFile]
+
+
+class CudnnSeries(Entry):
+    latest: str
+    cuda: Range
+    min_compute: str
+
+
+class CudnnBuild(Entry):
+    version: str
+    cuda: Range
+    # Without one, it is conda-forge's.
+    archive: NvidiaFile | None = None
+
+
+class Cudnn(Sourced):
+    preferred: dict[str, str]
+    first_wheels: dict[str, str]
+    builds: list[CudnnBuild]
+    series: dict[str, CudnnSeries]
+
+    @property
+    def first_wheel(self) -> str:
+        """From which on there is one for every CUDA series."""
+        return max(self.first_wheels.values(), key=float)
+
+
+class AptRecipe(Sourced):
+    gcp_image: str
+    # A public SSM parameter that names the current AMI.
+    aws_image: str
+    distro_components: list[str]
+    distro_packages: dict[ModuleFlavour, list[str]]
+    nvidia_repository: str
+    nvidia_keyring: str
+    nvidia_keyring_sha256: str
+    nvidia_components: list[str]
+    nvidia_packages: dict[ModuleFlavour, list[str]]
+
+
+class OperatingSystem(Sourced):
+    aliases: list[str] = []
+    glibc: str | None = None
+    gcc: int | None = None
+    kernel: str | None = None
+    gcp_kernel: str | None = None
+    # What NVIDIA offers for it.
+    toolkits: Range | None = None
+    drivers: Range | None = None
+    drivers_confirmed: bool = False
+    distro_drivers: list[str] = []
+    max_compute: str | None = None
+    successor: str | None = None
+    recipe: AptRecipe | None = None
+
+    @property
+    def is_mac(self) -> bool:
+        return self.glibc is None

@@ -1,0 +1,156 @@
+"""Frameworks and other software, and how each is installed."""
+
+from gpurig.catalog.models.base import Entry, Range, Sourced
+
+
+class Build(Entry):
+    """One prebuilt binary of a framework. A `maybe_` range is where nothing says either way."""
+
+    cuda: Range | None = None
+    maybe_cuda: Range | None = None
+    cudnn: Range | None = None
+    maybe_cudnn: Range | None = None
+    # Compiled in. None for a framework that compiles its kernels on the machine.
+    compute: Range | None = None
+    maybe_compute: Range | None = None
+    ptx: bool = False
+    broken_on: list[str] = []
+    # Where it is above the release's.
+    glibc: str = "0"
+
+
+class Release(Entry):
+    builds: list[str]
+    python: Range | None = None
+    glibc: str = "2.12"
+    # Whether its wheels can bring CUDA and cuDNN themselves.
+    brings_cuda: bool = False
+    # PyTorch: the variant that is on PyPI. The others are on its own index.
+    pypi_cuda: str | None = None
+
+
+class Framework(Sourced):
+    title: str
+    aliases: list[str] = []
+    oldest: str
+    preferred: str | None = None
+    # The CUDA version names a wheel, and the machine's own toolkit and cuDNN play no part.
+    own_toolkit: bool = False
+    needs_cudnn: bool = True
+    builds: dict[str, Build]
+    # Each key is the last patch release that the entry covers.
+    releases: dict[str, Release]
+
+
+class XlaBuild(Entry):
+    target: str
+    wheels: list[str]
+
+
+class ExlaRecipe(Sourced):
+    erlang: str
+    elixir: str
+    # Of the source archive, for an Elixir that conda-forge lacks.
+    elixir_sha256: str | None = None
+    livebook: str
+    # Releases that take the same recipe, with nx and exla at their version.
+    later_patches: list[str] = []
+    xla_has_checksums: bool = True
+    cuda_packages: list[str]
+    builds: dict[str, XlaBuild]
+    mix: dict[str, str]
+    # Pins that hold although another package asks for something else.
+    overrides: list[str] = []
+
+
+class Wheel(Sourced):
+    """How a framework is asked for on PyPI."""
+
+    package: str
+    # What it does not depend on, but warns without.
+    companions: list[str] = []
+    # By CUDA series, the extra that brings the libraries.
+    extras: dict[str, str] = {}
+    # By CUDA series, the wheel with ptxas and libdevice for a release that has no such extra.
+    xla_tools: dict[str, str] = {}
+    # Earlier releases pin those libraries themselves.
+    takes_toolkit_from: str = "0"
+
+
+class BuildSeries(Entry):
+    tools: list[str] = []
+    env: dict[str, str] = {}
+
+
+class SourceBuild(Sourced):
+    """How a framework is built from source."""
+
+    repository: str
+    module: str
+    minutes: int
+    oldest: str
+    # Why nothing older is built, and the same for single series.
+    too_old: str
+    retired: dict[str, str] = {}
+    tools: list[str]
+    gpu_tools: list[str] = []
+    configure: str | None = None
+    command: str
+    env: dict[str, str]
+    gpu_env: dict[str, str]
+    max_compute: str | None = None
+    # By version. Any other is fetched by its tag.
+    commits: dict[str, str]
+    series: dict[str, BuildSeries] = {}
+
+
+class Containers(Sourced):
+    docker_url: str
+    docker_key: str
+    docker_packages: list[str]
+    toolkit_url: str
+    toolkit_key: str
+    compose: str
+    old_in: list[str]
+    distro_packages: dict[str, list[str]]
+
+
+class Ray(Sourced):
+    version: str
+    pythons: tuple[str, str]
+    cpu_torch: list[str]
+
+
+class Note(Entry):
+    message: str
+    fix: str
+
+
+class OldPackages(Entry):
+    conda: list[str] = []
+    # Each is "requirement sha256".
+    pip: list[str] = []
+
+
+class TheanoRecipe(Sourced):
+    conda: list[str]
+    pythons: list[str]
+    gpu_from: str
+    releases: dict[str, OldPackages]
+
+
+class Workbench(Sourced):
+    conda: list[str]
+    pypi: list[str]
+    # What differs from the original, and what to do about it.
+    notes: list[Note]
+
+
+class ResearchCode(OldPackages, Sourced):
+    module: str
+    repository: str | None = None
+    revision: str | None = None
+    theano: str | None = None
+    # Keys of Catalog.shared_pins.
+    shares: list[str] = []
+    notes: list[Note]

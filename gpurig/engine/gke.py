@@ -1,0 +1,111 @@
+"""What `up` checks, and `status` tells, of a GKE cluster."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from pulumi import automation
+
+from gpurig.billing.holdings import MACHINE, Billed
+from gpurig.catalog import catalog
+from gpurig.cloud_apis.calls import Unanswered
+from gpurig.cloud_apis.needs import region_of_zone
+from gpurig.engine.clouds import provider_config
+from gpurig.engine.facts import plan_with
+from gpurig.engine.state import State, revealed
+from gpurig.engine.target import Target
+from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE, GPU_POOL, NODE_POOL, POOL_LABEL
+from gpurig.plan import Facts, MachinePlan
+from gpurig.planner.cost import estimate
+from gpurig.planner.gke_changes import announcement
+from gpurig.problems import Problem, unless_errors
+from gpurig.spec import Disks
+
+if TYPE_CHECKING:
+    from gpurig.engine.status import Status
+
+
+def _settings(config: automation.ConfigMap) -> dict[str, str]:
+    return {key: entry.value for key, entry in provider_config(config, "gcp").items()}
+
+
+def before_update(target: Target, state: State, config: automation.ConfigMap, check_quota: bool) -> list[Problem]:
+    """Raises Refused where a new cluster could not have even one GPU node, and returns warnings."""
+    plan = plan_with(target, Facts(default_zone=target.file.default_zone("gke")))
+    exists = bool(state.of_type(CLUSTER))
+    recorded = [one.get("outputs", {}).get("settings", {}) for one in state.of_type(COMPONENT_TYPE)]
+    change = announcement(recorded[0], plan.vm.settings) if exists and recorded else None
+    problems = [change] if change else []
+    assert plan.gke
+    most = max((_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in _pools(state)), default=0)
+    if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):
+        from gpurig.cloud_apis.gke_quota import check_pool_quota
+
+        problems += check_pool_quota(plan, _settings(config), exists)
+    return unless_errors(problems)
+
+
+def look_at(status: "Status", state: State, config: automation.ConfigMap) -> None:
+    """Asks Google, not Kubernetes, so it also works from an address that the control plane does not let in."""
+    from gpurig.cloud_apis.gcp import Google
+
+    status.cloud = "gke"
+    if not (clusters := state.of_type(CLUSTER)):
+        if state.deployment.get("pending_operations"):
+            status.state, name = "unknown", status.target.name
+            status.warn(
+                "The cluster is being made, or was when a run was killed.", f"Run `gpurig up {name}` or `down`."
+            )
+        return
+    cluster_id, pools = clusters[0]["id"], {_inputs(pool)["name"]: _inputs(pool) for pool in _pools(state)}
+    _, project, _, zone, *_ = cluster_id.split("/")
+    status.zone, status.type = zone, pools.get(GPU_POOL, {}).get("nodeConfig", {}).get("machineType")
+    google = Google(_settings(config), project)
+    try:
+        found = google.cluster(cluster_id)
+        nodes = google.labels_of_vms(zone, "gpurig", _inputs(clusters[0])["resourceLabels"]["gpurig"]) if found else []
+    except Unanswered as unanswered:
+        status.state = "unknown"
+        status.warn(f"The cloud could not be asked, so GPU nodes may bill besides these: {unanswered}.")
+        counts = Counter({name: int(pool.get("nodeCount", 0)) for name, pool in pools.items()})
+    else:
+        if found is None:
+            status.warn("The state's cluster no longer exists.", f"Run `gpurig up {status.target.name}` or `down`.")
+            return
+        status.state = "running" if found.get("status") in ("RUNNING", "RECONCILING") else "unknown"
+        if status.state != "running":
+            status.warn(f"GKE calls the cluster {found.get('status')}.", found.get("statusMessage", ""))
+        counts = Counter(labels.get(POOL_LABEL, "other") for labels in nodes)
+    status.billed = [Billed("management fee", cluster_id, "before the free tier's credit", catalog().gke.hourly_fee)]
+    status.billed += [
+        _billed(f"{cluster_id}/nodePools/{name}", pools.get(name), counts[name], zone)
+        for name in dict.fromkeys([*pools, *counts])
+        if counts[name] or status.state == "running"
+    ]
+
+
+def _pools(state: State) -> list[dict[str, Any]]:
+    return state.of_type(NODE_POOL)
+
+
+def _inputs(resource: dict[str, Any]) -> dict[str, Any]:
+    return dict(revealed(resource["inputs"]))
+
+
+def _billed(pool_id: str, pool: dict[str, Any] | None, count: int, zone: str) -> Billed:
+    if pool is None:
+        return Billed(MACHINE, pool_id, f"{count} nodes of a pool that the state does not know", None)
+    nodes = pool["nodeConfig"]
+    accelerator: dict[str, Any] = next(iter(nodes.get("guestAccelerators") or []), {})
+    machine = MachinePlan(
+        cloud="gcp",
+        os="",
+        gpu=catalog().clouds["gcp"].attachable_by_accelerator.get(accelerator.get("type", "")),
+        gpu_count=int(accelerator.get("count", 0)),
+        type=nodes["machineType"],
+        region=region_of_zone("gcp", zone),
+        disk_type=nodes["diskType"],
+        provisioning="spot" if nodes.get("spot") else "standard",
+    )
+    hourly = estimate(machine, Disks.model_construct(boot=nodes["diskSizeGb"]), nodes=count).hourly if count else 0
+    most = f" of at most {pool['autoscaling']['maxNodeCount']:g}" if pool.get("autoscaling") else ""
+    return Billed(MACHINE, pool_id, f"pool {pool['name']}: {count}{most} x {machine.type}", hourly)

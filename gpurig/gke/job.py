@@ -1,0 +1,85 @@
+"""The verify Job, and what its report must say. Pure."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from gpurig import paths
+from gpurig.gke.plan import GPU_POOL
+from gpurig.plan import Step
+from gpurig.versions import at_least
+
+LABELS = {"app.kubernetes.io/name": "gpurig-verify"}
+COUNT = 1 << 20
+SUM_OF_SQUARES = (COUNT - 1) * COUNT * (2 * COUNT - 1) // 6
+# It comes with the Pod's status, whereas logs need a way from the control plane to the node.
+_REPORT = "/dev/termination-log"
+# Where GKE mounts the node's driver.
+_DRIVER_LIBRARIES = "/usr/local/nvidia/lib64"
+_NOBODY = 65534
+
+
+class Failed(Exception):
+    """The text is the cause, on one line and without a full stop."""
+
+
+def manifest(step: Step) -> dict[str, Any]:
+    probe = (paths.BOOTSTRAP / str(step.script)).read_text(encoding="utf-8")
+    container = {
+        "name": "verify",
+        "image": step.parameters["IMAGE"],
+        "command": ["python3", "-c", probe, str(COUNT), _REPORT],
+        "env": [{"name": "LD_LIBRARY_PATH", "value": _DRIVER_LIBRARIES}],
+        "resources": {"limits": {"nvidia.com/gpu": step.parameters["GPUS"]}},
+        "terminationMessagePath": _REPORT,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "nodeSelector": {"cloud.google.com/gke-nodepool": GPU_POOL},
+        "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}],
+        "securityContext": {"runAsNonRoot": True, "runAsUser": _NOBODY, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"generateName": "gpurig-verify-", "labels": LABELS},
+        "spec": {
+            # A wrong result is never tried again, but a Pod whose spot node was taken away is.
+            "backoffLimit": 0,
+            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
+            # So that a killed `up` leaves no Pod that goes on asking for a GPU node.
+            "activeDeadlineSeconds": step.minutes * 60,
+            "ttlSecondsAfterFinished": 24 * 3600,
+            "template": {"metadata": {"labels": LABELS}, "spec": pod},
+        },
+    }
+
+
+def judge(report: str, expected: Mapping[str, str]) -> dict[str, Any]:
+    """The `verify` output, as a machine's is shaped. `expected` is the step's parameters."""
+    try:
+        found = json.loads(report)
+        sums, driver, mtu = [gpu["sum"] for gpu in found["gpus"]], found["driver"], found["mtu"]
+        models = ", ".join(dict.fromkeys(gpu["name"] for gpu in found["gpus"]))
+    except (ValueError, LookupError, TypeError):
+        raise Failed(f"the Job ended without a report: {report[:200]!r}") from None
+    if len(sums) != int(expected["GPUS"]):
+        raise Failed(f"the Pod sees {len(sums)} GPUs, not {expected['GPUS']}")
+    for index, total in enumerate(sums):
+        if total != SUM_OF_SQUARES:
+            raise Failed(f"GPU {index} computed {total}, not {SUM_OF_SQUARES}")
+    if not at_least(driver, expected["DRIVER"]):
+        raise Failed(f"GKE installed driver {driver}, and the plan was checked against {expected['DRIVER']}")
+    if mtu != int(expected["MTU"]):
+        raise Failed(f"the Pod has the MTU {mtu}, and the network {expected['MTU']}")
+    details = {
+        "driver": driver,
+        "gpu": f"a kernel squared {COUNT} numbers to the known sum, on each of {len(sums)} ({models})",
+        "mtu": f"{mtu} in the Pod, as on the network",
+    }
+    checks = [{"name": name, "status": "passed", "detail": detail} for name, detail in details.items()]
+    return {"format": 1, "status": "verified", "checks": checks}

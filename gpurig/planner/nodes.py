@@ -1,0 +1,54 @@
+"""A cluster's further nodes: the head's machine and software, with disks and a history of their own."""
+
+from gpurig.catalog import catalog
+from gpurig.names import node_name
+from gpurig.plan import Facts, Plan
+from gpurig.planner.changes import with_changes
+from gpurig.planner.disks import delete_command, note_originals, plan_data_disk
+from gpurig.planner.findings import Findings
+from gpurig.planner.steps import steps_of
+from gpurig.problems import Refused, refuse
+from gpurig.spec import Spec
+
+
+def with_workers(stack: str, spec: Spec, head: Plan, facts: Facts) -> Plan:
+    findings = Findings(list(head.problems))
+    if spec.machine.backend == "qemu" and head.node_count > 1 and (head.rehearsal or head.machine.cloud == "sandbox"):
+        findings.add("error", "machine.backend", "A cluster's guests run as containers.", "Write nspawn, or remove it.")
+    for rank, disk in facts.left_behind.items():
+        if rank < head.node_count:
+            message = f"The data disk of node {rank} is in {disk.zone}, but the cluster's are in {head.machine.zone}."
+            raise refuse("disks.data", message, f"Let `gpurig up {stack} --move` copy it over.")
+    workers = tuple(
+        _worker(stack, spec, head, rank, facts.of_node(rank), findings) for rank in range(1, head.node_count)
+    )
+    for rank in sorted(facts.workers):
+        if rank >= head.node_count:
+            _note_departure(stack, head, rank, facts.of_node(rank), findings)
+    # The head's own error, of being over budget, leaves a plan to show.
+    if errors := [problem for problem in findings.errors if problem not in head.problems]:
+        raise Refused(errors)
+    return head._replace(workers=workers, problems=tuple(findings.problems))
+
+
+def _worker(stack: str, spec: Spec, head: Plan, rank: int, facts: Facts, findings: Findings) -> Plan:
+    data_disk = plan_data_disk(stack, spec.disks, head.machine, facts, findings, rank)
+    vm = head.vm._replace(keeps_image=False, must_replace=False, stop_first=None)
+    plan = head._replace(name=node_name(head.name, rank), rank=rank, data_disk=data_disk, vm=vm, problems=())
+    if head.machine.cloud in catalog().clouds:
+        plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
+    return plan if head.unbuildable else plan._replace(steps=steps_of(spec, plan))
+
+
+def _note_departure(stack: str, head: Plan, rank: int, facts: Facts, findings: Findings) -> None:
+    if facts.vm:
+        message = f"This deletes node {rank}, with everything on it outside /data."
+        findings.add("warning", "machine.nodes", message, "Undo the edit to keep it.")
+    note_originals(head.machine.cloud, facts, findings)
+    for disk in facts.data_disks:
+        message = f"The data disk of node {rank} is kept for when the cluster grows again"
+        if head.machine.cloud == "sandbox":
+            findings.add("info", "machine.nodes", f"{message}.", f"`gpurig down {stack} --delete-data` deletes all.")
+        else:
+            fix = f"To delete it once the node is gone, run: {delete_command(head.machine.cloud, disk)}"
+            findings.add("warning", "machine.nodes", f"{message}, and is billed.", fix)

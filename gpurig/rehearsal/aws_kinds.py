@@ -1,0 +1,58 @@
+"""The kinds of resource that the AWS stand-in has: what replaces each, and what keeps it from being deleted."""
+
+from typing import NamedTuple
+
+from gpurig import aws_provider as aws
+from gpurig.baking import AMI
+from gpurig.rehearsal.server import ProviderError
+
+
+class Kind(NamedTuple):
+    name: str
+    # The start of a random id, or the input that is the id.
+    id_from: str
+    # Besides the region.
+    replaced_by: tuple[str, ...]
+    # Inputs that stay as they are when they are left out.
+    computed: tuple[str, ...] = ()
+
+
+_FIXED_AT_LAUNCH = ("associatePublicIpAddress", "instanceMarketOptions", "placementGroup", "launchTemplate")
+KINDS = {
+    aws.VPC: Kind("vpcs", "vpc-", ("cidrBlock",)),
+    aws.SUBNET: Kind("subnets", "subnet-", ("vpcId", "availabilityZone", "cidrBlock")),
+    aws.GATEWAY: Kind("gateways", "igw-", ()),
+    aws.ROUTES: Kind("routes", "defaultRouteTableId", ("defaultRouteTableId",)),
+    aws.SECURITY_GROUP: Kind("groups", "sg-", ("name", "description", "vpcId")),
+    aws.KEY_PAIR: Kind("keys", "keyName", ("keyName", "publicKey")),
+    aws.ADDRESS: Kind("addresses", "eipalloc-", ("domain",)),
+    aws.INSTANCE: Kind(
+        "instances",
+        "i-",
+        ("ami", "keyName", "subnetId", "availabilityZone", *_FIXED_AT_LAUNCH),
+        _FIXED_AT_LAUNCH,
+    ),
+    aws.ASSOCIATION: Kind("associations", "eipassoc-", ("allocationId", "networkInterfaceId")),
+    aws.PLACEMENT_GROUP: Kind("placements", "name", ("name", "strategy")),
+    aws.TEMPLATE: Kind("templates", "lt-", ("name",)),
+    aws.POWER: Kind("power", "instanceId", ("instanceId",)),
+    aws.VOLUME: Kind("volumes", "vol-", ("availabilityZone", "encrypted", "snapshotId"), ("encrypted", "snapshotId")),
+    aws.SNAPSHOT: Kind("snapshots", "snap-", ("volumeId",)),
+    aws.SNAPSHOT_COPY: Kind("snapshots", "snap-", ("sourceRegion", "sourceSnapshotId")),
+    AMI: Kind("images", "ami-", ("name", "ebsBlockDevices")),
+    aws.ATTACHMENT: Kind("attachments", "volumeId", ("deviceName", "instanceId", "volumeId")),
+}
+STOPS_THE_INSTANCE = {"instanceType", "userData", "userDataBase64"}
+# For each kind, the kinds that keep it from being deleted, and the input in which they name it.
+USED_BY = {
+    "vpcs": [("subnets", "vpcId"), ("gateways", "vpcId"), ("groups", "vpcId")],
+    "subnets": [("instances", "subnetId")],
+    "groups": [("instances", "vpcSecurityGroupIds")],
+    "placements": [("instances", "placementGroup")],
+    "volumes": [("attachments", "volumeId")],
+    "snapshots": [("images", "rootSnapshotId")],
+}
+
+
+def api_error(operation: str, text: str) -> ProviderError:
+    return ProviderError(f"operation error EC2: {operation}, api error {text}")

@@ -1,0 +1,53 @@
+"""What growing or shrinking a cluster does."""
+
+from typing import NamedTuple
+
+from gpurig.access.nodes import node_names
+from gpurig.review.effects import DataChange
+from gpurig.review.sides import Planned
+
+
+class NodesChange(NamedTuple):
+    # Ranks, or hosts' addresses.
+    added: list[str]
+    removed: list[str]
+    # For the verdict.
+    brief: str
+    detail: str
+
+
+def nodes_change(base: Planned, head: Planned, is_replaced: bool) -> NodesChange | None:
+    added = [worker for worker in head.workers if worker not in base.workers]
+    removed = [worker for worker in base.workers if worker not in head.workers]
+    if not (added or removed):
+        return None
+    before, after = len(base.workers) + 1, len(head.workers) + 1
+    brief = f"{'Grows' if after > before else 'Shrinks'} from {before} to {after} node{'s' * (after > 1)}."
+    said = [f"Adds {_named(added, head)}, where every step runs."] if added else []
+    if removed and base.host:
+        said.append(f"gpurig is removed from {_named(removed, base)}.")
+    elif removed:
+        said.append(f"Deletes {_named(removed, base)}, with everything there outside `/data`.")
+    if not is_replaced:
+        said.append("On the nodes that stay, only the steps below run.")
+    return NodesChange(added, removed, brief if before != after else "Changes the hosts.", " ".join(said))
+
+
+def with_nodes(data: DataChange, change: NodesChange | None, base: Planned, head: Planned) -> DataChange:
+    if change is None or base.host:
+        return data
+    if change.removed and not base.data_gb:
+        detail = f"There are no data disks, so `/data` of {_named(change.removed, base)} is lost. Copy it off first."
+        return DataChange(True, data.brief or "The data of the removed nodes is lost.", f"{data.detail} {detail}")
+    if change.removed:
+        billed = "" if base.cloud == "sandbox" else ", and billed on top of the cost shown"
+        more = f"The disks of {_named(change.removed, base)} are kept{billed}, until `gpurig down --delete-data`."
+        return data._replace(brief=data.brief or "No data disk is deleted.", detail=f"{data.detail} {more}")
+    more = " Each new node gets its own, or takes back the one that it had." if head.data_gb else ""
+    return data._replace(detail=data.detail + more)
+
+
+def _named(workers: list[str], plan: Planned) -> str:
+    if plan.host:
+        return ", ".join(f"`{worker}`" for worker in workers)
+    return f"nodes {workers[0]} to {workers[-1]}" if len(workers) > 2 else node_names(list(map(int, workers)))

@@ -1,0 +1,18 @@
+# yaml-language-server: $schema=../docs/stack.schema.json
+# PyTorch on two nodes with one L4 each, joined by EFA. Credentials come from your AWS profile or environment.
+config:
+  gpurig:machine:
+    cloud: aws
+    gpu: L4
+    type: g6.8xlarge # the smallest with an L4 and EFA
+    nodes: 2 # change it at any time: the other nodes keep running
+    zones: [us-east-1] # a region stands for any of its zones; all nodes share one
+    os: ubuntu-24.04
+  gpurig:disks:
+    boot: 60GB
+    data: 200GB # for each node, at /data; outlives the node
+  gpurig:limits:
+    idleStop: 60m # powers off when all nodes are unused; `gpurig start` brings them back
+  gpurig:software:
+    frameworks:
+      pytorch: "2.14"

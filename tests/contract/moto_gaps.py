@@ -1,0 +1,67 @@
+"""What moto lacks for a cluster: placement groups, and launching with a template's interfaces.
+
+These are our reading of EC2. The requests are still held to AWS's model of the API, and the answers written by it.
+"""
+
+from moto.core.responses import ActionResult
+from moto.ec2.exceptions import EC2ClientError
+from moto.ec2.models.instances import InstanceBackend
+from moto.ec2.models.launch_templates import LaunchTemplateBackend
+from moto.ec2.responses import EC2Response
+
+GROUPS = {}
+_run_instances, _answer_run_instances = InstanceBackend.run_instances, EC2Response.run_instances
+_create_launch_template = LaunchTemplateBackend.create_launch_template
+
+
+def _group(region, name):
+    if (region, name) not in GROUPS:
+        raise EC2ClientError("InvalidPlacementGroup.Unknown", f"The placement group '{name}' is unknown.")
+    return GROUPS[region, name]
+
+
+def create_placement_group(self):
+    name, tags = self._get_param("GroupName"), self._parse_tag_specification().get("placement-group", {})
+    GROUPS[self.region, name] = {
+        "GroupName": name,
+        "GroupId": f"pg-{len(GROUPS):017x}",
+        "State": "available",
+        "Strategy": self._get_param("Strategy"),
+        "Tags": [{"Key": key, "Value": value} for key, value in tags.items()],
+    }
+    return ActionResult({"PlacementGroup": GROUPS[self.region, name]})
+
+
+def describe_placement_groups(self):
+    return ActionResult({"PlacementGroups": [_group(self.region, name) for name in self._get_param("GroupNames")]})
+
+
+def answer_run_instances(self):
+    name = self._get_param("Placement.GroupName")
+    # The server takes one request at a time.
+    self.ec2_backend.joining = _group(self.region, name)["GroupName"] if name else ""
+    return _answer_run_instances(self)
+
+
+def run_instances(self, *arguments, **options):
+    if template := options.get("launch_template"):
+        if options["subnet_id"] or options["security_group_ids"] or options["nics"]:
+            raise EC2ClientError("InvalidParameterCombination", "The template has interfaces of its own.")
+        options["nics"] = self._get_template_from_args(template).data["NetworkInterfaces"]
+    reservation = _run_instances(self, *arguments, **options)
+    for instance in reservation.instances:
+        instance.placement.group_name = self.joining
+    return reservation
+
+
+def create_launch_template(self, name, description, data, tags):
+    """moto copies a template's own tags among those for what is launched from it."""
+    given = [one for one in data.get("TagSpecifications", []) if one["ResourceType"] != "launch-template"]
+    return _create_launch_template(self, name, description, data | {"TagSpecifications": given}, tags)
+
+
+LaunchTemplateBackend.create_launch_template = create_launch_template
+EC2Response.create_placement_group = create_placement_group
+EC2Response.describe_placement_groups = describe_placement_groups
+EC2Response.run_instances = answer_run_instances
+InstanceBackend.run_instances = run_instances

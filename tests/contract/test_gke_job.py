@@ -1,0 +1,112 @@
+"""The verify Job on a real Kubernetes control plane, with its probe on a stand-in for the driver."""
+
+import os
+import subprocess
+
+import pytest
+from support import kubernetes
+from support.kubernetes import PODS, TOKEN, until
+from support.plans import plan_of
+
+from gpurig.gke import api, job, verify
+from gpurig.gke.job import Failed
+from gpurig.gke.kubeconfig import kubeconfig
+
+pytestmark = [pytest.mark.contract, pytest.mark.slow]
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setattr(api, "POLL_SECONDS", 0.2)
+        with kubernetes.running(tmp_path_factory.mktemp("kubernetes")) as cluster:
+            yield cluster
+
+
+@pytest.fixture
+def cluster(control_plane):
+    control_plane.mtu, control_plane.fault, control_plane.pods_run = 8896, "", []
+    control_plane.remove_node()
+    return control_plane
+
+
+def verified(cluster, say=lambda line: None, client=None, **spec):
+    (step,) = plan_of("machine.gpu=L4:2", stack="gke-l4").steps
+    manifest = job.manifest(step)
+    manifest["spec"] |= spec
+    return job.judge(verify.run_job(client or cluster.api, manifest, say), step.parameters)
+
+
+def test_it_waits_for_a_node_and_then_passes_on_each_gpu(cluster):
+    def scale_up(line):
+        if line.startswith("FailedScheduling") and not cluster.api.call("GET", "/api/v1/nodes")["items"]:
+            cluster.add_node()
+
+    result = verified(cluster, scale_up)
+    assert result["status"] == "verified"
+    assert "on each of 2 (Stand-in)" in result["checks"][1]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("flipped-bit", f"GPU 0 computed {job.SUM_OF_SQUARES - 1}"),
+        ("no-device", "cuInit failed with CUDA_ERROR_NO_DEVICE"),
+        ("no-driver", "the Pod has no driver: libcuda.so.1"),
+    ],
+)
+def test_a_fault_fails_it_at_the_first_try(cluster, fault, cause):
+    cluster.fault = fault
+    cluster.add_node()
+    with pytest.raises(Failed, match=cause):
+        verified(cluster)
+    assert len(cluster.pods_run) == 1
+
+
+def test_a_pod_that_does_not_inherit_the_mtu_fails_it(cluster):
+    cluster.mtu = 1460
+    cluster.add_node()
+    with pytest.raises(Failed, match="the Pod has the MTU 1460, and the network 8896"):
+        verified(cluster)
+
+
+def test_a_preempted_pod_is_made_again_and_earlier_jobs_are_gone(cluster):
+    cluster.fault = "preempted"
+    cluster.add_node()
+    assert verified(cluster)["status"] == "verified"
+    assert len(cluster.pods_run) == 2
+    assert len(cluster.api.call("GET", verify.JOBS)["items"]) == 1
+
+
+def test_without_enough_gpus_it_gives_up_and_leaves_no_pod_asking_for_them(cluster):
+    cluster.add_node(gpus=1)
+    with pytest.raises(Failed, match=r"did not end .* last seen: FailedScheduling.*Insufficient nvidia.com/gpu"):
+        verified(cluster, activeDeadlineSeconds=6)
+    until(lambda: not cluster.api.call("GET", PODS, fieldSelector="status.phase=Pending")["items"])
+
+
+def test_an_unknown_field_and_a_stranger_are_refused(cluster):
+    with pytest.raises(Failed, match=r"400: .*unknown field .*spec\.retries"):
+        verified(cluster, retries=1)
+    stranger = api.Kubernetes(cluster.endpoint, cluster.certificate, lambda: "stranger", print)
+    with pytest.raises(Failed, match=r'403: .*User "stranger" cannot'):
+        verified(cluster, client=stranger)
+
+
+def test_a_server_with_another_name_gets_no_token(cluster):
+    renamed = cluster.endpoint.replace("127.0.0.1", "127.1")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Failed, match="is not this cluster"):
+        patch.setenv("no_proxy", "*")
+        verified(cluster, client=api.Kubernetes(renamed, cluster.certificate, lambda: TOKEN, print))
+
+
+def test_kubectl_gets_in_with_the_kubeconfig(cluster, tmp_path):
+    (tmp_path / "config").write_text(kubeconfig("gpurig-gke-l4", cluster.endpoint, cluster.certificate))
+    head = '"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential"'
+    plugin = tmp_path / "gke-gcloud-auth-plugin"
+    plugin.write_text(f"""#!/bin/sh\necho '{{{head}, "status": {{"token": "{TOKEN}"}}}}'\n""")
+    plugin.chmod(0o755)
+    command = [kubernetes.prefix() / "bin/kubectl", "--kubeconfig", tmp_path / "config", "auth", "whoami"]
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path)}
+    assert "deployer" in subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout

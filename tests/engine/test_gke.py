@@ -1,0 +1,119 @@
+"""A GKE stack's life on the real engine: Google is a stand-in, and the verify Job goes to a real control plane."""
+
+import json
+import shlex
+import sys
+
+import psutil
+import pytest
+import yaml
+from support import gke_provider, kubernetes
+from support.cloud_servers import serving
+from support.project import Project
+
+from gpurig import stackfile
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+STACK = "gke-l4"
+
+
+@pytest.fixture(scope="module")
+def google():
+    # Its download may need the proxy that `serving` takes away.
+    kubernetes.prefix()
+    with serving() as server:
+        server.replies["/address"] = "198.51.100.4"
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, google):
+    with kubernetes.running(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        cluster.add_node()
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, cluster, google):
+    project = Project(tmp_path_factory.mktemp("project"))
+    serve = shlex.join([sys.executable, "-P", gke_provider.__file__, str(project.cloud.folder)])
+    (project.folder / "plugins/pulumi-resource-gcp").write_text(f'#!/bin/sh\nexec {serve} "$@"\n')
+    made = {"endpoint": cluster.endpoint, "masterAuth": {"clusterCaCertificate": cluster.certificate}}
+    (project.cloud.folder / "cluster.json").write_text(json.dumps(made))
+    project.stack_file = project.folder / "stacks" / f"Pulumi.{STACK}.yaml"
+    endpoints = [f"gcp:{api}CustomEndpoint={google.url}/v1/" for api in ("compute", "container", "cloudQuotas")]
+    project.set("gcp:project=test", f"network.addressService={google.url}/address", *endpoints)
+    project.pulumi("stack", "init", STACK)
+    project.pulumi("config", "set", "--secret", "gcp:accessToken", kubernetes.TOKEN)
+    return project
+
+
+def gpurig(project, command, *arguments, fails=False):
+    return project.gpurig_json(command, *arguments, stack=STACK, fails=fails)
+
+
+def up(project, *edits, fails=False):
+    project.set(*edits)
+    return gpurig(project, "up", "--yes", fails=fails)
+
+
+def test_a_run_that_was_killed_while_the_cluster_was_made_is_taken_up_and_fails_with_the_job(project, cluster):
+    (hold := project.cloud.folder / "hold-cluster").touch()
+    with project.start(sys.executable, "-m", "gpurig", "up", STACK, "--yes") as run:
+        kubernetes.until(lambda: "endpoint" in str([project.cloud.get(one) for one in project.cloud.ids("clusters/")]))
+        for process in [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]:
+            process.kill()
+    hold.unlink()
+
+    cluster.fault = "flipped-bit"
+    said = {problem["path"]: problem["message"] for problem in up(project, fails=True)["problems"]}
+    assert said["step verify"].startswith("GPU 0 computed")
+    assert "stays, and is billed" in said[STACK]
+    assert len(project.cloud.ids("clusters/")) == 3
+
+
+def test_the_next_up_verifies_and_keeps_its_secrets(project, cluster):
+    cluster.fault = ""
+    done = up(project)
+    assert (done["verify"]["status"], done["outputs"]["kubeconfig"]) == ("verified", "[secret]")
+    assert json.loads(project.pulumi("stack", "output", "--json"))["verify"] == done["verify"]
+    config = yaml.safe_load(project.pulumi("stack", "output", "kubeconfig", "--show-secrets", "--stack", STACK))
+    assert config["clusters"][0]["cluster"]["server"] == f"https://{cluster.endpoint}"
+    stored = "".join(path.read_text() for path in (project.folder / "state").rglob("*.json"))
+    assert '"kubeconfig"' in stored and "gke-gcloud-auth-plugin" not in stored and kubernetes.TOKEN not in stored
+    assert stackfile.find(str(project.stack_file)).with_name(f"{STACK}.lock.json").exists()
+
+
+def test_a_second_up_changes_nothing_and_a_larger_pool_runs_no_job(project, cluster):
+    cluster.pods_run.clear()
+    assert up(project)["changes"] == 0
+    assert up(project, "machine.nodes=6")["changes"] == 1
+    assert cluster.pods_run == []
+
+
+def test_status_names_what_bills(project, google):
+    google.replies["clusters/gpurig-gke-l4"] = {"status": "RUNNING"}
+    google.replies["/instances"] = {"items": [{"labels": {"gpurig-pool": "system"}}]}
+    status = gpurig(project, "status")
+    assert (status["state"], status["machine"]["cloud"]) == ("running", "gke")
+    assert status["cost"]["hourly"] == pytest.approx(gpurig(project, "plan")["cost"]["least_hourly"])
+    assert "pool gpu: 0 of at most 6 x g2-standard-8" in project.gpurig("status")
+
+
+def test_allow_moves_the_control_planes_range_to_a_new_address(project, google):
+    google.replies["/address"] = "198.51.100.5"
+    assert gpurig(project, "allow")["ssh_from"] == ["198.51.100.5/32"]
+    assert up(project)["changes"] == 0
+
+
+def test_another_mtu_is_announced_and_makes_everything_anew(project, cluster):
+    cluster.mtu = 1500
+    done = up(project, "network.mtu=1500")
+    assert any(problem["message"].startswith("This replaces the cluster") for problem in done["problems"])
+    assert done["changes"] == 6 and done["verify"]["checks"][2]["detail"].startswith("1500")
+
+
+def test_down_leaves_nothing(project):
+    assert gpurig(project, "down", "--yes", "--delete-data")["kept"] == []
+    assert project.cloud.ids() == []
+    assert gpurig(project, "status")["state"] == "absent"

@@ -1,0 +1,105 @@
+"""What a GKE stack declares."""
+
+import json
+import subprocess
+import sys
+
+import pulumi
+import pytest
+import yaml
+from pulumi.runtime import rpc
+from support.declared import declare_stack
+from support.gcp_mocks import GcpMocks
+
+
+class GkeMocks(GcpMocks):
+    authority = "Q0E="
+
+    def new_resource(self, args):
+        resource_id, outputs = super().new_resource(args)
+        if args.name.endswith("-gke"):
+            outputs |= {"endpoint": "203.0.113.7", "masterAuth": {"clusterCaCertificate": self.authority}}
+        return resource_id, outputs
+
+
+def declare(*edits, mocks=None):
+    return declare_stack(mocks or GkeMocks(), "gcp:project=test", *edits, stack="gke-l4")
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return declare()
+
+
+def test_it_is_a_cluster_with_two_pools_that_destroy_can_delete(shipped):
+    assert set(shipped.requests) == {
+        "network",
+        "subnet",
+        "deployer-address",
+        "gke",
+        "system-pool",
+        "gpu-pool",
+        "verify",
+    }
+    assert shipped.inputs("gke")["deletionProtection"] is False
+    assert not any(request.protect or request.retainOnDelete for request in shipped.requests.values())
+    assert "delete" not in shipped.inputs("verify")
+    assert "system-pool" in shipped.depends_on("gpu-pool")
+    assert {"system-pool", "gpu-pool"} <= shipped.depends_on("verify")
+
+
+def test_the_control_plane_lets_in_the_deployer_or_else_the_listed_alone(shipped):
+    def ranges(declared):
+        return [one["cidrBlock"] for one in declared.inputs("gke")["masterAuthorizedNetworksConfig"]["cidrBlocks"]]
+
+    assert ranges(shipped) == ["198.51.100.4/32"]
+    assert ranges(declare("network.sshFrom=192.0.2.0/24")) == ["192.0.2.0/24"]
+
+
+def test_the_kubeconfig_is_a_secret_output_without_a_credential(monkeypatch):
+    exported = {}
+
+    def export(name, value):
+        async def note():
+            output = pulumi.Output.from_input(value)
+            exported[name] = await output.future(), await output.is_secret()
+
+        pulumi.Output.from_input(note())
+
+    monkeypatch.setattr(pulumi, "export", export)
+    declare()
+    assert {name for name, (_, is_secret) in exported.items() if is_secret} == {"kubeconfig"}
+    config = yaml.safe_load(exported["kubeconfig"][0])
+    assert config["clusters"][0]["cluster"] == {"server": "https://203.0.113.7", "certificate-authority-data": "Q0E="}
+    assert config["users"][0]["user"].keys() == {"exec"}
+
+
+def test_the_providers_login_reaches_the_job_as_a_secret():
+    inputs = declare("gcp:accessToken=hush").inputs("verify")
+    assert rpc.is_rpc_secret(secret := inputs.pop("environment"))
+    assert json.loads(secret["value"]["GPURIG_GCP_SETTINGS"])["gcp:accessToken"] == "hush"
+    assert "hush" not in str(inputs)
+
+
+def test_new_nodes_or_a_new_cluster_are_verified_again_and_a_larger_pool_is_not(shipped):
+    def triggers(declared):
+        return declared.inputs("verify")["triggers"]
+
+    assert triggers(declare("machine.nodes=9", "network.sshFrom=192.0.2.1")) == triggers(shipped)
+    assert triggers(declare("machine.provisioning=standard")) != triggers(shipped)
+    made_again = GkeMocks()
+    made_again.authority = "TmV3"
+    assert triggers(declare(mocks=made_again)) != triggers(shipped)
+
+
+def test_without_a_project_nothing_is_declared():
+    with pytest.raises(pulumi.RunError, match="No project is set"):
+        declare("gcp:project=")
+
+
+@pytest.mark.more
+@pytest.mark.engine
+def test_the_program_of_another_cloud_loads_nothing_of_gke_but_its_names():
+    code = "import sys, components.main, components.gcp.machine; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"components.gke", "gpurig.gke.api", "gpurig.planner.gke", "pulumi_gcp.container.cluster"} & set(loaded)

@@ -1,0 +1,144 @@
+"""The commands on a GKE stack, and the judge of its verify Job."""
+
+import json
+
+import pytest
+from pulumi import automation
+from support import cloud_servers
+from support.plans import plan_of
+from typer.testing import CliRunner
+
+from gpurig import stackfile
+from gpurig.cli.app import COMMANDS, app
+from gpurig.engine import gke, recovery
+from gpurig.engine.state import State
+from gpurig.engine.status import Status
+from gpurig.engine.target import Target
+from gpurig.gke import job
+from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE, NODE_POOL
+from gpurig.problems import Refused
+
+ID = "projects/lab/locations/us-east4-c/clusters/gpurig-gke-l4"
+WORK_ON_GKE = {"plan", "check", "lock", "schema", "diff", "up", "down", "status", "allow", "init", "import"}
+ARGUMENTS = {"run": ["--", "true"], "upgrade": ["--yes"]}
+
+
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - WORK_ON_GKE))
+def test_a_command_that_needs_a_machine_names_the_way_on_gke(command):
+    result = CliRunner().invoke(
+        app, [command, "gke-l4", "--json", *ARGUMENTS.get(command, ["--", "true"] * (command == "ssh"))]
+    )
+    (problem,) = json.loads(result.stdout)["problems"]
+    assert (result.exit_code, problem["path"]) == (1, "machine.cloud")
+    assert ("gpurig plan" if command == "rehearse" else "kubectl") in problem["fix"]
+
+
+def report(**changes):
+    gpus = [{"name": "NVIDIA L4", "sum": sum(n * n for n in range(job.COUNT))}]
+    return json.dumps({"gpus": gpus, "driver": "580.95.05", "mtu": 8896} | changes)
+
+
+def test_the_judge_takes_the_known_sum_alone():
+    expected, good = plan_of(stack="gke-l4").steps[0].parameters, json.loads(report())
+    assert job.judge(json.dumps(good | {"driver": "595.71.05"}), expected)["status"] == "verified"
+    wrong = {
+        "sees 0 GPUs, not 1": {"gpus": []},
+        "GPU 0 computed 0": {"gpus": [{"name": "NVIDIA L4", "sum": 0}]},
+        "installed driver 535.274.02": {"driver": "535.274.02"},
+        "MTU 1460": {"mtu": 1460},
+        "without a report": {"gpus": None},
+    }
+    for cause, change in wrong.items():
+        with pytest.raises(job.Failed, match=cause):
+            job.judge(json.dumps(good | change), expected)
+
+
+@pytest.fixture
+def google():
+    with cloud_servers.serving() as server:
+        settings = cloud_servers.gcp_settings(server) | {"gcp:containerCustomEndpoint": f"{server.url}/v1/"}
+        server.config = {key: automation.ConfigValue(value) for key, value in settings.items()}
+        yield server
+
+
+def target(*edits):
+    return Target.of(stackfile.load("gke-l4", edits), or_gke=True)
+
+
+def deployed():
+    def pool(name, kind, gb, **more):
+        nodes = {"machineType": kind, "diskSizeGb": gb, "diskType": "pd-balanced", "spot": name == "gpu"}
+        return {"type": NODE_POOL, "inputs": {"name": name, "nodeConfig": nodes, **more}}
+
+    resources = [
+        {"type": COMPONENT_TYPE, "outputs": {"settings": plan_of(stack="gke-l4").vm.settings}},
+        {"type": CLUSTER, "id": ID, "inputs": {"resourceLabels": {"gpurig": "gpurig-gke-l4"}}},
+        pool("system", "n1-standard-2", 50, nodeCount=1),
+        pool("gpu", "g2-standard-8", 200, autoscaling={"maxNodeCount": 4}),
+    ]
+    return State({"resources": resources})
+
+
+def with_l4_quota(google, limit):
+    quotas = {"NVIDIA_L4_GPUS": limit, "CPUS": 24}
+    google.replies["regions/us-east4"] = {"quotas": [{"metric": name, "limit": n} for name, n in quotas.items()]}
+    google.replies["projects/lab"] = {"quotas": [{"metric": "GPUS_ALL_REGIONS", "limit": 8}]}
+    google.replies["per-project-region"] = {"dimensionsInfos": [{"details": {}}]}
+
+
+def test_up_needs_quota_for_one_node_and_warns_of_less_than_a_full_pool(google):
+    def check(limit, state=None, *edits):
+        with_l4_quota(google, limit)
+        return gke.before_update(
+            target("machine.provisioning=standard", *edits), state or State({}), google.config, True
+        )
+
+    assert check(4) == []
+    (short,) = check(2)
+    assert short.severity == "warning" and "with 4, the pool needs 4 x L4" in short.message
+    with pytest.raises(Refused, match="With one GPU node, it needs 1 x L4"):
+        check(0)
+    # Its own nodes may be what is in use.
+    replacing, short = check(0, deployed())
+    assert "This replaces nodes, because of: machine.provisioning" in replacing.message and short.severity == "warning"
+
+
+def test_an_unchanged_cluster_asks_for_no_quota(google):
+    assert gke.before_update(target(), deployed(), google.config, True) == google.requests == []
+
+
+def status(google):
+    gke.look_at(found := Status(target(), "gcp"), deployed(), google.config)
+    return found
+
+
+def test_status_counts_the_nodes_that_run_now(google):
+    google.replies[ID] = {"status": "RUNNING"}
+    nodes = [{"labels": {"gpurig-pool": pool}} for pool in ("system", "gpu", "gpu")]
+    google.replies["zones/us-east4-c/instances"] = {"items": nodes}
+    found = status(google)
+    assert (found.cloud, found.state, found.zone, found.problems) == ("gke", "running", "us-east4-c", [])
+    assert found.billed[-1].detail == "pool gpu: 2 of at most 4 x g2-standard-8"
+    two = plan_of("machine.nodes=2", stack="gke-l4").cost.hourly
+    assert sum(item.hourly for item in found.billed) == pytest.approx(two)
+    assert google.requests[-1].values["filter"] == 'labels.gpurig = "gpurig-gke-l4"'
+
+
+def test_status_tells_a_cluster_that_is_gone_from_one_that_cannot_be_asked(google):
+    assert (status(google).state, status(google).billed) == ("absent", [])
+    google.replies[ID] = cloud_servers.google_error(403, "Permission denied")
+    unknown = status(google)
+    assert unknown.state == "unknown" and "GPU nodes may bill" in unknown.problems[0].message
+    assert sum(item.hourly for item in unknown.billed) == pytest.approx(plan_of(stack="gke-l4").cost.least_hourly)
+
+
+def test_what_a_killed_run_was_making_is_adopted_under_the_providers_ids():
+    place = {"location": "us-east4-c"}
+    making = [
+        {"urn": "a", "type": CLUSTER, "inputs": place | {"name": "gpurig-gke-l4", "removeDefaultNodePool": True}},
+        {"urn": "b", "type": NODE_POOL, "inputs": place | {"name": "gpu", "cluster": "gpurig-gke-l4"}},
+    ]
+    state = State({"pending_operations": [{"type": "creating", "resource": one} for one in making]})
+    cluster, pool = recovery.adopt_pending(state, "lab")["resources"]
+    assert (cluster["id"], pool["id"]) == (ID, f"{ID}/nodePools/gpu")
+    assert cluster["outputs"]["removeDefaultNodePool"] is False
