@@ -1,0 +1,105 @@
+"""The samples that take a booted guest to a verified one."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from gpurig.payload import build_payloads, digest
+from gpurig.problems import refuse
+from gpurig.sandbox import baked
+from gpurig.sandbox.guest import Guest
+from gpurig.sandbox.image import run
+
+from . import peers
+from .link import Link, megabytes_received
+from .samples import Job, Sample
+from .stacks import Stack, timed
+
+STEPS = "var/lib/gpurig/steps"
+# With what is built on them. That leaves ready, mtu, prepare, driver and verify.
+_OFF_THE_CHAIN = ("cuda", "jax")
+# SSH alone takes the other way.
+_MOST_MEGABYTES_BESIDE_THE_LINK = 5
+
+
+@dataclass(frozen=True)
+class Installs:
+    link: Link
+    venv: Path
+    skip: tuple[str, ...]
+
+    @property
+    def image(self) -> str:
+        """Named after its steps, since one from other code would run them again."""
+        payloads = build_payloads(Stack("speed", self.skip).plan.steps)
+        return "speed-" + digest([payload.inputs_hash for payload in payloads.values()])[:12]
+
+    def take(self, job: Job) -> Sample:
+        if job.measure == "baked":
+            stack = self.baked_stack()
+        else:
+            stack = Stack(f"speed-{job.tool}", self.skip + (_OFF_THE_CHAIN if job.measure == "chain" else ()))
+        with stack.booted():
+            if job.tool == "gpurig":
+                sample = self._measure(job, stack.guest, lambda: stack.gpurig("up", "--yes"))
+            else:
+                with peers.command_of(job.tool, stack, self.venv) as (command, variables):
+                    sample = self._measure(job, stack.guest, lambda: timed(job.tool, command, variables))
+            if (job.measure, job.tool) == ("install", "gpurig") and not baked.root_of(self.image):
+                shutil.rmtree(baked.folder_of(""), ignore_errors=True)
+                stack.gpurig("bake", "--name", self.image)
+        return sample
+
+    def baked_stack(self) -> Stack:
+        if not baked.root_of(self.image):
+            self.take(Job("install", link="unshaped"))
+        return Stack("speed-baked", self.skip, self.image)
+
+    def _measure(self, job: Job, guest: Guest, install: Callable[[], float]) -> Sample:
+        self.link.attach(guest, shaped=job.link == "shaped")
+        self.link.cache.misses.clear()
+        # Or this sample would pay for writing the last one's files.
+        os.sync()
+        began, busy = time.time(), _busy_seconds()
+        seconds = install()
+        busy, root = _busy_seconds() - busy, guest.folder / "root"
+        megabytes, beside = megabytes_received(guest)
+        if beside > _MOST_MEGABYTES_BESIDE_THE_LINK:
+            raise refuse(job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy.")
+        report = root / (f"{STEPS}/verify/work/result.json" if job.tool == "gpurig" else peers.REPORT)
+        if not report.exists():
+            raise refuse(job.tool, "It ended without verifying the guest.", f"See {Path('../logs').resolve()}.")
+        return Sample(
+            job=job,
+            values={"seconds": [seconds], "cpu": [busy], "megabytes": [megabytes]},
+            misses=len(self.link.cache.misses),
+            passed=[check["name"] for check in json.loads(report.read_text())["checks"] if check["status"] == "passed"],
+            packages=_packages(root),
+            steps={
+                work.parent.name: ((work / "lib/common.sh").stat().st_mtime - began, ended(work.parent) - began)
+                for work in root.glob(f"{STEPS}/*/work")
+            },
+        )
+
+
+def ended(step: Path) -> float:
+    return float(json.loads((step / "record.json").read_text())["time"])
+
+
+def _busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq
+
+
+def _packages(root: Path) -> list[str]:
+    """Debian's, conda's and PyPI's, with their versions."""
+    found = run("chroot", root, "dpkg-query", "--show", "--showformat=${Package}-${Version}\n").split()
+    for pattern in ("conda-meta/*.json", "lib/python3*/site-packages/*.dist-info", "*.dist-info", "wheels/*.dist-info"):
+        found += [path.stem for path in root.glob(f"opt/*/*/{pattern}")]
+    return sorted(set(found))

@@ -1,0 +1,98 @@
+- name: A machine with the NVIDIA driver, CUDA, cuDNN and JAX
+  hosts: all
+  become: true
+  vars:
+    conda: /opt/rig/tools/bin/python /opt/rig/conda_prefix.py
+    uv: /opt/rig/tools/bin/uv pip install
+  environment:
+    SSL_CERT_FILE: /etc/ssl/certs/ca-certificates.crt
+    PIP_CERT: /etc/ssl/certs/ca-certificates.crt
+    CONDA_MIRROR: ""
+    CONDA_PINS: ""
+  tasks:
+    - name: Find the kernel that will boot
+      ansible.builtin.shell: ls /boot | sed -n 's/^vmlinuz-//p' | sort -V | tail -n 1
+      register: kernel
+      changed_when: false
+
+    - name: Set the MTU
+      ansible.builtin.shell: ip link set "$(ip route show default | cut -d' ' -f5)" mtu {{ mtu }}
+
+    - name: List the data disk
+      ansible.builtin.lineinfile:
+        path: /etc/fstab
+        line: "{{ data_device }} /data ext4 defaults,discard,nofail 0 2"
+
+    - name: Format and mount the data disk
+      ansible.builtin.shell:
+        cmd: |
+          set -e
+          blkid {{ data_device }} || mkfs.ext4 -q -m 0 {{ data_device }}
+          mount --mkdir /data
+          chown {{ login_user }}: /data
+        creates: /data/lost+found
+
+    - name: Enable the driver's components
+      ansible.builtin.replace:
+        path: /etc/apt/sources.list
+        regexp: " main$"
+        replace: " main {{ components }}"
+
+    - name: Install the build tools, headers and driver
+      ansible.builtin.apt:
+        name: "{{ ['build-essential', 'dkms', 'linux-headers-' + kernel.stdout, 'curl', 'python3-venv'] + driver_packages }}"
+        install_recommends: false
+        update_cache: true
+        cache_valid_time: 3600
+
+    - name: Hold the kernel and the driver
+      ansible.builtin.command: apt-mark hold linux-image-cloud-amd64 {{ driver_packages | join(' ') }}
+
+    - name: Make the folder
+      ansible.builtin.file:
+        path: /opt/rig
+        state: directory
+
+    - name: Copy the installer and the probes
+      ansible.builtin.unarchive:
+        src: "{{ files }}"
+        dest: /opt/rig
+
+    - name: Install uv and rattler
+      ansible.builtin.shell:
+        cmd: python3 -m venv tools && tools/bin/pip install --no-cache-dir --disable-pip-version-check -r requirements.txt
+        chdir: /opt/rig
+        creates: tools/bin/uv
+
+    - name: Install CUDA
+      ansible.builtin.command:
+        cmd: "{{ conda }} /opt/rig/cuda"
+        creates: /opt/rig/cuda/bin/nvcc
+      environment:
+        CONDA: "{{ cuda_conda }}"
+
+    - name: Install cuDNN
+      ansible.builtin.shell:
+        cmd: |
+          set -e
+          {{ uv }} --python tools/bin/python --no-deps --target cudnn {{ cudnn_pypi | map('quote') | join(' ') }}
+          ln -sr cudnn/nvidia/cudnn/lib/libcudnn.so.* cudnn/nvidia/cudnn/lib/libcudnn.so
+        chdir: /opt/rig
+        creates: cudnn/nvidia/cudnn/lib/libcudnn.so
+
+    - name: Install JAX and its Python
+      ansible.builtin.shell:
+        cmd: "{{ conda }} /opt/rig/jax && {{ uv }} --python /opt/rig/jax/bin/python {{ jax_pypi | map('quote') | join(' ') }}"
+        creates: /opt/rig/jax/lib/python3*/site-packages/jax
+      environment:
+        CONDA: "{{ jax_conda }}"
+
+    - name: Put them in reach
+      ansible.builtin.file:
+        src: /opt/rig/env.sh
+        dest: /etc/profile.d/rig.sh
+        state: link
+
+    - name: Verify
+      ansible.builtin.command: bash /opt/rig/verify.sh {{ login_user }} {{ mtu }} {{ kernel.stdout if driver_packages else '' }}
+      changed_when: false

@@ -1,0 +1,116 @@
+"""The tables of docs/speed.md, from whatever samples there are."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from .samples import LINKS, TOOLS, Sample
+
+LEAST_RUNS = 3
+_PEERS = TOOLS[1:]
+
+
+class Report:
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._samples = samples
+        self.has_missed = False
+
+    def _of(self, measure: str, tool: str = "gpurig", link: str = "") -> list[Sample]:
+        return [sample for sample in self._samples if sample.job[:3] == (measure, tool, link)]
+
+    def _values(self, name: str, measure: str, tool: str = "gpurig", link: str = "") -> list[float]:
+        return [value for sample in self._of(measure, tool, link) for value in sample.values[name]]
+
+    def _seconds(self, measure: str, link: str, tool: str = "gpurig") -> list[float]:
+        return self._values("seconds", measure, tool, link)
+
+    def _judged(self, figure: float, target: float | None, *series: list[float], shown: str = "{:.2f}") -> str:
+        missed, runs = target is not None and figure > target, min(map(len, series))
+        self.has_missed |= missed
+        few = f" (from {runs} of {LEAST_RUNS} runs)" if runs < LEAST_RUNS else ""
+        return shown.format(figure) + few + (", **missed**" if missed else "")
+
+    def _ratio(self, target: float | None, ours: list[float], *others: list[float]) -> str:
+        """Against the fastest of the others."""
+        if not (ours and all(others)):
+            return "not measured"
+        return self._judged(median(ours) / min(map(median, others)), target, ours, *others)
+
+    def _targets(self) -> Iterator[tuple[str, ...]]:
+        def by_link(title: str, target: float, measure: str, *others: tuple[str, str]) -> tuple[str, ...]:
+            cells = (
+                self._ratio(
+                    target if link == "shaped" else None,
+                    self._seconds(measure, link),
+                    *(self._seconds(other, link, tool) for other, tool in others),
+                )
+                for link in LINKS
+            )
+            return title, f"at most {target}", *cells
+
+        yield "Measure", "Target", "Measured", "Unshaped"
+        peers = (("install", peer) for peer in _PEERS)
+        yield by_link("Bare machine to verified, against the faster peer", 0.7, "install", *peers)
+        yield by_link("The same, against the longest chain of steps alone", 1.15, "install", ("chain", "gpurig"))
+        yield by_link("A baked image to verified, against the first install", 0.15, "baked", ("install", "gpurig"))
+        runner = self._values("runner", "step")
+        cell = self._judged(median(runner), 0.3, runner, shown="{:.2f} s") if runner else "not measured"
+        yield "The runner's overhead per step", "at most 0.3 s", cell, ""
+        cell = self._ratio(1.2, self._values("with", "noop"), self._values("without", "noop"))
+        if connections := self._values("connections", "noop"):
+            self.has_missed |= any(connections)
+            cell += f", and {sum(connections):.0f} connections"
+        yield "`pulumi up` with nothing to do, against no steps", "at most 1.2, and no SSH connection", cell, ""
+        peaks = [peak for sample in self._of("memory") for series in sample.values.values() for peak in series]
+        cell = self._judged(max(peaks), 250, peaks, shown="{:.0f} MB") if peaks else "not measured"
+        yield "The program's peak memory, one machine", "at most 250 MB", cell, ""
+
+    def _installs(self) -> Iterator[tuple[str, ...]]:
+        yield "To verified", "200 Mbit/s", "Unshaped", "Downloads", "CPU"
+        rows = {tool: ("install", tool) for tool in TOOLS}
+        rows |= {"gpurig, the longest chain": ("chain", "gpurig"), "gpurig, a baked image": ("baked", "gpurig")}
+        for title, (measure, tool) in rows.items():
+            megabytes, cpu = (self._values(name, measure, tool, "shaped") for name in ("megabytes", "cpu"))
+            costs = (f"{median(megabytes):.0f} MB", f"{median(cpu):.0f} s") if cpu else ("", "")
+            yield title, *(_spread(self._seconds(measure, link, tool), "s", 1) for link in LINKS), *costs
+
+    def _overheads(self) -> Iterator[tuple[str, ...]]:
+        yield "With no work to do", "Takes"
+        yield "A step: the runner", _spread(self._values("runner", "step"), "s", 2)
+        yield "A step: with the engine, the provider and SSH", _spread(self._values("whole", "step"), "s", 2)
+        for name in ("with", "without"):
+            yield f"`pulumi up`, {name} steps", _spread(self._values(name, "noop"), "s", 2)
+        for sample in self._of("memory"):
+            yield from ((f"The program of `{name}`", _spread(peaks, "MB", 0)) for name, peaks in sample.values.items())
+
+    def _profile(self) -> Iterator[tuple[str, ...]]:
+        yield "Step, at 200 Mbit/s", "Starts at", "Takes", "In the chain alone"
+        full, chain = (self._of(measure, link="shaped") for measure in ("install", "chain"))
+        for name in sorted(full[0].steps, key=full[0].steps.__getitem__) if full else ():
+            spans, alone = ([one.steps[name] for one in samples if name in one.steps] for samples in (full, chain))
+            takes = (f"{median(end - start for start, end in some):.1f} s" if some else "" for some in (spans, alone))
+            yield f"`{name}`", f"{median(start for start, _ in spans):.1f} s", *takes
+
+    def _differences(self) -> Iterator[str]:
+        last = {sample.job.tool: sample for sample in self._samples if sample.job.measure == "install"}
+        for peer in (peer for peer in _PEERS if {peer, "gpurig"} <= last.keys()):
+            for kind, title in (("packages", "packages"), ("passed", "passed checks")):
+                ours, theirs = (set(getattr(last[tool], kind)) for tool in ("gpurig", peer))
+                sides = (("also has", theirs - ours), ("lacks", ours - theirs))
+                told = "".join(f"; it {verb} {', '.join(sorted(names))}" for verb, names in sides if names)
+                yield f"- {peer} shares {len(ours & theirs)} {title} with gpurig{told}."
+
+    def text(self) -> str:
+        tables = (self._targets(), self._installs(), self._overheads(), self._profile())
+        return "\n\n".join([*map(_table, tables), "\n".join(self._differences())]).strip()
+
+
+def _spread(values: list[float], unit: str, digits: int) -> str:
+    if not values:
+        return "not measured"
+    middle, least, most = (f"{figure:.{digits}f}" for figure in (median(values), min(values), max(values)))
+    return f"{middle} {unit} ({least} to {most}, n={len(values)})"
+
+
+def _table(rows: Iterator[tuple[str, ...]]) -> str:
+    head, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([head, "|---" * (head.count("|") - 1) + "|", *body])

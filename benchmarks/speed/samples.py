@@ -1,0 +1,58 @@
+"""Which samples there are, in which order they are taken, and the file that keeps them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from gpurig.problems import refuse
+
+MEASURES = ("step", "memory", "install", "baked", "noop", "chain")
+TOOLS = ("gpurig", "pyinfra", "ansible")
+LINKS = ("shaped", "unshaped")
+
+
+class Job(NamedTuple):
+    measure: str
+    tool: str = "gpurig"
+    # Empty where nothing is downloaded.
+    link: str = ""
+    run: int = 1
+
+
+class Sample(BaseModel):
+    format: int = 1
+    job: Job
+    values: dict[str, list[float]]
+    # Answers that the cache did not have. A sample with any is left out of the report.
+    misses: int = 0
+    passed: list[str] = []
+    packages: list[str] = []
+    # Each step's start and end, in seconds from the command's start.
+    steps: dict[str, tuple[float, float]] = {}
+
+
+def schedule(runs: int) -> list[Job]:
+    """The tools take turns, so that a machine which drifts favours none. What has a target comes first."""
+    numbers = range(1, runs + 1)
+    first = [Job("step"), Job("memory"), Job("install", link="shaped")]
+    first += [*(Job("baked", link="shaped", run=run) for run in numbers), Job("noop")]
+    turns = [*(("install", tool) for tool in TOOLS), ("chain", "gpurig")]
+    shaped = [Job(measure, tool, "shaped", run) for run in numbers for measure, tool in turns]
+    unshaped = [Job(measure, tool, "unshaped", run) for run in numbers for measure, tool in turns[:-1]]
+    last = [Job(measure, link="unshaped", run=run) for measure in ("baked", "chain") for run in numbers]
+    return list(dict.fromkeys(first + shaped + unshaped + last))
+
+
+def read(path: Path) -> list[Sample]:
+    """The warm ones."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    try:
+        return [sample for sample in map(Sample.model_validate_json, lines) if not sample.misses]
+    except ValidationError:
+        raise refuse("--results", f"{path} has a line that is no sample.", "Delete it, or name another file.") from None
+
+
+def append(path: Path, sample: Sample) -> None:
+    with path.open("a") as file:
+        file.write(sample.model_dump_json() + "\n")
