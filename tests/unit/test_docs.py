@@ -1,0 +1,117 @@
+"""The docs cannot go stale: their commands parse, their stacks plan, and their links lead somewhere."""
+
+import posixpath
+import re
+
+import pytest
+import typer
+from support import docs
+
+from gpurig import bounded_yaml, paths, stackfile
+from gpurig.cli.app import COMMANDS, app
+from gpurig.parse import parse_spec
+from gpurig.planner import make_plan
+
+CLI = typer.main.get_command(app)
+SHIPPED = stackfile.names_starting("")
+pages = pytest.mark.parametrize("page", docs.PAGES)
+
+
+def check_call(args, page, is_whole):
+    """Parses it as the real command line would, and runs nothing."""
+    name, *rest = args
+    if name.startswith("-"):
+        assert name in [flag for option in CLI.get_params(typer.Context(CLI)) for flag in option.opts]
+        return
+    assert name in COMMANDS or name == "COMMAND"
+    command = CLI.get_command(None, name)
+    if not (command and (rest or is_whole)):
+        return
+    if not is_whole:
+        # A sentence may name a flag without its value.
+        flags = [flag for option in command.params for flag in (*option.opts, *option.secondary_opts)]
+        own = rest[: rest.index("--")] if "--" in rest else rest
+        assert [word for word in own if word.startswith("-") and word.partition("=")[0] not in [*flags, "-"]] == []
+    given = command.make_context(name, rest, resilient_parsing=not is_whole).params
+    stack = given.get("stack")
+    if stack in SHIPPED:
+        if given.get("overrides"):
+            parse_spec(stackfile.load(stack, given["overrides"]).config)
+    elif stack and not stack.isupper():
+        assert f"Pulumi.{stack}.yaml" in docs.PAGES[page], f"{stack} is neither shipped nor made on this page"
+
+
+@pages
+def test_every_gpurig_line_parses(page):
+    wrong = {}
+    for command in docs.commands(page):
+        for args in docs.gpurig_calls(command):
+            try:
+                check_call(args, page, command.is_whole)
+            except Exception as error:
+                wrong[command.line] = repr(error)
+    assert wrong == {}
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["gpurig plna sandbox", "gpurig up sandbox --no", "gpurig up", "gpurig up gone", "gpurig up sandbox --set a=1"],
+)
+def test_a_stale_line_is_noticed(line):
+    [args] = docs.gpurig_calls(docs.Command(f"cd a && {line} > b  # why", True))
+    with pytest.raises(Exception, match=r"plna|--no|stack|gone|Unknown key"):
+        check_call(args, "README.md", is_whole=True)
+
+
+def test_every_command_is_in_the_table():
+    listed = {args[0] for command in docs.commands("docs/commands.md") for args in docs.gpurig_calls(command)}
+    assert COMMANDS.keys() <= listed
+
+
+def machine_for(page):
+    """For a sample that leaves it out."""
+    if page == "docs/macos.md":
+        return {"cloud": "host", "address": "mac", "os": "macos-10.13", "gpu": "GTX-1070"}
+    return {"cloud": next((cloud for cloud in ("aws", "gke") if page == f"docs/{cloud}.md"), "gcp"), "gpu": "T4"}
+
+
+def make_named_files(sample, folder):
+    for name, kind in re.findall(r"([\w/-]+\.(patch|sh|txt)\b|[\w/-]*Dockerfile)", sample):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text({"patch": "+++ b/a", "sh": "true", "txt": "numpy"}.get(kind, "FROM debian"))
+
+
+SAMPLES = {
+    f"{page}-{number}": (page, sample)
+    for page in docs.PAGES
+    for number, sample in enumerate(docs.blocks(page, "yaml"), 1)
+    # Kubernetes' manifests and GitHub's workflows are not ours to judge.
+    if not re.search(r"^(apiVersion|jobs):", sample, re.MULTILINE)
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_every_yaml_sample_is_a_stack_that_can_be_built(name, tmp_path):
+    page, sample = SAMPLES[name]
+    make_named_files(sample, tmp_path)
+    document = bounded_yaml.load(sample)
+    config = document.get("config", document)
+    machine = config.get("gpurig:machine", {})
+    if "cloud" not in machine:
+        config["gpurig:machine"] = machine_for(page) | ({"gpu": None} if "type" in machine else {}) | machine
+    make_plan("sample", parse_spec(config, tmp_path))
+
+
+@pages
+def test_every_link_leads_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", docs.prose(page)):
+        name, _, anchor = link.partition("#")
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(page), name)) if name else page
+        if not (paths.ROOT / target).exists() or (anchor and anchor not in docs.anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page for page in docs.PAGES if page != "README.md" and f"]({page}" not in docs.PAGES["README.md"]] == []
