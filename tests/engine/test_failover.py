@@ -10,7 +10,7 @@ from support.project import STACK, Project, ran_in_order
 from gpurig.rehearsal import gcp
 from gpurig.rehearsal.aws_account import Account
 
-pytestmark = [pytest.mark.engine, pytest.mark.guest]
+pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 CHECKSUMS = "cd /data && find files -type f | sort | xargs sha256sum"
 ZONES = {"gcp": ["us-central1-a", "us-east1-c", "us-central1-b"], "aws": ["us-east-1a", "us-west-2b", "us-east-1b"]}
 BILLED = ("instances", "disks", "volumes", "addresses", "snapshots")
@@ -46,7 +46,7 @@ class Story(NamedTuple):
         return self.project.preview()["changeSummary"].keys() == {"same"}
 
 
-@pytest.fixture(scope="module", params=["gcp", pytest.param("aws", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["gcp", "aws"])
 def story(request, tmp_path_factory):
     need_sandbox("nspawn")
     project, zones = Project(tmp_path_factory.mktemp("project")), ZONES[request.param]
@@ -62,7 +62,6 @@ def errors_in(told):
     )
 
 
-@pytest.mark.slow
 def test_a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
     story.impose(over_quota=story.zones[:1])
     errors = errors_in(story.project.gpurig_json("up", "--yes", fails=True))
@@ -70,14 +69,12 @@ def test_a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
     assert story.billed() == []
 
 
-@pytest.mark.slow
 def test_where_every_zone_has_run_out_nothing_is_left_billing(story):
     story.impose(stocked_out=story.zones)
     assert ", ".join(story.zones) in errors_in(story.project.gpurig_json("up", "--yes", fails=True))
     assert story.billed() == []
 
 
-@pytest.mark.more
 def test_two_stock_outs_end_in_the_third_zone_and_bare_pulumi_agrees(story):
     story.impose(stocked_out=story.zones[:2])
     told = story.project.gpurig_json("up", "--yes")
@@ -90,7 +87,6 @@ def test_two_stock_outs_end_in_the_third_zone_and_bare_pulumi_agrees(story):
     assert story.has_an_empty_preview()
 
 
-@pytest.mark.slow
 def test_a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchanged(story):
     project, (first, second, third) = story.project, story.zones
     if not story.billed():
@@ -112,7 +108,6 @@ def test_a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchange
     assert story.has_an_empty_preview()
 
 
-@pytest.mark.slow
 def test_the_original_stays_until_the_copy_is_proved(story):
     project, (first, second, _) = story.project, story.zones
     before, script = project.ssh(CHECKSUMS), project.script("verify").read_text()
@@ -131,7 +126,6 @@ def test_the_original_stays_until_the_copy_is_proved(story):
     assert story.is_only_in(first)
 
 
-@pytest.mark.slow
 def test_a_stack_without_zones_or_a_disk_stays_where_it_landed(story):
     project = story.project
     project.gpurig("down", STACK, "--yes", "--delete-data")

@@ -13,7 +13,7 @@ from support.plans import rehearsal_plan
 from gpurig.catalog import catalog
 from gpurig.payload import result_of
 
-pytestmark = [pytest.mark.guest, pytest.mark.more]
+pytestmark = [pytest.mark.guest, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,6 @@ def test_a_rerun_takes_a_new_target_and_a_new_pin(machine, plan, pins):
     assert evaluate(machine, "EXLA.NIF.cuda_version()") == "13000"
 
 
-@pytest.mark.slow
 def test_a_toolkit_of_its_own_is_in_reach_only_in_its_environment(machine, plan):
     folders = machine.run("echo ${CUDA_HOME##*/} ${CUDNN_HOME##*/}")
     machine.run("sudo mv /opt/gpurig/env.d/cud*.sh /var/tmp/")
