@@ -38,6 +38,12 @@ note_failed_command() {
 }
 trap 'note_failed_command $?' ERR
 
+# at_exit COMMAND: a second `trap` would replace the first. The command finds the script's status in EXIT_STATUS.
+at_exit() {
+  AT_EXIT="${AT_EXIT-}$1;"
+  trap 'EXIT_STATUS=$?; eval "$AT_EXIT"' EXIT
+}
+
 # will_change FILE...: call before writing a file outside $GPURIG, so that an existing host can be put back.
 will_change() { :; }
 # shellcheck source=bootstrap/lib/notes.sh

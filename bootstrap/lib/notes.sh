@@ -12,7 +12,7 @@ keep_copy() {
 
 will_change() {
   local file folder
-  mkdir -p "$NOTES"
+  mkdir -p "$NOTES/after"
   for file; do
     grep -qsxF -e "$file" "$NOTES/files" && continue
     folder=${file%/*}
@@ -36,5 +36,7 @@ note_edit() {
   [[ ! -e $1 || ! -e $NOTES/after$1 ]] || diff -q --no-dereference "$1" "$NOTES/after$1" >/dev/null || keep_copy edited "$1"
 }
 
+# Older notes of the driver's step have no copies to compare with, so any of their files may hold an edit.
+[[ -d $NOTES/after ]] || each_noted_file keep_copy edited
 each_noted_file note_edit
-trap 'each_noted_file keep_copy after' EXIT
+at_exit 'each_noted_file keep_copy after'

@@ -54,7 +54,8 @@ unpack() {
   echo "$SHA256" >"$PREFIX/installer.sha256"
 }
 
-trap 'rm -rf "$WORK/cuda.run" "$WORK/unpacked"' EXIT
+remove_installer() { rm -rf "$WORK/cuda.run" "$WORK/unpacked"; }
+at_exit remove_installer
 grep -qsxF "$SHA256" "$PREFIX/installer.sha256" || unpack
 
 say "installing a compiler for it"

@@ -10,7 +10,11 @@ source lib/lean.sh
 
 kernel=$(boot_kernel)
 touch "$WORK/began"
-trap '(($? == 0)) || show_build_errors "$WORK/began" /var/lib/dkms /var/log; rm -f "$HEAD_START"' EXIT
+finish() {
+  rm -f "$HEAD_START"
+  ((EXIT_STATUS == 0)) || show_build_errors "$WORK/began" /var/lib/dkms /var/log
+}
+at_exit finish
 
 install_driver() {
   [[ $PREVIOUS || -z $(module_field version) ]] ||
