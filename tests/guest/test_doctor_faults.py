@@ -43,18 +43,19 @@ def ward(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("project"))
     shutil.rmtree(project.folder / "bootstrap")
     (project.folder / "bootstrap").symlink_to(paths.BOOTSTRAP)
-    software = 'software={driver: {source: preinstalled}, cuda: "12.9", cudnn: "9", frameworks: {jax: "0.12"}}'
+    software = 'software={driver: {source: nvidia, version: 580}, cuda: "12.9", cudnn: "9", frameworks: {jax: "0.12"}}'
     project.set(
         "machine={cloud: sandbox, gpu: none, backend: nspawn}", "disks={data: 10GB}", "network.mtu=1400", software
     )
     # The stand-in repository is served by the guest itself, so the first run can only fail at the driver.
-    assert "there is no NVIDIA module" in project.gpurig("up", STACK, "--yes", fails=True)
+    project.set("mirrors.nvidia=http://127.0.0.1:9/absent")
+    assert "could not download" in project.gpurig("up", STACK, "--yes", fails=True)
     return Ward(project, str(project.stack_file))
 
 
 def test_a_first_up_that_failed_is_told_with_its_step(ward):
     answer = ward.doctor(fails=True)
-    assert "there is no NVIDIA module" in finding(answer, "step-failed")["evidence"]
+    assert "could not download" in finding(answer, "step-failed")["evidence"]
     assert "did not finish" in finding(answer, "drift")["summary"]
 
 
@@ -62,7 +63,7 @@ def test_a_healthy_machine_has_no_finding(ward):
     downloads = Downloads(ward)
     keyring = ward.run(f"sha256sum {downloads.publish('good', DRIVER)}/cuda-keyring_1.1-1_all.deb").split()[0]
     mirrors = (f"mirrors.nvidia={downloads.url}/good", f"mirrors.nvidiaKeyringSha256={keyring}")
-    ward.project.set("software.driver={source: nvidia, version: 580}", *mirrors)
+    ward.project.set(*mirrors)
     ward.project.gpurig("up", STACK, "--yes")
     answer = ward.doctor()
     assert answer["findings"] == []
