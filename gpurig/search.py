@@ -1,5 +1,6 @@
 """What passes between `gpurig` and the Pulumi programs that it runs."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from gpurig.plan import Facts
 ZONE_VARIABLE = "GPURIG_FALLBACK_ZONE"
 # Set by `gpurig allow`, whose update must go through while the VM is stopped or has edits waiting.
 FIREWALL_ONLY_VARIABLE = "GPURIG_FIREWALL_ONLY"
+# Regions, or `all`, that the user leaves out of the search beyond a stack's own zones. Not a key of the stack file:
+# what is skipped could hide a data disk, so it should not outlast the outage that called for it.
+SKIP_VARIABLE = "GPURIG_SKIP_REGIONS"
 # The providers give a snapshot 10 or 20 minutes, and a full disk of some terabytes takes hours.
 COPY_TIME_LIMIT = "24h"
 
@@ -23,6 +27,30 @@ class Search(NamedTuple):
     # Asks the others even when the VM has been found, for the sake of disks left there.
     everywhere: bool = False
     nodes: int = 1
+
+
+def skipped_regions() -> list[str]:
+    return os.environ.get(SKIP_VARIABLE, "").lower().replace(",", " ").split()
+
+
+def is_skipped(region: str = "all") -> bool:
+    """Without a region: whether all are, so that they need not even be listed."""
+    return not {region, "all"}.isdisjoint(skipped_regions())
+
+
+def skipping_note() -> str | None:
+    """The warning that a search which left something out owes the user."""
+    if not (regions := skipped_regions()):
+        return None
+    where = "beyond the stack's own zones" if is_skipped() else f"in {', '.join(regions)}"
+    return f"{SKIP_VARIABLE} is set, so a VM or a data disk {where} would not be found."
+
+
+def how_to_skip(region: str = "all") -> str:
+    """The remedy for a failed look-up beyond the stack's own zones."""
+    where = "in another zone" if region == "all" else f"in {region}"
+    value = ",".join([*skipped_regions(), region])
+    return f"Nothing was changed. Try later; or, if this stack has nothing {where}, set {SKIP_VARIABLE}={value}."
 
 
 def facts_text(facts: Facts) -> str:
