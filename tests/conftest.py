@@ -3,6 +3,8 @@ import os
 import pytest
 from support.isolation import own_home
 
+pytest_plugins = ["support.limits"]
+
 # The tests start Python thousands of times, and each would compile the whole program again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
