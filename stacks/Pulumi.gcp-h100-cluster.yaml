@@ -7,7 +7,7 @@ config:
     cloud: gcp
     type: a3-highgpu-8g # NCCL uses TCP on its four GPU NICs; a3-ultragpu-8g and a4-highgpu-8g have RDMA
     nodes: 2
-    zones: [us-central1-a]
+    zones: [us-central1-a, us-central1-b, us-central1-c] # all nodes share one
     image: accelerator # Google's, with the driver
   gpurig:disks:
     boot: 200GB

@@ -6,7 +6,7 @@ config:
     cloud: gcp
     gpu: T4
     memory: 30GB # 15 GB is too little to fine-tune BERT
-    zones: [us-central1-a]
+    zones: [us-central1-a, us-central1-b, us-central1-c, us-central1-f] # quota does not mean stock
     os: debian-12 # Not kept: Debian 11 is past its end of life, and GCP has retired its image.
   gpurig:disks:
     boot: 50GB

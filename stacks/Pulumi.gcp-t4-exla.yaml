@@ -6,7 +6,7 @@ config:
     cloud: gcp
     gpu: T4
     memory: 30GB # 15 GB is too little to fine-tune BERT
-    zones: [us-central1-a]
+    zones: [us-central1-a, us-central1-b, us-central1-c, us-central1-f] # quota does not mean stock
   gpurig:disks:
     boot: 50GB
     data: 100GB # mounted at /data; outlives the VM

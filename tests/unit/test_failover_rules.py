@@ -1,5 +1,6 @@
 import pytest
 from pulumi import automation
+from support.shipped import STACKS, cloud_of
 
 from gpurig import stackfile
 from gpurig.cli.watching import Watcher
@@ -64,6 +65,17 @@ def test_named_zones_are_tried_in_order_where_they_offer_the_machine():
     machine = "{cloud: gcp, gpu: T4, zones: [us-central1-b, us-east1-b, us-east1-c, us-central1-a]}"
     assert elsewhere(machine, "us-central1-b")[-2:] == ["us-east1-c", "us-central1-a"]
     assert elsewhere("{cloud: gcp, gpu: T4, zones: [us-central1-b, africa-south1-a]}", "us-central1-b") == []
+
+
+@pytest.mark.parametrize("stack", [stack for stack in STACKS if cloud_of(stack) == "gcp"])
+def test_a_shipped_stack_tries_every_zone_of_its_region_that_has_the_machine(stack):
+    spec = parse_spec(stackfile.load(stack).config)
+    machine = make_plan(stack, spec).machine
+    others, in_region = (
+        fallback_zones(wanted, machine, Facts(), machine.zone)
+        for wanted in (spec.machine, spec.machine.model_copy(update={"zones": ()}))
+    )
+    assert sorted(others) == in_region != []
 
 
 def test_without_named_zones_the_machine_stays_in_its_region():

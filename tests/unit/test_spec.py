@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support.plans import plan_of
 
@@ -23,7 +25,7 @@ def plan_file(tmp_path, data):
         SHIPPED.encode("utf-16"),
         SHIPPED.replace("gpu: T4", "gpu: nvidia-tesla-t4").replace("cloud: gcp", "cloud: GCP"),
         SHIPPED.replace("gpu: T4", "gpu: Tesla T4:1").replace("50GB", "50 gb").replace("100GB", "100"),
-        SHIPPED.replace("[us-central1-a]", "US-Central1-A"),
+        re.sub(r"\[us-central1-a.*\]", "US-Central1-A", SHIPPED),
         SHIPPED.replace('"0.12"', "0.12"),
         SHIPPED.replace('"0.12"', "{Version: v0.12}"),
         SHIPPED.replace("gpurig:", ""),
