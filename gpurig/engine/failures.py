@@ -21,9 +21,12 @@ _STOCK_OUT = re.compile(
     r"|ZONE_RESOURCE_POOL_EXHAUSTED|InsufficientInstanceCapacity"
 )
 _OVER_QUOTA = re.compile(
-    r"Quota '[^']+' exceeded|quota maximum has been exceeded|QUOTA_EXCEEDED"
+    r"Quota '[^']+' exceeded|(?:[-\w]{1,80} )?quota maximum has been exceeded|QUOTA_EXCEEDED"
     r"|VcpuLimitExceeded|MaxSpotInstanceCountExceeded|InstanceLimitExceeded"
+    r"|(?:Address|Vpc|InternetGateway)LimitExceeded"
 )
+# A paragraph of its own after Google's first, which may name zones that have the machine.
+_WHERE_ELSE = re.compile(r"^\s*(A .* is currently unavailable in the \S+ zone.*)$", re.MULTILINE)
 _ZONE = re.compile(
     r"The zone '\S*zones/([-a-z0-9]+)'|unavailable in the ([-a-z0-9]+) zone|Zone you requested \(([-a-z0-9]+)\)"
 )
@@ -39,11 +42,20 @@ _LOST_PROVIDER = re.compile(
     r"|Error while dialing:? dial tcp 127\.0\.0\.1"
 )
 _CRASHED = "Program failed with an unhandled exception"
-_QUOTA = "Ask for more vCPUs in Service Quotas; docs/quota.md names the quota."
-# By a code in the provider's error, the key to change and the way forward.
+# By a part of the quota's name or of the error's code, the key that draws on it.
+_QUOTA_KEYS = {
+    "GPU": "machine.gpu",
+    "CPUS|Vcpu|InstanceLimit": "machine.type",
+    "MaxSpot": "machine.provisioning",
+    "TOTAL.GB": "disks",
+    "NETWORKS|Vpc|InternetGateway": "network.subnet",
+    "ADDRESSES|Address": "network.publicAddress",
+}
+_API_IS_OFF = re.compile(r"(Compute|Kubernetes) Engine API has not been used in project ([-:.\w]+) before")
+_APIS = {"Compute": "compute", "Kubernetes": "container"}
+# By a code or a phrase in the provider's error, the key to change and the way forward.
 _AWS_ERRORS = {
-    "VcpuLimitExceeded": ("machine.type", _QUOTA),
-    "MaxSpotInstanceCountExceeded": ("machine.provisioning", _QUOTA),
+    "not eligible for Free Tier": ("machine.cloud", "The free plan has no GPUs: move the account to the paid plan."),
     "InvalidKeyPair.Duplicate": ("", "Another state has a stack of this name in the region. Use it, or another name."),
 }
 
@@ -69,6 +81,11 @@ def has_lost_provider(output: str) -> bool:
 
 def is_over_quota(output: str) -> bool:
     return not failed_steps(output) and bool(_OVER_QUOTA.search(output))
+
+
+def lacks_address(output: str) -> bool:
+    """AWS is asked for the address after the instance, which then runs and cannot be reached."""
+    return is_over_quota(output) and "AddressLimitExceeded" in output
 
 
 def is_stock_out(output: str) -> bool:
@@ -127,6 +144,8 @@ def explain(output: str) -> list[Problem]:
     ]
     # A local command's own last words say more than the provider's echo of the command.
     telling = [line for line in telling if not re.match(r"exit status \d+: running ", line)] or telling
+    if where_else := _WHERE_ELSE.search(output):
+        telling = [f"{line} {where_else[1]}" if is_stock_out(line) else line for line in telling]
     return [_from_line(line) for line in telling] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
 
 
@@ -141,11 +160,18 @@ def _from_line(line: str) -> Problem:
     if own:
         # What went wrong is its first sentence, and the way forward the rest.
         message, _, fix = own[2].replace(". ", ".\n", 1).partition("\n")
-        return Problem("error", own[1], message, fix)
-    general = ("", "")
-    if is_over_quota(line):
-        general = ("machine.gpu", "Ask for more; docs/quota.md says how. Another zone would not help.")
+        return Problem("error", own[1], message, _to_enable_api(line) or fix)
+    general = ("", _to_enable_api(line))
+    if quota := _OVER_QUOTA.search(line):
+        key = next((key for name, key in _QUOTA_KEYS.items() if re.search(name, quota[0])), "")
+        general = (key, "Ask for more; docs/quota.md says how. Another zone would not help.")
     elif is_stock_out(line):
         general = ("machine.zones", "Try later or another type, or name more zones in machine.zones.")
     path, fix = next((advice for code, advice in _AWS_ERRORS.items() if code in line), general)
     return Problem("error", path, line, fix)
+
+
+def _to_enable_api(line: str) -> str:
+    if not (off := _API_IS_OFF.search(line)):
+        return ""
+    return f"Run `gcloud services enable {_APIS[off[1]]}.googleapis.com --project {off[2]}`, and wait a minute."

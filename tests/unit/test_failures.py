@@ -1,0 +1,68 @@
+"""What `up` says of the clouds' refusals, in the providers' own layout."""
+
+import pytest
+
+from gpurig.engine import failures
+
+STOCK_OUT = (
+    "Error waiting for instance to create: The zone 'projects/lab/zones/us-central1-b' does not have enough resources"
+    " available to fulfill the request.  '(resource type:compute)'."
+)
+WHERE_ELSE = (
+    "A n1-standard-8 VM instance with 1 nvidia-tesla-t4 accelerator(s) is currently unavailable in the us-central1-b"
+    " zone. Consider trying your request in the us-central1-f zone(s)."
+)
+
+
+def failed(*paragraphs):
+    text = "\n    \n    \n    ".join(paragraphs)
+    return f"Diagnostics:\n    error: 1 error occurred:\n    \t* {text}\n\n    error: update failed\n"
+
+
+def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
+    [problem] = failures.explain(failed(STOCK_OUT, WHERE_ELSE, "Troubleshooting documentation"))
+    assert (problem.path, problem.message) == ("machine.zones", f"{STOCK_OUT} {WHERE_ELSE}")
+    assert [problem.message for problem in failures.explain(failed(WHERE_ELSE))] == [WHERE_ELSE]
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 0.0 globally.", "machine.gpu"),
+        ("Quota 'PREEMPTIBLE_NVIDIA_T4_GPUS' exceeded.  Limit: 0.0 in region us-central1.", "machine.gpu"),
+        ("The GPUS-ALL-REGIONS-per-project quota maximum has been exceeded", "machine.gpu"),
+        ("Quota 'N2_CPUS' exceeded.  Limit: 8.0 in region us-central1.", "machine.type"),
+        ("Quota 'SSD_TOTAL_GB' exceeded.  Limit: 250.0 in region us-central1.", "disks"),
+        ("Quota 'NETWORKS' exceeded.  Limit: 5.0 globally.", "network.subnet"),
+        ("Quota 'IN_USE_ADDRESSES' exceeded.  Limit: 4.0 in region us-central1.", "network.publicAddress"),
+        ("Quota 'SNAPSHOTS' exceeded.  Limit: 1000.0 globally.", ""),
+        ("api error VcpuLimitExceeded: You have requested more vCPU capacity", "machine.type"),
+        ("api error MaxSpotInstanceCountExceeded: Max spot instance count exceeded", "machine.provisioning"),
+        ("api error AddressLimitExceeded: The maximum number of addresses has been reached.", "network.publicAddress"),
+        ("api error VpcLimitExceeded: The maximum number of VPCs has been reached.", "network.subnet"),
+        ("api error InternetGatewayLimitExceeded: The maximum number has been reached.", "network.subnet"),
+    ],
+)
+def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key):
+    [problem] = failures.explain(failed(text))
+    assert failures.is_over_quota(text)
+    assert (problem.path, "docs/quota.md" in problem.fix) == (key, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("api error InvalidParameterCombination: The specified instance type is not eligible for Free Tier.", "paid"),
+        (
+            "googleapi: Error 403: Compute Engine API has not been used in project lab before or it is disabled.",
+            "gcloud services enable compute.googleapis.com --project lab`",
+        ),
+        (
+            "googleapi: Error 403: Kubernetes Engine API has not been used in project lab before or it is disabled.",
+            "gcloud services enable container.googleapis.com --project lab`",
+        ),
+    ],
+)
+def test_a_new_account_is_told_what_it_lacks(text, remedy):
+    [problem] = failures.explain(failed(text))
+    assert remedy in problem.fix
