@@ -22,6 +22,8 @@ class FoundDisk(NamedTuple):
     copy_of: str | None = None
     # RFC 3339.
     created: str | None = None
+    # On AWS: made from a snapshot, and not by a move.
+    is_restored: bool = False
 
 
 def split_superseded(disks: Sequence[FoundDisk]) -> tuple[tuple[FoundDisk, ...], tuple[FoundDisk, ...]]:

@@ -64,6 +64,8 @@ class DataDiskPlan(NamedTuple):
     size_gb: int
     existing_id: str | None = None
     type: str | None = None
+    # Until it is written to, it may read as random bytes in place of zeros.
+    starts_as_noise: bool = False
 
 
 class VmPlan(NamedTuple):

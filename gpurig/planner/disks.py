@@ -50,8 +50,10 @@ def plan_data_disk(
             fix = f"Run: {delete_command(machine.cloud, disk)}"
             findings.add("warning", "disks.data", f"An unused disk in {disk.zone} is still billed.", fix)
     note_originals(machine.cloud, facts, findings)
+    # Ours are encrypted. On one from someone's snapshot, random bytes may be their data.
+    noise = machine.cloud == "aws" and not (found and found.is_restored)
     if found is None:
-        return DataDiskPlan(name, wanted.data, type=machine.disk_type) if wanted.data else None
+        return DataDiskPlan(name, wanted.data, None, machine.disk_type, noise) if wanted.data else None
     way_out = f"Write {found.size_gb}GB or more, or delete the data with `gpurig down {stack} --delete-data`."
     if wanted.data is None:
         if found.ever_attached:
@@ -64,8 +66,8 @@ def plan_data_disk(
         # Pulumi refuses to import a disk whose size differs from the declared one.
         message = f"The kept disk is taken back at its present {found.size_gb} GB."
         findings.add("warning", "disks.data", message, f"Run `up` once more to grow it to {wanted.data} GB.")
-        return DataDiskPlan(name, found.size_gb, found.id, disk_type)
-    return DataDiskPlan(name, wanted.data, found.id, disk_type)
+        return DataDiskPlan(name, found.size_gb, found.id, disk_type, noise)
+    return DataDiskPlan(name, wanted.data, found.id, disk_type, noise)
 
 
 def _kept_type(stack: str, wanted: Disks, found: FoundDisk, machine: MachinePlan, findings: Findings) -> str | None:
