@@ -37,6 +37,7 @@ class SandboxMachine(Machine):
                 mtu=plan.network.mtu or 1500,
                 image=image,
                 rank=plan.rank,
+                system=plan.machine.os,
             ).as_json()
 
         guest = local.Command(

@@ -8,6 +8,8 @@ from gpurig.catalog.names import os_name
 from gpurig.spec import Spec
 
 DRIVER_IMAGE_KINDS = ("accelerator", "deep-learning")
+# The systems that a guest can run, by their names in Debian's archive.
+GUEST_SUITES = {"debian-12": "bookworm", "debian-13": "trixie"}
 GUEST_OS = "debian-12"
 
 
@@ -27,6 +29,12 @@ def system_in(image: str) -> str | None:
     pattern = r"(debian|ubuntu|centos|rocky|rhel)(?:-accelerator|-linux|/server|/release)?[-/]([0-9][0-9.]*)"
     named = (os_name("-".join(found)) for found in re.findall(pattern, name))
     return next((system for system in named if system in catalog().os), None)
+
+
+def guest_system(named: str) -> str:
+    """What stands in for a system, or for an image whose name gives one away."""
+    system = system_in(named)
+    return system if system in GUEST_SUITES else GUEST_OS
 
 
 def is_baked_name(image: str) -> bool:
@@ -68,7 +76,7 @@ def _for_guest(spec: Spec) -> Spec:
     skip = spec.rehearsal.skip
     if brings_driver(spec.machine.image) and spec.software.driver.source == "preinstalled":
         skip = (*skip, "driver")
-    plain = {"os": GUEST_OS, "image": None, "os_login": None, "shielded": None}
+    plain = {"os": guest_system(spec.machine.os), "image": None, "os_login": None, "shielded": None}
     return with_values(spec, plain).model_copy(
         update={
             "network": spec.network.model_copy(update={"jump_host": None, "public_address": True}),

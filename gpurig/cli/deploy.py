@@ -48,7 +48,9 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
             with_implied(spec.model_copy(update={"rehearsal": Rehearsal(ssh_port=22, skip=skip, as_guest=True)})),
         )
         if (real.machine, real.network) != (spec.machine, spec.network):
-            report.say("The guest is plain Debian 12, reached directly with the stack's key.")
+            report.say(f"The guest is plain {spec.machine.os}, reached directly with the stack's key.")
+            if real.machine.os != spec.machine.os:
+                report.say(f"No guest can run {real.machine.os}, so its own packages are not rehearsed.")
             file = replace(file, overridden=True)
     facts = sandbox.look_up(file.name) if target.kind == "sandbox" else planning.facts_with_host(file, spec)
     lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)

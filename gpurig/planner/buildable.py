@@ -1,7 +1,7 @@
 """The planner knows more machines and software than the components and steps can build. This is the line between."""
 
 from gpurig.catalog import catalog
-from gpurig.implied import GUEST_OS
+from gpurig.implied import GUEST_SUITES
 from gpurig.plan import MachinePlan, SoftwarePlan
 from gpurig.planner.findings import Findings
 from gpurig.spec import Spec
@@ -10,7 +10,7 @@ from gpurig.spec import Spec
 def note_unbuildable(spec: Spec, machine: MachinePlan, software: SoftwarePlan, findings: Findings) -> None:
     recipes, systems = software.recipes, [name for name, system in catalog().os.items() if system.recipe]
     if machine.cloud == "sandbox":
-        systems = [GUEST_OS]
+        systems = list(GUEST_SUITES)
     if machine.os not in systems and (machine.cloud != "host" or software.driver.source != "preinstalled"):
         findings.cannot_build("machine.os", machine.os, f"Write {' or '.join(systems)}.")
     elif "driver" not in recipes:

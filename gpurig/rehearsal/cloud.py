@@ -1,5 +1,6 @@
 """The folder that holds a rehearsal's cloud: a JSON file per resource, guests for VMs, files for disks."""
 
+import hashlib
 import json
 import random
 import subprocess
@@ -9,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from gpurig.implied import GUEST_OS, GUEST_SUITES, guest_system
 from gpurig.sandbox.guest import Guest, free_port
 from gpurig.spec import Backend
 
@@ -22,6 +24,20 @@ class Settings(BaseModel):
 
 def loopback_address() -> str:
     return f"127.{random.randint(1, 254)}.{random.randint(0, 255)}.{random.randint(2, 254)}"
+
+
+def stand_in_ami(parameter: str, release: str) -> str:
+    """An instance is told only the id, so that of any but the default system ends in a mark of it."""
+    system, digits = guest_system(parameter), _digest(release)[:17]
+    return f"ami-{digits if system == GUEST_OS else digits[:9] + _digest(system)[:8]}"
+
+
+def system_of_ami(ami: str) -> str:
+    return next((system for system in GUEST_SUITES if ami.endswith(_digest(system)[:8])), GUEST_OS)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _EBS_RULE = (
 
 def create(guest: Guest) -> None:
     wanted, root = guest.description, guest.folder / "root"
-    _copy_root(wanted.baked or base_image(wanted.images), root)
+    _copy_root(wanted.baked or base_image(wanted.images, wanted.system), root)
     if f"\n{wanted.user}:" not in (root / "etc/passwd").read_text():
         run("chroot", root, "useradd", "--create-home", "--shell", "/bin/bash", "--", wanted.user)
     (root / "etc/sudoers.d/login").write_text(f"{wanted.user} ALL=(ALL) NOPASSWD: ALL\n")

@@ -29,6 +29,8 @@ class Description(BaseModel):
     format: int = 1
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     runtime: Runtime
+    # A stored description without it is of a Debian 12 guest.
+    system: str = "debian-12"
     address: str = "127.0.0.1"
     port: int
     user: str
@@ -40,6 +42,8 @@ class Description(BaseModel):
     # As on EC2: a private key to be the guest's only host key, and the serial that names the data disk.
     ecdsa_host_key: str | None = Field(None, repr=False)
     ebs_serial: str | None = None
+    # Further EBS volumes, by their serials.
+    more_volumes: dict[str, Path] = {}
     # A baked root to start from in place of plain Debian: a folder, or a file that holds an ext4 file system.
     baked: Path | None = None
     link: Link | None = None

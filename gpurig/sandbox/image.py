@@ -6,9 +6,9 @@ import json
 import subprocess
 from pathlib import Path
 
+from gpurig.implied import GUEST_SUITES
 from gpurig.plan import DATA_DEVICE, DATA_DEVICE_NAME
 
-SUITE = "bookworm"
 PACKAGES = (
     "linux-image-cloud-amd64,systemd,systemd-sysv,dbus,udev,kmod,iproute2,e2fsprogs,"
     "openssh-server,sudo,python3,ca-certificates"
@@ -51,22 +51,22 @@ def _host_certificates() -> dict[str, str]:
     return {f"usr/local/share/ca-certificates/host-{index}.crt": path.read_text() for index, path in enumerate(found)}
 
 
-def base_image(images: Path) -> Path:
-    files = FILES | _host_certificates()
+def base_image(images: Path, system: str) -> Path:
+    suite, files = GUEST_SUITES[system], FILES | _host_certificates()
     recipe = hashlib.sha256(json.dumps([PACKAGES, _DPKG_OPTIONS, files]).encode()).hexdigest()[:12]
-    image = images / f"{SUITE}-{recipe}"
+    image = images / f"{suite}-{recipe}"
     images.mkdir(parents=True, exist_ok=True, mode=0o700)
     with (images / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.exists():
             draft = images / "draft"
             remove_tree(draft)
-            _build(draft, files)
+            _build(draft, suite, files)
             draft.rename(image)
     return image
 
 
-def _build(root: Path, files: dict[str, str]) -> None:
+def _build(root: Path, suite: str, files: dict[str, str]) -> None:
     options = [f"--dpkgopt={option}" for option in _DPKG_OPTIONS]
     # In a mount namespace of its own, so that a killed build leaves nothing mounted.
     run(
@@ -77,7 +77,7 @@ def _build(root: Path, files: dict[str, str]) -> None:
         "--variant=apt",
         f"--include={PACKAGES}",
         *options,
-        SUITE,
+        suite,
         root,
     )
     for name, text in files.items():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from gpurig.aws_provider import EBS_DEVICE_PREFIX
 from gpurig.sandbox import link
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.image import run
@@ -26,11 +27,12 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
     with ExitStack() as resources:
         network = resources.enter_context(_private_network(guest))
         options = [f"--network-namespace-path={network}"]
-        device = resources.enter_context(_loop_device(guest.data_disk)) if guest.data_disk else None
-        if device:
-            options.append(f"--bind={device}:{guest.data_device}")
+        disks = {guest.data_device: guest.data_disk} if guest.data_disk else {}
+        disks |= {EBS_DEVICE_PREFIX + serial: file for serial, file in guest.more_volumes.items()}
+        devices = {path: resources.enter_context(_loop_device(file)) for path, file in disks.items()}
+        options += [f"--bind={device}:{path}" for path, device in devices.items()]
         if Path("/run/systemd/system").is_dir():
-            options += [f"--property=DeviceAllow={device} rwm"] if device else []
+            options += [f"--property=DeviceAllow={device} rwm" for device in devices.values()]
         else:
             resources.enter_context(_own_cgroup(name))
             options.append("--keep-unit")

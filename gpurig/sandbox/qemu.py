@@ -61,10 +61,12 @@ def _command(guest: Description) -> list[str]:
         *("-netdev", f"user,id=net,ipv6=off,hostfwd=tcp:{guest.address}:{guest.port}-:22"),
         *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "virtio-rng-pci"),
     ]
-    if guest.data_disk:
+    disks = {guest.ebs_serial or DATA_DEVICE_NAME: guest.data_disk} if guest.data_disk else {}
+    for number, (serial, file) in enumerate((disks | guest.more_volumes).items()):
         # QEMU's option syntax would misread a comma in the real path.
-        Path("data.img").unlink(missing_ok=True)
-        Path("data.img").symlink_to(guest.data_disk)
-        command += ["-drive", "file=data.img,format=raw,if=none,id=data,discard=unmap"]
-        command += ["-device", f"virtio-blk-pci,drive=data,serial={guest.ebs_serial or DATA_DEVICE_NAME}"]
+        link = Path(f"data{number}.img")
+        link.unlink(missing_ok=True)
+        link.symlink_to(file)
+        command += ["-drive", f"file={link},format=raw,if=none,id={link.stem},discard=unmap"]
+        command += ["-device", f"virtio-blk-pci,drive={link.stem},serial={serial}"]
     return command

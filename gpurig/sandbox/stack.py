@@ -28,6 +28,7 @@ class Request(BaseModel):
     mtu: int
     image: str | None = None
     rank: int = 0
+    system: str = "debian-12"
 
     def as_json(self) -> str:
         # Without what earlier releases lacked, or Pulumi would see a change.
@@ -100,6 +101,7 @@ def apply(request: Request) -> dict[str, object]:
         guest.create(
             Description(
                 runtime=host.choose_runtime(backend),
+                system=request.system,
                 port=free_port(),
                 user=LOGIN_USER,
                 public_key=request.public_key,

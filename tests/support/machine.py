@@ -53,12 +53,13 @@ class Machine:
 
 
 @contextmanager
-def booted(name, runtime="nspawn"):
+def booted(name, runtime="nspawn", system="debian-12"):
     need_sandbox(runtime)
     key, guest, disk = keys.new_private_key(), Guest(paths.home() / "guests" / name), paths.home() / f"{name}.img"
     grow_disk(disk, 1)
     wanted = Description(
         runtime=runtime,
+        system=system,
         port=free_port(),
         user=LOGIN_USER,
         public_key=keys.public_key_of(key),

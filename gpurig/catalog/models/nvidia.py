@@ -3,6 +3,7 @@
 from typing import Literal
 
 from gpurig.catalog.models.base import Entry, Range, Sourced
+from gpurig.versions import at_least
 
 ModuleFlavour = Literal["open", "proprietary"]
 
@@ -110,6 +111,12 @@ class AptRecipe(Sourced):
     nvidia_keyring_sha256: str
     nvidia_components: list[str]
     nvidia_packages: dict[ModuleFlavour, list[str]]
+    # Up to and including a branch, the packages had other names.
+    earlier_nvidia_packages: dict[str, dict[ModuleFlavour, list[str]]] = {}
+
+    def packages_from_nvidia(self, version: str, module: ModuleFlavour) -> list[str]:
+        earlier = (names for last, names in self.earlier_nvidia_packages.items() if at_least(last, version))
+        return next(earlier, self.nvidia_packages)[module]
 
 
 class OperatingSystem(Sourced):
