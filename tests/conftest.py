@@ -14,3 +14,10 @@ def home(tmp_path_factory):
     """Each test file gets a GPURIG_HOME of its own."""
     with own_home(tmp_path_factory.mktemp("home")) as folder:
         yield folder
+
+
+@pytest.fixture
+def new_home(tmp_path_factory):
+    """For a test that leaves a sandbox stack, a rehearsal or an image in its GPURIG_HOME."""
+    with own_home(tmp_path_factory.mktemp("home")) as folder:
+        yield folder

@@ -1,4 +1,4 @@
-"""One machine's life on AWS. The tests build on each other."""
+"""One machine's life on AWS."""
 
 import base64
 import json
@@ -10,16 +10,18 @@ from cryptography.hazmat.primitives import serialization
 from support.aws_project import kinds_left, move_to_aws, vm_of
 from support.key_search import holds_key, private_key_of
 from support.project import STACK, ran_in_order
+from support.scenario import Scenario
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.more]
+life = Scenario()
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def account(project):
     return move_to_aws(project)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def shown():
     """What the commands have printed, to be searched for keys."""
     return []
@@ -34,7 +36,8 @@ def holds_host_key(text, user_data):
     return any(form in text for form in [*map(bytes.decode, lines), *encoded, f"{number:x}", str(number)])
 
 
-def test_after_a_stock_out_nothing_is_billed_and_another_zone_just_works(project, account, shown):
+@life.chapter
+def after_a_stock_out_nothing_is_billed_and_another_zone_just_works(project, account, shown):
     account.set_conditions(stocked_out=["us-east-1a"])
     shown.append(project.gpurig("up", STACK, "--yes", "--json", fails=True))
     [error] = [problem for problem in json.loads(shown[-1])["problems"] if problem["severity"] == "error"]
@@ -51,7 +54,8 @@ def test_after_a_stock_out_nothing_is_billed_and_another_zone_just_works(project
     assert ("ed25519" in on_it, "ecdsa" in on_it) == (True, False)
 
 
-def test_a_newer_image_a_label_an_address_and_a_larger_disk_replace_nothing(project, account, shown):
+@life.chapter
+def a_newer_image_a_label_an_address_and_a_larger_disk_replace_nothing(project, account, shown):
     before, ami = project.cloud.ids(), vm_of(project)["ami"]
     account.set_conditions(image_release=1)
     project.set("machine.labels={team: vision}", "network.sshFrom=192.0.2.7", "disks.data=20GB")
@@ -63,14 +67,16 @@ def test_a_newer_image_a_label_an_address_and_a_larger_disk_replace_nothing(proj
     assert project.ssh("df --block-size=1G --output=size /data").split()[1] == "20"
 
 
-def test_nor_does_a_stop_and_start(project, shown):
+@life.chapter
+def nor_does_a_stop_and_start(project, shown):
     project.cloud.guest(project.vm).stop()
     assert project.gpurig_json("start")["changes"] == 1
     shown.append(project.up("--expect-no-changes"))
     assert project.steps_run() == []
 
 
-def test_neither_private_key_is_shown_or_stored_in_the_clear(project, shown):
+@life.chapter
+def neither_private_key_is_shown_or_stored_in_the_clear(project, shown):
     # A replacement has user data twice, the old and the new.
     project.set("machine.provisioning=spot")
     shown.append(project.pulumi("preview", "--diff", "--show-replacement-steps"))
@@ -90,7 +96,8 @@ def test_neither_private_key_is_shown_or_stored_in_the_clear(project, shown):
         assert user_data[:24] not in text
 
 
-def test_down_keeps_the_volume_which_refuses_to_shrink_or_to_move(project):
+@life.chapter
+def down_keeps_the_volume_which_refuses_to_shrink_or_to_move(project):
     [kept] = project.gpurig_json("down", "--yes")["kept"]
     assert project.cloud.ids() == [f"us-east-1/volumes/{kept}"]
     project.set("disks.data=10GB")
@@ -100,12 +107,18 @@ def test_down_keeps_the_volume_which_refuses_to_shrink_or_to_move(project):
     assert kinds_left(project) == ["volumes"]
 
 
-def test_the_next_up_finds_the_same_data(project):
+@life.chapter
+def the_next_up_finds_the_same_data(project):
     project.set("machine.zones=[eu-west-1, us-east-1]")
     project.up()
     assert project.ssh("cat /data/model") == "weights"
 
 
-def test_down_with_delete_data_leaves_nothing(project):
+@life.chapter
+def down_with_delete_data_leaves_nothing(project):
     assert project.gpurig_json("down", "--yes", "--delete-data")["kept"] == []
     assert project.cloud.ids() == []
+
+
+def test_a_machines_life_on_aws(request):
+    life.run(request)

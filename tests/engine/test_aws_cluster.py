@@ -1,19 +1,21 @@
-"""A cluster's life on AWS. The tests build on each other."""
+"""A cluster's life on AWS."""
 
 import json
 
 import pytest
 from support.aws_project import kinds_left, move_to_aws
 from support.project import STACK
+from support.scenario import Scenario
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 
 REGION, BOOT = "us-east-1", "cat /proc/sys/kernel/random/boot_id"
 INSTALLS = {"prepare", "driver", "cuda", "cudnn", "elixir", "exla", "fabric"}
 FAST = ("network.fabric=fast", "machine.type=g4dn.8xlarge", "limits.hourlyCost=20")
+life = Scenario()
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def account(project):
     project.script("efa").write_text(project.script("driver").read_text())
     return move_to_aws(project)
@@ -40,7 +42,8 @@ def resize(project, nodes):
     return project.gpurig("up", STACK, "--yes")
 
 
-def test_from_one_node_to_three_and_to_two_the_first_runs_on_and_no_volume_is_lost(project, account):
+@life.chapter
+def from_one_node_to_three_and_to_two_the_first_runs_on_and_no_volume_is_lost(project, account):
     resize(project, 1)
     first, boot = by_node(account, "instances")["0"], on(project, 0, BOOT)
     assert "prepare" in steps_run(project, 0)
@@ -62,7 +65,8 @@ def test_from_one_node_to_three_and_to_two_the_first_runs_on_and_no_volume_is_lo
     project.up("--expect-no-changes")
 
 
-def test_with_the_fast_wiring_and_three_nodes_again_each_finds_its_data(project, account):
+@life.chapter
+def with_the_fast_wiring_and_three_nodes_again_each_finds_its_data(project, account):
     project.set(*FAST)
     assert "This replaces the VM" in resize(project, 3)
     assert on(project, 2, "cat /data/model") == "shard"
@@ -73,13 +77,15 @@ def test_with_the_fast_wiring_and_three_nodes_again_each_finds_its_data(project,
     project.up("--expect-no-changes")
 
 
-def test_back_at_one_node_the_first_still_runs(project, account):
+@life.chapter
+def back_at_one_node_the_first_still_runs(project, account):
     boot = on(project, 0, BOOT)
     resize(project, 1)
     assert (on(project, 0, BOOT), list(by_node(account, "instances"))) == (boot, ["0"])
 
 
-def test_what_a_killed_run_was_making_is_found_and_down_deletes_every_nodes_volume(project, account):
+@life.chapter
+def what_a_killed_run_was_making_is_found_and_down_deletes_every_nodes_volume(project, account):
     project.set(*FAST, "machine.nodes=2")
     project.up()
     volumes = len(by_node(account, "volumes"))
@@ -105,3 +111,7 @@ def test_what_a_killed_run_was_making_is_found_and_down_deletes_every_nodes_volu
     assert kinds_left(project) == volumes * ["volumes"]
     project.gpurig("down", STACK, "--yes", "--delete-data")
     assert project.cloud.ids() == []
+
+
+def test_a_clusters_life_on_aws(request):
+    life.run(request)

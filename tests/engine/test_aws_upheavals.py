@@ -1,17 +1,18 @@
-"""Killed runs, replacements and moves on AWS. The tests build on each other."""
+"""Killed runs, replacements and moves on AWS."""
 
 import json
 
 import pytest
 from support.aws_project import kinds_left, move_to_aws, vm_of
 from support.killing import kill_up_while_the_vm_is_made
-from support.needs import need_sandbox
-from support.project import STACK, Project, ran_in_order
+from support.project import STACK, project_with_guests, ran_in_order
+from support.scenario import Scenario
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
+life = Scenario()
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture
 def account(project):
     return move_to_aws(project)
 
@@ -27,13 +28,15 @@ def urn_of(project, name):
     return next(resource["urn"] for resource in resources if resource["urn"].endswith(f"{STACK}-{name}"))
 
 
-def test_gpurig_down_finds_the_instance_that_a_killed_run_made(project):
+@life.chapter
+def gpurig_down_finds_the_instance_that_a_killed_run_made(project):
     kill_up_while_the_instance_is_made(project)
     project.gpurig("down", STACK, "--yes")
     assert project.cloud.ids() == []
 
 
-def test_without_a_data_disk_the_machine_moves_to_another_region_and_gets_that_regions_image(project):
+@life.chapter
+def without_a_data_disk_the_machine_moves_to_another_region_and_gets_that_regions_image(project):
     project.set("disks={}")
     project.up()
     ami = vm_of(project)["ami"]
@@ -44,14 +47,16 @@ def test_without_a_data_disk_the_machine_moves_to_another_region_and_gets_that_r
     assert ran_in_order(project.steps_run())
 
 
-def test_a_data_disk_can_be_added_to_a_running_machine(project):
+@life.chapter
+def a_data_disk_can_be_added_to_a_running_machine(project):
     project.set("disks.data=10GB")
     project.up()
     assert project.steps_run() == ["prepare", "verify"]
     project.ssh("mountpoint /data && echo weights >/data/model")
 
 
-def test_a_new_type_or_a_new_attachment_leaves_the_same_machine_running(project):
+@life.chapter
+def a_new_type_or_a_new_attachment_leaves_the_same_machine_running(project):
     vm = project.vm
     project.set("machine.type=g4dn.4xlarge")
     assert "This stops the VM" in project.up()
@@ -59,7 +64,8 @@ def test_a_new_type_or_a_new_attachment_leaves_the_same_machine_running(project)
     assert (project.vm, project.steps_run(), project.ssh("cat /data/model")) == (vm, [], "weights")
 
 
-def test_a_jump_host_can_be_added_without_asking_for_the_retired_host_key(project):
+@life.chapter
+def a_jump_host_can_be_added_without_asking_for_the_retired_host_key(project):
     before = project.stack_file.read_text()
     project.set("network.jumpHost=127.0.0.1")
     changed = {step["urn"].rpartition("::")[2] for step in project.preview()["steps"] if step["op"] != "same"}
@@ -68,7 +74,8 @@ def test_a_jump_host_can_be_added_without_asking_for_the_retired_host_key(projec
     assert not any(name.endswith("host-key") for name in changed)
 
 
-def test_gpurig_up_adopts_a_replacement_that_a_killed_run_made_with_its_own_host_key(project):
+@life.chapter
+def gpurig_up_adopts_a_replacement_that_a_killed_run_made_with_its_own_host_key(project):
     before = vm_of(project)["userDataBase64"], project.pulumi("stack", "output", "address")
     project.set("machine.provisioning=spot")
     made = kill_up_while_the_instance_is_made(project)
@@ -82,7 +89,8 @@ def test_gpurig_up_adopts_a_replacement_that_a_killed_run_made_with_its_own_host
     assert not any(user_data[:24] in path.read_text() for path in (project.folder / "state").rglob("*.json"))
 
 
-def test_gpurig_up_goes_on_after_a_stock_out_during_a_replacement(project, account):
+@life.chapter
+def gpurig_up_goes_on_after_a_stock_out_during_a_replacement(project, account):
     project.set("machine.provisioning=standard")
     account.set_conditions(stocked_out=["eu-west-1a"])
     assert "InsufficientInstanceCapacity" in project.up(fails=True)
@@ -94,7 +102,8 @@ def test_gpurig_up_goes_on_after_a_stock_out_during_a_replacement(project, accou
     assert project.ssh("cat /data/model") == "weights"
 
 
-def test_delete_data_finds_a_volume_in_a_region_that_the_stack_no_longer_names(project):
+@life.chapter
+def delete_data_finds_a_volume_in_a_region_that_the_stack_no_longer_names(project):
     project.pulumi("destroy", "--yes", "--skip-preview")
     assert kinds_left(project) == ["volumes"]
     project.set("machine.zones=us-west-2")
@@ -102,17 +111,17 @@ def test_delete_data_finds_a_volume_in_a_region_that_the_stack_no_longer_names(p
     assert project.cloud.ids() == []
 
 
+@pytest.mark.usefixtures("account")
+def test_a_machine_on_aws_survives_upheavals(request):
+    life.run(request)
+
+
 def test_a_virtual_machine_in_an_existing_subnet_finds_its_volume_by_serial(tmp_path):
-    need_sandbox("qemu")
-    project = Project(tmp_path, backend="qemu")
-    project.use_guests()
-    move_to_aws(project)
-    project.set("machine.zones=us-east-1c", "network={subnet: subnet-0abc, publicAddress: false, sshFrom: 10.0.0.0/8}")
-    # Emulation is slow, and the volume is mounted before any of these.
-    project.set("rehearsal.skip=[driver, cuda, elixir]")
-    try:
+    with project_with_guests(tmp_path, "qemu") as project:
+        move_to_aws(project)
+        network = "network={subnet: subnet-0abc, publicAddress: false, sshFrom: 10.0.0.0/8}"
+        # Emulation is slow, and the volume is mounted before any of these.
+        project.set("machine.zones=us-east-1c", network, "rehearsal.skip=[driver, cuda, elixir]")
         project.up()
         assert sorted(kinds_left(project)) == ["attachments", "groups", "instances", "keys", "power", "volumes"]
         assert project.ssh("findmnt --noheadings --output SOURCE /data") == "/dev/vdb"
-    finally:
-        project.clean_up()

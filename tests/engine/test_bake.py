@@ -1,17 +1,21 @@
-"""`gpurig bake` in the sandbox. The tests build on each other."""
+"""`gpurig bake` in the sandbox."""
 
 import shutil
 
 import pytest
 from support.baking import IDENTITY, SEARCH, USE, lines_of
+from support.scenario import Scenario
 
 from gpurig.sandbox import baked
 
-pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.more]
+pytestmark = [pytest.mark.engine, pytest.mark.guest]
 UP = ("--yes", "--set", "machine.backend=nspawn")
+whole, brief = Scenario(), Scenario()
 
 
-def test_a_colleagues_stack_on_the_image_installs_nothing_and_has_nothing_of_mine(project):
+@brief.chapter
+@whole.chapter
+def a_colleagues_stack_on_the_image_installs_nothing_and_has_nothing_of_mine(project):
     project.gpurig("up", "sandbox", *UP)
     project.steps_run("sandbox")
     mine = project.ssh(USE + IDENTITY, "sandbox")
@@ -28,8 +32,13 @@ def test_a_colleagues_stack_on_the_image_installs_nothing_and_has_nothing_of_min
     assert project.ssh(f"test -s ~/.aws/credentials && {IDENTITY}", "sandbox") == mine
 
 
-@pytest.mark.slow
-def test_a_taken_name_and_a_failed_verify_are_refused(project):
+@pytest.mark.more
+def test_an_image_is_baked_and_used(request):
+    brief.run(request)
+
+
+@whole.chapter
+def a_taken_name_and_a_failed_verify_are_refused(project):
     assert "There is an image first already" in project.gpurig("bake", "sandbox", "--name", "first", fails=True)
     # As a step would that failed and was taken out of the stack.
     record = '{"status": "failed", "hash": "", "time": \'$(date +%s)\'}'
@@ -41,8 +50,8 @@ def test_a_taken_name_and_a_failed_verify_are_refused(project):
     assert [path.name for path in baked.folder_of("").iterdir()] == ["first"]
 
 
-@pytest.mark.slow
-def test_naming_an_image_or_deleting_it_replaces_no_guest(project):
+@whole.chapter
+def naming_an_image_or_deleting_it_replaces_no_guest(project):
     said = project.gpurig("up", "sandbox", *UP, "--set", "machine.image=first")
     assert "The guest was not made from first" in said
     assert project.ssh("test -s ~/.aws/credentials && echo same", "sandbox") == "same"
@@ -51,8 +60,8 @@ def test_naming_an_image_or_deleting_it_replaces_no_guest(project):
     assert project.gpurig_json("up", *UP, "--set", "machine.image=first", stack="theirs")["changes"] == 0
 
 
-@pytest.mark.slow
-def test_a_wheel_that_was_built_on_the_data_disk_is_there_on_a_new_one(project):
+@whole.chapter
+def a_wheel_that_was_built_on_the_data_disk_is_there_on_a_new_one(project):
     wheel = "/data/wheels/mine/0123/mine.whl"
     project.script("build").write_text("true\n")
     build = ("--set", "software.builds.mine={repository: 'https://example.com/x.git', revision: v1, into: jax}")
@@ -63,3 +72,8 @@ def test_a_wheel_that_was_built_on_the_data_disk_is_there_on_a_new_one(project):
     project.gpurig("down", "theirs", "--yes", "--delete-data")
     project.gpurig("up", "theirs", *UP, *build, "--set", "machine.image=second")
     assert project.ssh(f"touch /data/wheels/mine/new && cat {wheel}", "theirs") == "built"
+
+
+@pytest.mark.slow
+def test_images_are_baked_refused_named_and_deleted(request):
+    whole.run(request)

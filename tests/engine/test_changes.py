@@ -1,4 +1,4 @@
-"""Which steps run, and when. The tests follow one machine and build on each other."""
+"""Which steps run, and when."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ import pytest
 from support.key_search import holds_key, private_key_of
 from support.machine import Machine
 from support.project import STACK, ran_in_order
+from support.scenario import Scenario
 
 from gpurig.engine.ssh import ssh_command
 from gpurig.engine.state import State
@@ -15,6 +16,7 @@ from gpurig.rehearsal.gcp import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 CUT_ALL_CONNECTIONS = "sudo bash -c 'kill -9 $(ss --processes -tH sport :22 | grep -o pid=[0-9]* | cut -c5-)'"
+life = Scenario()
 
 
 def all_output(project, *arguments):
@@ -25,7 +27,8 @@ def all_output(project, *arguments):
     return shown
 
 
-def test_steps_run_in_order_and_the_outputs_describe_the_machine(project):
+@life.chapter
+def steps_run_in_order_and_the_outputs_describe_the_machine(project):
     shown = all_output(project, "up", "--yes", "--skip-preview", "--diff")
     assert ran_in_order(project.steps_run())
     assert f"billed until you run `gpurig down {STACK} --rehearsal --delete-data`" in shown
@@ -41,18 +44,21 @@ def test_steps_run_in_order_and_the_outputs_describe_the_machine(project):
     assert not holds_key(shown + json.dumps(outputs), key)
 
 
-def test_a_second_up_changes_nothing_even_with_a_newer_image(project):
+@life.chapter
+def a_second_up_changes_nothing_even_with_a_newer_image(project):
     Conditions(newest_image="v20270101").impose(project.cloud)
     project.pulumi("up", "--yes", "--refresh", "--expect-no-changes")
 
 
-def test_a_cudnn_change_reruns_cudnn_and_what_is_built_on_it(project):
+@life.chapter
+def a_cudnn_change_reruns_cudnn_and_what_is_built_on_it(project):
     project.set("software.cudnn=9.12")
     project.up()
     assert project.steps_run() == ["cudnn", "exla", "verify"]
 
 
-def test_a_failed_step_is_resumed_by_the_next_up(project):
+@life.chapter
+def a_failed_step_is_resumed_by_the_next_up(project):
     project.ssh("sudo touch /etc/break-exla")
     project.set("software.cudnn=9.13")
     output = project.up(fails=True)
@@ -63,7 +69,8 @@ def test_a_failed_step_is_resumed_by_the_next_up(project):
     assert project.steps_run() == ["cudnn", "exla", "exla", "verify"]
 
 
-def test_gpurig_up_reruns_a_half_run_step_whose_edit_was_reverted(project):
+@life.chapter
+def gpurig_up_reruns_a_half_run_step_whose_edit_was_reverted(project):
     project.ssh("sudo touch /etc/break-cudnn")
     failed = project.gpurig_json("up", "--yes", "--set", "software.cudnn=9.14", fails=True)
     assert [problem["path"] for problem in failed["problems"] if problem["severity"] == "error"] == ["step cudnn"]
@@ -91,19 +98,8 @@ def cut_while_the_driver_installs(project, *command):
                 up.communicate(timeout=120)
 
 
-@pytest.mark.slow
-def test_after_a_dropped_connection_the_step_goes_on_and_is_not_run_twice(project):
-    if not project.cloud.ids("instances/"):
-        project.up()
-        project.steps_run()
-    project.set("software.driver=590")
-    with cut_while_the_driver_installs(project, project.cli, "up", "--yes", "--skip-preview") as up:
-        assert any("without exit status" in line for line in up.stdout)
-    project.up()
-    assert project.steps_run() == ["driver", "verify"]
-
-
-def test_gpurig_up_reconnects_by_itself_and_shows_what_the_step_does(project):
+@life.chapter
+def gpurig_up_reconnects_by_itself_and_shows_what_the_step_does(project):
     project.set("software.driver=595")
     with cut_while_the_driver_installs(project, sys.executable, "-m", "gpurig", "up", STACK, "--yes") as up:
         assert any("Reconnecting" in line for line in up.stdout)
@@ -112,14 +108,16 @@ def test_gpurig_up_reconnects_by_itself_and_shows_what_the_step_does(project):
     assert project.steps_run() == ["driver", "verify"]
 
 
-def test_a_stopped_machine_stops_bare_up_and_is_started_by_gpurig(project):
+@life.chapter
+def a_stopped_machine_stops_bare_up_and_is_started_by_gpurig(project):
     project.cloud.guest(project.vm).stop()
     assert f"The machine is stopped. Run `gpurig start {STACK}`" in project.up(fails=True)
     assert project.gpurig_json("start")["changes"] == 1
     assert project.steps_run() == []
 
 
-def test_a_new_mtu_is_announced_and_waits_for_a_stop_and_no_preview_shows_the_key(project):
+@life.chapter
+def a_new_mtu_is_announced_and_waits_for_a_stop_and_no_preview_shows_the_key(project):
     project.set("network.mtu=8896")
     previews = [all_output(project, "preview", *options) for options in ([], ["--json"], ["--diff"])]
     refusal, key = project.up(fails=True), private_key_of(project)
@@ -141,3 +139,18 @@ def test_a_new_mtu_is_announced_and_waits_for_a_stop_and_no_preview_shows_the_ke
     stored = "".join(path.read_text(errors="replace") for path in files if path.is_file())
     assert "ciphertext" in stored
     assert not holds_key(stored + project.ssh("sudo grep -rI '' /var/lib/gpurig/steps/*/log"), key)
+
+
+def test_each_change_runs_its_steps_and_no_others(request):
+    life.run(request)
+
+
+@pytest.mark.slow
+def test_after_a_dropped_connection_the_step_goes_on_and_is_not_run_twice(project):
+    project.up()
+    project.steps_run()
+    project.set("software.driver=590")
+    with cut_while_the_driver_installs(project, project.cli, "up", "--yes", "--skip-preview") as up:
+        assert any("without exit status" in line for line in up.stdout)
+    project.up()
+    assert project.steps_run() == ["driver", "verify"]

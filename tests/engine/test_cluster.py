@@ -1,17 +1,19 @@
-"""Growing and shrinking on the real engine, in sandbox guests. The tests follow one stack and build on each other."""
+"""Growing and shrinking on the real engine, in sandbox guests."""
 
 import pytest
 import yaml
 from support.needs import need_sandbox
 from support.project import Project
+from support.scenario import Scenario
 
 from gpurig.sandbox import stack as sandbox
 
-pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.more]
+pytestmark = [pytest.mark.engine, pytest.mark.guest]
 STACK = "growing"
 # They tell a node of its peers and check the result, and install nothing.
 RERUN_BY_A_CHANGE_OF_SIZE = {"cluster", "verify", "cluster-verify"}
 NEW_IN_A_CLUSTER = {"cluster-python", "ray", "ray-start"}
+brief, whole = Scenario(), Scenario()
 
 
 class Cluster:
@@ -43,10 +45,10 @@ class Cluster:
         }
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture
+def cluster(new_home, tmp_path):
     need_sandbox("nspawn")
-    project = Project(tmp_path_factory.mktemp("project"))
+    project = Project(tmp_path)
     yield Cluster(project)
     for guest in sandbox.guests_of(STACK).values():
         guest.remove()
@@ -54,7 +56,9 @@ def cluster(tmp_path_factory):
         sandbox.disk_of(STACK, rank).unlink(missing_ok=True)
 
 
-def test_growing_keeps_the_first_machine_and_installs_nothing_on_it_again(cluster):
+@brief.chapter
+@whole.chapter
+def growing_keeps_the_first_machine_and_installs_nothing_on_it_again(cluster):
     cluster.resize(1)
     first, installed = cluster.boots()[0], cluster.steps_run(0)
     assert {"driver", "cuda", "pytorch"} <= installed
@@ -69,7 +73,9 @@ def test_growing_keeps_the_first_machine_and_installs_nothing_on_it_again(cluste
     assert cluster.on(2, f'echo kept >/data/mark && python3 -c "{greeting}"') == nodes[0]["privateAddress"]
 
 
-def test_shrinking_installs_nothing_and_keeps_the_disk(cluster):
+@brief.chapter
+@whole.chapter
+def shrinking_installs_nothing_and_keeps_the_disk(cluster):
     before = cluster.boots()
     cluster.resize(2)
     assert cluster.boots() == {rank: before[rank] for rank in (0, 1)}
@@ -78,8 +84,8 @@ def test_shrinking_installs_nothing_and_keeps_the_disk(cluster):
     assert sandbox.disk_of(STACK, 2).exists()
 
 
-@pytest.mark.slow
-def test_a_node_that_returns_has_its_data_and_a_lost_one_is_made_again(cluster):
+@whole.chapter
+def a_node_that_returns_has_its_data_and_a_lost_one_is_made_again(cluster):
     cluster.resize(3)
     assert cluster.on(2, "cat /data/mark") == "kept"
     assert cluster.up()["changes"] == 0
@@ -96,8 +102,20 @@ def test_a_node_that_returns_has_its_data_and_a_lost_one_is_made_again(cluster):
     assert "cluster0" not in cluster.on(0, "ip -brief link")
 
 
-def test_down_names_every_kept_disk_and_deletes_them_only_when_asked(cluster):
+@brief.chapter
+@whole.chapter
+def down_names_every_kept_disk_and_deletes_them_only_when_asked(cluster):
     assert len(cluster.project.gpurig_json("down", "--yes", stack=STACK)["kept"]) == 3
     assert sandbox.guests_of(STACK) == {}
     cluster.project.gpurig_json("down", "--yes", "--delete-data", stack=STACK)
     assert not any(sandbox.disk_of(STACK, rank).exists() for rank in range(3))
+
+
+@pytest.mark.more
+def test_a_cluster_grows_shrinks_and_goes(request):
+    brief.run(request)
+
+
+@pytest.mark.slow
+def test_a_cluster_gets_its_nodes_back(request):
+    whole.run(request)

@@ -1,4 +1,4 @@
-"""The daily commands on three sandbox nodes. The tests build on each other."""
+"""The daily commands on clusters."""
 
 import json
 import socket
@@ -10,15 +10,17 @@ import psutil
 import pytest
 from support.jobs import until
 from support.needs import need_rsync
+from support.scenario import Scenario
 
 from gpurig.sandbox import baked
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 STACK = "trio"
+day = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def trio(project):
     text = "config: {gpurig:machine: {cloud: sandbox, gpu: none, nodes: 3}, gpurig:disks: {data: 1GB}}"
     (project.folder / "stacks" / f"Pulumi.{STACK}.yaml").write_text(text)
@@ -43,7 +45,8 @@ def kill(rank):
     until(lambda: not sandbox.guest_of(STACK, rank).supervisor())
 
 
-def test_a_synced_script_runs_on_every_node_and_they_reach_the_head(trio, tmp_path):
+@day.chapter
+def a_synced_script_runs_on_every_node_and_they_reach_the_head(trio, tmp_path):
     need_rsync()
     (tmp_path / "meet.py").write_text(
         "import os, socket, time\n"
@@ -61,7 +64,8 @@ def test_a_synced_script_runs_on_every_node_and_they_reach_the_head(trio, tmp_pa
     assert sorted(said.splitlines()) == ["[node 0] 3", "[node 1] sent 1", "[node 2] sent 1"]
 
 
-def test_a_detached_job_fails_as_a_whole_and_reads_as_one(trio):
+@day.chapter
+def a_detached_job_fails_as_a_whole_and_reads_as_one(trio):
     number = ask(trio, "run", "--detach", "--", "sh", "-c", "[ $NODE_RANK = 1 ] && exit 7; exec sleep 600")["job"]["id"]
     alone = ask(trio, "run", "--node", "2", "--", "sh", "-c", "echo ${NODE_RANK-alone}")
     assert (alone["stdout"], alone["job"]["id"]) == ("alone\n", number + 1)
@@ -72,7 +76,8 @@ def test_a_detached_job_fails_as_a_whole_and_reads_as_one(trio):
     assert trio.gpurig("logs", STACK) == "alone\n"
 
 
-def test_a_folder_that_one_node_lacks_starts_nothing(trio):
+@day.chapter
+def a_folder_that_one_node_lacks_starts_nothing(trio):
     trio.gpurig("ssh", STACK, "--node", "2", "--", "rm -r /data/code")
     said = trio.gpurig("run", STACK, "--workdir", "/data/code", "--", "touch", "ran", fails=True)
     assert "node 2: --workdir: The machine has no folder '/data/code'" in said
@@ -80,19 +85,21 @@ def test_a_folder_that_one_node_lacks_starts_nothing(trio):
     assert "has no node 3" in trio.gpurig("ssh", STACK, "--node", "3", "--", "true", fails=True)
 
 
-def test_cancel_and_stop_see_the_job_on_every_node(trio):
+@day.chapter
+def cancel_and_stop_see_the_job_on_every_node(trio):
     ask(trio, "run", "--detach", "--", "sleep", "600")
     assert "(sleep) on nodes 0, 1, 2" in trio.gpurig("stop", STACK, fails=True)
     [job] = ask(trio, "cancel")["jobs"]
     assert [node["state"] for node in job["nodes"]] == ["cancelled"] * 3
 
 
-def test_each_node_has_an_alias_a_tunnel_and_a_doctor(trio, home):
+@day.chapter
+def each_node_has_an_alias_a_tunnel_and_a_doctor(trio, new_home):
     assert [node["host"] for node in ask(trio, "ssh-config", "--no-include")["nodes"]][1:] == [
         "trio.node1",
         "trio.node2",
     ]
-    command = ["ssh", "-F", home / "ssh/sandbox-trio+2/config", "trio.node2", "cat /opt/gpurig/cluster.json"]
+    command = ["ssh", "-F", new_home / "ssh/sandbox-trio+2/config", "trio.node2", "cat /opt/gpurig/cluster.json"]
     assert json.loads(subprocess.check_output(command))["rank"] == 2
 
     serve = "import socket; socket.create_server(('127.0.0.1', 8265)).accept()[0].send(b'node 1')"
@@ -112,7 +119,8 @@ def test_each_node_has_an_alias_a_tunnel_and_a_doctor(trio, home):
     assert [one["node"] for one in reply["findings"] if "has the MTU" in one["summary"]] == [0, 1, 2]
 
 
-def test_an_image_of_a_node_knows_nothing_of_the_cluster(trio):
+@day.chapter
+def an_image_of_a_node_knows_nothing_of_the_cluster(trio):
     assert "gpurig-node2" in trio.ssh("cat /etc/hosts", STACK)
     ask(trio, "bake", "--node", "1", "--name", "of-trio")
     root = baked.root_of("of-trio")
@@ -120,7 +128,8 @@ def test_an_image_of_a_node_knows_nothing_of_the_cluster(trio):
     assert not (root / "opt/gpurig/cluster.json").exists()
 
 
-def test_a_killed_node_ends_the_job_is_named_by_status_and_is_restored_by_up(trio):
+@day.chapter
+def a_killed_node_ends_the_job_is_named_by_status_and_is_restored_by_up(trio):
     command = ("run", STACK, "--", "sh", "-c", "echo begun; exec sleep 600")
     with trio.start(sys.executable, "-m", "gpurig", *command) as following:
         assert len({following.stdout.readline() for _ in range(3)}) == 3
@@ -140,13 +149,18 @@ def test_a_killed_node_ends_the_job_is_named_by_status_and_is_restored_by_up(tri
     assert ask(trio, "run", "--", "true")["exit_status"] == 0
 
 
-def test_a_removed_nodes_disk_is_shown_and_stop_takes_every_node(trio, home):
+@day.chapter
+def a_removed_nodes_disk_is_shown_and_stop_takes_every_node(trio, new_home):
     trio.gpurig("up", STACK, "--yes", "--set", "machine.nodes=2")
     assert "The data disk of node 2 is kept" in trio.gpurig("status", STACK)
-    assert [folder.name for folder in home.glob("ssh/sandbox-trio+*")] == ["sandbox-trio+1"]
+    assert [folder.name for folder in new_home.glob("ssh/sandbox-trio+*")] == ["sandbox-trio+1"]
     assert ask(trio, "stop")["changes"] == 1
     status = ask(trio, "status")
     assert ([node["state"] for node in status["nodes"]], status["problems"]) == (["stopped"] * 2, [])
+
+
+def test_a_day_on_three_sandbox_nodes(request):
+    day.run(request)
 
 
 def test_a_clouds_cluster_is_billed_and_stopped_as_a_whole(project):

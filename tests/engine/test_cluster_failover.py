@@ -1,23 +1,14 @@
-"""A zone that has some of a cluster's machines, but not all. The tests follow one stack and build on each other."""
+"""A zone that has some of a cluster's machines, but not all."""
 
 import pytest
-from support.needs import need_sandbox
-from support.project import STACK, Project
+from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.rehearsal import gcp
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 ZONES = ["us-central1-a", "us-central1-b", "us-central1-c"]
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    need_sandbox("nspawn")
-    project = Project(tmp_path_factory.mktemp("project"))
-    project.use_guests()
-    project.set(f"machine={{cloud: gcp, gpu: T4, nodes: 2, zones: [{', '.join(ZONES[:2])}]}}", "limits={}")
-    yield project
-    project.clean_up()
+life = Scenario()
 
 
 def zones_of(project, kind):
@@ -28,13 +19,16 @@ def on(project, rank, command):
     return project.gpurig("ssh", STACK, "--node", str(rank), "--", command).strip()
 
 
-def test_a_new_cluster_goes_whole_to_the_next_zone(project):
+@life.chapter
+def a_new_cluster_goes_whole_to_the_next_zone(project):
+    project.set(f"machine={{cloud: gcp, gpu: T4, nodes: 2, zones: [{', '.join(ZONES[:2])}]}}", "limits={}")
     gcp.Conditions(stock={ZONES[0]: 1}).impose(project.cloud)
     project.gpurig_json("up", "--yes")
     assert zones_of(project, "instances") == zones_of(project, "disks") == [ZONES[1]] * 2
 
 
-def test_growth_that_does_not_fit_leaves_the_cluster_running_unless_it_may_move(project):
+@life.chapter
+def growth_that_does_not_fit_leaves_the_cluster_running_unless_it_may_move(project):
     for rank in (0, 1):
         on(project, rank, f"echo {rank} >/data/mark && sync")
     gcp.Conditions(stock={ZONES[1]: 2}).impose(project.cloud)
@@ -47,3 +41,7 @@ def test_growth_that_does_not_fit_leaves_the_cluster_running_unless_it_may_move(
     project.gpurig_json("up", "--yes", "--move")
     assert zones_of(project, "instances") == zones_of(project, "disks") == [ZONES[2]] * 3
     assert [on(project, rank, "cat /data/mark") for rank in (0, 1)] == ["0", "1"]
+
+
+def test_a_cluster_stays_in_one_zone(request):
+    life.run(request)

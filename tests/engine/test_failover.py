@@ -1,11 +1,11 @@
-"""Stock-outs, quota errors and moves. The tests follow one stack on each cloud and build on each other."""
+"""Stock-outs, quota errors and moves, on each cloud."""
 
 import json
 from typing import NamedTuple
 
 import pytest
-from support.needs import need_sandbox
 from support.project import STACK, Project, ran_in_order
+from support.scenario import Scenario
 
 from gpurig.rehearsal import gcp
 from gpurig.rehearsal.aws_account import Account
@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 CHECKSUMS = "cd /data && find files -type f | sort | xargs sha256sum"
 ZONES = {"gcp": ["us-central1-a", "us-east1-c", "us-central1-b"], "aws": ["us-east-1a", "us-west-2b", "us-east-1b"]}
 BILLED = ("instances", "disks", "volumes", "addresses", "snapshots")
+life = Scenario()
 
 
 class Story(NamedTuple):
@@ -46,14 +47,11 @@ class Story(NamedTuple):
         return self.project.preview()["changeSummary"].keys() == {"same"}
 
 
-@pytest.fixture(scope="module", params=["gcp", "aws"])
-def story(request, tmp_path_factory):
-    need_sandbox("nspawn")
-    project, zones = Project(tmp_path_factory.mktemp("project")), ZONES[request.param]
-    project.use_guests()
+@pytest.fixture(params=["gcp", "aws"])
+def story(request, project):
+    zones = ZONES[request.param]
     project.set(f"machine={{cloud: {request.param}, gpu: T4, zones: [{', '.join(zones)}]}}")
-    yield Story(project, request.param, zones)
-    project.clean_up()
+    return Story(project, request.param, zones)
 
 
 def errors_in(told):
@@ -62,20 +60,23 @@ def errors_in(told):
     )
 
 
-def test_a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
+@life.chapter
+def a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
     story.impose(over_quota=story.zones[:1])
     errors = errors_in(story.project.gpurig_json("up", "--yes", fails=True))
     assert "docs/quota.md" in errors
     assert story.billed() == []
 
 
-def test_where_every_zone_has_run_out_nothing_is_left_billing(story):
+@life.chapter
+def where_every_zone_has_run_out_nothing_is_left_billing(story):
     story.impose(stocked_out=story.zones)
     assert ", ".join(story.zones) in errors_in(story.project.gpurig_json("up", "--yes", fails=True))
     assert story.billed() == []
 
 
-def test_two_stock_outs_end_in_the_third_zone_and_bare_pulumi_agrees(story):
+@life.chapter
+def two_stock_outs_end_in_the_third_zone_and_bare_pulumi_agrees(story):
     story.impose(stocked_out=story.zones[:2])
     told = story.project.gpurig_json("up", "--yes")
     assert told["machine"]["zone"] == story.zones[2]
@@ -87,11 +88,9 @@ def test_two_stock_outs_end_in_the_third_zone_and_bare_pulumi_agrees(story):
     assert story.has_an_empty_preview()
 
 
-def test_a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchanged(story):
+@life.chapter
+def a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchanged(story):
     project, (first, second, third) = story.project, story.zones
-    if not story.billed():
-        story.impose(stocked_out=[first, second])
-        project.gpurig("up", STACK, "--yes")
     project.ssh("mkdir /data/files && for n in 1 2 3; do head -c ${n}M /dev/urandom >/data/files/$n; done && sync")
     before = project.ssh(CHECKSUMS)
     project.cloud.guest(project.vm).stop()
@@ -108,7 +107,8 @@ def test_a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchange
     assert story.has_an_empty_preview()
 
 
-def test_the_original_stays_until_the_copy_is_proved(story):
+@life.chapter
+def the_original_stays_until_the_copy_is_proved(story):
     project, (first, second, _) = story.project, story.zones
     before, script = project.ssh(CHECKSUMS), project.script("verify").read_text()
     story.impose()
@@ -126,7 +126,8 @@ def test_the_original_stays_until_the_copy_is_proved(story):
     assert story.is_only_in(first)
 
 
-def test_a_stack_without_zones_or_a_disk_stays_where_it_landed(story):
+@life.chapter
+def a_stack_without_zones_or_a_disk_stays_where_it_landed(story):
     project = story.project
     project.gpurig("down", STACK, "--yes", "--delete-data")
     project.set(f"machine={{cloud: {story.cloud}, gpu: T4}}", "disks={}")
@@ -134,3 +135,8 @@ def test_a_stack_without_zones_or_a_disk_stays_where_it_landed(story):
     landed = json.loads(project.gpurig("up", STACK, "--yes", "--json"))["machine"]["zone"]
     assert landed == story.zones[2]
     assert story.has_an_empty_preview()
+
+
+@pytest.mark.usefixtures("story")
+def test_a_machine_finds_a_zone_and_moves_with_its_data(request):
+    life.run(request)

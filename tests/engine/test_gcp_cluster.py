@@ -1,7 +1,8 @@
-"""A GCP stack grows and shrinks on the real engine. The tests follow one stack and build on each other."""
+"""A GCP stack grows and shrinks on the real engine."""
 
 import pytest
 from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.rehearsal.gcp import Conditions
 
@@ -11,6 +12,7 @@ NAME, ZONE = f"gpurig-{STACK}", "us-central1-a"
 BOOT = "cat /proc/sys/kernel/random/boot_id"
 # The only ones that depend on who else is in the cluster.
 MEMBERSHIP = {"cluster", "idle", "ray", "ray-start", "cluster-python", "verify", "cluster-verify"}
+life = Scenario()
 
 
 def on(project, rank, command):
@@ -35,7 +37,8 @@ def resize(project, nodes):
     return project.gpurig("up", STACK, "--yes")
 
 
-def test_one_node_grows_to_three_without_a_stop_or_a_reinstall(project):
+@life.chapter
+def one_node_grows_to_three_without_a_stop_or_a_reinstall(project):
     project.up()
     project.steps_run()
     boot = project.ssh(BOOT)
@@ -48,7 +51,8 @@ def test_one_node_grows_to_three_without_a_stop_or_a_reinstall(project):
     assert project.gpurig_json("up", "--yes")["changes"] == 0
 
 
-def test_shrinking_keeps_the_disk_and_the_other_nodes(project):
+@life.chapter
+def shrinking_keeps_the_disk_and_the_other_nodes(project):
     on(project, 2, "echo kept >/data/mark && sync")
     boots = [on(project, rank, BOOT) for rank in (0, 1)]
     resize(project, 2)
@@ -58,7 +62,8 @@ def test_shrinking_keeps_the_disk_and_the_other_nodes(project):
     assert steps_run(project, 1) <= MEMBERSHIP
 
 
-def test_a_zone_without_a_third_vm_leaves_the_two_running_and_later_the_node_has_its_data_again(project):
+@life.chapter
+def a_zone_without_a_third_vm_leaves_the_two_running_and_later_the_node_has_its_data_again(project):
     boot = project.ssh(BOOT)
     Conditions(stock={ZONE: 2}).impose(project.cloud)
     project.set("machine.nodes=3")
@@ -68,13 +73,18 @@ def test_a_zone_without_a_third_vm_leaves_the_two_running_and_later_the_node_has
     assert (on(project, 2, "cat /data/mark"), project.ssh(BOOT)) == ("kept", boot)
 
 
-def test_back_at_one_node_the_first_vm_still_runs_and_down_deletes_every_nodes_disk(project):
+@life.chapter
+def back_at_one_node_the_first_vm_still_runs_and_down_deletes_every_nodes_disk(project):
     boot = project.ssh(BOOT)
     resize(project, 1)
     assert project.ssh(BOOT) == boot
     assert names(project, "firewalls") == {"-ssh"} and len(names(project, "disks")) == 3
     project.gpurig("down", STACK, "--yes", "--delete-data")
     assert project.cloud.ids() == []
+
+
+def test_a_clusters_life_on_gcp(request):
+    life.run(request)
 
 
 def test_a_private_rdma_cluster_comes_up_rests_and_leaves_nothing(project):

@@ -1,11 +1,13 @@
-"""Edits of GCP's own options on a running machine. The tests follow one stack and build on each other."""
+"""Edits of GCP's own options on a running machine."""
 
 import json
 
 import pytest
 from support.project import STACK, ran_in_order
+from support.scenario import Scenario
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
+life = Scenario()
 
 
 def built(project):
@@ -20,7 +22,8 @@ def edit(project, *overrides):
     return built(project)["instanceId"] == before
 
 
-def test_os_login_can_be_switched_on_and_off(project):
+@life.chapter
+def os_login_can_be_switched_on_and_off(project):
     project.set("machine.image=accelerator")
     project.up()
     assert edit(project, "machine.osLogin=ada@example.com")
@@ -30,8 +33,8 @@ def test_os_login_can_be_switched_on_and_off(project):
     assert project.cloud.ids("sshPublicKeys/") == []
 
 
-@pytest.mark.parametrize(("tier", "expected"), [("standard", "STANDARD"), ("", "PREMIUM")])
-def test_another_tier_brings_another_address_to_the_same_vm(project, tier, expected):
+@life.chapters({"tier": "standard", "expected": "STANDARD"}, {"tier": "", "expected": "PREMIUM"})
+def another_tier_brings_another_address_to_the_same_vm(project, tier, expected):
     project.steps_run()
     assert edit(project, f"network.tier={tier}")
     address = project.cloud.get(*project.cloud.ids("addresses/"))["computed"]
@@ -41,14 +44,16 @@ def test_another_tier_brings_another_address_to_the_same_vm(project, tier, expec
     assert project.steps_run() == []
 
 
-def test_another_type_of_the_family_restarts_the_vm(project):
+@life.chapter
+def another_type_of_the_family_restarts_the_vm(project):
     boot = project.ssh("cat /proc/sys/kernel/random/boot_id")
     assert edit(project, "machine.type=n1-standard-16")
     assert project.ssh("cat /proc/sys/kernel/random/boot_id") != boot
     assert project.steps_run() == []
 
 
-def test_starting_the_vm_alone_leaves_a_new_mtu_waiting_for_a_stop(project):
+@life.chapter
+def starting_the_vm_alone_leaves_a_new_mtu_waiting_for_a_stop(project):
     project.cloud.guest(project.vm).stop()
     project.set("network.mtu=8896")
     project.gpurig("start", STACK)
@@ -56,14 +61,16 @@ def test_starting_the_vm_alone_leaves_a_new_mtu_waiting_for_a_stop(project):
     project.set("network.mtu=1460")
 
 
-def test_a_vm_whose_image_is_ignored_can_still_be_replaced_on_request(project):
+@life.chapter
+def a_vm_whose_image_is_ignored_can_still_be_replaced_on_request(project):
     resources = json.loads(project.pulumi("stack", "export"))["deployment"]["resources"]
     [urn] = [resource["urn"] for resource in resources if resource["urn"].endswith("-vm")]
     project.up(f"--replace={urn}")
     assert ran_in_order(project.steps_run())
 
 
-def test_it_moves_to_an_existing_subnet_and_a_type_with_local_ssd_and_then_rests(project):
+@life.chapter
+def it_moves_to_an_existing_subnet_and_a_type_with_local_ssd_and_then_rests(project):
     subnet = "projects/host/regions/us-central1/subnetworks/lab"
     overrides = ["machine.type=a2-ultragpu-1g", "machine.gpu=", f"network={{subnet: {subnet}, publicAddress: false}}"]
     assert not edit(project, *overrides)
@@ -72,3 +79,7 @@ def test_it_moves_to_an_existing_subnet_and_a_type_with_local_ssd_and_then_rests
     assert project.cloud.ids()[0].startswith("projects/host/")
     assert built(project)["scratchDisks"]
     assert project.gpurig_json("up", "--yes")["changes"] == 0
+
+
+def test_gcps_options_are_edited_one_after_another(request):
+    life.run(request)

@@ -10,14 +10,17 @@ from itertools import takewhile
 import pytest
 from support.needs import need_rsync
 from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.access.tunnel import is_free
 from gpurig.sandbox.guest import free_port
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
+day = Scenario()
 
 
-def test_ssh_config_makes_plain_ssh_work(project):
+@day.chapter
+def ssh_config_makes_plain_ssh_work(project):
     (home := project.folder / "me").mkdir()
     project.environment |= {"HOME": str(home)}
     project.up()
@@ -27,7 +30,8 @@ def test_ssh_config_makes_plain_ssh_work(project):
     assert subprocess.check_output(["ssh", "-F", home / ".ssh/config", STACK, "whoami"], text=True) == "gpurig\n"
 
 
-def test_sync_goes_to_the_data_disk_and_deletes_only_with_consent(project):
+@day.chapter
+def sync_goes_to_the_data_disk_and_deletes_only_with_consent(project):
     need_rsync()
     (code := project.folder / "code").mkdir()
     (code / "old.py").touch()
@@ -38,8 +42,8 @@ def test_sync_goes_to_the_data_disk_and_deletes_only_with_consent(project):
     assert project.ssh("ls /data/code") == "new.py"
 
 
-@pytest.mark.parametrize("ending", ["signal", "stop"])
-def test_a_tunnel_prints_its_object_at_once_and_ends_cleanly(project, ending):
+@day.chapters({"ending": "signal"}, {"ending": "stop"})
+def a_tunnel_prints_its_object_at_once_and_ends_cleanly(project, ending):
     port = free_port()
     with project.start(sys.executable, "-m", "gpurig", "tunnel", STACK, f"{port}:22", "--json") as process:
         try:
@@ -53,3 +57,7 @@ def test_a_tunnel_prints_its_object_at_once_and_ends_cleanly(project, ending):
             process.kill()
     assert (process.returncode, "The connection has ended" in said) == ((0, False) if ending == "signal" else (1, True))
     assert is_free(port)
+
+
+def test_getting_into_a_machine_that_bare_pulumi_made(request):
+    day.run(request)

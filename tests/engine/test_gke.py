@@ -10,14 +10,16 @@ import yaml
 from support import gke_provider, kubernetes
 from support.cloud_servers import serving
 from support.project import Project
+from support.scenario import Scenario
 
 from gpurig import stackfile
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 STACK = "gke-l4"
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def google():
     # Its download may need the proxy that `serving` takes away.
     kubernetes.prefix()
@@ -26,14 +28,14 @@ def google():
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(tmp_path_factory, google):
     with kubernetes.running(tmp_path_factory.mktemp("kubernetes")) as cluster:
         cluster.add_node()
         yield cluster
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def project(tmp_path_factory, cluster, google):
     project = Project(tmp_path_factory.mktemp("project"))
     serve = shlex.join([sys.executable, "-P", gke_provider.__file__, str(project.cloud.folder)])
@@ -57,7 +59,8 @@ def up(project, *edits, fails=False):
     return gpurig(project, "up", "--yes", fails=fails)
 
 
-def test_a_run_that_was_killed_while_the_cluster_was_made_is_taken_up_and_fails_with_the_job(project, cluster):
+@life.chapter
+def a_run_that_was_killed_while_the_cluster_was_made_is_taken_up_and_fails_with_the_job(project, cluster):
     (hold := project.cloud.folder / "hold-cluster").touch()
     with project.start(sys.executable, "-m", "gpurig", "up", STACK, "--yes") as run:
         kubernetes.until(lambda: "endpoint" in str([project.cloud.get(one) for one in project.cloud.ids("clusters/")]))
@@ -72,7 +75,8 @@ def test_a_run_that_was_killed_while_the_cluster_was_made_is_taken_up_and_fails_
     assert len(project.cloud.ids("clusters/")) == 3
 
 
-def test_the_next_up_verifies_and_keeps_its_secrets(project, cluster):
+@life.chapter
+def the_next_up_verifies_and_keeps_its_secrets(project, cluster):
     cluster.fault = ""
     done = up(project)
     assert (done["verify"]["status"], done["outputs"]["kubeconfig"]) == ("verified", "[secret]")
@@ -84,14 +88,16 @@ def test_the_next_up_verifies_and_keeps_its_secrets(project, cluster):
     assert stackfile.find(str(project.stack_file)).with_name(f"{STACK}.lock.json").exists()
 
 
-def test_a_second_up_changes_nothing_and_a_larger_pool_runs_no_job(project, cluster):
+@life.chapter
+def a_second_up_changes_nothing_and_a_larger_pool_runs_no_job(project, cluster):
     cluster.pods_run.clear()
     assert up(project)["changes"] == 0
     assert up(project, "machine.nodes=6")["changes"] == 1
     assert cluster.pods_run == []
 
 
-def test_status_names_what_bills(project, google):
+@life.chapter
+def status_names_what_bills(project, google):
     google.replies["clusters/gpurig-gke-l4"] = {"status": "RUNNING"}
     google.replies["/instances"] = {"items": [{"labels": {"gpurig-pool": "system"}}]}
     status = gpurig(project, "status")
@@ -100,20 +106,27 @@ def test_status_names_what_bills(project, google):
     assert "pool gpu: 0 of at most 6 x g2-standard-8" in project.gpurig("status")
 
 
-def test_allow_moves_the_control_planes_range_to_a_new_address(project, google):
+@life.chapter
+def allow_moves_the_control_planes_range_to_a_new_address(project, google):
     google.replies["/address"] = "198.51.100.5"
     assert gpurig(project, "allow")["ssh_from"] == ["198.51.100.5/32"]
     assert up(project)["changes"] == 0
 
 
-def test_another_mtu_is_announced_and_makes_everything_anew(project, cluster):
+@life.chapter
+def another_mtu_is_announced_and_makes_everything_anew(project, cluster):
     cluster.mtu = 1500
     done = up(project, "network.mtu=1500")
     assert any(problem["message"].startswith("This replaces the cluster") for problem in done["problems"])
     assert done["changes"] == 6 and done["verify"]["checks"][2]["detail"].startswith("1500")
 
 
-def test_down_leaves_nothing(project):
+@life.chapter
+def down_leaves_nothing(project):
     assert gpurig(project, "down", "--yes", "--delete-data")["kept"] == []
     assert project.cloud.ids() == []
     assert gpurig(project, "status")["state"] == "absent"
+
+
+def test_a_gke_stacks_life(request):
+    life.run(request)

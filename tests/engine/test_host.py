@@ -1,10 +1,11 @@
-"""An existing host, with real steps up to the toolkit. The tests share one guest and build on each other."""
+"""An existing host, with real steps up to the toolkit."""
 
 import json
 
 import pytest
 from support.host import shared_host
 from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.remote.command import run_step
 
@@ -19,11 +20,12 @@ chmod +x "$PREFIX/bin/nvcc"
 prepend_var PATH "$PREFIX/bin" | write_env
 """
 VERIFY = 'source lib/common.sh\necho "check|passed|all|light" | python3 tools/report.py >result.json\n'
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with shared_host(tmp_path_factory.mktemp("project")) as lab:
+@pytest.fixture
+def lab(tmp_path):
+    with shared_host(tmp_path) as lab:
         lab.use_real_steps("mtu")
         for step, script in {"cuda": SMALL_TOOLKIT, "cudnn": "true", "verify": VERIFY}.items():
             lab.project.script(step).write_text(script)
@@ -31,7 +33,8 @@ def lab(tmp_path_factory):
         yield lab
 
 
-def test_a_host_whose_key_is_not_known_is_refused_and_looking_changes_nothing(lab):
+@life.chapter
+def a_host_whose_key_is_not_known_is_refused_and_looking_changes_nothing(lab):
     port = lab.machine.guest.description.port
     lab.write_stack(f"machine.address=ada@localhost:{port}")
     [problem] = lab.project.gpurig_json("up", "--yes", fails=True)["problems"]
@@ -42,7 +45,8 @@ def test_a_host_whose_key_is_not_known_is_refused_and_looking_changes_nothing(la
     assert lab.snapshot() == lab.before
 
 
-def test_without_sudo_it_installs_in_the_users_home_and_for_that_user_alone(lab):
+@life.chapter
+def without_sudo_it_installs_in_the_users_home_and_for_that_user_alone(lab):
     lab.project.up()
     elsewhere = {line for line in lab.snapshot() ^ lab.before if "home/ada/.gpurig" not in line}
     assert {line.split()[-1] for line in elsewhere} == {"home/ada/.bashrc"}
@@ -51,12 +55,14 @@ def test_without_sudo_it_installs_in_the_users_home_and_for_that_user_alone(lab)
     lab.project.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
 
 
-def test_bare_destroy_leaves_the_host_as_it_was(lab):
+@life.chapter
+def bare_destroy_leaves_the_host_as_it_was(lab):
     lab.project.pulumi("destroy", "--yes", "--skip-preview")
     assert lab.snapshot() == lab.before
 
 
-def test_with_sudo_the_mtu_is_set_and_down_takes_it_back(lab):
+@life.chapter
+def with_sudo_the_mtu_is_set_and_down_takes_it_back(lab):
     lab.project.script("cuda").write_text("true")
     (lab.project.folder / "bootstrap/host/prepare.sh").write_text("true")
     lab.write_stack("machine.address=lab-admin", "network.mtu=1400")
@@ -66,7 +72,8 @@ def test_with_sudo_the_mtu_is_set_and_down_takes_it_back(lab):
     assert lab.snapshot() == lab.before
 
 
-def test_a_step_gets_through_a_jump_host_that_the_ssh_config_names(lab, monkeypatch, capfd):
+@life.chapter
+def a_step_gets_through_a_jump_host_that_the_ssh_config_names(lab, monkeypatch, capfd):
     monkeypatch.setenv("HOME", str(lab.ssh_folder.parent))
     # The guest's own loopback can be reached only from within it.
     access = {"address": "127.0.0.1", "port": 22, "user": "gpurig", "host_key": lab.machine.guest.host_key}
@@ -75,10 +82,15 @@ def test_a_step_gets_through_a_jump_host_that_the_ssh_config_names(lab, monkeypa
     assert capfd.readouterr().out.endswith("127.0.0.1 22\ntext")
 
 
-def test_a_host_that_is_gone_does_not_block_down(lab):
+@life.chapter
+def a_host_that_is_gone_does_not_block_down(lab):
     lab.project.up()
     lab.machine.guest.stop()
     [problem] = lab.project.gpurig_json("down", "--yes")["problems"]
     assert problem["severity"] == "warning"
     assert f"bash /opt/gpurig/gpurig/gpurig-{STACK}/uninstall.sh" in problem["message"]
     assert json.loads(lab.project.pulumi("stack", "export"))["deployment"].get("resources", []) == []
+
+
+def test_a_stacks_life_on_a_shared_host(request):
+    life.run(request)

@@ -1,4 +1,4 @@
-"""A cluster of existing hosts, which are three guests on one link. The tests build on each other."""
+"""A cluster of existing hosts, which are three guests on one link."""
 
 import shutil
 from contextlib import ExitStack
@@ -7,12 +7,14 @@ import pytest
 from support.host import SNAPSHOT
 from support.machine import booted
 from support.project import Project
+from support.scenario import Scenario
 
 from gpurig import keys, paths
 from gpurig.sandbox.guest import Link
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 NAMES = ("ada", "bob", "cy")
+life = Scenario()
 
 
 class Lab:
@@ -33,9 +35,9 @@ class Lab:
         return set(self.machines[name].run("sudo sh", SNAPSHOT).splitlines())
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    project, key = Project(tmp_path_factory.mktemp("project")), keys.new_private_key()
+@pytest.fixture
+def lab(tmp_path):
+    project, key = Project(tmp_path), keys.new_private_key()
     ssh = project.folder / "home" / ".ssh"
     ssh.mkdir(parents=True)
     (ssh / "key").touch(mode=0o600)
@@ -57,30 +59,35 @@ def lab(tmp_path_factory):
         yield lab
 
 
-def test_the_hosts_know_each_other_by_name(lab):
+@life.chapter
+def the_hosts_know_each_other_by_name(lab):
     lab.up(*NAMES)
     assert lab.machines["cy"].run("getent hosts gpurig-node1").split()[0] == "10.9.0.2"
     assert all("cuda" in lab.steps_run(name) for name in NAMES)
 
 
-def test_taking_a_host_from_the_middle_cleans_it_and_reinstalls_nothing_on_the_next(lab):
+@life.chapter
+def taking_a_host_from_the_middle_cleans_it_and_reinstalls_nothing_on_the_next(lab):
     lab.up("ada", "cy")
     assert lab.snapshot("bob") == lab.before["bob"]
     assert lab.steps_run("cy") <= {"cluster", "ray-start", "verify"}
     assert lab.machines["ada"].run("getent hosts gpurig-node1").split()[0] == "10.9.0.3"
 
 
-def test_a_worker_is_not_made_the_head(lab):
+@life.chapter
+def a_worker_is_not_made_the_head(lab):
     [problem] = lab.up("cy", fails=True)["problems"]
     assert "cannot become its head" in problem["message"]
 
 
-def test_down_leaves_every_host_as_it_was(lab):
+@life.chapter
+def down_leaves_every_host_as_it_was(lab):
     lab.project.gpurig_json("down", "--yes")
     assert {name: lab.snapshot(name) for name in NAMES} == lab.before
 
 
-def test_real_ray_runs_as_the_hosts_user_and_leaves_with_down(lab):
+@life.chapter
+def real_ray_runs_as_the_hosts_user_and_leaves_with_down(lab):
     for script in ("host/prepare", "steps/environment", "steps/ray", "steps/ray-start", "steps/cluster-verify"):
         shutil.copy(paths.BOOTSTRAP / f"{script}.sh", lab.project.folder / "bootstrap" / f"{script}.sh")
     names = NAMES[:2]
@@ -94,3 +101,7 @@ def test_real_ray_runs_as_the_hosts_user_and_leaves_with_down(lab):
     lab.project.gpurig_json("down", "--yes")
     assert [lab.snapshot(name) for name in names] == before
     assert lab.machines["ada"].run("sudo nft list tables; ss -Hlnt 'sport > 22'") == ""
+
+
+def test_a_clusters_life_on_existing_hosts(request):
+    life.run(request)

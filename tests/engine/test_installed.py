@@ -14,7 +14,7 @@ from support.needs import need_sandbox
 from gpurig import paths
 from gpurig.sandbox.host import ROOT_PATH
 
-pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
+pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow, pytest.mark.usefixtures("new_home")]
 UV = Path(sys.executable).with_name("uv")
 UP = ("--yes", "--set", "machine.backend=nspawn", "--json")
 RECORDS = "sudo grep -r '' /var/lib/gpurig/steps/{driver,cuda,cudnn,jax}/record.json; dpkg-query --show | md5sum"

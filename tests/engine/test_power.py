@@ -1,4 +1,4 @@
-"""`stop`, `start` and `status` on real guests. The tests of each kind of machine build on each other."""
+"""`stop`, `start` and `status` on real guests."""
 
 import json
 
@@ -6,12 +6,14 @@ import pytest
 from support.aws_project import move_to_aws, vm_of
 from support.host import shared_host
 from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 slow = pytest.mark.slow
 SANDBOX = {"stack": "sandbox"}
+life = Scenario()
 
 
 def billing(reply):
@@ -36,8 +38,8 @@ def test_data_outlives_stop_and_start_in_the_sandbox(project):
     assert new_boot != boot
 
 
-@slow
-def test_a_step_forbids_a_stop_and_a_job_or_scratch_files_need_consent(project):
+@life.chapter
+def a_step_forbids_a_stop_and_a_job_or_scratch_files_need_consent(project):
     project.gpurig("up", "sandbox", "--yes", "--set", "machine.backend=nspawn")
     lock = "/var/lib/gpurig/steps/driver/lock"
     project.ssh(
@@ -57,8 +59,8 @@ def test_a_step_forbids_a_stop_and_a_job_or_scratch_files_need_consent(project):
     assert not sandbox.guest_of("sandbox").supervisor()
 
 
-@slow
-def test_a_vm_with_local_ssd_stops_although_its_file_has_gone_wrong(project):
+@life.chapter
+def a_vm_with_local_ssd_stops_although_its_file_has_gone_wrong(project):
     project.set("disks.scratch=375GB")
     hourly = project.gpurig_json("up", "--yes")["cost"]["hourly"]
     good, before = project.stack_file.read_text(), state_files(project)
@@ -79,8 +81,8 @@ def test_a_vm_with_local_ssd_stops_although_its_file_has_gone_wrong(project):
     assert "stopped already" in project.gpurig("stop", STACK)
 
 
-@slow
-def test_a_run_that_ended_unseen_is_counted_after_the_next_start(project):
+@life.chapter
+def a_run_that_ended_unseen_is_counted_after_the_next_start(project):
     project.gpurig("start", STACK)
     project.ssh("sleep 5")
     project.cloud.guest(project.vm).stop()
@@ -90,14 +92,14 @@ def test_a_run_that_ended_unseen_is_counted_after_the_next_start(project):
     assert project.gpurig_json("status")["cost"]["running_hours"] >= unseen["running_hours"] + 5 / 3600 - 0.001
 
 
-@slow
-def test_no_cloud_is_asked_to_stop_a_stand_in_that_ssh_cannot_reach(project):
+@life.chapter
+def no_cloud_is_asked_to_stop_a_stand_in_that_ssh_cannot_reach(project):
     project.ssh("sudo systemctl stop ssh.service")
     assert "no cloud to ask" in project.gpurig("stop", STACK, "--yes", fails=True)
 
 
-@slow
-def test_all_stacks_show_a_kept_disk_although_another_cannot_be_read(project):
+@life.chapter
+def all_stacks_show_a_kept_disk_although_another_cannot_be_read(project):
     project.gpurig("down", STACK, "--yes")
     assert f"gpurig down {STACK} --delete-data" in project.gpurig("status")
     stacks = json.loads(project.gpurig("status", "--json"))["stacks"]
@@ -110,6 +112,11 @@ def test_all_stacks_show_a_kept_disk_although_another_cannot_be_read(project):
     assert ([one["stack"] for one in reply["stacks"]], reply["problems"][0]["path"]) == (["sandbox"], STACK)
     project.stack_file.write_text(good)
     project.gpurig("down", STACK, "--yes", "--delete-data")
+
+
+@slow
+def test_a_sandbox_and_a_vm_on_gcp_are_stopped_and_accounted_for(request):
+    life.run(request)
 
 
 @slow

@@ -1,4 +1,4 @@
-"""The shipped sandbox cluster, with real Ray and PyTorch. The tests are the chapters of one cluster's life."""
+"""The shipped sandbox cluster, with real Ray and PyTorch."""
 
 import json
 import shlex
@@ -8,6 +8,7 @@ import time
 import pytest
 from support.needs import need_sandbox
 from support.project import Project
+from support.scenario import Scenario
 
 from gpurig import paths
 from gpurig.sandbox import stack as sandbox
@@ -38,6 +39,7 @@ if ! grep -q metadata /etc/hosts; then echo 169.254.169.254 metadata.google.inte
 nft 'add table inet fence; add counter inet fence out; add chain inet fence o { type filter hook output priority 0; }'
 nft 'add rule inet fence o ip daddr { 169.254.0.0/16, 8.8.8.8 } counter name out reject'
 """
+life = Scenario()
 
 
 class Cluster(Project):
@@ -54,10 +56,10 @@ class Cluster(Project):
         return self.on(rank, "systemctl show --property=InvocationID gpurig-ray")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture
+def cluster(new_home, tmp_path):
     need_sandbox("nspawn")
-    project = Cluster(tmp_path_factory.mktemp("project"))
+    project = Cluster(tmp_path)
     shutil.copytree(paths.BOOTSTRAP / "steps", project.folder / "bootstrap" / "steps", dirs_exist_ok=True)
     start = project.script("ray-start")
     start.write_text(start.read_text().replace('say "starting Ray"\n', FENCE))
@@ -74,7 +76,8 @@ def eventually(is_true, tries=100):
     return False
 
 
-def test_three_nodes_come_up_verified(cluster):
+@life.chapter
+def three_nodes_come_up_verified(cluster):
     report = cluster.gpurig_json("up", "--yes", stack=STACK)["outputs"]["cluster"]["verify"]
     checks = {check["name"]: check for check in report["checks"]}
     assert [name for name, check in checks.items() if check["status"] != "passed"] == ["all-reduce-gpu"]
@@ -83,16 +86,19 @@ def test_three_nodes_come_up_verified(cluster):
     assert "Gloo summed 3 nodes to 6" in checks["all-reduce-cpu"]["detail"]
 
 
-def test_a_users_task_runs_on_each_node(cluster):
+@life.chapter
+def a_users_task_runs_on_each_node(cluster):
     assert cluster.ranks_in_ray() == [0, 1, 2]
 
 
-def test_a_users_torchrun_gives_the_sum(cluster):
+@life.chapter
+def a_users_torchrun_gives_the_sum(cluster):
     command = ("torchrun", "--no-python", "python", "-c", ALL_REDUCE)
     assert cluster.gpurig("run", STACK, "--", *command).count("sum is 111") == 3
 
 
-def test_ray_asks_no_metadata_service_and_answers_only_nodes(cluster):
+@life.chapter
+def ray_asks_no_metadata_service_and_answers_only_nodes(cluster):
     for rank in range(3):
         assert "packets 0 " in cluster.on(rank, "sudo nft list counter inet fence out")
     assert cluster.on(0, "ss -Hlnt sport = 8265").split()[3::5] == ["127.0.0.1:8265"]
@@ -110,7 +116,8 @@ def test_ray_asks_no_metadata_service_and_answers_only_nodes(cluster):
     cluster.on(1, f"sudo ip address del {stranger}/32 dev cluster0")
 
 
-def test_a_link_that_drops_full_packets_is_named(cluster):
+@life.chapter
+def a_link_that_drops_full_packets_is_named(cluster):
     narrow = "add table inet narrow; add chain inet narrow i { type filter hook input priority 0; }; "
     cluster.on(2, f"sudo nft '{narrow} add rule inet narrow i udp length gt 1500 drop'")
     cluster.on(0, "sudo rm /var/lib/gpurig/steps/cluster-verify/record.json")
@@ -118,14 +125,16 @@ def test_a_link_that_drops_full_packets_is_named(cluster):
     cluster.on(2, "sudo nft delete table inet narrow")
 
 
-def test_shrinking_restarts_no_ray(cluster):
+@life.chapter
+def shrinking_restarts_no_ray(cluster):
     before = [cluster.ray_since(rank) for rank in range(2)]
     assert "Gloo summed 2 nodes to 3" in json.dumps(cluster.grow_to(2))
     assert [cluster.ray_since(rank) for rank in range(2)] == before
     assert "gpurig-node2" not in cluster.on(1, "cat /etc/hosts")
 
 
-def test_the_worker_rejoins_a_head_that_rebooted_without_its_names(cluster):
+@life.chapter
+def the_worker_rejoins_a_head_that_rebooted_without_its_names(cluster):
     cluster.on(0, "sudo sed -i /gpurig-node/d /etc/hosts")
     head = sandbox.guest_of(STACK)
     head.stop()
@@ -136,7 +145,8 @@ def test_the_worker_rejoins_a_head_that_rebooted_without_its_names(cluster):
     assert cluster.ranks_in_ray() == [0, 1]
 
 
-def test_one_node_is_no_cluster(cluster):
+@life.chapter
+def one_node_is_no_cluster(cluster):
     cluster.grow_to(1)
     left = (
         "grep gpurig-node /etc/hosts; ss -Hlnt 'sport >= 8265'; sudo nft list tables | grep gpurig; echo $RAY_ADDRESS"
@@ -144,10 +154,15 @@ def test_one_node_is_no_cluster(cluster):
     assert cluster.on(0, left) == ""
 
 
-def test_idle_nodes_stop_only_together(cluster):
+@life.chapter
+def idle_nodes_stop_only_together(cluster):
     cluster.gpurig("up", STACK, "--yes", "--set", "machine.nodes=2", "--set", "limits.idleStop=2m")
     # It uses no CPU, and only the head can know of it.
     task = "import ray, time; ray.get(ray.remote(lambda: time.sleep(200)).remote())"
     cluster.on(0, shlex.join(["python", "-c", task]))
     assert "Ray" in json.loads(cluster.on(1, "gpurig-idle --json"))["last_activity"]
     assert eventually(lambda: not any(guest.supervisor() for guest in sandbox.guests_of(STACK).values()))
+
+
+def test_a_ray_clusters_life(request):
+    life.run(request)

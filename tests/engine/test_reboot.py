@@ -1,8 +1,7 @@
 """A real reboot of a real kernel, between two steps."""
 
 import pytest
-from support.needs import need_sandbox
-from support.project import Project, ran_in_order
+from support.project import project_with_guests, ran_in_order
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 # A copy of the kernel under a later name is, to the step, a kernel that was installed but not yet booted.
@@ -17,11 +16,8 @@ reboot_if_needed
 
 @pytest.fixture
 def project(tmp_path):
-    need_sandbox("qemu")
-    project = Project(tmp_path, backend="qemu")
-    project.use_guests()
-    yield project
-    project.clean_up()
+    with project_with_guests(tmp_path, "qemu") as project:
+        yield project
 
 
 def test_a_reboot_in_qemu_is_survived_and_proved(project):

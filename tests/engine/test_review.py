@@ -7,7 +7,7 @@ import shutil
 import pytest
 from support.aws_project import move_to_aws
 from support.needs import need_sandbox
-from support.project import STACK, Project
+from support.project import STACK, Project, project_with_guests
 from typer.testing import CliRunner
 
 from gpurig.cli.app import app
@@ -92,20 +92,17 @@ class Sandbox(Deployed):
 
 
 @pytest.fixture(scope="module")
-def gcp(project):
-    return Deployed(project, f"{PACKAGES}=[numpy]")
+def gcp(tmp_path_factory):
+    """For previews only, each of which starts from the deployed file."""
+    with project_with_guests(tmp_path_factory.mktemp("gcp")) as project:
+        yield Deployed(project, f"{PACKAGES}=[numpy]")
 
 
 @pytest.fixture(scope="module")
 def aws(tmp_path_factory):
-    need_sandbox("nspawn")
-    project = Project(tmp_path_factory.mktemp("aws"))
-    project.use_guests()
-    move_to_aws(project)
-    try:
+    with project_with_guests(tmp_path_factory.mktemp("aws")) as project:
+        move_to_aws(project)
         yield Deployed(project)
-    finally:
-        project.clean_up()
 
 
 @pytest.mark.parametrize(
@@ -157,9 +154,11 @@ def test_a_failed_preview_is_reported_with_its_cause(gcp):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("edit", ["software.cudnn=9.12", "machine.type=n1-standard-16", "machine.gpu=T4:2"])
-def test_up_does_what_the_report_said_on_gcp(gcp, edit):
-    gcp.assert_up_does_as_reported(edit)
+def test_up_does_what_the_report_said_on_gcp(project):
+    gcp = Deployed(project, f"{PACKAGES}=[numpy]")
+    gcp.assert_up_does_as_reported("software.cudnn=9.12")
+    gcp.assert_up_does_as_reported("machine.type=n1-standard-16")
+    gcp.assert_up_does_as_reported("machine.gpu=T4:2")
 
 
 @pytest.mark.parametrize(
@@ -178,12 +177,13 @@ def test_the_report_equals_the_preview_on_aws(aws, edit, effect):
 
 
 @pytest.mark.slow
-def test_up_does_what_the_report_said_on_aws(aws):
-    aws.assert_up_does_as_reported("machine.gpu=L4")
+def test_up_does_what_the_report_said_on_aws(project):
+    move_to_aws(project)
+    Deployed(project).assert_up_does_as_reported("machine.gpu=L4")
 
 
 @pytest.mark.slow
-def test_up_does_what_the_report_said_in_the_sandbox(tmp_path):
+def test_up_does_what_the_report_said_in_the_sandbox(new_home, tmp_path):
     need_sandbox("nspawn")
     project = Project(tmp_path)
     try:

@@ -1,4 +1,4 @@
-"""`gpurig up`, `ssh`, `down` and `rehearse` on their own state. The sandbox tests build on each other."""
+"""`gpurig up`, `ssh`, `down` and `rehearse` on their own state."""
 
 import socket
 from pathlib import Path
@@ -6,11 +6,13 @@ from pathlib import Path
 import psutil
 import pytest
 from support.project import STACK
+from support.scenario import Scenario
 
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 UP = ("--yes", "--set", "machine.backend=nspawn")
+life = Scenario()
 
 
 def files_of(project):
@@ -19,7 +21,8 @@ def files_of(project):
     }
 
 
-def test_up_twice_changes_nothing_the_second_time_and_writes_no_project_file(project):
+@life.chapter
+def up_twice_changes_nothing_the_second_time_and_writes_no_project_file(project):
     before, interfaces = files_of(project), socket.if_nameindex()
     assert project.gpurig_json("up", *UP, stack="sandbox")["changes"] > 0
     assert project.gpurig_json("up", *UP, stack="sandbox")["changes"] == 0
@@ -27,30 +30,37 @@ def test_up_twice_changes_nothing_the_second_time_and_writes_no_project_file(pro
     assert socket.if_nameindex() == interfaces
 
 
-def test_ssh_passes_on_the_output_and_the_status(project):
+@life.chapter
+def ssh_passes_on_the_output_and_the_status(project):
     reply = project.gpurig_json("ssh", "--", "echo kept | tee /data/file; exit 7", stack="sandbox", fails=True)
     assert (reply["stdout"], reply["exit_status"]) == ("kept\n", 7)
 
 
-def test_up_makes_a_vanished_guest_again_with_its_data(project):
+@life.chapter
+def up_makes_a_vanished_guest_again_with_its_data(project):
     sandbox.guest_of("sandbox").remove()
     project.gpurig("up", "sandbox", *UP)
     assert project.steps_run("sandbox")[0] == "ready"
     assert project.ssh("cat /data/file", "sandbox") == "kept"
 
 
-def test_down_leaves_no_process_mount_or_device(project, home):
+@life.chapter
+def down_leaves_no_process_mount_or_device(project, new_home):
     supervisor = sandbox.guest_of("sandbox").supervisor()
     processes = [supervisor, *supervisor.children(recursive=True)]
     assert project.gpurig_json("down", "--yes", stack="sandbox")["kept"] == [str(sandbox.disk_of("sandbox"))]
     assert [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
-    assert str(home) not in Path("/proc/mounts").read_text()
-    assert not any(str(home) in path.read_text() for path in Path("/sys/block").glob("loop*/loop/backing_file"))
+    assert str(new_home) not in Path("/proc/mounts").read_text()
+    assert not any(str(new_home) in path.read_text() for path in Path("/sys/block").glob("loop*/loop/backing_file"))
     project.gpurig("down", "sandbox", "--yes", "--delete-data")
     assert not sandbox.disk_of("sandbox").exists()
 
 
-def test_a_rehearsal_says_so_and_touches_no_real_stack(project, home):
+def test_a_sandboxs_life(request):
+    life.run(request)
+
+
+def test_a_rehearsal_says_so_and_touches_no_real_stack(project, new_home):
     before = files_of(project)
     reply = project.gpurig_json("rehearse", *UP, "--skip", "cudnn")
     assert reply["rehearsal"] is True
@@ -66,4 +76,4 @@ def test_a_rehearsal_says_so_and_touches_no_real_stack(project, home):
     ]
     assert files_of(project) == before
     assert project.cloud.ids() == []
-    assert not (home / "rehearsal" / STACK).exists()
+    assert not (new_home / "rehearsal" / STACK).exists()

@@ -37,9 +37,9 @@ def test_a_job_outlives_ctrl_c_and_keeps_the_machine_on_until_it_has_ended(proje
     project.gpurig("down", "sandbox", "--yes", "--delete-data")
 
 
-def test_a_rehearsed_vm_that_stopped_itself_starts_again(project, home):
+def test_a_rehearsed_vm_that_stopped_itself_starts_again(project, new_home):
     project.gpurig("rehearse", STACK, "--keep", *QUICK)
-    [folder] = home.glob("rehearsal/*/cloud/resources/*.guest")
+    [folder] = new_home.glob("rehearsal/*/cloud/resources/*.guest")
     until(lambda: not Guest(folder).supervisor(), 600)
     project.gpurig("start", STACK, "--rehearsal", *QUICK[1:])
     assert project.gpurig_json("snooze", "--rehearsal")["idle"]["snoozed_seconds"] > 0

@@ -1,14 +1,16 @@
-"""ssh config, tunnels and sync over real SSH. The tests share one guest."""
+"""ssh config, tunnels and sync over real SSH."""
 
 import shutil
 import subprocess
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from support.jobs import state_with
 from support.machine import booted
 from support.needs import need_rsync
+from support.scenario import Scenario
 
 from gpurig import keys, stackfile
 from gpurig.access import ssh_config
@@ -21,9 +23,10 @@ from gpurig.problems import Refused
 from gpurig.sandbox.guest import free_port
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
+day = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("access") as machine:
         key, guest = keys.new_private_key(), machine.guest.description
@@ -46,8 +49,9 @@ def plain_ssh(config):
     return subprocess.run(["ssh", "-F", config, "sandbox", "whoami"], capture_output=True, text=True, check=False)
 
 
-def test_plain_ssh_gets_in_also_through_a_jump_host_and_checks_the_key(machine, target, monkeypatch, tmp_path):
-    home = tmp_path / "it's $(a) home"
+@day.chapter
+def plain_ssh_gets_in_also_through_a_jump_host_and_checks_the_key(machine, target, monkeypatch):
+    home = Path.home()
     monkeypatch.setenv("GPURIG_HOME", str(home / "state"))
     ssh_config.write(target, machine.access)
     ssh_config.include()
@@ -63,7 +67,8 @@ def test_plain_ssh_gets_in_also_through_a_jump_host_and_checks_the_key(machine, 
     assert "Host key verification failed" in plain_ssh(home / ".ssh/config").stderr
 
 
-def test_a_tunnel_serves_on_loopback_and_says_what_to_start(machine, target):
+@day.chapter
+def a_tunnel_serves_on_loopback_and_says_what_to_start(machine, target):
     machine.run("mkdir -p site && echo hello >site/index.html")
     machine.serve("~/site", 8888)
     report, port = Report(False), free_port()
@@ -78,7 +83,8 @@ def test_a_tunnel_serves_on_loopback_and_says_what_to_start(machine, target):
     assert is_free(port)
 
 
-def test_sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tmp_path):
+@day.chapter
+def sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tmp_path):
     need_rsync()
     (project := tmp_path / "my $(project)").mkdir()
     (project / "train.py").write_text("print(1)")
@@ -90,10 +96,15 @@ def test_sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tm
     assert (project / "result").read_text() == "1\n"
 
 
-def test_a_stopped_machine_is_named_as_a_cause(machine, target, monkeypatch):
+@day.chapter
+def a_stopped_machine_is_named_as_a_cause(machine, target, monkeypatch):
     need_rsync()
     monkeypatch.setitem(machine.access, "port", free_port())
     with pytest.raises(Refused, match=r"Connection refused.*gpurig start sandbox"):
         sync.sync(target, sync.Request(), Report(False))
     with pytest.raises(Refused, match="Connection refused"), ExitStack() as cleanup:
         tunnel.start(target, [], Report(False), cleanup)
+
+
+def test_each_way_into_a_machine(request):
+    day.run(request)

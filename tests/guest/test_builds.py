@@ -1,8 +1,9 @@
-"""A small project of our own through the source step, with real tools. The tests build on each other."""
+"""A small project of our own through the source step, with real tools."""
 
 import pytest
 from support.machine import booted
 from support.plans import spec_of
+from support.scenario import Scenario
 from support.steps import sandbox_plan, step_of
 
 from gpurig import paths
@@ -25,9 +26,10 @@ git tag v1 && git branch topic && git rev-parse HEAD
 """
 TEXT = "run-in work python -c 'import greeter; print(greeter.text)'"
 GREETING = "Ahoy, it's $(me)!, from ninja 1.12"
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("builds") as machine:
         plan = sandbox_plan(disks={"data": 1}, software={"environments": ["work"]})
@@ -38,7 +40,7 @@ def machine():
         yield machine
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def software(machine, tmp_path_factory):
     patch = tmp_path_factory.mktemp("patches") / "a greeting.patch"
     patch.write_text(PATCH, newline="\r\n")
@@ -59,7 +61,8 @@ def probe(machine, plan):
     return machine.attempt(f"GPURIG=/opt/gpurig STATE=/var/lib/gpurig {words} 0")
 
 
-def test_the_patch_the_answer_and_the_pinned_tool_shape_the_wheel(machine, software):
+@life.chapter
+def the_patch_the_answer_and_the_pinned_tool_shape_the_wheel(machine, software):
     plan = sandbox_plan(software=software())
     assert "kept the wheel in /data/wheels/greeter/" in machine.step(plan, "build-greeter")
     assert machine.run(TEXT) == GREETING
@@ -67,7 +70,8 @@ def test_the_patch_the_answer_and_the_pinned_tool_shape_the_wheel(machine, softw
     assert machine.run("find /data/wheels /data/builds ! -user gpurig -o -name source") == ""
 
 
-def test_a_new_machine_reuses_the_kept_wheel(machine, software):
+@life.chapter
+def a_new_machine_reuses_the_kept_wheel(machine, software):
     machine.run("sudo rm -r /opt/gpurig/{env-work*,build-greeter} /var/lib/gpurig/steps/{env-work,build-greeter}")
     machine.run("mv project away")
     plan = sandbox_plan(software=software())
@@ -77,7 +81,8 @@ def test_a_new_machine_reuses_the_kept_wheel(machine, software):
     machine.run("mv away project")
 
 
-def test_another_wheel_of_the_same_version_fails_the_probe_until_the_step_runs_again(machine, software):
+@life.chapter
+def another_wheel_of_the_same_version_fails_the_probe_until_the_step_runs_again(machine, software):
     other = sandbox_plan(software=software(revision="v1", patches=[]))
     machine.run("cp /opt/gpurig/build-greeter/built.json noted")
     assert "v1 is commit" in machine.step(other, "build-greeter")
@@ -90,7 +95,8 @@ def test_another_wheel_of_the_same_version_fails_the_probe_until_the_step_runs_a
     assert machine.run(TEXT) == GREETING
 
 
-def test_each_failure_names_its_cause(machine, software):
+@life.chapter
+def each_failure_names_its_cause(machine, software):
     patch = software()["builds"]["greeter"]["patches"]
     needy = "sed -i '/^version/a dependencies = [\"absent\"]' pyproject.toml; python -m pip wheel --no-deps -w dist ."
     for changes, cause in (
@@ -104,7 +110,8 @@ def test_each_failure_names_its_cause(machine, software):
         assert (done.returncode, cause in done.stdout) == (1, True), done.stdout
 
 
-def test_on_a_host_it_builds_as_the_login_user_within_the_folder(machine, software):
+@life.chapter
+def on_a_host_it_builds_as_the_login_user_within_the_folder(machine, software):
     plan = make_plan("own", spec_of({"cloud": "host", "address": "unused", "user": "gpurig"}, software=software()))
     folder, payloads = plan.host.folder, build_payloads(plan.steps)
     # The installers that the machine has already stand in for those of a host's `prepare`.
@@ -122,7 +129,8 @@ def test_on_a_host_it_builds_as_the_login_user_within_the_folder(machine, softwa
     assert machine.run("find /data/wheels /data/cache ~ -newer stamp 2>/dev/null; true") == ""
 
 
-def test_the_pinned_bazel_runs_if_its_major_version_is_the_one_that_the_source_asks_for(machine, software, tmp_path):
+@life.chapter
+def the_pinned_bazel_runs_if_its_major_version_is_the_one_that_the_source_asks_for(machine, software, tmp_path):
     def attempt(asked):
         (patch := tmp_path / "bazel.patch").write_text(f"--- /dev/null\n+++ b/.bazelversion\n@@ -0,0 +1 @@\n+{asked}\n")
         command = 'touch WORKSPACE; "$JAVA_HOME/bin/java" -version; bazel --batch version; exit 9'
@@ -132,3 +140,7 @@ def test_the_pinned_bazel_runs_if_its_major_version_is_the_one_that_the_source_a
     assert "asks for Bazel 6.5.0, but the tools have 7.4.1" in attempt("6.5.0")
     output = attempt("7.7.0")
     assert all(part in output for part in ("Build label: 7.4.1", 'openjdk version "21', "status 9")), output
+
+
+def test_a_project_is_built_from_source(request):
+    life.run(request)

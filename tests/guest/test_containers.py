@@ -1,10 +1,11 @@
-"""A real Docker in a VM, through stand-ins for the two repositories. The tests build on each other."""
+"""A real Docker in a VM, through stand-ins for the two repositories."""
 
 import json
 
 import pytest
 from support.machine import booted
 from support.plans import draft
+from support.scenario import Scenario
 from support.steps import prepare_lightly, sandbox_plan
 
 from gpurig import paths
@@ -25,9 +26,10 @@ install usr/sbin/dockerd /usr/sbin/dockerd
 systemctl start docker.service
 """
 BASE = "python3 -c 'import sys, container_probe as p; sys.stdout.buffer.write(p.root_file_system())'"
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("containers", "qemu") as machine:
         machine.run("sudo apt-get update && sudo apt-get install --yes --no-install-recommends curl gpg gpg-agent")
@@ -38,7 +40,7 @@ def machine():
         yield machine
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def install(machine):
     key, url = machine.run("bash /var/tmp/docker/build.sh").split()[-1], machine.serve("/var/tmp/docker/public", 8001)
 
@@ -51,13 +53,15 @@ def install(machine):
     return attempt
 
 
-def test_a_repository_with_another_key_is_not_used(machine, install):
+@life.chapter
+def a_repository_with_another_key_is_not_used(machine, install):
     machine.run("sudo mkdir -p /etc/docker && sudo tee /etc/docker/daemon.json", '{"labels": ["theirs=yes"]}')
     assert "does not hold the key" in install(toolkit_key="A" * 40).stdout
     assert "gpurig" not in machine.run("ls /etc/apt/sources.list.d")
 
 
-def test_the_login_user_runs_a_local_image_with_our_mtu_memory_and_gpus(machine, install):
+@life.chapter
+def the_login_user_runs_a_local_image_with_our_mtu_memory_and_gpus(machine, install):
     done = install(shmSize="300MB")
     assert done.returncode == 0, done.stdout
     config = json.loads(machine.run("cat /etc/docker/daemon.json"))
@@ -70,7 +74,8 @@ def test_the_login_user_runs_a_local_image_with_our_mtu_memory_and_gpus(machine,
     assert "gpurig-probe" not in machine.run("docker ps --all; docker images; docker network ls")
 
 
-def test_an_image_is_built_from_a_dockerfile_and_its_folder(machine, tmp_path):
+@life.chapter
+def an_image_is_built_from_a_dockerfile_and_its_folder(machine, tmp_path):
     machine.run(f"cd probes && {BASE} | docker import - base")
     (tmp_path / ".dockerignore").write_text("*.log\nDockerfile\n.dockerignore\n")
     (tmp_path / "kept.txt").write_text("kept")
@@ -89,13 +94,15 @@ def test_an_image_is_built_from_a_dockerfile_and_its_folder(machine, tmp_path):
     assert "cannot pull 127.0.0.1:8001/none:1" in machine.attempt_step(missing, "images").stdout
 
 
-def test_verify_runs_the_probe_as_the_login_user(machine):
+@life.chapter
+def verify_runs_the_probe_as_the_login_user(machine):
     plan = sandbox_plan(software={"docker": True})
     output = machine.step(plan, "verify", STEPS="prepare containers", GPUS="2")
     assert [check["status"] for check in result_of(output)["checks"]] == ["passed", "passed"]
 
 
-def test_a_hosts_docker_is_used_as_it_is(machine):
+@life.chapter
+def a_hosts_docker_is_used_as_it_is(machine):
     plan = draft({"cloud": "host", "address": "unused", "gpu": "T4:2"}, software={"docker": True})
     machine.run(f"sudo install -d -o gpurig {plan.host.folder}")
     payload = build_payloads(plan.steps)["containers"]
@@ -103,7 +110,8 @@ def test_a_hosts_docker_is_used_as_it_is(machine):
     assert machine.run(f"{PROBE} theirs 2").endswith("check|passed|container-gpu|all 2 are visible")
 
 
-def test_docker_is_never_restarted_under_a_container(machine, install):
+@life.chapter
+def docker_is_never_restarted_under_a_container(machine, install):
     machine.run("docker run --detach --interactive --name job base /bin/bash")
     assert "which would stop its containers" in install(shmSize="400MB").stdout
     machine.run("docker kill job")
@@ -114,13 +122,15 @@ def test_docker_is_never_restarted_under_a_container(machine, install):
     assert done.returncode == 0, done.stdout
 
 
-def test_a_newer_daemon_needs_no_option_for_a_new_network(machine):
+@life.chapter
+def a_newer_daemon_needs_no_option_for_a_new_network(machine):
     machine.run("sudo sh -e", UPGRADE)
     lines = machine.run(f"{PROBE} /opt/gpurig/docker-shm 0").splitlines()
     assert "check|passed|container|MTU 1400 on a new network, 400 MiB of shared memory" in lines
 
 
-def test_a_docker_without_compose_gets_one_whose_networks_have_the_mtu(machine):
+@life.chapter
+def a_docker_without_compose_gets_one_whose_networks_have_the_mtu(machine):
     machine.run("sudo dpkg --remove docker-compose-plugin")
     prepare_lightly(machine, installers=True)
     assert "Compose 2.40" in machine.step(sandbox_plan(software={"docker": True}), "containers")
@@ -128,3 +138,7 @@ def test_a_docker_without_compose_gets_one_whose_networks_have_the_mtu(machine):
     assert (
         machine.run("""docker compose run --rm job /bin/bash -c 'echo "$(</sys/class/net/eth0/mtu)"'""")[-4:] == "1400"
     )
+
+
+def test_dockers_life_in_a_vm(request):
+    life.run(request)

@@ -1,8 +1,9 @@
-"""The doctor on a guest with light steps. The tests share it and build on each other."""
+"""The doctor on a guest with light steps."""
 
 import pytest
 from support.needs import need_sandbox
 from support.project import STACK, Project
+from support.scenario import Scenario
 from support.ward import FOREIGN_NVCC, Ward, causes, finding
 
 from gpurig import paths
@@ -20,19 +21,21 @@ sed -i '1i echo Welcome to the lab' /home/ada/.bashrc
 echo 'raise SystemExit(3)' >/home/ada/json.py
 mkdir -p /var/lib/dkms/nvidia
 """
+visit = Scenario()
 
 
-@pytest.fixture(scope="module")
-def ward(tmp_path_factory):
+@pytest.fixture
+def ward(new_home, tmp_path):
     need_sandbox("nspawn")
-    project = Project(tmp_path_factory.mktemp("project"))
+    project = Project(tmp_path)
     project.script("mtu").write_bytes((paths.BOOTSTRAP / "steps/mtu.sh").read_bytes())
     project.set("machine={cloud: sandbox, gpu: none, backend: nspawn}", "disks={}", "network.mtu=1400", "software={}")
     project.gpurig("up", STACK, "--yes")
     return Ward(project, str(project.stack_file))
 
 
-def test_a_user_without_sudo_learns_what_is_wrong_and_nothing_changes(ward):
+@visit.chapter
+def a_user_without_sudo_learns_what_is_wrong_and_nothing_changes(ward):
     ward.as_root(SHARED_SERVER)
     before, answer = ward.snapshot(), ward.doctor("--host", "ada@guest", fails=True)
     assert ward.snapshot() == before
@@ -43,7 +46,8 @@ def test_a_user_without_sudo_learns_what_is_wrong_and_nothing_changes(ward):
     assert {"name": "kernel-log", "status": "not checked"}.items() <= answer["checks"][6].items()
 
 
-def test_fix_reruns_the_deployed_step_and_not_the_edited_one(ward):
+@visit.chapter
+def fix_reruns_the_deployed_step_and_not_the_edited_one(ward):
     ward.as_root("ip link set tap0 mtu 1500")
     ward.project.set("network.mtu=1300")
     # The light steps install no driver and no toolkit, so those stay missing.
@@ -52,3 +56,7 @@ def test_fix_reruns_the_deployed_step_and_not_the_edited_one(ward):
     assert answer["repair"]["steps"][0] == "mtu" and answer["repair"]["steps"][-1] == "verify"
     assert "drift" in answer["mended"]
     assert "mtu" in finding(answer, "pending-changes")["summary"]
+
+
+def test_the_doctor_examines_and_mends_a_guest(request):
+    visit.run(request)

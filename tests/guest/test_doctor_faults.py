@@ -1,7 +1,4 @@
-"""Faults made for real on a machine with the real steps: CUDA, cuDNN, JAX, Docker, and a stand-in driver by DKMS.
-
-The tests share one guest and build on each other.
-"""
+"""Faults made for real on a machine with the real steps: CUDA, cuDNN, JAX, Docker, and a stand-in driver by DKMS."""
 
 import shutil
 
@@ -9,6 +6,7 @@ import pytest
 from support.needs import need_sandbox
 from support.nvidia import Downloads
 from support.project import STACK, Project
+from support.scenario import Scenario
 from support.ward import FOREIGN_NVCC, Ward, causes, finding
 
 from gpurig import paths
@@ -35,12 +33,13 @@ USERS_FAULTS = f"""
 echo 'export PATH=/usr/local/cuda-11.8/bin:$PATH' >>/home/gpurig/.bashrc
 fallocate --length $(($(df --output=avail -B1 /data | tail -n 1) - 10000000)) /data/checkpoints
 """
+visit = Scenario()
 
 
-@pytest.fixture(scope="module")
-def ward(tmp_path_factory):
+@pytest.fixture
+def ward(new_home, tmp_path):
     need_sandbox("nspawn")
-    project = Project(tmp_path_factory.mktemp("project"))
+    project = Project(tmp_path)
     shutil.rmtree(project.folder / "bootstrap")
     (project.folder / "bootstrap").symlink_to(paths.BOOTSTRAP)
     software = 'software={driver: {source: nvidia, version: 580}, cuda: "12.9", cudnn: "9", frameworks: {jax: "0.12"}}'
@@ -53,13 +52,15 @@ def ward(tmp_path_factory):
     return Ward(project, str(project.stack_file))
 
 
-def test_a_first_up_that_failed_is_told_with_its_step(ward):
+@visit.chapter
+def a_first_up_that_failed_is_told_with_its_step(ward):
     answer = ward.doctor(fails=True)
     assert "could not download" in finding(answer, "step-failed")["evidence"]
     assert "did not finish" in finding(answer, "drift")["summary"]
 
 
-def test_a_healthy_machine_has_no_finding(ward):
+@visit.chapter
+def a_healthy_machine_has_no_finding(ward):
     downloads = Downloads(ward)
     keyring = ward.run(f"sha256sum {downloads.publish('good', DRIVER)}/cuda-keyring_1.1-1_all.deb").split()[0]
     mirrors = (f"mirrors.nvidia={downloads.url}/good", f"mirrors.nvidiaKeyringSha256={keyring}")
@@ -73,7 +74,8 @@ def test_a_healthy_machine_has_no_finding(ward):
     assert causes(ward.doctor("--host", "guest")) == {"gpu-not-visible"}
 
 
-def test_each_fault_is_named_and_nothing_changes(ward):
+@visit.chapter
+def each_fault_is_named_and_nothing_changes(ward):
     ward.as_root(FAULTS + USERS_FAULTS)
     before, answer = ward.snapshot(), ward.doctor(fails=True)
     assert ward.snapshot() == before
@@ -93,7 +95,8 @@ def test_each_fault_is_named_and_nothing_changes(ward):
         assert any(cause == name and words in text for name, text in told), (cause, words, told)
 
 
-def test_fix_mends_what_is_ours_and_leaves_what_is_the_users(ward):
+@visit.chapter
+def fix_mends_what_is_ours_and_leaves_what_is_the_users(ward):
     answer = ward.doctor("--fix", "--yes", fails=True)
     assert [found["summary"].split()[0] for found in answer["findings"] if found["cause"] == "disk-full"] == ["/data"]
     assert causes(answer) == {"disk-full", "cuda-toolkit-mismatch"}
@@ -105,7 +108,8 @@ def test_fix_mends_what_is_ours_and_leaves_what_is_the_users(ward):
     ward.as_root("rm /data/checkpoints /usr/local/cuda-11.8/bin/nvcc")
 
 
-def test_a_lost_start_up_line_and_a_lost_toolkit_come_back(ward):
+@visit.chapter
+def a_lost_start_up_line_and_a_lost_toolkit_come_back(ward):
     ward.as_root("sed -i /env.sh/d /home/gpurig/.bashrc && rm -r /opt/gpurig/cudnn-*")
     answer = ward.doctor("--fix", "--yes")
     assert set(answer["mended"]) == {"toolkit-not-in-reach", "cuda-library-missing"}
@@ -113,7 +117,8 @@ def test_a_lost_start_up_line_and_a_lost_toolkit_come_back(ward):
     assert ward.run("command -v nvcc") == f"{CUDA}/bin/nvcc"
 
 
-def test_a_module_older_than_its_libraries_takes_a_reboot(ward):
+@visit.chapter
+def a_module_older_than_its_libraries_takes_a_reboot(ward):
     """A container loads no module, so the guest's own view of /sys/module says that one is."""
     ward.as_root(
         f"echo 'int v;' | gcc -shared -x c -Wl,-soname,libcuda.so.1 -o /usr/lib/libcuda.so.{DRIVER} - && ldconfig\n"
@@ -123,3 +128,7 @@ def test_a_module_older_than_its_libraries_takes_a_reboot(ward):
     answer = ward.doctor("--fix", "--yes")
     assert "driver-library-mismatch" in answer["mended"]
     assert ward.run("cat /proc/sys/kernel/random/boot_id") != boot
+
+
+def test_the_doctor_names_and_mends_real_faults(request):
+    visit.run(request)

@@ -3,6 +3,7 @@
 import pytest
 from support.machine import booted
 from support.plans import plan_of
+from support.scenario import Scenario
 from support.steps import prepare_lightly
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
@@ -28,9 +29,10 @@ SCRIPT
 tar -czC /srv -f /srv/efa.tar.gz aws-efa-installer
 echo 4 >/srv/devices
 """
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("efa") as machine:
         prepare_lightly(machine)
@@ -39,7 +41,7 @@ def machine():
         yield machine
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fabric(machine):
     plan = plan_of("machine.gpu=A100:8", "machine.type=p4d.24xlarge", "limits.hourlyCost=99", stack="aws-l4-cluster")
     ours = {"URL": machine.serve("/srv", 8011) + "/efa.tar.gz", "CUDA_PREFIX": "/srv/cuda"}
@@ -52,12 +54,14 @@ def in_environment(machine, command):
     return machine.run(f". /opt/gpurig/env.sh; gpurig_hide_toolkit; {command}")
 
 
-def test_an_installer_with_another_checksum_is_not_run(machine, fabric):
+@life.chapter
+def an_installer_with_another_checksum_is_not_run(machine, fabric):
     assert "does not have the expected checksum" in fabric(SHA256="0" * 64)
     machine.run("test ! -e /srv/installs")
 
 
-def test_a_missing_device_fails_the_step_and_the_next_run_installs_nothing_again(machine, fabric):
+@life.chapter
+def a_missing_device_fails_the_step_and_the_next_run_installs_nothing_again(machine, fabric):
     machine.run("echo 3 | sudo tee /srv/devices")
     assert "finds 3 of 4 EFA devices" in fabric()
     machine.run("test ! -e /opt/gpurig/env.d/fabric.sh; echo 4 | sudo tee /srv/devices")
@@ -65,7 +69,8 @@ def test_a_missing_device_fails_the_step_and_the_next_run_installs_nothing_again
     assert len(machine.run("cat /srv/installs").splitlines()) == 1
 
 
-def test_an_environment_finds_the_plugin_and_the_runtime_and_a_unit_may_lock_memory(machine):
+@life.chapter
+def an_environment_finds_the_plugin_and_the_runtime_and_a_unit_may_lock_memory(machine):
     loading = "import ctypes; ctypes.CDLL('libnccl-net-ofi.so'); ctypes.CDLL('libcudart.so')"
     assert (
         in_environment(machine, f'python3 -c "{loading}" && echo "$NCCL_NET_PLUGIN $NCCL_NET"') == "ofi AWS Libfabric"
@@ -73,9 +78,14 @@ def test_an_environment_finds_the_plugin_and_the_runtime_and_a_unit_may_lock_mem
     assert machine.run("systemctl show --property DefaultLimitMEMLOCK --value") == "infinity"
 
 
-def test_an_image_keeps_its_own_software_and_without_a_device_nccl_is_not_held_to_efa(machine, fabric):
+@life.chapter
+def an_image_keeps_its_own_software_and_without_a_device_nccl_is_not_held_to_efa(machine, fabric):
     machine.run("sudo rm /var/lib/gpurig/efa")
     said = fabric(DEVICES="0")
     assert "keeping the image's" in said and "no device to try" in said
     assert len(machine.run("cat /srv/installs").splitlines()) == 1
     assert in_environment(machine, 'echo "${NCCL_NET-unset}"') == "unset"
+
+
+def test_efa_is_installed_once_and_checked(request):
+    life.run(request)

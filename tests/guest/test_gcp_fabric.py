@@ -3,6 +3,7 @@
 import pytest
 from support.machine import booted
 from support.plans import plan_of
+from support.scenario import Scenario
 from support.steps import prepare_lightly, step_of
 
 from gpurig.catalog.gcp_fabric import gcp_fabric
@@ -43,9 +44,10 @@ apt-ftparchive -o APT::FTPArchive::Release::Codename={gib.suite} release dists/{
 gpg --clearsign </tmp/Release >dists/{gib.suite}/InRelease
 gpg --list-keys --with-colons | awk -F: '$1 == "fpr" {{ print $10; exit }}'
 """
+rdma = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("gcp-fabric") as machine:
         prepare_lightly(machine)
@@ -74,8 +76,8 @@ def test_nccl_gets_exactly_the_gpu_nics_and_one_without_a_route_is_named(machine
     assert failed.returncode and f"no interface has an address and a route in {subnets[2]}" in failed.stdout
 
 
-@pytest.mark.slow
-def test_rdma_needs_a_device_behind_each_nic_that_libibverbs_can_open(machine):
+@rdma.chapter
+def rdma_needs_a_device_behind_each_nic_that_libibverbs_can_open(machine):
     plan, _ = plugged_in(machine, "machine.type=a3-ultragpu-8g", "machine.image=plain", "machine.zones=")
     assert "gpu0 has no active RDMA device" in machine.attempt_step(plan, "fabric").stdout
     machine.run("sudo sh -e", RDMA)
@@ -85,8 +87,8 @@ def test_rdma_needs_a_device_behind_each_nic_that_libibverbs_can_open(machine):
     assert variables(machine, "NCCL_IB_HCA", "NCCL_NET") == ["=" + ",".join(f"mlx5_{n}" for n in range(8)), "IB"]
 
 
-@pytest.mark.slow
-def test_gib_comes_only_under_the_pinned_key_and_is_held_at_its_version(machine):
+@rdma.chapter
+def gib_comes_only_under_the_pinned_key_and_is_held_at_its_version(machine):
     gib = gcp_fabric().gib
     plan, _ = plugged_in(machine, "machine.type=a4-highgpu-8g", "machine.zones=")
     key = machine.run("sudo sh -e", REPOSITORY.format(gib=gib)).split()[-1]
@@ -96,3 +98,8 @@ def test_gib_comes_only_under_the_pinned_key_and_is_held_at_its_version(machine)
         machine.step(plan, "fabric", GIB_URL=url, GIB_KEY=key)
     assert machine.run(f"dpkg-query -Wf '${{db:Status-Want}} ${{Version}}' {gib.package}") == f"hold {gib.version}"
     assert variables(machine, "NCCL_NET", "LD_LIBRARY_PATH") == ["gIB", gib.libraries]
+
+
+@pytest.mark.slow
+def test_rdma_and_then_gib(request):
+    rdma.run(request)

@@ -1,4 +1,4 @@
-"""Jobs and idle stop, with real systemd and SSH. The tests share one guest, which the last one powers off."""
+"""Jobs and idle stop, with real systemd and SSH."""
 
 import json
 import shlex
@@ -9,6 +9,7 @@ import pytest
 from support.jobs import gpurig, reply, state_with, until
 from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
+from support.scenario import Scenario
 
 from gpurig import jobs, paths
 from gpurig.engine import operations
@@ -50,9 +51,10 @@ path.write_text(json.dumps(stored))
 for old in [*pathlib.Path("/var/lib/gpurig").glob("*/*/*.json"), *pathlib.Path("/dev/pts").glob("[0-9]*")]:
     os.utime(old, (0, 0))
 """
+day = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("jobs") as machine:
         machine.copy(paths.BOOTSTRAP / "tools", "/tmp/tools")
@@ -79,7 +81,8 @@ def units(machine):
     return machine.run("sudo find /etc/systemd /run/systemd/system /run/user /home -name 'gpurig-job-*' || true")
 
 
-def test_arguments_a_name_and_a_folder_stay_text_and_the_status_comes_back(machine):
+@day.chapter
+def arguments_a_name_and_a_folder_stay_text_and_the_status_comes_back(machine):
     folder, name = "/data/" + "".join(AWKWARD).replace("/", ""), 'it\'s $(a) "%n"'
     machine.run(f"mkdir {shlex.quote(folder)}")
     script = "import json, os, sys; print(json.dumps([os.getcwd(), *sys.argv[1:]])); sys.stderr.write('oh'); exit(255)"
@@ -90,7 +93,8 @@ def test_arguments_a_name_and_a_folder_stay_text_and_the_status_comes_back(machi
     assert units(machine) == ""
 
 
-def test_it_runs_under_systemd_as_the_user_in_the_synced_folder_and_the_environment(machine):
+@day.chapter
+def it_runs_under_systemd_as_the_user_in_the_synced_folder_and_the_environment(machine):
     machine.run(f"mkdir /data/{shlex.quote(Path.cwd().name)}")
     script = "echo $USER $PWD $CUDA_HOME $CONDA_PREFIX; grep -o -m 1 'gpurig-job-.*' /proc/self/cgroup"
     assert gpurig("run", "--env", "jax", "--", "sh", "-c", script).stdout.splitlines() == [
@@ -102,7 +106,8 @@ def test_it_runs_under_systemd_as_the_user_in_the_synced_folder_and_the_environm
         assert (problem["path"], fix in problem["fix"]) == (option, True)
 
 
-def test_a_dropped_connection_neither_ends_the_job_nor_loses_or_doubles_output(machine):
+@day.chapter
+def a_dropped_connection_neither_ends_the_job_nor_loses_or_doubles_output(machine):
     job = detached("seq 30000; until [ -e /tmp/go ]; do sleep 0.05; done; seq 30001 60000; exit 7")
     output, events = b"", []
     for event in jobs.read_job(machine.access, None, job):
@@ -123,7 +128,8 @@ def test_a_dropped_connection_neither_ends_the_job_nor_loses_or_doubles_output(m
     assert (done.stdout, done.exit_code) == ("59999\n60000\n", 7)
 
 
-def test_cancel_lets_every_process_save_its_work_and_does_not_guess(machine):
+@day.chapter
+def cancel_lets_every_process_save_its_work_and_does_not_guess(machine):
     saving = "trap 'sleep 0.3; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done"
     first, second = detached(f"setsid sh -c {shlex.quote(saving)} & wait", "--restart"), detached("exec sudo sleep 600")
     until(lambda: reply("logs", first, "--no-follow")["stdout"])
@@ -136,8 +142,8 @@ def test_cancel_lets_every_process_save_its_work_and_does_not_guess(machine):
     assert (done.stdout, done.exit_code, units(machine)) == ("ready\nsaved\n", 143, "")
 
 
-@pytest.mark.parametrize("how", ["reboot", "reboot --force --force"], ids=["reboot", "power cut"])
-def test_only_an_unfinished_job_that_asked_for_it_restarts(machine, how):
+@day.chapters({"how": "reboot"}, {"how": "reboot --force --force"})
+def only_an_unfinished_job_that_asked_for_it_restarts(machine, how):
     ended = reply("run", "--restart", "--", "sh", "-c", "echo once; exit 3")["job"]["id"]
     plain = detached("sleep 600")
     script = "trap 'exit 0' TERM; mountpoint -q /data && echo $GPURIG_RESTARTS; [ $GPURIG_RESTARTS = 1 ] || sleep 600"
@@ -155,8 +161,8 @@ def test_only_an_unfinished_job_that_asked_for_it_restarts(machine, how):
     assert (found[ended], found[int(plain)], units(machine)) == (("failed", 0), ("interrupted", 0), "")
 
 
-@pytest.mark.parametrize("manager", ["detached", "user", "system"])
-def test_on_a_host_nothing_outlasts_the_stack(machine, monkeypatch, manager):
+@day.chapters({"manager": "detached"}, {"manager": "user"}, {"manager": "system"})
+def on_a_host_nothing_outlasts_the_stack(machine, monkeypatch, manager):
     folder = "/home/ada/.gpurig/stack"
     state = state_with(machine.access | {"user": "ada"}, [Step("ready", 1, folder=folder)])
     monkeypatch.setattr(operations, "state_of", lambda _: state)
@@ -186,7 +192,8 @@ def idle_after(machine, seconds):
     return jobs.idle_state(machine.access)
 
 
-def test_idle_stop_ends_when_its_key_leaves_the_stack(machine):
+@day.chapter
+def idle_stop_ends_when_its_key_leaves_the_stack(machine):
     assert jobs.idle_state(machine.access) is None
     machine.step(PLAN, "idle")
     assert jobs.idle_state(machine.access).limit_minutes == 60
@@ -196,7 +203,8 @@ def test_idle_stop_ends_when_its_key_leaves_the_stack(machine):
     assert "is off" in gpurig("snooze").stdout
 
 
-def test_typing_and_a_busy_cpu_count_but_a_terminal_that_only_shows_output_does_not(machine):
+@day.chapter
+def typing_and_a_busy_cpu_count_but_a_terminal_that_only_shows_output_does_not(machine):
     machine.step(PLAN, "idle")
     machine.run("sudo systemctl stop gpurig-idle.timer")
     assert "busy CPU" in machine.run("sudo sh", SPIN)
@@ -220,7 +228,8 @@ def test_typing_and_a_busy_cpu_count_but_a_terminal_that_only_shows_output_does_
             terminal.kill()
 
 
-def test_idle_stop_spares_a_busy_machine_and_stops_an_idle_one_after_a_warning(machine):
+@day.chapter
+def idle_stop_spares_a_busy_machine_and_stops_an_idle_one_after_a_warning(machine):
     job = detached("sleep 600")
     assert idle_after(machine, 7200).last_activity == f"job {job}"
     gpurig("cancel")
@@ -233,3 +242,7 @@ def test_idle_stop_spares_a_busy_machine_and_stops_an_idle_one_after_a_warning(m
     machine.attempt("sudo python3 - 601 && sudo systemctl start gpurig-idle", AGE)
     until(lambda: not machine.guest.supervisor())
     assert "gpurig start sandbox" in reply("jobs")["problems"][0]["fix"]
+
+
+def test_jobs_run_until_the_idle_machine_stops(request):
+    day.run(request)

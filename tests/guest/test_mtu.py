@@ -1,8 +1,9 @@
-"""The real `mtu` step and its probe. The tests share one guest and build on each other."""
+"""The real `mtu` step and its probe."""
 
 import pytest
 from support.machine import booted
 from support.plans import rehearsal_plan
+from support.scenario import Scenario
 
 from gpurig import paths
 from gpurig.payload import COMMAND, build_payloads
@@ -60,9 +61,10 @@ with socket.create_connection(("198.51.100.2", 80)) as connection:
     print(connection.recv(100).decode())
 """
 PROBE = "python3 /tmp/probes/mtu_probe.py"
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("mtu") as machine:
         machine.copy(paths.BOOTSTRAP / "probes", "/tmp/probes")
@@ -79,7 +81,8 @@ def probe(machine, mtu):
     return done.returncode, done.stdout.strip()
 
 
-def test_a_large_transfer_stalls_with_the_wrong_mtu_and_passes_with_ours(machine):
+@life.chapter
+def a_large_transfer_stalls_with_the_wrong_mtu_and_passes_with_ours(machine):
     machine.run("cat >/tmp/sink.py", SINK)
     machine.run("sudo timeout 60 sh -e", NARROW_LINK)
     assert machine.run(within("machine", "python3 - 100 30"), UPLOAD) == "100"
@@ -100,7 +103,8 @@ def test_a_large_transfer_stalls_with_the_wrong_mtu_and_passes_with_ours(machine
     )
 
 
-def test_the_probe_refuses_another_value_on_the_interface_or_on_dockers_bridge(machine):
+@life.chapter
+def the_probe_refuses_another_value_on_the_interface_or_on_dockers_bridge(machine):
     assert probe(machine, 1460) == (1, "eth0 has the MTU 1400, not 1460: something changed it after the mtu step.")
     machine.run(within("machine", "ip link add docker0 type bridge"))
     assert probe(machine, "")[1].startswith("check|not verified|mtu|eth0 has 1400; docker0 has 1500; docker.service")
@@ -110,14 +114,16 @@ def test_the_probe_refuses_another_value_on_the_interface_or_on_dockers_bridge(m
     machine.run(within("machine", "ip link delete docker0"))
 
 
-def test_a_narrow_hop_that_says_so_is_no_fault_and_the_size_proved_is_reported(machine):
+@life.chapter
+def a_narrow_hop_that_says_so_is_no_fault_and_the_size_proved_is_reported(machine):
     machine.run(within("gateway", "ip link set narrow mtu 1300"))
     status, line = probe(machine, 1400)
     assert status == 0
     assert line.endswith("acknowledged 1300 bytes unfragmented, the most that it and its path take")
 
 
-def test_a_gateway_that_drops_full_packets_is_a_fault_and_a_silent_one_is_not(machine):
+@life.chapter
+def a_gateway_that_drops_full_packets_is_a_fault_and_a_silent_one_is_not(machine):
     machine.run(within("gateway", "ip link set near mtu 1350"))
     assert probe(machine, 1400) == (1, "the gateway echoes small packets, but none of 1400 bytes. Lower network.mtu.")
     machine.run(within("gateway", "ip -batch -"), "link set near mtu 1500\nrule add iif lo ipproto 1 blackhole\n")
@@ -126,7 +132,8 @@ def test_a_gateway_that_drops_full_packets_is_a_fault_and_a_silent_one_is_not(ma
     assert line.startswith("check|passed|mtu|eth0 has 1400; 198.51.100.2 acknowledged")
 
 
-def test_the_earliest_value_is_given_back_when_none_is_asked(machine):
+@life.chapter
+def the_earliest_value_is_given_back_when_none_is_asked(machine):
     machine.run("sudo rm /var/lib/gpurig/mtu-*")
     machine.step(rehearsal_plan(), "mtu", MTU="1420")
     machine.step(rehearsal_plan(), "mtu", MTU="1380")
@@ -139,7 +146,12 @@ def test_the_earliest_value_is_given_back_when_none_is_asked(machine):
     )
 
 
-def test_undoing_needs_only_bash_and_the_state(machine):
+@life.chapter
+def undoing_needs_only_bash_and_the_state(machine):
     machine.step(rehearsal_plan(), "mtu", MTU="1400")
     machine.run("sudo STATE=/var/lib/gpurig bash -euc 'source /opt/gpurig/mtu/mtu.sh; undo_mtu; undo_mtu'")
     assert machine.run("cat /sys/class/net/tap0/mtu") == "1500"
+
+
+def test_the_mtu_is_set_proved_and_given_back(request):
+    life.run(request)

@@ -1,4 +1,4 @@
-"""Real Docker daemons in a VM: Debian 12's 20.10, then Debian 13's 26. The tests build on each other."""
+"""Real Docker daemons in a VM: Debian 12's 20.10, then Debian 13's 26."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 from support import debs
 from support.machine import booted
 from support.plans import rehearsal_plan
+from support.scenario import Scenario
 
 from gpurig import paths
 
@@ -22,9 +23,10 @@ mv usr/sbin/dockerd /debs/
 """
 # AppArmor's tools are not installed.
 RUN = "sudo docker run --security-opt apparmor=unconfined"
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("docker", "qemu") as machine:
         machine.copy(paths.BOOTSTRAP / "probes", "probes")
@@ -49,14 +51,16 @@ def probe(machine, mtu):
     return machine.run(f"sudo python3 probes/mtu_probe.py {mtu}")
 
 
-def test_networkd_keeps_the_value_when_it_takes_a_new_lease(machine):
+@life.chapter
+def networkd_keeps_the_value_when_it_takes_a_new_lease(machine):
     machine.run("systemctl is-system-running --wait || true")
     interface = set_mtu(machine, 1400).split()[-1]
     machine.run(f"sudo ip link set {interface} mtu 1500 && sudo systemctl restart systemd-networkd")
     machine.run(f"timeout 60 sh -c 'until grep -qx 1400 /sys/class/net/{interface}/mtu; do sleep 1; done'")
 
 
-def test_an_old_docker_that_is_installed_later_gets_the_value_and_the_clamp(machine):
+@life.chapter
+def an_old_docker_that_is_installed_later_gets_the_value_and_the_clamp(machine):
     machine.run("sudo mkdir /etc/docker && sudo tee /etc/docker/daemon.json", '{"labels": ["theirs=yes"]}')
     machine.run(f"{debs.INSTALL} && tar -cC /bin busybox | sudo docker import - busybox")
     assert config(machine) == {"labels": ["theirs=yes"], "mtu": 1400}
@@ -70,7 +74,8 @@ def test_an_old_docker_that_is_installed_later_gets_the_value_and_the_clamp(mach
     assert not rule.startswith("[0:0]")
 
 
-def test_docker_is_restarted_only_for_a_change_and_never_under_containers(machine):
+@life.chapter
+def docker_is_restarted_only_for_a_change_and_never_under_containers(machine):
     machine.run(f"{RUN} --detach --name job busybox /busybox sleep 1000")
     assert "takes the MTU at its next restart" in set_mtu(machine, 1380)
     assert "check|not verified|mtu|" in probe(machine, 1380)
@@ -82,14 +87,16 @@ def test_docker_is_restarted_only_for_a_change_and_never_under_containers(machin
     assert "Docker" not in set_mtu(machine, 1380)
 
 
-def test_a_flag_that_someone_adds_does_not_stop_the_daemon(machine):
+@life.chapter
+def a_flag_that_someone_adds_does_not_stop_the_daemon(machine):
     machine.run("sudo tee /etc/default/docker && sudo systemctl restart docker", 'DOCKER_OPTS="--mtu 1300"\n')
     assert config(machine) == {"labels": ["theirs=yes"]}
     assert "--mtu 1300" in probe(machine, 1380)
     machine.run("sudo rm /etc/default/docker && sudo systemctl reset-failed")
 
 
-def test_a_newer_daemon_gives_new_networks_the_value_too(machine):
+@life.chapter
+def a_newer_daemon_gives_new_networks_the_value_too(machine):
     machine.run("sudo mv /debs/dockerd /usr/sbin/ && sudo systemctl restart docker")
     assert machine.run("sudo docker version --format '{{.Server.Version}}'").startswith("26.")
     machine.run("sudo docker network create later")
@@ -97,9 +104,14 @@ def test_a_newer_daemon_gives_new_networks_the_value_too(machine):
     assert "check|passed|mtu|" in probe(machine, 1380)
 
 
-def test_undoing_takes_the_clamp_and_our_keys_away(machine):
+@life.chapter
+def undoing_takes_the_clamp_and_our_keys_away(machine):
     assert machine.run("sudo iptables-save | grep -c TCPMSS") == "1"
     machine.run("sudo STATE=/var/lib/gpurig bash -euc 'source /opt/gpurig/mtu/mtu.sh; undo_mtu'")
     machine.run("sudo GPURIG=/opt/gpurig bash -euc 'source /opt/gpurig/mtu/mtu.sh; undo_docker_mtu'")
     assert machine.run("cat /etc/docker/daemon.json") == '{"labels": ["theirs=yes"]}'
     assert "TCPMSS" not in machine.run("sudo iptables-save")
+
+
+def test_an_old_and_a_newer_docker_follow_the_mtu(request):
+    life.run(request)

@@ -1,4 +1,4 @@
-"""Toolkits before CUDA 12, really installed. The tests share one guest and build on each other.
+"""Toolkits before CUDA 12, really installed.
 
 NVIDIA's installer is stood in for by Debian's build of the same nvcc, packed in the installer's layout.
 """
@@ -8,19 +8,21 @@ from pathlib import Path
 import pytest
 from support.machine import booted
 from support.plans import rehearsal_plan
+from support.scenario import Scenario
 
 from gpurig.payload import result_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.guest]
 STANDINS = Path(__file__).parents[1] / "standins" / "cuda"
 GPU_CHECKS = dict.fromkeys(("device-query", "cuda-gpu", "cudnn-gpu"), "not verified")
+life = Scenario()
 
 
 def plan_with(*overrides):
     return rehearsal_plan("software.frameworks={}", *overrides)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("old-toolkits") as machine:
         for name in ("ready", "prepare"):
@@ -38,8 +40,8 @@ def install_and_verify(machine, plan):
     return checks[0]["detail"]
 
 
-@pytest.mark.parametrize(("cuda", "cudnn"), [("10.2", "7.6.5"), ("11.8", "8.9")])
-def test_conda_forges_libraries_load_and_shadow_none_of_the_systems(machine, cuda, cudnn):
+@life.chapters({"cuda": "10.2", "cudnn": "7.6.5"}, {"cuda": "11.8", "cudnn": "8.9"})
+def conda_forges_libraries_load_and_shadow_none_of_the_systems(machine, cuda, cudnn):
     plan = plan_with(f"software.cuda={cuda}", f"software.cudnn={cudnn}")
     assert "no nvcc" in install_and_verify(machine, plan)
     assert "libstdc++" not in machine.run("ls ${LD_LIBRARY_PATH//:/\\/ }/")
@@ -48,7 +50,8 @@ def test_conda_forges_libraries_load_and_shadow_none_of_the_systems(machine, cud
     assert "cudaGetDeviceCount failed" in done.stdout
 
 
-def test_the_installers_nvcc_compiles_the_probe_with_a_gcc_that_it_accepts(machine):
+@life.chapter
+def the_installers_nvcc_compiles_the_probe_with_a_gcc_that_it_accepts(machine):
     machine.copy(STANDINS, "/var/tmp/cuda")
     machine.run("cd /var/tmp/cuda && bash from-debian.sh /opt/gpurig/cuda-11.8/lib")
     url, sha256 = machine.serve("/var/tmp/cuda", 8081), machine.run("sha256sum /var/tmp/cuda/cuda.run").split()[0]
@@ -57,3 +60,7 @@ def test_the_installers_nvcc_compiles_the_probe_with_a_gcc_that_it_accepts(machi
     assert "built with CUDA 11.8, loads cuDNN 8.9.0" in install_and_verify(machine, plan)
     assert "release 11.8" in machine.run("/usr/local/cuda-11.8/bin/nvcc --version")
     assert machine.run("gcc -dumpversion") == "12"
+
+
+def test_old_toolkits_are_installed_one_after_another(request):
+    life.run(request)

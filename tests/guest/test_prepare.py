@@ -1,10 +1,11 @@
-"""The real `ready` and `prepare` steps. The tests share one guest and build on each other."""
+"""The real `ready` and `prepare` steps."""
 
 import subprocess
 
 import pytest
 from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
+from support.scenario import Scenario
 
 from gpurig import keys
 from gpurig.engine.ssh import ssh_command
@@ -19,6 +20,8 @@ open("/run/lock-held", "w").close()
 while "waiting" not in open("/var/lib/gpurig/steps/prepare/log").read():
     time.sleep(0.1)
 """
+ANOTHER_FORMAT = f"mkswap {DATA_DEVICE}"
+EXT4_WITH_A_WIPED_START = f"mkfs.ext4 -qF {DATA_DEVICE} && dd if=/dev/zero of={DATA_DEVICE} bs=1M count=4 conv=notrunc"
 LEFT_BY_ANOTHER_VM = f"""
 cd /data && mkdir -m 700 folder database && ln -s /etc/passwd link
 chown -h 3000000000:3000000000 . file folder link && chown 999:999 database
@@ -26,15 +29,17 @@ rm /var/lib/gpurig/data-owner
 systemd-run --quiet sh -c 'until grep -q "waiting for the data" /var/lib/gpurig/steps/prepare/log; do sleep 0.1; done
   ln -s {DATA_DEVICE} /dev/late'
 """
+life = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("prepare") as machine:
         yield machine
 
 
-def test_ready_refuses_another_system_and_a_missing_gpu(machine):
+@life.chapter
+def ready_refuses_another_system_and_a_missing_gpu(machine):
     plan = rehearsal_plan()
     assert (
         "runs debian-12, but the plan is for ubuntu-24.04"
@@ -50,7 +55,8 @@ def lets_in(machine, private_key):
         return subprocess.run([*ssh, "true"], capture_output=True, check=False).returncode == 0
 
 
-def test_colleagues_keys_let_in_until_they_are_taken_out(machine):
+@life.chapter
+def colleagues_keys_let_in_until_they_are_taken_out(machine):
     ssh_files = "sudo find /etc/ssh ~/.ssh -type f -printf '%p %C@\\n' | sort"
     before = machine.run(ssh_files)
     assert "gpurig-" not in before
@@ -61,14 +67,16 @@ def test_colleagues_keys_let_in_until_they_are_taken_out(machine):
     assert machine.run(ssh_files) == before
 
 
-def test_a_configuration_that_sshd_rejects_is_never_loaded(machine):
+@life.chapter
+def a_configuration_that_sshd_rejects_is_never_loaded(machine):
     broken, started = "/etc/ssh/sshd_config.d/broken.conf", "systemctl show --property MainPID ssh"
     before = machine.run(f"echo Nonsense yes | sudo tee {broken} >/dev/null; {started}")
     assert "sshd -t rejects" in machine.attempt_step(rehearsal_plan(), "ready", RETIRE_HOST_KEY="yes").stdout
     assert machine.run(f"sudo rm {broken}; ls /etc/ssh/sshd_config.d; {started}") == before
 
 
-def test_the_preset_host_key_is_deleted_and_not_served_even_if_it_comes_back(machine):
+@life.chapter
+def the_preset_host_key_is_deleted_and_not_served_even_if_it_comes_back(machine):
     preset = "/etc/ssh/ssh_host_ecdsa_key"
     plant = (
         f"sudo ssh-keygen -q -t ecdsa -N '' -f {preset} && sudo systemctl reset-failed && sudo systemctl restart ssh"
@@ -80,15 +88,8 @@ def test_the_preset_host_key_is_deleted_and_not_served_even_if_it_comes_back(mac
     assert machine.run(f"{plant}; {served}") == "ssh-ed25519"
 
 
-@pytest.mark.parametrize(
-    "fill",
-    [
-        f"mkswap {DATA_DEVICE}",
-        f"mkfs.ext4 -qF {DATA_DEVICE} && dd if=/dev/zero of={DATA_DEVICE} bs=1M count=4 conv=notrunc",
-    ],
-    ids=["another format", "ext4 with a wiped start"],
-)
-def test_a_disk_that_is_not_blank_is_never_formatted(machine, fill):
+@life.chapters({"fill": ANOTHER_FORMAT}, {"fill": EXT4_WITH_A_WIPED_START})
+def a_disk_that_is_not_blank_is_never_formatted(machine, fill):
     checksum = f"sudo head -c 200M {DATA_DEVICE} | cksum"
     machine.run("sudo sh", fill)
     before = machine.run(checksum)
@@ -99,7 +100,8 @@ def test_a_disk_that_is_not_blank_is_never_formatted(machine, fill):
     machine.run(f"sudo dd if=/dev/zero of={DATA_DEVICE} bs=1M count=256 conv=notrunc")
 
 
-def test_prepare_waits_for_apts_lock_then_sets_the_machine_up(machine):
+@life.chapter
+def prepare_waits_for_apts_lock_then_sets_the_machine_up(machine):
     machine.run("cat >hold.py && sudo systemd-run --quiet python3 ~/hold.py", HOLD_APT_LOCK)
     machine.run("timeout 20 sh -c 'until test -e /run/lock-held; do sleep 0.1; done'")
     output = machine.step(rehearsal_plan(), "prepare")
@@ -110,7 +112,8 @@ def test_prepare_waits_for_apts_lock_then_sets_the_machine_up(machine):
     assert "blacklist nouveau" in machine.run("modprobe --showconfig")
 
 
-def test_a_rerun_waits_for_the_disk_keeps_the_data_and_takes_over_another_vms_files(machine):
+@life.chapter
+def a_rerun_waits_for_the_disk_keeps_the_data_and_takes_over_another_vms_files(machine):
     machine.run("sudo sh -e", LEFT_BY_ANOTHER_VM)
     output = machine.step(rehearsal_plan(), "prepare", DATA_DEVICE="/dev/late")
     assert "waiting for the data disk" in output
@@ -124,13 +127,15 @@ def test_a_rerun_waits_for_the_disk_keeps_the_data_and_takes_over_another_vms_fi
     assert machine.run("grep -c /data /etc/fstab; grep -c gpurig/env.sh .bashrc").split() == ["1", "1"]
 
 
-def test_a_disk_has_its_size_only_once_the_kernel_sees_all_of_it(machine):
+@life.chapter
+def a_disk_has_its_size_only_once_the_kernel_sees_all_of_it(machine):
     size = int(machine.run(f"sudo blockdev --getsize64 {DATA_DEVICE}")) >> 30
     check = f"sudo bash -c 'source /var/lib/gpurig/steps/prepare/work/lib/disk.sh; has_size {DATA_DEVICE} $0'"
     assert [machine.attempt(f"{check} {wanted}").returncode for wanted in (size, size + 1)] == [0, 1]
 
 
-def test_the_mtu_and_the_mount_outlive_a_restart(machine):
+@life.chapter
+def the_mtu_and_the_mount_outlive_a_restart(machine):
     machine.step(rehearsal_plan("network.mtu=1400"), "mtu")
     machine.guest.stop()
     machine.guest.start()
@@ -139,9 +144,14 @@ def test_the_mtu_and_the_mount_outlive_a_restart(machine):
     assert machine.run("cat /sys/class/net/tap0/mtu /data/file").split() == ["1400", "kept"]
 
 
-def test_a_steps_variables_hold_for_commands_and_login_shells(machine):
+@life.chapter
+def a_steps_variables_hold_for_commands_and_login_shells(machine):
     machine.run("sudo tee /opt/gpurig/env.d/example.sh", "export EXAMPLE=yes\ngpurig_prepend PATH /example\n")
     for command in ("printenv EXAMPLE PATH", "env -i HOME=/none bash -lc 'printenv EXAMPLE PATH'"):
         value, path = machine.run(command).split()
         assert value == "yes"
         assert path.split(":").count("/example") == 1
+
+
+def test_a_new_machine_is_made_ready_and_prepared(request):
+    life.run(request)

@@ -1,16 +1,18 @@
-"""An existing host, with no step replaced. The tests share one guest and build on each other."""
+"""An existing host, with no step replaced."""
 
 import pytest
 from support.host import shared_host
 from support.nvidia import Downloads
 from support.project import STACK
+from support.scenario import Scenario
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine, pytest.mark.guest]
+drivers = Scenario()
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with shared_host(tmp_path_factory.mktemp("project")) as lab:
+@pytest.fixture
+def lab(tmp_path):
+    with shared_host(tmp_path) as lab:
         lab.use_real_steps("mtu", "driver", "cuda", "cudnn", "environment", "verify")
         yield lab
 
@@ -26,9 +28,8 @@ def test_without_sudo_the_toolkit_and_jax_install_compute_and_leave_no_trace(lab
     assert lab.snapshot() == before
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def downloads(lab):
-    (lab.project.folder / "stacks" / f"{STACK}.lock.json").unlink(missing_ok=True)
     for script in ("steps/cuda.sh", "steps/cudnn.sh", "host/prepare.sh"):
         (lab.project.folder / "bootstrap" / script).write_text("true")
     lab.project.script("verify").write_text("echo '{}' >result.json")
@@ -51,7 +52,8 @@ def up_with_driver(lab, downloads, branch):
     return lab.machine.run("sudo dkms status")
 
 
-def test_an_allowed_driver_is_installed_and_down_removes_it_with_all_that_it_brought(lab, downloads):
+@drivers.chapter
+def an_allowed_driver_is_installed_and_down_removes_it_with_all_that_it_brought(lab, downloads):
     before = lab.snapshot()
     assert "580.65.06" in up_with_driver(lab, downloads, "580")
     lab.project.pulumi("up", "--yes", "--expect-no-changes")
@@ -59,7 +61,8 @@ def test_an_allowed_driver_is_installed_and_down_removes_it_with_all_that_it_bro
     assert not (differences := lab.snapshot() ^ before), "\n".join(differences)
 
 
-def test_a_driver_that_replaced_the_hosts_own_stays_after_down(lab, downloads):
+@drivers.chapter
+def a_driver_that_replaced_the_hosts_own_stays_after_down(lab, downloads):
     up_with_driver(lab, downloads, "580")
     # Without our folder, that driver is the host's own, and destroying leaves it.
     lab.machine.run("sudo rm -r /opt/gpurig")
@@ -68,3 +71,7 @@ def test_a_driver_that_replaced_the_hosts_own_stays_after_down(lab, downloads):
     assert ("595.71.05" in modules, "580.65.06" in modules) == (True, False)
     assert "the driver stays" in lab.project.gpurig("down", STACK, "--yes")
     assert lab.machine.run("sudo dkms status; ls /opt") == f"{modules}\nmatlab"
+
+
+def test_drivers_come_and_go_on_a_host(request):
+    drivers.run(request)

@@ -4,6 +4,7 @@ import pytest
 from support import debs
 from support.machine import booted, wait_for_login
 from support.plans import plan_of
+from support.scenario import Scenario
 
 from gpurig.plan import DATA_DEVICE
 
@@ -33,6 +34,7 @@ UNIT
 systemctl enable --now disks.service
 """
 WIPE = "sudo dd if=/dev/zero bs=1M count=8 conv=notrunc,fsync of="
+life = Scenario()
 
 
 def scratch(machine):
@@ -51,7 +53,7 @@ def as_at_boot(machine, before="true"):
     return machine.attempt(f"sudo umount /scratch; {before}; sudo systemctl restart gpurig-scratch.service")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("scratch") as machine:
         machine.run("sudo sh -e", QUICK + LINKS)
@@ -60,16 +62,16 @@ def machine():
         machine.attempt("sudo umount /scratch; sudo chattr -i /scratch")
 
 
-@pytest.mark.guest
-def test_a_disk_that_holds_something_else_is_left_alone(machine):
+@life.chapter
+def a_disk_that_holds_something_else_is_left_alone(machine):
     machine.run(f"sudo mkswap {DATA_DEVICE} 100000")
     assert "holds something that gpurig did not put there" in scratch(machine)
     assert "swap" in machine.run(f"sudo blkid --probe {DATA_DEVICE}")
     machine.run(WIPE + DATA_DEVICE)
 
 
-@pytest.mark.guest
-def test_files_are_kept_by_the_unit_and_a_wiped_disk_is_formatted_anew(machine):
+@life.chapter
+def files_are_kept_by_the_unit_and_a_wiped_disk_is_formatted_anew(machine):
     assert "is wiped when the machine stops" in scratch(machine)
     machine.run("echo kept >/scratch/file")
     as_at_boot(machine)
@@ -78,18 +80,23 @@ def test_files_are_kept_by_the_unit_and_a_wiped_disk_is_formatted_anew(machine):
     assert machine.run("mountpoint -q /scratch && touch /scratch/new && ls /scratch").split() == ["lost+found", "new"]
 
 
-@pytest.mark.guest
-def test_a_deep_learning_images_own_volume_is_reused(machine):
+@life.chapter
+def a_deep_learning_images_own_volume_is_reused(machine):
     as_at_boot(machine, f"sudo mkdir -p /opt/dlami/nvme && sudo mount {DATA_DEVICE} /opt/dlami/nvme")
     machine.run("touch /scratch/shared && test -e /opt/dlami/nvme/scratch/shared")
 
 
-@pytest.mark.guest
-def test_without_local_disks_nobody_can_write_there_and_the_unit_fails(machine):
+@life.chapter
+def without_local_disks_nobody_can_write_there_and_the_unit_fails(machine):
     assert as_at_boot(machine, "sudo umount /opt/dlami/nvme; sudo rm /links/*").returncode != 0
     assert "no local disk" in machine.run("sudo journalctl --sync; sudo journalctl --unit gpurig-scratch")
     for user in ("", "sudo"):
         assert machine.attempt(f"{user} touch /scratch/file").returncode != 0
+
+
+@pytest.mark.guest
+def test_one_local_disk_is_set_up_kept_and_lost(request):
+    life.run(request)
 
 
 @pytest.mark.slow

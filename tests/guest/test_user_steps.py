@@ -3,22 +3,25 @@
 import pytest
 from support.machine import booted
 from support.plans import draft
+from support.scenario import Scenario
 from support.steps import prepare_lightly, sandbox_plan
 
 from gpurig.payload import build_payloads
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
 ODD = 'it\'s "$(touch ran)" `id`\n\\n ü'
+day = Scenario()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def machine():
     with booted("user-steps") as machine:
         prepare_lightly(machine)
         yield machine
 
 
-def test_a_script_runs_as_the_login_user_at_home_with_its_variables_as_text(machine, tmp_path):
+@day.chapter
+def a_script_runs_as_the_login_user_at_home_with_its_variables_as_text(machine, tmp_path):
     script = tmp_path / "mine.py"
     script.write_text("#!/usr/bin/python3\nimport os\nopen('seen', 'w').write(os.environ['PATH'])\n", newline="\r\n")
     names = ("ODD", "WORK", "STATE", "GPURIG", "LOGIN_USER", "AS_ROOT")
@@ -40,7 +43,8 @@ def test_a_script_runs_as_the_login_user_at_home_with_its_variables_as_text(mach
     assert machine.run("cat seen; find . -name ran") == "/no"
 
 
-def test_root_keeps_out_of_the_caches_and_the_first_failing_command_ends_a_script(machine):
+@day.chapter
+def root_keeps_out_of_the_caches_and_the_first_failing_command_ends_a_script(machine):
     run = 'echo "$(id -un) in $PWD, cache ${PIP_CACHE_DIR-none}"\n(exit 7) | cat\necho went on'
     done = machine.attempt_step(sandbox_plan(steps={"mine": {"run": run, "root": True}}), "mine")
     assert done.returncode == 1
@@ -49,12 +53,14 @@ def test_root_keeps_out_of_the_caches_and_the_first_failing_command_ends_a_scrip
     assert "went on" not in done.stdout
 
 
-def test_docker_is_refused_in_a_guest_that_is_a_container(machine):
+@day.chapter
+def docker_is_refused_in_a_guest_that_is_a_container(machine):
     done = machine.attempt_step(sandbox_plan(software={"docker": True}), "containers")
     assert (done.returncode, "machine.backend: qemu" in done.stdout) == (1, True)
 
 
-def test_on_a_host_scripts_have_the_real_home_and_a_missing_docker_is_not_installed(machine):
+@day.chapter
+def on_a_host_scripts_have_the_real_home_and_a_missing_docker_is_not_installed(machine):
     steps = {name: {"run": 'echo "$(id -un) $HOME"; false', "root": name == "b"} for name in "ab"}
     plan = draft({"cloud": "host", "address": "unused", "user": "gpurig"}, software={"docker": True}, steps=steps)
     machine.run(f"sudo install -d -o gpurig {plan.host.folder}/state/steps && sudo chown -R gpurig {plan.host.folder}")
@@ -62,3 +68,7 @@ def test_on_a_host_scripts_have_the_real_home_and_a_missing_docker_is_not_instal
     payloads = build_payloads(plan.steps)
     for name, said in (("a", "| gpurig /home/gpurig"), ("b", "| root /root"), ("containers", "the host has no Docker")):
         assert said in machine.attempt(payloads[name].command, payloads[name].stdin).stdout
+
+
+def test_a_users_scripts_on_one_machine(request):
+    day.run(request)

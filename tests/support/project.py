@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -17,7 +18,7 @@ import yaml
 from gpurig import paths, stackfile
 from gpurig.rehearsal import plugins
 from gpurig.rehearsal.cloud import Cloud
-from support.needs import need_program
+from support.needs import need_program, need_sandbox
 
 STACK = "gcp-t4-exla"
 STEPS = ["ready", "mtu", "prepare", "driver", "idle", "cuda", "cudnn", "elixir", "exla", "verify"]
@@ -126,6 +127,17 @@ class Project:
     def clean_up(self):
         for resource_id in self.cloud.ids():
             self.cloud.remove(resource_id)
+
+
+@contextmanager
+def project_with_guests(folder, backend="nspawn"):
+    need_sandbox(backend)
+    project = Project(folder, backend)
+    try:
+        project.use_guests()
+        yield project
+    finally:
+        project.clean_up()
 
 
 def ran_in_order(ran):

@@ -1,6 +1,7 @@
 """The plugins in tests/support, each on a small suite of its own."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -55,3 +56,53 @@ def test_each_tier_has_a_limit_which_ends_a_hang_and_spares_the_teardown(tmp_pat
     assert all(limit in said for limit in ("<test_pure 180>", "<test_guest 900>", "<test_slow 2400>")), said
     assert "test_hangs - Failed: Timeout" in said and "1 failed, 4 passed in" in said, said
     assert (tmp_path / "test_hangs").exists() and (tmp_path / "test_in_time").exists()
+
+
+CHAINED = """
+import os, time, pytest
+from support.scenario import Scenario
+
+life, brief, stuck = Scenario(), Scenario(), Scenario()
+
+@pytest.fixture
+def told():
+    yield (told := [])
+    print(f"told {told}")
+
+@life.chapter
+@brief.chapter
+def first(told, monkeypatch, tmp_path):
+    monkeypatch.setenv("OF_A_CHAPTER", "yes")
+    (tmp_path / "file").touch()
+    told.append("first")
+
+@life.chapters({"size": 1}, {"size": 2}, {"size": 3})
+def grows(told, tmp_path, size):
+    told.append((size, os.environ.get("OF_A_CHAPTER"), os.listdir(tmp_path)))
+    assert size < 2
+
+@stuck.chapter
+def hangs(): time.sleep(60)
+
+def test_life(request): life.run(request)
+def test_brief(request): brief.run(request)
+def test_empty(request): Scenario().run(request)
+
+@pytest.mark.timeout(0.3)
+def test_stuck(request): stuck.run(request)
+"""
+
+
+def test_a_scenario_runs_its_chapters_in_turn_and_names_the_one_that_fails(tmp_path):
+    (tmp_path / "test_it.py").write_text(CHAINED)
+    said = run_pytest(tmp_path).stdout
+    assert "told ['first', (1, None, []), (2, None, [])]" in said and "told ['first']" in said, said
+    assert "In chapter 3 of 4: grows[2]" in said and "In chapter 1 of 1: hangs" in said, said
+    assert "3 failed, 1 passed" in said, said
+
+
+def test_every_scenario_is_run_by_a_test():
+    for file in paths.ROOT.glob("tests/*/test_*.py"):
+        text = file.read_text(encoding="utf-8")
+        written, run = re.findall(r"^@(\w+)\.chapter", text, re.MULTILINE), re.findall(r"(\w+)\.run\(request\)", text)
+        assert set(written) == set(run), file
