@@ -82,9 +82,10 @@ def check(
 
 
 def _upstream_kernel(release: str) -> str:
-    """From `uname -r`. Debian 12 hides the patch level, and its 6.1.0-18 was 6.1.76."""
+    """From `uname -r`. Debian 12 hides the patch level, so the builds at which a rule begins are named."""
     debian = re.fullmatch(r"6\.1\.0-(\d+)-(cloud-)?amd64", release)
-    return "6.1.76" if debian and int(debian[1]) >= 18 else re.split("[-+]", release)[0]
+    known = (upstream for abi, upstream in ((52, "6.1.178"), (18, "6.1.76")) if debian and int(debian[1]) >= abi)
+    return next(known, re.split("[-+]", release)[0])
 
 
 def _version(flag: str, text: str) -> str:

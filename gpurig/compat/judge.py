@@ -8,14 +8,18 @@ from typing import Literal
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules
 from gpurig.compat.request import Finding, Request, known_versions, without_unknowns
-from gpurig.compat.rules import RULES
+from gpurig.compat.rules import FLAVOURS, RULES
 from gpurig.compat.solver import Solution, findings_of, solve
 from gpurig.versions import at_least, parts
 
 # What a person gives up most readily comes first. Frameworks come between `driver` and `kernel`.
-_SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_source", "driver")
+_SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_source", "driver")
 _HARD = ("kernel", "os", "gpu")
-_SOURCES = {"cuda_source": ["conda-forge", "nvidia"], "driver_source": ["nvidia", "distro", "runfile"]}
+_WORDS = {
+    "cuda_source": ["conda-forge", "nvidia"],
+    "driver_source": ["nvidia", "distro", "runfile"],
+    "driver_module": [*FLAVOURS],
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def _works(request: Request) -> bool:
 
 def _single_changes(request: Request, key: str) -> Iterator[dict[str, str | None]]:
     # Trying each value is worth it only if some value can work.
-    if key not in _SOURCES and not _works(_freed(request, (key,))):
+    if key not in _WORDS and not _works(_freed(request, (key,))):
         return
     for value in _alternatives(request, key):
         if value != request.get(key) and _works(request.changed({key: value})):
@@ -96,8 +100,8 @@ def _single_changes(request: Request, key: str) -> Iterator[dict[str, str | None
 
 def _alternatives(request: Request, key: str) -> list[str]:
     """Nearest to the asked value first, and of two that are as near, the newer."""
-    if key in _SOURCES:
-        return _SOURCES[key] if key in request.values else _SOURCES[key][:1]
+    if key in _WORDS:
+        return _WORDS[key] if key in request.values else _WORDS[key][:1]
     if key == "os":
         systems = catalog().os
         family = request.values["os"].partition("-")[0]
@@ -128,7 +132,7 @@ def _refilled(request: Request, keys: tuple[str, ...]) -> dict[str, str | None] 
         options = (value for value in _alternatives(request, key) if _works(current.changed({key: value})))
         changes[key] = next(options, None)
         # A machine cannot do without these.
-        if changes[key] is None and key in ("os", "gpu", *_SOURCES) and request.for_machine:
+        if changes[key] is None and key in ("os", "gpu", *_WORDS) and request.for_machine:
             return None
         current = current.changed({key: changes[key]})
     return {key: value for key, value in changes.items() if value != request.get(key)}

@@ -22,8 +22,8 @@ class Finding:
 class Request:
     """What is absent from `values` is free.
 
-    The keys are gpu, os, kernel, driver, driver_source, cuda, cuda_source, cudnn, python, a framework's name (with a
-    version, or "latest"), and NAME.cuda or NAME.cudnn for a toolkit of that framework's own.
+    The keys are gpu, os, kernel, driver, driver_source, driver_module, cuda, cuda_source, cudnn, python, a framework's
+    name (with a version, or "latest"), and NAME.cuda or NAME.cudnn for a toolkit of that framework's own.
     """
 
     values: Mapping[str, str]
@@ -96,7 +96,7 @@ def _is_known(key: str, value: str, request: Request) -> bool:
             r.python for framework in catalog().frameworks.values() for r in framework.releases.values() if r.python
         ]
         return any(parts(value)[:2] <= parts(last) for _, last in ranges)
-    if key in ("kernel", "driver_source", "cuda_source"):
+    if key in ("kernel", "driver_source", "driver_module", "cuda_source"):
         return True
     is_part = key in catalog().frameworks or key.rpartition(".")[2] in ("driver", "cuda", "cudnn")
     return is_part and bool(known_versions(key, value))

@@ -5,12 +5,13 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Generation, GpuModel, OperatingSystem
+from gpurig.catalog.models import Generation, GpuModel, ModuleFlavour, OperatingSystem
 from gpurig.compat.request import Finding, Request
 from gpurig.versions import at_least, between, leading, parts, span, within
 
 # What the GPU is given to run.
 Code = Literal["compiled here", "machine code", "ptx"]
+FLAVOURS: tuple[ModuleFlavour, ...] = ("open", "proprietary")
 RULES = {
     "gpu-os": "The system has a driver for the GPU.",
     "gpu-driver": "The driver is neither older than the GPU nor past its last branch.",
@@ -38,10 +39,13 @@ class Platform(NamedTuple):
     python: str | None
     driver_source: str | None
     cuda_source: str | None
+    driver_module: str | None = None
 
     @classmethod
     def of(cls, request: Request) -> "Platform":
-        return cls(*map(request.get, ("gpu", "os", "kernel", "python", "driver_source", "cuda_source")))
+        return cls(
+            *map(request.get, ("gpu", "os", "kernel", "python", "driver_source", "cuda_source", "driver_module"))
+        )
 
     @property
     def gpu(self) -> GpuModel | None:
@@ -89,8 +93,7 @@ def platform_rules(on: Platform) -> Iterator[Finding]:
 
 
 def driver_rules(on: Platform, driver: str) -> Iterator[Finding]:
-    branch = leading(driver, 1)
-    build = catalog().drivers.branches[branch] if driver == branch else driver
+    branch, build = leading(driver, 1), _build_of(driver)
     if gpu := on.gpu:
         about, last = ("driver", "gpu"), generation_of(gpu).last_driver
         if not at_least(build, gpu.first_driver):
@@ -105,18 +108,55 @@ def driver_rules(on: Platform, driver: str) -> Iterator[Finding]:
             )
         elif last and not at_least(last, branch):
             yield fails("gpu-driver", about, f"Branch {last} is the last driver for the {on.gpu_name}.")
-    kernel = on.kernel or (on.os.kernel if on.os else None)
-    for conflict in catalog().drivers.kernel_conflicts:
-        affected = kernel and (at_least(kernel, conflict.kernel) or between(kernel, conflict.backported))
-        # A report on a system counts unless the request names its own kernel.
-        reported = conflict.os and conflict.os == on.os_name and not on.kernel
-        if (affected or reported) and within(build, conflict.driver):
-            message = (
-                f"The module of driver {build} does not build against kernel {kernel if affected else conflict.kernel}."
-            )
-            yield fails("driver-kernel", ("driver", "kernel" if on.kernel else "os"), message)
+    yield from _driver_kernel_rule(on, build)
     if not on.on_mac:
         yield from _driver_source_rule(on, driver, branch)
+
+
+def _build_of(driver: str) -> str:
+    return catalog().drivers.branches.get(driver, driver)
+
+
+def unfit_modules(gpu_name: str | None, driver: str) -> dict[ModuleFlavour, str]:
+    """The flavours that the branch lacks or that cannot drive the GPU, each with the reason."""
+    drivers, branch, gpu = catalog().drivers, leading(driver, 1), catalog().gpus.get(gpu_name or "")
+    unfit: dict[ModuleFlavour, str] = {}
+    if not at_least(branch, drivers.open_module_from):
+        unfit["open"] = f"Branch {branch} has no open module."
+    if not at_least(drivers.proprietary_module_until, branch):
+        unfit["proprietary"] = f"Branch {branch} has no proprietary module."
+    for flavour in FLAVOURS:
+        if gpu and flavour not in generation_of(gpu).modules:
+            unfit[flavour] = f"The {flavour} module does not support the {gpu_name}."
+    return unfit
+
+
+def unbuildable_modules(on: Platform, driver: str) -> dict[ModuleFlavour, str]:
+    """The flavours that do not compile, each with the kernel that stops it."""
+    kernel = on.kernel or (on.os.kernel if on.os else None)
+    found: dict[ModuleFlavour, str] = {}
+    # A distribution patches its packages, and its recipe lists those that build. A module that is there has been built.
+    from_nvidia = on.driver_source not in ("distro", "preinstalled")
+    for conflict in catalog().drivers.kernel_conflicts:
+        if not conflict.covers(_build_of(driver)) or (conflict.module and not from_nvidia):
+            continue
+        flavours = (conflict.module,) if conflict.module else FLAVOURS
+        if kernel and conflict.holds_for(kernel):
+            found |= dict.fromkeys(flavours, kernel)
+        # A report on a system counts unless the request names its own kernel.
+        elif conflict.os and conflict.os == on.os_name and not on.kernel:
+            found |= dict.fromkeys(flavours, conflict.kernel)
+    return found
+
+
+def _driver_kernel_rule(on: Platform, build: str) -> Iterator[Finding]:
+    broken, unfit = unbuildable_modules(on, build), unfit_modules(on.gpu_name, build)
+    fitting = [flavour for flavour in FLAVOURS if flavour not in unfit]
+    choices = [flavour for flavour in fitting if flavour == on.driver_module] or fitting or FLAVOURS
+    if all(flavour in broken for flavour in choices):
+        module = "module" if len(broken) == len(FLAVOURS) else f"{choices[0]} module"
+        message = f"The {module} of driver {build} does not build against kernel {broken[choices[0]]}."
+        yield fails("driver-kernel", ("driver", "kernel" if on.kernel else "os"), message)
 
 
 def _driver_source_rule(on: Platform, driver: str, branch: str) -> Iterator[Finding]:

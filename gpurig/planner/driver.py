@@ -1,8 +1,11 @@
 """Turn the solver's driver into what its source installs: a version and a module flavour."""
 
+from collections.abc import Collection
+
 from gpurig.catalog import catalog
 from gpurig.catalog.models import ModuleFlavour
-from gpurig.compat.rules import generation_of
+from gpurig.compat.request import Request, without_unknowns
+from gpurig.compat.rules import FLAVOURS, Platform, unbuildable_modules, unfit_modules
 from gpurig.plan import DriverPlan
 from gpurig.planner.findings import Findings
 from gpurig.problems import refuse
@@ -23,11 +26,13 @@ def check_driver_keys(wanted: Driver) -> None:
         raise refuse(PATH, "A distribution carries only the current build of a branch.", fix)
 
 
-def plan_driver(wanted: Driver, version: str, gpu: str | None, os: str, findings: Findings) -> DriverPlan:
+def plan_driver(wanted: Driver, version: str, request: Request, findings: Findings) -> DriverPlan:
     if wanted.source == "preinstalled":
         findings.reasons["driver"] = "already on the machine; checked, never changed"
         return DriverPlan("preinstalled", None if wanted.version == "latest" else wanted.version, None)
-    drivers, module = catalog().drivers, _flavour(wanted, version, gpu, os)
+    drivers, on = catalog().drivers, Platform.of(without_unknowns(request)[0])
+    broken = {} if "driver-kernel" in request.ignored_rules else unbuildable_modules(on, version)
+    module = _flavour(wanted, version, on, broken)
     why = "as asked" if wanted.version != "latest" else "the best fit"
     if wanted.version == "latest" and leading(version, 1) == drivers.preferred[0]:
         why = "the long-term branch"
@@ -40,6 +45,8 @@ def plan_driver(wanted: Driver, version: str, gpu: str | None, os: str, findings
         )
     source = {"nvidia": "NVIDIA's repository", "distro": "the distribution", "runfile": "a checksummed runfile"}
     findings.reasons["driver"] = f"{why}; {module} module from {source[wanted.source]}"
+    if "open" in broken and not wanted.module:
+        findings.reasons["driver"] += f"; the open one does not build against kernel {broken['open']}"
     if wanted.source != "runfile" or wanted.sha256:
         return DriverPlan(wanted.source, version, module, "", wanted.sha256 or "")
     if not (runfile := drivers.runfiles.get(version)):
@@ -51,21 +58,14 @@ def plan_driver(wanted: Driver, version: str, gpu: str | None, os: str, findings
     )
 
 
-def _flavour(wanted: Driver, version: str, gpu: str | None, os: str) -> ModuleFlavour:
-    drivers, branch, system = catalog().drivers, leading(version, 1), catalog().os.get(os)
-    why_not: dict[ModuleFlavour, str] = {}
-    if not at_least(branch, drivers.open_module_from):
-        why_not["open"] = f"Branch {branch} has no open module."
-    if not at_least(drivers.proprietary_module_until, branch):
-        why_not["proprietary"] = f"Branch {branch} has no proprietary module."
-    by_preference: list[ModuleFlavour] = ["open", "proprietary"]
-    for flavour in by_preference:
-        if gpu in catalog().gpus and flavour not in generation_of(catalog().gpus[gpu]).modules:
-            why_not[flavour] = f"The {flavour} module does not support the {gpu}."
-        elif wanted.source == "distro" and system and system.recipe and flavour not in system.recipe.distro_packages:
-            why_not[flavour] = f"The distribution has no usable {flavour} module."
+def _flavour(wanted: Driver, version: str, on: Platform, broken: Collection[ModuleFlavour]) -> ModuleFlavour:
+    why_not, recipe = unfit_modules(on.gpu_name, version), on.os and on.os.recipe
+    for flavour in FLAVOURS:
+        if wanted.source == "distro" and recipe and flavour not in recipe.distro_packages:
+            why_not.setdefault(flavour, f"The distribution has no usable {flavour} module.")
     if wanted.module in why_not:
         raise refuse(f"{PATH}.module", why_not[wanted.module], "Remove this key.")
-    if not at_least(branch, drivers.open_module_default_from):
-        by_preference.reverse()
-    return wanted.module or min(by_preference, key=lambda flavour: flavour in why_not)
+    by_preference = (
+        FLAVOURS if at_least(leading(version, 1), catalog().drivers.open_module_default_from) else FLAVOURS[::-1]
+    )
+    return wanted.module or min(by_preference, key=lambda flavour: (flavour in why_not, flavour in broken))

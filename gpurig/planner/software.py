@@ -22,6 +22,7 @@ _PATHS = {
     "os": "machine.os",
     "kernel": "machine.os",
     "driver_source": "software.driver.source",
+    "driver_module": "software.driver.module",
     "cuda_source": "software.cuda.source",
 }
 
@@ -47,7 +48,7 @@ def plan_software(spec: Spec, machine: MachinePlan | None, findings: Findings) -
     version = request.get("driver") if wanted.driver.source != "runfile" or wanted.driver.sha256 else None
     if request.get("driver") and not known_versions("driver", request.values["driver"]):
         version = request.values["driver"]
-    driver = plan_driver(wanted.driver, version or str(solution.driver), gpu, spec.machine.os, findings)
+    driver = plan_driver(wanted.driver, version or str(solution.driver), request, findings)
     assert solution.toolkit is not None
     own = _toolkit(request, solution.toolkit)
     toolkits = {c.framework: _toolkit(request, c) for c in solution.choices if c.framework}
@@ -80,13 +81,16 @@ def _request(spec: Spec, gpu: str | None) -> Request:
     source = "own" if wanted.driver.sha256 else wanted.driver.source
     values = {key: version for key, version in versions.items() if version != "latest" or key in catalog().frameworks}
     request = Request(values, frozenset(spec.ignore_rules), for_machine=True)
-    kernel = system.gcp_kernel if system and spec.machine.cloud == "gcp" and not spec.machine.image else None
+    kernel = (
+        system.cloud_kernel if system and spec.machine.cloud in catalog().clouds and not spec.machine.image else None
+    )
     return request.changed(
         {
             "gpu": gpu,
             "os": spec.machine.os,
             "kernel": kernel,
             "driver_source": source,
+            "driver_module": wanted.driver.module,
             "cuda_source": wanted.cuda.source,
         }
     )

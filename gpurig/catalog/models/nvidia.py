@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gpurig.catalog.models.base import Entry, Range, Sourced
-from gpurig.versions import at_least
+from gpurig.versions import at_least, between, within
 
 ModuleFlavour = Literal["open", "proprietary"]
 
@@ -29,11 +29,22 @@ class Generation(Sourced):
 
 
 class KernelConflict(Sourced):
-    driver: str
+    # A build or a branch, or ranges of them.
+    driver: str | list[Range]
+    # Where it is one flavour's alone.
+    module: ModuleFlavour | None = None
     kernel: str
-    # An older series that took the same change.
-    backported: Range | None = None
+    # Older series that took the same change.
+    backported: list[Range] = []
     os: str | None = None
+
+    def covers(self, build: str) -> bool:
+        if isinstance(self.driver, str):
+            return within(build, self.driver)
+        return any(between(build, builds) for builds in self.driver)
+
+    def holds_for(self, kernel: str) -> bool:
+        return at_least(kernel, self.kernel) or any(between(kernel, series) for series in self.backported)
 
 
 class Runfile(Entry):
@@ -124,7 +135,8 @@ class OperatingSystem(Sourced):
     glibc: str | None = None
     gcc: int | None = None
     kernel: str | None = None
-    gcp_kernel: str | None = None
+    # That of both clouds' plain images, where it is newer.
+    cloud_kernel: str | None = None
     # What NVIDIA offers for it.
     toolkits: Range | None = None
     drivers: Range | None = None

@@ -1,0 +1,68 @@
+"""The driver that is planned for a system: its module, and its packages."""
+
+import pytest
+from support.plans import draft, plan_of
+
+from gpurig.problems import Refused
+
+T4, B200 = {"cloud": "gcp", "gpu": "T4"}, {"cloud": "gcp", "type": "a4-highgpu-8g", "provisioning": "spot"}
+
+
+def driver(machine, **wanted):
+    return draft(machine, software={"driver": wanted}).software.driver
+
+
+def refusal(machine, **wanted):
+    with pytest.raises(Refused) as refused:
+        driver(machine, **wanted)
+    [problem] = refused.value.problems
+    return problem
+
+
+@pytest.mark.parametrize(
+    ("system", "broken", "mended"),
+    [
+        ("debian-12", "570", "580"),
+        ("debian-12", "575", "580"),
+        ("debian-12", "580.119.02", "580.126.09"),
+        ("debian-13", "590.44.01", "590.48.01"),
+    ],
+)
+def test_an_open_module_that_does_not_build_gives_way_or_is_refused(system, broken, mended):
+    machine = T4 | {"os": system}
+    assert (driver(machine, version=broken).module, driver(machine, version=mended).module) == ("proprietary", "open")
+    problem = refusal(machine, version=broken, module="open")
+    assert (problem.rule, problem.path) == ("driver-kernel", "software.driver.module")
+    assert problem.fix == "The nearest that works: set software.driver.module to proprietary."
+
+
+def test_the_plan_says_why_the_module_is_not_the_open_one():
+    reason = draft(T4, software={"driver": "570"}).reasons["driver"]
+    assert reason.endswith("the open one does not build against kernel 6.1.195")
+
+
+@pytest.mark.parametrize("module", [{}, {"module": "open"}])
+def test_a_gpu_that_needs_the_open_module_is_sent_to_a_later_driver(module):
+    assert refusal(B200, version="575", **module).fix == 'The nearest that works: set software.driver to "580".'
+
+
+def test_ignoring_the_rule_keeps_the_open_module():
+    plan = plan_of("software.driver.version=575", "ignoreRules=[driver-kernel]")
+    assert plan.software.driver.module == "open"
+
+
+def test_a_distribution_answers_for_its_own_packages():
+    debian, ubuntu = T4 | {"os": "debian-13"}, T4 | {"os": "ubuntu-24.04"}
+    assert driver(debian, source="distro").module == "proprietary"
+    assert "no usable open module" in refusal(debian, source="distro", module="open").message
+    assert driver(ubuntu, source="distro", version="570").module == "open"
+
+
+def test_the_open_module_of_525_is_older_than_the_call_that_broke():
+    assert plan_of(stack="gcp-t4-exla-2023").software.driver.module == "open"
+
+
+@pytest.mark.parametrize("cloud", ["gcp", "aws"])
+def test_both_clouds_boot_ubuntu_24_04_with_a_newer_kernel_than_its_own(cloud):
+    problem = refusal({"cloud": cloud, "gpu": "L4", "os": "ubuntu-24.04"}, version="570.153.02")
+    assert "against kernel 7.0" in problem.message
