@@ -21,6 +21,7 @@ from gpurig.engine.local_state import private_state as private_state
 from gpurig.engine.ssh import AGENT_VARIABLE
 from gpurig.engine.target import Target
 from gpurig.problems import refuse
+from gpurig.pulumi_release import ONLY_PLUGINS_IN_USE
 from gpurig.rehearsal import plugins
 
 
@@ -71,6 +72,7 @@ def workspace_in(
     (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project), encoding="utf-8")
     (folder / f"Pulumi.{target.name}.yaml").write_text(yaml.safe_dump(document), encoding="utf-8")
     environment = {
+        ONLY_PLUGINS_IN_USE: os.environ.get(ONLY_PLUGINS_IN_USE, "true"),
         "GPURIG_PYTHON": sys.executable,
         "GPURIG_LOCK": str(target.lock_file) if target.use_lock else "",
         "GPURIG_STACK_FOLDER": str(target.file.folder),
@@ -85,7 +87,4 @@ def workspace_in(
 
 
 def _pulumi_command() -> automation.PulumiCommand:
-    if shutil.which("pulumi"):
-        return automation.PulumiCommand()
-    pulumi_cli.install()
-    return automation.PulumiCommand(root=sys.prefix)
+    return automation.PulumiCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)
