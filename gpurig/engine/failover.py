@@ -152,6 +152,9 @@ class Failover:
         return Problem("error", "machine.zones", message, fix)
 
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
+        if facts.together.vm and not self.had_vm and failures.lacks_address(str(error)):
+            self.say("Deleting what did start, since it cannot be reached without an address.")
+            facts = _with_unused(facts.with_each(_without_vm), facts.together.data_disks if self.starts_empty else ())
         have, wanted = sum(node.vm is not None for node in facts.nodes), spec_of(self.target).machine.nodes
         if 0 < have < wanted:
             self.say(
