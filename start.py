@@ -58,23 +58,24 @@ def install_packages() -> None:
     stamp.write_text(wanted)
 
 
-def install_pulumi() -> None:
+def install_pulumi(current: bool) -> None:
     if os.name != "nt":
-        run(PYTHON, "-m", "gpurig.pulumi_cli")
+        run(PYTHON, "-m", "gpurig.pulumi_cli", *(["--current"] if current else []))
     elif not shutil.which("pulumi"):
         say("Planning works now. For cloud stacks, install the Pulumi CLI: https://www.pulumi.com/docs/install/")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Further arguments go to `gpurig up` or pytest.")
-    parser.add_argument("then", choices=["install", "sandbox", "test", "test-more", "test-slow"])
+    parser.add_argument("then", choices=["install", "cloud", "sandbox", "test", "test-more", "test-slow"])
     arguments, more = parser.parse_known_args()
     if sys.version_info < (3, 11):  # noqa: UP036 - this file must say so on an old Python
         sys.exit("error: gpurig needs Python 3.11 or later. Install it, and run this with it.")
     install_packages()
-    install_pulumi()
+    install_pulumi(current=arguments.then == "cloud")
     commands = {
         "install": [],
+        "cloud": [],
         "sandbox": ["gpurig", "up", "sandbox", "--yes"],
         "test": ["pytest", "-m", "not slow and not more and not contract"],
         "test-more": ["pytest", "-m", "(more or contract) and not slow"],
