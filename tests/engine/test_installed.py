@@ -65,7 +65,7 @@ def new_project(tmp_path, requirement):
     return inside
 
 
-def test_from_a_git_url_the_project_pins_the_commit_and_runs_with_gpurig_and_bare_pulumi(tmp_path):
+def test_from_a_git_url_on_this_computer_the_project_gets_a_wheel_and_runs_with_gpurig_and_bare_pulumi(tmp_path):
     source = source_copy(tmp_path / "source")
     for step in ("prepare", "driver", "cuda", "cudnn", "environment"):
         (source / f"bootstrap/steps/{step}.sh").write_text("true\n")
@@ -76,7 +76,7 @@ def test_from_a_git_url_the_project_pins_the_commit_and_runs_with_gpurig_and_bar
     for command in (["init"], ["add", "--all"], ["commit", "--message", "All"]):
         run(*git, *command)
     inside = new_project(tmp_path, f"git+{source.as_uri()}")
-    assert inside("cat", "requirements.txt") == f"gpurig @ git+{source.as_uri()}@{run(*git, 'rev-parse', 'HEAD')}"
+    assert inside("cat", "requirements.txt").startswith("./vendor/gpurig-")
     assert json.loads(inside("gpurig", "up", "sandbox", *UP))["verify"]["status"] == "verified"
     inside("gpurig", "down", "sandbox", "--yes", "--delete-data")
 
