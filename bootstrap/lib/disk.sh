@@ -1,13 +1,22 @@
 # shellcheck shell=bash
 # The data disk. Nothing here may cost data: whatever is not understood stops the step.
 
+FSTAB=/etc/fstab
+
+# DATA_NOISE is set for a disk that starts as random bytes. Once it has been mounted here, someone has written them.
+is_unwritten_noise() {
+  [[ ${DATA_NOISE-} ]] && ! grep -qsF "$1 " "$FSTAB" && python3 tools/noise.py "$1"
+}
+
 format_if_blank() {
   local device=$1 status=0 type
-  type=$(blkid --probe --output value --match-tag TYPE "$device") || status=$?
-  [[ $type != ext4 ]] || return 0
-  # blkid also finds nothing on a damaged file system; 256 MiB reaches past ext4's first spare superblock.
-  if ((status != 2)) || ! cmp --silent --bytes 256MiB "$device" /dev/zero; then
-    fail "$device is neither blank nor ext4${type:+ (it holds $type)}, so it was left alone. Repair or wipe it, then run up again."
+  if ! is_unwritten_noise "$device"; then
+    type=$(blkid --probe --output value --match-tag TYPE "$device") || status=$?
+    [[ $type != ext4 ]] || return 0
+    # blkid also finds nothing on a damaged file system; 256 MiB reaches past ext4's first spare superblock.
+    if ((status != 2)) || ! cmp --silent --bytes 256MiB "$device" /dev/zero; then
+      fail "$device is neither blank nor ext4${type:+ (it holds $type)}, so it was left alone. Repair it, or give up what it holds with down --delete-data; then run up again."
+    fi
   fi
   say "formatting the blank data disk"
   mkfs.ext4 -q -m 0 -L gpurig-data "$device"
@@ -67,9 +76,9 @@ set_up_data() {
     if ! mountpoint -q /data; then
       [[ -z $(ls -A /data) ]] || fail "/data holds files that the disk would hide. Move them away, then run up again."
       format_if_blank "$device"
-      touch /etc/fstab
-      sed -i '\|^[^#]\S*\s\+/data\s|d' /etc/fstab
-      printf '%s /data ext4 defaults,discard,nofail 0 2\n' "$device" >>/etc/fstab
+      touch "$FSTAB"
+      sed -i '\|^[^#]\S*\s\+/data\s|d' "$FSTAB"
+      printf '%s /data ext4 defaults,discard,nofail 0 2\n' "$device" >>"$FSTAB"
       mount /data
     fi
     [[ $(mountpoint --fs-devno /data) == "$(mountpoint --devno "$device")" ]] || fail "something other than $device is mounted at /data"

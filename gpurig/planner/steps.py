@@ -102,7 +102,9 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
         "DATA_GB": str(plan.data_disk.size_gb) if plan.data_disk else "",
         "PYPI_MIRROR": spec.mirrors.pypi or "",
     }
-    files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", *TOOL_FILES)
+    if plan.data_disk and plan.machine.cloud == "aws":
+        parameters["DATA_NOISE"] = "yes" if plan.data_disk.starts_as_noise else ""
+    files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
     return Step("prepare", 30, parameters, files, after=after)
 
 

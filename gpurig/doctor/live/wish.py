@@ -100,6 +100,9 @@ def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:
     deployed = {key: value for key, value in sent if key in _LATE and value}
     if plan.data_disk is None:
         deployed.pop("DATA_DEVICE", None)
+    # Only a look at the volume tells this one.
+    if "DATA_NOISE" in (prepared := jobs.get("prepare", {}).get("parameters", {})):
+        deployed["DATA_NOISE"] = prepared["DATA_NOISE"]
     steps = (
         replace(step, parameters={key: deployed.get(key, value) for key, value in step.parameters.items()})
         for step in plan.steps
