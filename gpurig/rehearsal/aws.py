@@ -1,22 +1,26 @@
 """Stands in for the AWS provider. As on AWS, ids are random, a stock-out is per zone and what is in use stays."""
 
 import base64
-import secrets
+import os
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
 
 import yaml
 
 from gpurig import aws_provider as aws
+from gpurig.rehearsal import aws_spot
 from gpurig.rehearsal.aws_account import Account, Key
-from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error
+from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error, random_id
 from gpurig.rehearsal.aws_launch import launched, link_of
-from gpurig.rehearsal.cloud import Cloud, loopback_address
+from gpurig.rehearsal.cloud import Cloud, loopback_address, system_of_ami
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn, changed_keys
 from gpurig.sandbox.guest import Description, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
 _VPC_MTU = 9001
+# An encrypted volume reads as random bytes until it is written to. All of it would fill this machine's disk.
+_NOISE_BYTES = 32 << 20
 
 
 class AwsStandIn(StandIn):
@@ -37,7 +41,7 @@ class AwsStandIn(StandIn):
 
     def create(self, resource: Resource, inputs: Properties) -> tuple[str, Properties]:
         kind, region = _kind(resource), self._region(inputs)
-        key = Key(region, kind.name, inputs.get(kind.id_from) or _random_id(kind.id_from))
+        key = Key(region, kind.name, inputs.get(kind.id_from) or random_id(kind.id_from))
         with self._changing:
             self.cloud.put(str(key), {"inputs": inputs, "computed": {"region": region} | self._admit(key, inputs)})
             try:
@@ -62,15 +66,20 @@ class AwsStandIn(StandIn):
             before = self._existing(key)
             if _size(inputs) < _size(before):
                 raise api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
+            if restarts := key.kind == "instances" and bool(STOPS_THE_INSTANCE & set(changed_keys(before, inputs))):
+                # The provider stops it first, and asks afterwards.
+                self._stop(key)
+                aws_spot.require_same_type(before, inputs)
             self._note(key, inputs=inputs)
-            if key.kind == "instances" and STOPS_THE_INSTANCE & set(changed_keys(before, inputs)):
-                self.cloud.guest(str(key)).stop()
+            if restarts:
                 self._start(key)
             self._apply(key, inputs)
         return self._existing(key)
 
     def delete(self, resource: Resource, outputs: Properties) -> None:
         key = self._key(resource, outputs)
+        if outputs.get("skipDestroy"):
+            return
         with self._changing:
             for kind, naming in USED_BY.get(key.kind, []):
                 if any(key.id in user.get(naming, "") for user in self.account.all_of(key.region, kind).values()):
@@ -78,13 +87,18 @@ class AwsStandIn(StandIn):
             if key.kind == "attachments":
                 self._stop_for_detaching(Key(key.region, "instances", outputs["instanceId"]), outputs)
             elif key.kind == "instances":
-                for kind in ("attachments", "power", "associations"):
-                    for ended in self.account.all_of(key.region, kind, instanceId=key.id):
-                        self.cloud.remove(str(ended))
+                if request := outputs.get("spotInstanceRequestId"):
+                    aws_spot.cancel(self.account, key.region, request)
+                aws_spot.terminate(self.account, key)
             self.cloud.remove(str(key))
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
-        answer = self.account.answer(token.rpartition(":")[2], self._region(arguments), arguments)
+        region = self._region(arguments)
+        if (why := self.account.conditions.closed.get(region)) is not None:
+            raise api_error(
+                "Describe", f"UnauthorizedOperation: You are not authorized to perform this operation.{why}"
+            )
+        answer = self.account.answer(token.rpartition(":")[2], region, arguments)
         return super().invoke(token, arguments) if answer is None else answer
 
     def _region(self, properties: Properties) -> str:
@@ -107,7 +121,7 @@ class AwsStandIn(StandIn):
         """Refuses what AWS would, and returns what it would fill in."""
         match key.kind:
             case "vpcs":
-                return {"defaultRouteTableId": _random_id("rtb-")}
+                return {"defaultRouteTableId": random_id("rtb-")}
             case "subnets" if self.account.all_of(key.region, "subnets", **_only(inputs, "vpcId", "cidrBlock")):
                 raise api_error("CreateSubnet", "InvalidSubnet.Conflict: The CIDR conflicts with another subnet")
             case "keys" if self.cloud.get(str(key)):
@@ -126,6 +140,8 @@ class AwsStandIn(StandIn):
             case "volumes":
                 if snapshot_id := inputs.get("snapshotId"):
                     self._copy(Key(key.region, "snapshots", snapshot_id), key)
+                elif inputs.get("encrypted"):
+                    _write_noise(self.cloud.disk_file(str(key)))
                 created = {"createTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
                 if "size" in inputs:
                     return created
@@ -134,6 +150,7 @@ class AwsStandIn(StandIn):
                 return {"rootSnapshotId": inputs["ebsBlockDevices"][0]["snapshotId"]}
             case "snapshots" if vm := self.account.booting_from(key.region, inputs.get("volumeId")):
                 self.cloud.guest(str(vm)).export_boot_disk(self.cloud.disk_file(str(key)))
+                return {"volumeSize": _size(self._existing(vm))}
             case "snapshots" if "volumeId" in inputs:
                 self._copy(Key(key.region, "volumes", inputs["volumeId"]), key)
             case "snapshots":
@@ -149,7 +166,7 @@ class AwsStandIn(StandIn):
                 made = launched(self.account, key.region, inputs)
                 self._require_quota(made["availabilityZone"])
                 self._require_stock("RunInstances", made["availabilityZone"], inputs["instanceType"])
-                return made
+                return made | aws_spot.requested(self.account, key, inputs | made)
         return {}
 
     def _copy(self, source: Key, copy: Key) -> None:
@@ -191,6 +208,8 @@ class AwsStandIn(StandIn):
             case "groups":
                 for vm in self.account.all_of(key.region, "instances"):
                     guest, link = self.cloud.guest(str(vm)), link_of(self.account, vm)
+                    if not guest.exists:
+                        continue
                     if link:
                         guest.join(link)
                     else:
@@ -212,6 +231,7 @@ class AwsStandIn(StandIn):
             ecdsa_host_key=config["ssh_keys"]["ecdsa_private"],
             boot_gb=_size(inputs),
             mtu=_VPC_MTU,
+            system=system_of_ami(inputs["ami"]),
             link=link,
             baked=self.cloud.disk_file(str(Key(key.region, "snapshots", image["rootSnapshotId"]))) if image else None,
         )
@@ -219,19 +239,21 @@ class AwsStandIn(StandIn):
 
     def _wiring(self, key: Key) -> Properties:
         instance, attached = self._existing(key), self.account.all_of(key.region, "attachments", instanceId=key.id)
-        volume = next((attachment._replace(kind="volumes") for attachment in attached), None)
+        volume, *more = [attachment._replace(kind="volumes") for attachment in attached] or [None]
         return {
             "address": self.account.public_address(key) or instance.get("loopback") or instance["privateIp"],
             "data_disk": self.cloud.disk_file(str(volume)) if volume else None,
             "ebs_serial": aws.volume_serial(volume.id) if volume else None,
+            "more_volumes": {aws.volume_serial(one.id): self.cloud.disk_file(str(one)) for one in more if one},
         }
 
     def _wired(self, key: Key) -> Properties:
-        return self.cloud.guest(str(key)).description.model_dump(include={"address", "data_disk", "ebs_serial"})
+        return self.cloud.guest(str(key)).description.model_dump(include=set(self._wiring(key)))
 
     def _start(self, key: Key) -> None:
         instance, guest = self._existing(key), self.cloud.guest(str(key))
         if instance["instanceState"] == "stopped":
+            aws_spot.require_startable(self.account, key, instance)
             self._require_stock("StartInstances", instance["availabilityZone"], instance["instanceType"])
         if not guest.supervisor():
             guest.describe(guest.description.model_copy(update=self._wiring(key)))
@@ -246,10 +268,15 @@ class AwsStandIn(StandIn):
             guest.start()
 
     def _stop_for_detaching(self, key: Key, attachment: Properties) -> None:
-        guest = self.cloud.guest(str(key))
-        if guest.supervisor() and not attachment.get("stopInstanceBeforeDetaching"):
+        if attachment.get("stopInstanceBeforeDetaching"):
+            self._stop(key)
+        elif self.cloud.guest(str(key)).supervisor():
             raise ProviderError(f"waiting for EBS Volume Attachment ({key.id}) delete: timeout (last state: 'busy')")
-        guest.stop()
+
+    def _stop(self, key: Key) -> None:
+        if self.account.conditions.slow_to_stop:
+            raise ProviderError(f"waiting for EC2 Instance ({key.id}) stop: timeout (last state: 'stopping')")
+        self.cloud.guest(str(key)).stop()
 
 
 def _kind(resource: Resource) -> Kind:
@@ -266,5 +293,6 @@ def _size(properties: Properties) -> int:
     return int(properties.get("size") or properties.get("rootBlockDevice", {}).get("volumeSize", 0))
 
 
-def _random_id(prefix: str) -> str:
-    return f"{prefix}0{secrets.token_hex(8)}"
+def _write_noise(disk: Path) -> None:
+    disk.parent.mkdir(parents=True, exist_ok=True)
+    disk.write_bytes(os.urandom(_NOISE_BYTES))

@@ -1,13 +1,12 @@
 """What a rehearsal's AWS account holds, and how the provider's functions answer about it."""
 
-import hashlib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import Cloud, stand_in_ami
 from gpurig.rehearsal.server import Properties, ProviderError
 
 REGIONS = ("us-east-1", "us-east-2", "us-west-2", "eu-west-1")
@@ -23,6 +22,12 @@ class Conditions(BaseModel):
     # Zones where a new instance would be over the quota.
     over_quota: list[str] = []
     image_release: int = 0
+    # By region, the end of the refusal that every question there meets.
+    closed: dict[str, str] = {}
+    # Instances take longer to stop than the provider waits.
+    slow_to_stop: bool = False
+    # So many starts of a spot instance come before its request has followed the stop.
+    early_starts: int = 0
     # Any subnet that is asked for exists, and then stays in the zone where it was first seen.
     foreign_subnets: dict[str, str] = {}
 
@@ -113,7 +118,7 @@ class Account:
                 return {"locations": [region + letter for letter in _ZONE_LETTERS]}
             case "getParameter":
                 release = f"{region} {arguments['name']} {self.conditions.image_release}"
-                return {"insecureValue": f"ami-{hashlib.sha256(release.encode()).hexdigest()[:17]}"}
+                return {"insecureValue": stand_in_ami(arguments["name"], release)}
             case "getAmi":
                 root = {"deviceName": "/dev/xvda", "ebs": {"volume_size": "8"}}
                 return {"architecture": "x86_64", "rootDeviceName": "/dev/xvda", "blockDeviceMappings": [root]}
@@ -131,7 +136,7 @@ class Account:
             case "getVolume":
                 volume = self._one(region, "volumes", filters["volume-id"], "EBS Volume")
                 told = {name: volume[name] for name in ("id", "availabilityZone", "size")}
-                told |= {name: volume[name] for name in ("tags", "createTime") if name in volume}
+                told |= {name: volume[name] for name in ("tags", "createTime", "snapshotId") if name in volume}
                 return told | {"volumeType": volume["type"]}
             case "getInternetGateway":
                 return {"id": self._one(region, "gateways", tagged("gateways"), "EC2 Internet Gateway")["id"]}

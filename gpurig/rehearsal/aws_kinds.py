@@ -1,5 +1,6 @@
 """The kinds of resource that the AWS stand-in has: what replaces each, and what keeps it from being deleted."""
 
+import secrets
 from typing import NamedTuple
 
 from gpurig import aws_provider as aws
@@ -41,6 +42,7 @@ KINDS = {
     aws.SNAPSHOT_COPY: Kind("snapshots", "snap-", ("sourceRegion", "sourceSnapshotId")),
     AMI: Kind("images", "ami-", ("name", "ebsBlockDevices")),
     aws.ATTACHMENT: Kind("attachments", "volumeId", ("deviceName", "instanceId", "volumeId")),
+    aws.TAG: Kind("tags", "resourceId", ("resourceId", "key")),
 }
 STOPS_THE_INSTANCE = {"instanceType", "userData", "userDataBase64"}
 # For each kind, the kinds that keep it from being deleted, and the input in which they name it.
@@ -52,6 +54,10 @@ USED_BY = {
     "volumes": [("attachments", "volumeId")],
     "snapshots": [("images", "rootSnapshotId")],
 }
+
+
+def random_id(prefix: str) -> str:
+    return f"{prefix}0{secrets.token_hex(8)}"
 
 
 def api_error(operation: str, text: str) -> ProviderError:
