@@ -11,6 +11,10 @@ STACK_TAG = "gpurig"
 # On a data volume that was moved to another zone, the id of the one that it is a copy of.
 ORIGINAL_TAG = "gpurig-copy-of"
 DATA_VOLUME_TAGS = {"gpurig-disk": "data"}
+# On a spot request: the node's resource name and the id of the instance that it was made for, with a slash between.
+SPOT_TAG = "gpurig-spot"
+# A terminated instance stays listed, tags and all, for a while.
+LIVE_STATES = ["pending", "running", "stopping", "stopped"]
 
 VPC = "aws:ec2/vpc:Vpc"
 SUBNET = "aws:ec2/subnet:Subnet"
@@ -28,6 +32,7 @@ ATTACHMENT = "aws:ec2/volumeAttachment:VolumeAttachment"
 ASSOCIATION = "aws:ec2/eipAssociation:EipAssociation"
 PLACEMENT_GROUP = "aws:ec2/placementGroup:PlacementGroup"
 TEMPLATE = "aws:ec2/launchTemplate:LaunchTemplate"
+TAG = "aws:ec2/tag:Tag"
 # How to find what a killed run was making: by its tags, or by the input that is its id. Creating any of the others a
 # second time finds the first.
 FOUND_BY_TAG = (VPC, SUBNET, GATEWAY, SECURITY_GROUP, ADDRESS, INSTANCE, VOLUME, TEMPLATE)

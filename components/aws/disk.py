@@ -39,8 +39,8 @@ class DataDisk(pulumi.ComponentResource):
             device_name="/dev/sdf",
             instance_id=vm.id,
             volume_id=volume.id,
-            # Detaching a mounted volume stalls, and forcing it risks the data.
-            stop_instance_before_detaching=True,
+            # Terminating shuts the system down and frees the volume. Detaching would need a stop first, which can fail.
+            skip_destroy=True,
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
         # There is no id where `--target` left the volume out.

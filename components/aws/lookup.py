@@ -4,16 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pulumi
 import pulumi_aws as aws
 
 from gpurig import aws_provider
-from gpurig.aws_provider import DATA_VOLUME_TAGS, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
+from gpurig.aws_provider import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
 from gpurig.names import NODE_MARK, node_name, resource_name
 from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, Plan, settings_in, split_superseded
 from gpurig.problems import Refused, refuse
+from gpurig.search import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec
 
 from .provider import make_provider
@@ -21,10 +23,9 @@ from .provider import make_provider
 T = TypeVar("T")
 Belonging = FoundDisk | aws.ec2.GetInstanceResult
 
-# A terminated instance stays listed, tags and all, for a while.
-_LIVE_STATES = ["pending", "running", "stopping", "stopped"]
 _VOLUME_STATES = ["creating", "available", "in-use", "error"]
-_CLOSED_BY_ORGANISATION = "explicit deny in a service control policy"
+# EC2's code for a refusal by any kind of policy. The words after it differ with the kind.
+_CLOSED = "UnauthorizedOperation"
 _NOTHING_CHANGED = "Nothing was changed; see docs/aws.md."
 
 
@@ -39,8 +40,9 @@ def look_in(
     name, wanted = resource_name(stack), _regions(places)
     account = Account(make_provider(f"{name}-lookup", wanted[0]))
 
-    def belongings(region: str) -> list[tuple[int, Belonging]]:
-        return [*account.data_disks_by_rank(name, region), *account.vms_by_rank(name, region)]
+    def belongings(region: str) -> Iterator[tuple[int, Belonging]]:
+        yield from account.data_disks_by_rank(name, region)
+        yield from account.vms_by_rank(name, region)
 
     found = [thing for region in wanted for thing in belongings(region)]
     if everywhere or all(isinstance(thing, FoundDisk) for _, thing in found):
@@ -86,16 +88,27 @@ class Account:
 
     def elsewhere(self, asked: Sequence[str], find: Callable[[str], Iterable[T]]) -> list[T]:
         """What `find` gives in the account's other enabled regions."""
-        with _asking("the account's regions", asked[0]):
+        if note := skipping_note():
+            pulumi.warn(note)
+        if is_skipped():
+            return []
+        with _asking("the account's regions", asked[0], fix=how_to_skip()):
             regions = sorted(set(aws.get_regions(opts=self._opts).names) - set(asked))
         found: list[T] = []
-        for region in regions:
+        closed = []
+        for region in (region for region in regions if not is_skipped(region)):
+            before = len(found)
             try:
-                found += find(region)
+                found.extend(find(region))
             except Refused as refused:
-                # Organisations commonly close all but a few regions, and nothing of ours can be made in those.
-                if _CLOSED_BY_ORGANISATION not in str(refused):
+                if len(found) > before:
                     raise
+                if _CLOSED not in str(refused):
+                    raise Refused(replace(one, fix=how_to_skip(region)) for one in refused.problems) from None
+                # Policies commonly close all but a few regions, and this identity can make nothing in those.
+                closed.append(region)
+        if closed:
+            pulumi.warn(f"A policy closes {', '.join(closed)} to you, so a VM or a data disk there would not be found.")
         return found
 
     def tagged(self, resource_type: str, tags: Mapping[str, str], region: str) -> list[str]:
@@ -104,7 +117,7 @@ class Account:
         with _asking(f"the stack's {resource_type.rpartition(':')[2]}", region):
             match resource_type:
                 case aws_provider.INSTANCE:
-                    ids = aws.ec2.get_instances(instance_tags=tags, instance_state_names=_LIVE_STATES, **where).ids
+                    ids = aws.ec2.get_instances(instance_tags=tags, instance_state_names=LIVE_STATES, **where).ids
                 case aws_provider.VOLUME:
                     ids = self._volumes(tags, region, _VOLUME_STATES)
                 case aws_provider.ADDRESS:
@@ -141,13 +154,14 @@ class Account:
             attached, tags = volume_id in in_use, volume.tags or {}
             disk = FoundDisk(volume_id, volume.availability_zone, int(volume.size), attached, True, volume.volume_type)
             disk = disk._replace(serial=volume_id, copy_of=tags.get(ORIGINAL_TAG), created=volume.create_time)
+            disk = disk._replace(is_restored=bool(volume.snapshot_id) and not disk.copy_of)
             disks += [(rank, disk)] if (rank := _rank(name, tags)) is not None else []
         return disks
 
     def vms_by_rank(self, name: str, region: str) -> list[tuple[int, aws.ec2.GetInstanceResult]]:
         where: dict[str, Any] = {"region": region, "opts": self._opts}
         with _asking("the stack's Instance", region):
-            ids = aws.ec2.get_instances(filters=[_of_any_node(name)], instance_state_names=_LIVE_STATES, **where).ids
+            ids = aws.ec2.get_instances(filters=[_of_any_node(name)], instance_state_names=LIVE_STATES, **where).ids
             vms = [aws.ec2.get_instance(instance_id=one, **where) for one in sorted(ids or [])]
         return [(rank, vm) for vm in vms if (rank := _rank(name, vm.tags or {})) is not None]
 
@@ -226,12 +240,12 @@ def _rank(name: str, tags: Mapping[str, str]) -> int | None:
 
 
 @contextmanager
-def _asking(what: str, region: str, key: str = "machine.cloud") -> Iterator[None]:
+def _asking(what: str, region: str, key: str = "machine.cloud", fix: str = _NOTHING_CHANGED) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the SDK raises nothing narrower
         message = f"Could not look up {what} in {region}: {' '.join(str(error).split())}"
-        raise refuse(key, message, _NOTHING_CHANGED) from None
+        raise refuse(key, message, fix) from None
 
 
 def _regions(places: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ import pulumi
 from pulumi_aws import ec2
 from pulumi_aws.ec2transitgateway import InstanceState
 
+from gpurig.aws_provider import SPOT_TAG
 from gpurig.plan import SETTING_PREFIX, Plan
 
 from ..machine import Access, Machine, public_key
@@ -33,6 +34,8 @@ class AwsMachine(Machine):
         self.vm = self._vm(plan, key)
         self.identity, self.private_address = self.vm.id, self.vm.private_ip
         self.prerequisites = [self.vm, network.firewall, *network.routing]
+        if plan.machine.provisioning == "spot":
+            self._tag_spot_request(plan)
         address = self._public_address(plan) if plan.network.public_address else self.vm.private_ip
 
         instance_id = self.vm.id
@@ -40,7 +43,7 @@ class AwsMachine(Machine):
             part = pulumi.ResourceOptions(parent=self, providers=[self.shared.provider])
             data = DataDisk(plan, plan.data_disk, self.vm, part)
             self.data_device = data.device
-            # Detaching stops the instance. Through this, a new attachment renews the power state, which starts it.
+            # So that the steps, which wait for the power state, find the volume.
             instance_id = data.attachment.instance_id
         options = self._child(pulumi.ResourceOptions(depends_on=list(self.prerequisites)))
         power = InstanceState(f"{name}-power", region=region, instance_id=instance_id, state="running", opts=options)
@@ -59,6 +62,17 @@ class AwsMachine(Machine):
 
     def _child(self, options: pulumi.ResourceOptions) -> pulumi.ResourceOptions:
         return options.merge(pulumi.ResourceOptions(parent=self, provider=self.shared.provider))
+
+    def _tag_spot_request(self, plan: Plan) -> None:
+        """It outlives an instance that is terminated by hand. By this, gpurig finds it once the state has forgotten."""
+        ec2.Tag(
+            f"{plan.name}-spot-tag",
+            region=plan.machine.region,
+            resource_id=self.vm.spot_instance_request_id,
+            key=SPOT_TAG,
+            value=pulumi.Output.concat(plan.name, "/", self.vm.id),
+            opts=self._child(pulumi.ResourceOptions(retain_on_delete=True)),
+        )
 
     def _public_address(self, plan: Plan) -> pulumi.Output[str]:
         """Made after the instance, so a stock-out leaves none billed. It stays when the instance is replaced."""

@@ -115,6 +115,9 @@ def _change(key: str, before: str, machine: MachinePlan) -> Change:
     family = cloud.family_of(str(machine.type))
     if key == "type" and machine.cloud == "gcp" and not (family.resizable and family is cloud.family_of(before)):
         return change._replace(effect="replaces")
+    # EC2 refuses, and only once the provider has stopped the instance.
+    if key == "type" and machine.cloud == "aws" and machine.provisioning == "spot":
+        return change._replace(effect="replaces")
     # Only an n1's GPUs are attached to it. Any other's follow its type.
     if key == "gpu" and not str(machine.type).startswith("n1-"):
         return change._replace(effect="none")

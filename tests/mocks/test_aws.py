@@ -15,7 +15,7 @@ from gpurig import aws_provider, keys, paths
 ON_AWS = "machine={cloud: aws, gpu: T4, zones: us-east-1}"
 KEPT = {"availabilityZone": "us-east-1b", "size": 100}
 PRIVATE = ("network.subnet=subnet-1", "network.publicAddress=false", "network.sshFrom=10.0.0.0/8")
-CLOSED = "UnauthorizedOperation: not authorized to perform it with an explicit deny in a service control policy"
+CLOSED = "api error UnauthorizedOperation: You are not authorized to perform this operation."
 
 
 @pytest.fixture
@@ -100,11 +100,11 @@ def test_only_the_data_volume_is_retained_and_it_is_never_detached_while_mounted
     assert not any(request.protect for request in usual.requests.values())
     assert (usual.inputs("data")["type"], usual.inputs("data")["encrypted"]) == ("gp3", True)
     attachment = usual.inputs("attachment")
-    assert (attachment["stopInstanceBeforeDetaching"], attachment.get("forceDetach")) == (True, None)
+    assert attachment["skipDestroy"] and not attachment.keys() & {"stopInstanceBeforeDetaching", "forceDetach"}
     assert usual.requests["attachment"].deleteBeforeReplace
 
 
-def test_a_new_attachment_starts_the_instance_again_before_anything_connects(usual):
+def test_the_instance_has_its_volume_and_runs_before_anything_connects(usual):
     assert usual.inputs("power")["state"] == "running"
     assert any(urn.endswith("-attachment") for urn in usual.requests["power"].propertyDependencies["instanceId"].urns)
     assert {"power", "address", "routes"} <= usual.depends_on("host-key") & usual.depends_on("ready")
@@ -113,6 +113,21 @@ def test_a_new_attachment_starts_the_instance_again_before_anything_connects(usu
 def test_the_volume_is_found_on_the_machine_by_its_id(usual):
     parameters = json.loads(usual.inputs("prepare")["stdin"])["parameters"]
     assert parameters["DATA_DEVICE"] == "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123456789abcdef0"
+
+
+@pytest.mark.parametrize(
+    ("kept", "noise"),
+    [
+        (None, "yes"),
+        ({"snapshotId": ""}, "yes"),
+        ({"snapshotId": "snap-1", "tags": {aws_provider.ORIGINAL_TAG: "vol-1"}}, "yes"),
+        ({"snapshotId": "snap-1"}, ""),
+    ],
+    ids=["new", "kept", "moved", "restored"],
+)
+def test_random_bytes_count_as_blank_unless_the_volume_is_from_someones_snapshot(declare, cloud, kept, noise):
+    cloud.volumes = {VOLUME_ID: KEPT | kept} if kept else {}
+    assert json.loads(declare().inputs("prepare")["stdin"])["parameters"]["DATA_NOISE"] == noise
 
 
 def test_user_data_is_secret_never_updated_and_holds_a_fresh_host_key(usual, declare):
@@ -154,6 +169,20 @@ def test_spot_is_persistent_and_stops(declare):
         "marketType": "spot",
         "spotOptions": {"spotInstanceType": "persistent", "instanceInterruptionBehavior": "stop"},
     }
+
+
+def test_a_spot_request_is_tagged_with_its_instance_for_good(declare):
+    declared = declare("machine.provisioning=spot")
+    tag = declared.inputs("spot-tag")
+    assert (tag["resourceId"], tag["value"]) == ("sir-0", f"gpurig-gcp-t4-exla/{INSTANCE_ID}")
+    assert declared.requests["spot-tag"].retainOnDelete
+
+
+@pytest.mark.parametrize(("provisioning", "replaced_by"), [("standard", []), ("spot", ["tags"])])
+def test_another_type_replaces_only_a_spot_instance(declare, cloud, provisioning, replaced_by):
+    market = f"machine.provisioning={provisioning}"
+    run_with(cloud, declare(market))
+    assert list(declare(market, "machine.gpu=L4").requests["vm"].replaceOnChanges) == replaced_by
 
 
 @pytest.mark.parametrize(("block", "market"), [("false", None), ("true", {"marketType": "capacity-block"})])
@@ -221,11 +250,50 @@ def test_a_volume_in_another_region_is_not_orphaned_and_the_ami_is_that_regions(
     assert (declared.inputs("vm")["ami"], declared.inputs("aws")["region"]) == ("ami-of-eu-west-1", "eu-west-1")
 
 
-def test_a_region_that_the_organisation_closed_is_passed_over_unless_it_is_wanted(declare, cloud):
-    cloud.errors["eu-west-1"] = CLOSED
+@pytest.fixture
+def warnings(monkeypatch):
+    said = []
+    monkeypatch.setattr(pulumi, "warn", lambda message, *_: said.append(message))
+    return said
+
+
+def test_a_closed_region_is_passed_over_and_named_whatever_closes_it(declare, cloud, warnings):
+    reasons = [
+        "with an explicit deny in a service control policy",
+        "because no service control policy allows the ec2:DescribeVolumes action",
+        "with an explicit deny in an identity-based policy",
+        "because no identity-based policy allows the ec2:DescribeVolumes action",
+        "with an explicit deny in a permissions boundary",
+        "because no permissions boundary allows the ec2:DescribeVolumes action",
+        "because no session policy allows the ec2:DescribeVolumes action",
+        "Encoded authorization failure message: abc",
+    ]
+    cloud.errors = {f"eu-west-{number}": f"{CLOSED} {reason}" for number, reason in enumerate(reasons, 1)}
+    cloud.regions = ("us-east-1", *cloud.errors)
     assert "vm" in declare().requests
+    assert sum(", ".join(cloud.errors) in warning for warning in warnings) == 1
+
+
+def test_a_closed_region_that_is_wanted_or_that_has_shown_a_volume_is_an_error(declare, cloud):
+    cloud.errors["eu-west-1"] = CLOSED
     with pytest.raises(pulumi.RunError, match=r"Could not look up .* in eu-west-1"):
         declare("machine.zones=[us-east-1, eu-west-1]")
+    cloud.errors, cloud.volumes = (
+        {"eu-west-1 getInstances": CLOSED},
+        {"vol-1": KEPT | {"availabilityZone": "eu-west-1a"}},
+    )
+    with pytest.raises(pulumi.RunError, match=r"Could not look up .* in eu-west-1"):
+        declare()
+
+
+@pytest.mark.parametrize(("failing", "skip"), [("eu-west-1", "eu-west-1"), (" getRegions", "all")])
+def test_a_search_that_fails_says_how_to_limit_it(declare, cloud, warnings, monkeypatch, failing, skip):
+    cloud.errors[failing] = "dial tcp: i/o timeout"
+    with pytest.raises(pulumi.RunError, match=f"i/o timeout.* set GPURIG_SKIP_REGIONS={skip}"):
+        declare()
+    monkeypatch.setenv("GPURIG_SKIP_REGIONS", skip)
+    assert "vm" in declare().requests
+    assert any("would not be found" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ class AwsMocks(pulumi.runtime.Mocks):
     # Of every AMI; None where there is no such AMI.
     image_gb: int | None = 8
     architecture: str = "x86_64"
-    # By region, what every question there fails with.
+    # By region, what every question there fails with; or by "REGION FUNCTION", what one does.
     errors: dict = field(default_factory=dict)
     calls: list = field(default_factory=list)
 
@@ -39,6 +39,8 @@ class AwsMocks(pulumi.runtime.Mocks):
             aws_provider.ADDRESS: {"publicIp": f"203.0.113.{9 + rank}"},
             aws_provider.INSTANCE: {"privateIp": f"10.71.0.{9 + rank}", "primaryNetworkInterfaceId": f"eni-{rank}"},
         }.get(args.typ, {})
+        if args.inputs.get("instanceMarketOptions", {}).get("marketType") == "spot":
+            computed["spotInstanceRequestId"] = f"sir-{rank}"
         if args.typ.startswith("command:") and "create" in args.inputs:
             printed = {"deployer-address": "198.51.100.4/32", "host-key": HOST_KEY}
             found = (text for name, text in printed.items() if args.name.endswith(name))
@@ -49,8 +51,8 @@ class AwsMocks(pulumi.runtime.Mocks):
         self.calls.append(args)
         region = args.args.get("region", "")
         filters = {one["name"]: one["values"] for one in args.args.get("filters", [])}
-        if region in self.errors:
-            return {}, [("", self.errors[region])]
+        if error := self.errors.get(region) or self.errors.get(f"{region} {args.token.rpartition(':')[2]}"):
+            return {}, [("", error)]
 
         def here(things):
             return [name for name, thing in things.items() if thing["availabilityZone"].startswith(region)]

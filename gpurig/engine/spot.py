@@ -1,0 +1,120 @@
+"""What the provider leaves undone about spot: a request that has lost its instance, and a start that is too early."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from pulumi import automation
+
+from gpurig import aws_provider
+from gpurig.cloud_apis.calls import Unanswered
+from gpurig.engine.calls import Say, was_interrupted
+from gpurig.engine.clouds import provider_config
+from gpurig.engine.state import State
+from gpurig.engine.target import Target
+from gpurig.names import NODE_MARK, resource_name
+from gpurig.problems import Problem, refuse
+
+if TYPE_CHECKING:
+    from gpurig.cloud_apis.aws_spot import SpotMarket, SpotRequest
+
+T = TypeVar("T")
+# How long a request is given to follow its instance's stop, and the pause between two starts.
+FOLLOW_SECONDS, PAUSE_SECONDS = 300, 15
+_NOT_STARTABLE = "IncorrectSpotRequestState"
+_INTERRUPTED = ("instance-stopped-no-capacity", "instance-stopped-by-price", "capacity-not-available", "price-too-low")
+
+
+def end_strays(stack: automation.Stack, target: Target, state: State, say: Say) -> None:
+    """Call before a refresh. A failure is only told, since nothing may keep `down` from the rest."""
+    try:
+        for market, stray in _strays(stack, target, state):
+            say(f"The instance of spot request {stray.id} is gone. Cancelling it, so that it launches no other.")
+            for instance in market.end(stray.id):
+                say(f"Terminated {instance}, which it had launched.")
+    except Unanswered as unanswered:
+        say(
+            f"Could not look for, or cancel, spot requests that have lost their instance: {unanswered}. See docs/aws.md."
+        )
+
+
+def warnings(stack: automation.Stack, target: Target, state: State) -> list[Problem]:
+    try:
+        strays = [stray for _, stray in _strays(stack, target, state)]
+    except Unanswered as unanswered:
+        return [Problem("warning", target.name, f"Its spot requests could not be listed: {unanswered}.", "")]
+    fix = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}` ends both."
+    return [Problem("warning", target.name, _what_it_does(stray), fix) for stray in strays]
+
+
+def _what_it_does(stray: "SpotRequest") -> str:
+    has_launched = stray.instance and stray.instance != stray.made_for
+    another = f"has launched {stray.instance}" if has_launched else "will launch another"
+    return f"Spot request {stray.id} has lost its instance and {another}, which is billed and has no idle stop."
+
+
+def patiently(stack: automation.Stack, target: Target, say: Say, update: Callable[[], T]) -> T:
+    """Repeats an update while it fails on a stop that a request has yet to follow. An interruption is let through."""
+    deadline = None
+    while True:
+        try:
+            return update()
+        except automation.CommandError as error:
+            if _NOT_STARTABLE not in str(error) or was_interrupted(error):
+                raise
+            statuses = _statuses(stack, target)
+            deadline = deadline or time.monotonic() + FOLLOW_SECONDS
+            if statuses.intersection(_INTERRUPTED) or (time.monotonic() > deadline and not statuses):
+                raise
+            if time.monotonic() > deadline:
+                message = (
+                    f"AWS does not let the spot instance start while its request is {', '.join(sorted(statuses))}."
+                )
+                raise refuse("machine.provisioning", message, "Try again in some minutes.") from None
+        say("The spot request has yet to follow the instance's stop. Waiting.")
+        time.sleep(PAUSE_SECONDS)
+
+
+def _statuses(stack: automation.Stack, target: Target) -> set[str]:
+    """Empty where AWS cannot be asked."""
+    state = State.of(stack)
+    with suppress(Unanswered):
+        ids = list(_recorded(state))
+        return {request.status for market in _markets(stack, target, state) for request in market.requests(ids)}
+    return set()
+
+
+def _strays(stack: automation.Stack, target: Target, state: State) -> Iterator[tuple["SpotMarket", "SpotRequest"]]:
+    """The requests whose own instance is gone. Another deployment of this name thus keeps those that it uses."""
+    recorded, name = _recorded(state), resource_name(target.name)
+    wants_spot = str(target.file.machine_value("provisioning")).strip().lower() == "spot"
+    if not (recorded or wants_spot or state.of_type(aws_provider.TAG)):
+        return
+    for market in _markets(stack, target, state):
+        found = market.requests(list(recorded), [f"{name}/*", f"{name}{NODE_MARK}*"])
+        owned = {own: one._replace(made_for=own) for one in found if (own := recorded.get(one.id, one.made_for))}
+        living = market.living(list(owned)) if owned else set()
+        yield from ((market, request) for own, request in owned.items() if own not in living)
+
+
+def _recorded(state: State) -> dict[str, str]:
+    """By the id of each instance's request, its own."""
+    vms = state.of_type(aws_provider.INSTANCE)
+    return {request: vm["id"] for vm in vms if (request := vm.get("outputs", {}).get("spotInstanceRequestId"))}
+
+
+def _markets(stack: automation.Stack, target: Target, state: State) -> list["SpotMarket"]:
+    """A request launches only while the stack's security group exists."""
+    regions = {group["inputs"]["region"] for group in state.of_type(aws_provider.SECURITY_GROUP)}
+    if not regions or not has_client(target):
+        return []
+    from gpurig.cloud_apis.aws_spot import SpotMarket
+
+    settings = {key: entry.value for key, entry in provider_config(stack.get_all_config(), "aws").items()}
+    return [SpotMarket(settings, region) for region in sorted(regions)]
+
+
+def has_client(target: Target) -> bool:
+    """No client may be asked about a stand-in: the real account would answer."""
+    return not target.is_local
