@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from pulumi import automation
 
-from gpurig import cluster_jobs
+from gpurig import cluster_jobs, pulumi_cli
 from gpurig.access import ssh_config
 from gpurig.cli import failed, planning
 from gpurig.cli.login import ssh as ssh
@@ -86,6 +86,8 @@ def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) ->
         report.say(f"The guest runs under {runtime}. Building its image takes a minute the first time.")
         if target.kind == "rehearsal":
             target.cloud.open(spec.machine.backend)
+    elif spec.machine.cloud in ("gcp", "aws") and spec.rehearsal is None:
+        report.note(pulumi_cli.age_warnings(pulumi_cli.in_use()))
 
     def lock_a_real_machine() -> None:
         real = target.kind == "cloud" and spec.rehearsal is None
