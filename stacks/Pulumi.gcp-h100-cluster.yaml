@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # PyTorch on two machines of eight H100s each: over $170 an hour. Try sandbox-cluster first.
-# It needs a global GPU quota of 16, 16 H100s in the region, and five VPC networks.
+# It needs a global GPU quota of 16, and in the region 16 H100s and 1,400 GB of SSD.
+# It also makes 5 VPC networks, while a small project may have room for 4.
 # Name your project first: pulumi config set gcp:project my-project
 config:
   gpurig:machine:

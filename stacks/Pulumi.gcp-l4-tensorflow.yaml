@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # TensorFlow on two L4s, in Docker and beside it. For one, write `gpu: L4` and `cpus: 8`.
+# It needs a global GPU quota of 2, and in the region 2 L4s and 300 GB of SSD; 550 GB during `gpurig bake`.
 # Name your project first: pulumi config set gcp:project my-project
 config:
   gpurig:machine:

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # A GKE cluster whose L4 nodes come when a Pod asks for a GPU, and go when none does. See docs/gke.md.
+# In full it needs a global GPU quota of 4, and in the region 4 L4s, 5 addresses and 850 GB of SSD.
 # Name your project first: pulumi config set gcp:project my-project
 config:
   gpurig:machine:

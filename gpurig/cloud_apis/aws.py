@@ -28,12 +28,12 @@ class Amazon:
     def __init__(self, settings: Settings, region: str) -> None:
         self._settings, self.region = settings, region
 
-    def limit(self, code: str) -> float | None:
+    def limit(self, service: str, code: str) -> float | None:
         """None where AWS has no such quota."""
         # An account whose quota was never changed may have only the default.
         for ask in (self._quotas.get_service_quota, self._quotas.get_aws_default_service_quota):
             try:
-                return float(ask(ServiceCode="ec2", QuotaCode=code)["Quota"]["Value"])
+                return float(ask(ServiceCode=service, QuotaCode=code)["Quota"]["Value"])
             except ClientError as error:
                 if error.response["Error"]["Code"] != "NoSuchResourceException":
                     raise
@@ -47,6 +47,17 @@ class Amazon:
         for page in pages:
             for reservation in page["Reservations"]:
                 yield from reservation["Instances"]
+
+    def count_addresses(self) -> int:
+        """Without those of a range that the account brought itself, or that a service manages."""
+        addresses = self._ec2.describe_addresses()["Addresses"]
+        return sum(one.get("PublicIpv4Pool", "amazon") == "amazon" and "ServiceManaged" not in one for one in addresses)
+
+    def count_networks(self) -> int:
+        """A VPC that is shared with this account counts against its owner."""
+        account = self._client("sts", self._keys).get_caller_identity()["Account"]
+        pages = self._ec2.get_paginator("describe_vpcs").paginate()
+        return sum(vpc["OwnerId"] == account for page in pages for vpc in page["Vpcs"])
 
     def stop(self, instance_id: str) -> None:
         """Returns once AWS has taken the request."""

@@ -1,10 +1,10 @@
-"""An account's vCPU quota: the limit from Service Quotas, and the use from the running instances."""
+"""An account's quota: the limit from Service Quotas, and the use from what EC2 lists."""
 
 from typing import Any
 
 from gpurig.cloud_apis.aws import Amazon
 from gpurig.cloud_apis.calls import Once, Unanswered
-from gpurig.cloud_apis.needs import Need, Quota, Vm, aws_needs
+from gpurig.cloud_apis.needs import Need, Quota, Vm, address_need, aws_needs, network_need
 from gpurig.cloud_apis.verdict import Reading, UseUnknown
 
 
@@ -15,20 +15,26 @@ class AwsQuota:
         self._amazon, self._once = amazon, Once()
 
     def read(self, quota: Quota) -> Reading | None:
-        limit = self._once("service-quotas", self._amazon.limit, quota.id)
+        limit = self._once("service-quotas", self._amazon.limit, quota.service, quota.id)
         if not limit:
             return None if limit is None else Reading(0, 0)
         try:
-            in_use = self._once("ec2", self._in_use)
+            return Reading(limit, self._use_of(quota))
         except Unanswered as unanswered:
             raise UseUnknown(f"the limit is {limit:.0f}, but its use is not known: {unanswered}", limit) from None
-        return Reading(limit, sum(need.amount for need in in_use if quota in need.quotas))
 
-    def how_to_ask(self, quota: Quota, limit: float) -> str:
+    def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         return (
-            "Ask for more with `aws service-quotas request-service-quota-increase --service-code ec2 "
+            f"Ask for more with `aws service-quotas request-service-quota-increase --service-code {quota.service} "
             f"--quota-code {quota.id} --desired-value {limit:.0f} --region {quota.region}`."
         )
+
+    def _use_of(self, quota: Quota) -> int:
+        if quota in address_need("aws", self._amazon.region).quotas:
+            return self._once("ec2", self._amazon.count_addresses)
+        if quota in network_need("aws", self._amazon.region).quotas:
+            return self._once("ec2", self._amazon.count_networks)
+        return sum(need.amount for need in self._once("ec2", self._in_use) if quota in need.quotas)
 
     def _in_use(self) -> list[Need]:
         return [need for instance in self._amazon.running_instances() for need in self._taken_by(instance)]

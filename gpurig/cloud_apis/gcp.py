@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import google.auth
@@ -41,6 +41,11 @@ _auth: Any = google.auth
 _StaticToken: Any = Credentials
 
 
+class _Login(NamedTuple):
+    token: str
+    is_of_person: bool
+
+
 class Google:
     def __init__(self, settings: Settings, project: str) -> None:
         self._settings, self.project, self._once = settings, project, Once()
@@ -55,7 +60,9 @@ class Google:
         # The client bundles no discovery document for Cloud Quotas, so this one request is spelt out.
         path = f"projects/{quote(self.project)}/locations/global/services/compute.googleapis.com/quotaInfos/{quota_id}"
         address = self._endpoint("cloudQuotasCustomEndpoint", "cloudquotas", "v1/") + path
-        info: dict[str, Any] = HttpRequest(self._http, JsonModel().response, address).execute()
+        # Unlike Compute and GKE, it wants a person to name the project that pays for the call.
+        http = self._signed(self.token, self._billed or (self.project if self._login.is_of_person else None))
+        info: dict[str, Any] = HttpRequest(http, JsonModel().response, address).execute()
         return info
 
     def instances(self) -> Iterator[dict[str, Any]]:
@@ -93,7 +100,7 @@ class Google:
 
     @property
     def token(self) -> str:
-        return str(self._http.credentials.token)
+        return self._login.token
 
     def stop(self, zone: str, name: str) -> None:
         """Returns once Google has taken the request."""
@@ -114,23 +121,32 @@ class Google:
     def _compute(self) -> Any:
         return self._client("compute", self._endpoint("computeCustomEndpoint", "compute", "compute/v1/"), self._http)
 
-    @property
+    @cached_property
     def _http(self) -> Any:
+        return self._signed(self._login.token, self._billed)
+
+    @property
+    def _billed(self) -> str | None:
+        """Never the login's own quota project, which the provider ignores, and which may not have the API on."""
+        is_named = self._setting("userProjectOverride").lower() == "true"
+        return (self._setting("billingProject") or self.project) if is_named else None
+
+    @property
+    def _login(self) -> _Login:
         # Looking for credentials in vain takes seconds, so that is remembered too.
         return self._once("login", self._log_in)
 
-    def _log_in(self) -> Any:
+    def _log_in(self) -> _Login:
         with warnings.catch_warnings():
             # They advise programmers, on where a key file may come from and on quota projects.
             warnings.simplefilter("ignore")
             own = self._own_credentials()
         if not own.valid:
             own.refresh(google_auth_httplib2.Request(_transport()))
-        billed = self._setting("billingProject") if self._setting("userProjectOverride").lower() == "true" else None
-        http = self._signed(own.token, billed or own.quota_project_id)
         if account := self._setting("impersonateServiceAccount"):
-            return self._signed(self._token_of(account, http), billed)
-        return http
+            http = self._signed(own.token, self._billed or own.quota_project_id)
+            return _Login(self._token_of(account, http), is_of_person=False)
+        return _Login(own.token, is_of_person=isinstance(own, Credentials))
 
     def _signed(self, token: str, billed_project: str | None) -> Any:
         credentials = _StaticToken(token, quota_project_id=billed_project or None, universe_domain=self._universe)

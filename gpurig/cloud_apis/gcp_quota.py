@@ -6,7 +6,7 @@ from typing import Any
 
 from gpurig.cloud_apis.calls import Once, Unanswered, answering
 from gpurig.cloud_apis.gcp import Google
-from gpurig.cloud_apis.needs import Quota, Vm, gcp_needs, region_of_zone
+from gpurig.cloud_apis.needs import Quota, Vm, gcp_needs, names, region_of_zone
 from gpurig.cloud_apis.verdict import Reading, UseUnknown
 
 _CONSOLE = "https://console.cloud.google.com/iam-admin/quotas"
@@ -36,9 +36,11 @@ class GcpQuota:
         except Unanswered as unanswered:
             raise UseUnknown(f"the limit is {limit:.0f}, but its use is not known: {unanswered}", limit) from None
 
-    def how_to_ask(self, quota: Quota, limit: float) -> str:
+    def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         project = self._google.project
         advice = f"Ask for {limit:.0f} or more at {_CONSOLE}?project={project}"
+        if quota.name == names()["gcp"]["all_gpus"]["name"] and not now.limit:
+            advice = f"A free trial gets no GPUs, so its billing account must be upgraded first. {advice}"
         if quota.id is None:
             return advice
         command = ["gcloud", "beta", "quotas", "preferences", "create", f"--project={project}"]

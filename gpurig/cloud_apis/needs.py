@@ -11,6 +11,8 @@ from gpurig.catalog import catalog
 from gpurig.catalog.offers import TABLES, offers
 from gpurig.plan import Facts, Plan
 
+_PLURALS = {"network": "networks", "address": "addresses"}
+
 
 class Quota(NamedTuple):
     name: str
@@ -20,6 +22,8 @@ class Quota(NamedTuple):
     id: str | None = None
     # Google's dimension and its value, where one id serves several families.
     family: tuple[str, str] | None = None
+    # In Service Quotas.
+    service: str = "ec2"
 
 
 class Need(NamedTuple):
@@ -33,8 +37,6 @@ class Need(NamedTuple):
     preemptible: Quota | None = None
     # Many projects have no such limit.
     optional: bool = False
-    # An earlier run may have made it already, which no lookup tells. So it is part of the use, or it is not.
-    may_be_held: bool = False
 
 
 class Vm(NamedTuple):
@@ -53,22 +55,30 @@ def names() -> dict[str, Any]:
 
 def needs_of(plan: Plan) -> list[Need]:
     """Of all its nodes together."""
+    among = f" for {len(plan.nodes)} nodes" if plan.workers else ""
+    needs = added_up(need for node in plan.nodes for need in _needs_of_node(node))
+    return [need._replace(unit=need.unit + among) for need in needs]
+
+
+def added_up(needs: Iterable[Need]) -> list[Need]:
     totals: dict[Need, int] = {}
-    for need in (need for node in plan.nodes for need in _needs_of_node(node)):
+    for need in needs:
         kind = need._replace(amount=0)
         totals[kind] = totals.get(kind, 0) + need.amount
-    among = f" for {len(plan.nodes)} nodes" if plan.workers else ""
-    return [kind._replace(amount=amount, unit=kind.unit + among) for kind, amount in totals.items()]
+    return [
+        kind._replace(amount=amount, unit=_PLURALS.get(kind.unit, kind.unit) if amount > 1 else kind.unit)
+        for kind, amount in totals.items()
+    ]
 
 
 def _needs_of_node(plan: Plan) -> list[Need]:
     machine, region = plan.machine, str(plan.machine.region)
     vm = Vm(str(machine.type), region, machine.provisioning, machine.gpu, machine.gpu_count)
     if machine.cloud == "aws":
-        return aws_needs(vm)
+        return [*aws_needs(vm), *_network_needs(plan, region)]
     disks = [(machine.disk_type, plan.boot_disk_gb)]
     disks += [(plan.data_disk.type or machine.disk_type, plan.data_disk.size_gb)] if plan.data_disk else []
-    return [*gcp_needs(vm), *_disk_needs(disks, region), *_network_needs(plan, region)]
+    return [*gcp_needs(vm), *disk_needs(disks, region), *_network_needs(plan, region)]
 
 
 def held_by(plan: Plan, facts: Facts) -> list[Need]:
@@ -80,7 +90,7 @@ def held_by(plan: Plan, facts: Facts) -> list[Need]:
 def _held_by_node(plan: Plan, facts: Facts) -> list[Need]:
     machine, found = plan.machine, facts.vm
     disks = [(disk.type or machine.disk_type, disk.size_gb) for disk in facts.data_disks if disk.zone == machine.zone]
-    held = _disk_needs(disks, str(machine.region)) if machine.cloud == "gcp" else []
+    held = disk_needs(disks, str(machine.region)) if machine.cloud == "gcp" else []
     if found is None:
         return held
     region = region_of_zone(machine.cloud, str(facts.vm_zone))
@@ -91,7 +101,8 @@ def _held_by_node(plan: Plan, facts: Facts) -> list[Need]:
         held += aws_needs(vm) if machine.cloud == "aws" else gcp_needs(vm)
     if machine.cloud == "gcp":
         boot = (found.settings.get("boot-type", machine.disk_type), found.boot_gb or plan.boot_disk_gb)
-        held += [*_disk_needs([boot], region), *_network_needs(plan, region)]
+        held += disk_needs([boot], region)
+        held += [address_need("gcp", region, "addresses_in_use")] if plan.network.public_address else []
     return held
 
 
@@ -135,7 +146,7 @@ def gcp_needs(vm: Vm) -> list[Need]:
     return needs
 
 
-def _disk_needs(disks: Iterable[tuple[str | None, int]], region: str) -> list[Need]:
+def disk_needs(disks: Iterable[tuple[str | None, int]], region: str) -> list[Need]:
     sizes: dict[Quota, int] = {}
     for disk_type, size_gb in disks:
         if name := names()["gcp"]["disks"].get(disk_type):
@@ -145,19 +156,28 @@ def _disk_needs(disks: Iterable[tuple[str | None, int]], region: str) -> list[Ne
 
 
 def _network_needs(plan: Plan, region: str) -> list[Need]:
-    def one(path: str, unit: str, key: str, place: str | None, may_be_held: bool) -> Need:
-        return Need(path, unit, 1, (_quota(names()["gcp"][key], place),), optional=True, may_be_held=may_be_held)
-
-    # The head has the networks that all nodes share.
-    networks = (0 if plan.network.subnet else 1) + len({nic.network for nic in plan.fabric.nics})
-    network = one("network.subnet", "networks" if networks > 1 else "network", "networks", None, True)
-    needs = [network._replace(amount=networks)] if networks and plan.rank == 0 else []
+    cloud = plan.machine.cloud
+    # The head has the networks that all nodes share. On AWS, further interfaces are in the same one.
+    further = {nic.network for nic in plan.fabric.nics} if cloud == "gcp" else ()
+    networks = (0 if plan.network.subnet else 1) + len(further) if plan.rank == 0 else 0
+    needs = [network_need(cloud, region)] * networks
     if plan.network.public_address:
-        needs.append(one("network.publicAddress", "address", "addresses_in_use", region, False))
-        needs.append(one("network.publicAddress", "address", "static_addresses", region, True))
+        needs += [address_need(cloud, region, "addresses_in_use")] if cloud == "gcp" else []
+        needs.append(address_need(cloud, region))
     return needs
+
+
+def network_need(cloud: str, region: str) -> Need:
+    quota = _quota(names()["network"][cloud]["networks"], region if cloud == "aws" else None)
+    return Need("network.subnet", "network", 1, (quota,), optional=True)
+
+
+def address_need(cloud: str, region: str, kind: str = "static_addresses") -> Need:
+    return Need(
+        "network.publicAddress", "address", 1, (_quota(names()["network"][cloud][kind], region),), optional=True
+    )
 
 
 def _quota(entry: Mapping[str, Any], region: str | None = None) -> Quota:
     family = entry.get("family")
-    return Quota(entry["name"], region, entry.get("id"), family and (family[0], family[1]))
+    return Quota(entry["name"], region, entry.get("id"), family and (family[0], family[1]), entry.get("service", "ec2"))

@@ -21,7 +21,7 @@ class Reader(Protocol):
     def read(self, quota: Quota) -> Reading | None:
         """None where the account has no such quota. Raises Unanswered."""
 
-    def how_to_ask(self, quota: Quota, limit: float) -> str: ...
+    def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str: ...
 
 
 class UseUnknown(Unanswered):
@@ -33,8 +33,8 @@ class UseUnknown(Unanswered):
 
 
 class Verdict:
-    def __init__(self, reader: Reader, held: Iterable[Need]) -> None:
-        self._reader, self._held = reader, list(held)
+    def __init__(self, reader: Reader, held: Iterable[Need], subject: str = "The machine") -> None:
+        self._reader, self._held, self._subject = reader, list(held), subject
         # By the reason, the names of the quotas that it kept from us.
         self._unread: dict[str, dict[str, None]] = {}
 
@@ -61,17 +61,17 @@ class Verdict:
             return None
         quota, reading = lacking[0]
         message = (
-            f"The machine needs {need.amount} {need.unit}, but {_title(quota)} "
+            f"{self._subject} needs {need.amount} {need.unit}, but {_title(quota)} "
             f"has a limit of {reading.limit:.0f}, of which {reading.used:.0f} in use."
         )
         if need.preemptible and quota != need.preemptible:
             message += f" {need.preemptible.name} would count instead, " + (
                 "but is 0." if is_sure else "if you have it."
             )
-        if need.may_be_held:
-            message += " That is enough only if an earlier run made this stack's."
-        severity: Severity = "error" if is_sure and not need.may_be_held else "warning"
-        return Problem(severity, need.path, message, self._reader.how_to_ask(quota, reading.used + need.amount))
+        severity: Severity = "error" if is_sure else "warning"
+        return Problem(
+            severity, need.path, message, self._reader.how_to_ask(quota, reading, reading.used + need.amount)
+        )
 
     def _charged_to(self, need: Need, among: Quota | None = None) -> tuple[tuple[Quota, ...], bool]:
         """The quotas that count, and whether that is certain. With `among`, reads nothing that cannot lead to it."""

@@ -1,21 +1,57 @@
 """When to ask a cloud about its quota."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pulumi import automation
 
+from gpurig import aws_provider
+from gpurig.baking import helper_stack
+from gpurig.cloud_apis.needs import Need, address_need, network_need
+from gpurig.cloud_apis.quota import check_quota
 from gpurig.engine.clouds import provider_config
+from gpurig.engine.facts import spec_of
+from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.parse import parse_spec
 from gpurig.plan import Facts, Plan
+from gpurig.planner import draft_plan
 from gpurig.problems import Problem, unless_errors
 
+_NETWORKS = {"gcp:compute/network:Network": "gcp", aws_provider.VPC: "aws"}
+_ADDRESSES = {"gcp:compute/address:Address": "gcp", aws_provider.ADDRESS: "aws"}
 
-def require_quota(target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts) -> list[Problem]:
-    """Raises Refused where it is lacking, and returns warnings. A stand-in has no client library to ask."""
-    if plan.rehearsal or not needs_capacity(plan, facts):
+
+def require_quota(
+    target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts, state: State | None = None
+) -> list[Problem]:
+    """Raises Refused where it is lacking, and returns warnings."""
+    if not needs_capacity(plan, facts):
         return []
-    from gpurig.cloud_apis.quota import check_quota
+    return unless_errors(check_quota(plan, _settings(target, config), facts, networking_in(state or State({}))))
 
-    settings = {key: value.value for key, value in provider_config(config, target.cloud_name).items()}
-    return unless_errors(check_quota(plan, settings, facts))
+
+def require_quota_to_bake(target: Target, config: automation.ConfigMap, helper: Mapping[str, Any]) -> list[Problem]:
+    """`helper` is the stack of the VM that scrubs a copy of the boot disk, which counts as its data disk."""
+    spec = parse_spec({**helper, "gpurig:disks": {"data": str(spec_of(target).disks.boot)}})
+    plan = draft_plan(helper_stack(target.name), spec)
+    return unless_errors(check_quota(plan, _settings(target, config), Facts(), subject="A bake"))
+
+
+def networking_in(state: State) -> list[Need]:
+    """No lookup finds these, and they outlast a VM that could not be made."""
+    held = []
+    for resource in state.resources:
+        region = str(resource.get("outputs", {}).get("region"))
+        if cloud := _NETWORKS.get(resource["type"]):
+            held.append(network_need(cloud, region))
+        elif cloud := _ADDRESSES.get(resource["type"]):
+            held.append(address_need(cloud, region))
+    return held
+
+
+def _settings(target: Target, config: automation.ConfigMap) -> dict[str, str]:
+    return {key: value.value for key, value in provider_config(config, target.cloud_name).items()}
 
 
 def needs_capacity(plan: Plan, facts: Facts) -> bool:

@@ -18,7 +18,9 @@ _RUN_AGAIN = "Run the command again: it takes over whatever was being made."
 # The GCP provider prints an error's message and not its code.
 _STOCK_OUT = re.compile(
     r"does not have enough resources available|is currently unavailable in the \S+ zone|state:STOCKOUT"
-    r"|ZONE_RESOURCE_POOL_EXHAUSTED|InsufficientInstanceCapacity"
+    r"|ZONE_RESOURCE_POOL_EXHAUSTED|InsufficientInstanceCapacity|no available Spot capacity"
+    # A spot instance that was interrupted, which only AWS can start.
+    r"|IncorrectSpotRequestState"
 )
 _OVER_QUOTA = re.compile(
     r"Quota '[^']+' exceeded|(?:[-\w]{1,80} )?quota maximum has been exceeded|QUOTA_EXCEEDED"

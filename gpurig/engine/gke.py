@@ -9,6 +9,7 @@ from gpurig.billing.holdings import MACHINE, Billed
 from gpurig.catalog import catalog
 from gpurig.cloud_apis.calls import Unanswered
 from gpurig.cloud_apis.needs import region_of_zone
+from gpurig.engine.capacity import networking_in
 from gpurig.engine.clouds import provider_config
 from gpurig.engine.facts import plan_with
 from gpurig.engine.state import State, revealed
@@ -40,7 +41,7 @@ def before_update(target: Target, state: State, config: automation.ConfigMap, ch
     if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):
         from gpurig.cloud_apis.gke_quota import check_pool_quota
 
-        problems += check_pool_quota(plan, _settings(config), exists)
+        problems += check_pool_quota(plan, _settings(config), exists, networking_in(state))
     return unless_errors(problems)
 
 

@@ -3,13 +3,20 @@
 import json
 
 import pytest
+from pulumi import automation
 from support.cloud_servers import aws_settings, serving
 from support.plans import draft
 
+from gpurig import stackfile
+from gpurig.aws_provider import ADDRESS, VPC
 from gpurig.catalog.offers import offers
 from gpurig.cloud_apis.needs import Vm, aws_needs
 from gpurig.cloud_apis.quota import check_quota
+from gpurig.engine.capacity import require_quota
+from gpurig.engine.state import State
+from gpurig.engine.target import Target
 from gpurig.plan import Facts, FoundVm
+from gpurig.problems import Refused
 
 G_XLARGE = draft({"cloud": "aws", "type": "g4dn.xlarge", "zones": ["us-east-1a"]})
 NO_SUCH_QUOTA = (400, {"__type": "NoSuchResourceException", "Message": "No such quota"})
@@ -22,8 +29,11 @@ def variant(**machine):
 
 def limits(**by_code):
     def answer(request):
-        value = by_code.get(request.values["QuotaCode"].replace("-", "_"))
-        return NO_SUCH_QUOTA if value is None else {"Quota": {"Value": value}}
+        code = request.values["QuotaCode"]
+        value, service = by_code.get(code.replace("-", "_")), "vpc" if code == "L-F678F1CE" else "ec2"
+        return (
+            NO_SUCH_QUOTA if value is None or request.values["ServiceCode"] != service else {"Quota": {"Value": value}}
+        )
 
     return answer
 
@@ -86,7 +96,7 @@ def test_the_stack_s_own_instance_makes_room_only_while_it_runs(amazon):
         ({"GetServiceQuota": (400, {"__type": "AccessDeniedException", "Message": "not authorized"})}, ["warning"]),
         ({"GetServiceQuota": {}}, ["warning"]),
         ({"GetServiceQuota": NO_SUCH_QUOTA}, ["warning"]),
-        ({"GetServiceQuota": NO_SUCH_QUOTA, "GetAWSDefaultServiceQuota": {"Quota": {"Value": 0}}}, ["error"]),
+        ({"GetServiceQuota": NO_SUCH_QUOTA, "GetAWSDefaultServiceQuota": limits(L_DB2E81BA=0)}, ["error"]),
         ({"DescribeInstances": EC2_DENIED}, ["warning"]),
         ({"DescribeInstances": "nonsense"}, ["warning"]),
         ({"DescribeInstances": EC2_DENIED, "GetServiceQuota": limits(L_DB2E81BA=2)}, ["error", "warning"]),
@@ -104,9 +114,35 @@ def test_a_spot_p5_may_have_either_quota(amazon):
         assert [problem.severity for problem in check(amazon, p5)] == found
 
 
-def test_a_reservation_or_a_rehearsal_asks_nothing(amazon):
-    assert check(amazon, variant(provisioning="reservation")) == check(amazon, G_XLARGE._replace(rehearsal=True)) == []
-    assert amazon.requests == []
+def test_a_reservation_needs_no_vcpus_and_a_rehearsal_asks_nothing(amazon):
+    amazon.replies["GetServiceQuota"] = limits(L_DB2E81BA=0)
+    assert check(amazon, G_XLARGE._replace(rehearsal=True)) == amazon.requests == []
+    assert check(amazon, variant(provisioning="reservation")) == []
+
+
+def test_elastic_ips_and_vpcs_are_counted_over_the_region_but_for_the_stack_s_own(amazon):
+    def listing(kind, *items):
+        return f"<R><{kind}Set>{''.join(f'<item>{item}</item>' for item in items)}</{kind}Set></R>"
+
+    def require(*types):
+        config = {key: automation.ConfigValue(value) for key, value in aws_settings(amazon).items()}
+        state = State({"resources": [{"type": kind, "outputs": {"region": "us-east-1"}} for kind in types]})
+        return require_quota(Target.of(stackfile.load("aws-l4-pytorch")), config, G_XLARGE, Facts(), state)
+
+    own_pool, managed = "<publicIpv4Pool>ipv4pool-ec2-1</publicIpv4Pool>", "<serviceManaged>alb</serviceManaged>"
+    amazon.replies |= {
+        "GetServiceQuota": limits(L_DB2E81BA=4, L_0263D0A3=5, L_F678F1CE=5),
+        "GetCallerIdentity": "<R><GetCallerIdentityResult><Account>111</Account></GetCallerIdentityResult></R>",
+        "DescribeAddresses": listing("addresses", *["<publicIpv4Pool>amazon</publicIpv4Pool>"] * 5, own_pool, managed),
+        "DescribeVpcs": listing("vpc", *["<ownerId>111</ownerId>"] * 5, "<ownerId>222</ownerId>"),
+    }
+    with pytest.raises(Refused) as refused:
+        require()
+    network, address = refused.value.problems
+    assert all("limit of 5, of which 5 in use" in problem.message for problem in (network, address))
+    assert "--service-code vpc --quota-code L-F678F1CE --desired-value 6" in network.fix
+    assert "--service-code ec2 --quota-code L-0263D0A3 --desired-value 6" in address.fix
+    assert require(VPC, ADDRESS) == []
 
 
 def test_no_credentials_is_a_warning(amazon):
@@ -130,7 +166,7 @@ def test_roles_are_assumed_in_turn(amazon):
     )
     roles = [{"roleArn": f"arn:aws:iam::111122223333:role/{name}", "externalId": "ours"} for name in ("ONE", "TWO")]
     assert check(amazon, assumeRoles=json.dumps(roles)) == []
-    assert signers(amazon) == ["OWNKEY", "ONE", "TWO", "TWO"]
+    assert signers(amazon) == ["OWNKEY", "ONE", *["TWO"] * (len(amazon.requests) - 2)] != ["OWNKEY", "ONE"]
     assert amazon.requests[0].values["ExternalId"] == "ours"
 
 

@@ -19,6 +19,8 @@ STOCK_OUTS = {
     "InsufficientInstanceCapacity: We currently do not have sufficient g6.xlarge capacity in the Availability Zone you"
     " requested (us-east-1d).": "us-east-1d",
     "StartInstances, api error InsufficientInstanceCapacity: Insufficient capacity.": None,
+    "StartInstances, api error IncorrectSpotRequestState: You can't start the Spot Instance 'i-1'": None,
+    "You can't start the Spot Instance 'i-1' because there is no available Spot capacity.": None,
 }
 QUOTA_ERRORS = [
     "Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 1.0 globally.",

@@ -6,17 +6,26 @@ import socket
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from google.oauth2.credentials import Credentials
+from pulumi import automation
 from support.cloud_servers import compute_document, gcp_settings, google_error, serving
-from support.plans import draft
+from support.plans import draft, plan_of
 
+from gpurig import stackfile
+from gpurig.baking import helper_config
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.cloud_apis import calls
 from gpurig.cloud_apis.needs import names, needs_of
 from gpurig.cloud_apis.quota import check_quota
+from gpurig.engine import capacity
+from gpurig.engine.state import State
+from gpurig.engine.target import Target
 from gpurig.plan import Facts, FoundDisk, FoundVm
+from gpurig.problems import Refused
 
 ZONE = "us-central1-a"
+ADDRESS = "gcp:compute/address:Address"
 FAMILY = "GPUS-PER-GPU-FAMILY-per-project-region"
 DENIED = google_error(403, "Required 'compute.regions.get' permission")
 DISABLED = google_error(403, "Cloud Quotas API has not been used in project lab before or it is disabled.")
@@ -88,10 +97,71 @@ def test_every_shortage_is_named_with_its_need_use_limit_and_remedy(google):
     assert address.path == "network.publicAddress"
 
 
-def test_what_a_failed_run_may_have_left_is_only_a_warning(google):
+def test_a_project_without_any_gpu_quota_is_told_that_a_free_trial_gets_none(google):
+    google.replies["projects/lab"] = quotas(GPUS_ALL_REGIONS=(0, 0))
+    assert "free trial" in check(google)[0].fix
+    google.replies["projects/lab"] = quotas(GPUS_ALL_REGIONS=(1, 1))
+    assert "free trial" not in check(google)[0].fix
+
+
+def config_for(google):
+    return {key: automation.ConfigValue(value) for key, value in gcp_settings(google).items()}
+
+
+def test_networks_and_addresses_are_refused_unless_the_state_holds_them(google):
+    def lacking(plan, *resources):
+        try:
+            target, state = Target.of(stackfile.load("gcp-t4-exla")), State({"resources": resources})
+            assert capacity.require_quota(target, config_for(google), plan, Facts(), state) == []
+        except Refused as refused:
+            return [problem.path for problem in refused.problems]
+        return []
+
+    network = {"type": "gcp:compute/network:Network", "outputs": {}}
+    here, abroad = ({"type": ADDRESS, "outputs": {"region": name}} for name in ("us-central1", "us-east1"))
     google.replies["projects/lab"] = quotas(GPUS_ALL_REGIONS=(0, -1), NETWORKS=(5, 5))
     google.replies["regions/us-central1"] = region(STATIC_ADDRESSES=(8, 8))
-    assert severities(check(google)) == ["warning", "warning"]
+    assert lacking(T4) == ["network.subnet", "network.publicAddress"]
+    assert lacking(T4, network, abroad) == ["network.publicAddress"]
+    assert lacking(T4, network, here) == []
+
+    cluster = plan_of(stack="gcp-h100-cluster")
+    google.replies |= {FAMILY: limits(({}, {"value": "-1"})), "regions/us-central1": quotas(CPUS=(0, 8))}
+    # A run that failed half way has made four of the five, beside the project's default one.
+    assert lacking(cluster, *[network] * 4) == ["network.subnet"]
+    google.replies["projects/lab"] = quotas(GPUS_ALL_REGIONS=(0, -1), NETWORKS=(5, 6))
+    assert lacking(cluster, *[network] * 4) == []
+
+
+def test_a_bake_needs_room_for_the_helper_and_the_boot_disk_s_copy(google):
+    def bake(ssd_limit):
+        google.replies["regions/us-east4"] = region(SSD_TOTAL_GB=(300, ssd_limit), N2_CPUS=(0, 8))
+        target = Target.of(stackfile.load("gcp-l4-tensorflow"))
+        return capacity.require_quota_to_bake(
+            target, config_for(google), helper_config(target.file.config, "us-east4-c")
+        )
+
+    with pytest.raises(Refused, match=r"A bake needs 250 GB of disk, but the quota SSD_TOTAL_GB .* 500, of which 300"):
+        bake(500)
+    assert bake(550) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "of_compute", "of_cloud_quotas"),
+    [
+        ({}, None, "lab"),
+        ({"billingProject": "payer"}, None, "lab"),
+        ({"billingProject": "payer", "userProjectOverride": "true"}, "payer", "payer"),
+        ({"userProjectOverride": "true"}, "lab", "lab"),
+    ],
+)
+def test_the_login_s_quota_project_is_never_named(google, monkeypatch, settings, of_compute, of_cloud_quotas):
+    login = Credentials("own-token", quota_project_id="an-older-project")
+    monkeypatch.setattr("google.auth.default", lambda **_: (login, None))
+    google.replies[FAMILY] = limits(({}, {"value": "-1"}))
+    assert check(google, H100, accessToken="", **settings) == []
+    named = {(one.path.split("/")[1], one.headers.get("x-goog-user-project")) for one in google.requests}
+    assert named == {("compute", of_compute), ("quotas", of_cloud_quotas)}
 
 
 def test_what_the_stack_holds_is_not_counted_twice(google):
@@ -267,5 +337,6 @@ def test_every_gpu_and_disk_has_a_quota_that_can_be_read():
     assert {kind for family in cloud.families for kind in family.disk_types} <= set(table["disks"])
     entries = [one for gpu in table["gpus"].values() for one in (*gpu["standard"], gpu["preemptible"])]
     entries += [*table["disks"].values(), *table["cpus"].values(), *(one for one in table.values() if "name" in one)]
+    entries += names()["network"]["gcp"].values()
     metrics = compute_document()["schemas"]["Quota"]["properties"]["metric"]["enum"]
     assert [entry for entry in entries if "id" not in entry and entry["name"] not in metrics] == []

@@ -1,6 +1,7 @@
 """The commands on a GKE stack, and the judge of its verify Job."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from pulumi import automation
@@ -101,6 +102,25 @@ def test_up_needs_quota_for_one_node_and_warns_of_less_than_a_full_pool(google):
     # Its own nodes may be what is in use.
     replacing, short = check(0, deployed())
     assert "This replaces nodes, because of: machine.provisioning" in replacing.message and short.severity == "warning"
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "told"),
+    [
+        ("SSD_TOTAL_GB", 249, "With one GPU node, it needs 250 GB of disk"),
+        ("SSD_TOTAL_GB", 500, "with 4, the pool needs 850 GB of disk"),
+        ("IN_USE_ADDRESSES", 4, "with 4, the pool needs 5 addresses"),
+        ("NETWORKS", 0, "With one GPU node, it needs 1 network"),
+    ],
+)
+def test_up_counts_the_nodes_disks_and_addresses_and_the_network(google, name, limit, told):
+    with_l4_quota(google, 4)
+    google.replies["projects/lab" if name == "NETWORKS" else "regions/us-east4"]["quotas"] += [
+        {"metric": name, "limit": limit}
+    ]
+    with pytest.raises(Refused, match=told) if "one GPU" in told else nullcontext():
+        [warning] = gke.before_update(target("machine.provisioning=standard"), State({}), google.config, True)
+        assert told in warning.message
 
 
 def test_an_unchanged_cluster_asks_for_no_quota(google):
