@@ -103,10 +103,10 @@ def ran_since_verify(found: Mapping[str, Any]) -> list[str]:
     return [step for step, record in records.items() if record["time"] > records["verify"]["time"]]
 
 
-def clean_step(device: str, steps: str) -> Step:
-    """What the helper VM does. `steps` is `Contents.for_scrub`."""
-    files = ("bake/scrub.py", "bake/wipe.py")
-    return Step("clean", (LIMIT_HOURS - 1) * 60, {"DEVICE": device, "STEPS": steps}, files, script="bake/clean.sh")
+def clean_step(device: str, steps: str, fresh: str = "") -> Step:
+    """What the helper VM does. `steps` is `Contents.for_scrub`, and `fresh` a disk to copy the result to."""
+    files, parameters = ("bake/scrub.py", "bake/wipe.py"), {"DEVICE": device, "STEPS": steps, "FRESH": fresh}
+    return Step("clean", (LIMIT_HOURS - 1) * 60, parameters, files, script="bake/clean.sh")
 
 
 def helper_config(config: Mapping[str, Any], zone: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# On the helper VM: scrubs the copy of a boot disk that is attached as $DEVICE.
+# On the helper VM: scrubs the copy of a boot disk that is attached as $DEVICE. The image is made from that,
+# or from the empty disk $FRESH if there is one.
 source lib/common.sh
 
 retry 60 test -b "$DEVICE"
@@ -21,7 +22,18 @@ mount -o nodev,nosuid,noexec "$root" copy
 python3 bake/scrub.py copy "$STEPS" 2>refusal || { cat refusal && umount copy && fail "$(tail -n 1 refusal)"; }
 umount copy
 
-say "zeroing its free blocks; this takes minutes"
-python3 bake/wipe.py "$root"
+if [[ $FRESH ]]; then
+  retry 60 test -b "$FRESH"
+  say "copying its used blocks; this takes minutes"
+  offset=0
+  [[ $root == "$DEVICE" ]] || offset=$((512 * $(<"/sys/dev/block/$(mountpoint --devno "$root")/start")))
+  # A disk and its partition are cached apart.
+  blockdev --flushbufs "$root" "$DEVICE"
+  python3 bake/wipe.py "$root" "$DEVICE" "$offset" "$FRESH"
+  root="$FRESH?offset=$offset"
+else
+  say "zeroing its free blocks; this takes minutes"
+  python3 bake/wipe.py "$root"
+fi
 e2fsck -fn "$root" || fail "the copy's file system was damaged by the scrub"
 say "the copy is clean"

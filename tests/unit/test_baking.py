@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from bootstrap.bake.scrub import UnfitError, scrub
-from bootstrap.bake.wipe import wipe
+from bootstrap.bake.wipe import copy_used, wipe
 from gpurig import stackfile
 from gpurig.baking import Contents, helper_config, helper_stack, image_name, require_bakeable
 from gpurig.parse import parse_spec
@@ -146,3 +146,29 @@ def test_the_wipe_takes_a_deleted_file_and_spares_the_others(tmp_path, monkeypat
             == (files / name).read_bytes()
         )
     subprocess.run(["e2fsck", "-fn", disk], check=True, capture_output=True)
+
+
+@pytest.mark.skipif(not shutil.which("debugfs", path=ROOT_PATH), reason="needs e2fsprogs")
+def test_of_a_volume_of_random_bytes_only_what_is_used_is_copied(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", ROOT_PATH)
+    files, disk, fresh, size, offset = tmp_path / "files", tmp_path / "disk", tmp_path / "fresh", 32 << 20, 1 << 20
+    files.mkdir()
+    for name in ("kept", "deleted"):
+        (files / name).write_text(f"in {name}\n" * 3000)
+    disk.write_bytes(os.urandom(size))
+    fresh.write_bytes(b"\xa5" * size)
+    options = ["-qF", "-E", f"nodiscard,offset={offset}", "-d", files]
+    subprocess.run(["mkfs.ext4", *options, disk, "30M"], check=True, capture_output=True)
+    root, new_root = f"{disk}?offset={offset}", f"{fresh}?offset={offset}"
+    subprocess.run(["debugfs", "-w", "-R", "rm deleted", root], check=True, capture_output=True)
+
+    copy_used(root, str(disk), offset, str(fresh))
+
+    before, after = disk.read_bytes(), fresh.read_bytes()
+    assert (b"in deleted" in before, b"in deleted" in after) == (True, False)
+    # The partition table and the other partitions.
+    assert (after[:offset], after[-offset:]) == (before[:offset], before[-offset:])
+    assert after.count(b"\xa5" * 1024) * 1024 > size / 2
+    kept = subprocess.run(["debugfs", "-R", "cat kept", new_root], capture_output=True).stdout
+    assert kept == (files / "kept").read_bytes()
+    subprocess.run(["e2fsck", "-fn", new_root], check=True, capture_output=True)
