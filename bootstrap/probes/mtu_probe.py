@@ -1,7 +1,8 @@
-"""mtu_probe.py MTU: the interface and docker0 have the value, and full-size packets that may not fragment get through.
+"""mtu_probe.py MTU [SURE]: the interface and docker0 have the value, and full-size packets get through unfragmented.
 
 An echo of the gateway proves the first hop at the whole size. GCP's gateway answers none, and a narrow hop may lie
 further on, so TCP to the machine's package mirror proves that path too, at the largest size that both ends allow.
+SURE is given where the gateway may forward larger packets than it echoes, and is the size that it must echo.
 """
 
 from __future__ import annotations
@@ -133,7 +134,8 @@ def tcp_size(url: str) -> int:
     return size_now if path_now < path else size
 
 
-def prove(mtu: int, gateway: str | None) -> list[str]:
+def prove(mtu: int, gateway: str | None, sure: int) -> tuple[list[str], str]:
+    """What was proved, and any doubt that is left."""
     proofs, tcp_proved = [], 0
     for url in mirrors()[:MIRRORS_TRIED]:
         with contextlib.suppress(OSError, ValueError):
@@ -145,8 +147,10 @@ def prove(mtu: int, gateway: str | None) -> list[str]:
         if echoes(gateway, mtu):
             proofs.insert(0, f"the gateway echoed {mtu} bytes unfragmented")
         elif tcp_proved < mtu:
+            if sure < mtu and echoes(gateway, sure):
+                return proofs, f"the gateway echoes {sure} bytes but not {mtu}, which it may forward all the same"
             raise Fault(f"the gateway echoes small packets, but none of {mtu} bytes. Lower network.mtu.")
-    return proofs
+    return proofs, ""
 
 
 def docker_excuse() -> str:
@@ -155,7 +159,7 @@ def docker_excuse() -> str:
     return DOCKER_NOTE.read_text().strip() if DOCKER_NOTE.exists() else ""
 
 
-def check(asked: str) -> tuple[str, str]:
+def check(asked: str, sure: str = "") -> tuple[str, str]:
     routes = [route for route in ip("route", "show", "default") if "dev" in route]
     if not routes:
         return "not verified", "there is no default route"
@@ -171,13 +175,16 @@ def check(asked: str) -> tuple[str, str]:
                 raise Fault(f"docker0 has the MTU {bridge}, but {interface} has {mtu}. Restart Docker.")
             status = "not verified"
             facts.append(excuse)
-    if proofs := prove(mtu, routes[0].get("gateway")):
+    proofs, doubt = prove(mtu, routes[0].get("gateway"), int(sure or mtu))
+    if doubt:
+        return "not verified", "; ".join([*facts, *proofs, doubt])
+    if proofs:
         return status, "; ".join(facts + proofs)
     return "not verified", "; ".join([*facts, "neither the gateway nor a package mirror answers"])
 
 
 if __name__ == "__main__":
     try:
-        print("check|{}|mtu|{}".format(*check(sys.argv[1])))
+        print("check|{}|mtu|{}".format(*check(*sys.argv[1:])))
     except Fault as fault:
         sys.exit(str(fault))

@@ -16,7 +16,7 @@ load_env
 
 if planned mtu; then
   # Raw sockets are root's.
-  "${become[@]}" python3 probes/mtu_probe.py "$MTU" | tee -a checks || fail "the MTU probe failed"
+  "${become[@]}" python3 probes/mtu_probe.py "$MTU" "${GATEWAY_ECHOES-}" | tee -a checks || fail "the MTU probe failed"
 fi
 
 if planned driver && [[ $ON_HOST && ! -e $STATE/driver-module ]]; then

@@ -140,4 +140,7 @@ def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str]) -> Ste
         **probes,
         "SKIPPED": " ".join(skipped),
     }
+    if plan.machine.cloud == "aws":
+        # AWS does not say whether a VPC's router echoes a jumbo frame.
+        parameters["GATEWAY_ECHOES"] = "1500"
     return Step("verify", 20, parameters, ("tools/report.py", *files), built_on=names, reuse_result=False)
