@@ -57,9 +57,11 @@ release_devices() {
 }
 
 mount_own() {
-  local device
+  local device table
   for device in "${devices[@]}"; do
-    [[ -z $(tag TYPE "$device")$(tag PTTYPE "$device") || $(tag LABEL "$device") == *"$NAME" ]] ||
+    # An encrypted disk may start as random bytes, which blkid now and then takes for Atari's partition table.
+    table=$(tag PTTYPE "$device")
+    [[ -z $(tag TYPE "$device")${table#atari} || $(tag LABEL "$device") == *"$NAME" ]] ||
       stop "$device holds something that gpurig did not put there, so it was left alone. Wipe it to get /scratch."
   done
   volume=${devices[0]}
