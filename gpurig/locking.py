@@ -4,19 +4,21 @@ import asyncio
 import re
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import rattler
 from uv import find_uv_bin
 
-from gpurig.catalog import catalog
 from gpurig.lock import Lock, machine_request, software_request
 from gpurig.plan import Facts, Recipe, SoftwarePlan
 from gpurig.planner import draft_plan
 from gpurig.planner.parts.common import Wish
 from gpurig.planner.parts.ray_environments import ADDED_TO
+from gpurig.planner.pypi import broken_limit, torch_index, with_limits
 from gpurig.planner.recipes import with_recipes
+from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 from gpurig.problems import refuse
 from gpurig.spec import Mirrors, Spec
 
@@ -24,8 +26,11 @@ from gpurig.spec import Mirrors, Spec
 _TOOLS_PYTHON = "3.11"
 
 
-def make_lock(stack: str, spec: Spec, facts: Facts, before: Lock | None) -> Lock:
-    """Of an earlier lock, the half that still fits is kept: a larger machine moves no version."""
+def make_lock(stack: str, spec: Spec, facts: Facts, before: Lock | None, newest: bool = False) -> Lock:
+    """Of an earlier lock, the half that still fits is kept: a larger machine moves no version.
+
+    Other steps get the tested packages where there are such, unless the `newest` are wanted.
+    """
     if before and before.machine_request == machine_request(spec):
         plan = draft_plan(stack, spec.model_copy(update={"machine": before.machine_for(spec.machine, facts)}), facts)
     else:
@@ -33,31 +38,48 @@ def make_lock(stack: str, spec: Spec, facts: Facts, before: Lock | None) -> Lock
     software = plan.software
     if before and before.software_request == software_request(spec):
         software = with_recipes(Wish(spec, plan.machine, before.software, facts.host))
-    system = catalog().os.get(plan.machine.os)
-    glibc = (facts.host.glibc if facts.host else system and system.glibc) or "2.28"
+    glibc, earlier = glibc_of(plan.machine.os, facts.host), before.software.recipes if before else {}
     return Lock(
         machine_request=machine_request(spec),
         software_request=software_request(spec),
         type=plan.machine.type,
         zone=plan.machine.zone,
-        software=_frozen(software, glibc, spec.mirrors, before.software.recipes if before else {}),
+        software=_frozen(software, glibc, spec.mirrors, earlier, newest),
     )
 
 
-def _frozen(software: SoftwarePlan, glibc: str, mirrors: Mirrors, earlier: dict[str, Recipe]) -> SoftwarePlan:
+def _frozen(
+    software: SoftwarePlan, glibc: str, mirrors: Mirrors, earlier: dict[str, Recipe], newest: bool
+) -> SoftwarePlan:
     """The driver stays a branch unless the stack names a build: apt holds it, and a new pin would reinstall it."""
     recipes: dict[str, Recipe] = {}
-    # What is added to an environment comes after it.
-    for name, recipe in sorted(software.recipes.items(), key=lambda item: ADDED_TO in item[1].parameters):
-        kept, base = earlier.get(name), recipe.parameters.get(ADDED_TO)
-        unchanged = kept and recipe in (kept, replace(kept, conda_pins=(), pypi_pins=()))
-        if kept and unchanged and (base is None or recipes[base] == earlier.get(base)):
+    for name, recipe in bases_first(software.recipes):
+        kept, base, wanted = earlier.get(name), recipe.parameters.get(ADDED_TO), _unpinned(recipe)
+        if kept and _unpinned(kept) == wanted and (base is None or recipes[base] == earlier.get(base)):
             recipes[name] = kept
-        elif base:
-            recipes[name] = replace(recipe, pypi_pins=_pinned(_around(recipes[base], recipe), glibc, mirrors).pypi_pins)
         else:
-            recipes[name] = _pinned(recipe, glibc, mirrors)
+            wanted = wanted if newest else with_tested_pins(wanted, recipes, mirrors, glibc)
+            recipes[name] = resolved(wanted, recipes, glibc, mirrors)
     return replace(software, recipes={name: recipes[name] for name in software.recipes})
+
+
+def _unpinned(recipe: Recipe) -> Recipe:
+    return replace(recipe, conda_pins=(), pypi_pins=())
+
+
+def resolved(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: Mirrors) -> Recipe:
+    """With the pins that it lacks, from the indexes. `others` has the environment that it is added to."""
+    if recipe.conda and not recipe.conda_pins:
+        recipe = replace(recipe, conda_pins=conda_pins(recipe.conda, glibc, mirrors.conda))
+    if recipe.pypi and not recipe.pypi_pins:
+        base = recipe.parameters.get(ADDED_TO)
+        wanted = _around(others[base], recipe) if base else recipe
+        pins = _from_pypi(wanted, mirrors)
+        if broken_limit(pins):
+            # The package that needs the limit came in through another.
+            pins = _from_pypi(with_limits(wanted, pins), mirrors)
+        recipe = replace(recipe, pypi_pins=pins)
+    return recipe
 
 
 def _around(environment: Recipe, addition: Recipe) -> Recipe:
@@ -67,19 +89,12 @@ def _around(environment: Recipe, addition: Recipe) -> Recipe:
     return replace(addition, constraints=tuple((ours | theirs).values()))
 
 
-def _pinned(recipe: Recipe, glibc: str, mirrors: Mirrors) -> Recipe:
-    conda = conda_pins(recipe.conda, glibc, mirrors.conda) if recipe.conda else ()
-    pypi = pypi_pins(recipe.pypi, recipe.python, mirrors.pypi, *_index(recipe, mirrors)) if recipe.pypi else ()
-    return replace(recipe, conda_pins=conda, pypi_pins=pypi)
-
-
-def _index(recipe: Recipe, mirrors: Mirrors) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _from_pypi(recipe: Recipe, mirrors: Mirrors) -> tuple[str, ...]:
     options: tuple[str, ...] = ()
-    if recipe.torch_backend and mirrors.pytorch:
-        options = (f"--index={mirrors.pytorch}/{recipe.torch_backend}",)
-    elif recipe.torch_backend:
-        options = (f"--torch-backend={recipe.torch_backend}",)
-    return recipe.constraints, options
+    if backend := recipe.torch_backend:
+        index = torch_index(backend, mirrors)
+        options = (f"--index={index}/{backend}" if index else f"--torch-backend={backend}",)
+    return pypi_pins(recipe.pypi, recipe.python, mirrors.pypi, recipe.constraints, options)
 
 
 def conda_pins(specs: tuple[str, ...], glibc: str, mirror: str | None) -> tuple[str, ...]:
@@ -108,6 +123,16 @@ def pypi_pins(
     constraints: tuple[str, ...] = (),
     options: tuple[str, ...] = (),
 ) -> tuple[str, ...]:
+    return tuple(re.sub(r" *\\\n *", " ", uv_compile(wanted, python, mirror, constraints, options)).splitlines())
+
+
+def uv_compile(
+    wanted: tuple[str, ...],
+    python: str | None,
+    mirror: str | None,
+    constraints: tuple[str, ...],
+    options: tuple[str, ...],
+) -> str:
     command = [find_uv_bin(), "--no-config", "--no-python-downloads", "pip", "compile", "-", "--quiet"]
     command += ["--generate-hashes", "--no-header", "--no-annotate", *options]
     # uv names only some glibc versions, and every system that the steps support has this one.
@@ -123,4 +148,4 @@ def pypi_pins(
             f"Could not resolve {' '.join(wanted)}: {' '.join(done.stderr.split())}",
             "No lock was written.",
         )
-    return tuple(re.sub(r" *\\\n *", " ", done.stdout).splitlines())
+    return done.stdout

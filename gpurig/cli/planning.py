@@ -51,11 +51,11 @@ def write_lock(file: StackFile, report: Report, update: bool) -> None:
 
     spec, path = parse_spec(file.config, file.folder), lock_path(file.folder, file.name)
     before = None if update else read_lock(path)
-    lock = make_lock(file.name, spec, facts_with_host(file, spec), before)
+    lock = make_lock(file.name, spec, facts_with_host(file, spec), before, newest=update)
     lock.write(path)
     report.fields |= {"lock": str(path), "software": lock.software.versions()}
     report.say(f"{path} is up to date." if lock == before else f"Wrote {path}; commit it with the stack file.")
     if not lock.software.recipes:
         report.say("Only versions are frozen, and no package's hash.")
         return
-    report.say("Not frozen: the driver's build within its branch, other apt packages, and Hex packages' dependencies.")
+    report.say("Not frozen: the driver's build within its branch, and other apt packages.")

@@ -8,6 +8,8 @@ from gpurig.plan import PREFIXES as PREFIXES
 from gpurig.plan import DriverPlan, MachinePlan, Recipe, SoftwarePlan
 from gpurig.planner.parts import PARTS
 from gpurig.planner.parts.common import Wish
+from gpurig.planner.pypi import with_limits
+from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 from gpurig.spec import Spec
 from gpurig.versions import at_least, leading
 
@@ -17,13 +19,15 @@ def recipes_of(wish: Wish) -> dict[str, Recipe]:
     made = {"driver": driver} if driver else {}
     for part in PARTS:
         made |= part.recipes(wish)
-    return made
+    return {name: with_limits(recipe, recipe.pypi) for name, recipe in made.items()}
 
 
 def recipes_for(software: SoftwarePlan, os: str) -> dict[str, Recipe]:
     """For versions alone, on a machine without a GPU."""
     named = {"machine": {"cloud": "sandbox"}, "software": {"frameworks": software.frameworks}}
-    return recipes_of(Wish(Spec.model_validate(named), MachinePlan("sandbox", os), software))
+    return with_recipes(
+        Wish(Spec.model_validate(named), MachinePlan("sandbox", os), replace(software, recipes={}))
+    ).recipes
 
 
 def with_recipes(wish: Wish) -> SoftwarePlan:
@@ -34,7 +38,10 @@ def with_recipes(wish: Wish) -> SoftwarePlan:
     # Its JAX was for the CPU alone.
     if wish.machine.gpu and "jax" in kept and "NAME" not in kept["jax"].parameters:
         del kept["jax"]
-    return replace(wish.software, recipes=recipes_of(wish) | kept)
+    recipes, glibc = recipes_of(wish) | kept, glibc_of(wish.machine.os, wish.host)
+    for name, recipe in bases_first(recipes):
+        recipes[name] = with_tested_pins(recipe, recipes, wish.spec.mirrors, glibc)
+    return replace(wish.software, recipes=recipes)
 
 
 def _driver(software: SoftwarePlan, os: str) -> Recipe | None:
@@ -48,7 +55,7 @@ def _driver(software: SoftwarePlan, os: str) -> Recipe | None:
             return None
         packages = {
             "COMPONENTS": " ".join(apt.nvidia_components),
-            "PACKAGES": _packages(apt.nvidia_packages[driver.module], driver),
+            "PACKAGES": _packages(apt.packages_from_nvidia(str(driver.version), driver.module), driver),
         }
         keyring = {"KEYRING": apt.nvidia_keyring, "KEYRING_SHA256": apt.nvidia_keyring_sha256}
         return Recipe({"REPOSITORY": apt.nvidia_repository, **keyring, **packages})

@@ -14,7 +14,7 @@ from gpurig.engine import operations
 from gpurig.lock import read_lock
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.planner import make_plan
+from gpurig.planner import make_plan, tested
 
 
 class Stack:
@@ -44,6 +44,7 @@ def stack(tmp_path, monkeypatch):
     clock = itertools.count()
     for name in ("conda_pins", "pypi_pins"):
         monkeypatch.setattr(locking, name, lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
+    monkeypatch.setattr(tested, "tested_sets", dict)
     stack = Stack(tmp_path)
     stack.gpurig("lock")
     return stack

@@ -66,7 +66,7 @@ def test_a_lock_of_one_node_fits_and_ray_is_pinned_around_it(monkeypatch, packag
     monkeypatch.setattr(locking, "pypi_pins", pypi_pins)
     software = {"frameworks": {"pytorch": {"version": "2.14", "packages": packages}}}
     one, two = (spec_of(SANDBOX | {"nodes": count}, software=software) for count in (1, 2))
-    lock = locking.make_lock("test", one, Facts(), None)
+    lock = locking.make_lock("test", one, Facts(), None, newest=True)
     assert "pytorch" not in changed(make_plan("test", one, lock=lock), make_plan("test", two, lock=lock))
     grown = locking.make_lock("test", two, Facts(), lock)
     assert {pin.split()[0] for pin in grown.software.recipes["ray"].pypi_pins} == {ray, "protobuf==5.1"}
@@ -145,5 +145,5 @@ def test_a_lock_pins_ray(monkeypatch):
     monkeypatch.setattr(locking, "conda_pins", lambda wanted, *_: wanted)
     monkeypatch.setattr(locking, "pypi_pins", lambda wanted, *_: (f"{wanted[0]}==1 --hash=sha256:0",))
     spec = spec_of(SANDBOX | {"nodes": 2})
-    step = step_of(make_plan("test", spec, lock=locking.make_lock("test", spec, Facts(), None)), "ray")
+    step = step_of(make_plan("test", spec, lock=locking.make_lock("test", spec, Facts(), None, newest=True)), "ray")
     assert step.parameters["PYPI_PINS"] == "ray[default]==1 --hash=sha256:0"

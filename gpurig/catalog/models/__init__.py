@@ -24,6 +24,7 @@ from gpurig.catalog.models.nvidia import NvidiaFile as NvidiaFile
 from gpurig.catalog.models.nvidia import OperatingSystem as OperatingSystem
 from gpurig.catalog.models.nvidia import Runfile as Runfile
 from gpurig.catalog.models.nvidia import Toolkit as Toolkit
+from gpurig.catalog.models.pypi import Pypi as Pypi
 from gpurig.catalog.models.software import Build as Build
 from gpurig.catalog.models.software import BuildSeries as BuildSeries
 from gpurig.catalog.models.software import Containers as Containers
@@ -53,6 +54,7 @@ class Catalog(Entry):
     frameworks: dict[str, Framework]
     exla: dict[str, ExlaRecipe]
     wheels: dict[str, Wheel]
+    pypi: Pypi
     theano: TheanoRecipe
     nlp: Workbench
     research: dict[str, ResearchCode]

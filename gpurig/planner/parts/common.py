@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from gpurig.plan import FoundHost, MachinePlan, Plan, Recipe, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
+from gpurig.planner.pypi import torch_index
 from gpurig.spec import Mirrors, Spec
 
 TOOL_FILES = (
@@ -64,6 +65,10 @@ def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
     ):
         if wanted:
             parameters |= {kind: "\n".join(wanted), f"{kind}_PINS": "\n".join(pins), f"{kind}_MIRROR": mirror or ""}
+    if recipe.constraints:
+        parameters["CONSTRAINTS"] = "\n".join(recipe.constraints)
+    if backend := recipe.torch_backend:
+        parameters |= {"TORCH_BACKEND": backend, "TORCH_MIRROR": torch_index(backend, mirrors) or ""}
     return parameters
 
 

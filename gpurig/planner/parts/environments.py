@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.planner.findings import Findings
-from gpurig.planner.parts import frameworks, theano, workbench
+from gpurig.planner.parts import frameworks, theano, toolkit, workbench
 from gpurig.planner.parts.common import Site, Wish
 from gpurig.planner.parts.python import environment_step, python_recipe
+from gpurig.planner.pypi import broken_limit
 
 
 def recipes(wish: Wish) -> dict[str, Recipe]:
@@ -20,6 +21,9 @@ def recipes(wish: Wish) -> dict[str, Recipe]:
 def check(wish: Wish, findings: Findings) -> None:
     for part in (frameworks, theano, workbench):
         part.check(wish, findings)
+    for step, recipe in wish.software.recipes.items():
+        if broken := broken_limit(recipe.pypi_pins):
+            findings.add("error", "software", f"In the lock's packages for {step}, {broken}", toolkit.RELOCK)
 
 
 def steps(site: Site) -> list[Step]:

@@ -36,10 +36,6 @@ def environment_step(step: str, site: Site, probe: str | None = None, *probe_arg
     """`probe` is a file under bootstrap/ for the environment's Python."""
     recipe, mirrors = site.recipes[step], site.spec.mirrors
     parameters = {"NAME": step, **installing(recipe, mirrors), "LOGIN_USER": site.plan.login_user}
-    if recipe.constraints:
-        parameters["CONSTRAINTS"] = "\n".join(recipe.constraints)
-    if recipe.torch_backend:
-        parameters |= {"TORCH_BACKEND": recipe.torch_backend, "TORCH_MIRROR": mirrors.pytorch or ""}
     made = Step(
         step, 45, parameters, (*ENVIRONMENT_FILES, "lib/xla.sh"), after=("prepare",), script="steps/environment.sh"
     )

@@ -78,7 +78,7 @@ def _own_environment(site: Site) -> Step:
 
 def _install(site: Site, home: str, names: dict[str, str]) -> Step:
     recipe = site.recipes["ray"]
-    parameters = installing(recipe, site.spec.mirrors) | names | {"CONSTRAINTS": "\n".join(recipe.constraints)}
+    parameters = installing(recipe, site.spec.mirrors) | names
     # They install into the same environment.
     builds = tuple(step.name for step in site.earlier if step.name.startswith("build-"))
     files = (*INSTALLERS, "cluster/silence_ray.py")

@@ -1,0 +1,40 @@
+"""What a resolver must be told beyond the packages that are wanted."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gpurig.catalog import catalog
+from gpurig.plan import Recipe
+from gpurig.spec import Mirrors
+
+
+def package_name(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement, maxsplit=1)[0]).lower()
+
+
+def undeclared_limits(requirements: Iterable[str]) -> dict[str, str]:
+    """Each limit that these packages need and do not declare, with the package that needs it."""
+    known = catalog().pypi.undeclared
+    return {limit: name for name in map(package_name, requirements) for limit in known.get(name, ())}
+
+
+def with_limits(recipe: Recipe, requirements: Iterable[str]) -> Recipe:
+    return replace(recipe, constraints=tuple(dict.fromkeys((*recipe.constraints, *undeclared_limits(requirements)))))
+
+
+def broken_limit(pins: tuple[str, ...]) -> str | None:
+    """A sentence, if these versions are known not to work together."""
+    for limit, needed_by in undeclared_limits(pins).items():
+        for pin in (pin.split()[0] for pin in pins if package_name(pin) == package_name(limit)):
+            from packaging.requirements import Requirement  # most plans are spared the import
+
+            if not Requirement(limit).specifier.contains(pin.partition("==")[2], prereleases=True):
+                return f"{needed_by} does not import with {pin}: it needs {limit}."
+    return None
+
+
+def torch_index(backend: str, mirrors: Mirrors) -> str | None:
+    """The folder that holds the variant. None where uv knows it, and so takes only PyTorch's packages from there."""
+    facts = catalog().pypi
+    return mirrors.pytorch or (facts.torch_index if backend in facts.unknown_to_uv else None)

@@ -1,0 +1,61 @@
+"""The exact packages that the shipped stacks have been installed with. Any step that asks for the same gets them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from gpurig.catalog import catalog
+from gpurig.plan import FoundHost, Recipe
+from gpurig.planner.parts.ray_environments import ADDED_TO
+from gpurig.spec import Mirrors
+from gpurig.versions import at_least
+
+TABLE = Path(__file__).parents[1] / "catalog" / "tables" / "tested.json"
+# The sets are resolved for this one, and so run on any later.
+GLIBC = "2.28"
+
+
+@cache
+def tested_sets() -> dict[str, list[str]]:
+    """Pins, by what was asked for."""
+    return dict(json.loads(TABLE.read_bytes()))
+
+
+def conda_request(recipe: Recipe) -> str:
+    return f"conda: {', '.join(recipe.conda)}"
+
+
+def pypi_request(recipe: Recipe, others: Mapping[str, Recipe]) -> str:
+    """What is added to an environment fits only the versions that it was resolved around."""
+    base = others.get(recipe.parameters.get(ADDED_TO, ""))
+    around = base and hashlib.sha256("\n".join(base.pypi_pins).encode()).hexdigest()[:12]
+    parts = {
+        "pypi": ", ".join(recipe.pypi),
+        "python": recipe.python,
+        "constraints": ", ".join(recipe.constraints),
+        "variant": recipe.torch_backend,
+        "around": around,
+    }
+    return "; ".join(f"{key}: {value}" for key, value in parts.items() if value)
+
+
+def glibc_of(os: str, host: FoundHost | None) -> str:
+    system = catalog().os.get(os)
+    return (host.glibc if host else system and system.glibc) or GLIBC
+
+
+def with_tested_pins(recipe: Recipe, others: Mapping[str, Recipe], mirrors: Mirrors, glibc: str) -> Recipe:
+    """Pins that it has stay. A mirror may hold only some versions, so what comes from one is resolved there."""
+    if not at_least(glibc, GLIBC):
+        return recipe
+    conda = () if mirrors.conda else tested_sets().get(conda_request(recipe), ())
+    pypi = () if mirrors.pypi else tested_sets().get(pypi_request(recipe, others), ())
+    return replace(recipe, conda_pins=recipe.conda_pins or tuple(conda), pypi_pins=recipe.pypi_pins or tuple(pypi))
+
+
+def bases_first(recipes: Mapping[str, Recipe]) -> list[tuple[str, Recipe]]:
+    """What is added to an environment comes after it."""
+    return sorted(recipes.items(), key=lambda item: ADDED_TO in item[1].parameters)
