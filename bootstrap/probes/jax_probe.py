@@ -9,9 +9,10 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import jax
 import numpy as np
-from verdict import FILTER, IMAGE, judge
+from verdict import FILTER, IMAGE, LEFT, RIGHT, judge
 
 GPUS = [device for device in jax.devices() if device.platform == "gpu"]
+Answer = Tuple[List[float], Optional[int]]
 
 
 def convolve(weights: Any, image: Any) -> Any:
@@ -19,12 +20,27 @@ def convolve(weights: Any, image: Any) -> Any:
     return result.sum(), result
 
 
-def compute(index: Optional[int]) -> Tuple[List[float], Optional[int]]:
-    device = jax.devices("cpu")[0] if index is None else GPUS[index]
-    weights, image = (jax.device_put(np.array([[values]], np.float32), device) for values in (FILTER, IMAGE))
-    gradient, result = jax.jit(jax.grad(convolve, has_aux=True))(weights, image)
-    [used] = result.devices()
-    return [*result.ravel().tolist(), *gradient.ravel().tolist()], GPUS.index(used) if used in GPUS else None
+def placed(values: Any, index: Optional[int]) -> Any:
+    return jax.device_put(np.array(values, np.float32), jax.devices("cpu")[0] if index is None else GPUS[index])
 
 
-judge("jax", f"JAX {jax.__version__}", int(sys.argv[-1]), len(GPUS), compute)
+def answer(*results: Any) -> Answer:
+    [used] = results[0].devices()
+    values = [value for result in results for value in result.ravel().tolist()]
+    return values, GPUS.index(used) if used in GPUS else None
+
+
+def compute(index: Optional[int]) -> Answer:
+    gradient, result = jax.jit(jax.grad(convolve, has_aux=True))(placed([[FILTER]], index), placed([[IMAGE]], index))
+    return answer(result, gradient)
+
+
+def multiply(index: Optional[int]) -> Answer:
+    return answer(placed(LEFT, index) @ placed(RIGHT, index))
+
+
+def compiled(index: Optional[int]) -> Answer:
+    return answer(jax.jit(lambda x: jax.numpy.sin(x) * x)(placed(IMAGE, index)))
+
+
+judge("jax", f"JAX {jax.__version__}", int(sys.argv[-1]), len(GPUS), compute, multiply, compiled)

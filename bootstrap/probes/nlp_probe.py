@@ -13,7 +13,7 @@ from typing import Any
 os.environ |= {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 import numpy
-from verdict import FILTER, IMAGE, judge
+from verdict import FILTER, IMAGE, LEFT, RIGHT, judge
 
 Results = Iterator[tuple[str, Any, Any]]
 FORTRAN = "real, external :: sdot\nprint '(i0)', nint(sdot(2, [1., 2.], 1, [3., 4.], 1))\nend\n"
@@ -102,6 +102,12 @@ def compute(index: int | None) -> tuple[list[float], int | None]:
     return values, gpu_that_holds(results[0], keras.backend.backend())
 
 
+def multiply(index: int | None) -> tuple[list[float], int | None]:
+    with keras.device("cpu:0" if index is None else f"gpu:{index}"):
+        result = keras.ops.matmul(keras.ops.array(LEFT), keras.ops.array(RIGHT))
+    return keras.ops.convert_to_numpy(result).ravel().tolist(), gpu_that_holds(result, keras.backend.backend())
+
+
 with tempfile.TemporaryDirectory() as scratch:
     names = []
     for group in (numbers(), words(), tools(Path(scratch))):
@@ -114,4 +120,4 @@ print(f"check|passed|nlp|{', '.join(names)}")
 import keras
 
 backend = keras.backend.backend()
-judge("nlp-keras", f"Keras {keras.__version__} on {backend}", int(sys.argv[-1]), gpus_of(backend), compute)
+judge("nlp-keras", f"Keras {keras.__version__} on {backend}", int(sys.argv[-1]), gpus_of(backend), compute, multiply)

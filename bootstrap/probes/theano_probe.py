@@ -5,11 +5,12 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
-from verdict import FILTER, IMAGE, judge
+from verdict import FILTER, IMAGE, LEFT, RIGHT, judge
 
 
-def child():
+def convolve():
     import numpy
     import theano
     from theano import tensor
@@ -25,6 +26,23 @@ def child():
     wants_cudnn = theano.config.dnn.enabled == "True" and "conv_dnn" not in theano.config.optimizer_excluding
     if on_gpu and wants_cudnn and "GpuDnnConv" not in convolutions:
         sys.exit("theano did not use cuDNN, but %s" % ", ".join(convolutions))
+    return values, on_gpu
+
+
+def multiply():
+    import numpy
+    import theano
+    from theano import tensor
+
+    function = theano.function([], tensor.dot(*(theano.shared(numpy.float32(rows)) for rows in (LEFT, RIGHT))))
+    on_gpu = any(type(node.op).__name__.startswith(("GpuDot", "GpuGemm")) for node in function.maker.fgraph.apply_nodes)
+    return numpy.asarray(function()).ravel().tolist(), on_gpu
+
+
+def child(work):
+    import theano
+
+    values, on_gpu = globals()[work]()
     used = int(theano.gpuarray.get_context(None).dev[len("cuda") :]) if on_gpu else None
     print(json.dumps([values, used]))
 
@@ -37,9 +55,9 @@ def output_on(device, *command):
         sys.exit("theano failed on %s" % device)
 
 
-def compute(index):
+def compute(work, index):
     device = "cpu" if index is None else "cuda%d" % index
-    return json.loads(output_on(device, sys.executable, __file__, "child")[-1])
+    return json.loads(output_on(device, sys.executable, __file__, "child", work)[-1])
 
 
 def count_gpus():
@@ -54,7 +72,8 @@ def count_gpus():
 
 def main(gpus):
     report = {line[:10].strip(): line[11:] for line in output_on("cpu", "theano-report")}
-    judge("theano", "Theano " + report["Theano"], gpus, gpus and count_gpus(), compute)
+    trials = partial(compute, "convolve"), partial(compute, "multiply")
+    judge("theano", "Theano " + report["Theano"], gpus, gpus and count_gpus(), *trials)
     for name in ("NVRTC", "cuBLAS"):
         if not report[name].startswith(os.path.realpath(report["CUDA root"]) + "/"):
             sys.exit("theano's %s is not that of its CUDA root, %s: %s" % (name, report["CUDA root"], report[name]))
@@ -62,4 +81,4 @@ def main(gpus):
 
 
 if __name__ == "__main__":
-    child() if sys.argv[-1] == "child" else main(int(sys.argv[-1]))
+    child(sys.argv[-1]) if "child" in sys.argv else main(int(sys.argv[-1]))

@@ -1,15 +1,20 @@
 """What is planned for Python environments, and how one is activated."""
 
+import re
 import runpy
 import subprocess
 import sys
 
 import pytest
 from support.plans import spec_of
+from support.steps import step_of
+from uv import find_uv_bin
 
-from gpurig import paths
+from gpurig import locking, paths
+from gpurig.catalog import catalog
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
+from gpurig.spec import Mirrors
 
 
 def planned(gpu, **software):
@@ -123,3 +128,55 @@ def test_activating_hides_the_machines_toolkit_and_leaving_brings_everything_bac
         f"{tmp_path}/bin|{outside}",
         "activate: name one of: one two",
     ]
+
+
+@pytest.mark.parametrize("trial", ["multiply", "compiled"])
+def test_the_verdict_fails_on_one_wrong_value_of_the_product_or_the_compiled_function(trial):
+    verdict = runpy.run_path(str(paths.BOOTSTRAP / "probes" / "verdict.py"))
+    known = verdict["PRODUCT" if trial == "multiply" else "COMPILED"]
+    convolve = lambda index: (verdict["KNOWN"], index)  # noqa: E731
+    verdict["judge"]("x", "X", 1, 1, convolve, **{trial: lambda index: (known, index)})
+    with pytest.raises(SystemExit, match=r"computed \[-1\] on GPU 0"):
+        verdict["judge"]("x", "X", 1, 1, convolve, **{trial: lambda index: ([*known[:-1], -1], index)})
+
+
+def test_every_pytorch_variant_is_one_that_the_pinned_uv_knows_or_comes_from_pytorchs_index():
+    uv = find_uv_bin()
+    version = subprocess.run([uv, "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
+    assert f"uv=={version} " in (paths.BOOTSTRAP / "tools" / "requirements.txt").read_text()
+    refusal = subprocess.run([uv, "pip", "compile", "--torch-backend=?", "-"], capture_output=True, text=True).stderr
+    variants = {name.split()[0] for name in catalog().frameworks["pytorch"].builds}
+    assert variants - set(re.findall(r"cu\d+", refusal)) == set(catalog().pypi.unknown_to_uv)
+
+
+@pytest.mark.parametrize(("cuda", "index"), [("13.4", "https://download.pytorch.org/whl"), ("12.6", "")])
+def test_a_variant_that_uv_lacks_is_named_by_its_index_in_the_step_and_in_the_lock(monkeypatch, cuda, index):
+    plan = planned("L4", frameworks={"pytorch": {"version": "2.14", "cuda": cuda}})
+    assert step_of(plan, "pytorch").parameters["TORCH_MIRROR"] == index
+    monkeypatch.setattr(locking, "pypi_pins", lambda *arguments: arguments[-1])
+    [option] = locking.resolved(plan.software.recipes["pytorch"], {}, "2.36", Mirrors()).pypi_pins
+    assert option == (f"--index={index}/cu134" if index else "--torch-backend=cu126")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "software", "step"),
+    [
+        ("none", {"frameworks": {"tensorflow": "latest"}}, "tensorflow"),
+        ("T4", {"frameworks": {"tensorflow": "2.21"}}, "tensorflow"),
+        ("T4", {"frameworks": {"tensorflow": "2.10"}}, "tensorflow"),
+        ("T4", {"frameworks": {"tensorflow": "latest"}, "environments": ["nlp"]}, "env-nlp"),
+        ("T4", {"frameworks": {"jax": {"packages": ["TensorFlow_CPU>=2"]}}}, "jax"),
+        ("T4", {"environments": {"mine": {"packages": ["tensorflow[and-cuda]"]}}}, "env-mine"),
+    ],
+)
+def test_wherever_tensorflow_is_installed_numpy_is_one_that_it_imports_with(gpu, software, step):
+    assert "numpy<2.6" in step_of(planned(gpu, **software), step).parameters["CONSTRAINTS"].splitlines()
+
+
+def test_a_lock_holds_numpy_back_where_tensorflow_comes_in_through_another_package(monkeypatch):
+    def pypi_pins(wanted, python, mirror, constraints, options):
+        return (f"numpy=={'2.5.5' if 'numpy<2.6' in constraints else '2.6.0'} --hash=0", "tensorflow==2.22.0 --hash=0")
+
+    monkeypatch.setattr(locking, "pypi_pins", pypi_pins)
+    wanted = planned("T4", environments={"mine": {"packages": ["tf-keras"]}}).software.recipes["env-mine"]
+    assert locking.resolved(wanted, {}, "2.36", Mirrors()).pypi_pins[0].startswith("numpy==2.5.5")
