@@ -16,8 +16,17 @@ forget_unplanned_steps() {
     name=$(basename "$file" .sh)
     if [[ -e $file ]] && ! planned "$name"; then
       rm -rf "$file" "$STATE/steps/$name/record.json" "$GPURIG/envs/$name.sh" "$GPURIG/jupyter/kernels/$name"
+      rm -f "${file%.sh}.conf"
     fi
   done
+  if compgen -G "$GPURIG/env.d/*.conf" >/dev/null; then refresh_loader; fi
+}
+
+# probe_toolkit COMMAND...: the machine's CUDA and cuDNN, as the loader finds them, or by name among other toolkits.
+probe_toolkit() {
+  local path=()
+  ! may_have_other_toolkits || path=("LD_LIBRARY_PATH=$CUDNN_HOME/lib:$CUDA_HOME/targets/x86_64-linux/lib")
+  probe CUDA env ${path[@]+"${path[@]}"} "$@"
 }
 
 run_probes_of_steps() {

@@ -90,6 +90,30 @@ write_env() {
   cat >"$GPURIG/env.d/$STEP.new"
   mv "$GPURIG/env.d/$STEP.new" "$GPURIG/env.d/$STEP.sh"
 }
+
+# As write_env, for a toolkit. On LD_LIBRARY_PATH its libraries would replace those that a wheel brings, so they go into
+# the loader's cache, which ranks lower. The variable stays where it must beat another toolkit, unless $WHEELS_FIRST.
+write_toolkit_env() {
+  local lines on_path='^gpurig_prepend LD_LIBRARY_PATH '
+  lines=$(cat)
+  if [[ ! $ON_HOST ]]; then
+    sed -n "s/$on_path//p" <<<"$lines" >"$GPURIG/env.d/$STEP.conf"
+    echo "include $GPURIG/env.d/*.conf" >/etc/ld.so.conf.d/000-gpurig.conf
+    refresh_loader
+  fi
+  if may_have_other_toolkits && [[ ! ${WHEELS_FIRST-} ]]; then
+    write_env <<<"$lines"
+  else
+    sed "/$on_path/d" <<<"$lines" | write_env
+  fi
+}
+may_have_other_toolkits() { [[ $ON_HOST || -e /usr/local/cuda ]]; }
+refresh_loader() {
+  # Under a name of its own, since another step's ldconfig may be writing beside it.
+  ldconfig -X -C "/etc/ld.so.cache.$STEP"
+  mv "/etc/ld.so.cache.$STEP" /etc/ld.so.cache
+}
+
 load_env() {
   # shellcheck source=bootstrap/tools/env.sh
   source "$GPURIG/env.sh"

@@ -22,7 +22,7 @@ link_package() {
 # environment. The framework's environment takes them from $PREFIX/variables.sh.
 offer_variables() {
   cat >"$PREFIX/variables.sh"
-  [[ $STEP == *-* ]] || write_env <"$PREFIX/variables.sh"
+  [[ $STEP == *-* ]] || write_toolkit_env <"$PREFIX/variables.sh"
 }
 
 # use_prefix FOLDER...: for the rest of this step.

@@ -84,7 +84,8 @@ def _ours(case: Case, installation: Installation) -> Iterator[Fault]:
         # A framework's own toolkit stays out of the shells, and a user's two stacks cannot both come first.
         if step in ("cuda", "cudnn") and (case.stack or len(case.installations) == 1):
             for wanted in {one.name: one for one in toolkit.found if one.name.startswith(_SHOWN)}.values():
-                yield from _reachable(case, installation, step, prefix, wanted)
+                if wanted.name == "nvcc" or not case.parameter(step, "WHEELS_FIRST"):
+                    yield from _reachable(case, installation, step, prefix, wanted)
 
 
 def _broken(case: Case, step: str, prefix: str, toolkit: Toolkit) -> Fault | None:
@@ -125,11 +126,14 @@ def _reachable(case: Case, installation: Installation, step: str, prefix: str, w
         # An active environment hides the machine's toolkit on purpose.
         if (winner and winner.path.startswith(f"{prefix}/")) or "GPURIG_ENV" in view.variables:
             continue
-        if winner and any(folder.startswith(f"{prefix}/") for folder in view.variables.get(variable, "").split(":")):
+        if winner and any(one.name == wanted.name and one.path.startswith(f"{prefix}/") for one in view.found):
             shadows.setdefault(winner.path, (winner, []))[1].append(title)
         else:
             unset.append(title)
-    if unset:
+    if unset and wanted.name != "nvcc" and case.stack and not case.stack.is_host:
+        summary, confirm = f"The loader does not find the libraries in {prefix}.", "ldconfig -p | grep libcu"
+        yield Fault("toolkit-not-in-reach", "error", summary, "", case.again(step), confirm, steps=case.rerun(step))
+    elif unset:
         summary = f"In {' and '.join(unset)}, {variable} lacks {prefix}."
         hooked = all(f"{installation.folder}/bin" in case.shells[title].variables.get("PATH", "") for title in unset)
         steps = case.rerun(step) if step not in installation.homes else () if hooked else case.rerun("prepare")

@@ -66,27 +66,31 @@ def check(wish: Wish, findings: Findings) -> None:
             findings.cannot_build("software.cudnn", f"cuDNN {toolkit.cudnn} for CUDA {cuda}", _other_cudnns(cuda))
 
 
-def _is_unwanted(spec: Spec) -> bool:
+def _is_asked_for(spec: Spec) -> bool:
+    """Whether the stack names the machine's toolkit, or anything that uses it."""
     software = spec.software
     builds = software.builds or any(one.build for _, one in software.frameworks if one)
     needed = builds or any(getattr(software.frameworks, name) for name in _NEED_A_TOOLKIT)
-    return is_bare_sandbox(spec) and not needed and not {"cuda", "cudnn"} & software.model_fields_set
+    return bool(needed or {"cuda", "cudnn"} & software.model_fields_set)
 
 
 def steps(site: Site) -> list[Step]:
-    if _is_unwanted(site.spec):
+    is_asked_for = _is_asked_for(site.spec)
+    if is_bare_sandbox(site.spec) and not is_asked_for:
         return []
+    loading = {"WHEELS_FIRST": "yes"} if site.plan.software.frameworks and not is_asked_for else {}
     made = []
     for owner in _toolkits(site.plan.software):
         cuda, *cudnn = step_names(site.plan.software, owner)
         recipe = site.recipes[cuda]
-        parameters = _parameters(recipe, site.spec, None if owner else site.spec.software.cuda.url)
+        parameters = _parameters(recipe, site.spec, None if owner else site.spec.software.cuda.url) | loading
         script = "cuda-installer" if "SHA256" in parameters else "cuda-libraries" if _is_libraries(recipe) else "cuda"
         minutes = 60 if "SHA256" in parameters else 30
         made.append(Step(cuda, minutes, parameters, _FILES, after=("prepare",), script=f"steps/{script}.sh"))
         probe = "probes/cuda_libraries_probe.py" if _is_libraries(recipe) else "probes/cuda_probe.cu"
         for name in cudnn:
             parameters = _parameters(site.recipes[name], site.spec) | {"CUDA": folder(recipe.parameters["PREFIX"])}
+            parameters |= loading
             probes = () if owner else (probe,)
             made.append(
                 Step(name, 20, parameters, _FILES, built_on=(cuda,), script="steps/cudnn.sh", probe_files=probes)
