@@ -19,16 +19,13 @@ from gpurig.project.pin import Pin, pin_of
 def init(folder: Path, stack: str, report: Report) -> None:
     source = stackfile.find(stack, shipped_too=True)
     file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
-    parse_spec(file.config, file.folder)
+    cloud = parse_spec(file.config, file.folder).machine.cloud
     written, kept = write_new(folder, project_files(file.name, source, pin), file.name)
     written += _link_environment(folder)
     report.fields |= {"folder": str(folder.resolve()), "stack": file.name, "requirement": pin.requirement}
     report.fields |= {"written": written, "kept": kept}
     report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
     report.note(_kept(path, pin) for path in kept if path != "README.md")
-    if pin.is_local and "requirements.txt" in written:
-        fix = "For colleagues and the workflows, write a git URL that they can reach."
-        report.note([Problem("warning", "requirements.txt", "It installs gpurig from a path on this computer.", fix)])
     try:
         with chdir(folder):
             parse_spec(file.config, Path("stacks").resolve())
@@ -44,6 +41,7 @@ def init(folder: Path, stack: str, report: Report) -> None:
         "Next:",
         f"cd {shlex.quote(str(folder))}",
         *activate,
+        *(["python -m gpurig.pulumi_cli --current"] if activate and cloud in ("gcp", "gke", "aws") else []),
         f"gpurig plan {file.name}",
         f"gpurig up {file.name}",
     ):

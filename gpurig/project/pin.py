@@ -4,9 +4,13 @@ import base64
 import hashlib
 import io
 import json
+import tomllib
 import zipfile
 from importlib.metadata import Distribution
+from pathlib import Path
 from typing import NamedTuple
+
+from gpurig import paths
 
 _METADATA = ("METADATA", "WHEEL", "entry_points.txt", "top_level.txt")
 
@@ -16,28 +20,38 @@ class Pin(NamedTuple):
     # What the requirement needs in the project, by relative path.
     files: dict[str, bytes]
 
-    @property
-    def is_local(self) -> bool:
-        return "file://" in self.requirement
-
 
 def pin_of(installed: Distribution) -> Pin:
     """Goes by the record that installers keep of a direct URL (PEP 610)."""
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     url, options = origin.get("url", ""), [f"subdirectory={origin['subdirectory']}"] if "subdirectory" in origin else []
     checksum = origin.get("archive_info", {}).get("hashes", {}).get("sha256")
-    if vcs := origin.get("vcs_info"):
+    if (vcs := origin.get("vcs_info")) and not url.startswith("file:"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     elif checksum and url.startswith("https://"):
         options.insert(0, f"sha256={checksum}")
-    elif not origin.get("dir_info", {}).get("editable"):
-        # The file that it came from is on this computer alone, if anywhere, and may have been built again since.
+    else:
+        # What it came from is on this computer alone, if anywhere, and may have changed since.
         path = f"vendor/gpurig-{installed.version}-py3-none-any.whl"
-        return Pin(f"./{path}", {path: wheel_of(installed)})
+        return Pin(f"./{path}", {path: wheel_of(installed, origin.get("dir_info", {}).get("editable", False))})
     return Pin(f"gpurig @ {url}" + (f"#{'&'.join(options)}" if options else ""), {})
 
 
-def wheel_of(installed: Distribution) -> bytes:
+def packaged_files() -> dict[str, Path]:
+    """What a wheel of this checkout holds, by its path in the wheel."""
+    settings = tomllib.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+    folders, found = settings["package-dir"], {}
+    for package in settings["packages"]:
+        top = max((name for name in folders if f"{package}.".startswith(f"{name}.")), key=len)
+        folder = paths.ROOT.joinpath(folders[top], *package.removeprefix(top).split("."))
+        for pattern in ("*.py", *settings["package-data"].get(package, [])):
+            for path in folder.glob(pattern):
+                if path.is_file() and path.suffix != ".pyc":
+                    found[f"{package.replace('.', '/')}/{path.relative_to(folder).as_posix()}"] = path
+    return found
+
+
+def wheel_of(installed: Distribution, is_checkout: bool) -> bytes:
     """Packs the installed files again. The same files give the same bytes."""
     info = f"gpurig-{installed.version}.dist-info"
     files = {
@@ -45,6 +59,13 @@ def wheel_of(installed: Distribution) -> bytes:
         for file in sorted(installed.files or [])
         if (file.parts[0] == "gpurig" and file.suffix != ".pyc") or (file.parts[0] == info and file.name in _METADATA)
     }
+    if is_checkout:
+        # Its other stacks may be private ones, or name their owner's project. `init` needs the sandbox.
+        files |= {
+            name: path.read_bytes()
+            for name, path in sorted(packaged_files().items())
+            if not name.startswith("gpurig/stacks/Pulumi.") or path.name == "Pulumi.sandbox.yaml"
+        }
     record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items()]
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
     packed = io.BytesIO()

@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
 import subprocess
+import sys
+import sysconfig
 import tomllib
 import zipfile
 from importlib.metadata import PathDistribution, version
@@ -12,7 +15,7 @@ from typer.testing import CliRunner
 
 from gpurig import paths, pulumi_cli, stackfile
 from gpurig.cli.app import app
-from gpurig.project.pin import pin_of
+from gpurig.project.pin import packaged_files, pin_of
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 
@@ -30,13 +33,11 @@ def no_download(monkeypatch):
 
 def test_the_wheel_would_hold_every_tracked_file_of_the_product():
     settings = tomllib.loads((paths.ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    folders, packed = settings["package-dir"], set()
-    for package in settings["packages"]:
-        top = max((name for name in folders if f"{package}.".startswith(f"{name}.")), key=len)
-        folder = paths.ROOT.joinpath(folders[top], *package.removeprefix(top).split("."))
-        assert folder.is_dir()
-        for pattern in ("*.py", *settings["package-data"].get(package, [])):
-            packed |= {path.relative_to(paths.ROOT).as_posix() for path in folder.glob(pattern)}
+    folders = settings["package-dir"]
+    packed = {path.relative_to(paths.ROOT).as_posix() for path in packaged_files().values()}
+    assert set(settings["packages"]) <= {name.rpartition("/")[0].replace("/", ".") for name in packaged_files()} | {
+        "gpurig.bootstrap"
+    }
     listing = subprocess.run(["git", "ls-files", *folders.values()], capture_output=True, text=True, check=False)
     if not listing.stdout:
         pytest.skip("this is no git checkout")
@@ -98,19 +99,38 @@ def installed(folder, origin):
             {"url": "https://example.com/g.whl", "archive_info": {"hashes": {"sha256": "ab"}}},
             "gpurig @ https://example.com/g.whl#sha256=ab",
         ),
-        ({"url": "file:///src/g", "dir_info": {"editable": True}}, "gpurig @ file:///src/g"),
     ],
 )
 def test_the_pin_names_where_gpurig_came_from(tmp_path, origin, requirement):
     assert pin_of(installed(tmp_path, origin)) == (requirement, {})
 
 
-@pytest.mark.parametrize("origin", [None, {"url": "file:///gone.whl", "archive_info": {}}])
+@pytest.mark.parametrize(
+    "origin",
+    [
+        None,
+        {"url": "file:///gone.whl", "archive_info": {}},
+        {"url": "file:///src/g", "vcs_info": {"vcs": "git", "commit_id": COMMIT}},
+    ],
+)
 def test_without_an_address_the_project_gets_a_wheel_of_its_own(tmp_path, origin):
     pin = pin_of(installed(tmp_path, origin))
     assert pin.requirement == "./vendor/gpurig-1.2-py3-none-any.whl"
     names = zipfile.ZipFile(io.BytesIO(pin.files[pin.requirement[2:]])).namelist()
     assert sorted(names) == ["gpurig-1.2.dist-info/METADATA", "gpurig-1.2.dist-info/RECORD", "gpurig/a.py"]
+
+
+def test_a_project_made_from_a_checkout_runs_without_it(tmp_path):
+    project, site = tmp_path / "project", tmp_path / "site"
+    gpurig("init", project, "--from", "gcp-t4-exla")
+    with zipfile.ZipFile(project / (project / "requirements.txt").read_text().strip()) as wheel:
+        wheel.extractall(site)
+    # The others may be private, or name the owner's project.
+    assert [path.name for path in site.glob("gpurig/stacks/*.yaml")] == ["Pulumi.sandbox.yaml"]
+    # Without `site`, the hook that leads to the checkout is not installed.
+    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
+    command = [sys.executable, "-S", "-m", "gpurig", "plan", "gcp-t4-exla"]
+    assert b"n1-standard-8" in subprocess.check_output(command, cwd=project, env=os.environ | {"PYTHONPATH": path})
 
 
 def test_version():
