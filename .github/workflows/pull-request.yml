@@ -60,7 +60,7 @@ jobs:
     if: >-
       !cancelled() && needs.report.outputs.affected == 'true'
       && github.event.pull_request.head.repo.full_name == github.repository
-      && github.actor != 'dependabot[bot]'
+      && github.event.pull_request.user.login != 'dependabot[bot]'
       && vars.PULUMI_BACKEND_URL != ''
       && (vars.GCP_WORKLOAD_IDENTITY_PROVIDER != '' || vars.AWS_ROLE_ARN != '')
     runs-on: ubuntu-24.04
@@ -123,6 +123,8 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
+          # The branch's packages must not run beside a token that can write.
+          ref: ${{ github.event.pull_request.base.sha }}
           persist-credentials: false
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:

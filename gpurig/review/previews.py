@@ -1,8 +1,10 @@
 """Runs the real `pulumi preview`, against the stack's own state and cloud."""
 
+import configparser
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from pulumi import automation
 
@@ -10,6 +12,9 @@ from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
 from gpurig.review.engine import Preview, read_preview
 from gpurig.stackfile import StackFile
+
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_OWN_FILES = {"aws:sharedConfigFiles", "aws:sharedCredentialsFiles"}
 
 
 def run_preview(file: StackFile) -> Preview | None:
@@ -24,7 +29,7 @@ def run_preview(file: StackFile) -> Preview | None:
             done = subprocess.run(
                 [workspace.pulumi_command.command, *arguments],
                 cwd=workspace.work_dir,
-                env=os.environ | dict(workspace.env_vars),
+                env=os.environ | dict(workspace.env_vars) | _missing_profile(file, Path(workspace.work_dir)),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 check=False,
@@ -35,3 +40,23 @@ def run_preview(file: StackFile) -> Preview | None:
         return read_preview(f"error: {cause if found else 'Pulumi could not open the stack.'}".encode(), file.name)
     sys.stderr.write(done.stderr.decode(errors="replace"))
     return read_preview(done.stdout + b"\n" + done.stderr, file.name)
+
+
+def _missing_profile(file: StackFile, folder: Path) -> dict[str, str]:
+    """Variables that make the stack's AWS profile out of the environment's keys, which are all that a runner has.
+
+    Dropping the name instead would show as a change of the provider, and the state has it too.
+    """
+    profile, keys = file.config.get("aws:profile"), {key.lower(): os.environ[key] for key in _KEYS if key in os.environ}
+    if not (profile and keys) or _OWN_FILES & file.config.keys():
+        return {}
+    import botocore.session
+
+    if str(profile) in botocore.session.Session().available_profiles:
+        return {}
+    credentials = configparser.RawConfigParser()
+    credentials[str(profile)] = keys
+    # The folder is private, and is deleted after the preview.
+    with (folder / "aws-credentials").open("w", encoding="utf-8") as written:
+        credentials.write(written)
+    return {"AWS_SHARED_CREDENTIALS_FILE": written.name}
