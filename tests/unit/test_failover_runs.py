@@ -82,6 +82,19 @@ def test_a_disk_of_this_run_is_not_copied_even_if_the_cloud_calls_it_attached(ru
     assert not run.clear.call_args.args[0].data_disks[0].ever_attached
 
 
+@pytest.mark.parametrize(("starts_empty", "keeps_disk"), [(True, False), (False, True)])
+def test_a_new_instance_that_gets_no_address_is_deleted(run, stack, target, starts_empty, keeps_disk):
+    run.facts = Facts(data_disks=(disk(A, attached=True),), vm=FoundVm({}, 50), vm_zone=A)
+    first = failover.Failover(stack, target, run.said.append, Mock(), False, had_vm=False, starts_empty=starts_empty)
+    with pytest.raises(automation.CommandError):
+        first.after(error("api error AddressLimitExceeded"), run.attempt)
+    assert run.clear.call_args.args[0].data_disks[0].ever_attached == keeps_disk
+    run.clear.reset_mock()
+    with pytest.raises(automation.CommandError):
+        run.after(error("api error AddressLimitExceeded"))
+    run.clear.assert_not_called()
+
+
 def test_giving_up_names_the_disk_that_is_still_billed(run):
     run.attempt.side_effect = error(STOCK_OUT)
     with pytest.raises(Refused):
