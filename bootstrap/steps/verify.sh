@@ -31,7 +31,7 @@ fi
 
 if planned cudnn && [[ ! -x $CUDA_HOME/bin/nvcc ]]; then
   say "running the probe of CUDA's libraries"
-  probe CUDA "$GPURIG/tools/bin/python" probes/cuda_libraries_probe.py "$GPUS"
+  probe_toolkit "$GPURIG/tools/bin/python" probes/cuda_libraries_probe.py "$GPUS"
 elif planned cudnn; then
   say "compiling and running the CUDA probe"
   # Machine code, not PTX, which a driver older than the toolkit cannot compile.
@@ -40,7 +40,7 @@ elif planned cudnn; then
   if ((GPUS > 0)) && [[ $(nvcc --help) == *"'native'"* ]]; then architecture=${architecture:-native}; fi
   nvcc ${architecture:+-arch="$architecture"} -o cuda_probe probes/cuda_probe.cu -L"$CUDNN_HOME/lib" -lcudnn ||
     fail "the CUDA probe does not compile"
-  probe CUDA ./cuda_probe "$GPUS"
+  probe_toolkit ./cuda_probe "$GPUS"
 elif planned cuda && [[ " $SKIPPED " != *" cudnn "* ]]; then
   check "not verified" cuda-gpu "the CUDA probe needs cuDNN"
 fi
