@@ -54,7 +54,7 @@ def fetch() -> None:
             (unpacked / LAUNCHER).chmod(0o755)
             unpacked.rename(folder)
     except (OSError, http.client.HTTPException) as error:
-        raise NotFetched(str(error).rstrip(".")) from None
+        raise NotFetched(str(getattr(error, "reason", error)).rstrip(".")) from None
 
 
 def _download(url: str, sha256: str, archive: Path) -> None:

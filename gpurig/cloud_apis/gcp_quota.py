@@ -40,7 +40,7 @@ class GcpQuota:
         project = self._google.project
         advice = f"Ask for {limit:.0f} or more at {_CONSOLE}?project={project}"
         if quota.name == names()["gcp"]["all_gpus"]["name"] and not now.limit:
-            advice = f"A free trial gets no GPUs, so its billing account must be upgraded first. {advice}"
+            advice = f"If the project is on a free trial, upgrade its billing account first. {advice}"
         if quota.id is None:
             return advice
         command = ["gcloud", "beta", "quotas", "preferences", "create", f"--project={project}"]
