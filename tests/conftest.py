@@ -3,7 +3,7 @@ import os
 import pytest
 from support.isolation import own_home
 
-pytest_plugins = ["support.limits"]
+pytest_plugins = ["support.limits", "support.shards"]
 
 # The tests start Python thousands of times, and each would compile the whole program again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

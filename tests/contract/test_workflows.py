@@ -16,11 +16,20 @@ from gpurig import paths
 from gpurig.review import workflows
 
 ACTIONLINT = "actionlint==1.7.12"
-each_set = pytest.mark.parametrize("files", [workflows.files, workflows.own_files])
+
+
+def committed():
+    return {f".github/workflows/{file.name}": file.read_text() for file in paths.ROOT.glob(".github/workflows/*")}
+
+
+each_set = pytest.mark.parametrize("files", [workflows.files, committed])
 
 
 def test_this_repositorys_own_are_in_step_with_the_templates():
-    found = {f".github/workflows/{file.name}": file.read_text() for file in paths.ROOT.glob(".github/workflows/*")}
+    """Those that run on a schedule have no template, since no user gets them."""
+    found = {
+        name: text for name, text in committed().items() if "schedule" not in yaml.load(text, yaml.BaseLoader)["on"]
+    }
     assert found == workflows.own_files(), "Run `python -m gpurig.review.workflows`."
 
 
@@ -39,7 +48,19 @@ def test_only_the_preview_has_secrets_and_only_the_comment_may_write(files):
                 assert "run" in step or re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"])
                 if "checkout" in step.get("uses", ""):
                     assert step["with"]["persist-credentials"] == "false"
-    assert beyond_reading == {"test": set(), "report": set(), "preview": {"id-token"}, "comment": {"pull-requests"}}
+    assert {name: more for name, more in beyond_reading.items() if more} == {
+        "preview": {"id-token"},
+        "comment": {"pull-requests"},
+    }
+
+
+def test_the_schedule_runs_every_shard_of_the_slow_tier_and_no_users_project_has_one():
+    workflow = yaml.load(committed()[".github/workflows/slow.yml"], yaml.BaseLoader)
+    [job] = workflow["jobs"].values()
+    shards = job["strategy"]["matrix"]["shard"]
+    assert workflow["on"]["schedule"] and job["strategy"] == {"fail-fast": "false", "matrix": {"shard": shards}}
+    assert shards == [str(number + 1) for number in range(len(shards))]
+    assert not any("schedule:" in text for text in workflows.files().values())
 
 
 @pytest.mark.contract

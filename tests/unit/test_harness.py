@@ -1,9 +1,13 @@
 """The plugins in tests/support, each on a small suite of its own."""
 
+import json
 import os
 import re
 import subprocess
 import sys
+
+import pytest
+from support import shards
 
 from gpurig import paths
 
@@ -106,3 +110,33 @@ def test_every_scenario_is_run_by_a_test():
         text = file.read_text(encoding="utf-8")
         written, run = re.findall(r"^@(\w+)\.chapter", text, re.MULTILINE), re.findall(r"(\w+)\.run\(request\)", text)
         assert set(written) == set(run), file
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 12])
+def test_each_file_is_in_one_shard_whatever_their_order_and_the_shards_are_even(count):
+    seconds = json.loads(shards.SECONDS_FILE.read_text())
+    files = [*seconds, *seconds, "new.py"]
+    divided = shards.divide(files, seconds, count)
+    assert sorted(file for shard in divided for file in shard) == sorted(set(files))
+    assert divided == shards.divide(reversed(files), seconds, count)
+    totals = [sum(seconds.get(file, 120) for file in shard) for shard in divided]
+    assert max(totals) <= max(*seconds.values(), 1.05 * sum(totals) / count)
+
+
+def test_the_shards_share_the_selected_tests_by_their_noted_seconds(tmp_path):
+    tests = "import pytest\n@pytest.mark.slow\ndef test_slow(): assert {}\ndef test_quick(): pass\n"
+    for name in "abc":
+        (tmp_path / f"test_{name}.py").write_text(tests.format(name != "a"))
+    (noted := tmp_path / "seconds.json").write_text('{"test_a.py": 20, "test_b.py": 60, "test_c.py": 30, "gone.py": 9}')
+    (tmp_path / "conftest.py").write_text(
+        f"import pathlib, support.shards\nsupport.shards.SECONDS_FILE = pathlib.Path({str(noted)!r})\n"
+    )
+
+    def run(*arguments):
+        done = run_pytest(tmp_path, "-p", "support.shards", "-m", "slow", "-vv", *arguments)
+        return re.findall(r"^test_(\w)\.py::(\w+) ", done.stdout, re.MULTILINE) or done.stderr
+
+    assert run("--shard", "1/2") == [("b", "test_slow")]
+    assert run("--shard", "2/2", "--note-seconds") == [("c", "test_slow"), ("a", "test_slow")]
+    assert json.loads(noted.read_text()) == {"test_a.py": 20, "test_b.py": 60, "test_c.py": 1}
+    assert "'3/2' is no shard" in run("--shard", "3/2")
