@@ -69,6 +69,8 @@ class Project:
             "PULUMI_CONFIG_PASSPHRASE": "test",
             "PULUMI_HOME": str(folder / "pulumi-home"),
             "SSH_AUTH_SOCK": "",
+            # Pulumi's CLI starts hundreds of times, and would spend a quarter of its time collecting garbage.
+            "GOGC": "800",
         }
         self.pulumi("stack", "init", STACK)
 
