@@ -88,7 +88,11 @@ def test_from_a_git_url_on_this_computer_the_project_gets_a_wheel_and_runs_with_
     assert "verified" in inside("sh", "-c", script, plugins, "sandbox", **bare)
 
 
-def test_from_a_wheel_the_real_sandbox_comes_up_and_its_image_installs_nothing_again(tmp_path):
+def checks(report, status):
+    return {check["name"] for check in report["checks"] if check["status"] == status}
+
+
+def test_from_a_wheel_the_real_sandbox_builds_the_module_and_its_image_installs_nothing_again(tmp_path):
     run(UV, "build", "--wheel", "--out-dir", tmp_path / "dist", source_copy(tmp_path / "source"))
     [wheel] = (tmp_path / "dist").glob("*.whl")
     inside = new_project(tmp_path, wheel)
@@ -100,6 +104,15 @@ def test_from_a_wheel_the_real_sandbox_comes_up_and_its_image_installs_nothing_a
         return inside("gpurig", "ssh", stack, "--", command)
 
     first = json.loads(inside("gpurig", "up", "sandbox", *UP))["verify"]
+    assert checks(first, "passed") == {"mtu", "driver-module", "cuda-cpu", "jax-cpu"}
+    assert checks(first, "not verified") == {"device-query", "cuda-gpu", "cudnn-gpu", "jax-gpu"}
+    assert ssh("sandbox", "dkms status").endswith(": installed")
+    assert {name.partition(".")[0] for name in ssh("sandbox", "ls /lib/modules/*/updates/dkms").split()} == {
+        f"nvidia-current{part}" for part in ("", "-uvm", "-modeset", "-peermem")
+    }
+    assert "release 12.2" in ssh("sandbox", "nvcc --version")
+    assert json.loads(inside("gpurig", "up", "sandbox", *UP))["changes"] == 0
+
     mine, records = ssh("sandbox", USE + IDENTITY), ssh("sandbox", RECORDS)
     print(inside("gpurig", "bake", "sandbox", "--name", "first"))
     inside("gpurig", "down", "sandbox", "--yes", "--delete-data")
@@ -108,7 +121,6 @@ def test_from_a_wheel_the_real_sandbox_comes_up_and_its_image_installs_nothing_a
     assert [(one["name"], one["status"]) for one in second["checks"]] == [
         (one["name"], one["status"]) for one in first["checks"]
     ]
-    assert "passed" in {check["status"] for check in second["checks"]}
     # A step that did any work would have written a new record.
     assert ssh("theirs", RECORDS) == records
     assert lines_of(ssh("theirs", f"python -c 'import jax' && mountpoint -q /data && {IDENTITY}")).isdisjoint(
