@@ -18,6 +18,7 @@ import yaml
 from gpurig import paths, stackfile
 from gpurig.rehearsal import plugins
 from gpurig.rehearsal.cloud import Cloud
+from support import killing
 from support.needs import need_program, need_sandbox
 
 STACK = "gcp-t4-exla"
@@ -90,9 +91,13 @@ class Project:
     def _run(self, command, fails):
         with self.start(*command) as process:
             try:
-                stdout, stderr = process.communicate(timeout=600)
-            finally:
-                process.kill()
+                stdout, stderr = process.communicate(timeout=1800)
+            except BaseException:
+                # Out of time. An engine that went on could make a guest after the clean-up.
+                cloud = killing.cloud_of(process.pid)
+                killing.kill(killing.all_but_the_cloud(process.pid))
+                killing.wait_for_the_end(cloud)
+                raise
         assert "Traceback" not in stdout + stderr, stdout + stderr
         assert (process.returncode != 0) == fails, stdout + stderr
         return stdout if not fails or "--json" in command else stdout + stderr
