@@ -1,5 +1,6 @@
 """The whole Pulumi program of a gpurig project."""
 
+import gc
 import signal
 
 from .program import export, plan_this_stack
@@ -9,6 +10,8 @@ from .rig import Rig
 def main() -> None:
     # A current Pulumi interrupts the program after a failed step, and Python's own handler would add a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A cloud's SDK defines thousands of classes. Searching them for garbage takes a third of its import.
+    gc.set_threshold(100_000)
     plan = plan_this_stack()
     if plan.gke:
         from .gke.cluster import GkeCluster  # other stacks are spared its SDK
