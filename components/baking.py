@@ -45,9 +45,15 @@ def booted(plan: Plan, helper: Machine) -> Command:
 
 
 def cleaned(
-    plan: Plan, helper: Machine, order: Order, device: pulumi.Input[str], attachment: pulumi.Resource
+    plan: Plan,
+    helper: Machine,
+    order: Order,
+    device: pulumi.Input[str],
+    attachment: pulumi.Resource,
+    fresh: pulumi.Input[str] = "",
 ) -> Command:
-    job = pulumi.Output.from_input(device).apply(lambda path: build_payloads([clean_step(path, order.steps)])["clean"])
+    paths = pulumi.Output.all(device, fresh)
+    job = paths.apply(lambda path: build_payloads([clean_step(path[0], order.steps, path[1])])["clean"])
     options = pulumi.ResourceOptions(depends_on=[attachment])
     return run_on(
         f"{plan.name}-clean", helper.access, COMMAND, stdin=job.stdin, triggers=[helper.identity], opts=options
