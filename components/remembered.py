@@ -15,13 +15,31 @@ def remember(
     parent: pulumi.Resource,
     *,
     secret: bool = False,
-    until_changed: Sequence[pulumi.Input[str]] = (),
 ) -> pulumi.Output[str]:
     """The first value ever given. A Command with nothing to run only stores its input."""
     options = pulumi.ResourceOptions(
         parent=parent, ignore_changes=["stdin"], additional_secret_outputs=["stdin"] if secret else None
     )
-    kept = local.Command(name, stdin=value, triggers=list(until_changed), opts=options)
+    return local.Command(name, stdin=value, triggers=[], opts=options).stdin.apply(str)
+
+
+def remember_or_fail(
+    name: str,
+    value: pulumi.Output[str],
+    error: pulumi.Output[str],
+    parent: pulumi.Resource,
+    until_changed: Sequence[pulumi.Input[str]],
+) -> pulumi.Output[str]:
+    """An `error` stops the run only if no value is stored yet, which a program cannot tell. Nothing is stored then."""
+    failing = [sys.executable, "-c", "import sys; sys.exit('error: ' + sys.argv[1])"]
+    kept = local.Command(
+        name,
+        stdin=value,
+        interpreter=error.apply(lambda text: [*failing, text] if text else None),
+        create=error.apply(lambda text: "fail" if text else None),
+        triggers=list(until_changed),
+        opts=pulumi.ResourceOptions(parent=parent, ignore_changes=["stdin", "interpreter", "create"]),
+    )
     return kept.stdin.apply(str)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpurig.gke.plan import CLUSTER, NODE_POOL
@@ -15,6 +15,7 @@ GCP_COLLECTIONS = {
     "gcp:compute/network:Network": "global/networks",
     "gcp:compute/firewall:Firewall": "global/firewalls",
     "gcp:compute/snapshot:Snapshot": "global/snapshots",
+    "gcp:compute/image:Image": "global/images",
     "gcp:compute/subnetwork:Subnetwork": "regions/{region}/subnetworks",
     "gcp:compute/address:Address": "regions/{region}/addresses",
     "gcp:compute/resourcePolicy:ResourcePolicy": "regions/{region}/resourcePolicies",
@@ -23,6 +24,8 @@ GCP_COLLECTIONS = {
     CLUSTER: "locations/{location}/clusters",
     NODE_POOL: "locations/{location}/clusters/{cluster}/nodePools",
 }
+# The kinds that have a description.
+MARKED = GCP_COLLECTIONS.keys() - {NODE_POOL}
 RDMA_NIC = "MRDMA"
 # Ends the network tag that a cluster's VMs carry.
 NODES_TAG = "--nodes"
@@ -41,6 +44,15 @@ def gcp_id(resource_type: str, project: str, inputs: Mapping[str, Any]) -> str:
     """The id that the provider gives a resource with these inputs."""
     collection = GCP_COLLECTIONS[resource_type].format_map(inputs)
     return f"projects/{inputs.get('project') or project}/{collection}/{inputs['name']}"
+
+
+def mark_text(digest: str) -> str:
+    """What tells a deployment's resources from those of another state's stack of the same name. A contract."""
+    return f"Made by gpurig, deployment {digest[:16]}."
+
+
+def marks_in(descriptions: Iterable[object]) -> set[str]:
+    return {mark for text in descriptions for mark in re.findall(r"gpurig, deployment ([0-9a-f]{16})", str(text))}
 
 
 def subnet_parts(typed: str, project: str, region: str) -> dict[str, str] | None:

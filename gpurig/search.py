@@ -12,9 +12,11 @@ from gpurig.plan import Facts
 ZONE_VARIABLE = "GPURIG_FALLBACK_ZONE"
 # Set by `gpurig allow`, whose update must go through while the VM is stopped or has edits waiting.
 FIREWALL_ONLY_VARIABLE = "GPURIG_FIREWALL_ONLY"
-# Regions, or `all`, that the user leaves out of the search beyond a stack's own zones. Not a key of the stack file:
+# Regions, or `all`, that the user leaves out of the search beyond a stack's own regions. Not a key of the stack file:
 # what is skipped could hide a data disk, so it should not outlast the outage that called for it.
 SKIP_VARIABLE = "GPURIG_SKIP_REGIONS"
+# The output in which a component notes what it is about to make. A contract.
+INTENTS_OUTPUT = "intents"
 # The providers give a snapshot 10 or 20 minutes, and a full disk of some terabytes takes hours.
 COPY_TIME_LIMIT = "24h"
 
@@ -42,13 +44,13 @@ def skipping_note() -> str | None:
     """The warning that a search which left something out owes the user."""
     if not (regions := skipped_regions()):
         return None
-    where = "beyond the stack's own zones" if is_skipped() else f"in {', '.join(regions)}"
+    where = "beyond the stack's own regions" if is_skipped() else f"in {', '.join(regions)}"
     return f"{SKIP_VARIABLE} is set, so a VM or a data disk {where} would not be found."
 
 
 def how_to_skip(region: str = "all") -> str:
-    """The remedy for a failed look-up beyond the stack's own zones."""
-    where = "in another zone" if region == "all" else f"in {region}"
+    """The remedy for a failed look-up beyond the stack's own regions."""
+    where = "in another region" if region == "all" else f"in {region}"
     value = ",".join([*skipped_regions(), region])
     return f"Nothing was changed. Try later; or, if this stack has nothing {where}, set {SKIP_VARIABLE}={value}."
 

@@ -16,16 +16,20 @@ _AT_ONCE = 32
 
 
 @cache
-def _sdk_version() -> str:
-    return version("pulumi-gcp")
+def _sdk_version(package: str) -> str:
+    return version(f"pulumi-{package}")
 
 
 async def ask(function: str, question: Mapping[str, str]) -> Answer | Exception:
     """The answer of a Compute function such as getDisk, or its failure."""
+    return await ask_provider(f"gcp:compute/{function}:{function}", question)
+
+
+async def ask_provider(token: str, question: Mapping[str, Any]) -> Answer | Exception:
     # With the SDK's version, the engine picks the provider that the resources use.
-    options = pulumi.InvokeOptions(version=_sdk_version())
+    options = pulumi.InvokeOptions(version=_sdk_version(token.partition(":")[0]))
     try:
-        return dict(await pulumi.runtime.invoke_async(f"gcp:compute/{function}:{function}", question, options))
+        return dict(await pulumi.runtime.invoke_async(token, question, options))
     except Exception as error:  # the SDK raises nothing narrower
         return error
 
@@ -45,6 +49,6 @@ def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answ
     return _sync_await(ask_all())
 
 
-def failed(what: str, error: Exception, path: str = "gcp:project") -> Refused:
+def failed(what: str, error: Exception, path: str = "gcp:project", fix: str = "") -> Refused:
     message = f"Could not look up {what}: {' '.join(str(error).split())}"
-    return refuse(path, message, "Nothing was changed; see docs/gcp.md.")
+    return refuse(path, message, fix or "Nothing was changed; see docs/gcp.md.")

@@ -3,6 +3,7 @@
 import pulumi
 from pulumi_gcp import compute
 
+from gpurig.catalog import catalog
 from gpurig.gcp_provider import NO_PROJECT
 from gpurig.names import MAX_NODES, data_disk_name
 from gpurig.plan import FoundDisk
@@ -34,12 +35,15 @@ def main() -> None:
 def _only(stack: str, project: str, zones: list[str], ids: list[str]) -> list[FoundDisk]:
     names = {disk_id.rpartition("/")[2] for disk_id in ids}
     ranks = [rank for rank in range(MAX_NODES) if data_disk_name(stack, rank) in names]
-    return [disk for disk in lookup.find_data_disks(stack, project, zones, ranks) if disk.id in ids]
+    return [
+        disk for disk in lookup.find_data_disks(stack, lookup.Project(project, zones), zones, ranks) if disk.id in ids
+    ]
 
 
 def _all(stack: str, project: str, zones: list[str]) -> list[FoundDisk]:
     """The first two nodes' disks are sought everywhere, and every other node's wherever the stack has been."""
-    everywhere = sorted(filter(None, {*zones, *lookup.all_zones(project), lookup.configured("zone")}))
-    first = lookup.find_data_disks(stack, project, everywhere, (0, 1))
+    place = lookup.Project(project, zones or [lookup.configured("zone") or catalog().clouds["gcp"].default_zone])
+    everywhere = sorted(filter(None, {*zones, *lookup.all_zones(place), lookup.configured("zone")}))
+    first = lookup.find_data_disks(stack, place, everywhere, (0, 1))
     known = [*zones, *(str(disk.zone) for disk in first)]
-    return [*first, *lookup.find_data_disks(stack, project, known, range(2, MAX_NODES))]
+    return [*first, *lookup.find_data_disks(stack, place, known, range(2, MAX_NODES))]

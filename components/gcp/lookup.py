@@ -1,23 +1,24 @@
 """What exists in the project already. Every question goes through the provider, so mocks and rehearsals answer it."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import pulumi
-from pulumi.runtime.sync_await import _sync_await
 
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.gcp_provider import gcp_setting, original_in, subnet_parts
 from gpurig.names import MAX_NODES, data_disk_name, node_name, resource_name
 from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, settings_in, split_superseded
-from gpurig.problems import refuse
+from gpurig.problems import Refused, refuse
+from gpurig.search import how_to_skip, is_skipped, skipping_note
 
-from .ask import Answer, ask, ask_each, failed
+from .ask import Answer, ask_each, failed
 
-# Google allows ten questions a minute about a VM's guest attributes, the guest's own writes included.
-POLL_SECONDS = 10
-POLLS = 40
+# Google's words for a region, such as me-central2, that it lists but has never opened to the project.
+_NEVER_OPENED = "Access to the region is unavailable"
+# And those for any zone that it lists, and in which the project can have nothing.
+_CLOSED = ("Permission denied on 'locations/", "LOCATION_POLICY_VIOLATED", "Unknown zone")
 # Of nodes that have left the cluster and whose disks someone has deleted.
 _LONGEST_GAP = 8
 _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceStorageObject")
@@ -25,6 +26,16 @@ _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceS
 _UNRECORDED = {"provisioning": "standard", "boot-type": "pd-balanced"} | dict.fromkeys(
     ("reservation", "max-run", "account", "shielded", "local-ssds", "subnet", "nic"), "none"
 )
+
+
+class Project(NamedTuple):
+    id: str
+    # The stack's own zones, which must answer.
+    zones: Sequence[str]
+
+    def is_home(self, region: str) -> bool:
+        """A stock-out can have moved the stack to any zone of such a region."""
+        return region in map(_region, self.zones)
 
 
 def configured(key: str) -> str | None:
@@ -35,26 +46,27 @@ def look_up(
     stack: str, zones: Sequence[str], project: str, subnet: str | None = None, everywhere: bool = False, nodes: int = 1
 ) -> Facts:
     name = resource_name(stack)
-    found, vms = find_data_disks(stack, project, zones), _find("instances", [name], project, zones)[name]
+    place = Project(project, zones)
+    found, vms = find_data_disks(stack, place, zones), _find("instances", [name], place, zones)[name]
     searched = list(zones)
     # No function lists disks or VMs across zones. A VM in a wanted zone spares asking each in turn.
     if everywhere or not vms:
-        others = [zone for zone in all_zones(project) if zone not in zones]
-        found += find_data_disks(stack, project, others)
+        others = [zone for zone in all_zones(place) if zone not in zones]
+        found += find_data_disks(stack, place, others)
         used = [str(disk.zone) for disk in found if disk.ever_attached]
-        vms = vms or _find("instances", [name], project, used or others)[name]
+        vms = vms or _find("instances", [name], place, used or others)[name]
         if nodes > 1:
             # A stock-out can have left workers without their head in another zone of the region.
-            searched += [zone for zone in others if _region(zone) in map(_region, zones)]
+            searched += [zone for zone in others if place.is_home(_region(zone))]
     reach = nodes + _LONGEST_GAP if everywhere else nodes
-    workers = _find_workers(stack, project, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
+    workers = _find_workers(stack, place, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
     facts = _node(found, vms)._replace(project=project, default_zone=configured("zone"), workers=workers)
     # A used disk holds the machine to its zone, which need not be the first.
     places = [str(disk.zone) for disk in facts.together.data_disks if disk.ever_attached] or zones
     return facts._replace(subnet=_find_subnet(subnet, project, places) if subnet else None)
 
 
-def _find_workers(stack: str, project: str, zones: Sequence[str], last: int) -> dict[int, Facts]:
+def _find_workers(stack: str, project: Project, zones: Sequence[str], last: int) -> dict[int, Facts]:
     """Each is asked for by name: up to the rank `last`, and then onward for as long as any turns up."""
     workers: dict[int, Facts] = {}
     asked = 0
@@ -88,10 +100,14 @@ def gpu_zones() -> list[str]:
     return sorted({zone for gpu in attachable for zone in offers("gcp").zones("n1-standard-8", gpu)})
 
 
-def all_zones(project: str) -> list[str]:
+def all_zones(project: Project) -> list[str]:
     """Asked of the project and not the catalog, since a machine without a GPU can have been anywhere."""
-    regions = _names("getRegions", [{"project": project}])
-    return _names("getZones", [{"project": project, "region": region} for region in regions])
+    if note := skipping_note():
+        pulumi.warn(note)
+    homes = sorted(set(map(_region, project.zones)))
+    listed = homes if is_skipped() else _names("getRegions", [{"project": project.id}])
+    regions = [region for region in listed if project.is_home(region) or not is_skipped(region)]
+    return _names("getZones", [{"project": project.id, "region": region} for region in regions])
 
 
 def _names(function: str, questions: list[dict[str, str]]) -> list[str]:
@@ -104,16 +120,16 @@ def _names(function: str, questions: list[dict[str, str]]) -> list[str]:
 
 
 def find_data_disks(
-    stack: str, project: str, zones: Iterable[str], ranks: Sequence[int] = (0,)
+    stack: str, project: Project, zones: Iterable[str], ranks: Sequence[int] = (0,)
 ) -> tuple[FoundDisk, ...]:
     return tuple(disk for disks in _data_disks(stack, project, zones, ranks).values() for disk in disks)
 
 
-def _data_disks(stack: str, project: str, zones: Iterable[str], ranks: Sequence[int]) -> dict[int, list[FoundDisk]]:
+def _data_disks(stack: str, project: Project, zones: Iterable[str], ranks: Sequence[int]) -> dict[int, list[FoundDisk]]:
     names = {rank: data_disk_name(stack, rank) for rank in ranks}
     found = _find("disks", names.values(), project, zones)
     return {
-        rank: [_found_disk(project, zone, name, disk) for zone, disk in found[name].items()]
+        rank: [_found_disk(project.id, zone, name, disk) for zone, disk in found[name].items()]
         for rank, name in names.items()
     }
 
@@ -133,21 +149,28 @@ def _found_disk(project: str, zone: str, name: str, disk: Answer) -> FoundDisk:
     )
 
 
-def _find(kind: str, names: Iterable[str], project: str, zones: Iterable[str]) -> dict[str, dict[str, Answer]]:
+def _find(kind: str, names: Iterable[str], project: Project, zones: Iterable[str]) -> dict[str, dict[str, Answer]]:
     """By name, and then by zone."""
     found: dict[str, dict[str, Answer]] = {name: {} for name in names}
     places = [(name, zone) for zone in dict.fromkeys(zones) for name in found]
-    questions = [{"name": name, "zone": zone, "project": project} for name, zone in places]
+    questions = [{"name": name, "zone": zone, "project": project.id} for name, zone in places]
     answers = ask_each("getDisk" if kind == "disks" else "getInstance", questions)
     for (name, zone), answer in zip(places, answers, strict=True):
-        # The provider's whole wording for a 404: some refusals also say "not found", about the project. And Google's
-        # for a region, such as me-central2, that it lists but has not opened to the project.
-        absences = (f"/{kind}/{name} not found", "Access to the region is unavailable")
+        # The provider's whole wording for a 404: some refusals also say "not found", about the project.
+        absences = (f"/{kind}/{name} not found", _NEVER_OPENED, *(() if zone in project.zones else _CLOSED))
         if not isinstance(answer, Exception):
             found[name][zone] = answer
         elif not any(absence in str(answer) for absence in absences):
-            raise failed(f"{kind}/{name} in {zone}", answer)
+            raise _unanswered(f"{kind}/{name} in {zone}", answer, project, _region(zone))
     return found
+
+
+def _unanswered(what: str, error: Exception, project: Project, region: str) -> Refused:
+    if any(words in str(error) for words in _CLOSED):
+        return failed(what, error, "machine.zones", "Google has not opened this zone to the project. Name another.")
+    if project.is_home(region):
+        return failed(what, error)
+    return failed(what, error, "machine.cloud", how_to_skip(region))
 
 
 def _found_vm(vm: Answer) -> FoundVm:
@@ -188,25 +211,3 @@ def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> FoundSubnet:
         fix = f"See `gcloud compute networks subnets list-usable --project {parts['project']}`."
         raise refuse("network.subnet", f"There is no {subnet_id}.", fix)
     raise failed(subnet_id, answer, "network.subnet")
-
-
-async def published_host_key(name: str, zone: str, project: str, pause: float) -> str:
-    """The key that the guest agent makes at first boot and publishes through Google. Other nodes go on meanwhile."""
-    # The provider answers "not yet" and "not allowed" alike, with nothing.
-    trouble = "The image needs Google's guest agent, and you need compute.instances.getGuestAttributes."
-    question = {"name": name, "zone": zone, "project": project, "queryPath": "hostkeys/"}
-    for _ in range(POLLS):
-        answer = await ask("getInstanceGuestAttributes", question)
-        # One failed question must not waste a VM that is already billed.
-        if isinstance(answer, Exception):
-            trouble = " ".join(str(answer).split())
-        else:
-            for attribute in answer.get("queryValues") or []:
-                if attribute["key"] == "ssh-ed25519":
-                    return f"{attribute['key']} {attribute['value']}"
-        await asyncio.sleep(pause)
-    raise pulumi.RunError(f"machine: {name} is billed, but published no Ed25519 host key. {trouble} See docs/gcp.md.")
-
-
-def wait_for_host_key(name: str, zone: str, project: str, pause: float = POLL_SECONDS) -> str:
-    return _sync_await(published_host_key(name, zone, project, pause))

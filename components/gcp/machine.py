@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import pulumi
 from pulumi_gcp import compute, oslogin
 
 from gpurig.plan import DATA_DEVICE_NAME, SETTING_PREFIX, Plan
-from gpurig.rehearsal.gcp_link import link_address
+from gpurig.rehearsal.gcp_link import CLOCK_SPEED, link_address
 from gpurig.search import FIREWALL_ONLY_VARIABLE
 
 from ..machine import Access, Machine, public_key
-from ..remembered import remember
-from . import lookup, vm
+from ..remembered import remember_or_fail
+from . import host_key, lookup, vm
 from .disk import DataDisk
 from .fabric import Fabric
 from .network import Network
@@ -50,9 +51,9 @@ class GcpMachine(Machine):
         private = self.vm.network_interfaces.apply(_private_address)
         self.private_address = private.apply(link_address) if plan.rehearsal else private
         address = network.address.address if network.address else private
-        host_key = self._host_key(plan)
+        pinned = self._host_key(plan, address)
         self.register_access(
-            Access(address, plan.network.ssh_port, host_key, private_key, plan.login_user, plan.network.jump_host)
+            Access(address, plan.network.ssh_port, pinned, private_key, plan.login_user, plan.network.jump_host)
         )
 
     def _os_login(self, plan: Plan, email: str, key: pulumi.Output[str]) -> pulumi.Resource:
@@ -98,17 +99,26 @@ class GcpMachine(Machine):
             opts=vm.options(plan).merge(pulumi.ResourceOptions(parent=self, depends_on=list(self.logins))),
         )
 
-    def _host_key(self, plan: Plan) -> pulumi.Output[str]:
-        async def published(instance: list[str]) -> str:
-            identity, zone, project = instance
+    def _host_key(self, plan: Plan, address: pulumi.Output[str]) -> pulumi.Output[str]:
+        started = datetime.now(UTC)
+
+        async def read(instance: list[str]) -> dict[str, str]:
+            identity, zone, project, created, reached_at = instance
             # There is no identity where `--target` left the VM out.
             if pulumi.runtime.is_dry_run() or not identity or os.environ.get(FIREWALL_ONLY_VARIABLE):
-                return ""
-            pause = 0.2 if plan.rehearsal else lookup.POLL_SECONDS
-            return await lookup.published_host_key(plan.name, zone, project, pause)
+                return {"key": "", "error": ""}
+            network = plan.network
+            where = host_key.Vm(plan.name, zone, project, None if network.jump_host else reached_at, network.ssh_port)
+            if host_key.has_booted_by(created, started):
+                key, trouble = await host_key.published(where)
+            else:
+                tick = host_key.TICK_SECONDS / (CLOCK_SPEED if plan.rehearsal else 1)
+                key, trouble = await host_key.settled(where, tick)
+            return {"key": key, "error": trouble and f"machine: {trouble} See docs/gcp.md."}
 
-        key: pulumi.Output[str] = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project).apply(published)
-        return remember(f"{plan.name}-host-key", key, self, until_changed=[self.identity])
+        made = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project, self.vm.creation_timestamp, address)
+        reading: pulumi.Output[dict[str, str]] = made.apply(read)
+        return remember_or_fail(f"{plan.name}-host-key", reading["key"], reading["error"], self, [self.identity])
 
 
 def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgs:

@@ -1,4 +1,4 @@
-"""Stands in for the GCP provider. As on GCP, names collide, ids repeat, zones run out and host keys appear late."""
+"""Stands in for the GCP provider. As on GCP, names collide, ids repeat, zones run out, host keys change at boot."""
 
 import hashlib
 import json
@@ -10,22 +10,23 @@ from typing import Any
 
 from gpurig.catalog import catalog
 from gpurig.gcp_provider import GCP_COLLECTIONS, NODES_TAG, gcp_id
+from gpurig.implied import guest_system
 from gpurig.rehearsal import gcp_rules
 from gpurig.rehearsal.cloud import Cloud, loopback_address
+from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
+from gpurig.rehearsal.gcp_conditions import ODD_ZONES
 from gpurig.rehearsal.gcp_conditions import Conditions as Conditions
 from gpurig.rehearsal.gcp_guests import attach, run_guest
-from gpurig.rehearsal.gcp_link import link_address
+from gpurig.rehearsal.gcp_link import CLOCK_SPEED, link_address
 from gpurig.rehearsal.gcp_rules import API
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn
 from gpurig.sandbox.guest import Description, Link, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
-_HOST_KEY_DELAY_SECONDS = 0.5
 _FOR_LIFE = ("project", "selfLink", "instanceId", "creationTimestamp")
 # The kinds that a killed run's recovery does not look for.
 _OTHER_KINDS = {
     "gcp:oslogin/sshPublicKey:SshPublicKey": "sshPublicKeys",
-    "gcp:compute/image:Image": "images",
     "gcp:compute/attachedDisk:AttachedDisk": "attachments",
 }
 
@@ -38,6 +39,9 @@ class GcpStandIn(StandIn):
         # A cluster's VMs are asked for at once, and must not be given the same stock or address.
         self._one_at_a_time = threading.Lock()
         self._starting: set[str] = set()
+        # Of the VMs made here. Any other's first boot is over.
+        self._boots: dict[str, FirstBoot] = {}
+        self._first_asked: dict[str, float] = {}
 
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
         record = self.cloud.get(resource.id)
@@ -46,6 +50,7 @@ class GcpStandIn(StandIn):
     def create(self, resource: Resource, inputs: Properties) -> tuple[str, Properties]:
         if not (project := inputs.get("project") or self.config.get("project")):
             raise ProviderError("project: required field is not set")
+        Conditions.of(self.cloud).require_network()
         kind, resource_id = _kind(resource), _id_of(resource, project, inputs)
         if kind != "sshPublicKeys" and self.cloud.get(resource_id):
             raise ProviderError(f"googleapi: Error 409: The resource '{resource_id}' already exists, alreadyExists")
@@ -81,9 +86,13 @@ class GcpStandIn(StandIn):
         except Exception:
             self.cloud.remove(resource_id)
             raise
+        if kind == "instances":
+            self._boots[resource_id] = FirstBoot()
+        Conditions.of(self.cloud).require_patience(self.cloud, kind)
         return resource_id, self._outputs(resource_id)
 
     def read(self, resource: Resource, inputs: Properties, outputs: Properties) -> tuple[Properties, Properties] | None:
+        Conditions.of(self.cloud).require_network()
         if not (record := self.cloud.get(resource.id)):
             return None
         # The provider compares with what it read. A stand-in compares inputs, so it reads these traps into them.
@@ -99,6 +108,10 @@ class GcpStandIn(StandIn):
         return self._outputs(resource.id)
 
     def delete(self, resource: Resource, outputs: Properties) -> None:
+        Conditions.of(self.cloud).require_network()
+        # For every other kind, the provider takes a 404 as done.
+        if _kind(resource) == "instances":
+            self._record(resource.id)
         # The provider detaches a disk before deleting it, so being in use protects only the others.
         if _kind(resource) not in ("disks", "snapshots") and (
             users := self._users(resource.id, outputs.get("address"))
@@ -109,6 +122,7 @@ class GcpStandIn(StandIn):
         self.cloud.remove(resource.id)
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
+        Conditions.of(self.cloud).require_network()
         function = token.rpartition(":")[2]
         if function == "getRegions":
             return {"names": sorted({zone.rpartition("-")[0] for zone in self._zones()})}
@@ -122,6 +136,8 @@ class GcpStandIn(StandIn):
             return super().invoke(token, arguments)
         kind = "disks" if function == "getDisk" else "instances"
         resource_id = f"projects/{arguments['project']}/zones/{arguments['zone']}/{kind}/{arguments['name']}"
+        if refusal := ODD_ZONES.get(arguments["zone"]):
+            raise ProviderError(f"invoking {token}: 1 error occurred:\n\t* Error when reading: {refusal}\n\n")
         if vm_id := self._booting_from(resource_id):
             size = self._outputs(vm_id)["bootDisk"]["initializeParams"]["size"]
             return {"size": size, "guestOsFeatures": [{"type": "UEFI_COMPATIBLE"}, {"type": "GVNIC"}]}
@@ -143,14 +159,21 @@ class GcpStandIn(StandIn):
     def _zones(self) -> list[str]:
         """Only those that could give an answer: a rehearsal need not be asked about a hundred empty ones."""
         used = {resource_id.split("/")[3] for resource_id in self.cloud.ids("zones/")}
-        return sorted(used | {catalog().clouds["gcp"].default_zone})
+        return sorted(used | {catalog().clouds["gcp"].default_zone, *ODD_ZONES})
 
     def _guest_attributes(self, resource_id: str) -> Properties:
         record = self._record(resource_id)
         enabled = record["inputs"].get("metadata", {}).get("enable-guest-attributes") == "TRUE"
-        if not enabled or time.time() < record.get("booted", float("inf")) + _HOST_KEY_DELAY_SECONDS:
+        if not enabled or "booted" not in record or Conditions.of(self.cloud).hides_guest_attributes:
             return {}
-        key, value = self.cloud.guest(resource_id).host_key.split()
+        published: str | None = self.cloud.guest(resource_id).host_key
+        if boot := self._boots.get(resource_id):
+            # However slow this machine is, the first question comes at the worst moment.
+            waited = time.monotonic() - self._first_asked.setdefault(resource_id, time.monotonic())
+            published = boot.read(CLOUD_INIT_SECONDS + max(waited, 0) * CLOCK_SPEED, str(published))
+        if not published:
+            return {}
+        key, value = published.split()
         return {"queryValues": [{"namespace": "hostkeys", "key": key, "value": value}]}
 
     def _record(self, resource_id: str) -> dict[str, Any]:
@@ -235,6 +258,7 @@ class GcpStandIn(StandIn):
         link = Link(name=f"{self.cloud.folder}/{tag}", address=link_address(interface["networkIp"])) if tag else None
         wanted = Description(
             link=link,
+            system=guest_system(image_id),
             runtime="nspawn" if link else choose_runtime(settings.backend),
             address=next((config["natIp"] for config in interface.get("accessConfigs", [])), interface["networkIp"]),
             port=settings.ssh_port,
@@ -271,8 +295,6 @@ def _id_of(resource: Resource, project: str, inputs: Properties) -> str:
     match kind := _kind(resource):
         case "sshPublicKeys":
             return f"users/{inputs['user']}/{kind}/{hashlib.sha256(inputs['key'].encode()).hexdigest()}"
-        case "images":
-            return f"projects/{project}/global/images/{inputs['name']}"
         case "attachments":
             return f"projects/{project}/zones/{inputs['zone']}/attachments/{inputs['disk'].rpartition('/')[2]}"
     return gcp_id(resource.type, project, inputs)

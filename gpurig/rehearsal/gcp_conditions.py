@@ -1,9 +1,18 @@
 """How the stand-in for Google is today, and what it then refuses."""
 
+import threading
+
 from pydantic import BaseModel
 
 from gpurig.rehearsal.cloud import Cloud
 from gpurig.rehearsal.server import ProviderError
+
+# Google lists these among a project's zones, and then refuses any question about them.
+ODD_ZONES = {
+    "me-central2-a": "googleapi: Error 403: Permission denied on 'locations/me-central2-a' (or it may not exist).",
+    "us-east2-a": "googleapi: Error 400: Invalid value for field 'zone': 'us-east2-a'. Unknown zone., invalid",
+}
+_NO_NETWORK = "dial tcp: lookup compute.googleapis.com: no such host"
 
 
 class Conditions(BaseModel):
@@ -15,6 +24,13 @@ class Conditions(BaseModel):
     # Zones where a new VM would be over the quota.
     over_quota: list[str] = []
     newest_image: str = "v20261201"
+    # Kinds, such as instances, that Google makes although the provider gives up waiting.
+    outlasting: list[str] = []
+    # Whether it gives up because the network is lost, which then stays so until other conditions are imposed.
+    loses_network: bool = False
+    is_offline: bool = False
+    # As under the policy compute.disableGuestAttributesAccess, whose refusal the provider hides.
+    hides_guest_attributes: bool = False
 
     @classmethod
     def of(cls, cloud: Cloud) -> "Conditions":
@@ -22,7 +38,23 @@ class Conditions(BaseModel):
         return cls.model_validate_json(path.read_text()) if path.exists() else cls()
 
     def impose(self, cloud: Cloud) -> None:
-        (cloud.folder / "gcp.json").write_text(self.model_dump_json())
+        draft = cloud.folder / f"gcp.{threading.get_ident()}.new"
+        draft.write_text(self.model_dump_json())
+        draft.replace(cloud.folder / "gcp.json")
+
+    def require_network(self) -> None:
+        if self.is_offline:
+            raise ProviderError(_NO_NETWORK)
+
+    def require_patience(self, cloud: Cloud, kind: str) -> None:
+        """Call once the resource exists. The provider reports no id with these errors."""
+        if kind not in self.outlasting:
+            return
+        cause = "timeout while waiting for state to become 'DONE' (last state: 'RUNNING', timeout: 20m0s)"
+        if self.loses_network:
+            self.model_copy(update={"is_offline": True}).impose(cloud)
+            cause = f"error while retrieving operation: {_NO_NETWORK}"
+        raise ProviderError(f"Error waiting for one of the {kind} to create: {cause}")
 
     def require_quota(self, zone: str) -> None:
         if zone in self.over_quota:
@@ -32,7 +64,13 @@ class Conditions(BaseModel):
 
     def require_stock(self, project: str, zone: str, running: int, activity: str) -> None:
         if zone in self.stocked_out or (zone in self.stock and running >= self.stock[zone]):
+            other = next(
+                (one for letter in "fcba" if (one := zone[:-1] + letter) not in (zone, *self.stocked_out)), None
+            )
+            advice = f"the {other} zone(s), which currently has capacity" if other else "another zone"
             raise ProviderError(
                 f"Error waiting for {activity}: The zone 'projects/{project}/zones/{zone}' does not have enough"
                 " resources available to fulfill the request.  Try a different zone, or try again later."
+                f"\n\n\nA VM instance is currently unavailable in the {zone} zone."
+                f" Consider trying your request in {advice}.\n"
             )

@@ -14,10 +14,10 @@ _IMAGE = "bootDisk.initializeParams.image"
 # Paths, each with everything below it.
 _REPLACED_BY = {
     "networks": ("name", "description", "autoCreateSubnetworks", "networkProfile"),
-    "resourcePolicies": ("name", "region", "groupPlacementPolicy"),
-    "subnetworks": ("name", "region", "network"),
+    "resourcePolicies": ("name", "region", "groupPlacementPolicy", "description"),
+    "subnetworks": ("name", "region", "network", "description"),
     "firewalls": ("name", "project", "direction"),
-    "addresses": ("name", "region", "networkTier"),
+    "addresses": ("name", "region", "networkTier", "description"),
     "disks": ("name", "zone", "type", "description", "snapshot"),
     "snapshots": ("name", "zone", "sourceDisk"),
     "sshPublicKeys": ("user", "key", "project"),

@@ -24,6 +24,10 @@ class GcpMocks(pulumi.runtime.Mocks):
     lookup_error: str = ""
     # What each poll for the host key gets; the last one repeats.
     attributes: list = field(default_factory=lambda: [[{"key": "ssh-ed25519", "value": "AAAAhost"}]])
+    # The key that sshd offers; None where its port cannot be reached.
+    offered: str | None = "ssh-ed25519 AAAAhost"
+    # The creationTimestamp of each VM.
+    created: str | None = None
     # Each function's name and arguments.
     asked: list = field(default_factory=list)
 
@@ -31,7 +35,11 @@ class GcpMocks(pulumi.runtime.Mocks):
         computed = {
             "gcp:compute/address:Address": {"address": "203.0.113.9", "networkTier": "PREMIUM"},
             "gcp:compute/disk:Disk": {"selfLink": "link/to/disk"},
-            "gcp:compute/instance:Instance": {"instanceId": "8675309", "project": "test"},
+            "gcp:compute/instance:Instance": {
+                "instanceId": "8675309",
+                "project": "test",
+                "creationTimestamp": self.created,
+            },
             "gcp:compute/resourcePolicy:ResourcePolicy": {"selfLink": f"link/to/{args.name}"},
             "gcp:compute/subnetwork:Subnetwork": {"project": "test"},
             "command:local:Command": {"stdout": "198.51.100.4/32"},
@@ -47,6 +55,8 @@ class GcpMocks(pulumi.runtime.Mocks):
 
     def call(self, args):
         function, asked = args.token.rpartition(":")[2], args.args
+        if function == "run":
+            return {"stdout": f"{asked['command']} {self.offered}"} if self.offered else ({}, [("", "exit status 1")])
         self.asked.append((function, asked))
         if function == "getInstanceGuestAttributes":
             return {"queryValues": self.attributes.pop(0) if len(self.attributes) > 1 else self.attributes[0]}

@@ -1,0 +1,51 @@
+"""What one odd zone does to the search for a stack's disk and VM."""
+
+import pulumi
+import pytest
+from support.declared import declare_stack
+from support.gcp_mocks import GcpMocks
+
+from gpurig.rehearsal.gcp_conditions import ODD_ZONES
+
+USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
+REFUSALS = [*ODD_ZONES.items(), ("me-central2-b", 'googleapi: Error 403: "reason": "LOCATION_POLICY_VIOLATED"')]
+OUTAGE = "googleapi: Error 503"
+
+
+def declare(cloud, *overrides):
+    return declare_stack(cloud, "gcp:project=test", *overrides)
+
+
+@pytest.mark.parametrize(("zone", "refusal"), REFUSALS)
+def test_a_closed_or_unknown_zone_holds_nothing(zone, refusal):
+    declared = declare(GcpMocks(disks={zone: refusal}, vms={zone: refusal}), "machine.nodes=2")
+    assert declared.inputs("vm")["zone"] == "us-central1-a"
+
+
+def test_a_zone_of_the_stacks_own_must_answer():
+    refusal = ODD_ZONES["me-central2-a"].replace("me-central2", "us-central1")
+    with pytest.raises(pulumi.RunError, match=r"^machine\.zones: Could not look up .* in us-central1-a"):
+        declare(GcpMocks(disks={"us-central1-a": refusal}))
+
+
+def test_a_missing_permission_is_no_closed_zone():
+    with pytest.raises(pulumi.RunError, match="Could not look up"):
+        declare(GcpMocks(disks={"us-east1-b": "googleapi: Error 403: Required 'compute.disks.get' permission"}))
+
+
+def test_a_region_with_an_outage_can_be_skipped_and_the_others_are_still_searched(monkeypatch, caplog):
+    cloud = GcpMocks(disks={"us-east1-b": OUTAGE})
+    with pytest.raises(pulumi.RunError, match=r"set GPURIG_SKIP_REGIONS=us-east1\."):
+        declare(cloud)
+    monkeypatch.setenv("GPURIG_SKIP_REGIONS", "us-east1")
+    assert "vm" in declare(cloud).requests
+    assert "in us-east1 would not be found" in caplog.text
+    cloud.disks["zz-north9-a"] = USED_DISK
+    with pytest.raises(pulumi.RunError, match="data disk is in zz-north9-a"):
+        declare(cloud)
+
+
+def test_the_stacks_own_region_is_never_skipped_since_a_stock_out_may_have_moved_it_there(monkeypatch):
+    monkeypatch.setenv("GPURIG_SKIP_REGIONS", "all")
+    cloud = GcpMocks(disks={"us-east1-b": OUTAGE, "us-central1-b": USED_DISK})
+    assert declare(cloud, "machine.zones=[]").inputs("vm")["zone"] == "us-central1-b"
