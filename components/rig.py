@@ -11,7 +11,8 @@ from gpurig.plan import Plan
 from .bootstrap import Bootstrap
 from .cluster import Node, values_between
 from .host import ExistingHost
-from .machine import Machine
+from .intents import Intents
+from .machine import Machine, public_key
 from .mtu import Mtu
 from .remembered import remember
 from .sandbox import SandboxMachine
@@ -24,8 +25,10 @@ class Rig(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self)
         self.mtu = Mtu(plan, child)
         key = None if plan.host else remember(f"{plan.name}-ssh-key", _new_key(), self, secret=True)
-        self.machine = _machine(plan, key, child, stack)
-        parents = [pulumi.ResourceOptions(parent=Node(worker, child)) for worker in plan.workers]
+        intents = Intents(public_key(key) if key is not None else "")
+        noted = child.merge(pulumi.ResourceOptions(transformations=[intents.note]))
+        self.machine = _machine(plan, key, noted, stack)
+        parents = [pulumi.ResourceOptions(parent=Node(worker, noted)) for worker in plan.workers]
         workers = list(zip(plan.workers, parents, strict=True))
         self.machines = [self.machine, *(_machine(one, key, under, stack, self.machine) for one, under in workers)]
 
@@ -54,7 +57,8 @@ class Rig(pulumi.ComponentResource):
                 # Said now, because `pulumi destroy` runs no program.
                 end = f"delete {plan.data_disk.name} yourself" if stack else f"run `{delete}`"
                 pulumi.info(f"The data disk outlives `destroy`, and is billed until you {end}.", self)
-        self.register_outputs({})
+        # Here, because a `destroy` that fails half way leaves this component for last.
+        self.register_outputs(intents.outputs)
 
     def _cluster(self, plan: Plan, bootstraps: list[Bootstrap]) -> dict[str, Any]:
         nodes = [

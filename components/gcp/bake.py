@@ -8,6 +8,7 @@ from gpurig.plan import DATA_DEVICE, DATA_DEVICE_NAME
 from gpurig.problems import refuse
 
 from ..baking import booted, cleaned, helper_key, ordered, plan_helper, slow
+from ..intents import noting_intents
 from . import lookup
 from .ask import Answer, ask_each, failed
 from .machine import GcpMachine
@@ -16,6 +17,7 @@ from .machine import GcpMachine
 _FEATURES = ("UEFI_COMPATIBLE", "GVNIC", "IDPF", "VIRTIO_SCSI_MULTIQUEUE")
 
 
+@noting_intents()
 def main() -> None:
     with ordered() as order:
         project, zone = order.disk["project"], order.zone

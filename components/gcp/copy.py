@@ -7,7 +7,10 @@ from gpurig.gcp_provider import move_snapshot_name
 from gpurig.plan import FoundDisk
 from gpurig.search import COPY_TIME_LIMIT
 
+from ..intents import noting_intents
 
+
+@noting_intents()
 def main() -> None:
     config = pulumi.Config()
     original, zone = FoundDisk(**config.require_object("original")), config.require("zone")

@@ -83,5 +83,7 @@ def options(plan: Plan) -> pulumi.ResourceOptions:
         # Two VMs would need twice the quota, and could not share the name or the data disk.
         delete_before_replace=True,
         ignore_changes=ignored,
+        # The provider gives up after 20 minutes, and forgets the VM.
+        custom_timeouts=pulumi.CustomTimeouts(create="1h"),
         replace_on_changes=["metadata"] if plan.vm.must_replace else None,
     )

@@ -10,6 +10,7 @@ from pulumi import automation
 
 from gpurig import aws_provider, paths
 from gpurig.baking import AMI, PART_OF_IMAGE, Contents, Image, Order, helper_config
+from gpurig.engine import capacity, strays
 from gpurig.engine.calls import Say, shown, to_the_end
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.present import present_state
@@ -38,6 +39,8 @@ def bake(target: Target, state: State, config: automation.ConfigMap, name: str, 
         if key.startswith("gpurig:") and config[key].value[:1] == "{"
     }
     order = Order(name, _boot_disk(cloud, vm), zone, contents.for_scrub, helper_config(sections, zone))
+    for warning in capacity.require_quota_to_bake(target, config, order.helper):
+        say(f"warning: {warning}")
     stack = _open(target, config, {"gpurig:order": json.dumps(order._asdict(), default=str)})
     try:
         made = to_the_end(stack, lambda: stack.up(show_secrets=False, **shown(say))).outputs
@@ -82,7 +85,8 @@ def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:
     state, snapshots = State.of(stack), []
     if state.deployment.get("pending_operations"):
         snapshots = _snapshots_being_made(stack, target, state)
-        state = present_state(stack, target, say)
+    # Also because the provider fails to delete a helper that is gone already.
+    state = strays.adopt(stack, target, present_state(stack, target, say), say)
     deployment = state.deployment
     if snapshots:
         deployment = without_half_replaced(deployment | {"resources": [*deployment["resources"], *snapshots]})

@@ -1,4 +1,4 @@
-"""Pulumi forgets what a provider was creating when it died, though the cloud may go on and bill for it."""
+"""Pulumi forgets what a provider was creating when it died or gave up, though the cloud may go on and bill for it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.engine import failures, present
+from gpurig.engine import failures, present, recovery, strays
+from gpurig.engine.calls import Say
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
@@ -29,11 +30,19 @@ class FailedCreates:
         if self.also:
             self.also(event)
 
-    def adopt(self, stack: automation.Stack, target: Target, error: automation.CommandError) -> None:
+    def adopt(self, stack: automation.Stack, target: Target, error: automation.CommandError, say: Say) -> None:
         """At once, since they cannot be left pending as a killed engine's are: an import drops those."""
+        was_denied = failures.is_stock_out(str(error)) or failures.is_over_quota(str(error))
         if self.resources and failures.has_lost_provider(str(error)):
             present.adopt(stack, target, State(with_pending(State.of(stack), self.resources)))
             stack.refresh(show_secrets=False)
+        elif len(self.resources) > (1 if was_denied else 0):
+            try:
+                strays.adopt(stack, target, present.present_state(stack, target, say), say)
+            except automation.CommandError:
+                names = ", ".join(one["urn"].rpartition("::")[2] for one in self.resources)
+                ways = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}`"
+                say(f"The cloud cannot be asked now. These may have been made, and be billed: {names}. Run {ways}.")
 
 
 def _must_be_found(resource_type: str) -> bool:
@@ -54,12 +63,7 @@ def _without_secrets(value: Any) -> Any:
 
 
 def with_pending(state: State, resources: list[dict[str, Any]]) -> dict[str, Any]:
-    def dependencies(resource: dict[str, Any]) -> list[str]:
-        """Events do not tell. Too many cost nothing, and too few would have a VM's network deleted before it."""
-        for old in state.resources:
-            if old["urn"] == resource["urn"]:
-                return list(old.get("dependencies") or [])
-        return [other["urn"] for other in state.resources if other.get("provider") == resource["provider"]]
-
-    pending = [{"type": "creating", "resource": one | {"dependencies": dependencies(one)}} for one in resources]
+    # Events do not tell the dependencies.
+    whole = (one | {"dependencies": recovery.dependencies_of(one, state)} for one in resources)
+    pending = [{"type": "creating", "resource": one} for one in whole]
     return state.deployment | {"pending_operations": [*(state.deployment.get("pending_operations") or []), *pending]}

@@ -87,7 +87,7 @@ class Failover:
                     for rank, original in originals.items():
                         if rank not in copiers:
                             copiers[rank] = cleanup.enter_context(
-                                move.copier(self.target, self._config, original, rank)
+                                move.copier(self.target, self._config, original, self.say, rank)
                             )
                         whose = f" of node {rank}" if len(originals) > 1 else ""
                         self.say(f"Copying the data disk{whose} from {original.zone} to {zone}, by snapshot.")
@@ -117,7 +117,7 @@ class Failover:
                     raise refuse("disks.data", "An earlier data disk of this stack is there.", "")
                 plan = plan_with(self.target, there)
                 if self.check_quota:
-                    capacity.require_quota(self.target, self._config, plan, facts)
+                    capacity.require_quota(self.target, self._config, plan, facts, State.of(self.stack))
             except Refused as refused:
                 self.say(f"Skipping {zone}: {refused.problems[0].message}")
             else:

@@ -8,9 +8,11 @@ from typing import Any
 
 from pulumi import automation
 
+from gpurig.engine import strays
 from gpurig.engine.calls import Say, to_the_end
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.ssh import run_command
+from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Facts, FoundDisk
@@ -26,7 +28,7 @@ find /data -xdev -type f -printf "%s\\n" | wc --lines'"""
 
 @contextmanager
 def copier(
-    target: Target, config: automation.ConfigMap, original: FoundDisk, rank: int = 0
+    target: Target, config: automation.ConfigMap, original: FoundDisk, say: Say, rank: int = 0
 ) -> Iterator[Callable[[str], FoundDisk]]:
     """Yields what makes a copy in a zone. All copies come from one snapshot, which is deleted at the end."""
     settings = {"gpurig:original": original._asdict(), "gpurig:started": int(time.time()), "gpurig:rank": rank}
@@ -40,6 +42,7 @@ def copier(
         try:
             yield copy_to
         finally:
+            strays.adopt(stack, target, State.of(stack), say)
             to_the_end(stack, lambda: stack.destroy(show_secrets=False))
 
 
@@ -50,7 +53,7 @@ def catch_up(target: Target, config: automation.ConfigMap, facts: Facts, say: Sa
         if disk.attached:
             raise refuse("disks.data", f"{disk.id} is attached to a VM.", "Detach it first.")
         say(f"Copying the data disk of node {rank} from {disk.zone} to {zone}, by snapshot.")
-        with copier(target, config, disk, rank) as copy_to:
+        with copier(target, config, disk, say, rank) as copy_to:
             copy_to(zone)
 
 

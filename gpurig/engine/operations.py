@@ -8,6 +8,7 @@ from typing import Any
 from pulumi import automation
 
 from gpurig.billing import spending
+from gpurig.engine import strays
 from gpurig.engine.calls import Say as Say
 from gpurig.engine.calls import count, shown, to_the_end
 from gpurig.engine.clouds import CLOUDS
@@ -22,6 +23,7 @@ from gpurig.gke import kubeconfig
 from gpurig.problems import refuse
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
+from gpurig.search import skipping_note
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def down(target: Target, say: Say, delete_data: bool = False) -> Outcome:
     changes, state, config = 0, State({}), unencrypted_provider_config(target)
     with open_stack(target) as stack:
         if stack:
-            state = present_state(stack, target, say)
+            state = strays.adopt(stack, target, present_state(stack, target, say), say)
             spending.note(target, state)
             result = to_the_end(stack, lambda: stack.destroy(show_secrets=False, **shown(say)))
             changes = count(result.summary)
@@ -87,6 +89,8 @@ def down(target: Target, say: Say, delete_data: bool = False) -> Outcome:
         return _finish_sandbox(target, changes, delete_data)
     if not delete_data or target.is_host:
         return Outcome(changes, kept=[disk["id"] for cloud in CLOUDS.values() for disk in state.of_type(cloud.disk)])
+    if note := skipping_note():
+        say(note)
     for cloud, zones in _where_disks_may_be(target, state).items():
         changes += erase_disks(target, cloud, config, zones, say)
     spending.forget(target)

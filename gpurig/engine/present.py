@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pulumi import automation
 
-from gpurig.engine import recovery
+from gpurig.engine import recovery, spot, strays
 from gpurig.engine.calls import Say
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.leftovers import RUN_VARIABLE, end_leftovers
@@ -20,6 +20,7 @@ def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
     """The state once what a killed run left is adopted, and the cloud has been asked what is really there."""
     end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
     state = State.of(stack)
+    spot.end_strays(stack, target, state, say)
     if state.deployment.get("pending_operations"):
         # Only an operation takes the lock, and a live run's pending work must not be touched.
         recovery.past_dead_lock(stack, lambda: stack.refresh(target=[state.resources[0]["urn"]], show_secrets=False))
@@ -39,6 +40,7 @@ def adopt(stack: automation.Stack, target: Target, state: State) -> None:
     """Lists what the state's pending operations were creating. A refresh must follow."""
     config = stack.get_all_config()
     project = gcp_setting("project", config["gcp:project"].value if "gcp:project" in config else None)
+    state = strays.without_others(state, target, config, project)
     aws_ids = recovery.find_pending_on_aws(state, target, config)
     adopted = recovery.adopt_pending(state, project, aws_ids)
     stack.import_stack(automation.Deployment(3, recovery.without_half_replaced(adopted)))
@@ -61,6 +63,8 @@ def _to_redo_on(node: Node, target: Target, say: Say) -> list[str]:
         if not (guest.exists and state.machine and state.machine["identity"] == guest.description.id):
             return [urn] if (urn := state.urn_ending("-guest")) else []
         guest.start()
+    elif urn := recovery.unproved_host_key(state):
+        return [urn]
     elif not (target.is_host or any(vms(state).values())):
         return []
     try:

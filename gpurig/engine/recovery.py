@@ -7,6 +7,7 @@ import shlex
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import reduce
 from typing import Any, TypeVar
 
 from pulumi import automation
@@ -62,24 +63,30 @@ def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
 
 def find_pending_on_aws(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
     """By URN, the ids of the resources that AWS made although the run that asked for them was killed."""
-    pending = _being_created(state)
+    pending = being_created(state)
     named = aws_provider.NAMED_BY
     ids = {one["urn"]: revealed(one["inputs"])[named[one["type"]]] for one in pending if one["type"] in named}
     tagged = [one for one in pending if one["type"] in aws_provider.FOUND_BY_TAG]
-    if not tagged:
-        return ids
-    wanted = [_search_for(one["type"], revealed(one["inputs"])) for one in tagged]
-    with throwaway_stack(target, "aws", "find", {"gpurig:wanted": wanted}, config) as stack:
-        found = stack.up(show_secrets=False).outputs["ids"].value
-    # What is being replaced has the same tags.
-    known = {resource.get("id") for resource in state.deployment.get("resources") or []}
-    for resource, candidates in zip(tagged, found, strict=True):
-        new = [candidate for candidate in candidates if candidate not in known]
+    for resource, new in zip(tagged, unlisted_on_aws(tagged, state, target, config), strict=True):
         if len(new) > 1:
             message = f"A killed run made at most one of these, which all carry this stack's tag: {', '.join(new)}."
             raise refuse(target.name, message, f"Remove the tag {aws_provider.STACK_TAG} from the others.")
         ids |= {resource["urn"]: new[0]} if new else {}
     return ids
+
+
+def unlisted_on_aws(
+    tagged: list[dict[str, Any]], state: State, target: Target, config: automation.ConfigMap
+) -> list[list[str]]:
+    """For each of these resources, the ids that carry its tags and that the state does not list."""
+    if not tagged:
+        return []
+    wanted = [_search_for(one["type"], revealed(one["inputs"])) for one in tagged]
+    with throwaway_stack(target, "aws", "find", {"gpurig:wanted": wanted}, config) as stack:
+        found = stack.up(show_secrets=False).outputs["ids"].value
+    # What is being replaced has the same tags.
+    known = {resource.get("id") for resource in state.deployment.get("resources") or []}
+    return [[candidate for candidate in candidates if candidate not in known] for candidates in found]
 
 
 def _search_for(resource_type: str, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -89,14 +96,14 @@ def _search_for(resource_type: str, inputs: dict[str, Any]) -> dict[str, Any]:
     return {"type": resource_type, "region": inputs["region"], "tags": tags}
 
 
-def _being_created(state: State) -> list[dict[str, Any]]:
+def being_created(state: State) -> list[dict[str, Any]]:
     return [one["resource"] for one in state.deployment.get("pending_operations") or [] if one["type"] == "creating"]
 
 
 def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] | None = None) -> dict[str, Any]:
     """The deployment with each cloud resource that was being created listed as existing; a refresh drops the rest."""
     resources = list(state.deployment.get("resources") or [])
-    for resource in _being_created(state):
+    for resource in being_created(state):
         resource_id = (aws_ids or {}).get(resource["urn"])
         if resource["type"] in GCP_COLLECTIONS and project:
             resource_id = gcp_id(resource["type"], project, revealed(resource["inputs"]))
@@ -106,6 +113,18 @@ def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] 
         if resource_id:
             resources = _with_adopted(resources, resource | {"id": resource_id, "outputs": resource["inputs"]})
     return state.deployment | {"resources": resources, "pending_operations": []}
+
+
+def with_adopted(state: State, adopted: list[dict[str, Any]]) -> dict[str, Any]:
+    return state.deployment | {"resources": reduce(_with_adopted, adopted, list(state.deployment["resources"]))}
+
+
+def dependencies_of(resource: dict[str, Any], state: State) -> list[str]:
+    """Where they are not known. Too many cost nothing, and too few would have a VM's network deleted before it."""
+    for old in state.resources:
+        if old["urn"] == resource["urn"]:
+            return list(old.get("dependencies") or [])
+    return [other["urn"] for other in state.resources if other.get("provider") == resource["provider"]]
 
 
 def _with_adopted(resources: list[dict[str, Any]], adopted: dict[str, Any]) -> list[dict[str, Any]]:
@@ -141,6 +160,15 @@ def without_half_replaced(deployment: dict[str, Any]) -> dict[str, Any]:
         return kept
 
     return deployment | {"resources": [pruned(resource) for resource in resources]} if resources else deployment
+
+
+def unproved_host_key(state: State) -> str | None:
+    """The URN of a GCP node's pinned key while no step has run on its VM: its first boot may have replaced the key."""
+    vms = state.of_type(CLOUDS["gcp"].vm)
+    steps = [revealed(one["inputs"]) for one in state.resources if one["urn"] in state.jobs]
+    if not vms or any(vms[0]["outputs"].get("instanceId") in (step.get("triggers") or []) for step in steps):
+        return None
+    return state.urn_ending(vms[0]["urn"].rpartition("::")[2].removesuffix("-vm") + "-host-key")
 
 
 def stale_steps(state: State) -> list[str]:

@@ -12,7 +12,7 @@ from gpurig.billing.holdings import Billed, Holding, billed_together, holdings, 
 from gpurig.billing.ledger import Ledger
 from gpurig.cloud_apis import power
 from gpurig.cloud_apis.calls import Unanswered
-from gpurig.engine import failures, gke
+from gpurig.engine import failures, gke, spot
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.facts import look_up
 from gpurig.engine.state import State
@@ -22,10 +22,12 @@ from gpurig.engine.workspace import open_stack
 from gpurig.gke.plan import COMPONENT_TYPE as GKE_TYPE
 from gpurig.glance import Glance, glance
 from gpurig.jobs import IdleState, Job, folder_of, idle_state, list_jobs
+from gpurig.names import node_name, resource_name
 from gpurig.payload import MAC_SCRIPTS
 from gpurig.plan import Facts
 from gpurig.problems import Problem, Refused
 from gpurig.sandbox import stack as sandbox
+from gpurig.search import skipping_note
 
 # The first of these that any node is in is the cluster's.
 _STATES = ("running", "unknown", "stopped", "absent")
@@ -69,6 +71,7 @@ def status_of(target: Target) -> Status:
             gke.look_at(status, state, stack.get_all_config())
         elif status.cloud in CLOUDS and stack:
             _on_a_cloud(status, state, stack.get_all_config())
+            status.problems += spot.warnings(stack, target, state)
         elif target.kind == "sandbox":
             _in_the_sandbox(status, state)
         elif is_host:
@@ -174,7 +177,12 @@ def _vm(status: Status, held: Holding, was_looked_up: bool) -> None:
     if was_looked_up and bool(facts.vm) != bool(recorded_vm(held.state)):
         message = "The cloud has a VM that the state does not know." if facts.vm else "The state's VM no longer exists."
         ways = f"`gpurig {status.target.up_command}` or `gpurig down {status.target.arguments}`"
-        status.warn(message, f"Unless an update is under way, run {ways}.")
+        fix = f"Unless an update is under way, run {ways}."
+        if facts.vm and status.cloud == "gcp":
+            name = node_name(resource_name(status.target.name), held.rank)
+            command = f"gcloud compute instances delete {name} --zone {facts.vm_zone} --project {facts.project}"
+            fix += f" They take it over only if this state made it. If not, and it is yours, run `{command}`."
+        status.warn(message, fix)
 
 
 def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Facts | None:
@@ -185,6 +193,8 @@ def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Fa
         target = replace(target, file=replace(target.file, document=document))
     if vm and vm.cloud == "gcp":
         config = {**config, "gcp:project": automation.ConfigValue(vm.outputs["project"])}
+    if note := skipping_note():
+        status.warn(note)
     with _or_warn(status, "The cloud could not be asked, so what bills is as the state last had it"):
         return look_up(target, config)
     return None

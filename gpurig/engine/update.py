@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from pulumi import automation
 
 from gpurig.billing import spending
-from gpurig.engine import capacity, failures, gke, move
+from gpurig.engine import capacity, failures, gke, move, spot, strays
 from gpurig.engine.calls import Say, count, restore_outputs, shown, to_the_end, was_interrupted
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.cut_short import FailedCreates
@@ -51,7 +52,7 @@ class Update:
 
     def run(self, approve: Callable[[], bool] | None, before_first: Callable[[], None]) -> automation.UpResult:
         self._set("GPURIG_STARTS_MACHINE", "1")
-        state = present_state(self.stack, self.target, self.say)
+        state = strays.adopt(self.stack, self.target, present_state(self.stack, self.target, self.say), self.say)
         if not state.steps:
             before_first()
         if self.target.cloud_name == "gke":
@@ -92,7 +93,7 @@ class Update:
 
     def _prepare_for(self, plan: Plan, facts: Facts, state: State) -> None:
         if self.choices.check_quota:
-            self.choices.note(capacity.require_quota(self.target, self.stack.get_all_config(), plan, facts))
+            self.choices.note(capacity.require_quota(self.target, self.stack.get_all_config(), plan, facts, state))
         if any(node.vm.must_replace for node in plan.nodes) or len(state.nodes) > plan.node_count:
             # The VM's running hours go with it.
             spending.note(self.target, state)
@@ -146,11 +147,10 @@ class Update:
         display = shown(self.say)
         display.update(on_event=creates, on_output=None if self.choices.watch else self.say)
         try:
-            return to_the_end(
-                self.stack, lambda: self.stack.up(replace=replace, target=only, show_secrets=False, **display)
-            )
+            update = partial(self.stack.up, replace=replace, target=only, show_secrets=False, **display)
+            return spot.patiently(self.stack, self.target, self.say, lambda: to_the_end(self.stack, update))
         except automation.CommandError as error:
-            creates.adopt(self.stack, self.target, error)
+            creates.adopt(self.stack, self.target, error, self.say)
             raise
 
     def finished(self, result: automation.UpResult) -> State:

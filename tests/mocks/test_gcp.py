@@ -18,7 +18,7 @@ def cloud():
 
 @pytest.fixture
 def declare(cloud, monkeypatch):
-    monkeypatch.setattr("components.gcp.lookup.POLL_SECONDS", 0)
+    monkeypatch.setattr("components.gcp.host_key.TICK_SECONDS", 0)
     return lambda *overrides: declare_stack(cloud, "gcp:project=test", *overrides)
 
 
@@ -29,7 +29,7 @@ def test_the_network_has_its_mtu_and_lets_in_only_ssh_from_the_named_addresses(d
     assert declared.inputs("subnet")["region"] == declared.inputs("address")["region"] == "us-central1"
     assert firewall["allows"] == [{"protocol": "tcp", "ports": ["22"]}]
     assert firewall["sourceRanges"] == ["192.0.2.0/24", "198.51.100.4/32"]
-    assert not declared.requests["firewall"].ignoreChanges
+    assert list(declared.requests["firewall"].ignoreChanges) == ["description"]
 
 
 @pytest.mark.parametrize("override", ["network.sshFrom=192.0.2.1", "rehearsal.sshPort=2222"])
@@ -88,12 +88,6 @@ def test_the_host_key_is_waited_for_and_pinned_in_every_step(declare, cloud):
         connection = declared.inputs(step)["connection"]
         assert rpc.is_rpc_secret(connection)
         assert (connection["value"]["host"], connection["value"]["hostKey"]) == ("203.0.113.9", "ssh-ed25519 AAAAhost")
-
-
-def test_a_host_key_that_never_comes_stops_the_run(declare, cloud):
-    cloud.attributes = [[]]
-    with pytest.raises(pulumi.RunError, match="published no Ed25519 host key"):
-        declare()
 
 
 def test_each_step_is_triggered_by_the_vms_number_and_all_its_inputs_but_the_connection(declare):

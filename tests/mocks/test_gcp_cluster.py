@@ -83,7 +83,7 @@ def test_the_longest_stack_name_gives_an_rdma_cluster_valid_names_that_a_killed_
     adopted = adopt_pending(State({"pending_operations": pending}), "test")["resources"]
     assert len({resource["id"] for resource in adopted}) == len(cloud)
     of_machines = {kind for kind in GCP_COLLECTIONS if kind.startswith("gcp:compute/")}
-    assert {kind for kind, _ in cloud} == of_machines - {"gcp:compute/snapshot:Snapshot"}
+    assert {kind for kind, _ in cloud} == of_machines - {"gcp:compute/snapshot:Snapshot", "gcp:compute/image:Image"}
     ranges = [ipaddress.ip_network(subnet["ipCidrRange"]) for subnet in of_kind(declared, "Subnetwork")]
     assert len(ranges) == 10 and not any(one.overlaps(other) for one, other in combinations(ranges, 2))
 

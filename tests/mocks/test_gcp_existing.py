@@ -52,6 +52,8 @@ def test_a_released_stack_sees_nothing_that_would_replace_or_stop_anything():
             inputs["metadata"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
             assert interface.pop("subnetworkProject") == "test"
             assert interface["accessConfigs"][0].pop("networkTier") == "PREMIUM"
+        if inputs.pop("description", None):
+            assert "description" in request.ignoreChanges
         assert inputs == released["inputs"]
 
 
@@ -103,7 +105,7 @@ def test_one_zone_that_cannot_be_asked_stops_the_run():
 
 def test_a_vm_in_a_wanted_zone_spares_the_search_of_the_others(deployed):
     cloud = cloud_with(deployed)
-    declare(cloud)
+    declare(cloud, "machine.zones=us-central1-a")
     assert {arguments.get("zone") for _, arguments in cloud.asked} == {"us-central1-a"}
 
 

@@ -39,7 +39,7 @@ def test_a_family_gets_its_disks_and_nic_and_what_comes_with_it_is_left_alone(ma
     assert vm["bootDisk"]["initializeParams"]["type"] == declared.inputs("data")["type"] == disk_type
     assert [interface.get("nicType") for interface in vm["networkInterfaces"]] == [nic_type]
     assert not vm.keys() & {"guestAccelerators", "scratchDisks", "shieldedInstanceConfig", "serviceAccount"}
-    assert list(declared.requests["vm"].ignoreChanges) == ["scratchDisks"]
+    assert list(declared.requests["vm"].ignoreChanges) == ["scratchDisks", "description"]
 
 
 @pytest.mark.parametrize(("provisioning", "maintenance"), [("standard", "MIGRATE"), ("spot", "TERMINATE")])
@@ -112,7 +112,7 @@ def test_the_vms_options_reach_it():
     }
     assert vm["networkInterfaces"][0]["nicType"] == "GVNIC"
     assert vm["scratchDisks"] == [{"interface": "NVME"}] * 2
-    assert not declared.requests["vm"].ignoreChanges
+    assert list(declared.requests["vm"].ignoreChanges) == ["description"]
 
 
 def test_an_address_of_another_tier_can_be_made_while_the_vm_holds_the_old_one():

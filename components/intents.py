@@ -1,0 +1,59 @@
+"""Notes in the state what is about to be made. A provider that gives up on a create leaves no trace of it there."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pulumi
+
+from gpurig import aws_provider
+from gpurig.gcp_provider import MARKED, gcp_id, gcp_setting, mark_text
+from gpurig.search import INTENTS_OUTPUT
+
+
+class Intents:
+    """On GCP each resource also gets a description that no other deployment's has, however alike their names are."""
+
+    def __init__(self, seed: pulumi.Input[str]) -> None:
+        """`seed` is the same in each run of one deployment."""
+        mark = pulumi.Output.from_input(seed).apply(lambda text: mark_text(hashlib.sha256(text.encode()).hexdigest()))
+        # Without the dependency, which would keep `--target` from updating a firewall by itself.
+        self._mark: pulumi.Output[Any] = pulumi.Output.from_input(mark.future())
+        self._noted: list[dict[str, Any]] = []
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """None of them waits for a cloud, so they are stored while the creates are under way."""
+        return {INTENTS_OUTPUT: self._noted} if self._noted else {}
+
+    def note(self, args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
+        kind, props, opts = args.type_, dict(args.props), args.opts
+        # A data disk is found by the program itself, and a description would have it replaced when it is taken back.
+        if kind.endswith((":Disk", ":Volume")) and opts.retain_on_delete:
+            return None
+        if kind in aws_provider.FOUND_BY_TAG:
+            self._add(args, inputs={key: props[key] for key in ("region", "tags")})
+        elif kind in MARKED and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
+            own = props.get("description")
+            props["description"] = self._mark.apply(lambda mark: mark and " ".join(filter(None, (own, mark))))
+            self._add(args, id=gcp_id(kind, project, props), mark=self._mark, retained=bool(opts.retain_on_delete))
+            # A new description would replace most kinds.
+            unchanging = opts.merge(pulumi.ResourceOptions(ignore_changes=["description"]))
+            return pulumi.ResourceTransformationResult(props, unchanging)
+        return None
+
+    def _add(self, args: pulumi.ResourceTransformationArgs, **how_to_find: Any) -> None:
+        parent = args.opts.parent
+        urn = pulumi.create_urn(args.name, args.type_, parent)
+        self._noted.append({"urn": urn, "type": args.type_, "parent": parent and parent.urn, **how_to_find})
+
+
+@contextmanager
+def noting_intents() -> Iterator[None]:
+    """Of all that a small program declares meanwhile."""
+    intents = Intents(secrets.token_hex())
+    pulumi.runtime.register_stack_transformation(intents.note)
+    yield
+    pulumi.ComponentResource("gpurig:index:Intents", "intents").register_outputs(intents.outputs)

@@ -1,0 +1,181 @@
+"""Takes over what a cloud made although its create failed, as when the wait timed out or the network was lost.
+
+The program notes its intents in the state. One that the state does not list is read from the cloud, and adopted only
+if it shows that this deployment made it: a name proves nothing, since another state may have a stack of the same one.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pulumi import automation
+
+from gpurig import aws_provider
+from gpurig.engine import recovery
+from gpurig.engine.calls import Say
+from gpurig.engine.state import State, revealed
+from gpurig.engine.target import Target
+from gpurig.engine.throwaway import throwaway_stack
+from gpurig.gcp_provider import gcp_id, marks_in
+from gpurig.gke.plan import CLUSTER
+from gpurig.problems import Refused
+from gpurig.search import INTENTS_OUTPUT
+
+Resource = dict[str, Any]
+# As a state holds one. What a refresh puts in its place stays secret.
+_A_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", "plaintext": '"AA=="'}
+
+
+class Read(NamedTuple):
+    existing: list[Resource]
+    # Those about which the cloud gave no answer.
+    unknown: list[Resource]
+
+
+def missing(state: State) -> list[Resource]:
+    """The intents that the state has no resource for."""
+    intents = [one for holder in state.resources for one in _intents_of(holder)]
+    every = state.deployment.get("resources") or []
+    ids = {one.get("id") for one in every}
+    placed = {(one["urn"], (one.get("inputs") or {}).get("region")) for one in every}
+    return [
+        one
+        for one in intents
+        if (one["id"] not in ids if "id" in one else (one["urn"], one["inputs"]["region"]) not in placed)
+    ]
+
+
+def _intents_of(holder: Resource) -> list[Resource]:
+    intents = [] if holder.get("custom") else revealed(holder.get("outputs") or {}).get(INTENTS_OUTPUT) or []
+    return list(intents) if holder["type"].startswith("gpurig:") else []
+
+
+def adopt(stack: automation.Stack, target: Target, state: State, say: Say) -> State:
+    """`state` is freshly refreshed. What cannot be checked is only named: nothing may keep `down` from a billed VM."""
+    if not (intents := [one for one in missing(state) if _provider_for(one["type"], state)]):
+        return state
+    config = stack.get_all_config()
+    try:
+        found = read(target, config, state, _candidates(intents, state, target, config))
+    except (automation.CommandError, Refused):
+        found = Read([], intents)
+    if found.unknown:
+        names = ", ".join(one.get("id") or one["urn"].rpartition("::")[2] for one in found.unknown)
+        say(f"Could not check whether a failed run has left these, which would be billed: {names}.")
+    own = [one for one in found.existing if is_own(one, state)]
+    # Of several under one tag, all but one are somebody's copies.
+    if not (own := [one for one in own if sum(other["urn"] == one["urn"] for other in own) == 1]):
+        return state
+    for one in own:
+        kept = " It is kept, and billed." if one["retainOnDelete"] else ""
+        say(f"Taking over {one['id']}, which exists although its create had failed.{kept}")
+    deployment = recovery.with_adopted(state, [_as_listed(one, state) for one in own])
+    recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+    return State.of(stack)
+
+
+def is_own(found: Resource, state: State) -> bool:
+    outputs = revealed(found["outputs"])
+    if found["type"].startswith("gcp:"):
+        # A `destroy` that failed half way takes the key that the mark is made from. What it left still has the mark.
+        texts = [one.get("mark") for holder in state.resources for one in _intents_of(holder)]
+        texts += [(one.get("outputs") or {}).get("description") for one in state.resources]
+        return bool(marks_in([outputs.get("description")]) & marks_in(texts))
+    held = {one["id"] for one in state.resources if one.get("id")}
+    if found["type"] in (aws_provider.ADDRESS, aws_provider.TEMPLATE):
+        # They are made after the key pair, which only one state can have in a region.
+        regions = [one["inputs"]["region"] for one in state.of_type(aws_provider.KEY_PAIR)]
+        return outputs.get("region") in regions and (outputs.get("instance") or None) in {None, *held}
+    return not held.isdisjoint([outputs.get("vpcId"), *(outputs.get("vpcSecurityGroupIds") or [])])
+
+
+def _candidates(intents: list[Resource], state: State, target: Target, config: automation.ConfigMap) -> list[Resource]:
+    """A VPC has nothing by which to show whose it is, and costs nothing."""
+    named = [one | {"inputs": {}} for one in intents if "id" in one]
+    tagged = [one for one in intents if "id" not in one and one["type"] != aws_provider.VPC]
+    return named + [
+        one | {"id": found, "inputs": _to_be_read(one)}
+        for one, ids in zip(tagged, recovery.unlisted_on_aws(tagged, state, target, config), strict=True)
+        for found in ids
+    ]
+
+
+def _to_be_read(intent: Resource) -> Resource:
+    """A refresh fills in only the inputs that are there, and the program keeps these as they were."""
+    kept = {"ami": "ami-", "userDataBase64": _A_SECRET} if intent["type"] == aws_provider.INSTANCE else {}
+    return dict(intent["inputs"]) | kept
+
+
+def read(target: Target, config: automation.ConfigMap, state: State, candidates: list[Resource]) -> Read:
+    """By a refresh of a throwaway state, so that the real one never lists what may be someone else's."""
+    if not candidates:
+        return Read([], [])
+    used = {str(_provider_for(one["type"], state)) for one in candidates}
+    providers = [
+        {key: one[key] for key in ("urn", "type", "custom", "id", "inputs", "outputs") if key in one}
+        for one in state.resources
+        if f"{one['urn']}::{one.get('id')}" in used
+    ]
+    asked = {f"{one['urn']}-{number}": one for number, one in enumerate(candidates)}
+    listed = [
+        {"urn": urn, "type": one["type"], "custom": True, "id": one["id"], "external": True}
+        | {"provider": _provider_for(one["type"], state), "inputs": one["inputs"], "outputs": one["inputs"]}
+        for urn, one in asked.items()
+    ]
+    with throwaway_stack(target, candidates[0]["type"].partition(":")[0], "look", {}, config) as side:
+        salt = side.workspace.stack_settings(side.name).encryption_salt
+        encryption = {"type": "passphrase", "state": {"salt": salt}}
+        side.import_stack(automation.Deployment(3, {"secrets_providers": encryption, "resources": providers + listed}))
+        has_failed = False
+        try:
+            side.refresh(show_secrets=False)
+        except automation.CommandError:
+            # The other answers are stored all the same.
+            has_failed = True
+        after = [one for one in State.of(side).resources if one["urn"] in asked]
+    found = Read([], [])
+    for one in after:
+        candidate = asked[one["urn"]]
+        if has_failed and (one.get("outputs") or {}) == candidate["inputs"]:
+            found.unknown.append(candidate)
+        else:
+            now = {key: one.get(key) or {} for key in ("id", "provider", "inputs", "outputs")}
+            found.existing.append(candidate | now | {"retainOnDelete": bool(candidate.get("retained"))})
+    return found
+
+
+def _provider_for(resource_type: str, state: State) -> str | None:
+    """The one that the stack's resources use, where it has any."""
+    cloud = resource_type.partition(":")[0]
+    users = [one["provider"] for one in state.resources if one["type"].startswith(f"{cloud}:") and one.get("provider")]
+    listed = [f"{one['urn']}::{one['id']}" for one in state.of_type(f"pulumi:providers:{cloud}")]
+    return next(reversed(users or listed), None)
+
+
+def _as_listed(found: Resource, state: State) -> Resource:
+    keys = ("urn", "type", "id", "provider", "inputs", "outputs", "retainOnDelete")
+    listed = {key: found[key] for key in keys} | {"custom": True}
+    # A `destroy` that failed half way may have taken its parent.
+    listed["parent"] = found["parent"] if found.get("parent") in _urns(state.resources) else state.resources[0]["urn"]
+    if found["type"] == CLUSTER:
+        # Not Google's setting but the provider's, which turns it on for any cluster that it did not make.
+        listed |= {key: listed[key] | {"deletionProtection": False} for key in ("inputs", "outputs")}
+    return listed | {"dependencies": recovery.dependencies_of(listed, state)}
+
+
+def _urns(resources: Iterable[Resource]) -> set[str]:
+    return {one["urn"] for one in resources}
+
+
+def without_others(state: State, target: Target, config: automation.ConfigMap, project: str | None) -> State:
+    """Without the pending creates whose name is taken by a resource that does not show their mark."""
+    marked = {
+        one["urn"]: one | {"id": gcp_id(one["type"], project, inputs), "mark": inputs["description"], "inputs": {}}
+        for one in recovery.being_created(state)
+        if project and marks_in([(inputs := revealed(one["inputs"])).get("description")])
+    }
+    found = read(target, config, state, list(marked.values()))
+    foreign = [one for one in found.existing if one["outputs"].get("description") != one["mark"]]
+    others = _urns([*found.unknown, *foreign])
+    pending = state.deployment.get("pending_operations") or []
+    own = [one for one in pending if one["resource"]["urn"] not in others]
+    return State(state.deployment | {"pending_operations": own})

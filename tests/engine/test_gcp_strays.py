@@ -1,0 +1,98 @@
+"""What a cloud makes although its create failed is taken over, and what belongs to another state is not."""
+
+import json
+
+import pytest
+from support.aws_project import kinds_left, move_to_aws
+from support.needs import need_sandbox
+from support.project import STACK, Project
+
+from gpurig.rehearsal.gcp import Conditions
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.use_guests()
+    project.set("machine.zones=us-central1-a")
+    yield project
+    project.clean_up()
+
+
+def kinds(project):
+    return sorted(resource_id.split("/")[-2] for resource_id in project.cloud.ids())
+
+
+def state(project):
+    return json.loads(project.pulumi("stack", "export", "--stack", STACK))
+
+
+def ids_in_state(project):
+    return {one.get("id") for one in state(project)["deployment"]["resources"]}
+
+
+@pytest.mark.more
+def test_down_removes_what_a_bare_up_gave_up_on_and_spares_a_namesake(project):
+    Conditions(outlasting=["networks"]).impose(project.cloud)
+    assert "timeout while waiting" in project.up(fails=True)
+    assert project.cloud.ids("networks/")[0] not in ids_in_state(project)
+    # As if a stack of the same name, in another state, had been quicker.
+    theirs = {"description": "Made by gpurig, deployment 0123456789abcdef."}
+    project.cloud.put(f"projects/test/global/firewalls/gpurig-{STACK}-ssh", {"inputs": theirs, "computed": {}})
+
+    project.gpurig("down", STACK, "--yes")
+    assert [kind for kind in kinds(project) if kind != "disks"] == ["firewalls"]
+
+
+@pytest.mark.slow
+@pytest.mark.guest
+def test_a_vm_whose_create_failed_is_never_left_billing(project):
+    need_sandbox("nspawn")
+    Conditions(outlasting=["instances"]).impose(project.cloud)
+    project.up(fails=True)
+    assert project.vm not in ids_in_state(project)
+    Conditions().impose(project.cloud)
+    assert "gcloud compute instances delete gpurig-gcp-t4-exla --zone us-central1-a" in project.gpurig("status", STACK)
+    assert "already being used" in project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview", fails=True)
+    assert "Taking over" in project.gpurig("down", STACK, "--yes")
+    assert kinds(project) == ["disks"]
+
+    Conditions(outlasting=["instances"], loses_network=True).impose(project.cloud)
+    assert "may have been made" in project.gpurig("up", STACK, "--yes", fails=True)
+    made = project.cloud.get(project.vm)["computed"]["instanceId"]
+    Conditions().impose(project.cloud)
+    project.gpurig("up", STACK, "--yes")
+    assert project.cloud.get(project.vm)["computed"]["instanceId"] == made
+    assert "verify" in project.steps_run()
+
+    # A replacement, which `gpurig up` takes over at once.
+    Conditions(outlasting=["instances"]).impose(project.cloud)
+    project.set("machine.provisioning=spot")
+    assert "Taking over" in project.gpurig("up", STACK, "--yes", fails=True)
+    assert project.vm in ids_in_state(project)
+
+    project.cloud.remove(project.vm)
+    assert "Error 404" in project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview", fails=True)
+    project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview", "--refresh")
+    assert kinds(project) == ["disks"]
+
+
+@pytest.mark.slow
+@pytest.mark.guest
+def test_an_instance_whose_launch_was_never_answered_is_taken_over(project):
+    need_sandbox("nspawn")
+    move_to_aws(project)
+    urns = [step["urn"] for step in project.preview()["steps"]]
+    later = ("-ready", "-address", "-power", "-attachment", "-data")
+    first = [urn for urn in urns if "remote:Command" not in urn and not urn.endswith((*later, "host-key"))]
+    project.up(*(f"--target={urn}" for urn in first))
+    project.pulumi("state", "delete", "--yes", next(urn for urn in urns if urn.endswith("-vm")))
+    launched = project.vm
+
+    assert "Taking over" in project.gpurig("up", STACK, "--yes")
+    assert project.vm == launched
+    assert project.cloud.get(launched)["inputs"]["userDataBase64"][:200] not in json.dumps(state(project))
+    project.gpurig("down", STACK, "--yes")
+    assert kinds_left(project) == ["volumes"]
