@@ -23,12 +23,12 @@ _ADDRESSES = {"gcp:compute/address:Address": "gcp", aws_provider.ADDRESS: "aws"}
 
 
 def require_quota(
-    target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts, state: State | None = None
+    target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts, state: State
 ) -> list[Problem]:
     """Raises Refused where it is lacking, and returns warnings."""
     if not needs_capacity(plan, facts):
         return []
-    return unless_errors(check_quota(plan, _settings(target, config), facts, networking_in(state or State({}))))
+    return unless_errors(check_quota(plan, _settings(target, config), facts, networking_in(state)))
 
 
 def require_quota_to_bake(target: Target, config: automation.ConfigMap, helper: Mapping[str, Any]) -> list[Problem]:
