@@ -72,8 +72,9 @@ def test_a_pod_that_does_not_inherit_the_mtu_fails_it(cluster):
 
 
 def test_a_preempted_pod_is_made_again_and_earlier_jobs_are_gone(cluster):
-    cluster.fault = "preempted"
     cluster.add_node()
+    verified(cluster)
+    cluster.fault, cluster.pods_run = "preempted", []
     assert verified(cluster)["status"] == "verified"
     assert len(cluster.pods_run) == 2
     assert len(cluster.api.call("GET", verify.JOBS)["items"]) == 1
