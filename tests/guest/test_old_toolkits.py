@@ -44,7 +44,7 @@ def install_and_verify(machine, plan):
 def conda_forges_libraries_load_and_shadow_none_of_the_systems(machine, cuda, cudnn):
     plan = plan_with(f"software.cuda={cuda}", f"software.cudnn={cudnn}")
     assert "no nvcc" in install_and_verify(machine, plan)
-    assert "libstdc++" not in machine.run("ls ${LD_LIBRARY_PATH//:/\\/ }/")
+    assert "libstdc++" not in machine.run("ls $(cat /opt/gpurig/env.d/cud{a,nn}.conf)")
     done = machine.attempt_step(plan, "verify", STEPS="prepare cuda cudnn", GPUS="1")
     assert done.returncode == 1
     assert "cudaGetDeviceCount failed" in done.stdout
