@@ -17,6 +17,7 @@ COMMAND = f"sudo -n {_RUN}"
 RESULT_MARK = "result: "
 # The job of a script from this folder is turned into bash on its way, by gpurig.remote.mac.
 MAC_SCRIPTS, MAC_COMMAND = "mac/", "bash -s"
+_SHARED = ("lib/common.sh", "lib/fetch.sh")
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,10 @@ def build_payloads(steps: Iterable[Step]) -> dict[str, Payload]:
     payloads: dict[str, Payload] = {}
     for step in steps:
         script = step.script or f"steps/{step.name}.sh"
-        shared = ("lib/common.sh",) if _on_mac(step) else ("lib/common.sh", "lib/fetch.sh")
         work = {
             "script": script,
             "parameters": dict(step.parameters),
-            "files": {name: _read(name) for name in (script, *shared, *step.files)} | dict(step.texts),
+            "files": {name: _read(name) for name in (script, *_SHARED, *step.files)} | dict(step.texts),
         }
         inputs_hash = digest([work, [payloads[name].inputs_hash for name in step.built_on]])
         job = {

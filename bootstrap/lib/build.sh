@@ -8,8 +8,12 @@ in_source() {
   ${become[@]+"${become[@]}"} bash tools/build-wheel.sh "$PREFIX" "$scratch" "$WORK/$1" "$OWN_CUDA"
 }
 
+# A server is silent while it packs a large repository.
+GIT_STALL_SECONDS=300
+
 source_git() {
-  as_user env GIT_TERMINAL_PROMPT=0 GIT_SSL_CAINFO="$SSL_CERT_FILE" "$PREFIX/bin/git" -C "$source" "$@"
+  as_user env GIT_TERMINAL_PROMPT=0 GIT_SSL_CAINFO="$SSL_CERT_FILE" \
+    GIT_HTTP_LOW_SPEED_LIMIT=1000 GIT_HTTP_LOW_SPEED_TIME=$GIT_STALL_SECONDS "$PREFIX/bin/git" -C "$source" "$@"
 }
 
 remove_scratch() {
@@ -27,12 +31,12 @@ fetch_source() {
   source_git init --quiet
   source_git remote add origin "$address"
   # Not every server gives out a commit by its id.
-  source_git fetch --quiet --depth 1 origin "$wanted" || source_git fetch --quiet --tags origin ||
+  source_git fetch --quiet --depth 1 origin "$wanted" || tries 3 source_git fetch --quiet --tags origin ||
     fail "cannot fetch from $REPOSITORY. Check the address, and that it needs no login."
   commit=$(source_git rev-parse --verify --quiet "${wanted#*:}^{commit}") ||
     fail "$REPOSITORY has no commit or tag $REVISION. A branch will not do, because it moves."
   source_git checkout --quiet --detach "$commit"
-  source_git submodule update --init --recursive --depth 1 || source_git submodule update --init --recursive ||
+  source_git submodule update --init --recursive --depth 1 || tries 3 source_git submodule update --init --recursive ||
     fail "cannot fetch the submodules of $REPOSITORY"
   [[ $commit == "$REVISION" ]] || say "$REVISION is commit $commit"
 }

@@ -1,12 +1,14 @@
 # shellcheck shell=bash
-# Downloads. Every step on Linux has this, through lib/common.sh.
+# Downloads. Every step has this, through lib/common.sh.
 
 STALL_SECONDS=60
 
 # fetch_unchecked URL FILE: curl's own --retry gives up on a transfer that was cut short.
 fetch_unchecked() {
   tries 4 curl --fail --location --silent --show-error --connect-timeout 30 --speed-limit 1000 \
-    --speed-time $STALL_SECONDS --globoff --output "$2" --url "$1"
+    --speed-time $STALL_SECONDS --globoff --output "$2" --url "$1" && return
+  rm -f "$2"
+  return 1
 }
 
 # fetch_checked URL SHA256 FILE

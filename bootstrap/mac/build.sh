@@ -13,6 +13,7 @@ check_out() {
   git init --quiet "$source_folder"
   cd "$source_folder"
   git remote add origin "${REPOSITORY/#\~/$USER_HOME}"
+  export GIT_HTTP_LOW_SPEED_LIMIT=1000 GIT_HTTP_LOW_SPEED_TIME=300
   retry 3 git fetch --quiet --depth 1 origin "$REVISION"
   git checkout --quiet FETCH_HEAD
   say "$REVISION is commit $(git rev-parse HEAD)"

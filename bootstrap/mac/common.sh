@@ -39,8 +39,7 @@ fetch() {
     mkdir -p "${FILE%/*}"
     if [[ ! -e $FILE ]]; then
       say "downloading $1"
-      curl --fail --location --silent --show-error --retry 3 --output "$FILE.part" "$2" ||
-        fail "could not download $2. Fetch it some other way, and save it as $INBOX/$1"
+      fetch_unchecked "$2" "$FILE.part" || fail "could not download $2. Fetch it some other way, and save it as $INBOX/$1"
       mv "$FILE.part" "$FILE"
     fi
   fi

@@ -77,6 +77,8 @@ def test_no_script_that_reaches_a_mac_uses_what_it_lacks():
         for line in (paths.BOOTSTRAP / name).read_text().splitlines()
         for kind, pattern in NOT_ON_A_MAC.items()
         if not line.lstrip().startswith("#") and re.search(pattern, line)
+        # In fetch_checked and refresh_loader, which no step on a Mac calls.
+        if not (name.startswith("lib/") and re.search("sha256sum --check|ldconfig -X", line))
     ] == []
 
 
@@ -252,6 +254,14 @@ def test_what_fails_its_checksum_or_signature_is_never_installed(egpu):
     assert not any("CUDADriver.pkg" in call for call in egpu.calls())
     egpu.put(egpu.inbox / "cudnn-9.0-osx-x64-v7.tgz", cudnn(3))
     assert "holds cuDNN 7.0.3, not 7.0.4" in egpu.run(steps, "cudnn", fails=True)
+
+
+@pytest.mark.slow
+def test_a_download_that_is_cut_is_tried_again(egpu):
+    egpu.says(cut="once")
+    steps = steps_on(egpu, NO_FRAMEWORKS, **egpu.checksums)
+    assert "loads only after a restart" in egpu.run(steps, "ready", "driver", fails=True)
+    assert (egpu.root / WEB_KEXT).exists()
 
 
 @pytest.mark.slow

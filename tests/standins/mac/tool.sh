@@ -27,7 +27,12 @@ case $name in
   hdiutil)
     if [ "$1" = attach ]; then tar -xf "$2" -C "$last"; else [ -d "$2" ] && find "$2" -mindepth 1 -delete; fi
     ;;
-  curl) note "$last" && cp "$root/web/${last##*/}" "$(after --output "$@")" ;;
+  curl)
+    note "$last"
+    # 18 is a transfer that was cut short, which curl's own --retry does not cover.
+    [ ! -e "$root/says/cut" ] || { rm "$root/says/cut" && echo half >"$(after --output "$@")" && exit 18; }
+    cp "$root/web/${last##*/}" "$(after --output "$@")"
+    ;;
   micromamba)
     prefix=$(after --prefix "$@")
     mkdir -p "$prefix/bin"
