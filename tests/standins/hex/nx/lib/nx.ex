@@ -11,6 +11,13 @@ defmodule Nx do
   end
 
   def mean(vector), do: Enum.sum(vector) / length(vector)
+  def sin(vector), do: Enum.map(vector, &:math.sin/1)
+
+  def dot(left, [[_ | _] | _] = right) do
+    columns = Enum.zip_with(right, & &1)
+    Enum.flat_map(left, &dot(columns, &1))
+  end
+
   def dot(matrix, vector), do: Enum.map(matrix, &Enum.sum(Enum.zip_with(&1, vector, fn a, b -> a * b end)))
 end
 
