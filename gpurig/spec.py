@@ -215,6 +215,7 @@ class Mirrors(Section):
     pytorch: Url | None = None
     conda: Url | None = None
     hex: Url | None = None
+    github: Url | None = Field(None, description="For XLA, the native libraries of Hex packages, and Elixir's source")
     nvidia: Url | None = None
     nvidia_keyring_sha256: Sha256 | None = None
     docker: Url | None = None

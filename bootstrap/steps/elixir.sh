@@ -26,6 +26,8 @@ done
   # +fnu: `ssh host command` may have no locale, and Elixir needs file names in UTF-8.
   # +sssdio: XLA's compiler runs on the VM's dirty IO threads and overflows their default stack.
   set_var ELIXIR_ERL_OPTIONS "+fnu +sssdio 128"
+  # This Erlang calls its platform x86_64-conda-linux-gnu, for which no Hex package has a precompiled library.
+  set_var TARGET_VENDOR unknown
 } | write_env
 load_env
 

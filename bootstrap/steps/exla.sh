@@ -2,6 +2,7 @@
 # What XLA needs besides CUDA and cuDNN, Hex and rebar, and a compiled Mix project.
 source lib/common.sh
 source lib/packages.sh
+source lib/mix.sh
 
 project=$PREFIX/project wheels=$PREFIX/wheels/nvidia
 cache=/data/cache
@@ -35,6 +36,10 @@ cuda_variables() {
 
 say "installing what XLA needs from NVIDIA's wheels"
 unpack_wheels "$PREFIX/wheels"
+# XLA links two of NVSHMEM's plugins. ldconfig reads only files named lib*, and then lists each under its real name.
+for plugin in "$wheels"/nvshmem/lib/nvshmem_*; do
+  [[ ! -e $plugin ]] || ln -sf "${plugin##*/}" "${plugin%/*}/lib${plugin##*/}"
+done
 
 # The last run's variables must not come back: its XLA_TARGET would replace this run's.
 rm -f "$GPURIG/env.d/$STEP.sh" "$GPURIG/envs/$STEP.sh"
@@ -48,10 +53,10 @@ if [[ ${OWN_TOOLKIT-} ]]; then
     for folder in $OWN_TOOLKIT; do cat "$GPURIG/$folder/variables.sh"; done
     cuda_variables "$GPURIG/${OWN_TOOLKIT%% *}"
   } >"$GPURIG/envs/$STEP.sh"
-  mix_variables | write_env
+  mix_variables | write_toolkit_env
   run+=(run-in exla)
 else
-  { mix_variables && cuda_variables "$CUDA_HOME"; } | write_env
+  { mix_variables && cuda_variables "$CUDA_HOME"; } | write_toolkit_env
 fi
 
 for package in $MIX_PACKAGES; do
@@ -67,19 +72,30 @@ cd "$project"
 say "installing Hex and rebar, and fetching the packages"
 retry 3 as_user mix local.hex --force --if-missing
 retry 3 as_user mix local.rebar --force --if-missing
-retry 3 as_user mix deps.get
+# An earlier run may have locked other packages.
+[[ ! -e mix.lock || -z $(locked_except "$MIX_PACKAGES") ]] || rm mix.lock
+get_packages "$MIX_PACKAGES"
+
+if [[ $XLA_HAS_CHECKSUMS ]]; then
+  cache_archive xla "$XLA_URL" "$cache/xla/$XLA_FOLDER"
+else
+  cache_unchecked_archive "$XLA_URL" "$cache/xla/$XLA_FOLDER"
+fi
+# shellcheck disable=SC2016 # for the user's shell
+nifs=$(as_user sh -c 'echo "${XDG_CACHE_HOME:-$HOME/.cache}"')/rustler_precompiled/precompiled_nifs
+cache_archive explorer "$EXPLORER_URL" "$nifs"
+cache_archive tokenizers "$TOKENIZERS_URL" "$nifs"
 
 say "compiling for XLA_TARGET=$XLA_TARGET; this takes minutes"
 # EXLA's cache of its own library ignores the CUDA and the system that it was built with.
 as_user rm -rf _build/dev/lib/exla "$cache/xla/exla"
-if ! "${run[@]}" env EXLA_FORCE_REBUILD=true mix compile; then
-  # xla 0.4 would take a download that broke off for the whole archive, and the cache outlives the VM.
-  as_user rm -rf "$cache"/xla/*/cache/download
-  fail "the Mix project does not compile"
-fi
+"${run[@]}" env EXLA_FORCE_REBUILD=true mix compile || fail "the Mix project does not compile"
 
 xla=deps/exla/cache/xla_extension/lib/libxla_extension.so
 missing=$("${run[@]}" ldd "$xla" | awk '/=> not found/ { print $1 }' | sort -u | paste -sd ' ')
 [[ -z $missing ]] || fail "XLA links libraries that are not installed: $missing"
 "${run[@]}" mix run -e 'IO.inspect(EXLA.Client.get_supported_platforms())' || fail "EXLA compiled but does not load"
+# Mix only warns of a native library that does not load.
+"${run[@]}" mix run --no-start -e 'Enum.each([Explorer.PolarsBackend.Native, Tokenizers.Native], &Code.ensure_loaded!/1)' ||
+  fail "the native library of Explorer or Tokenizers does not load"
 say "Mix project in $project"

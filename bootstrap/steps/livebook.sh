@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Livebook from Hex, and the command `livebook`, which serves it on loopback.
 source lib/common.sh
+source lib/mix.sh
 
 data=/data/livebook
 [[ ! $ON_HOST ]] || data=$GPURIG/livebook
@@ -12,7 +13,8 @@ cd "$PREFIX"
 # Not `mix escript.install`, which may take newer dependencies than those in the package's mix.lock.
 retry 3 as_user mix hex.package fetch livebook "$VERSION" --unpack --output source
 cd source
-retry 3 as_user mix deps.get --only prod
+pins=$(locked_packages)
+get_packages "$pins" --only prod
 as_user env MIX_ENV=prod mix escript.build || fail "Livebook does not compile"
 mv livebook "$PREFIX/escript"
 cd "$PREFIX"

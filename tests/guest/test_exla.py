@@ -1,41 +1,58 @@
 """The real `exla` step and its probe, with real CUDA libraries and the real Hex, but stand-ins for Hex's packages.
 
-The tests share one guest and build on each other.
+Each test first runs the step as it needs it, which costs nothing where the test before left it so.
 """
 
 import re
+import uuid
 
 import pytest
-from support.hex import NEWER_FINE, URL, serve_mirror
+from support.hex import MIRRORS, NEWER, URL, install_elixir, pins_of, serve_mirror
 from support.machine import booted
-from support.plans import rehearsal_plan
+from support.plans import plan_of, rehearsal_plan
 
-from gpurig.catalog import catalog
 from gpurig.payload import result_of
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
 
+ARCHIVES = "$(find /data/cache/xla .cache/rustler_precompiled -name '*-gnu.so.tar.gz' -o -name '*-cpu.tar.gz')"
+
 
 @pytest.fixture(scope="module")
 def plan():
-    return rehearsal_plan(f"mirrors.hex={URL}", "software.livebook=true")
+    return rehearsal_plan(*MIRRORS, "software.livebook=true", "machine.os=debian-13")
 
 
 @pytest.fixture(scope="module")
-def pins(plan):
-    return dict(catalog().exla[plan.software.frameworks["exla"]].mix)
-
-
-@pytest.fixture(scope="module")
-def machine(plan, pins, tmp_path_factory):
-    with booted("exla") as machine:
-        for name in ("ready", "prepare", "cuda", "cudnn", "elixir"):
+def machine(plan):
+    with booted("exla", system="debian-13") as machine:
+        for name in ("ready", "prepare", "cuda", "cudnn"):
             machine.step(plan, name)
-        livebook = {"livebook": plan.software.recipes["livebook"].parameters["VERSION"]}
-        serve_mirror(machine, pins | livebook, tmp_path_factory.mktemp("hex"))
-        # Mix runs as the login user. Should the step lose the mirror, it must not reach the real Hex.
-        machine.run("sudo ip rule add uidrange $UID-$UID prohibit && sudo ip -6 rule add uidrange $UID-$UID prohibit")
+        install_elixir(machine, plan)
+        serve_mirror(machine, plan)
+        machine.run("test ! -e .mix")
         yield machine
+
+
+@pytest.fixture
+def on_cpu(machine, plan):
+    machine.step(plan, "exla")
+
+
+@pytest.fixture(scope="module")
+def cuda(plan):
+    """The step's parameters on a machine with a GPU."""
+    url = next(step for step in plan.steps if step.name == "exla").parameters["XLA_URL"]
+    return {"XLA_TARGET": "cuda13", "XLA_URL": url.replace("-cpu.", "-cuda13.")}
+
+
+def again():
+    """A parameter that makes a step run although nothing else has changed."""
+    return {"RUN": uuid.uuid4().hex}
+
+
+def as_words(pins):
+    return " ".join(f"{name}={version}" for name, version in pins.items())
 
 
 def evaluate(machine, expression):
@@ -50,21 +67,63 @@ def statuses(output):
     return {check["name"]: check["status"] for check in result_of(output)["checks"]}
 
 
-def test_the_step_installs_hex_and_rebar_and_compiles_the_pinned_versions(machine, plan, pins):
-    machine.run("test ! -e .mix")
-    assert "Mix project in" in machine.step(plan, "exla")
-    assert compiled_versions(machine) == pins | {"telemetry": "1.0.0"}
-    assert machine.run("find $GPURIG_MIX_PROJECT .mix .hex ! -user $USER") == ""
+def cut_archives_heal(machine, plan, **parameters):
+    whole = machine.run(f"sha256sum {ARCHIVES} | sort")
+    assert len(whole.splitlines()) == 3
+    machine.run(f"truncate --size 100 {ARCHIVES} && rm -r $GPURIG_MIX_PROJECT/_build/dev/lib/{{explorer,tokenizers}}")
+    machine.step(plan, "exla", **parameters, **again())
+    assert machine.run(f"sha256sum {ARCHIVES} | sort") == whole
 
 
-def test_a_plain_ssh_command_has_the_variables_and_no_warnings(machine):
+def test_the_step_installs_hex_and_rebar_and_compiles_the_pinned_versions(machine, plan, on_cpu):
+    assert compiled_versions(machine) == pins_of(plan)
+    assert machine.run("find $GPURIG_MIX_PROJECT .mix .hex .cache /data/cache/xla ! -user $USER") == ""
+
+
+def test_archives_that_were_left_cut_are_fetched_again(machine, plan, on_cpu):
+    cut_archives_heal(machine, plan)
+
+
+def test_an_indirect_package_without_a_pin_stops_the_step(machine, plan):
+    pins = pins_of(plan)
+    del pins["castore"]
+    done = machine.attempt_step(plan, "exla", MIX_PACKAGES=as_words(pins))
+    assert done.returncode == 1
+    assert f"not pinned, so nothing was compiled: castore={NEWER}\n" in done.stdout
+
+
+def test_a_native_library_that_does_not_load_fails_the_step(machine, plan, on_cpu):
+    machine.run("rm $GPURIG_MIX_PROJECT/_build/dev/lib/tokenizers/priv/native/*.so")
+    done = machine.attempt_step(plan, "exla", **again())
+    machine.run("rm -r $GPURIG_MIX_PROJECT/_build/dev/lib/tokenizers")
+    assert done.returncode == 1
+    assert "the native library of Explorer or Tokenizers does not load" in done.stdout
+
+
+def test_the_2023_set_compiles_on_otp_25_and_heals_an_archive_that_has_no_checksum():
+    plan = plan_of("rehearsal.sshPort=22", *MIRRORS, stack="gcp-t4-exla-2023")
+    # Its toolkit comes from NVIDIA's installer, and nothing in the CPU's build reads it.
+    no_toolkit = {"CUDA_HOME": "/nonexistent"}
+    with booted("exla-2023") as machine:
+        for name in ("ready", "prepare"):
+            machine.step(plan, name)
+        install_elixir(machine, plan)
+        serve_mirror(machine, plan)
+        machine.step(plan, "exla", **no_toolkit)
+        assert compiled_versions(machine) == pins_of(plan)
+        cut_archives_heal(machine, plan, **no_toolkit)
+        assert statuses(machine.step(plan, "verify", STEPS="elixir exla"))["exla-cpu"] == "passed"
+
+
+def test_a_plain_ssh_command_has_the_variables_and_no_warnings(machine, on_cpu):
     assert machine.run("printenv XLA_TARGET EXLA_CPU_ONLY HEX_MIRROR").split() == ["cpu", "1", URL]
+    assert machine.run("printenv TARGET_VENDOR") == "unknown"
     machine.run("test -f ${XLA_FLAGS#--xla_gpu_cuda_data_dir=}/nvvm/libdevice/libdevice.10.bc")
     assert "+sssdio 128" in machine.run("printenv ELIXIR_ERL_OPTIONS")
     assert evaluate(machine, "Application.get_env(:nx, :default_backend)") == "EXLA.Backend"
 
 
-def test_livebook_listens_on_loopback_alone_and_keeps_notebooks_on_the_data_disk(machine, plan):
+def test_livebook_listens_on_loopback_alone_and_keeps_notebooks_on_the_data_disk(machine, plan, on_cpu):
     machine.step(plan, "livebook")
     ours = [line.split()[3] for line in machine.run("livebook").splitlines() if re.search('"(beam|epmd)', line)]
     assert len(ours) >= 3
@@ -72,51 +131,51 @@ def test_livebook_listens_on_loopback_alone_and_keeps_notebooks_on_the_data_disk
     machine.run("test -f /data/livebook/notebooks/first.livemd")
 
 
-def test_verify_passes_on_the_host_client_and_leaves_the_gpu_unverified(machine, plan):
+def test_verify_passes_on_the_host_client_and_leaves_the_gpu_unverified(machine, plan, on_cpu):
     found = statuses(machine.step(plan, "verify", STEPS="cuda cudnn elixir exla"))
     assert {name for name, status in found.items() if status == "passed"} == {"cuda-cpu", "exla-cpu"}
     assert found["exla-gpu"] == found["cuda-gpu"] == "not verified"
 
 
-def test_the_cuda_probe_fails_when_a_gpu_is_expected(machine, plan):
+def test_the_cuda_probe_fails_when_a_gpu_is_expected(machine, plan, on_cpu):
     done = machine.attempt_step(plan, "verify", STEPS="cuda cudnn elixir exla", GPUS="1")
     assert done.returncode == 1
     assert "the CUDA probe failed" in done.stdout
     assert "| CUDA: " in done.stdout
 
 
-def test_a_library_that_xla_links_but_is_missing_is_named(machine, plan):
+def test_a_library_that_xla_links_but_is_missing_is_named(machine, plan, cuda):
     library = machine.run("ls $CUDA_HOME/targets/*/lib/libcufft.so.12")
     machine.run(f"sudo mv {library} {library}.away")
-    done = machine.attempt_step(plan, "exla", XLA_TARGET="cuda13")
+    done = machine.attempt_step(plan, "exla", **cuda, **again())
     machine.run(f"sudo mv {library}.away {library}")
     assert done.returncode == 1
     assert "XLA links libraries that are not installed: libcufft.so.12\n" in done.stdout
 
 
-def test_a_rerun_takes_a_new_target_and_a_new_pin(machine, plan, pins):
-    packages = " ".join(f"{name}={version}" for name, version in (pins | {"fine": NEWER_FINE}).items())
-    machine.step(plan, "exla", XLA_TARGET="cuda13", MIX_PACKAGES=packages)
-    assert compiled_versions(machine)["fine"] == NEWER_FINE
+def test_a_rerun_takes_a_new_target_and_a_new_pin(machine, plan, on_cpu, cuda):
+    machine.step(plan, "exla", **cuda, MIX_PACKAGES=as_words(pins_of(plan) | {"fine": NEWER}))
+    assert compiled_versions(machine)["fine"] == NEWER
     assert machine.run("echo $XLA_TARGET ${EXLA_CPU_ONLY-unset}") == "cuda13 unset"
     assert evaluate(machine, "EXLA.NIF.cuda_version()") == "13000"
 
 
-def test_a_toolkit_of_its_own_is_in_reach_only_in_its_environment(machine, plan):
+def test_a_toolkit_of_its_own_is_in_reach_only_in_its_environment(machine, plan, cuda):
     folders = machine.run("echo ${CUDA_HOME##*/} ${CUDNN_HOME##*/}")
     machine.run("sudo mv /opt/gpurig/env.d/cud*.sh /var/tmp/")
     try:
-        machine.step(plan, "exla", XLA_TARGET="cuda13", OWN_TOOLKIT=folders)
+        machine.step(plan, "exla", **cuda, OWN_TOOLKIT=folders)
         assert machine.run("echo ${CUDA_HOME-none} ${XLA_FLAGS-none} ${LD_LIBRARY_PATH-none}") == "none none none"
         assert statuses(machine.step(plan, "verify", STEPS="elixir exla"))["exla-cpu"] == "passed"
     finally:
         machine.run("sudo mv /var/tmp/cud*.sh /opt/gpurig/env.d/")
-    machine.step(plan, "exla", XLA_TARGET="cuda13")
+    machine.step(plan, "exla", **cuda)
     machine.run("test ! -e /opt/gpurig/envs/exla.sh")
 
 
-@pytest.fixture(scope="module")
-def verify_two_gpus(machine, plan):
+@pytest.fixture
+def verify_two_gpus(machine, plan, cuda):
+    machine.step(plan, "exla", **cuda)
     # The CUDA probe would fail first, so cudnn leaves the steps. That drops its variables, but XLA still links it.
     steps = {"STEPS": "cuda elixir exla", "LD_LIBRARY_PATH": machine.run("echo $CUDNN_HOME/lib"), "GPUS": "2"}
     return lambda **standin: machine.attempt_step(plan, "verify", **steps, **standin)

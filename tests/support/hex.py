@@ -1,20 +1,22 @@
-"""A Hex mirror on a guest's loopback: the real Hex and rebar3, and small packages of our own under the real names."""
+"""Mirrors of Hex and GitHub on a guest's loopback: the real Hex and rebar3, and small packages under the real names.
+
+Plan with the settings in MIRRORS. After `prepare`, call `install_elixir` and `serve_mirror`; then the exla step runs.
+"""
 
 import shutil
+import tempfile
 from pathlib import Path
 
+from support.hex_graphs import GRAPHS
+
 STANDINS = Path(__file__).parents[1] / "standins" / "hex"
+FOLDER = "/var/tmp/hex"
 PORT = 8080
 URL = f"http://127.0.0.1:{PORT}"
-# A later release of fine, which exla allows and only the pin keeps out.
-NEWER_FINE = "0.99.0"
-DEPENDENCIES = {
-    "nx": ["telemetry"],
-    "exla": ["nx", "xla", "fine"],
-    "axon": ["nx"],
-    "bumblebee": ["axon", "nx"],
-    "livebook": ["telemetry"],
-}
+MIRRORS = (f"mirrors.hex={URL}", f"mirrors.github={URL}/github")
+# Every package has this release too, which only a pin keeps out.
+NEWER = "99.0.0"
+REBAR_PACKAGES = ("telemetry", "aws_signature")
 MIX_EXS = """
 {prelude}
 defmodule {module}.MixProject do
@@ -24,45 +26,84 @@ defmodule {module}.MixProject do
     [
       app: :{name},
       version: "{version}",
-      description: "A stand-in",
       compilers: [{compilers}] ++ Mix.compilers(),
       deps: [{dependencies}],
-      escript: [main_module: {module}.CLI],
-      package: [licenses: ["MIT"], links: %{{}}, files: ~w({files})]
+      escript: [main_module: {module}.CLI]
     ]
   end
+
+  def application, do: [extra_applications: [:crypto]]
 end
 """
 
 
-def serve_mirror(machine, pins, folder):
-    """Call once the elixir step has run. `folder` is an empty one on this side."""
-    shutil.copy(STANDINS / "publish.sh", folder)
-    for name, version in [*pins.items(), ("fine", NEWER_FINE)]:
-        _write_mix_package(folder / "packages" / f"{name}-{version}", name, version)
-    _write_rebar_package(folder / "packages" / "telemetry-1.0.0", "telemetry", "1.0.0")
-    machine.copy(folder, "/var/tmp/hex")
-    machine.run(f"cd /var/tmp/hex && bash publish.sh {URL}")
-    machine.serve("/var/tmp/hex/public", PORT)
+def pins_of(plan):
+    step = next(step for step in plan.steps if step.name == "exla")
+    return dict(pin.split("=") for pin in step.parameters["MIX_PACKAGES"].split())
 
 
-def _write_mix_package(folder, name, version):
+def install_elixir(machine, plan):
+    """The elixir step. Where it would compile Elixir 1.14.4 from GitHub, it gets Debian 12's build of 1.14.0."""
+    machine.copy(STANDINS, FOLDER)
+    if "SHA256" not in plan.software.recipes["elixir"].parameters:
+        return machine.step(plan, "elixir")
+    machine.run(f"cd {FOLDER} && bash elixir-source.sh")
+    sha256, path = machine.run(f"sha256sum {FOLDER}/elixir.tar.gz").split()
+    return machine.step(plan, "elixir", ELIXIR="1.14.0", URL=f"file://{path}", SHA256=sha256)
+
+
+def serve_mirror(machine, plan):
+    """Call after `install_elixir`. From here on, the login user can reach nothing but loopback."""
+    pins = pins_of(plan)
+    graph = dict(GRAPHS[pins["xla"]])
+    if livebook := plan.software.recipes.get("livebook"):
+        pins["livebook"], graph["livebook"] = livebook.parameters["VERSION"], "telemetry"
+    with tempfile.TemporaryDirectory() as folder:
+        for name in {*graph, *" ".join(graph.values()).split()}:
+            for version in {pins.get(name, NEWER), NEWER}:
+                _write_package(Path(folder, f"{name}-{version}"), name, version, graph.get(name, "").split())
+        if livebook:
+            locked = f'%{{\n  "telemetry": {{:hex, :telemetry, "{pins["telemetry"]}"}},\n}}\n'
+            Path(folder, f"livebook-{pins['livebook']}", "mix.lock").write_text(locked)
+        machine.copy(folder, f"{FOLDER}/packages")
+    machine.run(f"cd {FOLDER} && bash releases.sh && bash publish.sh {URL}")
+    machine.serve(f"{FOLDER}/public", PORT)
+    # Mix runs as the login user. Should the step lose the mirror, it must not reach the real Hex.
+    machine.run("sudo ip rule add uidrange $UID-$UID prohibit && sudo ip -6 rule add uidrange $UID-$UID prohibit")
+
+
+def metadata(name, version, tool, requirements):
+    """What Hex knows of a release. A requirement is a name, its versions, and whether it is optional."""
+    rows = ", ".join(
+        f'{{<<"{needed}">>, [{{<<"app">>, <<"{needed}">>}}, {{<<"requirement">>, <<"{versions}">>}}, '
+        f'{{<<"optional">>, {str(optional).lower()}}}]}}'
+        for needed, versions, optional in requirements
+    )
+    fields = {"name": f'<<"{name}">>', "version": f'<<"{version}">>', "build_tools": f'[<<"{tool}">>]'}
+    return "".join(f'{{<<"{key}">>, {value}}}.\n' for key, value in (fields | {"requirements": f"[{rows}]"}).items())
+
+
+def _write_package(folder, name, version, dependencies):
     if (STANDINS / name).exists():
         shutil.copytree(STANDINS / name, folder)
-    _write_mix_exs(folder, name, version, also_publish=["mix.exs"])
+    folder.mkdir(exist_ok=True)
+    tool = "rebar3" if name in REBAR_PACKAGES else "mix"
+    requirements = [(needed, ">= 0.0.0", False) for needed in dependencies]
+    (folder / "metadata.config").write_text(metadata(name, version, tool, requirements))
+    if tool == "rebar3":
+        _write_rebar_files(folder, name, version)
+    else:
+        _write_mix_exs(folder, name, version, dependencies)
 
 
-def _write_rebar_package(folder, name, version):
-    """Published without its mix.exs, so that only rebar3 can build it."""
-    (folder / "src").mkdir(parents=True)
+def _write_rebar_files(folder, name, version):
+    (folder / "src").mkdir()
     (folder / "rebar.config").write_text("")
     (folder / "src" / f"{name}.erl").write_text(f"-module({name}).\n")
     (folder / "src" / f"{name}.app.src").write_text(f'{{application, {name}, [{{vsn, "{version}"}}]}}.\n')
-    _write_mix_exs(folder, name, version, also_publish=[])
 
 
-def _write_mix_exs(folder, name, version, also_publish):
-    folder.mkdir(parents=True, exist_ok=True)
+def _write_mix_exs(folder, name, version, dependencies):
     native = (folder / "compile.exs").exists()
     text = MIX_EXS.format(
         prelude='Code.require_file("compile.exs", __DIR__)' if native else "",
@@ -70,7 +111,6 @@ def _write_mix_exs(folder, name, version, also_publish):
         name=name,
         version=version,
         compilers=":native" if native else "",
-        dependencies=", ".join(f'{{:{needed}, ">= 0.0.0"}}' for needed in DEPENDENCIES.get(name, [])),
-        files=" ".join([*(path.name for path in folder.iterdir()), *also_publish]),
+        dependencies=", ".join(f'{{:{needed}, ">= 0.0.0"}}' for needed in dependencies),
     )
     (folder / "mix.exs").write_text(text)

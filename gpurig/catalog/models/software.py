@@ -56,6 +56,10 @@ class ExlaRecipe(Sourced):
     # Releases that take the same recipe, with nx and exla at their version.
     later_patches: list[str] = []
     xla_has_checksums: bool = True
+    # Where xla looks for its archive, within the cache of its version.
+    xla_folder: str
+    # By package, the file that it needs from its release on GitHub.
+    archives: dict[str, str]
     cuda_packages: list[str]
     builds: dict[str, XlaBuild]
     mix: dict[str, str]

@@ -8,7 +8,9 @@ from gpurig.planner.parts import toolkit
 from gpurig.planner.parts.common import INSTALLERS, Site, Wish, installing
 
 _PATH = "software.frameworks.exla"
-_ELIXIR_SOURCE = "https://github.com/elixir-lang/elixir/archive/v{ELIXIR}.tar.gz"
+_GITHUB = "https://github.com"
+_ELIXIR_SOURCE = "elixir-lang/elixir/archive/v{ELIXIR}.tar.gz"
+_RELEASE = "elixir-nx/{package}/releases/download/v{version}/"
 
 
 def recipes(wish: Wish) -> dict[str, Recipe]:
@@ -22,7 +24,7 @@ def recipes(wish: Wish) -> dict[str, Recipe]:
     parameters = {
         "PREFIX": f"{PREFIXES}/exla-{version}-{build.target}",
         "XLA_TARGET": build.target,
-        "MIX_PACKAGES": " ".join(f"{name}={pinned}" for name, pinned in pins.items()),
+        "MIX_PACKAGES": _as_words(pins),
     }
     if exla.overrides:
         parameters["MIX_OVERRIDES"] = " ".join(exla.overrides)
@@ -50,7 +52,7 @@ def check(wish: Wish, findings: Findings) -> None:
             findings.add("error", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
     exla, recipe = _recipe_for(software), software.recipes.get("exla")
     build = exla.builds.get(_cuda(software)) if exla else None
-    if not recipe:
+    if not (recipe and exla):
         known = "; ".join(
             f"{', '.join((version, *entry.later_patches))} with CUDA {' or '.join(entry.builds)}"
             for version, entry in catalog().exla.items()
@@ -59,18 +61,19 @@ def check(wish: Wish, findings: Findings) -> None:
         findings.cannot_build(_PATH, what, f"It installs EXLA {known}.")
     elif "exla" in software.toolkits and (not build or build.target != recipe.parameters["XLA_TARGET"]):
         findings.add("error", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
-    elif exla and not exla.xla_has_checksums:
-        message = f"xla {exla.mix['xla']} fetches its library from GitHub over HTTPS, with no checksum."
-        findings.add("warning", _PATH, message, "The xla of EXLA 0.12 checks one.")
+    elif not exla.xla_has_checksums:
+        message = f"xla {exla.mix['xla']} has no checksum for its library, which comes from GitHub or mirrors.github."
+        findings.add("warning", _PATH, message, "The xla of EXLA 0.12 has one.")
 
 
 def steps(site: Site) -> list[Step]:
     software, mirrors = site.plan.software, site.spec.mirrors
-    if "exla" not in software.frameworks:
+    if not (exla := _recipe_for(software)):
         return []
+    github = mirrors.github or _GITHUB
     elixir = installing(site.recipes["elixir"], mirrors)
     if "SHA256" in elixir:
-        elixir["URL"] = _ELIXIR_SOURCE.format(**elixir)
+        elixir["URL"] = f"{github}/{_ELIXIR_SOURCE.format(**elixir)}"
     parameters = installing(site.recipes["exla"], mirrors) | {
         "LOGIN_USER": site.plan.login_user,
         "HEX_MIRROR_URL": mirrors.hex or "",
@@ -80,13 +83,16 @@ def steps(site: Site) -> list[Step]:
     if not site.gpus:
         # XLA's CUDA build may link the driver's library, so it is loaded only with a GPU, and after the driver.
         parameters["XLA_TARGET"] = "cpu"
+    # A lock may name the direct packages alone.
+    pins = exla.mix | dict(pin.split("=") for pin in parameters["MIX_PACKAGES"].split())
+    parameters |= {"MIX_PACKAGES": _as_words(pins)} | _downloads(exla, pins, parameters["XLA_TARGET"], github)
     made = [
         Step("elixir", 20, elixir, (*INSTALLERS, "lib/toolkit.sh"), after=("prepare",)),
         Step(
             "exla",
             60,
             parameters,
-            ("lib/packages.sh", "tools/mix.exs", "tools/config.exs"),
+            ("lib/packages.sh", "lib/mix.sh", "tools/mix.exs", "tools/config.exs"),
             after=("driver",) if site.gpus else (),
             built_on=(*toolkit.step_names(software, "exla"), "elixir"),
             probe_files=("probes/exla_probe.exs",),
@@ -94,8 +100,23 @@ def steps(site: Site) -> list[Step]:
     ]
     if site.spec.software.livebook:
         parameters = site.recipes["livebook"].parameters | {"LOGIN_USER": site.plan.login_user}
-        made.append(Step("livebook", 30, parameters, ("tools/livebook.sh",), built_on=("exla",)))
+        made.append(Step("livebook", 30, parameters, ("lib/mix.sh", "tools/livebook.sh"), built_on=("exla",)))
     return made
+
+
+def _downloads(exla: ExlaRecipe, pins: dict[str, str], target: str, github: str) -> dict[str, str]:
+    paths = {
+        package: (_RELEASE + name).format(package=package, version=pins[package], target=target)
+        for package, name in exla.archives.items()
+    }
+    return {f"{package.upper()}_URL": f"{github}/{path}" for package, path in paths.items()} | {
+        "XLA_FOLDER": f"{pins['xla']}/{exla.xla_folder}",
+        "XLA_HAS_CHECKSUMS": "yes" if exla.xla_has_checksums else "",
+    }
+
+
+def _as_words(pins: dict[str, str]) -> str:
+    return " ".join(f"{name}={version}" for name, version in pins.items())
 
 
 def _recipe_for(software: SoftwarePlan) -> ExlaRecipe | None:

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Fetching for the Mix project in the current folder.
+
+# Prints the packages in mix.lock, as NAME=VERSION.
+locked_packages() {
+  sed -nE 's/^ *"(\w+)": \{:hex, [^,]+, "([^"]+)".*/\1=\2/p' mix.lock
+}
+
+# locked_except PINS
+locked_except() {
+  locked_packages | { grep -vxF "${1// /$'\n'}" || true; } | paste -sd ' '
+}
+
+# get_packages PINS [OPTION...]: for a package without a pin, Hex would take whatever was published last.
+get_packages() {
+  local unpinned
+  retry 3 as_user mix deps.get "${@:2}"
+  unpinned=$(locked_except "$1")
+  [[ -z $unpinned ]] || fail "Hex chose packages that are not pinned, so nothing was compiled: $unpinned"
+}
+
+# archive_checksum PACKAGE NAME: from xla's checksum.txt, or from the checksum-MODULE.exs of rustler_precompiled.
+archive_checksum() {
+  cat "deps/$1"/checksum* | tr -s '[:space:]' ' ' |
+    grep -oP "[0-9a-f]{64}(?= \Q$2\E )|\"\Q$2\E\" => \"sha256:\K[0-9a-f]{64}"
+}
+
+# The packages would download these archives themselves, with no mirror and no time limit, and keep one that broke
+# off. They download nothing that is in their cache already.
+
+# cache_archive PACKAGE URL FOLDER
+cache_archive() {
+  local name=${2##*/} sha256
+  sha256=$(archive_checksum "$1" "$name") || fail "the package $1 has no checksum for $name"
+  ! as_user sha256sum --check --status <<<"$sha256  $3/$name" 2>/dev/null || return 0
+  start_afresh "$3/$name"
+  fetch_checked "$2" "$sha256" "$WORK/$name"
+  keep_archive "$3/$name"
+}
+
+# cache_unchecked_archive URL FOLDER: where no checksum is published, gzip's own still shows that the file is whole.
+cache_unchecked_archive() {
+  local name=${1##*/}
+  ! as_user gzip --test "$2/$name" 2>/dev/null || return 0
+  start_afresh "$2/$name"
+  fetch_unchecked "$1" "$WORK/$name" || fail "could not download $1"
+  if ! gzip --test "$WORK/$name"; then
+    rm "$WORK/$name"
+    fail "$1 is not a whole archive; it was not used"
+  fi
+  keep_archive "$2/$name"
+}
+
+start_afresh() {
+  say "downloading ${1##*/}"
+  as_user mkdir -p "${1%/*}"
+  as_user rm -f "$1"
+}
+
+# The cache may be on another disk, where a move is not atomic.
+keep_archive() {
+  as_user dd of="$1.part" bs=1M conv=fsync status=none <"$WORK/${1##*/}"
+  as_user mv "$1.part" "$1"
+  rm "$WORK/${1##*/}"
+}

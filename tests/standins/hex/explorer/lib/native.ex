@@ -1,0 +1,3 @@
+defmodule Explorer.PolarsBackend.Native do
+  use RustlerPrecompiled, crate: :explorer
+end

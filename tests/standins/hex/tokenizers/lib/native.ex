@@ -1,0 +1,3 @@
+defmodule Tokenizers.Native do
+  use RustlerPrecompiled, crate: :ex_tokenizers
+end
