@@ -81,12 +81,12 @@ def so_does_an_environment_that_is_not_activated_such_as_the_users_own(machine, 
 
 
 @life.chapter
-def a_cudnn_that_a_wheel_brings_does_not_take_its_parts_from_the_machines(machine, plan):
-    prefix = plan.software.recipes["pytorch"].parameters["PREFIX"]
-    cudnn = machine.run(f"find {prefix} -name libcudnn.so.9")
-    load = f"import ctypes; print(ctypes.CDLL('{cudnn}').cudnnGetVersion())"
-    own = machine.run("env -u LD_LIBRARY_PATH python3", load)
-    assert machine.run("python3", load) == own != machine.run("LD_LIBRARY_PATH=$CUDNN_HOME/lib python3", load)
+def a_cudnn_that_a_wheel_brings_does_not_take_its_parts_from_the_machines(machine):
+    cudnn = machine.run("find /opt/gpurig/tensorflow-* -name libcudnn.so.9")
+    load = f"import ctypes; ctypes.CDLL('{cudnn}').cudnnGetVersion(); print(open('/proc/self/maps').read())"
+    assert "/opt/gpurig/cudnn-" not in machine.run("python3", load)
+    # This cuDNN is one that can be misled.
+    assert "/opt/gpurig/cudnn-" in machine.run("LD_LIBRARY_PATH=$CUDNN_HOME/lib python3", load)
 
 
 @life.chapter

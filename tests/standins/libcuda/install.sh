@@ -13,3 +13,4 @@ mkdir -p /opt/one-device
 LC_ALL=C sed 's/libcuda\.so\.1/libreal.so.1/' "$real" >/opt/one-device/libreal.so.1
 gcc -shared -fPIC /var/tmp/libcuda/one-device.c -o /opt/one-device/libcuda.so.1 \
   -Wl,-soname,libcuda.so.1,--no-as-needed,-rpath,/opt/one-device /opt/one-device/libreal.so.1
+ln -sf libcuda.so.1 /opt/one-device/libnvidia-ml.so.1

@@ -13,3 +13,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = attribute == COMPUTE_MAJOR ? 8 : attribute == COMPUTE_MINOR ? 9 : 64;
     return 0;
 }
+
+/* NVML, which comes only with a driver. */
+int nvmlInit_v2(void) { return 0; }
+int nvmlShutdown(void) { return 0; }
+const char *nvmlErrorString(int code) { return "not supported"; }
