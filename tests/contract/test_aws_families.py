@@ -16,7 +16,6 @@ REGION, RESERVATION = "us-east-1", "cr-0123456789abcdef0"
 # moto launches with these settings but does not report them, so on it the provider plans to make them again. For these
 # stacks the tests show that the right request is sent and that nothing else differs, but not that EC2's answer agrees.
 NOT_MODELLED = {
-    "spot": {"instance_market_options"},
     "reservation": {"capacity_reservation_specification"},
     "capacity-block": {"instance_market_options"},
     # Without a public address the group is given for the interface, and moto does not list it for the instance.
