@@ -12,7 +12,7 @@ from gpurig.plan import Plan
 def remember(
     name: str,
     value: pulumi.Input[str],
-    parent: pulumi.Resource,
+    parent: pulumi.Resource | None,
     *,
     secret: bool = False,
 ) -> pulumi.Output[str]:

@@ -34,7 +34,7 @@ def explained(target: Target, report: Report, output: str) -> Refused:
         message = "Whatever exists stays, and is billed" + (f" at up to {dollars(hourly)} an hour." if hourly else ".")
         problems.append(Problem("warning", target.name, message, f"`gpurig down {target.name}` removes it."))
     elif target.kind == "cloud" and any(one["type"].partition(":")[0] in CLOUDS for one in state.resources):
-        message = "There is no VM. Its network stays, and any address or data disk is billed."
+        message = "The state has no VM. Its network stays, and any address or data disk is billed."
         problems.append(Problem("warning", target.name, message, f"`gpurig status {target.name}` lists them."))
     return Refused(problems)
 

@@ -7,6 +7,8 @@ from support.aws_project import kinds_left, move_to_aws
 from support.needs import need_sandbox
 from support.project import STACK, Project
 
+from gpurig.engine import strays
+from gpurig.engine.state import State
 from gpurig.rehearsal.gcp import Conditions
 
 pytestmark = pytest.mark.engine
@@ -41,6 +43,16 @@ def test_down_removes_what_a_bare_up_gave_up_on_and_spares_a_namesake(project):
     # As if a stack of the same name, in another state, had been quicker.
     theirs = {"description": "Made by gpurig, deployment 0123456789abcdef."}
     project.cloud.put(f"projects/test/global/firewalls/gpurig-{STACK}-ssh", {"inputs": theirs, "computed": {}})
+    # Not even where a killed run was about to make it.
+    path = project.folder / f"state/.pulumi/stacks/gpurig/{STACK}.json"
+    stored, ours = json.loads(path.read_text()), project.cloud.get(project.cloud.ids("networks/")[0])["inputs"]
+    latest = stored["checkpoint"]["latest"]
+    [rule] = [one for one in strays.missing(State(latest)) if one["type"].endswith(":Firewall")]
+    provider = State(latest).of_type("pulumi:providers:gcp")[0]
+    rule = {key: rule[key] for key in ("urn", "type", "parent")} | {"provider": f"{provider['urn']}::{provider['id']}"}
+    rule |= {"custom": True, "inputs": {"name": f"gpurig-{STACK}-ssh", "description": ours["description"]}}
+    latest["pending_operations"] = [{"type": "creating", "resource": rule}]
+    path.write_text(json.dumps(stored))
 
     project.gpurig("down", STACK, "--yes")
     assert [kind for kind in kinds(project) if kind != "disks"] == ["firewalls"]
@@ -54,7 +66,7 @@ def test_a_vm_whose_create_failed_is_never_left_billing(project):
     project.up(fails=True)
     assert project.vm not in ids_in_state(project)
     Conditions().impose(project.cloud)
-    assert "gcloud compute instances delete gpurig-gcp-t4-exla --zone us-central1-a" in project.gpurig("status", STACK)
+    assert f"gcloud compute instances delete gpurig-{STACK} --zone us-central1-a" in str(project.gpurig_json("status"))
     assert "already being used" in project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview", fails=True)
     assert "Taking over" in project.gpurig("down", STACK, "--yes")
     assert kinds(project) == ["disks"]
