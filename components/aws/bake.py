@@ -1,14 +1,17 @@
-"""The program behind `gpurig bake`: root volume, snapshot, copy on a helper instance, scrub, snapshot, AMI."""
+"""The program behind `gpurig bake`: root volume, snapshot, scrub on a helper, fresh volume, snapshot, AMI."""
+
+from typing import Any
 
 import pulumi
 from pulumi_aws import ebs, ec2
 
-from gpurig.aws_provider import EBS_DEVICE_PREFIX, data_volume_tags, region_of, volume_serial
+from gpurig.aws_provider import data_volume_tags, region_of
 from gpurig.baking import PART_OF_IMAGE
 from gpurig.problems import refuse
 
 from ..baking import booted, cleaned, helper_key, ordered, plan_helper, slow
 from . import lookup
+from .disk import device_of
 from .machine import AwsMachine
 from .provider import make_provider
 
@@ -26,30 +29,36 @@ def main() -> None:
         f"{plan.name}-raw", region=region, volume_id=order.disk["volume"], tags=tags, opts=slow().merge(own)
     )
     helper = AwsMachine(plan, helper_key())
-    copy = ebs.Volume(
-        f"{plan.name}-copy",
-        region=region,
-        availability_zone=order.zone,
-        snapshot_id=raw.id,
-        type=plan.machine.disk_type,
-        encrypted=True,
-        # By these, a volume that a killed run was making is found.
-        tags=tags | data_volume_tags(plan.name),
-        opts=slow().merge(own),
-    )
-    attachment = ec2.VolumeAttachment(
-        f"{plan.name}-copy",
-        region=region,
-        device_name="/dev/sdf",
-        instance_id=helper.vm.id,
-        volume_id=copy.id,
-        # After a failure it may still be mounted.
-        stop_instance_before_detaching=True,
-        opts=own.merge(pulumi.ResourceOptions(depends_on=[booted(plan, helper)])),
-    )
-    device = copy.id.apply(lambda volume_id: EBS_DEVICE_PREFIX + volume_serial(volume_id))
-    options = slow(cleaned(plan, helper, order, device, attachment)).merge(own)
-    clean = ebs.Snapshot(plan.name + PART_OF_IMAGE, region=region, volume_id=copy.id, tags=kept_tags, opts=options)
+
+    def attached(
+        name: str, device_name: str, after: pulumi.Resource, **source: Any
+    ) -> tuple[ebs.Volume, ec2.VolumeAttachment]:
+        volume = ebs.Volume(
+            f"{plan.name}-{name}",
+            region=region,
+            availability_zone=order.zone,
+            type=plan.machine.disk_type,
+            encrypted=True,
+            # By these, a volume that a killed run was making is found. So only one is made at a time.
+            tags=tags | data_volume_tags(plan.name),
+            opts=slow(after).merge(own),
+            **source,
+        )
+        return volume, ec2.VolumeAttachment(
+            f"{plan.name}-{name}",
+            region=region,
+            device_name=device_name,
+            instance_id=helper.vm.id,
+            volume_id=volume.id,
+            # After a failure it may still be mounted.
+            stop_instance_before_detaching=True,
+            opts=own,
+        )
+
+    copy, first = attached("copy", "/dev/sdf", booted(plan, helper), snapshot_id=raw.id)
+    fresh, second = attached("fresh", "/dev/sdg", first, size=raw.volume_size)
+    options = slow(cleaned(plan, helper, order, device_of(copy), second, device_of(fresh))).merge(own)
+    clean = ebs.Snapshot(plan.name + PART_OF_IMAGE, region=region, volume_id=fresh.id, tags=kept_tags, opts=options)
     ami = ec2.Ami(
         order.name,
         region=region,

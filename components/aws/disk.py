@@ -43,6 +43,10 @@ class DataDisk(pulumi.ComponentResource):
             skip_destroy=True,
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
-        # There is no id where `--target` left the volume out.
-        self.device = volume.id.apply(lambda volume_id: EBS_DEVICE_PREFIX + volume_serial(volume_id or ""))
+        self.device = device_of(volume)
         self.register_outputs({})
+
+
+def device_of(volume: ebs.Volume) -> pulumi.Output[str]:
+    # There is no id where `--target` left the volume out.
+    return volume.id.apply(lambda volume_id: EBS_DEVICE_PREFIX + volume_serial(volume_id or ""))

@@ -35,7 +35,7 @@ def end_strays(stack: automation.Stack, target: Target, state: State, say: Say) 
                 say(f"Terminated {instance}, which it had launched.")
     except Unanswered as unanswered:
         say(
-            f"Could not look for, or cancel, spot requests that have lost their instance: {unanswered}. See docs/aws.md."
+            f"Could not cancel any spot request that has lost its instance: {unanswered}. See docs/aws.md."
         )
 
 

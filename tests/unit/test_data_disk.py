@@ -67,15 +67,27 @@ def test_so_is_one_of_zeros(disk):
     assert is_formatted(disk)
 
 
-def test_and_one_in_which_blkid_sees_a_partition_table_by_chance(disk):
+@pytest.fixture
+def misleading(disk):
+    """One in which blkid sees a partition table by chance."""
     os.truncate(disk, 64 << 30)
     # Atari's has no magic number: a disk's size, one partition and a list of bad sectors that fit are enough.
     write(disk, 0x1C2, struct.pack(">IB3sII", 0x07654321, 0x81, b"q7Z", 0x01234567, 0x02345678))
     write(disk, 0x1F6, struct.pack(">II", 0x01020304, 0x02030405))
     if run("blkid", "--probe", "--output", "value", "--match-tag", "PTTYPE", disk) != "atari":
         pytest.skip("this blkid is not misled")
-    assert is_formatted(disk)
-    assert "atari" not in run("blkid", "--probe", disk)
+    return disk
+
+
+def test_and_one_in_which_blkid_sees_a_partition_table_by_chance(misleading):
+    assert is_formatted(misleading)
+    assert "atari" not in run("blkid", "--probe", misleading)
+
+
+def test_such_a_local_disk_becomes_scratch(misleading):
+    functions = (paths.BOOTSTRAP / "tools/scratch.sh").read_text().partition("\nif ! mountpoint")[0]
+    run("bash", "-c", f'{functions}\nmount() {{ :; }}; devices=("$1"); mount_own', "-", "0:0", misleading)
+    assert "LABEL=gpurig-scratch" in run("blkid", "--probe", "--output", "export", misleading)
 
 
 def test_random_bytes_are_data_on_a_disk_that_starts_as_zeros_or_that_this_machine_has_mounted(disk):

@@ -1,0 +1,43 @@
+"""What a bake on AWS declares."""
+
+import json
+from dataclasses import dataclass, field
+
+from support.aws_mocks import AwsMocks
+from support.declared import declare_stack
+
+from components.aws import bake
+from gpurig import aws_provider
+from gpurig.baking import PART_OF_IMAGE, Order, helper_config
+
+
+@dataclass
+class BakeMocks(AwsMocks):
+    volumes_made: dict = field(default_factory=dict)
+
+    def new_resource(self, args):
+        if args.typ == aws_provider.VOLUME:
+            args.resource_id = f"vol-{args.name.rpartition('-')[2]}"
+            self.volumes_made[args.resource_id] = args.inputs
+        resource_id, outputs = super().new_resource(args)
+        return resource_id, outputs | ({"volumeSize": 80} if args.typ == aws_provider.SNAPSHOT else {})
+
+    def call(self, args):
+        return {"ids": []} if args.token.endswith(":getAmiIds") else super().call(args)
+
+
+def test_the_image_is_of_a_fresh_volume_of_the_same_size_that_the_helper_copies_to(monkeypatch):
+    helper = helper_config({"gpurig:machine": {"cloud": "aws"}}, "us-east-1a")
+    order = Order("base", {"volume": "vol-root", "device": "/dev/xvda", "ami": "ami-1"}, "us-east-1a", "{}", helper)
+    monkeypatch.setattr("runpy.run_path", lambda _: bake.main())
+    monkeypatch.setattr("pulumi.Config.require", lambda *_: json.dumps(order._asdict()))
+    cloud = BakeMocks()
+    declared = declare_stack(cloud)
+
+    def inputs_of(ending):
+        return next(declared.inputs(name) for name in declared.requests if name.endswith(ending))
+
+    assert inputs_of(PART_OF_IMAGE)["volumeId"] == "vol-fresh"
+    assert (cloud.volumes_made["vol-fresh"]["size"], cloud.volumes_made["vol-fresh"].get("snapshotId")) == (80, None)
+    parameters = json.loads(inputs_of("-clean")["stdin"])["parameters"]
+    assert (parameters["DEVICE"][-7:], parameters["FRESH"][-8:]) == ("volcopy", "volfresh")
