@@ -19,7 +19,8 @@ INSTALL = "sudo DEBIAN_FRONTEND=noninteractive dpkg --install /debs/*.deb"
 
 def bring(vm, packages, script=""):
     """Puts the packages, and what the script adds there, into the VM's /debs. They travel on its data disk."""
-    with booted("fetcher") as fetcher, vm.guest.description.data_disk.open("r+b") as disk:
+    wanted = vm.guest.description
+    with booted("fetcher", system=wanted.system) as fetcher, wanted.data_disk.open("r+b") as disk:
         fetcher.run("sudo sh -e", FETCH.format(packages=packages) + script)
         subprocess.run([*fetcher.ssh, "tar -cC / debs"], stdout=disk, check=True)
     vm.run(f"sudo sh -c 'blockdev --flushbufs {DATA_DEVICE} && tar -xC / -b 2048 -f {DATA_DEVICE}'")

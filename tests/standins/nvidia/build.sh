@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Makes stand-ins for NVIDIA's downloads under ./public. Runs in the guest, and needs gpg and dpkg-dev.
-#   build.sh repository NAME KEY SIGNER VERSION...   KEY goes into the keyring package; SIGNER signs the index
+#   build.sh repository PATH KEY SIGNER VERSION...   KEY goes into the keyring package; SIGNER signs the index
+#   build.sh dkms                                    Debian 13's, which later repositories then carry and demand
+#   build.sh ubuntu_archive VERSION                  Ubuntu's own build of a driver, in an unsigned repository
 #   build.sh runfile VERSION
 #   build.sh kernel NUMBER                           kernel 6.1.0-NUMBER-cloud-amd64, in an unsigned repository
 set -euo pipefail
@@ -32,17 +34,39 @@ module_source() {
   done
 }
 
-# dkms_package NAME VERSION FLAVOUR
-dkms_package() {
-  module_source "$2" "$3" "usr/src/nvidia-$2"
-  printf '#!/bin/sh\nexec /usr/lib/dkms/common.postinst nvidia %s\n' "$2" | put DEBIAN/postinst 755
-  printf '#!/bin/sh\ndkms remove nvidia/%s --all || true\n' "$2" | put DEBIAN/prerm 755
-  pack "$1" "$2-1" 'Depends: dkms' 'Provides: nvidia-module' 'Conflicts: nvidia-module'
+# whole_tree VERSION FOLDER
+whole_tree() {
+  local part
+  module_source "$1" open "$2/kernel-open"
+  rm "$root/$2/kernel-open/dkms.conf"
+  for part in drm uvm; do cp "$root/$2"/kernel-open/{nvidia,"nvidia-$part"}.c; done
+  put "$2/Makefile" <tree/Makefile
+  sed "s|@VERSION@|$1|" tree/dkms.conf | put "$2/dkms.conf"
 }
 
+dkms() {
+  local apart=(-o Dir::Etc::SourceList="$root/list" -o Dir::State::Lists="$root/lists" -o Dir::Cache="$root")
+  mkdir -p "$root/lists/partial"
+  sed -nE 's/ (bookworm|trixie) main.*/ trixie main/p' /etc/apt/sources.list >"$root/list"
+  apt-get "${apart[@]}" -o Acquire::Languages=none update
+  apt-get "${apart[@]}" download dkms
+  mv dkms_*.deb dkms.deb
+}
+
+# dkms_package NAME VERSION FLAVOUR [FIELD...]
+dkms_package() {
+  local dkms=dkms
+  [[ ! -e dkms.deb ]] || { dkms='dkms (>= 3.1.8)' && cp dkms.deb "$folder"; }
+  if [[ $3 == open ]]; then whole_tree "$2" "usr/src/nvidia-$2"; else module_source "$2" "$3" "usr/src/nvidia-$2"; fi
+  printf '#!/bin/sh\nexec /usr/lib/dkms/common.postinst nvidia %s\n' "$2" | put DEBIAN/postinst 755
+  printf '#!/bin/sh\ndkms remove nvidia/%s --all || true\n' "$2" | put DEBIAN/prerm 755
+  pack "$1" "$2-1" "Depends: $dkms" 'Provides: nvidia-module' 'Conflicts: nvidia-module' "${@:4}"
+}
+
+# By name or source, and by version: not by where a package comes from.
 pinning_package() {
-  printf 'Package: nvidia-kernel-* nvidia-driver-cuda nvidia-persistenced libcuda1\nPin: version %s*\nPin-Priority: 1000\n' \
-    "$1" | put etc/apt/preferences.d/nvidia-driver-pin
+  local packages='nvidia-kernel-* nvidia-driver-cuda nvidia-persistenced libcuda1 src:nvidia-graphics-drivers-580'
+  printf 'Package: %s\nPin: version %s*\nPin-Priority: 1000\n' "$packages" "$1" | put etc/apt/preferences.d/nvidia-driver-pin
   pack "nvidia-driver-pinning-$1" "$1-1" 'Provides: nvidia-driver-pinning' 'Conflicts: nvidia-driver-pinning'
 }
 
@@ -62,8 +86,48 @@ fabric_packages() {
   fi
 }
 
+programs() {
+  put usr/bin/nvidia-smi 755 <nvidia-smi.sh
+  put usr/bin/nvidia-modprobe 755 <nvidia-modprobe.sh
+}
+
+debian_packages() {
+  dkms_package nvidia-kernel-open-dkms "$1" open
+  dkms_package nvidia-kernel-dkms "$1" proprietary
+  pack libcuda1 "$1-1" 'Recommends: nvidia-kernel-dkms'
+  pack nvidia-persistenced "$1-1"
+  programs
+  pack nvidia-driver-cuda "$1-1" "Depends: libcuda1 (= $1-1)"
+}
+
+# As they are named up to branch 580, by NVIDIA and by Ubuntu alike.
+ubuntu_packages() {
+  local branch=${1%%.*} name
+  local source="Source: nvidia-graphics-drivers-$branch"
+  dkms_package "nvidia-dkms-$branch-open" "$1" open "$source"
+  programs
+  for name in nvidia-utils libnvidia-{compute,decode,encode,gl}; do pack "$name-$branch" "$1-1" "$source"; done
+  pack nvidia-open "$1-1" "Depends: nvidia-dkms-$branch-open, nvidia-utils-$branch, libnvidia-gl-$branch"
+}
+
+# index ORIGIN: writes the list of packages, and prints the release file.
+index() {
+  dpkg-scanpackages --multiversion . >Packages
+  printf 'Origin: %s\nDate: %s\nSHA256:\n %s %s Packages\n' \
+    "$1" "$(date -Ru)" "$(sha256sum <Packages | cut -d' ' -f1)" "$(wc -c <Packages)"
+}
+
+ubuntu_archive() {
+  local folder=public/ubuntu
+  mkdir -p $folder
+  ubuntu_packages "$1"
+  rm $folder/nvidia-open_*
+  cd $folder
+  index Ubuntu >Release
+}
+
 repository() {
-  local folder=public/$1/debian12/x86_64 keyring=usr/share/keyrings/cuda-archive-keyring.gpg key version
+  local folder=public/$1 keyring=usr/share/keyrings/cuda-archive-keyring.gpg key version
   mkdir -p "$folder"
   install -d -m 700 keys
   for key in "$2" "$3"; do
@@ -79,20 +143,12 @@ repository() {
   for version in "${@:4}"; do
     pinning_package "${version%%.*}"
     pinning_package "$version"
-    dkms_package nvidia-kernel-open-dkms "$version" open
-    dkms_package nvidia-kernel-dkms "$version" proprietary
-    pack libcuda1 "$version-1" 'Recommends: nvidia-kernel-dkms'
-    pack nvidia-persistenced "$version-1"
+    if [[ $1 == */ubuntu* ]]; then ubuntu_packages "$version"; else debian_packages "$version"; fi
     fabric_packages "$version"
-    put usr/bin/nvidia-smi 755 <nvidia-smi.sh
-    pack nvidia-driver-cuda "$version-1" "Depends: libcuda1 (= $version-1)"
   done
 
   cd "$folder"
-  dpkg-scanpackages --multiversion . >Packages
-  printf 'Origin: NVIDIA\nDate: %s\nSHA256:\n %s %s Packages\n' \
-    "$(date -Ru)" "$(sha256sum <Packages | cut -d' ' -f1)" "$(wc -c <Packages)" |
-    gpg --local-user "=$3" --clearsign >InRelease
+  index NVIDIA | gpg --local-user "=$3" --clearsign >InRelease
   gpgconf --kill gpg-agent
 }
 

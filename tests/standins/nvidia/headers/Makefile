@@ -2,6 +2,6 @@
 include $(M)/Kbuild
 
 modules:
-	gcc -Iinclude -c $(M)/nvidia.c -o $(M)/nvidia.ko
+	for part in $(obj-m:.o=); do gcc -Iinclude -c $(M)/$$part.c -o $(M)/$$part.ko || exit; done
 
 clean:
