@@ -4,9 +4,9 @@ from gpurig.catalog import catalog
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.problems import problems_of
 from gpurig.compat.request import Request, known_versions
-from gpurig.compat.rules import strict_driver
+from gpurig.compat.rules import Platform, strict_driver, unbuildable_modules
 from gpurig.compat.solver import Choice, Solution, cuda_key, fully_supports
-from gpurig.plan import MachinePlan, SoftwarePlan, Toolkit
+from gpurig.plan import DriverPlan, MachinePlan, SoftwarePlan, Toolkit
 from gpurig.planner.driver import check_driver_keys, plan_driver
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts.frameworks import is_too_old
@@ -65,8 +65,26 @@ def plan_software(spec: Spec, machine: MachinePlan | None, findings: Findings) -
     )
 
 
+def check_locked_driver(spec: Spec, driver: DriverPlan, findings: Findings) -> None:
+    """A lock passes the solver by, and its machine runs on the kernel that it was built with. The next would not."""
+    if not (driver.module and driver.version and spec.machine.os in catalog().os):
+        return
+    on = Platform(None, spec.machine.os, _cloud_kernel(spec), None, driver.source, None)
+    kernel = unbuildable_modules(on, driver.version).get(driver.module)
+    if kernel and "driver-kernel" not in spec.ignore_rules:
+        message = (
+            f"The locked {driver.module} module of driver {driver.version} does not build against kernel {kernel}."
+        )
+        findings.add("warning", "software.driver", message, "Before making a new machine, run `gpurig lock --update`.")
+
+
+def _cloud_kernel(spec: Spec) -> str | None:
+    system, is_plain = catalog().os.get(spec.machine.os), not spec.machine.image
+    return system.cloud_kernel if system and is_plain and spec.machine.cloud in catalog().clouds else None
+
+
 def _request(spec: Spec, gpu: str | None) -> Request:
-    wanted, system = spec.software, catalog().os.get(spec.machine.os)
+    wanted = spec.software
     versions = {"driver": wanted.driver.version, "cuda": wanted.cuda.version, "cudnn": wanted.cudnn.version}
     for name, framework in wanted.frameworks:
         if framework:
@@ -81,14 +99,11 @@ def _request(spec: Spec, gpu: str | None) -> Request:
     source = "own" if wanted.driver.sha256 else wanted.driver.source
     values = {key: version for key, version in versions.items() if version != "latest" or key in catalog().frameworks}
     request = Request(values, frozenset(spec.ignore_rules), for_machine=True)
-    kernel = (
-        system.cloud_kernel if system and spec.machine.cloud in catalog().clouds and not spec.machine.image else None
-    )
     return request.changed(
         {
             "gpu": gpu,
             "os": spec.machine.os,
-            "kernel": kernel,
+            "kernel": _cloud_kernel(spec),
             "driver_source": source,
             "driver_module": wanted.driver.module,
             "cuda_source": wanted.cuda.source,
