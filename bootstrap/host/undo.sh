@@ -46,6 +46,18 @@ remove_driver() {
   if ! is_installed dkms && ! grep -qx dkms "$UNDO/packages-before"; then rm -rf /var/lib/dkms; fi
 }
 
+# NVIDIA's repository replaces DKMS, and once it is gone nothing would ever update that one.
+take_back_upgrades() {
+  local package offered
+  for package in $(lines "$UNDO/upgraded" | sort -u); do
+    is_installed "$package" || continue
+    offered=$(apt-cache madison "$package" | awk -F ' *[|] *' '/Packages$/ && !found++ { print $2 }')
+    dpkg --compare-versions "$offered" lt-nl "$(dpkg-query --show --showformat '${Version}' "$package")" || continue
+    apt_get install --allow-downgrades --no-remove --no-install-recommends "$package=$offered" >/dev/null ||
+      say "$package stays as the driver's repository had it: apt could not go back to $offered"
+  done
+}
+
 # restore_files NOTES: a file that someone has edited since is theirs now.
 restore_files() {
   local notes=$1 file
@@ -73,6 +85,7 @@ elif [[ -e $UNDO/packages-before ]]; then
   remove_driver
   restore_files "$UNDO/driver"
   restore_files "$UNDO/kernel"
+  take_back_upgrades
   for initramfs in /boot/initrd.img-*; do
     if grep -q gpurig-nouveau <<<"$(lsinitramfs "$initramfs")"; then update-initramfs -u -k "${initramfs#*.img-}"; fi
   done

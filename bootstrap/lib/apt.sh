@@ -45,12 +45,13 @@ would_also_remove() {
     { grep -vxFf <(printf '%s\n' "$@") || true; }
 }
 
-# On an existing host nothing may make way for a package of ours, and what comes new is noted for host/undo.sh.
+# On an existing host nothing may make way for a package of ours, and what is new or upgraded is noted for host/undo.sh.
 note_installation() {
   local simulation
   simulation=$(apt-get --simulate --no-remove --no-install-recommends install "$@") ||
     fail "apt cannot install $* without removing other packages"
   awk '$1 == "Inst" && $3 !~ /^\[/ { print $2 }' <<<"$simulation" >>"$STATE/undo/packages"
+  awk '$1 == "Inst" && $3 ~ /^\[/ { print $2 }' <<<"$simulation" >>"$STATE/undo/upgraded"
 }
 
 # After a dpkg that was cut short, apt installs nothing until what was unpacked has its dependencies.
@@ -90,4 +91,12 @@ enable_components() {
         sed -i -E "/^(deb|Components:)[^#]*\smain(\s|$)/ { /^[^#]*\s$component(\s|$)/! s/\s*(#.*)?$/ $component/ }" "$file"
       done
     done
+}
+
+# Ubuntu restarts services after an unattended upgrade, and on an A100 Fabric Manager's exit ends all CUDA work.
+spare_our_services() {
+  local file=/etc/needrestart/conf.d/gpurig.conf
+  will_change "$file"
+  # shellcheck disable=SC2016 # it is Perl
+  install -D --mode 644 /dev/stdin "$file" <<<'$nrconf{override_rc}{qr(^(nvidia|gpurig)-)} = 0;'
 }

@@ -4,6 +4,8 @@
 
 # The driver's own packages among those that we installed: these are held, and purged on a change of driver.
 OWNED=$STATE/driver-packages
+# Of two pins on a package the first counts, so this name sorts before NVIDIA's.
+UBUNTU_PIN=/etc/apt/preferences.d/00-gpurig-driver
 WANTED="$SOURCE $VERSION $MODULE"
 PREVIOUS=$(cat "$STATE/driver" 2>/dev/null || true)
 
@@ -89,6 +91,9 @@ install_from_nvidia() {
   # The package's own list names NVIDIA's address, even when it came from a mirror.
   key=$(dpkg-query --listfiles cuda-keyring | grep '/keyrings/.*\.gpg$')
   repository_entry "$key" >"$list"
+  # Ubuntu's own driver has the same package names, and NVIDIA's pin would take whichever of the two is ahead.
+  will_change "$UBUNTU_PIN"
+  printf '%s\n' 'Package: src:nvidia-graphics-drivers*' 'Pin: release o=Ubuntu' 'Pin-Priority: -1' >"$UBUNTU_PIN"
   install_packages "nvidia-driver-pinning-$VERSION"
 }
 
@@ -126,5 +131,5 @@ remove_driver() {
   if command -v nvidia-uninstall >/dev/null; then nvidia-uninstall --silent; fi
   mapfile -t packages < <(owned_packages)
   ((${#packages[@]} == 0)) || apt_get purge --allow-change-held-packages "${packages[@]}"
-  rm -f "$OWNED" /etc/modprobe.d/gpurig-no-drm.conf
+  rm -f "$OWNED" "$UBUNTU_PIN" /etc/modprobe.d/gpurig-no-drm.conf
 }

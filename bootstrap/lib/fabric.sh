@@ -41,12 +41,16 @@ install_fabric_manager() {
 }
 
 prepare_nvlink5() {
-  local file=/etc/modules-load.d/gpurig-fabric.conf
+  # Fabric Manager finds the cards through the second.
+  local file=/etc/modules-load.d/gpurig-fabric.conf modules=(ib_umad mlx5_ib)
+  apt_update
+  is_installed nvlsm || [[ $(apt-cache madison nvlsm) ]] ||
+    fail "this machine's NVLink needs a subnet manager, and apt has no nvlsm. Install it, or set software.driver.source to nvidia."
   install_owned nvlsm infiniband-diags
-  # Ubuntu keeps this module out of its cloud kernels' main package.
-  modprobe ib_umad || { apt_install "linux-modules-extra-$(uname -r)" && modprobe ib_umad; }
+  # Ubuntu keeps these modules out of its cloud kernels' main package.
+  modprobe --all "${modules[@]}" || { apt_install "linux-modules-extra-$(uname -r)" && modprobe --all "${modules[@]}"; }
   will_change "$file"
-  install -D --mode 644 /dev/stdin "$file" <<<ib_umad
+  printf '%s\n' "${modules[@]}" | install -D --mode 644 /dev/stdin "$file"
 }
 
 # start_fabric_manager DRIVER_VERSION, once the module is loaded. Without switches the service would only fail.

@@ -11,16 +11,17 @@ show_kernel_messages() {
   dmesg 2>/dev/null | grep -iE 'nvrm|nvidia|nouveau|lockdown' | tail -n 20 || true
 }
 
+# load_module NAME
 load_module() {
   local extra said
-  said=$(modprobe nvidia 2>&1) && return
+  said=$(modprobe "$1" 2>&1) && return
   echo "$said"
   # Ubuntu keeps drm and video, which some branches link, out of its cloud kernels' main package.
   extra=linux-modules-extra-$(uname -r)
   if [[ $SOURCE != preinstalled && $said == *"Unknown symbol"* && $(apt-cache madison "$extra") ]]; then
     say "installing $extra"
     apt_install "$extra"
-    modprobe nvidia && return
+    modprobe "$1" && return
   fi
   show_kernel_messages
   return 1

@@ -46,6 +46,7 @@ install_driver() {
 }
 
 # Packages differ on whether their daemon turns the mode on, and the runfile installs no unit at all.
+# Ubuntu's own packages have no nvidia-modprobe, and leave the devices to udev.
 enable_persistence() {
   will_change /etc/systemd/system/{,multi-user.target.wants/}gpurig-persistence.service
   cat >/etc/systemd/system/gpurig-persistence.service <<'UNIT'
@@ -59,6 +60,7 @@ After=nvidia-persistenced.service
 Type=oneshot
 ExecCondition=sh -c 'grep -qx 0x10de /sys/bus/pci/devices/*/vendor'
 ExecStart=nvidia-smi --persistence-mode=1
+ExecStart=-nvidia-modprobe -u -c 0
 
 [Install]
 WantedBy=multi-user.target
@@ -74,14 +76,20 @@ found=$(module_field version)
 dpkg --compare-versions "$found" ge "${MIN_VERSION:-0}" || fail "driver $found is too old: this CUDA needs $MIN_VERSION"
 command -v nvidia-smi || fail "driver $found has no nvidia-smi"
 enable_persistence
+spare_our_services
 
 if ((GPUS > 0)); then
-  load_module || fail "the module does not load; see dmesg. Secure Boot refuses an unsigned one."
+  # nvidia-smi does without the second, and CUDA does not.
+  for module in nvidia nvidia-uvm; do
+    load_module $module || fail "the module does not load: $module; see dmesg. Secure Boot refuses an unsigned one."
+  done
   nvidia-smi || { show_kernel_messages && fail "nvidia-smi cannot reach a GPU through driver $found; see dmesg"; }
   start_fabric_manager "$found"
   systemctl restart gpurig-persistence.service
   ready=$(nvidia-smi --query-gpu=driver_version,persistence_mode --format=csv,noheader | grep -cxF "$found, Enabled" || true)
   ((ready == GPUS)) || fail "$ready of $GPUS GPUs run driver $found with persistence on"
+  udevadm settle || true
+  [[ -e /dev/nvidia-uvm ]] || fail "nothing makes /dev/nvidia-uvm, which CUDA needs. Install nvidia-modprobe."
 fi
 echo "$found for $kernel" >"$STATE/driver-module"
 say "module $found for $kernel"

@@ -1,8 +1,11 @@
 """The driver that is planned for a system: its module, and its packages."""
 
 import pytest
-from support.plans import draft, plan_of
+from support.plans import draft, plan_of, spec_of
 
+from gpurig.plan import DriverPlan
+from gpurig.planner.findings import Findings
+from gpurig.planner.software import check_locked_driver
 from gpurig.problems import Refused
 
 T4, B200 = {"cloud": "gcp", "gpu": "T4"}, {"cloud": "gcp", "type": "a4-highgpu-8g", "provisioning": "spot"}
@@ -51,6 +54,14 @@ def test_ignoring_the_rule_keeps_the_open_module():
     assert plan.software.driver.module == "open"
 
 
+@pytest.mark.parametrize(
+    ("version", "module", "warned"), [("570", "open", 1), ("570", "proprietary", 0), ("580", "open", 0)]
+)
+def test_a_lock_is_warned_of_a_module_that_a_new_machine_could_not_build(version, module, warned):
+    check_locked_driver(spec_of(T4), DriverPlan("nvidia", version, module), findings := Findings())
+    assert ["lock --update" in problem.fix for problem in findings.problems] == [True] * warned
+
+
 def test_a_distribution_answers_for_its_own_packages():
     debian, ubuntu = T4 | {"os": "debian-13"}, T4 | {"os": "ubuntu-24.04"}
     assert driver(debian, source="distro").module == "proprietary"
@@ -66,3 +77,17 @@ def test_the_open_module_of_525_is_older_than_the_call_that_broke():
 def test_both_clouds_boot_ubuntu_24_04_with_a_newer_kernel_than_its_own(cloud):
     problem = refusal({"cloud": cloud, "gpu": "L4", "os": "ubuntu-24.04"}, version="570.153.02")
     assert "against kernel 7.0" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("version", "module", "package"),
+    [
+        ("570", "proprietary", "nvidia-dkms-570"),
+        ("580.178.04", "open", "nvidia-dkms-580-open"),
+        ("595", "open", "nvidia-dkms-open"),
+    ],
+)
+def test_ubuntu_gets_no_metapackage_and_the_names_of_its_branch(version, module, package):
+    plan = draft(T4 | {"os": "ubuntu-22.04"}, software={"driver": {"version": version, "module": module}})
+    packages = plan.software.recipes["driver"].parameters["PACKAGES"].split()
+    assert package in packages and not {"nvidia-open", "cuda-drivers"} & set(packages)
