@@ -48,7 +48,7 @@ def it_is_made_ready(machine):
 
 @life.chapter
 def sqv_refuses_a_forged_repository_and_takes_a_signed_one(machine):
-    downloads = Downloads(machine)
+    downloads = Downloads(machine, SYSTEM)
     downloads.publish("forged", DRIVER, signer="stranger")
     refused = machine.attempt_step(downloads.repository_plan("595", mirror="forged"), "driver").stdout
     assert "sqv" in refused and "altered or not signed" in refused

@@ -8,9 +8,8 @@ FOLDER = "/var/tmp/nvidia"
 
 
 class Downloads:
-    def __init__(self, machine, system=None):
-        """For the guest's own system, unless another is named."""
-        self.machine, self.system = machine, system or machine.guest.description.system
+    def __init__(self, machine, system="debian-12"):
+        self.machine, self.system = machine, system
         self.repository = catalog().os[self.system].recipe.nvidia_repository
         machine.run("sudo apt-get install --yes --no-install-recommends gpg gpg-agent")
         machine.copy(paths.ROOT / "tests/standins/nvidia", FOLDER)
