@@ -34,9 +34,7 @@ def end_strays(stack: automation.Stack, target: Target, state: State, say: Say) 
             for instance in market.end(stray.id):
                 say(f"Terminated {instance}, which it had launched.")
     except Unanswered as unanswered:
-        say(
-            f"Could not cancel any spot request that has lost its instance: {unanswered}. See docs/aws.md."
-        )
+        say(f"Could not cancel any spot request that has lost its instance: {unanswered}. See docs/aws.md.")
 
 
 def warnings(stack: automation.Stack, target: Target, state: State) -> list[Problem]:
