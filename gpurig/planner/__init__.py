@@ -25,7 +25,7 @@ from gpurig.planner.parts.common import Wish
 from gpurig.planner.parts.framework_builds import check_retired
 from gpurig.planner.recipes import with_recipes
 from gpurig.planner.retirements import RETIRED, check_retirements
-from gpurig.planner.software import plan_software
+from gpurig.planner.software import check_locked_driver, plan_software
 from gpurig.planner.steps import outline_steps, steps_of
 from gpurig.planner.unused import note_unused_keys
 from gpurig.planner.vm import LOCAL_SSD_GB, login_user, plan_vm
@@ -134,6 +134,7 @@ def _software(
     on_host = spec.machine.cloud == "host"
     if lock:
         software = lock.software
+        check_locked_driver(spec, software.driver, findings)
         findings.reasons |= dict.fromkeys(("type", "driver", "cuda", "cudnn", *software.frameworks), "locked")
     elif on_host and machine:
         software = plan_host_software(spec, machine, facts.host, findings)
