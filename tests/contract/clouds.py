@@ -72,6 +72,9 @@ class Cloud:
         mocks = self._mocks(stack)
 
         def answer(lookup):
+            # The scan for a host key is no question to a cloud.
+            if lookup.token.startswith("command:"):
+                return _ask(mocks, lookup)
             if (address := lookup_address(lookup)) in answers:
                 return answers[address]
             guessed[address] = lookup
