@@ -8,11 +8,11 @@ url=$1 here=$PWD users_mix_home=${MIX_HOME:-$HOME/.mix}
 export MIX_HOME=$here/mix HEX_OFFLINE=1
 otp=$(erl -noshell -eval 'io:put_chars(erlang:system_info(otp_release)), halt().')
 
-mkdir -p public/{installs/1.0.0,tarballs} mix/archives/hex
+mkdir -p public/{installs/1.0.0,tarballs}
 if ((otp >= 27)); then
   from_debian deb trixie download erlang-hex rebar3
   for package in *.deb; do dpkg --extract "$package" debian; done
-  cp -r debian/usr/lib/elixir/lib/hex mix/archives/hex/
+  hex=debian/usr/lib/elixir/lib/hex
 else
   # An older OTP loads neither of those, and Debian 12 has no Hex.
   from_debian deb bookworm download rebar3
@@ -21,8 +21,10 @@ else
   mkdir hex
   tar --extract --file erlang-hex_*.orig.tar.* --directory hex --strip-components 1
   env --chdir hex MIX_ENV=prod mix compile
-  cp -r hex/_build/prod/lib/hex mix/archives/hex/
+  hex=hex/_build/prod/lib/hex
 fi
+mkdir -p mix/archives/hex
+cp -r $hex mix/archives/hex/
 openssl genrsa -out key.pem 2048
 
 # offer FILE LIST OLD_LIST. Mix takes the last row that is not for a newer Elixir or OTP, and builds the file's name
