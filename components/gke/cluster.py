@@ -1,5 +1,6 @@
 """A zonal cluster on a network of its own, its two pools, and the proof that a GPU node computes."""
 
+import secrets
 from typing import Any
 
 import pulumi
@@ -10,7 +11,8 @@ from gpurig.gke.plan import COMPONENT_TYPE, GkePlan
 from gpurig.names import NODE_MARK
 from gpurig.plan import Plan
 
-from ..remembered import allowed_sources
+from ..intents import Intents
+from ..remembered import allowed_sources, remember
 from . import pools
 from .verify import Verify
 
@@ -22,7 +24,9 @@ class GkeCluster(pulumi.ComponentResource):
     """Names are fixed so that a killed `up` can find what it made; two of one name cannot exist side by side."""
 
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(COMPONENT_TYPE, plan.name, None, opts)
+        intents = Intents(remember(f"{plan.name}-mark", secrets.token_hex(), opts.parent if opts else None))
+        noting = pulumi.ResourceOptions(transformations=[intents.note])
+        super().__init__(COMPONENT_TYPE, plan.name, None, pulumi.ResourceOptions.merge(opts, noting))
         assert plan.gke
         self.cluster = self._cluster(plan, plan.gke, self._subnet(plan))
         system = pools.system_pool(plan, plan.gke, self.cluster, self)
@@ -39,7 +43,7 @@ class GkeCluster(pulumi.ComponentResource):
             "versions": plan.software.versions(),
             "verify": verify.report,
         }
-        self.register_outputs({"settings": dict(plan.vm.settings)})
+        self.register_outputs({"settings": dict(plan.vm.settings), **intents.outputs})
 
     def _subnet(self, plan: Plan) -> compute.Subnetwork:
         # Not a machine's names, since both exist for a while when a stack changes from one cloud to the other.

@@ -36,6 +36,7 @@ def test_it_is_a_cluster_with_two_pools_that_destroy_can_delete(shipped):
         "network",
         "subnet",
         "deployer-address",
+        "mark",
         "gke",
         "system-pool",
         "gpu-pool",
