@@ -15,7 +15,10 @@ from gpurig.rehearsal.server import serve
 # Of the inputs that gpurig sets, those that the provider marks ForceNew.
 gcp_rules._REPLACED_BY |= {
     "clusters": ("name", "location", "network", "subnetwork"),
-    "nodePools": ("name", "location", "cluster", "nodeConfig.guestAccelerators", "nodeConfig.spot"),
+    "nodePools": (
+        *("name", "location", "cluster", "nodeConfig.guestAccelerators", "nodeConfig.spot"),
+        *("nodeConfig.serviceAccount", "nodeConfig.oauthScopes", "nodeConfig.reservationAffinity"),
+    ),
 }
 
 
