@@ -1,0 +1,35 @@
+"""The pool that a GKE cluster is born with. The provider removes it last, so a create that failed leaves it billing."""
+
+from typing import Any
+
+from pulumi import automation
+
+from gpurig.engine import recovery
+from gpurig.engine.calls import Say
+from gpurig.engine.state import State, revealed
+from gpurig.gke.plan import CLUSTER
+
+_NAME = "default-pool"
+# The provider acts only on a change of this setting, and the state already claims the removal.
+_NOT_REMOVED = {"removeDefaultNodePool": False}
+
+
+def have_removed(stack: automation.Stack, state: State, say: Say) -> None:
+    """By the next update. `state` is freshly refreshed."""
+    if (deployment := with_removal_due(state)) != state.deployment:
+        say(f"A failed run left the cluster's {_NAME}, which is billed. The update deletes it.")
+        recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+
+
+def with_removal_due(state: State) -> dict[str, Any]:
+    if not (urns := [one["urn"] for one in state.of_type(CLUSTER) if _has_it(one)]):
+        return state.deployment
+    resources = [
+        one | {key: one[key] | _NOT_REMOVED for key in ("inputs", "outputs")} if one["urn"] in urns else one
+        for one in state.deployment["resources"]
+    ]
+    return state.deployment | {"resources": resources}
+
+
+def _has_it(cluster: dict[str, Any]) -> bool:
+    return any(pool["name"] == _NAME for pool in revealed(cluster["outputs"]).get("nodePools") or [])
