@@ -21,7 +21,6 @@ from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.gcp_provider import GCP_COLLECTIONS, gcp_id
-from gpurig.gke.plan import CLUSTER
 from gpurig.plan import RECORDS
 from gpurig.problems import Refused, refuse
 
@@ -107,9 +106,6 @@ def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] 
         resource_id = (aws_ids or {}).get(resource["urn"])
         if resource["type"] in GCP_COLLECTIONS and project:
             resource_id = gcp_id(resource["type"], project, revealed(resource["inputs"]))
-        if resource["type"] == CLUSTER:
-            # The provider removes that pool last, so it may not have. The next update then does.
-            resource = resource | {"inputs": resource["inputs"] | {"removeDefaultNodePool": False}}
         if resource_id:
             resources = _with_adopted(resources, resource | {"id": resource_id, "outputs": resource["inputs"]})
     return state.deployment | {"resources": resources, "pending_operations": []}

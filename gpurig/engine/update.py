@@ -7,7 +7,7 @@ from functools import partial
 from pulumi import automation
 
 from gpurig.billing import spending
-from gpurig.engine import capacity, failures, gke, move, spot, strays
+from gpurig.engine import capacity, default_pool, failures, gke, move, spot, strays
 from gpurig.engine.calls import Say, count, restore_outputs, shown, to_the_end, was_interrupted
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.cut_short import FailedCreates
@@ -58,6 +58,7 @@ class Update:
         if self.target.cloud_name == "gke":
             config = self.stack.get_all_config()
             self.choices.note(gke.before_update(self.target, state, config, self.choices.check_quota))
+            default_pool.have_removed(self.stack, state, self.say)
         if self.target.cloud_name not in CLOUDS:
             return self._approved_attempt(state, approve)
         failover, facts = self._failover(had_vm=bool(vms(state))), self._facts_beforehand()

@@ -155,10 +155,9 @@ def test_status_tells_a_cluster_that_is_gone_from_one_that_cannot_be_asked(googl
 def test_what_a_killed_run_was_making_is_adopted_under_the_providers_ids():
     place = {"location": "us-east4-c"}
     making = [
-        {"urn": "a", "type": CLUSTER, "inputs": place | {"name": "gpurig-gke-l4", "removeDefaultNodePool": True}},
+        {"urn": "a", "type": CLUSTER, "inputs": place | {"name": "gpurig-gke-l4"}},
         {"urn": "b", "type": NODE_POOL, "inputs": place | {"name": "gpu", "cluster": "gpurig-gke-l4"}},
     ]
     state = State({"pending_operations": [{"type": "creating", "resource": one} for one in making]})
     cluster, pool = recovery.adopt_pending(state, "lab")["resources"]
     assert (cluster["id"], pool["id"]) == (ID, f"{ID}/nodePools/gpu")
-    assert cluster["outputs"]["removeDefaultNodePool"] is False
