@@ -36,7 +36,7 @@ class Intents:
         if kind in aws_provider.FOUND_BY_TAG:
             self._add(args, inputs={key: props[key] for key in ("region", "tags")})
         elif kind in MARKED and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
-            own = props.get("description")
+            own: Any = props.get("description")
             props["description"] = self._mark.apply(lambda mark: mark and " ".join(filter(None, (own, mark))))
             self._add(args, id=gcp_id(kind, project, props), mark=self._mark, retained=bool(opts.retain_on_delete))
             # A new description would replace most kinds.

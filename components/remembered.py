@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import pulumi
 from pulumi_command import local
@@ -32,11 +33,13 @@ def remember_or_fail(
 ) -> pulumi.Output[str]:
     """An `error` stops the run only if no value is stored yet, which a program cannot tell. Nothing is stored then."""
     failing = [sys.executable, "-c", "import sys; sys.exit('error: ' + sys.argv[1])"]
+    interpreter: pulumi.Output[Any] = error.apply(lambda text: [*failing, text] if text else None)
+    create: pulumi.Output[Any] = error.apply(lambda text: "fail" if text else None)
     kept = local.Command(
         name,
         stdin=value,
-        interpreter=error.apply(lambda text: [*failing, text] if text else None),
-        create=error.apply(lambda text: "fail" if text else None),
+        interpreter=interpreter,
+        create=create,
         triggers=list(until_changed),
         opts=pulumi.ResourceOptions(parent=parent, ignore_changes=["stdin", "interpreter", "create"]),
     )

@@ -15,7 +15,7 @@ from gpurig.versions import at_least, parts
 # What a person gives up most readily comes first. Frameworks come between `driver` and `kernel`.
 _SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_source", "driver")
 _HARD = ("kernel", "os", "gpu")
-_WORDS = {
+_WORDS: dict[str, list[str]] = {
     "cuda_source": ["conda-forge", "nvidia"],
     "driver_source": ["nvidia", "distro", "runfile"],
     "driver_module": [*FLAVOURS],

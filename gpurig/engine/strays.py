@@ -90,7 +90,7 @@ def is_own(found: Resource, state: State) -> bool:
 
 def _candidates(intents: list[Resource], state: State, target: Target, config: automation.ConfigMap) -> list[Resource]:
     """A VPC has nothing by which to show whose it is, and costs nothing."""
-    named = [one | {"inputs": {}} for one in intents if "id" in one]
+    named: list[Resource] = [one | {"inputs": {}} for one in intents if "id" in one]
     tagged = [one for one in intents if "id" not in one and one["type"] != aws_provider.VPC]
     return named + [
         one | {"id": found, "inputs": _to_be_read(one)}
@@ -153,7 +153,7 @@ def _provider_for(resource_type: str, state: State) -> str | None:
 
 def _as_listed(found: Resource, state: State) -> Resource:
     keys = ("urn", "type", "id", "provider", "inputs", "outputs", "retainOnDelete")
-    listed = {key: found[key] for key in keys} | {"custom": True}
+    listed: Resource = {key: found[key] for key in keys} | {"custom": True}
     # A `destroy` that failed half way may have taken its parent.
     listed["parent"] = found["parent"] if found.get("parent") in _urns(state.resources) else state.resources[0]["urn"]
     if found["type"] == CLUSTER:
@@ -168,7 +168,7 @@ def _urns(resources: Iterable[Resource]) -> set[str]:
 
 def without_others(state: State, target: Target, config: automation.ConfigMap, project: str | None) -> State:
     """Without the pending creates whose name is taken by a resource that does not show their mark."""
-    marked = {
+    marked: dict[str, Resource] = {
         one["urn"]: one | {"id": gcp_id(one["type"], project, inputs), "mark": inputs["description"], "inputs": {}}
         for one in recovery.being_created(state)
         if project and marks_in([(inputs := revealed(one["inputs"])).get("description")])

@@ -239,7 +239,8 @@ class AwsStandIn(StandIn):
 
     def _wiring(self, key: Key) -> Properties:
         instance, attached = self._existing(key), self.account.all_of(key.region, "attachments", instanceId=key.id)
-        volume, *more = [attachment._replace(kind="volumes") for attachment in attached] or [None]
+        volumes = [attachment._replace(kind="volumes") for attachment in attached]
+        volume, more = next(iter(volumes), None), volumes[1:]
         return {
             "address": self.account.public_address(key) or instance.get("loopback") or instance["privateIp"],
             "data_disk": self.cloud.disk_file(str(volume)) if volume else None,

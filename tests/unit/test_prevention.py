@@ -20,7 +20,7 @@ apt_install() { extra_installed=yes; echo "installed $*"; }
 dmesg() { printf 'eth0: link up\\nnvidia: Unknown symbol drm_ioctl (err -2)\\n'; }
 uname() { echo 6.8.0-1021-aws; }
 say() { :; }
-load_module
+load_module nvidia
 """
 
 

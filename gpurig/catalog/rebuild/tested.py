@@ -36,7 +36,8 @@ def _with_linux_files(recipe: Recipe) -> Recipe:
 
 def main(missing: Annotated[bool, typer.Option(help="Keep the sets that are there.")] = False) -> None:
     """Rewrite tables/tested.json. Commit it only once tests/guest/test_shipped_software.py has passed on it."""
-    known, used = dict(tested.tested_sets()) if missing else {}, {}
+    known = dict(tested.tested_sets()) if missing else {}
+    used: dict[str, list[str]] = {}
     for recipes in shipped_recipes():
         done: dict[str, Recipe] = {}
         for name, recipe in tested.bases_first(recipes):
