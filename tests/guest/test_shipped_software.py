@@ -12,7 +12,11 @@ from support.shipped import STACKS, cloud_of
 pytestmark = [pytest.mark.slow, pytest.mark.guest]
 ELSEWHERE = {"aws-t4-nlp": "test_workbench.py", "gcp-t4-exla": "test_exla.py"}
 MODULES = {"pytorch": "torch", "tensorflow": "tensorflow", "jax": "jax"}
-RAY_TASK = "import ray; ray.init(num_cpus=1, _node_ip_address='127.0.0.1'); print(ray.get(ray.remote(abs).remote(-42)))"
+RAY_TASK = """
+import ray
+ray.init(num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
+print("Ray computed", ray.get(ray.remote(lambda: 6 * 7).remote()))
+"""
 
 
 def families():
@@ -37,7 +41,7 @@ def test_the_software_of_shipped_stacks_installs_and_computes(stacks):
                 software.install_libcuda(machine, plan)
             check_stack(machine, stack, plan)
             # Nothing of one stack may help the next, but its downloads.
-            machine.run("cd /opt/gpurig && sudo rm -rf $(ls | grep -vx -e cache -e tools) /var/lib/gpurig/steps")
+            machine.run("cd /opt/gpurig && sudo rm -rf $(ls | grep -vxE 'cache|tools|.*[.]sh') /var/lib/gpurig/steps")
 
 
 def check_stack(machine, stack, plan):
@@ -49,4 +53,4 @@ def check_stack(machine, stack, plan):
         prefix = plan.software.recipes[name].parameters["PREFIX"]
         software.require_own_libraries(machine, f"run-in {name} python", MODULES[name], prefix)
     if "ray" in names:
-        assert machine.run("python -", RAY_TASK).endswith("42")
+        assert "Ray computed 42" in machine.run("python -", RAY_TASK)

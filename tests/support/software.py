@@ -17,7 +17,11 @@ source lib/common.sh
 source lib/packages.sh
 source lib/old-python.sh
 PREFIX=$GPURIG/alone
-[[ -z ${CONDA-} ]] || PIP_PINS=${PIP_PINS-} old_python_install
+if [[ ${PIP_PINS-} ]]; then
+  old_python_install
+elif [[ ${CONDA-} ]]; then
+  conda_install "$PREFIX"
+fi
 [[ -z ${PYPI-} ]] || unpack_wheels "$PREFIX/wheels"
 for program in "$PREFIX"/bin/{python,x86_64-conda-linux-gnu-g++,docker-compose}; do
   [[ ! -e $program ]] || "$program" --version
