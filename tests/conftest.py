@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support.isolation import own_home
@@ -7,6 +8,8 @@ pytest_plugins = ["support.limits", "support.shards"]
 
 # The tests start Python thousands of times, and each would compile the whole program again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import debs
 from support.machine import booted
 from support.plans import draft
 from support.scenario import Scenario
@@ -13,16 +14,9 @@ from gpurig.payload import build_payloads, result_of
 
 pytestmark = pytest.mark.slow
 PROBE = "python3 probes/container_probe.py"
-# Debian 13's daemon, which needs nothing of the newer system.
 UPGRADE = """
-mkdir -p /tmp/trixie/lists/partial && cd /tmp/trixie
-sed -n 's/ bookworm main.*/ trixie main/p' /etc/apt/sources.list >sources.list
-apart="-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- -o Dir::State::Lists=$PWD/lists"
-apt-get $apart -o Dir::Cache=$PWD -o Acquire::Languages=none update
-apt-get $apart -o Dir::Cache=$PWD download docker.io
-dpkg-deb --extract docker.io_*.deb .
 systemctl stop docker.socket docker.service
-install usr/sbin/dockerd /usr/sbin/dockerd
+install /debs/dockerd /usr/sbin/dockerd
 systemctl start docker.service
 """
 BASE = "python3 -c 'import sys, container_probe as p; sys.stdout.buffer.write(p.root_file_system())'"
@@ -32,7 +26,8 @@ life = Scenario()
 @pytest.fixture
 def machine():
     with booted("containers", "qemu") as machine:
-        machine.run("sudo apt-get update && sudo apt-get install --yes --no-install-recommends curl gpg gpg-agent")
+        debs.offer(machine, "curl gpg gpg-agent apparmor docker.io python3-venv", debs.NEWER_DOCKERD)
+        machine.run("sudo apt-get install --yes --no-install-recommends curl gpg gpg-agent")
         prepare_lightly(machine)
         machine.copy(paths.BOOTSTRAP / "probes", "probes")
         machine.copy(paths.ROOT / "tests/standins/docker", "/var/tmp/docker")

@@ -11,16 +11,6 @@ from support.scenario import Scenario
 from gpurig import paths
 
 pytestmark = pytest.mark.slow
-# Only the daemon, which needs nothing of the newer system.
-NEWER_DAEMON = """
-mkdir -p /tmp/trixie/lists/partial && cd /tmp/trixie
-sed -n 's/ bookworm main.*/ trixie main/p' /etc/apt/sources.list >sources.list
-apart="-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
-apt-get $apart -o Acquire::Languages=none update
-apt-get $apart download docker.io
-dpkg-deb --extract docker.io_*.deb .
-mv usr/sbin/dockerd /debs/
-"""
 # AppArmor's tools are not installed.
 RUN = "sudo docker run --security-opt apparmor=unconfined"
 life = Scenario()
@@ -30,7 +20,7 @@ life = Scenario()
 def machine():
     with booted("docker", "qemu") as machine:
         machine.copy(paths.BOOTSTRAP / "probes", "probes")
-        debs.bring(machine, "docker.io busybox-static", NEWER_DAEMON)
+        debs.bring(machine, "docker.io busybox-static", debs.NEWER_DOCKERD)
         yield machine
 
 
