@@ -17,8 +17,12 @@ pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 QUICK = ("--yes", "--set", "machine.backend=nspawn", "--set", "limits.idleStop=1m")
 
 
-def test_a_job_outlives_ctrl_c_and_keeps_the_machine_on_until_it_has_ended(project):
+@pytest.fixture(autouse=True)
+def real_idle_step(project):
     shutil.copy(paths.BOOTSTRAP / "steps/idle.sh", project.script("idle"))
+
+
+def test_a_job_outlives_ctrl_c_and_keeps_the_machine_on_until_it_has_ended(project):
     project.gpurig("up", "sandbox", *QUICK)
     command = ("run", "sandbox", "--", "sh", "-c", "echo begun; sleep 150; echo done | tee /data/result; exit 7")
     with project.start(sys.executable, "-m", "gpurig", *command) as following:
