@@ -176,9 +176,10 @@ def test_a_toolkit_of_its_own_is_in_reach_only_in_its_environment(machine, plan,
 @pytest.fixture
 def verify_two_gpus(machine, plan, cuda):
     machine.step(plan, "exla", **cuda)
-    # The CUDA probe would fail first, so cudnn leaves the steps. That drops its variables, but XLA still links it.
-    steps = {"STEPS": "cuda elixir exla", "LD_LIBRARY_PATH": machine.run("echo $CUDNN_HOME/lib"), "GPUS": "2"}
-    return lambda **standin: machine.attempt_step(plan, "verify", **steps, **standin)
+    # The CUDA probe would fail first, so cudnn leaves the steps. verify must not see it and unlink it, as XLA needs it.
+    machine.run("sudo mv /opt/gpurig/env.d/cudnn.sh /var/tmp/")
+    yield lambda **standin: machine.attempt_step(plan, "verify", STEPS="cuda elixir exla", GPUS="2", **standin)
+    machine.run("sudo mv /var/tmp/cudnn.sh /opt/gpurig/env.d/")
 
 
 def test_verify_passes_on_a_sound_cuda_client(verify_two_gpus):

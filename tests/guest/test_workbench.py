@@ -111,6 +111,8 @@ def research_code_is_its_pinned_revision_and_keeps_the_users_edits(machine, plan
 @life.chapter
 def theano_from_pypi_is_checked_against_its_checksum_and_runs_with_cudnn_switched_off(machine):
     plan = plan_with(version="1.0.5", useCudnn=False, packages=["nose>=1.3"])
+    for name in ("cuda", "cudnn"):
+        machine.step(plan, name)
     forged = f"Theano==1.0.5 --hash=sha256:{'0' * 64}"
     assert "Expected sha256" in machine.attempt_step(plan, "theano", PIP_PINS=forged).stdout
     machine.step(plan, "theano")
