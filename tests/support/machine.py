@@ -19,8 +19,10 @@ class Machine:
         self.ssh = ssh
 
     def attempt(self, command, stdin=""):
+        # Merged in the guest, because SSH keeps no order between the two streams.
+        merged = [*self.ssh, f"exec 2>&1; {command}"]
         return subprocess.run(
-            [*self.ssh, command], input=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+            merged, input=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
         )
 
     def run(self, command, stdin=""):
