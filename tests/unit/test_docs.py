@@ -1,14 +1,17 @@
 """The docs cannot go stale: their commands parse, their stacks plan, and their links lead somewhere."""
 
+import json
 import posixpath
 import re
 
 import pytest
 import typer
+import yaml
 from support import docs
 
 from gpurig import bounded_yaml, paths, stackfile
 from gpurig.cli.app import COMMANDS, app
+from gpurig.gcp_provider import GCP_COLLECTIONS
 from gpurig.parse import parse_spec
 from gpurig.planner import make_plan
 
@@ -115,3 +118,30 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_leads_to_every_page():
     assert [page for page in docs.PAGES if page != "README.md" and f"]({page}" not in docs.PAGES["README.md"]] == []
+
+
+def test_a_destroy_that_can_be_copied_refreshes_first():
+    """GCP's provider fails on a VM that is already gone, and the address goes on billing."""
+    lines = [command.line for page in docs.PAGES for command in docs.commands(page) if command.is_whole]
+    assert {"--refresh" in line for line in lines if "pulumi destroy" in line} == {True}
+
+
+def test_gcps_permissions_cover_every_kind_that_is_made():
+    listed = docs.prose("docs/gcp.md").partition("# Permissions\n")[2].partition("\n#")[0]
+    words = {"subnetworks": "subnets", "firewalls": "firewall rules", "resourcePolicies": "resource policy"}
+    words |= {"snapshots": "a move and `bake`", "clusters": "(gke.md)", "nodePools": "(gke.md)"}
+    kinds = [collection.rpartition("/")[2] for collection in GCP_COLLECTIONS.values()]
+    needed = [*(words.get(kind, kind) for kind in kinds), "operations", "useExternalIp", "iam.serviceAccounts.actAs"]
+    assert [word for word in needed if word not in listed] == []
+    assert "roles/container.defaultNodeServiceAccount" in docs.prose("docs/gke.md")
+
+
+def test_the_trust_policy_names_the_workflows_own_subject_exactly():
+    page = "docs/pull-requests.md"
+    [policy] = [json.loads(text) for text in docs.blocks(page, "json") if "AssumeRoleWithWebIdentity" in text]
+    [statement] = policy["Statement"]
+    assert "token.actions.githubusercontent.com:sub" in statement["Condition"]["StringEquals"]
+    workflow = yaml.load((paths.ROOT / ".github/workflows/pull-request.yml").read_text(), yaml.BaseLoader)
+    # An environment would take the event's place in the subject.
+    assert "environment" not in workflow["jobs"]["preview"]
+    assert re.search(rf"As written \| `repo:[^:*]+:{workflow['on']}`", docs.prose(page))
