@@ -100,7 +100,9 @@ def reach(environments: Dict[str, List[str]]) -> Facts:
     answers = together(tasks, SHELL_SECONDS + 1)[0]
     shells = {name: variables for name, variables in answers.items() if variables}
     on_path = {name: compilers_in(folders_of(variables, "PATH")) for name, variables in shells.items()}
-    toolkits = distinct(below("/usr/local", "cuda-*", "cuda") + below("/opt", "cuda*"))
+    # Of the links to one toolkit, the name in CUDA_HOME is kept, by which the doctor looks it up.
+    homes = [home.rstrip("/") for variables in shells.values() for home in folders_of(variables, "CUDA_HOME")]
+    toolkits = distinct(homes + below("/usr/local", "cuda-*", "cuda") + below("/opt", "cuda*"))
     elsewhere = compilers_in([toolkit + "/bin" for toolkit in toolkits])
     every = {nvcc for found in (*on_path.values(), elsewhere) for nvcc in found}
     releases = together({nvcc: partial(release_of, nvcc) for nvcc in every}, SHELL_SECONDS)[0]
@@ -109,7 +111,7 @@ def reach(environments: Dict[str, List[str]]) -> Facts:
     def compilers(paths: List[str]) -> List[Facts]:
         return [{"name": "nvcc", "path": path, "version": releases.get(path, "")} for path in paths]
 
-    views = {
+    views: Dict[str, Facts] = {
         name: {
             "variables": {key: variables[key] for key in VARIABLES if key in variables},
             "found": compilers(on_path[name])
@@ -119,4 +121,8 @@ def reach(environments: Dict[str, List[str]]) -> Facts:
         for name, variables in shells.items()
     }
     others = compilers(elsewhere) + libraries_in([toolkit + "/lib64" for toolkit in toolkits], "")
+    found = [one["path"] for view in views.values() for one in view["found"]]
+    # NVIDIA's packages give one toolkit three names.
+    new = distinct(found + [one["path"] for one in others])
+    others = [one for one in others if one["path"] in new]
     return {"views": views, "elsewhere": others, "start_up": start_up_lines()}

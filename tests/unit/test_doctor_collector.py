@@ -72,6 +72,23 @@ def test_a_wheels_cudnn_gets_its_version_from_the_header_and_a_dead_link_is_pass
     assert [one["version"] for one in reach.libraries_in([str(tmp_path / "lib")], "")] == ["9.10.2"]
 
 
+def test_a_toolkit_with_several_names_is_listed_once_and_cuda_home_is_found_by_its_own(tmp_path, monkeypatch):
+    for version in ("12.4", "13.0"):
+        files = {"bin/nvcc": f"#!/bin/sh\necho release {version}", "lib/libcublas.so.12": "\x7fELF"}
+        put(tmp_path / f"cuda-{version}", files)
+        (tmp_path / f"cuda-{version}/bin/nvcc").chmod(0o755)
+        (tmp_path / f"cuda-{version}/lib64").symlink_to("lib")
+    for link, version in {"cuda-12": "12.4", "cuda-13": "13.0", "cuda": "13.0"}.items():
+        (tmp_path / link).symlink_to(f"cuda-{version}")
+    monkeypatch.setattr(reach, "below", lambda folder, *names: reading.below(str(tmp_path), *names))
+    monkeypatch.setattr(reach, "login_variables", lambda: None)
+    monkeypatch.setenv("PATH", f"{tmp_path}/cuda/bin")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/cuda/lib")
+    monkeypatch.setenv("CUDA_HOME", f"{tmp_path}/cuda-12.4/")
+    paths = [one["path"] for one in reach.reach({})["elsewhere"]]
+    assert paths == [f"{tmp_path}/cuda-12.4/{name}" for name in ("bin/nvcc", "lib64/libcublas.so.12")]
+
+
 def test_a_running_record_without_its_lock_is_a_step_that_was_killed(tmp_path):
     put(tmp_path, {"record.json": '{"hash": "a", "status": "running", "cause": ""}', "lock": "", "log": "Killed"})
     assert installed.record(str(tmp_path)).items() >= {"status": "failed", "log": "Killed"}.items()

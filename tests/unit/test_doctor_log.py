@@ -26,6 +26,8 @@ SMI = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA dri
 DKMS = "Error! Bad return status for module build on kernel: 6.9.1-3-cloud-amd64 (x86_64)"
 CUDNN = "E0101 cuda_dnn.cc:12] Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.8.0."
 FACTORY = "E cuda_fft.cc:1] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT"
+JAX_PLUGIN = "Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda13.initialize()"
+JAX_ON_CPU = "An NVIDIA GPU may be present on this machine, but a CUDA-enabled jaxlib is not installed."
 FAILURES = {
     "apt-lock": "E: Could not get lock /var/lib/apt/lists/lock. It is held by process 7 (apt-get)",
     "build-tools-missing": "src/ext.c:1:10: fatal error: Python.h: No such file or directory",
@@ -186,6 +188,18 @@ def test_nothing_is_guessed_without_both_a_failure_and_a_known_subject(log):
     [
         ("ptxas a.ptx, line 5; fatal : Unsupported .version 8.4", "xla-compiler-tools-missing"),
         ("ptxas application ptx input, line 5; fatal : Unsupported .version 8.4", "driver-too-old"),
+        (JAX_ON_CPU, "cpu-only-build"),
+        (f"{JAX_PLUGIN}\nRuntimeError: cuInit(0) failed: CUDA_ERROR_NO_DEVICE\n{JAX_ON_CPU}", "gpu-not-visible"),
+        (
+            f"{JAX_PLUGIN}\nRuntimeError: Unable to load cuSPARSE. Is it installed?\n{JAX_ON_CPU}",
+            "cuda-library-missing",
+        ),
+        (
+            "NCCL error, invalid usage\nDuplicate GPU detected : rank 0 and rank 1 both on CUDA device 60",
+            "gpu-program-fault",
+        ),
+        ("pytorch sees 0 GPUs, not 1", "gpu-not-visible"),
+        ("the cuDNN that loads is not the one whose headers are in reach", "cudnn-version-mismatch"),
         ("Could NOT find CUDNN (missing: CUDNN_INCLUDE_DIR)", "cudnn-headers-missing"),
         ("Could NOT find CUDNN (missing: CUDNN_LIBRARY)", "cuda-library-missing"),
         ('Could NOT find CUDNN: Found unsuitable version "7.1"', "cudnn-version-mismatch"),
