@@ -5,6 +5,8 @@ import pytest
 from support.isolation import own_home
 
 pytest_plugins = ["support.limits", "support.shards"]
+# They need a GPU, and run without this file.
+collect_ignore = ["gpu"]
 
 # The tests start Python thousands of times, and each would compile the whole program again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
