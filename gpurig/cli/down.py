@@ -80,6 +80,10 @@ class _Asking:
             self._show(place, unseen)
             self._confirm("Delete this data, for good?")
 
+    def damaged_state(self) -> None:
+        self.report.say(f"The state in {self.target.folder} is damaged.")
+        self._confirm("Delete the state, and look for the machine without it?")
+
     def _show(self, place: Place, disks: Sequence[FoundDisk]) -> None:
         for disk in disks:
             self.report.say(f"Data to delete, in {place}: {describe(disk, time.time())}")
@@ -110,7 +114,8 @@ def down(target: Target, report: Report, delete_data: bool, ask: bool) -> None:
             progress(report)(line)
 
     asking = _Asking(target, report, ask, delete_data)
-    removal = engine.Removal(with_root(target), say, engine.Questions(asking.machine, asking.remains, asking.data))
+    questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
+    removal = engine.Removal(with_root(target), say, questions)
     try:
         with engine_errors():
             removal.run(delete_data)

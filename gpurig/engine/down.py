@@ -8,12 +8,12 @@ from pulumi import automation
 from gpurig import ownership
 from gpurig.billing import spending
 from gpurig.billing.holdings import recorded_facts
-from gpurig.engine import moving, origin, strays
+from gpurig.engine import failures, moving, origin, strays
 from gpurig.engine.calls import Say, count, shown, to_the_end
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.erase import erase_disks, mark_disks
 from gpurig.engine.facts import look_up, places_of, plan_with
-from gpurig.engine.local_state import discard_state
+from gpurig.engine.local_state import DamagedState, discard_state
 from gpurig.engine.operations import discard_rehearsal
 from gpurig.engine.placement import Place, moved, place_named, place_of
 from gpurig.engine.present import present_state, require_own
@@ -38,6 +38,7 @@ class Questions:
     # Is given the ids of what no state lists, and the facts.
     remains: Callable[[list[str], Facts], None]
     data: Callable[[Place, Sequence[FoundDisk]], None]
+    damaged_state: Callable[[], None]
 
 
 @dataclass
@@ -59,7 +60,10 @@ class Removal:
         target = self.target
         if target.kind != "cloud":
             require_own_folder(target)
-            self._discard_damaged_state()
+            if self._is_state_damaged():
+                # A local state lists only what can be found without it.
+                self.questions.damaged_state()
+                discard_state(target.folder)
         if target.kind == "sandbox":
             return self._sandbox(delete_data)
         if target.kind == "rehearsal" and not target.folder.exists():
@@ -152,15 +156,19 @@ class Removal:
         self.changes += erase_disks(self.target, self.target.cloud_name, config, zones, self.say, ids)
         self.kept = [one for one in self.kept if one not in ids]
 
-    def _discard_damaged_state(self) -> None:
-        """A local state lists only what can be found without it."""
+    def _is_state_damaged(self) -> bool:
+        """Any other failure to open it is raised."""
         try:
             with open_stack(self.target) as stack:
                 if stack:
                     State.of(stack)
-        except (Refused, automation.CommandError):
-            self.say(f"The state in {self.target.folder} cannot be read, so it is set aside.")
-            discard_state(self.target.folder)
+        except DamagedState:
+            return True
+        except automation.CommandError as error:
+            if failures.is_local_state_damaged(str(error)):
+                return True
+            raise
+        return False
 
     def _sandbox(self, delete_data: bool) -> None:
         name = self.target.name

@@ -111,6 +111,11 @@ def changed_host_key(has_data_disk: bool | None) -> Problem:
     return Problem("error", "machine", message, fix)
 
 
+def is_local_state_damaged(output: str) -> bool:
+    """Its passphrase is kept beside it, so one that does not fit is damage too."""
+    return bool(re.search("failed to load checkpoint|snapshot integrity failure|incorrect passphrase", output))
+
+
 def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
     """`output` is the text of the Automation API's error: the command's standard output, then its standard error."""
     if steps := failed_steps(output):

@@ -7,10 +7,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from gpurig.problems import refuse
+from gpurig.problems import Problem, Refused, refuse
 
 STATE_FORMAT = 1
 START_OVER = "For a sandbox or a rehearsal, `gpurig down` removes the guest and keeps its data disk."
+
+
+class DamagedState(Refused):
+    pass
 
 
 def private_state(folder: Path, passphrase: str) -> dict[str, str]:
@@ -46,7 +50,8 @@ def _read(path: Path) -> dict[str, Any]:
         kept = json.loads(path.read_bytes())
         return {"format": kept["format"], "passphrase": kept["passphrase"], "salt": kept["salt"]}
     except (ValueError, LookupError, TypeError):
-        raise refuse(str(path), "This file is damaged, so the stack's state cannot be opened.", START_OVER) from None
+        message = "This file is damaged, so the stack's state cannot be opened."
+        raise DamagedState([Problem("error", str(path), message, START_OVER)]) from None
 
 
 def discard_state(folder: Path) -> None:

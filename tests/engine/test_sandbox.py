@@ -62,6 +62,16 @@ def another_project_can_neither_enter_nor_delete_it(project, tmp_path):
     assert project.ssh("cat /data/file", "sandbox") == "kept"
 
 
+@life.chapter
+def down_keeps_a_sound_state_when_pulumi_fails_for_another_reason(project):
+    file = project.folder / "Pulumi.yaml"
+    whole = file.read_text()
+    file.write_text(whole + "\noptions: 5\n")
+    assert "damaged" not in project.gpurig("down", "sandbox", "--yes", fails=True)
+    file.write_text(whole)
+    assert project.ssh("cat /data/file", "sandbox") == "kept"
+
+
 @life.chapters({"damaged": "secrets.json"}, {"damaged": "state/.pulumi/stacks/gpurig/sandbox.json"})
 def down_works_although_the_state_is_damaged_and_the_file_broken(project, new_home, damaged):
     file = project.folder / "stacks" / "Pulumi.sandbox.yaml"
@@ -69,6 +79,9 @@ def down_works_although_the_state_is_damaged_and_the_file_broken(project, new_ho
     (new_home / "sandbox" / "sandbox" / damaged).write_text("")
     told = project.gpurig("status", fails=True)
     assert "damaged" in told and "`gpurig down`" in told
+    # With no answer to its question.
+    project.gpurig("down", "sandbox", fails=True)
+    assert (new_home / "sandbox" / "sandbox" / damaged).exists()
     file.write_text(whole + "\tgpu: none\n")
     project.gpurig("down", "sandbox", "--yes")
     assert not sandbox.guest_of("sandbox").exists
