@@ -10,9 +10,11 @@ from unittest.mock import Mock
 import pytest
 from support.needs import need_program
 from support.plans import plan_of
+from typer.testing import CliRunner
 
 from gpurig import jobs, stackfile
-from gpurig.cli import consenting
+from gpurig.cli import consenting, deploy
+from gpurig.cli.app import app
 from gpurig.cli.report import Report
 from gpurig.consent import deployed_gke_settings, unsaved_losses
 from gpurig.engine import device_query, failures
@@ -198,3 +200,14 @@ def test_the_query_after_a_start_waits_for_the_boot_and_counts_the_gpus(monkeypa
     assert query(1) == ("failed", "CUDA sees 1 GPUs, not 2")
     assert query(0) == ("failed", "cuInit failed with CUDA_ERROR_NO_DEVICE")
     assert device_query.query_devices(state_of(plan_of("machine={cloud: gcp, gpu: none}"))) == []
+
+
+@pytest.mark.parametrize(("answer", "status"), [("gpurig|device|Tesla T4", 0), ("", 1)])
+def test_start_fails_on_a_machine_that_came_back_without_its_gpu(monkeypatch, answer, status):
+    outcome = Mock(changes=1, state=state_of(plan_of()))
+    monkeypatch.setattr(deploy.operations, "start", lambda *_: outcome)
+    monkeypatch.setattr(deploy, "_note_the_way_in", Mock())
+    monkeypatch.setattr(deploy, "ask_and_say_notes", Mock())
+    monkeypatch.setattr(device_query, "run_command", lambda *_: subprocess.CompletedProcess([], 0, answer, ""))
+    done = CliRunner().invoke(app, ["start", "gcp-t4-exla"])
+    assert (done.exit_code, "CUDA sees 0 GPUs, not 1" in done.output) == (status, bool(status)), done.output
