@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpurig.sync.ignore import Parts, Rules, is_ignored, parse
-from gpurig.sync.private import is_environment, is_private
+from gpurig.sync.private import ENVIRONMENT_PARTS, is_environment, is_private
 
 # Two halves of a repository's own files would corrupt it, and only root can read the other.
 NEVER = (".git", "lost+found")
@@ -93,8 +93,7 @@ class Walk:
         )
         is_an_environment = is_environment((source if visit.in_source else destination).entries)
         if not visit.path:
-            is_whole = is_an_environment or (bool(self.top) and is_private(self.top, is_folder=True))
-            visit = visit._replace(is_named=is_whole)
+            visit = visit._replace(is_named=bool(self.top) and is_private(self.top, is_folder=True))
         elif is_an_environment and not visit.is_named:
             # It shows only from within.
             (choice.copy if visit.in_source else choice.extra).remove(visit.path)
@@ -105,6 +104,7 @@ class Walk:
             path, is_folder, was_folder = (*visit.path, name), source.entries.get(name), destination.entries.get(name)
             kind, keys = (bool(was_folder), destination.keys) if is_folder is None else (is_folder, source.keys)
             is_named = visit.is_named or is_ignored(self.included, path, kind)
+            is_named |= is_an_environment and name in ENVIRONMENT_PARTS
             if not is_named and (name in keys or is_private((*self.top, *path), kind)):
                 choice.private += [] if is_folder is None else [path]
             elif is_folder is not None:

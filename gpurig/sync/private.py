@@ -18,6 +18,8 @@ _RULES = parse("\n".join(_PATTERNS.split()).encode(), 0)
 _KEY = re.compile(rb'(\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY')
 KEY_SUFFIXES = ("", ".json", ".txt")
 LARGEST_KEY_BYTES = 16_384
+# Copied whole from an environment that is named. The rest of its folder may be a project, as after `python -m venv .`
+ENVIRONMENT_PARTS = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64", "share", "ssl")
 
 
 def is_private(path: Parts, is_folder: bool) -> bool:

@@ -323,6 +323,14 @@ def test_what_is_named_is_copied(sides):
     assert sides.sync(".ssh", "keys")["copied"] == ["config", "id_rsa"]
 
 
+def test_a_project_that_is_its_own_environment_keeps_its_credentials(sides):
+    """As after `python -m venv .`"""
+    copied = ["lib/certifi/cacert.pem", "pyvenv.cfg", "train.py"]
+    plant(sides.here, [*BY_NAME, *copied])
+    sides.sync()
+    assert files_in(sides.there) == copied
+
+
 def test_an_empty_source_deletes_nothing(way):
     plant(way.source, ["folder/a"])
     way.sync()
