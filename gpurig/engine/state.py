@@ -10,6 +10,7 @@ from gpurig.aws_provider import ORIGINAL_TAG
 from gpurig.engine.clouds import CLOUDS
 from gpurig.gcp_provider import original_in
 from gpurig.names import ASIDE_MARK, MAX_NODES, NODE_MARK, NODE_TYPE
+from gpurig.payload import result_of
 
 if TYPE_CHECKING:
     # The doctor reads a state without Pulumi, whose import would be a third of its time.
@@ -56,9 +57,12 @@ class State:
         return _as_job(revealed((self.named(name) or {}).get("inputs", {}).get("stdin")))
 
     def has_home_on_boot_disk(self, name: str = "") -> bool:
-        """Whether the node of this name, or else the head, was last prepared by gpurig 0.1."""
-        prepare = self.job_of(f"{name or self.nodes[0].name}-prepare")
-        return prepare is not None and "lib/keep.sh" not in prepare["files"]
+        """Of the node of this name, or else the head: gpurig 0.1 prepared it, or `verify` found work left there."""
+        name = name or self.nodes[0].name
+        prepare, verify = self.job_of(f"{name}-prepare"), self.named(f"{name}-verify") or {}
+        checks = result_of(revealed(verify.get("outputs", {}).get("stdout")) or "").get("checks", [])
+        is_left_there = any(check["name"] == "data-disk" for check in checks)
+        return is_left_there or (prepare is not None and "lib/keep.sh" not in prepare["files"])
 
     @property
     def moves(self) -> int:

@@ -8,7 +8,7 @@ def what_is_lost(has_data_disk: bool, has_home_on_boot_disk: bool = False) -> st
     if not has_data_disk:
         return "everything on it (there is no data disk, so also /data and the home folder)"
     if has_home_on_boot_disk:
-        return "everything outside /data (also the home folder and the jobs' logs, until an `up` has moved them)"
+        return "everything outside /data (also the home folder and the jobs' logs, which have not moved there)"
     return "everything outside /data and the home folder"
 
 

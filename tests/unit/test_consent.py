@@ -1,5 +1,6 @@
 """What needs --replace, what is said to be lost, and the check after a start."""
 
+import json
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from support.needs import need_program
 from support.plans import plan_of
 from typer.testing import CliRunner
 
+from bootstrap.tools.report import report
 from gpurig import jobs, stackfile
 from gpurig.cli import consenting, deploy
 from gpurig.cli.app import app
@@ -21,7 +23,7 @@ from gpurig.engine import device_query, failures
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE
-from gpurig.payload import build_payloads
+from gpurig.payload import RESULT_MARK, build_payloads
 from gpurig.plan import Facts, FoundDisk, FoundVm
 from gpurig.planner import gke_changes
 from gpurig.problems import Refused
@@ -82,6 +84,17 @@ def test_a_home_that_an_earlier_release_left_on_the_boot_disk_needs_consent():
     plan = plan_of(DISK, "machine.gpu=T4:2", "limits={}", facts=facts_of(before))
     [loss] = unsaved_losses(plan, facts_of(before), state_of(before._replace(steps=steps)), "agree")
     assert "also the home folder" in loss.message
+
+
+@pytest.mark.parametrize(("check", "needs_consent"), [("data-disk", True), ("cuda-gpu", False)])
+def test_a_home_that_did_not_fit_on_the_data_disk_needs_consent(check, needs_consent):
+    before = plan_of(DISK)
+    state, facts = state_of(before), facts_of(before)
+    result = json.dumps(report([f"check|not verified|{check}|why"]))
+    state.named(f"{before.name}-verify")["outputs"] = {"stdout": f"{RESULT_MARK}{result}\n"}
+    plan = plan_of(DISK, "machine.gpu=T4:2", "limits={}", facts=facts)
+    losses = unsaved_losses(plan, facts, state, "agree")
+    assert ["also the home folder" in loss.message for loss in losses] == [True] * needs_consent
 
 
 def test_another_sandbox_guest_needs_consent():
