@@ -15,6 +15,7 @@ from gpurig.cli.report import Report, age, printable
 from gpurig.cli.running import engine_errors, progress, with_root
 from gpurig.engine import deployed, gke
 from gpurig.engine import down as engine
+from gpurig.engine import take_over as taking
 from gpurig.engine.leftovers import end_leftovers
 from gpurig.engine.placement import Place, place_of
 from gpurig.engine.state import State
@@ -184,5 +185,5 @@ def take_over(target: Target, report: Report, ask: bool, may_replace: bool) -> T
         _Asking(target, report, ask).remains(ids, facts)
 
     with engine_errors():
-        engine.take_over(with_root(target), progress(report), agree)
+        taking.take_over(with_root(target), progress(report), agree)
     return target

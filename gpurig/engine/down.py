@@ -1,4 +1,4 @@
-"""Removes what a stack has deployed, and checks that it is gone. Takes over what a lost or another state has made."""
+"""Removes what a stack has deployed, and checks that it is gone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,10 +12,10 @@ from gpurig.engine import failures, moving, origin, strays
 from gpurig.engine.calls import Say, count, shown, to_the_end
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.erase import erase_disks, mark_disks
-from gpurig.engine.facts import look_up, places_of, plan_with
+from gpurig.engine.facts import look_up, places_of
 from gpurig.engine.local_state import DamagedState, discard_state
 from gpurig.engine.operations import discard_rehearsal
-from gpurig.engine.placement import Place, moved, place_named, place_of
+from gpurig.engine.placement import Place, place_named, place_of
 from gpurig.engine.present import present_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.state import State
@@ -24,7 +24,7 @@ from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack, require_own_folder
 from gpurig.ownership import Claim
 from gpurig.plan import Facts, FoundDisk
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.problems import Problem, refuse
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
 from gpurig.search import skipping_note
@@ -193,36 +193,6 @@ class Removal:
             origin.release_local("sandbox", name)
         elif self.target.adopt:
             origin.claim_local("sandbox", name, self.target.file.origin)
-
-
-def take_over(target: Target, say: Say, agree: Callable[[list[str], Facts], None]) -> None:
-    """Before `up --adopt`. A VM that the state does not list is deleted, since only the other state has its key."""
-    with open_stack(target, create=True) as stack:
-        assert stack is not None
-        state = strays.adopt(stack, target, present_state(stack, target, say), say)
-        state = moving.settle(stack, target, state, say, may_go_on=True)
-        if problem := moved(target.name, place_of(state), place_named(target.cloud_name, target.file.config)):
-            raise Refused([problem])
-        config = stack.get_all_config()
-    if target.kind == "sandbox":
-        if not state.machine and (guests := sandbox.guests_of(target.name)):
-            agree([str(guest.folder) for guest in guests.values()], sandbox.look_up(target.name))
-            remove_guests(target.name)
-    elif target.cloud_name in (*CLOUDS, "gke"):
-        facts = look_up(target, config) if target.cloud_name in CLOUDS else Facts()
-        if any(vm.id not in state.ids for vm in ownership.vms_in(facts)) or not state.ids:
-            # What would be refused afterwards must not cost the VM first.
-            plan_with(
-                target,
-                facts.with_each(Facts.without_vm)._replace(default_zone=target.file.default_zone(target.cloud_name)),
-            )
-        with remains_of(target, config, facts, places_of(target), state.ids) as remains:
-            if remains.ids:
-                agree(remains.ids, facts)
-                remains.delete(say)
-        for disk in (disks := ownership.disks_in(facts)):
-            say(f"Taking over the data disk {disk.id} ({disk.size_gb} GB).")
-        mark_disks(target, config, disks, backend_of(target).owner)
 
 
 def remove_guests(stack: str) -> int:
