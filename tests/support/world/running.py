@@ -41,6 +41,7 @@ class Result:
     # Whether its moment came, and it was interrupted or killed.
     was_cut: bool = False
     calls_before_cut: int = 0
+    output_before_cut: str = ""
 
     @property
     def json(self):
@@ -99,6 +100,7 @@ class Run:
             if self._seen != self.moment.nth or self.process.poll() is not None:
                 return False
             self.result.was_cut, self.result.calls_before_cut = True, len(self.result.calls)
+            self.result.output_before_cut = self.result.output
             if self.kills:
                 self._kill_everything()
             else:
