@@ -29,7 +29,7 @@ FORMAT = 1
 STATE = Path("/var/lib/gpurig")
 # The name below /data of the last login user's home.
 LAST_HOME = RECORDS / "home"
-# SSH waits for the mounts, so that no session starts in the folder beneath. It waits no longer for a missing disk.
+# Services and SSH wait for the mounts, so that none starts in the folder beneath. They wait no longer for a disk.
 DISK_SECONDS = 30
 PAUSE_SECONDS = 20
 # At a shutdown, jobs get 20 seconds to write their checkpoints.

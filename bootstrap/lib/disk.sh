@@ -31,9 +31,11 @@ grow() {
   mount /data && return $status
 }
 
-# At a boot, while no home is mounted from it yet. A guest is restarted whenever its disk has grown.
-grow_in_container() {
-  [[ ! -e /run/systemd/container ]] || ! mountpoint -q /data || grow "$(findmnt --fstab --noheadings --output SOURCE /data)"
+# At a boot, before any service. In a container systemd mounts no device, and a guest is restarted when its disk grows.
+mount_in_container() {
+  [[ -e /run/systemd/container ]] || return 0
+  mountpoint -q /data || mount /data
+  ! mountpoint -q /data || grow "$(findmnt --fstab --noheadings --output SOURCE /data)"
 }
 
 has_size() {

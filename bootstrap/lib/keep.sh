@@ -27,17 +27,17 @@ COMMAND
   install -D gpurig-keep $KEEP
 
   # Not after data.mount, which would keep SSH waiting for a disk that is missing or being repaired.
-  # Jobs, crontabs and users' own units all start after remote-fs.target.
+  # Before every ordinary service: one that started in the empty home would keep the real one from being mounted.
   install_unit gpurig-keep-boot.service <<UNIT
 [Unit]
 Description=Mount the home and the jobs' records from the data disk
-After=fstab-in-container.service
-Before=remote-fs.target systemd-user-sessions.service ssh.service docker.service
-Wants=remote-fs.target
+DefaultDependencies=no
+After=sysinit.target
+Before=basic.target
 
 [Service]
 Type=oneshot
-ExecStartPre=-bash -c 'source $GPURIG/keep/disk.sh; grow_in_container'
+ExecStartPre=-bash -c 'source $GPURIG/keep/disk.sh; mount_in_container'
 ExecStart=$KEEP boot
 TimeoutStartSec=180
 

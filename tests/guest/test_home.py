@@ -38,6 +38,14 @@ old_python_install() {
 echo fetched >"$2/model.py"'
 }
 """
+SERVICE = f"""[Service]
+User={LOGIN_USER}
+WorkingDirectory=~
+ExecStart=sleep infinity
+
+[Install]
+WantedBy=multi-user.target
+"""
 life = Scenario()
 
 
@@ -155,6 +163,15 @@ def a_home_that_is_made_writable_for_all_does_not_lock_the_user_out(vms):
     vms.run("chmod 777 /data/home/gpurig")
     until(lambda: vms.lets_in(vms.key))
     assert vms.run("stat -c %a ~").strip() == "755"
+
+
+@life.chapter
+def a_service_that_starts_in_the_home_at_boot_finds_it_whole(vms):
+    vms.run("sudo tee /etc/systemd/system/notebook.service && sudo systemctl enable notebook", SERVICE)
+    vms.restart()
+    assert vms.is_on_the_disk("~ /proc/$(systemctl show --value --property=MainPID notebook)/cwd/")
+    assert vms.run(LISTING) == vms.listing
+    vms.run("sudo systemctl disable --now notebook")
 
 
 @life.chapter
