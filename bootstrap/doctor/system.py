@@ -51,14 +51,16 @@ def disks(folders: List[str]) -> List[Facts]:
     caches = [APT_CACHE, *(f"{folder}/cache/{name}" for folder in folders for name in ("conda", "uv"))]
     docker = first(r'"data-root"\s*:\s*"([^"]+)"', read(DOCKER_CONFIG)) or "/var/lib/docker"
     places = ["/", "/boot", "/tmp", "/var", "/dev/shm", "/data", "/scratch", os.path.expanduser("~"), docker]
-    found: Dict[str, Facts] = {}
+    # By device, since the home is a second mount of the data disk.
+    found: Dict[int, Facts] = {}
     for place in filter(os.path.isdir, [*places, *folders, *caches]):
         mount, usage = mount_point(place), os.statvfs(place)
         if not usage.f_blocks or usage.f_flag & os.ST_RDONLY:
             continue
         sizes = {"size": usage.f_blocks * usage.f_frsize, "free": usage.f_bavail * usage.f_frsize}
         inodes = usage.f_favail if usage.f_files else None
-        disk = found.setdefault(mount, {"mount": mount, **sizes, "free_inodes": inodes, "places": [], "caches": {}})
+        new = {"mount": mount, **sizes, "free_inodes": inodes, "places": [], "caches": {}}
+        disk: Facts = found.setdefault(os.stat(place).st_dev, new)
         disk["places"].append(place)
         if place in caches and disk["free"] < LOW_BYTES:
             disk["caches"][place] = unshared_bytes(place)

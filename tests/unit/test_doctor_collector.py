@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from bootstrap.doctor import installed, reach, reading
+from bootstrap.doctor import installed, reach, reading, system
 from gpurig import paths, stackfile
 from gpurig.doctor.live import gather
 from gpurig.doctor.live.facts import Environment, Toolkit
@@ -87,6 +87,14 @@ def test_a_toolkit_with_several_names_is_listed_once_and_cuda_home_is_found_by_i
     monkeypatch.setenv("CUDA_HOME", f"{tmp_path}/cuda-12.4/")
     paths = [one["path"] for one in reach.reach({})["elsewhere"]]
     assert paths == [f"{tmp_path}/cuda-12.4/{name}" for name in ("bin/nvcc", "lib64/libcublas.so.12")]
+
+
+def test_a_disk_that_is_mounted_twice_is_listed_once(tmp_path, monkeypatch):
+    put(tmp_path, {"data/file": "", "home/file": ""})
+    monkeypatch.setattr(system, "mount_point", lambda place: place)
+    folders = [str(tmp_path / "data"), str(tmp_path / "home")]
+    [disk] = [disk for disk in system.disks(folders) if set(folders) & set(disk["places"])]
+    assert set(folders) <= set(disk["places"])
 
 
 def test_a_running_record_without_its_lock_is_a_step_that_was_killed(tmp_path):
