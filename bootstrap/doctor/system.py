@@ -59,8 +59,8 @@ def disks(folders: List[str]) -> List[Facts]:
             continue
         sizes = {"size": usage.f_blocks * usage.f_frsize, "free": usage.f_bavail * usage.f_frsize}
         inodes = usage.f_favail if usage.f_files else None
-        new = {"mount": mount, **sizes, "free_inodes": inodes, "places": [], "caches": {}}
-        disk: Facts = found.setdefault(os.stat(place).st_dev, new)
+        new: Facts = {"mount": mount, **sizes, "free_inodes": inodes, "places": [], "caches": {}}
+        disk = found.setdefault(os.stat(place).st_dev, new)
         disk["places"].append(place)
         if place in caches and disk["free"] < LOW_BYTES:
             disk["caches"][place] = unshared_bytes(place)
