@@ -62,7 +62,10 @@ class State:
         prepare, verify = self.job_of(f"{name}-prepare"), self.named(f"{name}-verify") or {}
         checks = result_of(revealed(verify.get("outputs", {}).get("stdout")) or "").get("checks", [])
         is_left_there = any(check["name"] == "data-disk" for check in checks)
-        return is_left_there or (prepare is not None and "lib/keep.sh" not in prepare["files"])
+        # After an `up` that failed half way, the last `verify` is still 0.1's, which did not look.
+        job = self.job_of(f"{name}-verify")
+        is_unchecked = job is not None and "GPU_MODEL" not in job["parameters"]
+        return is_left_there or is_unchecked or (prepare is not None and "lib/keep.sh" not in prepare["files"])
 
     @property
     def moves(self) -> int:

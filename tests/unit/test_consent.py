@@ -86,6 +86,14 @@ def test_a_home_that_an_earlier_release_left_on_the_boot_disk_needs_consent():
     assert "also the home folder" in loss.message
 
 
+def test_a_home_counts_as_moved_only_once_this_release_has_verified_the_machine():
+    before = plan_of(DISK)
+    *steps, verify = before.steps
+    old = replace(verify, parameters={key: value for key, value in verify.parameters.items() if key != "GPU_MODEL"})
+    assert state_of(before._replace(steps=[*steps, old])).has_home_on_boot_disk()
+    assert not state_of(before).has_home_on_boot_disk()
+
+
 @pytest.mark.parametrize(("check", "needs_consent"), [("data-disk", True), ("cuda-gpu", False)])
 def test_a_home_that_did_not_fit_on_the_data_disk_needs_consent(check, needs_consent):
     before = plan_of(DISK)
