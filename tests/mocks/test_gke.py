@@ -9,17 +9,7 @@ import pytest
 import yaml
 from pulumi.runtime import rpc
 from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
-
-
-class GkeMocks(GcpMocks):
-    authority = "Q0E="
-
-    def new_resource(self, args):
-        resource_id, outputs = super().new_resource(args)
-        if args.name.endswith("-gke"):
-            outputs |= {"endpoint": "203.0.113.7", "masterAuth": {"clusterCaCertificate": self.authority}}
-        return resource_id, outputs
+from support.gcp_mocks import GkeMocks
 
 
 def declare(*edits, mocks=None):

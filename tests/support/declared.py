@@ -8,6 +8,7 @@ import runpy
 from unittest import mock
 
 import pulumi
+from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import rpc
 from pulumi.runtime.mocks import MockMonitor
 
@@ -21,11 +22,19 @@ class Declared(MockMonitor):
         super().__init__(mocks)
         self.stack = stack
         self.requests = {}
+        # Components too, and what they register as their outputs.
+        self.by_urn, self.outputs = {}, {}
 
     def RegisterResource(self, request):
         if request.custom:
             self.requests[request.name.removeprefix(f"gpurig-{self.stack}-")] = request
-        return super().RegisterResource(request)
+        response = super().RegisterResource(request)
+        self.by_urn[response.urn] = request
+        return response
+
+    def RegisterResourceOutputs(self, request):
+        self.outputs[request.urn] = MessageToDict(request.outputs)
+        return super().RegisterResourceOutputs(request)
 
     def inputs(self, name):
         return rpc.deserialize_properties(self.requests[name].object)

@@ -78,3 +78,13 @@ class GcpMocks(pulumi.runtime.Mocks):
         if rank := rank_in(asked["name"]):
             known = (self.worker_disks if kind == "disks" else self.worker_vms).get(rank, {})
         return known.get(asked["zone"], f"projects/test/zones/{asked['zone']}/{kind}/{asked['name']} not found")
+
+
+class GkeMocks(GcpMocks):
+    authority = "Q0E="
+
+    def new_resource(self, args):
+        resource_id, outputs = super().new_resource(args)
+        if args.name.endswith("-gke"):
+            outputs |= {"endpoint": "203.0.113.7", "masterAuth": {"clusterCaCertificate": self.authority}}
+        return resource_id, outputs
