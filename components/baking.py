@@ -8,9 +8,10 @@ import pulumi
 
 from gpurig.baking import LIMIT_HOURS, Order, clean_step, helper_stack
 from gpurig.boot_script import FINISHED
+from gpurig.found import Facts
 from gpurig.keys import new_private_key
 from gpurig.payload import COMMAND, build_payloads
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 from gpurig.spec import Spec

@@ -12,8 +12,6 @@ from gpurig.plan import Step
 from gpurig.secret import Secret
 
 from .machine import Machine
-from .remote import DIAL_ERROR_LIMIT as DIAL_ERROR_LIMIT
-from .remote import DIAL_SECONDS as DIAL_SECONDS
 from .remote import Command, run_on
 
 # Values for the parameters of these names, or the secrets of these markers, which are known only once resources exist.

@@ -11,8 +11,8 @@ from gpurig import ownership, paths
 from gpurig.engine import origin, placement
 from gpurig.engine.backend import SELF_MANAGED, Backend
 from gpurig.engine.state import State
+from gpurig.found import Facts
 from gpurig.names import StackName, resource_name
-from gpurig.plan import Facts
 from gpurig.problems import Refused, refuse
 
 # A CI runner may have another folder each time.

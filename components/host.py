@@ -3,7 +3,8 @@
 import pulumi
 from pulumi_command import local
 
-from gpurig.plan import Facts, FoundHost, Plan
+from gpurig.found import Facts, FoundHost
+from gpurig.plan import Plan
 from gpurig.problems import refuse
 from gpurig.remote import look
 from gpurig.remote.command import installation

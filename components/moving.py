@@ -7,10 +7,10 @@ import pulumi
 from gpurig import aws_provider
 from gpurig.engine import aside
 from gpurig.engine.clouds import CLOUDS
-from gpurig.found import MOVES_SETTING
+from gpurig.found import MOVES_SETTING, Facts
 from gpurig.gcp_provider import MARKED
 from gpurig.names import other_name
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.problems import Problem
 from gpurig.search import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
 

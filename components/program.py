@@ -10,9 +10,10 @@ from pulumi.runtime.settings import get_monitor
 from gpurig.aws_provider import aws_region
 from gpurig.consent import REPLACE_VARIABLE, unsaved_losses
 from gpurig.engine import aside
+from gpurig.found import Facts
 from gpurig.gcp_provider import NO_PROJECT, gcp_place
 from gpurig.lock import Lock
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import plan_unseen
 from gpurig.planner.cost import describe_cost
 from gpurig.planner.regions import gcp_zones

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pulumi
 
+from gpurig.found import Facts
 from gpurig.held import Held, lacks_pins, with_earlier_pins
 from gpurig.lock import Lock, lock_path, read_lock
 from gpurig.names import resource_name
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import make_plan
 from gpurig.planner.parts import elixir
 from gpurig.planner.parts.common import Wish

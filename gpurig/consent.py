@@ -1,9 +1,10 @@
 """Which updates would delete the only copy of someone's work. The program and `gpurig` refuse the same ones."""
 
 from gpurig.engine.state import State, revealed
+from gpurig.found import Facts
 from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE
 from gpurig.names import node_name
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import gke_changes
 from gpurig.planner.changes import GUEST_KEYS
 from gpurig.planner.loss import what_is_lost

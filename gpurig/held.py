@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from gpurig.found import Facts
 from gpurig.gke.plan import COMPONENT_TYPE
 from gpurig.lock import Lock, machine_request, software_request
 from gpurig.payload import digest
-from gpurig.plan import Facts, Recipe, SoftwarePlan
+from gpurig.plan import Recipe, SoftwarePlan
 from gpurig.planner.parts import elixir
 from gpurig.planner.parts.ray_environments import ADDED_TO
 from gpurig.planner.tested import bases_first

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gpurig.plan import Facts, SoftwarePlan
+from gpurig.found import Facts
+from gpurig.plan import SoftwarePlan
 from gpurig.problems import Refused, refuse
 from gpurig.sections.environments import Environment
 from gpurig.spec import Machine, Spec

@@ -17,9 +17,10 @@ import rattler
 from uv import find_uv_bin
 
 from gpurig.archive_pin import sha256_at
+from gpurig.found import Facts
 from gpurig.held import lacks_pins, with_earlier_pins
 from gpurig.lock import Lock, machine_request, software_request
-from gpurig.plan import Facts, Recipe, SoftwarePlan
+from gpurig.plan import Recipe, SoftwarePlan
 from gpurig.planner import draft_plan
 from gpurig.planner.parts import elixir
 from gpurig.planner.parts.common import Wish

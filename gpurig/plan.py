@@ -5,14 +5,8 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from gpurig.catalog.models import ModuleFlavour
-from gpurig.found import FALLBACK_SETTING as FALLBACK_SETTING
-from gpurig.found import Facts as Facts
-from gpurig.found import FoundDisk as FoundDisk
-from gpurig.found import FoundHost as FoundHost
-from gpurig.found import FoundSubnet as FoundSubnet
-from gpurig.found import FoundVm as FoundVm
-from gpurig.found import split_superseded as split_superseded
+from gpurig.catalog.models.nvidia import ModuleFlavour
+from gpurig.found import FoundSubnet
 from gpurig.gke.plan import GkePlan
 from gpurig.problems import Problem
 from gpurig.secret import Secret

@@ -4,6 +4,7 @@ from typing import Any
 
 from gpurig import spec
 from gpurig.catalog import catalog
+from gpurig.sections.base import Section
 
 
 def stack_file_schema() -> dict[str, Any]:
@@ -39,7 +40,7 @@ def stack_file_schema() -> dict[str, Any]:
     }
 
 
-def _sections(base: type[spec.Section] = spec.Section) -> dict[str, type[spec.Section]]:
+def _sections(base: type[Section] = Section) -> dict[str, type[Section]]:
     return {
         name: found
         for kind in base.__subclasses__()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from gpurig.plan import Facts
+from gpurig.found import Facts
 
 # How `gpurig up` names the zone to try after a stock-out.
 ZONE_VARIABLE = "GPURIG_FALLBACK_ZONE"

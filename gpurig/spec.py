@@ -13,19 +13,15 @@ from pydantic import (
     field_validator,
 )
 
-from gpurig.catalog.models import ModuleFlavour
+from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.names import MAX_NODES
 from gpurig.secret import Secret
-from gpurig.sections.base import ByName, Switch, is_off
-from gpurig.sections.base import Section as Section
-from gpurig.sections.base import Versioned as Versioned
+from gpurig.sections.base import ByName, Section, Switch, Versioned, is_off
 from gpurig.sections.builds import Build, UserStep
 from gpurig.sections.containers import Docker
 from gpurig.sections.disks import Disks
-from gpurig.sections.environments import Environment
-from gpurig.sections.environments import Framework as Framework
-from gpurig.sections.environments import Frameworks as Frameworks
+from gpurig.sections.environments import Environment, Frameworks
 from gpurig.sections.gke import Gke
 from gpurig.sections.limits import Limits
 from gpurig.sections.mirrors import Mirrors

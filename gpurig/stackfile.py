@@ -13,8 +13,7 @@ from pydantic.alias_generators import to_snake
 
 from gpurig import bounded_yaml, config_keys, paths
 from gpurig.aws_provider import aws_region
-from gpurig.bounded_yaml import MAX_BYTES as MAX_BYTES
-from gpurig.bounded_yaml import MAX_VALUES as MAX_VALUES
+from gpurig.bounded_yaml import MAX_BYTES
 from gpurig.gcp_provider import gcp_place
 from gpurig.names import StackName, is_unique_project
 from gpurig.parse import parse_spec

@@ -4,10 +4,10 @@ import pulumi
 from pulumi_aws import ebs
 
 from gpurig.aws_provider import MOVE_TAG, ORIGINAL_TAG, STACK_TAG, data_volume_tags, region_of
+from gpurig.found import FoundDisk
 from gpurig.gcp_provider import move_snapshot_name
 from gpurig.names import data_disk_name, node_name, resource_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import FoundDisk
 from gpurig.search import COPY_TIME_LIMIT
 
 from ..deployment import this_stack

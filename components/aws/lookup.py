@@ -12,9 +12,10 @@ import pulumi_aws as aws
 
 from gpurig import aws_provider
 from gpurig.aws_provider import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
+from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.names import NODE_MARK, node_name, resource_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, Plan, settings_in, split_superseded
+from gpurig.plan import Plan, settings_in
 from gpurig.problems import Refused, refuse
 from gpurig.search import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec

@@ -3,10 +3,10 @@
 import pulumi
 from pulumi_gcp import compute
 
+from gpurig.found import FoundDisk
 from gpurig.gcp_provider import move_snapshot_name
 from gpurig.names import node_name, resource_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import FoundDisk
 from gpurig.search import COPY_TIME_LIMIT
 
 from ..deployment import this_stack

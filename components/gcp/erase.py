@@ -3,10 +3,10 @@
 import pulumi
 from pulumi_gcp import compute
 
+from gpurig.found import FoundDisk
 from gpurig.gcp_provider import NO_PROJECT
 from gpurig.names import MAX_NODES, data_disk_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import FoundDisk
 from gpurig.problems import Refused
 
 from ..deployment import last_state, this_stack

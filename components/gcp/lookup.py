@@ -7,10 +7,11 @@ import pulumi
 
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
+from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.gcp_provider import gcp_place, gcp_setting, original_in, subnet_parts
 from gpurig.names import MAX_NODES, data_disk_name, node_name, resource_name, vm_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, settings_in, split_superseded
+from gpurig.plan import settings_in
 from gpurig.problems import Refused, refuse
 from gpurig.search import how_to_skip, is_skipped, skipping_note
 

@@ -10,9 +10,11 @@ from gpurig.catalog.offers import MachineType, offers
 from gpurig.cloud_apis.needs import region_of_zone
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.state import State, revealed
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import Facts, FoundDisk, FoundVm, settings_in
-from gpurig.planner.cost import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price
+from gpurig.plan import settings_in
+from gpurig.planner.cost import HOURS_A_MONTH, disk_price, local_ssd_type
+from gpurig.planner.prices import machine_price
 from gpurig.planner.vm import LOCAL_SSD_GB
 
 MACHINE = "machine"

@@ -12,8 +12,8 @@ from gpurig.billing.holdings import MACHINE, Holding, billed, holdings, recorded
 from gpurig.billing.ledger import Ledger
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.found import Facts
 from gpurig.glance import glance
-from gpurig.plan import Facts
 from gpurig.problems import Refused
 
 Runs = list[tuple[float, float]]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomli
 
-from gpurig.catalog.models import Entry, Sourced
+from gpurig.catalog.models.base import Entry, Sourced
 
 
 class Network(Sourced):

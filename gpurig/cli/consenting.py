@@ -14,8 +14,9 @@ from gpurig.engine.running import running_jobs
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.update import Consent
+from gpurig.found import Facts, FoundSubnet, FoundVm
 from gpurig.gke import contents
-from gpurig.plan import Facts, FoundSubnet, FoundVm, Plan
+from gpurig.plan import Plan
 from gpurig.planner.changes import announces_vm_change
 from gpurig.problems import Problem, Refused, refuse
 from gpurig.review import markdown

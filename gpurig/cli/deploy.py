@@ -14,7 +14,6 @@ from gpurig.access import ssh_config
 from gpurig.cli import failed, planning
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.idle_notes import ask_and_say_notes
-from gpurig.cli.login import ssh as ssh
 from gpurig.cli.report import Report, plan_fields, printable
 from gpurig.cli.running import progress, with_root
 from gpurig.cli.watching import watching

@@ -21,8 +21,8 @@ from gpurig.engine.placement import Place, place_of
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import backend_of, run_mark
+from gpurig.found import Facts, FoundDisk
 from gpurig.ownership import disks_in, vms_in
-from gpurig.plan import Facts, FoundDisk
 from gpurig.planner.loss import what_is_lost
 from gpurig.problems import Interrupted, Problem, Refused, refuse
 from gpurig.remote.command import LEFT_BEHIND

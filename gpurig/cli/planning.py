@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from gpurig.cli.report import Report, plan_fields
+from gpurig.found import Facts
 from gpurig.gcp_provider import NO_PROJECT, gcp_setting
 from gpurig.held import Held, lacks_pins
 from gpurig.lock import Lock, lock_path, read_lock
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts
 from gpurig.planner import draft_plan
 from gpurig.problems import Problem, Refused
 from gpurig.spec import Spec

@@ -10,7 +10,7 @@ from pulumi import automation
 from gpurig.access.nodes import access_to, chosen_nodes
 from gpurig.cli.report import Report
 from gpurig.engine import deployed, failures, operations
-from gpurig.engine.calls import was_interrupted
+from gpurig.engine.calls import Say, was_interrupted
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.problems import Problem, Refused
@@ -50,7 +50,7 @@ def with_root(target: Target) -> Target:
     return target
 
 
-def progress(report: Report) -> operations.Say:
+def progress(report: Report) -> Say:
     def say(line: str) -> None:
         if line.strip() and not any(noise in line for noise in _NOT_SHOWN):
             report.say(line)

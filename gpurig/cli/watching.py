@@ -14,8 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpurig.access.nodes import ACROSS_NODES, is_step, node_names, split_name
-from gpurig.cli.report import Report, printable
-from gpurig.cli.report import duration as duration
+from gpurig.cli.report import Report, duration, printable
 from gpurig.names import NODE_MARK
 from gpurig.payload import RESULT_MARK
 

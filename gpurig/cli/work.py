@@ -14,8 +14,7 @@ from gpurig import cluster_jobs, jobs
 from gpurig.access.nodes import access_to, chosen_nodes, naming, node_names
 from gpurig.cli import job_words
 from gpurig.cli.cluster_work import Cluster
-from gpurig.cli.job_words import standing, way_back
-from gpurig.cli.job_words import table as table
+from gpurig.cli.job_words import standing, table, way_back
 from gpurig.cli.kept_output import KeptOutput
 from gpurig.cli.login import not_reached
 from gpurig.cli.report import Report, escaped

@@ -9,7 +9,8 @@ import tomli
 
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import TABLES, offers
-from gpurig.plan import Facts, Plan
+from gpurig.found import Facts
+from gpurig.plan import Plan
 
 _PLURALS = {"network": "networks", "address": "addresses"}
 

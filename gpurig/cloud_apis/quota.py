@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from gpurig.cloud_apis.calls import Settings
 from gpurig.cloud_apis.needs import Need, cpus_of, held_by, needs_of
 from gpurig.cloud_apis.verdict import Reader, Verdict
+from gpurig.found import Facts
 from gpurig.gcp_provider import gcp_setting
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.problems import Problem
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Build, Release
+from gpurig.catalog.models.software import Build, Release
 from gpurig.compat import rules
 from gpurig.compat.request import Finding, release_of
 from gpurig.compat.rules import Platform, doubt, fails

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Generation, GpuModel, ModuleFlavour, OperatingSystem
+from gpurig.catalog.models.nvidia import Generation, GpuModel, ModuleFlavour, OperatingSystem
 from gpurig.compat.request import Finding, Request
 from gpurig.versions import at_least, between, leading, parts, span, within
 

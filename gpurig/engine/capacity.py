@@ -13,8 +13,9 @@ from gpurig.engine.clouds import provider_config
 from gpurig.engine.facts import spec_of
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.found import Facts
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import draft_plan
 from gpurig.problems import Problem, unless_errors
 

@@ -22,8 +22,8 @@ from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack, require_own_folder
+from gpurig.found import Facts, FoundDisk
 from gpurig.ownership import Claim
-from gpurig.plan import Facts, FoundDisk
 from gpurig.problems import Problem, refuse
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox

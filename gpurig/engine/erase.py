@@ -6,8 +6,8 @@ from pulumi import automation
 
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
+from gpurig.found import FoundDisk
 from gpurig.inventory.account import Account, note
-from gpurig.plan import FoundDisk
 
 
 def erase_disks(

@@ -9,11 +9,12 @@ from gpurig.decryption import Encrypted, with_decrypted
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack, unencrypted_provider_config
+from gpurig.found import Facts
 from gpurig.held import Held
 from gpurig.lock import Lock, read_lock
 from gpurig.names import resource_name
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import draft_plan, make_plan
 from gpurig.planner.regions import gcp_zones
 from gpurig.problems import Refused

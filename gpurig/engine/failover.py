@@ -17,7 +17,8 @@ from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.present import present_state, vms
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
-from gpurig.plan import Facts, FoundDisk, MachinePlan
+from gpurig.found import Facts, FoundDisk
+from gpurig.plan import MachinePlan
 from gpurig.planner.loss import lost_with
 from gpurig.planner.machine import fallback_zones, region_of_zone
 from gpurig.problems import Problem, Refused, refuse

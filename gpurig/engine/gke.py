@@ -16,10 +16,11 @@ from gpurig.engine.facts import plan_with
 from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
+from gpurig.found import Facts
 from gpurig.gke import contents
 from gpurig.gke.job import Failed
 from gpurig.gke.plan import CLUSTER, GPU_POOL, NODE_POOL, POOL_LABEL
-from gpurig.plan import Facts, MachinePlan
+from gpurig.plan import MachinePlan
 from gpurig.planner.cost import estimate
 from gpurig.planner.gke_changes import announcement
 from gpurig.problems import Problem, unless_errors

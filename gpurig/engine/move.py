@@ -16,8 +16,8 @@ from gpurig.engine.ssh import run_command
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.engine.workspace import backend_of
+from gpurig.found import Facts, FoundDisk
 from gpurig.gcp_provider import move_snapshot_name
-from gpurig.plan import Facts, FoundDisk
 from gpurig.planner.disks import delete_command
 from gpurig.problems import Problem, refuse
 

@@ -21,7 +21,7 @@ from gpurig.engine.state import State
 from gpurig.engine.stop import CloudStop, is_stand_in, settings_of
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import backend_of
-from gpurig.plan import Facts
+from gpurig.found import Facts
 from gpurig.planner.machine import lies_in
 from gpurig.problems import Refused, refuse
 from gpurig.stackfile import project_name

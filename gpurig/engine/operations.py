@@ -9,8 +9,7 @@ from pulumi import automation
 
 from gpurig.access.nodes import require_settled
 from gpurig.engine import moving
-from gpurig.engine.calls import Say as Say
-from gpurig.engine.calls import count
+from gpurig.engine.calls import Say, count
 from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.origin import own_state
 from gpurig.engine.present import present_state

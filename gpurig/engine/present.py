@@ -15,8 +15,8 @@ from gpurig.engine.placement import Place, moved, place_of, with_account_guard
 from gpurig.engine.state import Node, State
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import backend_of
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.gcp_provider import gcp_setting
-from gpurig.plan import Facts, FoundDisk, FoundVm
 from gpurig.problems import Refused, refuse
 from gpurig.sandbox import stack as sandbox
 

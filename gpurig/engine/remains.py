@@ -13,11 +13,11 @@ from gpurig.engine.calls import Say, count, shown, to_the_end
 from gpurig.engine.state import State, revealed
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
+from gpurig.found import Facts
 from gpurig.gcp_provider import GCP_COLLECTIONS, NODES_TAG, gcp_id, marks_in, owner_in, shared_rule_names
 from gpurig.gke.plan import CLUSTER, cluster_name
 from gpurig.names import NODE_MARK, node_name, other_name, resource_name
 from gpurig.ownership import OWNER_LABEL, disks_in, vms_in
-from gpurig.plan import Facts
 
 Resource = dict[str, Any]
 _GCP = {kind.rpartition(":")[2]: kind for kind in GCP_COLLECTIONS}

@@ -22,11 +22,11 @@ from gpurig.engine.stop import is_stand_in
 from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack
+from gpurig.found import Facts
 from gpurig.gke.plan import COMPONENT_TYPE as GKE_TYPE
 from gpurig.glance import Glance, glance
 from gpurig.jobs import IdleState, Job, folder_of, idle_state, list_jobs
 from gpurig.payload import MAC_SCRIPTS
-from gpurig.plan import Facts
 from gpurig.problems import Problem, Refused
 from gpurig.sandbox import stack as sandbox
 from gpurig.search import skipping_note

@@ -14,7 +14,7 @@ from gpurig.engine.present import present_state
 from gpurig.engine.remains import remains_of
 from gpurig.engine.target import Target
 from gpurig.engine.workspace import backend_of, open_stack
-from gpurig.plan import Facts
+from gpurig.found import Facts
 from gpurig.problems import Refused
 from gpurig.sandbox import stack as sandbox
 

@@ -11,8 +11,9 @@ from typing import Any
 from pulumi import automation
 
 from gpurig.engine.clouds import CLOUDS, provider_config
+from gpurig.engine.local_state import offline, private_state
 from gpurig.engine.target import Target
-from gpurig.engine.workspace import offline, private_state, workspace_in
+from gpurig.engine.workspace import workspace_in
 
 
 @contextmanager

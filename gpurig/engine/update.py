@@ -17,7 +17,8 @@ from gpurig.engine.failover import Failover, held_disk
 from gpurig.engine.present import present_state, require_no_conflict, vms, what_to_redo
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
-from gpurig.plan import Facts, Plan
+from gpurig.found import Facts
+from gpurig.plan import Plan
 from gpurig.planner.machine import lies_in
 from gpurig.problems import Problem, refuse
 from gpurig.search import ZONE_VARIABLE

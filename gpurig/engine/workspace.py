@@ -18,10 +18,7 @@ from gpurig import bounded_yaml, decryption, paths, pulumi_cli
 from gpurig.engine import origin
 from gpurig.engine.backend import SELF_MANAGED, Backend
 from gpurig.engine.leftovers import RUN_VARIABLE, mark_of
-from gpurig.engine.local_state import STATE_FORMAT as STATE_FORMAT
-from gpurig.engine.local_state import local_secrets
-from gpurig.engine.local_state import offline as offline
-from gpurig.engine.local_state import private_state as private_state
+from gpurig.engine.local_state import local_secrets, offline, private_state
 from gpurig.engine.ssh import AGENT_VARIABLE
 from gpurig.engine.target import Target
 from gpurig.ownership import ADOPT_VARIABLE

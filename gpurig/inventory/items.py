@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from gpurig.billing.holdings import MACHINE, running_machine
 from gpurig.catalog.offers import offers
+from gpurig.found import FoundVm
 from gpurig.names import NODE_MARK
-from gpurig.plan import FoundVm
 from gpurig.planner.cost import HOURS_A_MONTH
 
 PREFIX = "gpurig-"

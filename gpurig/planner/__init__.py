@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from gpurig.catalog import catalog
 from gpurig.compat.rules import RULES
+from gpurig.found import Facts
 from gpurig.lock import Lock, unusable
 from gpurig.names import resource_name
-from gpurig.plan import Facts, MachinePlan, Plan, SoftwarePlan, VmPlan
+from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
 from gpurig.planner.buildable import note_unbuildable
 from gpurig.planner.changes import with_changes
 from gpurig.planner.cost import check_budget, estimate

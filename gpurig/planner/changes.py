@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from gpurig.catalog import catalog
-from gpurig.found import DISK_SETTING, FABRIC_SETTING
-from gpurig.plan import FALLBACK_SETTING, Facts, MachinePlan, Plan, VmPlan
+from gpurig.found import DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Facts
+from gpurig.plan import MachinePlan, Plan, VmPlan
 from gpurig.planner.findings import Findings
 from gpurig.planner.loss import lost_with
 from gpurig.problems import Problem

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from gpurig.catalog.offers import MachineType, offers
 from gpurig.plan import Cost, CostItem, Estimate, MachinePlan, PoolCost
 from gpurig.planner.findings import Findings
-from gpurig.planner.prices import disk_stand_in, machine_stand_in
-from gpurig.planner.prices import machine_price as machine_price
+from gpurig.planner.prices import disk_stand_in, machine_price, machine_stand_in
 from gpurig.sections.disks import Disks
 from gpurig.sections.limits import Limits
 

@@ -2,9 +2,9 @@
 
 from gpurig.aws_provider import region_of
 from gpurig.catalog import catalog
-from gpurig.found import DISK_SETTING
+from gpurig.found import DISK_SETTING, Facts, FoundDisk
 from gpurig.names import data_disk_name
-from gpurig.plan import DataDiskPlan, Facts, FoundDisk, MachinePlan, Plan
+from gpurig.plan import DataDiskPlan, MachinePlan, Plan
 from gpurig.planner.findings import Findings
 from gpurig.planner.machine import limits_of
 from gpurig.problems import refuse

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import ModuleFlavour
+from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.compat.request import Request, without_unknowns
 from gpurig.compat.rules import FLAVOURS, Platform, unbuildable_modules, unfit_modules
 from gpurig.plan import DriverPlan

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
+from gpurig.found import Facts
 from gpurig.gke.plan import GkePlan, PoolPlan, cluster_name
 from gpurig.lock import Lock
 from gpurig.names import resource_name
 from gpurig.payload import digest
-from gpurig.plan import Facts, MachinePlan, NetworkPlan, Plan, Step
+from gpurig.plan import MachinePlan, NetworkPlan, Plan, Step
 from gpurig.planner import gke_changes
 from gpurig.planner.cost import check_budget
 from gpurig.planner.disks import check_sizes

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.catalog.names import gpu_name, os_name
+from gpurig.found import FoundHost
 from gpurig.implied import with_values
 from gpurig.names import resource_name
-from gpurig.plan import PREFIXES, FoundHost, HostPlan, MachinePlan, SoftwarePlan
+from gpurig.plan import PREFIXES, HostPlan, MachinePlan, SoftwarePlan
 from gpurig.planner.findings import Findings
 from gpurig.planner.network import login_of
 from gpurig.planner.software import plan_software

@@ -4,9 +4,10 @@ import ipaddress
 from collections.abc import Callable
 from dataclasses import replace
 
+from gpurig.found import Facts, FoundHost
 from gpurig.implied import with_values
 from gpurig.names import host_node_name
-from gpurig.plan import Facts, FoundHost, Plan
+from gpurig.plan import Plan
 from gpurig.planner.findings import Findings
 from gpurig.planner.steps import steps_of
 from gpurig.problems import Problem, Refused, refuse

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from gpurig.plan import PREFIXES, FoundHost, SoftwarePlan, Step
+from gpurig.found import FoundHost
+from gpurig.plan import PREFIXES, SoftwarePlan, Step
 from gpurig.planner.parts.common import TOOL_FILES
 from gpurig.spec import Spec
 

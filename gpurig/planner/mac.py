@@ -6,9 +6,10 @@ from pydantic.alias_generators import to_camel
 
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
+from gpurig.found import FoundHost
 from gpurig.lock import Lock
 from gpurig.names import resource_name
-from gpurig.plan import LOGIN_USER, Cost, FoundHost, MachinePlan, NetworkPlan, Plan
+from gpurig.plan import LOGIN_USER, Cost, MachinePlan, NetworkPlan, Plan
 from gpurig.planner import mac_cuda, mac_metal
 from gpurig.planner.findings import Findings
 from gpurig.planner.host import note_folder, plan_host

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
+from gpurig.found import FoundHost
 from gpurig.payload import digest
-from gpurig.plan import DriverPlan, FoundHost, SoftwarePlan, Step
+from gpurig.plan import DriverPlan, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.mac_steps import Mac, flag, probed
 from gpurig.problems import refuse

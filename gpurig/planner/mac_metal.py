@@ -3,7 +3,8 @@
 from gpurig.catalog.mac import mac_facts
 from gpurig.compat.framework_rules import release
 from gpurig.compat.request import known_versions
-from gpurig.plan import DriverPlan, FoundHost, SoftwarePlan, Step
+from gpurig.found import FoundHost
+from gpurig.plan import DriverPlan, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.mac_steps import Mac, probed
 from gpurig.planner.parts.python import DEFAULT_PYTHON, check_python

@@ -1,13 +1,14 @@
 """Choose the zone, and the cheapest machine type in it that fits."""
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Cloud
+from gpurig.catalog.models.clouds import Cloud
 from gpurig.catalog.offers import MachineType, offers
-from gpurig.plan import Facts, MachinePlan
-from gpurig.planner.cost import machine_price
+from gpurig.found import Facts
+from gpurig.plan import MachinePlan
 from gpurig.planner.findings import Findings
 from gpurig.planner.image import plan_image
 from gpurig.planner.machine_types import fitting_types
+from gpurig.planner.prices import machine_price
 from gpurig.planner.regions import gcp_zones, is_gcp_region
 from gpurig.problems import refuse
 from gpurig.spec import Machine

@@ -4,7 +4,8 @@ import ipaddress
 
 from gpurig.aws_provider import DEFAULT_ADDRESS_QUOTA
 from gpurig.catalog import catalog
-from gpurig.plan import Facts, NetworkPlan, SshLogin
+from gpurig.found import Facts
+from gpurig.plan import NetworkPlan, SshLogin
 from gpurig.planner.findings import Findings
 from gpurig.planner.machine import limits_of
 from gpurig.spec import Login, Network, Spec

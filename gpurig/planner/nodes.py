@@ -1,8 +1,9 @@
 """A cluster's further nodes: the head's machine and software, with disks and a history of their own."""
 
 from gpurig.catalog import catalog
+from gpurig.found import Facts
 from gpurig.names import node_name
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner.changes import with_changes
 from gpurig.planner.disks import delete_command, note_originals, plan_data_disk
 from gpurig.planner.findings import Findings

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from gpurig.found import Facts
 from gpurig.names import vm_name
 from gpurig.ownership import OWNER_LABEL
-from gpurig.plan import Facts, Plan, Step
+from gpurig.plan import Plan, Step
 
 
 def with_owner(plan: Plan, facts: Facts) -> Plan:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.compat.rules import driver_floor
-from gpurig.plan import PREFIXES as PREFIXES
 from gpurig.plan import DriverPlan, MachinePlan, Recipe, SoftwarePlan
 from gpurig.planner.parts import PARTS
 from gpurig.planner.parts.common import Wish

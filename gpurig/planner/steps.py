@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from gpurig.catalog import catalog
-from gpurig.plan import DATA_DEVICE, DataDiskPlan, FoundHost, MachinePlan, Plan, SoftwarePlan, Step
+from gpurig.found import FoundHost
+from gpurig.plan import DATA_DEVICE, DataDiskPlan, MachinePlan, Plan, SoftwarePlan, Step
 from gpurig.planner.cost import estimate
 from gpurig.planner.fabric import fabric_steps
 from gpurig.planner.findings import Findings

@@ -8,7 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from gpurig.catalog import catalog
-from gpurig.plan import FoundHost, Recipe
+from gpurig.found import FoundHost
+from gpurig.plan import Recipe
 from gpurig.planner.parts.ray_environments import ADDED_TO
 from gpurig.sections.mirrors import Mirrors
 from gpurig.versions import at_least

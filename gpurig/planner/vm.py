@@ -4,7 +4,7 @@ import math
 import re
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Cloud
+from gpurig.catalog.models.clouds import Cloud
 from gpurig.plan import LOGIN_USER, MachinePlan, SoftwarePlan, VmPlan
 from gpurig.planner.findings import Findings
 from gpurig.planner.machine import limits_of

@@ -14,8 +14,7 @@ from gpurig.implied import guest_system
 from gpurig.rehearsal import gcp_rules
 from gpurig.rehearsal.cloud import Cloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
-from gpurig.rehearsal.gcp_conditions import ODD_ZONES
-from gpurig.rehearsal.gcp_conditions import Conditions as Conditions
+from gpurig.rehearsal.gcp_conditions import ODD_ZONES, Conditions
 from gpurig.rehearsal.gcp_guests import attach, run_guest
 from gpurig.rehearsal.gcp_link import CLOCK_SPEED, link_address
 from gpurig.rehearsal.gcp_rules import API

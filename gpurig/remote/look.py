@@ -9,8 +9,9 @@ from typing import Any
 
 from gpurig import paths
 from gpurig.engine.ssh import explain_failure, ssh_command
+from gpurig.found import FoundHost
 from gpurig.payload import MAC_COMMAND
-from gpurig.plan import FoundHost, Plan
+from gpurig.plan import Plan
 from gpurig.planner.host_cluster import about_host
 from gpurig.problems import Refused, refuse
 from gpurig.spec import Spec

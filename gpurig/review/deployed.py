@@ -13,8 +13,9 @@ from gpurig.billing.holdings import recorded_vm
 from gpurig.consent import deployed_gke_settings, guest_keys
 from gpurig.engine.allow import allowed_ranges, has_secret_ranges
 from gpurig.engine.state import Node, State, holds_secret, revealed
+from gpurig.found import Facts
 from gpurig.payload import COMMAND, Payload, build_payloads
-from gpurig.plan import SETTING_PREFIX, Facts, Plan, Step
+from gpurig.plan import SETTING_PREFIX, Plan, Step
 from gpurig.planner.changes import settings_of
 from gpurig.review import compare, portrait
 from gpurig.review.compare import Review

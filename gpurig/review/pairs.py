@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpurig import paths, stackfile
+from gpurig.bounded_yaml import MAX_BYTES
 from gpurig.lock import lock_path
 from gpurig.problems import refuse
 from gpurig.review import revision
@@ -88,7 +89,7 @@ def _from_file(name: str, base: Path, head: Path, scratch: Path) -> list[Request
     """An empty file stands for a stack that did not exist."""
     # Copied, because it may be a pipe, or have a name that no stack could.
     with base.open("rb") as source:
-        data = source.read(stackfile.MAX_BYTES + 1)
+        data = source.read(MAX_BYTES + 1)
     copy, folder, heads_folder = scratch / f"Pulumi.{name}.yaml", base.parent.resolve(), head.resolve().parent
     copy.write_bytes(data)
     own_name = re.sub(r"^Pulumi\.|\.ya?ml$", "", base.name)

@@ -16,10 +16,11 @@ from pydantic import BaseModel
 
 from gpurig import stackfile
 from gpurig.cli.planning import offline_facts
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.lock import read_lock
 from gpurig.parse import parse_spec
 from gpurig.payload import Payload, build_payloads, digest
-from gpurig.plan import Facts, FoundDisk, FoundVm, Plan, Step
+from gpurig.plan import Plan, Step
 from gpurig.planner import draft_plan
 from gpurig.problems import Problem, Refused
 from gpurig.spec import Spec

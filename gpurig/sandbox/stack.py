@@ -9,8 +9,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gpurig import paths
+from gpurig.found import Facts, FoundDisk
 from gpurig.names import MAX_NODES, StackName, data_disk_name, node_name, resource_name
-from gpurig.plan import LOGIN_USER, Facts, FoundDisk
+from gpurig.plan import LOGIN_USER
 from gpurig.problems import Problem, Refused, refuse
 from gpurig.sandbox import baked, host
 from gpurig.sandbox.guest import Description, Guest, Link, free_port, grow_disk

@@ -9,9 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
-from gpurig.sections.dockerignore import Rule as Rule
-from gpurig.sections.dockerignore import is_ignored as is_ignored
-from gpurig.sections.dockerignore import rules_of as rules_of
+from gpurig.sections.dockerignore import Rule, is_ignored, rules_of
 from gpurig.sections.files import MAX_BYTES, locate
 from gpurig.values import invalid
 

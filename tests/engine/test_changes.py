@@ -12,7 +12,7 @@ from support.scenario import Scenario
 
 from gpurig.engine.ssh import ssh_command
 from gpurig.engine.state import State
-from gpurig.rehearsal.gcp import Conditions
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 CUT_ALL_CONNECTIONS = "sudo bash -c 'kill -9 $(ss --processes -tH sport :22 | grep -o pid=[0-9]* | cut -c5-)'"

@@ -4,7 +4,7 @@ import pytest
 from support.project import STACK
 from support.scenario import Scenario
 
-from gpurig.rehearsal import gcp
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 ZONES = ["us-central1-a", "us-central1-b", "us-central1-c"]
@@ -22,7 +22,7 @@ def on(project, rank, command):
 @life.chapter
 def a_new_cluster_goes_whole_to_the_next_zone(project):
     project.set(f"machine={{cloud: gcp, gpu: T4, nodes: 2, zones: [{', '.join(ZONES[:2])}]}}", "limits={}")
-    gcp.Conditions(stock={ZONES[0]: 1}).impose(project.cloud)
+    Conditions(stock={ZONES[0]: 1}).impose(project.cloud)
     project.gpurig_json("up", "--yes")
     assert zones_of(project, "instances") == zones_of(project, "disks") == [ZONES[1]] * 2
 
@@ -31,7 +31,7 @@ def a_new_cluster_goes_whole_to_the_next_zone(project):
 def growth_that_does_not_fit_leaves_the_cluster_running_unless_it_may_move(project):
     for rank in (0, 1):
         on(project, rank, f"echo {rank} >/data/mark && sync")
-    gcp.Conditions(stock={ZONES[1]: 2}).impose(project.cloud)
+    Conditions(stock={ZONES[1]: 2}).impose(project.cloud)
     project.set("machine.nodes=3", f"machine.zones=[{', '.join(ZONES[1:])}]")
     said = project.gpurig("up", STACK, "--yes", fails=True)
     assert "--move" in said

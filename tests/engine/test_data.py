@@ -5,7 +5,7 @@ from support.killing import kill_up_while_the_vm_is_made
 from support.project import STACK, ran_in_order
 from support.scenario import Scenario
 
-from gpurig.rehearsal.gcp import Conditions
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 life = Scenario()

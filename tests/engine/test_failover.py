@@ -7,8 +7,8 @@ import pytest
 from support.project import STACK, Project, ran_in_order
 from support.scenario import Scenario
 
-from gpurig.rehearsal import gcp
 from gpurig.rehearsal.aws_account import Account
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 CHECKSUMS = "cd /data && find files -type f | sort | xargs sha256sum"
@@ -24,7 +24,7 @@ class Story(NamedTuple):
 
     def impose(self, **conditions):
         if self.cloud == "gcp":
-            gcp.Conditions(**conditions).impose(self.project.cloud)
+            Conditions(**conditions).impose(self.project.cloud)
         else:
             Account(self.project.cloud).set_conditions(**{"stocked_out": [], "over_quota": []} | conditions)
 

@@ -4,7 +4,7 @@ import pytest
 from support.project import STACK
 from support.scenario import Scenario
 
-from gpurig.rehearsal.gcp import Conditions
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 

@@ -9,7 +9,7 @@ from support.project import STACK, Project
 
 from gpurig.engine import strays
 from gpurig.engine.state import State
-from gpurig.rehearsal.gcp import Conditions
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = pytest.mark.engine
 

@@ -4,7 +4,7 @@ import pytest
 from support.cloud_servers import gcp_settings, serving
 from support.project import Project
 
-from gpurig.rehearsal.gcp import Conditions
+from gpurig.rehearsal.gcp_conditions import Conditions
 
 pytestmark = [pytest.mark.engine, pytest.mark.more]
 

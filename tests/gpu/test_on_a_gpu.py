@@ -16,9 +16,9 @@ from bootstrap.idle import observe
 from gpurig import paths
 from gpurig.catalog import catalog
 from gpurig.doctor.log import diagnose
+from gpurig.found import Facts
 from gpurig.glance import read_glance
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts
 from gpurig.planner import make_plan
 from gpurig.remote.look import found_in
 

@@ -10,9 +10,9 @@ from support.machine import booted
 from support.needs import need_program, need_sandbox
 
 from gpurig import stackfile
+from gpurig.found import Facts
 from gpurig.locking import make_lock
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts
 from gpurig.planner import make_plan
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine, pytest.mark.guest]

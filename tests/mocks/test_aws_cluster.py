@@ -5,7 +5,7 @@ from support.aws_mocks import AwsMocks
 from support.declared import declare_stack
 from support.plans import plan_of
 
-from gpurig.plan import Facts, FoundVm
+from gpurig.found import Facts, FoundVm
 from gpurig.problems import Refused
 
 STACK = "aws-l4-cluster"

@@ -6,6 +6,7 @@ from support.world.machines import LightGuest
 
 from gpurig.rehearsal import aws, gcp
 from gpurig.rehearsal.aws_account import Account
+from gpurig.rehearsal.gcp_conditions import Conditions
 from gpurig.rehearsal.server import ProviderError
 
 pytestmark = pytest.mark.more
@@ -34,7 +35,7 @@ class Story:
 
     def run_out(self, *zones):
         if self.cloud == "gcp":
-            gcp.Conditions(stocked_out=zones).impose(self.world.cloud)
+            Conditions(stocked_out=zones).impose(self.world.cloud)
         else:
             Account(self.world.cloud).set_conditions(stocked_out=list(zones))
 
@@ -191,12 +192,12 @@ def test_a_cluster_that_cannot_grow_keeps_its_nodes_until_a_zone_has_all(world):
     before = {thing.key for thing in world.things()}
     project.write("train", machine={"gpu": "T4", "zones": zones, "nodes": 3})
 
-    gcp.Conditions(stock=dict.fromkeys(zones, 2)).impose(world.cloud)
+    Conditions(stock=dict.fromkeys(zones, 2)).impose(world.cloud)
     failed(project.gpurig("up", "train", "--yes", "--move"), "as before")
     assert before <= {thing.key for thing in world.things()} and zones[1] not in str(world.things())
 
     # Either of the old nodes may start, or the new one.
-    gcp.Conditions(stock={zones[0]: 2}).impose(world.cloud)
+    Conditions(stock={zones[0]: 2}).impose(world.cloud)
     project.gpurig("up", "train", "--yes", "--move").ok()
     assert [thing.inputs["zone"] for thing in (*world.things("vm"), *world.things("disk"))] == [zones[1]] * 6
     assert sum(disk.token == disk.inputs["name"] for disk in world.things("disk")) == 2

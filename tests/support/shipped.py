@@ -1,7 +1,7 @@
 """The stacks in stacks/, and what an existing host answers for those that name one."""
 
 from gpurig import paths, stackfile
-from gpurig.plan import FoundHost
+from gpurig.found import FoundHost
 
 STACKS = sorted(stackfile.name_of(path.name) for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml"))
 # Made up: an old server with two T4s, on which we have no sudo.

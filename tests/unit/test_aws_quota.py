@@ -15,7 +15,7 @@ from gpurig.cloud_apis.quota import check_quota
 from gpurig.engine.capacity import require_quota
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
-from gpurig.plan import Facts, FoundVm
+from gpurig.found import Facts, FoundVm
 from gpurig.problems import Refused
 
 G_XLARGE = draft({"cloud": "aws", "type": "g4dn.xlarge", "zones": ["us-east-1a"]})

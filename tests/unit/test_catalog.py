@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Sourced
+from gpurig.catalog.models.base import Sourced
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.catalog.offers import offers
 from gpurig.compat.judge import judge

@@ -19,11 +19,11 @@ from gpurig.doctor.live.wish import Wish
 from gpurig.engine import allow, status, stop
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.found import Facts, FoundDisk
 from gpurig.glance import Glance
 from gpurig.names import NODE_TYPE, node_name
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, FoundDisk
 from gpurig.planner import draft_plan
 from gpurig.problems import refuse
 from gpurig.review.engine import read_preview

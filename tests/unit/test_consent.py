@@ -22,9 +22,9 @@ from gpurig.consent import deployed_gke_settings, unsaved_losses
 from gpurig.engine import device_query, failures
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE
 from gpurig.payload import RESULT_MARK, build_payloads
-from gpurig.plan import Facts, FoundDisk, FoundVm
 from gpurig.planner import gke_changes
 from gpurig.problems import Refused
 

@@ -13,7 +13,8 @@ from support.steps import hashes, step_of
 
 from gpurig import paths
 from gpurig.problems import Refused
-from gpurig.sections.context import is_ignored, pack, rules_of
+from gpurig.sections.context import pack
+from gpurig.sections.dockerignore import is_ignored, rules_of
 
 L4 = {"cloud": "gcp", "gpu": "L4"}
 HOST = {"cloud": "host", "address": "lab", "gpu": "T4"}

@@ -5,8 +5,8 @@ from support.plans import draft, spec_of
 
 from gpurig.baking import helper_config
 from gpurig.cloud_apis.needs import needs_of
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts, FoundDisk, FoundVm
 from gpurig.planner import make_plan, plan_unseen
 from gpurig.problems import Refused
 from gpurig.review.compare import compare

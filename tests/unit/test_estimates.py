@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from gpurig.catalog.offers import offers
 from gpurig.cli.app import app
-from gpurig.plan import Facts
+from gpurig.found import Facts
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 

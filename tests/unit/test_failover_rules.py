@@ -7,8 +7,8 @@ from gpurig.cli.watching import Watcher
 from gpurig.engine import failures
 from gpurig.engine.capacity import needs_capacity
 from gpurig.engine.move import doubt_about
+from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.planner import make_plan
 from gpurig.planner.machine import fallback_zones
 

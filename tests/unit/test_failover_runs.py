@@ -14,7 +14,7 @@ from gpurig.engine import failover, move, moving, update
 from gpurig.engine.calls import to_the_end
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
-from gpurig.plan import Facts, FoundDisk, FoundVm
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.problems import Refused
 
 A, B, C = "us-central1-a", "us-central1-b", "us-central1-f"

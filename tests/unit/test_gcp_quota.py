@@ -21,7 +21,7 @@ from gpurig.cloud_apis.quota import check_quota
 from gpurig.engine import capacity
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
-from gpurig.plan import Facts, FoundDisk, FoundVm
+from gpurig.found import Facts, FoundDisk, FoundVm
 from gpurig.problems import Refused
 
 ZONE = "us-central1-a"

@@ -12,11 +12,11 @@ from gpurig.catalog import catalog
 from gpurig.cli.app import app
 from gpurig.engine import operations
 from gpurig.engine.state import State
+from gpurig.found import Facts, FoundVm
 from gpurig.held import OUTPUT, Held
 from gpurig.lock import read_lock
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, FoundVm
 from gpurig.planner import machine, make_plan, tested
 
 

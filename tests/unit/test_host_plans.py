@@ -3,8 +3,8 @@
 import pytest
 from support.plans import spec_of
 
+from gpurig.found import Facts, FoundHost
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, FoundHost
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 

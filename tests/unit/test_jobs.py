@@ -13,6 +13,7 @@ from support.jobs import gpurig
 from bootstrap.jobs import records, serve, start, supervise
 from gpurig import jobs, paths, stackfile
 from gpurig.cli import work
+from gpurig.cli.job_words import table
 
 RECORD = {"format": 1, "name": "a", "command": ["true"], "workdir": "/", "environment": None, "container": None}
 RECORD |= {"restart": False, "manager": "detached", "started": 0, "unit": "gpurig-job-1"}
@@ -123,7 +124,7 @@ def test_ctrl_c_leaves_the_job_and_says_how_to_get_back(monkeypatch, capsys):
 
 def test_the_list_keeps_each_job_to_a_line():
     command = ["python", "-u", "src/train.py", "a\nb\x1b[2J"]
-    _, row = work.table([jobs.Job(1, work.default_name(command), "failed", 3, 0, command, ended=61)])
+    _, row = table([jobs.Job(1, work.default_name(command), "failed", 3, 0, command, ended=61)])
     assert row.startswith("1    train.py  failed (3)")
     assert row.endswith(r"1 min 1 s  python -u src/train.py 'a\nb\x1b[2J'")
 

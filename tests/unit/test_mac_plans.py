@@ -10,10 +10,10 @@ from support.plans import plan_of
 from gpurig import stackfile
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
+from gpurig.found import Facts
 from gpurig.locking import make_lock
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 from gpurig.sections.builds import is_commit

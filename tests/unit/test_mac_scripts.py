@@ -22,8 +22,8 @@ from support.plans import plan_of
 
 from gpurig import paths
 from gpurig.engine.failures import explain
+from gpurig.found import Facts
 from gpurig.payload import build_payloads, result_of
-from gpurig.plan import Facts
 from gpurig.problems import Refused
 from gpurig.remote import look
 from gpurig.remote.mac import job_script

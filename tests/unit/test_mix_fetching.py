@@ -20,10 +20,10 @@ from components import versions
 from gpurig import locking, stackfile
 from gpurig.catalog import catalog
 from gpurig.doctor.log import diagnose
+from gpurig.found import Facts
 from gpurig.lock import Lock, machine_request, software_request
 from gpurig.parse import parse_spec
 from gpurig.paths import BOOTSTRAP
-from gpurig.plan import Facts
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 

@@ -9,7 +9,7 @@ from support.steps import hashes, step_of
 from bootstrap.cluster import node, silence_ray
 from bootstrap.probes import cluster_verdict as verdict
 from gpurig import locking
-from gpurig.plan import Facts
+from gpurig.found import Facts
 from gpurig.planner import make_plan
 
 L4 = {"cloud": "gcp", "gpu": "L4"}

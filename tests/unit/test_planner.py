@@ -6,10 +6,10 @@ from support.plans import plan_of, rehearsal_plan
 
 from gpurig import stackfile
 from gpurig.catalog import catalog
+from gpurig.found import Facts, FoundDisk
 from gpurig.names import data_disk_name
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, FoundDisk
 from gpurig.planner.recipes import recipes_for
 from gpurig.planner.steps import plan_steps
 from gpurig.problems import Refused

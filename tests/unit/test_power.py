@@ -16,8 +16,8 @@ from gpurig.cloud_apis import power
 from gpurig.engine import stop
 from gpurig.engine.state import State
 from gpurig.engine.target import Target
+from gpurig.found import Facts, FoundDisk
 from gpurig.glance import Glance, GpuUse, read_glance
-from gpurig.plan import Facts, FoundDisk
 from gpurig.problems import Refused
 
 HOUR = 3600

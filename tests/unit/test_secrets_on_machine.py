@@ -21,9 +21,10 @@ import pytest
 from support.needs import need_program
 from support.plans import draft, spec_of
 
+from gpurig.found import Facts
 from gpurig.held import Held
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, Recipe, Step
+from gpurig.plan import Recipe, Step
 from gpurig.planner import make_plan
 from gpurig.secret import Secret
 

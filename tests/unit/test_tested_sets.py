@@ -9,8 +9,8 @@ from support.shipped import SERVER, STACKS, cloud_of
 
 from gpurig import locking, stackfile
 from gpurig.catalog.rebuild.tested import shipped_recipes
+from gpurig.found import Facts
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts
 from gpurig.planner import make_plan, tested
 from gpurig.problems import Refused
 

@@ -6,8 +6,8 @@ from support.plans import draft, plan_of, spec_of
 from gpurig import stackfile
 from gpurig.cli.planning import offline_facts
 from gpurig.cli.report import Report, duration
+from gpurig.found import Facts, FoundDisk
 from gpurig.parse import parse_spec
-from gpurig.plan import Facts, FoundDisk
 from gpurig.planner import draft_plan
 from gpurig.planner.cost import dollars
 from gpurig.planner.machine import fallback_zones

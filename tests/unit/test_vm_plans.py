@@ -4,7 +4,7 @@ import pytest
 from support.plans import spec_of
 
 from gpurig import keys
-from gpurig.plan import Facts, FoundDisk, FoundSubnet, FoundVm
+from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm
 from gpurig.planner import make_plan
 from gpurig.problems import Refused
 

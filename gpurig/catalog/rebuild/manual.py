@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from gpurig.catalog.models import Entry
+from gpurig.catalog.models.base import Entry
 from gpurig.catalog.rebuild.sources import Credit
 from gpurig.catalog.rebuild.table import HOURS_A_MONTH, Table, price
 from gpurig.problems import refuse

@@ -9,11 +9,12 @@ from gpurig.cli.planning import offline_facts
 from gpurig.doctor.live.case import Stack
 from gpurig.doctor.live.gather import Request
 from gpurig.engine.target import Target
+from gpurig.found import Facts
 from gpurig.lock import read_lock
 from gpurig.names import resource_name
 from gpurig.parse import parse_spec
 from gpurig.payload import build_payloads
-from gpurig.plan import Facts, Plan
+from gpurig.plan import Plan
 from gpurig.planner import draft_plan
 from gpurig.problems import Refused
 from gpurig.remote.look import found_in

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from gpurig.catalog import catalog
-from gpurig.found import FABRIC_SETTING
-from gpurig.plan import LINK_MTU, FabricPlan, Facts, Plan, Step
+from gpurig.found import FABRIC_SETTING, Facts
+from gpurig.plan import LINK_MTU, FabricPlan, Plan, Step
 from gpurig.planner.changes import replaces_vm
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import Site

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from gpurig.plan import FoundHost, MachinePlan, Plan, Recipe, SoftwarePlan, Step
+from gpurig.found import FoundHost
+from gpurig.plan import MachinePlan, Plan, Recipe, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.pypi import torch_index
 from gpurig.sections.mirrors import Mirrors

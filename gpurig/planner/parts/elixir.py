@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import ExlaRecipe
+from gpurig.catalog.models.software import ExlaRecipe
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts import toolkit

@@ -3,7 +3,7 @@
 import re
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import BuildSeries, SourceBuild
+from gpurig.catalog.models.software import BuildSeries, SourceBuild
 from gpurig.plan import MachinePlan, SoftwarePlan, Toolkit
 from gpurig.planner.findings import Findings
 from gpurig.sections.builds import Build

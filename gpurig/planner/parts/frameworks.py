@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import Release
+from gpurig.catalog.models.software import Release
 from gpurig.compat.framework_rules import release
 from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, Recipe, Step, Toolkit

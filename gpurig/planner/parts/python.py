@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpurig.catalog.models import Range
+from gpurig.catalog.models.base import Range
 from gpurig.plan import Recipe, Step
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import INSTALLERS, Site, installing

@@ -1,7 +1,7 @@
 """CUDA and cuDNN: the machine's, and those of a framework that cannot run on them."""
 
 from gpurig.catalog import catalog
-from gpurig.catalog.models import CudnnBuild
+from gpurig.catalog.models.nvidia import CudnnBuild
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step, Toolkit
 from gpurig.planner.findings import Findings
 from gpurig.planner.parts.common import INSTALLERS, Site, Wish, installing, is_bare_sandbox

@@ -39,8 +39,8 @@ def _load(folder):
                 importlib.import_module(module.name)
 
     from gpurig.engine import stop
+    from gpurig.found import Facts
     from gpurig.parse import parse_spec
-    from gpurig.plan import Facts
     from gpurig.planner import make_plan
     from gpurig.rehearsal.cloud import Cloud
     from support.world.machines import LightCloud
