@@ -6,9 +6,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.speed.stacks import enter_project, timed
-from gpurig import paths, stackfile
-from gpurig.engine.target import Target
+from gpurig.base import paths
+from gpurig.config import stackfile
 from gpurig.engine.workspace import open_stack
+from gpurig.state.target import Target
 
 RUNS = 3
 FEW, MANY, MAX_RATIO = 8, 80, 10

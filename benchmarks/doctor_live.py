@@ -11,10 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpurig import stackfile
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
 from gpurig.engine import operations
-from gpurig.engine.target import Target
-from gpurig.problems import Refused
+from gpurig.state.target import Target
 
 RUNS = 9
 # Every guest has them, so pyinfra has nothing to do.

@@ -17,15 +17,16 @@ from pathlib import Path
 import yaml
 from pydantic import TypeAdapter
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.doctor.log import diagnose_stream
 from gpurig.importer import import_paste
-from gpurig.lock import Lock, read_lock
-from gpurig.parse import parse_spec
+from gpurig.machine.sync import ignore
 from gpurig.plan import Plan
+from gpurig.plan.lock import Lock, read_lock
 from gpurig.planner import make_plan
-from gpurig.sync import ignore
-from gpurig.values import Gigabytes, Version
+from gpurig.spec.values import Gigabytes, Version
 
 RUNS = 5
 STACK = paths.ROOT / "stacks" / "Pulumi.aws-l4-pytorch.yaml"

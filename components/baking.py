@@ -6,14 +6,14 @@ from contextlib import contextmanager
 
 import pulumi
 
-from gpurig.baking import LIMIT_HOURS, Order, clean_step, helper_stack
-from gpurig.boot_script import FINISHED
-from gpurig.found import Facts
-from gpurig.keys import new_private_key
-from gpurig.payload import COMMAND, build_payloads
+from gpurig.base.problems import Refused
+from gpurig.base.ssh_keys import new_private_key
 from gpurig.plan import Plan
+from gpurig.plan.boot_script import FINISHED
+from gpurig.plan.facts import Facts
+from gpurig.plan.payload import COMMAND, build_payloads
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
+from gpurig.planner.baking import LIMIT_HOURS, Order, clean_step, helper_stack
 from gpurig.spec import Spec
 
 from .config import spec_to_deploy

@@ -7,9 +7,9 @@ from typing import Any
 
 import pulumi
 
-from gpurig.payload import Payload, build_payloads, digest, result_of
+from gpurig.base.secret import Secret
 from gpurig.plan import Step
-from gpurig.secret import Secret
+from gpurig.plan.payload import Payload, build_payloads, digest, result_of
 
 from .machine import Machine
 from .remote import Command, run_on

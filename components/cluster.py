@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import pulumi
 
-from gpurig.names import NODE_TYPE
-from gpurig.payload import digest
+from gpurig.base.names import NODE_TYPE
+from gpurig.base.secret import RAY_TOKEN
 from gpurig.plan import Plan
-from gpurig.secret import RAY_TOKEN
+from gpurig.plan.payload import digest
 
 from .bootstrap import Late
 from .machine import Machine
-from .remembered import remember
+from .stored_values import remember
 
 
 class Node(pulumi.ComponentResource):

@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import pulumi
-from pulumi.runtime.config import CONFIG, get_config_env, get_config_secret_keys_env, is_config_secret
 
-from gpurig import config_keys, stackfile
-from gpurig.decryption import with_decrypted
-from gpurig.parse import parse_spec
-from gpurig.problems import Problem
-from gpurig.secret import Place, Secret, is_secure, leaves, with_leaves
-from gpurig.secret_keys import kind_at
+from gpurig.base.problems import Problem
+from gpurig.base.secret import Place, Secret, is_secure, leaves, with_leaves
+from gpurig.config import config_keys, stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.config.secret_keys import kind_at
 from gpurig.spec import Spec
-from gpurig.values import scalar_text
+from gpurig.spec.values import scalar_text
+from gpurig.state.decryption import with_decrypted
 
+from .pulumi_internals import is_secret_key, whole_config
 from .secret_inputs import fill_in_inputs, require_decrypted
 
 _FOLDER_VARIABLE = "GPURIG_STACK_FOLDER"
 
 
 def this_spec() -> Spec:
-    config, problems = config_keys.settled(_whole_config(), pulumi.get_project())
+    config, problems = config_keys.settled(_decoded_config(), pulumi.get_project())
     # Both see a key that is given twice, each in its own spelling.
     in_file = _problems_in_file()
     problems = in_file + [one for one in problems if one.path not in {problem.path for problem in in_file}]
@@ -55,10 +55,8 @@ def _problems_in_file() -> list[Problem]:
     return stackfile.read(path, pulumi.get_project(), needs_config=False)[1]
 
 
-def _whole_config() -> dict[str, Any]:
-    """pulumi.Config cannot list its keys, and a misspelt one must not pass unseen."""
-    config = get_config_env() | CONFIG.get()
-    return {key: _decoded(value) for key, value in config.items()}
+def _decoded_config() -> dict[str, Any]:
+    return {key: _decoded(value) for key, value in whole_config().items()}
 
 
 def _decoded(value: str) -> Any:
@@ -73,7 +71,7 @@ def _secrets_in(config: Mapping[str, Any]) -> dict[Place, Secret]:
 
     What the file does not show, as from an ESC environment or --config-file, is a secret wherever it can be one.
     """
-    marked = (key for key in _whole_config() if is_config_secret(key) or key in get_config_secret_keys_env())
+    marked = filter(is_secret_key, whole_config())
     keys = {config_keys.config_key(key, pulumi.get_project()) for key in marked}
     sections = {key: config[key] for key in keys if key.startswith(config_keys.PREFIX)}
     written = dict(leaves(_written_config())) if sections else {}

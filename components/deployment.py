@@ -7,13 +7,13 @@ from pathlib import Path
 import psutil
 import pulumi
 
-from gpurig import ownership, paths
-from gpurig.engine import origin, placement
-from gpurig.engine.backend import SELF_MANAGED, Backend
-from gpurig.engine.state import State
-from gpurig.found import Facts
-from gpurig.names import StackName, resource_name
-from gpurig.problems import Refused, refuse
+from gpurig.base import paths
+from gpurig.base.names import StackName, resource_name
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds import cloud_named
+from gpurig.plan.facts import Facts
+from gpurig.state import State, origin, ownership, placement
+from gpurig.state.backend import SELF_MANAGED, Backend
 
 # A CI runner may have another folder each time.
 _MOST_ORIGINS = 20
@@ -60,7 +60,7 @@ def as_owner(stack: str, cloud: str, facts: Facts) -> Facts:
     wanted = placement.Place(cloud, facts.project, deployed.login if deployed else None)
     if problem := placement.moved(stack, deployed, wanted):
         raise Refused([problem])
-    if cloud == "sandbox":
+    if cloud_named(cloud).runs_local_guests:
         return _as_local_owner(stack, facts, adopting)
     claim = _backend().claim(state)
     problem = ownership.conflict(stack, facts, claim)

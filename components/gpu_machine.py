@@ -6,10 +6,11 @@ from typing import Any
 
 import pulumi
 
-from gpurig.lock import Lock, read_lock
-from gpurig.parse import parse_spec
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds import cloud_named
+from gpurig.config.parse import parse_spec
 from gpurig.plan import Plan
-from gpurig.problems import Refused, refuse
+from gpurig.plan.lock import Lock, read_lock
 from gpurig.spec import Spec
 
 from .program import plan_found, say_findings
@@ -52,7 +53,7 @@ class GpuMachine(pulumi.ComponentResource):
         try:
             spec = parse_spec(config, Path(folder).resolve())
             require_decrypted(spec)
-            if spec.machine.cloud == "gke":
+            if cloud_named(spec.machine.cloud).manages_nodes:
                 raise refuse("machine.cloud", "A GKE cluster is no machine.", "Give it a stack file of its own.")
             self._require_default_providers(spec)
             self.plan = plan_found(

@@ -1,12 +1,14 @@
 """A machine that exists already, and that stays when the stack goes."""
 
+from typing import Any
+
 import pulumi
 from pulumi_command import local
 
-from gpurig.found import Facts, FoundHost
+from gpurig.base.problems import refuse
 from gpurig.plan import Plan
-from gpurig.problems import refuse
-from gpurig.remote import look
+from gpurig.plan.facts import Facts, FoundHost
+from gpurig.remote import inspect_host
 from gpurig.remote.command import installation
 from gpurig.spec import Spec
 
@@ -15,14 +17,18 @@ from .remote import access_environment, openssh
 
 
 def look_at_host(spec: Spec, draft: Plan) -> FoundHost:
-    return look.found_in(_ask(look.request(spec, draft)))
+    return inspect_host.found_in(_ask(inspect_host.request(spec, draft)))
 
 
-def look_at_hosts(spec: Spec, draft: Plan) -> Facts:
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     if not draft.workers:
         return Facts(host=look_at_host(spec, draft))
-    head, *workers = look.all_found_in(_ask(look.request_for_all(spec, draft)), draft)
+    head, *workers = inspect_host.all_found_in(_ask(inspect_host.request_for_all(spec, draft)), draft)
     return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
+
+
+def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
+    return ExistingHost(plan, opts, head)
 
 
 def _ask(request: str) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 
 import pulumi
 
-from gpurig import aws_provider
-from gpurig.gcp_provider import MARKED, gcp_id, gcp_setting, mark_text
-from gpurig.search import INTENTS_OUTPUT
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.gcp.resources import MARKED, gcp_id, gcp_setting, mark_text
+from gpurig.plan.program_inputs import INTENTS_OUTPUT
 
 
 class Intents:
@@ -35,7 +35,7 @@ class Intents:
         # A data disk is found by the program itself, and a description would have it replaced when it is taken back.
         if kind.endswith((":Disk", ":Volume")) and opts.retain_on_delete:
             return None
-        if kind in aws_provider.FOUND_BY_TAG:
+        if kind in aws.FOUND_BY_TAG:
             self._add(args, inputs={key: props[key] for key in ("region", "tags")})
         elif kind in MARKED and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
             own: Any = props.get("description")

@@ -1,13 +1,17 @@
 """What every kind of machine offers to the bootstrap."""
 
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol, cast
 
 import pulumi
 
-from gpurig.keys import public_key_of
-from gpurig.ownership import OWNER_LABEL
+from gpurig.base.names import OWNER_LABEL
+from gpurig.base.ssh_keys import public_key_of
+from gpurig.clouds import cloud_named
 from gpurig.plan import LOGIN_USER, Plan, SshLogin
+from gpurig.plan.facts import Facts
+from gpurig.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,23 @@ class Machine(pulumi.ComponentResource):
         self.register_outputs(
             {"identity": self.identity, "access": access.as_dict()} | ({"rank": rank} if rank else {})
         )
+
+
+class CloudComponents(Protocol):
+    """What the module that `Cloud.components` names exports."""
+
+    def look_up(self, stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+        """Returns what exists already. `draft` was planned with the `offline` facts."""
+
+    def declare(
+        self, plan: Plan, key: pulumi.Output[str] | None, opts: pulumi.ResourceOptions, stack: str | None, head: Any
+    ) -> Machine:
+        """Declares one node. `key` is None on an existing host, and `head` is the machine that a worker joins."""
+
+
+def components_of(cloud: str) -> CloudComponents:
+    """Imports on demand, so that each stack loads only its own cloud's SDK."""
+    return cast(CloudComponents, import_module(cloud_named(cloud).components, __package__))
 
 
 def owner_label(plan: Plan) -> dict[str, str]:

@@ -4,21 +4,21 @@ import os
 
 import pulumi
 
-from gpurig import aws_provider
-from gpurig.engine import aside
-from gpurig.engine.clouds import CLOUDS
-from gpurig.found import MOVES_SETTING, Facts
-from gpurig.gcp_provider import MARKED
-from gpurig.names import other_name
+from gpurig.base.names import other_name
+from gpurig.base.problems import Problem
+from gpurig.clouds import cloud_named
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.gcp.resources import MARKED, TYPES
 from gpurig.plan import Plan
-from gpurig.problems import Problem
-from gpurig.search import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
+from gpurig.plan.facts import MOVES_SETTING, Facts
+from gpurig.plan.program_inputs import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
+from gpurig.state import aside
 
 from .deployment import last_state
 
 # By type, the input with a name that two zones of a region cannot both have.
-_FIXED_NAMES = dict.fromkeys(MARKED - {CLOUDS["gcp"].vm, CLOUDS["gcp"].disk}, "name")
-_FIXED_NAMES |= {aws_provider.KEY_PAIR: "key_name", aws_provider.TEMPLATE: "name"}
+_FIXED_NAMES = dict.fromkeys(MARKED - {TYPES["Instance"], TYPES["Disk"]}, "name")
+_FIXED_NAMES |= {aws.KEY_PAIR: "key_name", aws.TEMPLATE: "name"}
 
 
 def unfinished_move(stack: str) -> Problem | None:
@@ -40,7 +40,7 @@ def with_moves(plan: Plan, facts: Facts) -> Plan:
     """Each VM records how many moves it has behind it, by which a look-up tells the newer of two."""
     record = aside.move_in(state := last_state())
     count = record.count if record else max(state.moves, *(node.vm.moves if node.vm else 0 for node in facts.nodes))
-    if not count or plan.machine.cloud not in CLOUDS:
+    if not count or not cloud_named(plan.machine.cloud).has_vms:
         return plan
     noted = {MOVES_SETTING: str(count)}
     head, *workers = (one._replace(vm=one.vm._replace(settings={**one.vm.settings, **noted})) for one in plan.nodes)

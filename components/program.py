@@ -4,30 +4,24 @@ import os
 from typing import Any, Protocol
 
 import pulumi
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.settings import get_monitor
 
-from gpurig.aws_provider import aws_region
-from gpurig.consent import REPLACE_VARIABLE, unsaved_losses
-from gpurig.engine import aside
-from gpurig.found import Facts
-from gpurig.gcp_provider import NO_PROJECT, gcp_place
-from gpurig.lock import Lock
+from gpurig.base.problems import Problem, Refused
+from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.lock import Lock
+from gpurig.plan.program_inputs import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
 from gpurig.planner import plan_unseen
 from gpurig.planner.cost import describe_cost
-from gpurig.planner.regions import gcp_zones
-from gpurig.problems import Problem, Refused
-from gpurig.sandbox import host
-from gpurig.sandbox import stack as sandbox
-from gpurig.search import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
 from gpurig.spec import Spec
+from gpurig.state.consent import REPLACE_VARIABLE, unsaved_losses
 
 from . import moving
 from .account import note_account
 from .config import this_spec
 from .deployment import as_owner, last_state, running_cli, this_stack
-from .host import look_at_hosts
+from .machine import components_of
+from .pulumi_internals import is_mocked, whole_config
 from .versions import Versions, this_lock
 
 
@@ -47,11 +41,15 @@ def plan_this_stack() -> Plan:
 def plan_found(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> Plan:
     """The plan, given what exists already under this name."""
     # Offline first, so that a mistake in the file is reported without credentials.
-    offline, versions = _offline_facts(spec), Versions(stack, spec, lock)
+    cloud, versions = cloud_named(spec.machine.cloud), Versions(stack, spec, lock)
+    offline = Facts(default_zone=cloud.default_zone(whole_config()))
     draft = plan_unseen(stack, spec, offline, versions.lock(offline))
     if problem := moving.unfinished_move(stack):
         raise Refused([problem])
-    facts = as_owner(stack, spec.machine.cloud, moving.without_former(_look_up(stack, spec, draft, offline)))
+    if no_account := cloud.missing_account(whole_config()):
+        _stop_an_update(no_account)
+    facts = offline if no_account else components_of(cloud.name).look_up(stack, spec, draft, offline)
+    facts = as_owner(stack, cloud.name, moving.without_former(facts))
     facts = facts._replace(has_home_on_boot_disk=last_state().has_home_on_boot_disk(draft.name))
     plan = versions.plan(draft, facts._replace(fallback_zone=os.environ.get(ZONE_VARIABLE) or None))
     plan = moving.with_moves(plan, facts)
@@ -65,7 +63,7 @@ def plan_found(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> 
         _stop_an_update(problem)
     if touches_vm and os.environ.get(REPLACE_VARIABLE) != "1":
         # An inline program of the Automation API has a state, and cannot read it. Mocks have none.
-        state = last_state() if running_cli() or isinstance(get_monitor(), MockMonitor) else None
+        state = last_state() if running_cli() or is_mocked() else None
         if losses := unsaved_losses(plan, facts, state, f"set {REPLACE_VARIABLE}=1 (with `gpurig`, pass --replace)"):
             _stop_an_update(*losses)
     return plan
@@ -95,34 +93,3 @@ def _stop_an_update(*problems: Problem) -> None:
         raise Refused(problems)
     for problem in problems:
         pulumi.warn(str(problem))
-
-
-def _offline_facts(spec: Spec) -> Facts:
-    if spec.machine.cloud == "aws":
-        return Facts(default_zone=aws_region(pulumi.Config("aws").get("region")))
-    gcp = pulumi.Config("gcp")
-    return Facts(default_zone=gcp_place(gcp.get("zone"), gcp.get("region")))
-
-
-def _look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
-    if spec.machine.cloud == "sandbox":
-        host.require_linux()
-        return sandbox.look_up(stack)
-    if spec.machine.cloud == "host":
-        return look_at_hosts(spec, draft)
-    # Each stack imports its own cloud's SDK alone.
-    if spec.machine.cloud == "aws":
-        from .aws import lookup as aws
-
-        return aws.look_up(stack, spec, draft)
-    from .gcp import lookup as gcp
-
-    project = gcp.configured("project")
-    if project is None:
-        _stop_an_update(NO_PROJECT)
-        return offline
-    if spec.machine.cloud == "gke":
-        return offline._replace(project=project)
-    zones = gcp_zones(spec.machine.zones) or [str(draft.machine.zone)]
-    zones = list(dict.fromkeys([*zones, *aside.zones_of(last_state())]))
-    return gcp.look_up(stack, zones, project, spec.network.subnet, nodes=draft.node_count)

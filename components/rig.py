@@ -4,22 +4,20 @@ from typing import Any
 
 import pulumi
 
-from gpurig import held
-from gpurig.keys import new_private_key
-from gpurig.names import node_host
-from gpurig.ownership import OWNER_LABEL
+from gpurig.base.names import OWNER_LABEL, node_host
+from gpurig.base.ssh_keys import new_private_key
+from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
+from gpurig.planner import held_versions
 
 from . import moving
 from .bootstrap import Bootstrap
 from .cluster import Node, values_between
 from .deployment import origin_output
-from .host import ExistingHost
 from .intents import Intents
-from .machine import Machine, public_key
+from .machine import components_of, public_key
 from .mtu import Mtu
-from .remembered import remember
-from .sandbox import SandboxMachine
+from .stored_values import remember
 
 
 class Rig(pulumi.ComponentResource):
@@ -31,10 +29,11 @@ class Rig(pulumi.ComponentResource):
         key = None if plan.host else remember(f"{plan.name}-ssh-key", _new_key(), self, secret=True)
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
         noted = child.merge(pulumi.ResourceOptions(transformations=[*moving.naming(plan), intents.note]))
-        self.machine = _machine(plan, key, noted, stack)
+        declare = components_of(plan.machine.cloud).declare
+        self.machine = declare(plan, key, noted, stack, None)
         parents = [pulumi.ResourceOptions(parent=Node(worker, noted)) for worker in plan.workers]
         workers = list(zip(plan.workers, parents, strict=True))
-        self.machines = [self.machine, *(_machine(one, key, under, stack, self.machine) for one, under in workers)]
+        self.machines = [self.machine, *(declare(one, key, under, stack, self.machine) for one, under in workers)]
 
         late = values_between(self.machines, self, plan.name)
         self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": self.mtu}, late[0])
@@ -57,12 +56,14 @@ class Rig(pulumi.ComponentResource):
         if plan.data_disk:
             delete = f"gpurig down {pulumi.get_stack()}{rehearsal} --delete-data"
             self.outputs["dataDisk"] = {"name": plan.data_disk.name, "keptAfterDestroy": True, "deleteWith": delete}
-            if plan.machine.cloud != "sandbox":
+            if cloud_named(plan.machine.cloud).provider:
                 # Said now, because `pulumi destroy` runs no program.
                 end = f"delete {plan.data_disk.name} yourself" if stack else f"run `{delete}`"
                 pulumi.info(f"The data disk outlives `destroy`, and is billed until you {end}.", self)
         # Here, because a `destroy` that fails half way leaves this component for last.
-        self.register_outputs(intents.outputs | origin_output() | moving.outputs(plan) | {held.OUTPUT: plan.held})
+        self.register_outputs(
+            intents.outputs | origin_output() | moving.outputs(plan) | {held_versions.OUTPUT: plan.held}
+        )
 
     def _cluster(self, plan: Plan, bootstraps: list[Bootstrap]) -> dict[str, Any]:
         nodes = [
@@ -83,22 +84,3 @@ class Rig(pulumi.ComponentResource):
 
 def _new_key() -> pulumi.Output[str]:
     return pulumi.Output.secret(new_private_key())
-
-
-def _machine(
-    plan: Plan, key: pulumi.Output[str] | None, opts: pulumi.ResourceOptions, stack: str | None, head: Any = None
-) -> Machine:
-    """`head` is a machine of the same kind, whose network a worker joins."""
-    if key is None:
-        return ExistingHost(plan, opts, head)
-    joining = {"head": head} if head else {}
-    # Each stack imports its own cloud's SDK alone.
-    if plan.machine.cloud == "gcp":
-        from .gcp.machine import GcpMachine
-
-        return GcpMachine(plan, key, opts, **joining)
-    if plan.machine.cloud == "aws":
-        from .aws.machine import AwsMachine
-
-        return AwsMachine(plan, key, opts, **joining)
-    return SandboxMachine(plan, key, opts, stack)

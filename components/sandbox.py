@@ -1,18 +1,32 @@
 """A guest on this machine."""
 
 import json
+from typing import Any
 
 import pulumi
 from pulumi_command import local
 
-from gpurig.names import key_of
+from gpurig.base.names import key_of
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
 from gpurig.planner.changes import GUEST_KEYS
+from gpurig.sandbox import host
+from gpurig.sandbox import stack as guests
 from gpurig.sandbox.stack import IN_CLUSTER_VARIABLE, Membership, Request, image_for, link_of
+from gpurig.spec import Spec
 
 from .deployment import this_stack
 from .machine import Access, Machine, public_key
 from .remote import own_python
+
+
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+    host.require_linux()
+    return guests.look_up(stack)
+
+
+def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
+    return SandboxMachine(plan, key, opts, stack)
 
 
 class SandboxMachine(Machine):

@@ -6,8 +6,8 @@ from typing import Any
 
 import pulumi
 
-from gpurig.problems import refuse
-from gpurig.secret import MARK
+from gpurig.base.problems import refuse
+from gpurig.base.secret import MARK
 from gpurig.spec import Spec
 
 # Where providers repeat a label or a tag under another name.

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pulumi
 
-from gpurig.found import Facts
-from gpurig.held import Held, lacks_pins, with_earlier_pins
-from gpurig.lock import Lock, lock_path, read_lock
-from gpurig.names import resource_name
+from gpurig.base.names import resource_name
+from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.lock import Lock, lock_path, read_lock
 from gpurig.planner import make_plan
-from gpurig.planner.parts import elixir
-from gpurig.planner.parts.common import Wish
+from gpurig.planner.held_versions import Held, lacks_pins, with_earlier_pins
+from gpurig.planner.installers import elixir
+from gpurig.planner.installers.common import Wish
 from gpurig.planner.tested import glibc_of, with_tested_pins
 from gpurig.spec import Spec
 
@@ -60,13 +61,13 @@ class Versions:
         )
         lock = lock.model_copy(update={"software": software})
         new = [name for name, recipe in software.recipes.items() if lacks_pins(recipe) and recipe != earlier.get(name)]
-        is_real = running_cli() and spec.machine.cloud != "sandbox" and not spec.rehearsal
+        is_real = running_cli() and not cloud_named(spec.machine.cloud).runs_local_guests and not spec.rehearsal
         # An earlier release noted nothing, and today's newest may not be what its steps installed.
         is_unknown = self._held is None and any(f"::{plan.name}-" in urn for urn in last_state().jobs)
         if not is_real or pulumi.runtime.is_dry_run():
             return lock
         if elixir.unpinned_target(wish := Wish(spec, plan.machine, software)):
-            from gpurig.locking import with_xla_pinned  # loads the package solver
+            from gpurig.planner.resolve import with_xla_pinned  # loads the package solver
 
             lock = lock.model_copy(update={"software": with_xla_pinned(wish, lambda: _secrets(spec))})
         return _resolved(lock, new, glibc, spec) if new and not is_unknown else lock
@@ -82,7 +83,7 @@ def _resolved(lock: Lock, names: list[str], glibc: str, spec: Spec) -> Lock:
     order = {"lock": lock.model_dump(mode="json"), "names": names, "glibc": glibc, "mirrors": mirrors}
     try:
         done = subprocess.run(
-            [sys.executable, "-m", "gpurig.locking"],
+            [sys.executable, "-m", "gpurig.planner.resolve"],
             input=json.dumps(order | {"secrets": _secrets(spec)}),
             capture_output=True,
             encoding="utf-8",

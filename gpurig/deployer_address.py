@@ -5,7 +5,7 @@ import ipaddress
 import sys
 import urllib.request
 
-from gpurig.problems import Refused, refuse
+from gpurig.base.problems import Refused, refuse
 
 
 def look_up(service: str) -> str:

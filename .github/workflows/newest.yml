@@ -28,7 +28,7 @@ jobs:
       - name: Resolve the newest packages
         run: |
           python start.py install
-          .venv/bin/python -m gpurig.catalog.rebuild.tested
+          .venv/bin/python -m gpurig.planner.rebuild_tested
           git diff --word-diff=porcelain | grep -E '^[-+]' | grep -v -E 'sha256|[0-9a-f]{64}' || true
       - name: Install them and run the probes
         env:

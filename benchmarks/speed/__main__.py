@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from gpurig.problems import Refused, refuse
+from gpurig.base.problems import Refused, refuse
 from gpurig.sandbox import host
 
 from . import overheads, peers, samples

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from gpurig.payload import build_payloads, digest
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
+from gpurig.plan.payload import build_payloads, digest
 from gpurig.sandbox import baked
 from gpurig.sandbox.guest import Guest
 from gpurig.sandbox.image import run

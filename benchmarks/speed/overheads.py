@@ -6,12 +6,12 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+from gpurig.base.problems import refuse
 from gpurig.engine import operations
-from gpurig.engine.ssh import run_command, ssh_command
-from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
-from gpurig.payload import build_payloads
-from gpurig.problems import refuse
+from gpurig.plan.payload import build_payloads
+from gpurig.remote.ssh import run_command, ssh_command
+from gpurig.state.target import Target
 
 from .empty import PEAK_FILE, empty_steps
 from .installs import STEPS, Installs, ended

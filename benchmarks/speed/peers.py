@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.engine import operations
-from gpurig.engine.ssh import ssh_options
 from gpurig.plan import Plan
+from gpurig.remote.ssh import ssh_options
 
 from .stacks import Stack, timed
 

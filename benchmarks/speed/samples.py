@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 
 MEASURES = ("step", "memory", "install", "baked", "noop", "chain")
 TOOLS = ("gpurig", "pyinfra", "ansible")

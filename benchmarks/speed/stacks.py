@@ -12,15 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpurig import paths, stackfile
-from gpurig.engine.target import Target
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.engine.workspace import open_stack
-from gpurig.parse import parse_spec
 from gpurig.plan import Plan
 from gpurig.planner import make_plan
-from gpurig.problems import refuse
 from gpurig.sandbox import stack as sandbox
 from gpurig.sandbox.guest import Guest
+from gpurig.state.target import Target
 
 from .empty import EMPTY_STEPS
 

@@ -3,7 +3,7 @@
 import pulumi
 from pulumi_aws import ebs, ec2
 
-from gpurig.aws_provider import EBS_DEVICE_PREFIX, data_volume_tags, volume_serial
+from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX, data_volume_tags, volume_serial
 from gpurig.plan import DataDiskPlan, Plan
 
 from ..machine import owner_label

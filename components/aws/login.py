@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pulumi_command import local, remote
 
-from gpurig.boot_script import boot_script
-from gpurig.keys import public_key_of
+from gpurig.base.ssh_keys import public_key_of
+from gpurig.plan.boot_script import boot_script
 
 from ..machine import Access
 from ..remote import Command, run_on

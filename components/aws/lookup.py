@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 import pulumi
 import pulumi_aws as aws
 
-from gpurig import aws_provider
-from gpurig.aws_provider import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
-from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
-from gpurig.names import NODE_MARK, node_name, resource_name
-from gpurig.ownership import OWNER_LABEL
+from gpurig.base.names import NODE_MARK, OWNER_LABEL, node_name, resource_name
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds.aws import resources as aws_provider
+from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
 from gpurig.plan import Plan, settings_in
-from gpurig.problems import Refused, refuse
-from gpurig.search import how_to_skip, is_skipped, skipping_note
+from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec
 
 from ..deployment import running_cli

@@ -7,13 +7,24 @@ import pulumi
 from pulumi_aws import ec2
 from pulumi_aws.ec2transitgateway import InstanceState
 
-from gpurig.aws_provider import SPOT_TAG
+from gpurig.clouds.aws.resources import SPOT_TAG
 from gpurig.plan import SETTING_PREFIX, Plan
+from gpurig.plan.facts import Facts
+from gpurig.spec import Spec
 
 from ..machine import Access, Machine, public_key
+from . import lookup
 from .disk import DataDisk
 from .login import learn_host_key, new_user_data, preset_host_key
 from .shared import Shared, tags_of
+
+
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+    return lookup.look_up(stack, spec, draft)
+
+
+def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
+    return AwsMachine(plan, key, opts, head)
 
 
 class AwsMachine(Machine):

@@ -7,7 +7,7 @@ from pulumi_aws import ec2
 
 from gpurig.plan import Plan
 
-from ..remembered import allowed_sources
+from ..stored_values import allowed_sources
 
 # Clear of the default VPC's 172.31.0.0/16, and of the ranges that Docker takes.
 _RANGE = "10.71.0.0/24"

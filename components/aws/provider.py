@@ -4,9 +4,10 @@ import json
 from importlib.metadata import version
 
 import pulumi
-from pulumi.runtime.config import CONFIG, get_config_env, get_config_secret_keys_env, is_config_secret
 
-from gpurig.aws_provider import MAX_RETRIES
+from gpurig.clouds.aws.resources import MAX_RETRIES
+
+from ..pulumi_internals import is_secret_key, whole_config
 
 _CREDENTIALS = ("accessKey", "secretKey", "token", "assumeRoleWithWebIdentity")
 
@@ -15,11 +16,7 @@ def make_provider(
     name: str, region: str, parent: pulumi.Resource | None = None, account: str | None = None
 ) -> pulumi.ProviderResource:
     # Passed on as text, which is how the engine configures a default provider. So no key needs to be known here.
-    configured = {
-        key.removeprefix("aws:"): value
-        for key, value in (get_config_env() | CONFIG.get()).items()
-        if key.startswith("aws:")
-    }
+    configured = {key.removeprefix("aws:"): value for key, value in whole_config("aws:").items()}
     settings: dict[str, pulumi.Input[str]] = {"maxRetries": str(MAX_RETRIES), **configured, "region": region}
     if account and not configured.keys() & {"allowedAccountIds", "forbiddenAccountIds"}:
         # Under another AWS_PROFILE, a refresh or a `destroy` would find nothing, and forget a machine that still runs.
@@ -31,4 +28,4 @@ def make_provider(
 
 
 def _is_secret(key: str) -> bool:
-    return key in _CREDENTIALS or is_config_secret(f"aws:{key}") or f"aws:{key}" in get_config_secret_keys_env()
+    return key in _CREDENTIALS or is_secret_key(f"aws:{key}")

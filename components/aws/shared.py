@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import pulumi
 from pulumi_aws import ec2
 
-from gpurig.aws_provider import STACK_TAG
+from gpurig.base.problems import Refused
+from gpurig.clouds.aws.resources import STACK_TAG
 from gpurig.plan import Plan
-from gpurig.problems import Refused
 
 from .fabric import interfaces_template, placement_group
 from .lookup import Account

@@ -5,8 +5,8 @@ import hashlib
 import pulumi
 from pulumi_gcp import compute
 
-from gpurig.gcp_provider import RDMA_NIC
-from gpurig.names import NODE_MARK
+from gpurig.base.names import NODE_MARK
+from gpurig.clouds.gcp.resources import RDMA_NIC
 from gpurig.plan import NicPlan, Plan
 
 from . import lookup

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from .ask import ask, ask_provider
+from .invoke import ask, ask_provider
 
 KIND = "ssh-ed25519"
 TICK_SECONDS = 5

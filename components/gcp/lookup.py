@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import pulumi
 
+from gpurig.base.names import MAX_NODES, OWNER_LABEL, data_disk_name, node_name, resource_name, vm_name
+from gpurig.base.problems import Refused, refuse
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
-from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
-from gpurig.gcp_provider import gcp_place, gcp_setting, original_in, subnet_parts
-from gpurig.names import MAX_NODES, data_disk_name, node_name, resource_name, vm_name
-from gpurig.ownership import OWNER_LABEL
+from gpurig.clouds.gcp.resources import gcp_place, gcp_setting, original_in, subnet_parts
 from gpurig.plan import settings_in
-from gpurig.problems import Refused, refuse
-from gpurig.search import how_to_skip, is_skipped, skipping_note
+from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 
-from .ask import Answer, ask_each, failed
+from .invoke import Answer, ask_each, failed
 
 # Google's words for a region, such as me-central2, that it lists but has never opened to the project.
 _NEVER_OPENED = "Access to the region is unavailable"

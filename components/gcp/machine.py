@@ -3,21 +3,37 @@
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import pulumi
 from pulumi_gcp import compute, oslogin
 
-from gpurig.boot_script import boot_script
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
 from gpurig.plan import DATA_DEVICE_NAME, SETTING_PREFIX, Plan
-from gpurig.rehearsal.gcp_link import CLOCK_SPEED, link_address
-from gpurig.search import FIREWALL_ONLY_VARIABLE
+from gpurig.plan.boot_script import boot_script
+from gpurig.plan.facts import Facts
+from gpurig.plan.program_inputs import FIREWALL_ONLY_VARIABLE
+from gpurig.spec import Spec
+from gpurig.state import aside
 
+from ..deployment import last_state
 from ..machine import Access, Machine, owner_label, public_key
-from ..remembered import remember_or_fail
+from ..stored_values import remember_or_fail
 from . import host_key, lookup, vm
 from .disk import DataDisk
 from .fabric import Fabric
 from .network import Network
+
+
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+    zones = vm_cloud("gcp").zones(spec.machine.zones) or [str(draft.machine.zone)]
+    zones = list(dict.fromkeys([*zones, *aside.zones_of(last_state())]))
+    return lookup.look_up(stack, zones, str(lookup.configured("project")), spec.network.subnet, nodes=draft.node_count)
+
+
+def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
+    return GcpMachine(plan, key, opts, head)
 
 
 class GcpMachine(Machine):

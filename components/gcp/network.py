@@ -5,10 +5,10 @@ import hashlib
 import pulumi
 from pulumi_gcp import compute
 
-from gpurig.gcp_provider import NODES_TAG, shared_rule_names
+from gpurig.clouds.gcp.resources import NODES_TAG, shared_rule_names
 from gpurig.plan import Plan
 
-from ..remembered import allowed_sources
+from ..stored_values import allowed_sources
 from . import lookup
 
 

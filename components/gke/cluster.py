@@ -6,21 +6,27 @@ from typing import Any
 import pulumi
 from pulumi_gcp import compute, container
 
-from gpurig import held
+from gpurig.base.names import NODE_MARK
 from gpurig.gke import kubeconfig
-from gpurig.gke.plan import COMPONENT_TYPE, GkePlan
-from gpurig.names import NODE_MARK
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import COMPONENT_TYPE, GkePlan
+from gpurig.planner import held_versions
+from gpurig.spec import Spec
 
 from ..deployment import origin_output
 from ..gcp.lookup import configured
 from ..intents import Intents
-from ..remembered import allowed_sources, remember
+from ..stored_values import allowed_sources, remember
 from . import pools
 from .verify import Verify
 
 # Room for a thousand nodes, each with a /24 for its Pods.
 _NODES, _PODS, _SERVICES = "10.0.0.0/22", "10.4.0.0/14", "10.8.0.0/20"
+
+
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+    return offline._replace(project=configured("project"))
 
 
 class GkeCluster(pulumi.ComponentResource):
@@ -46,7 +52,7 @@ class GkeCluster(pulumi.ComponentResource):
             "versions": plan.software.versions(),
             "verify": verify.report,
         }
-        kept = {"settings": dict(plan.vm.settings), held.OUTPUT: plan.held}
+        kept = {"settings": dict(plan.vm.settings), held_versions.OUTPUT: plan.held}
         self.register_outputs(kept | intents.outputs | origin_output())
 
     def _subnet(self, plan: Plan) -> compute.Subnetwork:

@@ -5,8 +5,8 @@ from typing import Any
 import pulumi
 from pulumi_gcp import container
 
-from gpurig.gke.plan import GPU_POOL, POOL_LABEL, SYSTEM_POOL, GkePlan, PoolPlan
 from gpurig.plan import Plan
+from gpurig.plan.gke import GPU_POOL, POOL_LABEL, SYSTEM_POOL, GkePlan, PoolPlan
 
 _SCOPE = "https://www.googleapis.com/auth/"
 # The provider's own defaults, given because it would keep an account's wider scope. The driver comes from a bucket.

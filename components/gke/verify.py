@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 
 import pulumi
-from pulumi.runtime.config import CONFIG, get_config_env
 from pulumi_command import local
 
 from gpurig.gke import job
-from gpurig.gke.plan import VERIFY_TYPE
 from gpurig.gke.verify import SETTINGS_VARIABLE
-from gpurig.payload import digest, result_of
 from gpurig.plan import Plan
+from gpurig.plan.gke import VERIFY_TYPE
+from gpurig.plan.payload import digest, result_of
 
+from ..pulumi_internals import whole_config
 from ..remote import own_python
 
 
@@ -28,13 +28,12 @@ class Verify(pulumi.ComponentResource):
         super().__init__(VERIFY_TYPE, plan.name, None, opts)
         (step,) = plan.steps
         work = {"job": job.manifest(step), "expected": dict(step.parameters)}
-        settings = {key: value for key, value in (get_config_env() | CONFIG.get()).items() if key.startswith("gcp:")}
         command = local.Command(
             f"{plan.name}-{step.name}",
             interpreter=own_python("gpurig.gke.verify"),
             create=step.name,
             stdin=pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work}),
-            environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(settings))},
+            environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(whole_config("gcp:")))},
             add_previous_output_in_env=False,
             # A cluster's id is its name, but its authority is new whenever it is.
             triggers=[endpoint, certificate.apply(digest), digest(work)],

@@ -77,6 +77,4 @@ class Offers:
 
 @cache
 def offers(cloud: str) -> Offers:
-    if cloud not in ("gcp", "aws"):
-        raise ValueError(f"There are no prices for {cloud!r}, only for gcp and aws.")
     return Offers(json.loads((TABLES / f"{cloud}.json").read_bytes()))

@@ -1,20 +1,21 @@
 """What `allow` does and says."""
 
 from gpurig import deployer_address
+from gpurig.base.problems import refuse
+from gpurig.base.secret import is_marker
 from gpurig.catalog import catalog
 from gpurig.cli.report import Report
-from gpurig.cli.running import engine_errors
+from gpurig.clouds import cloud_named
 from gpurig.engine.allow import allow, covers
-from gpurig.engine.target import Target
-from gpurig.problems import refuse
-from gpurig.secret import is_marker
+from gpurig.engine.calls import engine_errors
+from gpurig.state.target import Kind, Target
 
 
 def allow_me(target: Target, report: Report) -> None:
     if target.is_host:
         raise refuse("machine.cloud", "gpurig keeps no firewall for an existing host.", "Ask its administrator.")
     spec = target.file.spec
-    if target.kind != "cloud" or spec.rehearsal:
+    if target.kind != Kind.BACKEND or spec.rehearsal:
         report.fields["changes"] = 0
         report.say("A local guest is reached over loopback, whatever your address is.")
         return
@@ -33,7 +34,7 @@ def allow_me(target: Target, report: Report) -> None:
         shown = (done.address, *network.ssh_from)
         done = done._replace(before=[], after=[one if one in shown else "[secret]" for one in done.after])
     report.fields |= {"address": done.address, "ssh_from": done.after, "changes": done.changes}
-    way = "kubectl" if spec.machine.cloud == "gke" else "SSH"
+    way = "kubectl" if cloud_named(spec.machine.cloud).manages_nodes else "SSH"
     if not done.changes:
         report.say(f"{way} from {done.address} is let in already.")
         return

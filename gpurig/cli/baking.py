@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from gpurig.baking import Contents, Image, image_name
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.cli.report import Report
-from gpurig.cli.running import engine_errors, progress, unreachable, with_root
+from gpurig.cli.running import progress, unreachable, with_root
+from gpurig.clouds import cloud_named
+from gpurig.config.stackfile import StackFile
 from gpurig.engine import bake as engine
 from gpurig.engine import bake_helper
-from gpurig.engine.target import Target
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.engine.calls import engine_errors
+from gpurig.planner.baking import Contents, Image, image_name
 from gpurig.spec import Spec
-from gpurig.stackfile import StackFile
+from gpurig.state.target import Kind, Target
 
 
 def bake(
@@ -25,10 +27,10 @@ def bake(
     except ConnectionError:
         raise Refused([unreachable(target)]) from None
     finally:
-        if target.kind != "sandbox" and bake_helper.folder_of(target).exists():
+        if target.kind != Kind.SANDBOX and bake_helper.folder_of(target).exists():
             fix = f"`gpurig bake {target.arguments} --clean-up` deletes them."
             report.note([Problem("warning", target.name, "A helper VM and copies may be left, and billed.", fix)])
-    if target.kind == "rehearsal":
+    if target.kind == Kind.REHEARSAL:
         image = image._replace(delete_command=f"gpurig down {target.arguments} --delete-data")
     settings = _settings(spec, image)
     report.fields |= {"image": image.reference, "name": name, "settings": settings, "holds": contents.held}
@@ -60,7 +62,7 @@ def _target(file: StackFile, rehearsal: bool) -> Target:
 def _settings(spec: Spec, image: Image) -> dict[str, str]:
     """With those that followed from the name of the image before, which a baked one's does not give away."""
     settings = {"machine.image": image.reference}
-    if spec.machine.image and spec.machine.cloud != "sandbox":
+    if spec.machine.image and not cloud_named(spec.machine.cloud).runs_local_guests:
         settings["machine.os"] = spec.machine.os
         if spec.software.driver.source == "preinstalled":
             settings["software.driver.source"] = "preinstalled"
@@ -75,6 +77,6 @@ def _say_contents(contents: Contents, report: Report) -> None:
 
 
 def _cost(target: Target, spec: Spec) -> str:
-    if target.kind == "cloud":
+    if target.kind == Kind.BACKEND:
         return f"It is billed as storage, by the GB that it holds (at most {spec.disks.boot}), even after `down`."
     return "It takes room on this computer, even after `down`."

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpurig.billing.holdings import MACHINE, Billed
-from gpurig.planner.cost import HOURS_A_MONTH, dollars
+from gpurig.clouds.inventory import MACHINE
+from gpurig.clouds.prices import HOURS_A_MONTH
+from gpurig.planner.cost import dollars
+from gpurig.state.holdings import Billed
 
 
 def hourly_total(items: Sequence[Billed]) -> float | None:

@@ -15,7 +15,7 @@ from gpurig.compat.problems import problems_of
 from gpurig.compat.request import Request
 from gpurig.compat.rules import RULES
 from gpurig.spec import parse_gpu
-from gpurig.values import parse_version
+from gpurig.spec.values import parse_version
 
 _PARTS = ("gpu", "os", "kernel", "driver", "driver_source", "cuda", "cuda_source", "cudnn", "python")
 

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpurig import cluster_jobs, jobs
-from gpurig.access.nodes import of_node
+from gpurig.base.problems import Problem, Refused, Severity, refuse
 from gpurig.cli import job_words
 from gpurig.cli.job_words import tell
 from gpurig.cli.kept_output import KeptOutput
 from gpurig.cli.report import Report
 from gpurig.cli.running import node_unreachable
-from gpurig.cluster_jobs import Failure, Lines, Site, Whole
-from gpurig.engine.target import Target
-from gpurig.problems import Problem, Refused, Severity, refuse
+from gpurig.machine import cluster_jobs, jobs
+from gpurig.machine.cluster_jobs import Failure, Lines, Site, Whole
+from gpurig.state.nodes import of_node
+from gpurig.state.target import Target
 
 
 @dataclass(frozen=True)

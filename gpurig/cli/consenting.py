@@ -5,24 +5,24 @@ from dataclasses import dataclass
 
 from pulumi import automation
 
-from gpurig import consent
-from gpurig.billing.holdings import holdings, recorded_cloud
-from gpurig.cli import planning
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.cli.report import Report, printable
+from gpurig.clouds import providers
+from gpurig.engine import gke_contents
 from gpurig.engine.facts import plan_over, spec_of
+from gpurig.engine.offline_facts import facts_with_host, offline_facts
 from gpurig.engine.running import running_jobs
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
 from gpurig.engine.update import Consent
-from gpurig.found import Facts, FoundSubnet, FoundVm
-from gpurig.gke import contents
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts, FoundSubnet, FoundVm
 from gpurig.planner.changes import announces_vm_change
-from gpurig.problems import Problem, Refused, refuse
 from gpurig.review import markdown
 from gpurig.review.compare import Review
 from gpurig.review.deployed import host_title, review_update
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import State, consent
+from gpurig.state.holdings import holdings, recorded_cloud
+from gpurig.state.target import Target
 
 
 @dataclass
@@ -46,7 +46,9 @@ class UsersConsent(Consent):
         if not plan.gke:
             running = running_jobs(self.target, state, _ranks_at_risk(review, plan, state))
         else:
-            running = contents.running_pods(state, stack.get_all_config()) if review.machine.effect != "keep" else []
+            running = (
+                gke_contents.running_pods(state, stack.get_all_config()) if review.machine.effect != "keep" else []
+            )
         self._refuse(running, consent.unsaved_losses(plan, facts, state, "pass --replace"))
 
     def to_move(self, state: State, facts: Facts) -> None:
@@ -81,16 +83,16 @@ class UsersConsent(Consent):
     def _facts(self, state: State, found: Facts | None) -> Facts | None:
         """None where there is no machine of the kind that the file names."""
         target, spec = self.target, spec_of(self.target)
-        offline = planning.offline_facts(target.file, spec)
-        if spec.machine.cloud == "gke":
+        offline = offline_facts(target.file, spec)
+        if target.cloud.manages_nodes:
             settings = consent.deployed_gke_settings(state)
             return offline._replace(vm=FoundVm(settings, 0)) if settings else None
         if not (state.machine and state.of_type(f"gpurig:{spec.machine.cloud}:Machine")):
             return None
-        if spec.machine.cloud == "sandbox":
+        if target.cloud.runs_local_guests:
             return sandbox.look_up(target.name) if sandbox.guests_of(target.name) else None
-        if spec.machine.cloud == "host":
-            return planning.facts_with_host(target.file, spec)
+        if target.is_host:
+            return facts_with_host(target.file, spec)
         facts = found or _recorded(state, offline, spec.network.subnet)
         return facts._replace(has_home_on_boot_disk=state.has_home_on_boot_disk()) if facts.together.vm else None
 
@@ -101,7 +103,8 @@ def _recorded(state: State, offline: Facts, subnet: str | None) -> Facts:
     facts = nodes.pop(0)._replace(workers=nodes, default_zone=offline.default_zone)
     on = facts.vm.settings.get("subnet", "") if facts.vm else ""
     if subnet and on.rpartition("/")[2] == subnet.rpartition("/")[2]:
-        return facts._replace(subnet=FoundSubnet(on, "", facts.vm_zone if recorded_cloud(state) == "aws" else None))
+        is_zonal = providers()[str(recorded_cloud(state))].subnets_are_zonal
+        return facts._replace(subnet=FoundSubnet(on, "", facts.vm_zone if is_zonal else None))
     return facts
 
 

@@ -10,40 +10,40 @@ import typer
 from pulumi import automation
 
 from gpurig import pulumi_cli
-from gpurig.access import ssh_config
+from gpurig.base.names import resource_name
+from gpurig.base.problems import Interrupted, Problem, Refused, refuse, unless_errors
 from gpurig.cli import failed, planning
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.idle_notes import ask_and_say_notes
 from gpurig.cli.report import Report, plan_fields, printable
 from gpurig.cli.running import progress, with_root
 from gpurig.cli.watching import watching
+from gpurig.config.defaults import with_implied
+from gpurig.config.stackfile import StackFile
 from gpurig.engine import operations
 from gpurig.engine.calls import was_interrupted
 from gpurig.engine.device_query import query_devices
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
+from gpurig.engine.offline_facts import facts_with_host
 from gpurig.engine.update import Choices
-from gpurig.gcp_provider import NO_PROJECT, gcp_setting
 from gpurig.gke.kubeconfig import how_to_get_in
-from gpurig.held import Held
-from gpurig.implied import with_implied
-from gpurig.names import resource_name
+from gpurig.machine import ssh_config
 from gpurig.planner import plan_unseen
-from gpurig.problems import Interrupted, Problem, Refused, refuse, unless_errors
+from gpurig.planner.held_versions import Held
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
 from gpurig.spec import Rehearsal
-from gpurig.stackfile import StackFile
+from gpurig.state import State
+from gpurig.state.target import Kind, Target
 
 
 def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
     """Refuses a bad stack before anything is installed or created."""
     report.note(file.warnings)
-    target, spec = Target.of(file, rehearsal, skip, or_gke=True), file.spec
+    target, spec = Target.of(file, rehearsal, skip, allow_managed=True), file.spec
     if rehearsal:
-        if spec.machine.cloud == "sandbox":
+        if target.cloud.runs_local_guests:
             raise refuse("machine.cloud", "This stack already runs locally.", f"Run `gpurig up {file.name}`.")
-        if spec.machine.cloud == "host":
+        if target.is_host:
             fix = f"`pulumi preview --stack {file.name}` looks at it and changes nothing."
             raise refuse("machine.cloud", "No guest can stand in for an existing host.", fix)
         real, spec = (
@@ -55,17 +55,13 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
             if real.machine.os != spec.machine.os:
                 report.say(f"No guest can run {real.machine.os}, so its own packages are not rehearsed.")
             file = replace(file, overridden=True)
-    facts = sandbox.look_up(file.name) if target.kind == "sandbox" else planning.facts_with_host(file, spec)
+    facts = sandbox.look_up(file.name) if target.kind == Kind.SANDBOX else facts_with_host(file, spec)
     lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)
     plan = plan_unseen(file.name, spec, facts, lock)
     target = replace(target, use_lock=lock is not None or not rehearsal)
-    if (
-        target.kind == "cloud"
-        and spec.machine.cloud in ("gcp", "gke")
-        and not gcp_setting("project", file.config.get("gcp:project"))
-    ):
-        raise Refused([NO_PROJECT])
-    if target.kind != "cloud":
+    if target.kind == Kind.BACKEND and (problem := target.cloud.missing_account(file.config)):
+        raise Refused([problem])
+    if target.kind != Kind.BACKEND:
         host.require_linux()
     report.fields |= plan_fields(plan)
     # The program shows these among Pulumi's diagnostics.
@@ -85,17 +81,17 @@ class Flags:
 
 def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) -> None:
     spec = target.file.spec
-    if target.kind != "cloud":
+    if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
         runtime = host.choose_runtime(spec.machine.backend)
         report.say(f"The guest runs under {runtime}. Building its image takes a minute the first time.")
-        if target.kind == "rehearsal":
-            target.cloud.open(spec.machine.backend)
-    elif spec.machine.cloud in ("gcp", "aws") and spec.rehearsal is None:
+        if target.kind == Kind.REHEARSAL:
+            target.stand_in.open(spec.machine.backend)
+    elif target.cloud.has_vms and spec.rehearsal is None:
         report.note(pulumi_cli.age_warnings(pulumi_cli.in_use()))
 
     def lock_a_real_machine(state: State | None = None) -> None:
-        real = target.kind == "cloud" and spec.rehearsal is None
+        real = target.kind == Kind.BACKEND and spec.rehearsal is None
         if real and not target.file.overridden and not target.lock_file.exists():
             held = Held.among(state.resources, resource_name(target.name)) if state else None
             # An earlier release noted no versions. This update does, so the next can lock them.
@@ -172,7 +168,7 @@ def _whole_report(outputs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _note_the_way_in(target: Target, report: Report, state: State) -> None:
-    if target.cloud_name == "gke":
+    if target.cloud.manages_nodes:
         report.say(how_to_get_in(target.name))
     if state.zone:
         planned = report.fields.setdefault("machine", {})
@@ -192,7 +188,7 @@ def rehearse(file: StackFile, report: Report, skip: tuple[str, ...], keep: bool,
     try:
         up(target, report, ask=False, flags=flags)
     except Refused:
-        if target.cloud.ids():
+        if target.stand_in.ids():
             report.say(f"The rehearsal is kept, so that the next one resumes. {kept}")
         raise
     if keep:

@@ -9,24 +9,24 @@ from datetime import datetime
 import typer
 from pulumi import automation
 
-from gpurig import cluster_jobs
-from gpurig.access import ssh_config
+from gpurig.base.problems import Interrupted, Problem, Refused, refuse
 from gpurig.cli.report import Report, age, printable
-from gpurig.cli.running import engine_errors, progress, with_root
+from gpurig.cli.running import progress, with_root
 from gpurig.engine import deployed, gke
 from gpurig.engine import down as engine
 from gpurig.engine import take_over as taking
-from gpurig.engine.leftovers import end_leftovers
-from gpurig.engine.placement import Place, place_of
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
+from gpurig.engine.calls import engine_errors
+from gpurig.engine.orphan_processes import end_leftovers
 from gpurig.engine.workspace import backend_of, run_mark
-from gpurig.found import Facts, FoundDisk
-from gpurig.ownership import disks_in, vms_in
-from gpurig.planner.loss import what_is_lost
-from gpurig.problems import Interrupted, Problem, Refused, refuse
+from gpurig.machine import cluster_jobs, ssh_config
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.loss import what_is_lost
 from gpurig.remote.command import LEFT_BEHIND
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import State
+from gpurig.state.ownership import disks_in, vms_in
+from gpurig.state.placement import Place, place_of
+from gpurig.state.target import Kind, Target
 
 
 def describe(disk: FoundDisk, now: float) -> str:
@@ -49,14 +49,14 @@ class _Asking:
 
     def machine(self, state: State) -> None:
         name, place = self.target.name, place_of(state)
-        disks = disks_in(sandbox.look_up(name)) if self.target.kind == "sandbox" else engine.disks_listed(state)
+        disks = disks_in(sandbox.look_up(name)) if self.target.kind == Kind.SANDBOX else engine.disks_listed(state)
         lost = what_is_lost(bool(disks), state.has_home_on_boot_disk())
         loss = "its data disk, for good" if self.delete_data and disks else lost
         where = f" in {place}" if place else ""
         question = f"Delete the machine of {name}{where}, with {loss}?"
         if self.target.is_host:
             question = f"Remove what {name} installed on its host, with everything in that folder?"
-        if self.target.cloud_name == "gke":
+        if self.target.cloud.manages_nodes:
             question = f"Delete the cluster of {name}{where}, with everything that runs in it?"
             self.outliving = list(map(printable, gke.outliving(self.target, state)))
             for one in self.outliving:
@@ -66,7 +66,7 @@ class _Asking:
         if self.ask and (running := _running_jobs(state)):
             question = f"These jobs are running, and would be ended: {', '.join(running)}. {question}"
         if self.delete_data:
-            self._show(place or Place(self.target.cloud_name), disks)
+            self._show(place or Place(self.target.cloud.name), disks)
         self._confirm(question)
 
     def remains(self, ids: list[str], facts: Facts) -> None:
@@ -131,13 +131,13 @@ def down(target: Target, report: Report, delete_data: bool, ask: bool) -> None:
     ssh_config.remove(target)
     report.note(Problem("error", "machine.address", message, "") for message in list(left_behind)[:1])
     if removal.is_unknown:
-        where = "in this Pulumi backend" if target.kind == "cloud" else "on this computer"
+        where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
         report.say(f"{target.name} was never deployed {where}.")
     report.say(f"{removal.changes} resources deleted.")
     fix = "Delete it in Google's console once you no longer need it."
     report.note(Problem("warning", target.name, f"This may still be billed: {one}.", fix) for one in asking.outliving)
     for disk in removal.kept:
-        billed = ", and billed" if target.kind == "cloud" else ""
+        billed = ", and billed" if target.kind == Kind.BACKEND else ""
         report.say(
             f"The data disk is kept{billed}: {disk}\nDelete it with `gpurig down {target.arguments} --delete-data`."
         )
@@ -151,7 +151,7 @@ def _running_elsewhere(removal: engine.Removal) -> list[Problem]:
         message = f"These stacks have a machine and no file: {', '.join(others)}."
         fix = f"If you renamed one's file, run `gpurig down {target.arguments.replace(target.name, others[0], 1)}`."
         return [Problem("error", target.name, message, fix)]
-    if target.kind == "sandbox" and (place := deployed.machine_in_the_backend(target)):
+    if target.kind == Kind.SANDBOX and (place := deployed.machine_in_the_backend(target)):
         message = f"The sandbox is gone, but this stack also has a machine in {place}."
         return [Problem("error", target.name, message, "Run the command again to delete that too.")]
     return []
@@ -162,7 +162,7 @@ def _what_remains(removal: engine.Removal) -> Problem:
     end_leftovers(run_mark(target))
     with suppress(Refused, automation.CommandError, KeyboardInterrupt):
         left = engine.names_in(backend_of(target).state())
-    billed = ", and may be billed" if target.kind == "cloud" and not target.is_host else ""
+    billed = ", and may be billed" if target.kind == Kind.BACKEND and not target.is_host else ""
     told = ["Interrupted.", f"These remain{billed}: {left}." if left else "The state lists no machine."]
     if removal.is_erasing:
         told.append(f"The deletion of {', '.join(removal.kept)} may have begun.")
@@ -177,7 +177,7 @@ def take_over(target: Target, report: Report, ask: bool, may_replace: bool) -> T
     target = replace(target, adopt=True)
 
     def agree(ids: list[str], facts: Facts) -> None:
-        has_machine = vms_in(facts) or target.kind == "sandbox" or target.cloud_name == "gke"
+        has_machine = vms_in(facts) or target.kind == Kind.SANDBOX or target.cloud.manages_nodes
         if has_machine and not may_replace:
             message = f"Only the state that made {ids[0]} can log in to it, so taking it over replaces it. "
             message += f"That ends whatever runs there, and {what_is_lost(bool(disks_in(facts)))} is lost."

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
-from gpurig.access.nodes import at_once, node_names, of_node
+from gpurig.base.problems import Problem, Refused
 from gpurig.cli.report import Report
-from gpurig.problems import Problem, Refused
+from gpurig.state.nodes import at_once, node_names, of_node
 
 if TYPE_CHECKING:
-    from gpurig.engine.state import Node
+    from gpurig.state import Node
 
 
 class NodeReport(Report):

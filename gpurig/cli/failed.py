@@ -7,17 +7,17 @@ from typing import Any
 
 from pulumi import automation
 
+from gpurig.base.problems import Problem, Refused
 from gpurig.cli.findings import show_causes
 from gpurig.cli.report import Report
+from gpurig.clouds import providers
 from gpurig.doctor.log import diagnose
-from gpurig.engine import failures, operations
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.ssh import run_command
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.gke.plan import CLUSTER
+from gpurig.engine import operations
+from gpurig.plan.gke import CLUSTER
 from gpurig.planner.cost import dollars
-from gpurig.problems import Problem, Refused
+from gpurig.remote.ssh import run_command
+from gpurig.state import State, pulumi_errors
+from gpurig.state.target import Kind, Target
 
 _LOG_BYTES = 1_000_000
 
@@ -25,19 +25,21 @@ _LOG_BYTES = 1_000_000
 def explained(target: Target, report: Report, output: str) -> Refused:
     """Shows the end of each failed step's log, and what the doctor makes of the whole of it."""
     state = _state_now(target) if "Updating (" in output else State({})
-    problems = failures.explain(output, state.mounts_data_disk if state.machine else None)
+    problems = pulumi_errors.explain(output, state.mounts_data_disk if state.machine else None)
     for line in dict.fromkeys(re.findall(r"^ *(\| .*|The whole log is on the machine: .*)$", output, re.MULTILINE)):
         report.say(f"  {line}")
-    if steps := failures.failed_steps(output):
+    if steps := pulumi_errors.failed_steps(output):
         logs = dict.fromkeys(re.findall(r"The whole log is on the machine: (/.*)$", output, re.MULTILINE))
         text = "\n".join([*steps.values(), _read(state, list(logs)) or output])
         show_causes(report, diagnose(text))
-    if target.kind == "cloud" and any(map(state.of_type, [CLUSTER, *(cloud.vm for cloud in CLOUDS.values())])):
+    if target.kind == Kind.BACKEND and any(
+        map(state.of_type, [CLUSTER, *(cloud.vm for cloud in providers().values())])
+    ):
         message = f"Whatever exists stays, and is billed{_rate(report.fields.get('cost', {}))}."
         if not state.of_type(CLUSTER):
             message += " A new VM that is left unfinished powers itself off once it is idle, by default after an hour."
         problems.append(Problem("warning", target.name, message, f"`gpurig down {target.name}` removes it."))
-    elif target.kind == "cloud" and any(one["type"].partition(":")[0] in CLOUDS for one in state.resources):
+    elif target.kind == Kind.BACKEND and any(one["type"].partition(":")[0] in providers() for one in state.resources):
         message = "The state has no VM. Its network stays, and any address or data disk is billed."
         problems.append(Problem("warning", target.name, message, f"`gpurig status {target.name}` lists them."))
     return Refused(problems)

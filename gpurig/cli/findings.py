@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from gpurig.base.problems import Problem
 from gpurig.cli.report import Report, printable
 from gpurig.doctor.finding import Finding
-from gpurig.problems import Problem
 
 _MOST_CAUSES = 3
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from gpurig.access.nodes import at_once
+from gpurig.base.problems import Refused
 from gpurig.cli.report import Report, printable
-from gpurig.engine.state import Node, State
-from gpurig.jobs import IdleState, idle_state
-from gpurig.problems import Refused
+from gpurig.machine.jobs import IdleState, idle_state
+from gpurig.state import Node, State
+from gpurig.state.nodes import at_once
 
 
 def say_notes(report: Report, by_rank: Mapping[int, IdleState | None]) -> None:

@@ -6,16 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
-from gpurig.billing.holdings import MACHINE, Billed
+from gpurig.base.problems import Problem
 from gpurig.cli.billing import rate, rates, total_rate
 from gpurig.cli.report import Report, age, escaped
-from gpurig.engine.status import Status
-from gpurig.inventory import accounts
-from gpurig.inventory.account import Account
-from gpurig.inventory.counting import counted, names_of
-from gpurig.inventory.items import Item, Listing
-from gpurig.inventory.listing import list_account
-from gpurig.problems import Problem
+from gpurig.clouds.inventory import MACHINE, Item, Listing
+from gpurig.engine.inventory import accounts
+from gpurig.engine.inventory.counting import counted, names_of
+from gpurig.engine.inventory.listing import list_account
+from gpurig.engine.stack_status import Status
+from gpurig.state.account import Account
+from gpurig.state.holdings import Billed
+from gpurig.state.target import Kind
 
 _WHOSE = {"this project": "this project's", "another project": "another project's", "unknown": "owner not known"}
 
@@ -40,7 +41,7 @@ def show_accounts(
     """Returns what really bills besides what `statuses` count."""
     found = [account for status in statuses if (account := _account_of(status, report))]
     if not only_rehearsals:
-        more, problems = accounts.others(one.target.name for one in statuses if one.target.kind == "cloud")
+        more, problems = accounts.others(one.target.name for one in statuses if one.target.kind == Kind.BACKEND)
         found += more
         report.note(problems)
     distinct: dict[object, Account] = {}
@@ -54,7 +55,9 @@ def show_accounts(
         # Two profiles may lead to one account.
         items = [item for item in listing.items if (account.folder, item.id) not in seen]
         seen |= {(account.folder, item.id) for item in items}
-        near = [one for one in statuses if account.folder == (one.target.cloud.folder if _is_rehearsal(one) else None)]
+        near = [
+            one for one in statuses if account.folder == (one.target.stand_in.folder if _is_rehearsal(one) else None)
+        ]
         shown = {found: one.target.name for one in near for found in counted(one.target.name, one.billed, items)}
         rest = [item for item in items if item.id not in shown]
         report.fields["accounts"].append(
@@ -74,7 +77,7 @@ def show_accounts(
 
 
 def _is_rehearsal(status: Status) -> bool:
-    return status.target.kind == "rehearsal"
+    return status.target.kind == Kind.REHEARSAL
 
 
 def _account_of(status: Status, report: Report) -> Account | None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import typer
 
+from gpurig.base.problems import Problem
 from gpurig.cli.report import duration, escaped
-from gpurig.engine.target import Target
-from gpurig.jobs import Job
-from gpurig.problems import Problem
+from gpurig.machine.jobs import Job
+from gpurig.state.target import Target
 
 _COMMAND_WIDTH = 70
 _NOT_FOUND, _KILLED = 127, 137

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from gpurig.access.nodes import at_once, chosen_nodes
+from gpurig.base.problems import Refused, refuse
 from gpurig.cli.findings import show_findings
 from gpurig.cli.report import Report, printable
+from gpurig.config.stackfile import StackFile
 from gpurig.doctor.live.gather import Request, Unreachable, gather
-from gpurig.problems import Refused, refuse
-from gpurig.stackfile import StackFile
+from gpurig.state.nodes import at_once, chosen_nodes
 
 if TYPE_CHECKING:
     from gpurig.doctor.live.case import Case
     from gpurig.doctor.live.checks import Verdict
     from gpurig.doctor.live.repairs import Repair
-    from gpurig.engine.state import Node, State
-    from gpurig.engine.target import Target
+    from gpurig.state import Node, State
+    from gpurig.state.target import Target
 
 
 def examine(
@@ -33,7 +33,7 @@ def examine(
             raise typer.BadParameter("it reruns a stack's steps, so it needs a STACK", param_hint="--fix")
         _show(report, _without_stack(host))
         return
-    from gpurig.engine.target import Target
+    from gpurig.state.target import Target
 
     target = Target.of(file, rehearsal)
     if str(file.machine_value("os")).strip().lower().startswith("mac"):
@@ -160,13 +160,13 @@ def _fix(
     ask: bool,
     rank: int | None = None,
 ) -> None:
-    from gpurig.doctor.live import mend
+    from gpurig.doctor.live import apply_repairs
     from gpurig.doctor.live.deployed import access_in
     from gpurig.doctor.live.repairs import plan_repair
 
     access = access_in(state, target)
     disturbs = any(fault.steps or fault.reboot for fault in verdict.faults)
-    repair = plan_repair(case, verdict.faults, mend.busy_with(access, state) if disturbs else "")
+    repair = plan_repair(case, verdict.faults, apply_repairs.busy_with(access, state) if disturbs else "")
     report.fields |= {"repair": repair._asdict(), "mended": []}
     _propose(repair, report)
     if repair.is_empty or (ask and not typer.confirm("Go ahead?", err=True)):
@@ -175,10 +175,10 @@ def _fix(
         report.say("Nothing was changed.")
         return
     # The question may have waited for hours.
-    if ask and (repair.steps or repair.reboot) and (busy := mend.busy_with(access, state)):
+    if ask and (repair.steps or repair.reboot) and (busy := apply_repairs.busy_with(access, state)):
         raise refuse("--fix", f"Meanwhile, {busy}.", "Nothing was changed.")
     try:
-        if verified := mend.carry_out(repair, access, state, case.facts.system.root, report.say):
+        if verified := apply_repairs.carry_out(repair, access, state, case.facts.system.root, report.say):
             report.fields["verify"] = verified
             report.verification(verified)
     except Refused as refused:

@@ -12,11 +12,11 @@ from typing import IO, cast
 
 import typer
 
+from gpurig.base.problems import refuse
 from gpurig.cli.findings import show_findings
 from gpurig.cli.report import Report
 from gpurig.doctor.finding import Finding
 from gpurig.doctor.log import diagnose_stream
-from gpurig.problems import refuse
 
 _PATIENCE_SECONDS = 2
 

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import IO, Any
 
-from gpurig.access import ssh_config
-from gpurig.access.nodes import access_to, chosen_nodes, of_node
+from gpurig.base.problems import Refused
 from gpurig.cli.kept_output import KeptOutput
 from gpurig.cli.report import Report
 from gpurig.cli.running import access_of, node_unreachable, state_of, unreachable
-from gpurig.engine.ssh import UNREACHABLE, explain_failure, ssh_command
-from gpurig.engine.target import Target
-from gpurig.problems import Refused
-from gpurig.stackfile import StackFile
+from gpurig.config.stackfile import StackFile
+from gpurig.machine import ssh_config
+from gpurig.remote.ssh import UNREACHABLE, explain_failure, ssh_command
+from gpurig.state.nodes import access_to, chosen_nodes, of_node
+from gpurig.state.target import Target
 
 
 def ssh(file: StackFile, report: Report, rehearsal: bool, command: list[str], node: int = 0) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpurig.stackfile import StackFile, load, names_starting
+from gpurig.config.stackfile import StackFile, load, names_starting
 
 if TYPE_CHECKING:
     from gpurig.cli.report import Report

@@ -2,29 +2,16 @@
 
 from dataclasses import replace
 
+from gpurig.base.problems import Problem, Refused
 from gpurig.cli.report import Report, plan_fields
-from gpurig.found import Facts
-from gpurig.gcp_provider import NO_PROJECT, gcp_setting
-from gpurig.held import Held, lacks_pins
-from gpurig.lock import Lock, lock_path, read_lock
-from gpurig.parse import parse_spec
+from gpurig.clouds import cloud_named
+from gpurig.config.parse import parse_spec
+from gpurig.config.stackfile import StackFile
+from gpurig.engine.offline_facts import facts_with_host, offline_facts
+from gpurig.plan.lock import Lock, lock_path, read_lock
 from gpurig.planner import draft_plan
-from gpurig.problems import Problem, Refused
+from gpurig.planner.held_versions import Held, lacks_pins
 from gpurig.spec import Spec
-from gpurig.stackfile import StackFile
-
-
-def offline_facts(file: StackFile, spec: Spec) -> Facts:
-    return Facts(default_zone=file.default_zone(spec.machine.cloud))
-
-
-def facts_with_host(file: StackFile, spec: Spec) -> Facts:
-    """What an existing host has decides its versions, so it is looked at before they are shown or locked."""
-    if spec.machine.cloud != "host":
-        return offline_facts(file, spec)
-    from gpurig.remote import look
-
-    return Facts(host=look.found_in(look.answer(look.request(spec, draft_plan(file.name, spec)))))
 
 
 def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool) -> Lock | None:
@@ -43,13 +30,13 @@ def show_plan(file: StackFile, report: Report) -> None:
     if not report.as_json:
         report.plan(plan)
     report.note([*plan.problems, *(replace(problem, severity="warning") for problem in plan.unbuildable)])
-    if plan.machine.cloud in ("gcp", "gke") and not gcp_setting("project", file.config.get("gcp:project")):
-        report.note([replace(NO_PROJECT, severity="warning")])
+    if problem := cloud_named(plan.machine.cloud).missing_account(file.config):
+        report.note([replace(problem, severity="warning")])
 
 
 def write_lock(file: StackFile, report: Report, update: bool, held: Held | None = None) -> None:
     """`held` is what the stack's machine was deployed with, which the lock then moves nothing of."""
-    from gpurig.locking import make_lock  # loads the package solvers
+    from gpurig.planner.resolve import make_lock  # loads the package solvers
 
     spec, path = file.spec, lock_path(file.folder, file.name)
     before, facts = None if update else read_lock(path), facts_with_host(file, spec)
@@ -70,7 +57,7 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
 
 
 def _decrypted(file: StackFile, report: Report) -> dict[str, str]:
-    from gpurig.decryption import Encrypted, with_decrypted
+    from gpurig.state.decryption import Encrypted, with_decrypted
 
     try:
         secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).secrets

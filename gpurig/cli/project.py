@@ -8,11 +8,13 @@ from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
 
-from gpurig import pulumi_cli, stackfile
+from gpurig import pulumi_cli
+from gpurig.base.names import new_project_name
+from gpurig.base.problems import Problem, Refused
 from gpurig.cli.report import Report
-from gpurig.names import new_project_name
-from gpurig.parse import parse_spec
-from gpurig.problems import Problem, Refused
+from gpurig.clouds import cloud_named
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.project.files import project_files, write_new
 from gpurig.project.pin import Pin, pin_of
 
@@ -48,7 +50,7 @@ def init(folder: Path, stack: str, report: Report) -> None:
         "Next:",
         f"cd {shlex.quote(str(folder))}",
         *activate,
-        *(["python -m gpurig.pulumi_cli --current"] if activate and cloud in ("gcp", "gke", "aws") else []),
+        *(["python -m gpurig.pulumi_cli --current"] if activate and cloud_named(cloud).provider else []),
         f"gpurig plan {file.name}",
         f"gpurig up {file.name}",
     ):

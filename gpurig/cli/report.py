@@ -11,9 +11,10 @@ from typing import Any
 
 import typer
 
+from gpurig.base.problems import Interrupted, Problem, Refused
+from gpurig.clouds import cloud_named
 from gpurig.plan import FabricPlan, Plan
 from gpurig.planner.cost import describe_cost, dollars
-from gpurig.problems import Interrupted, Problem, Refused
 
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "not verified": "yellow"}
 
@@ -108,7 +109,7 @@ class Report:
             )
         if machine.os.startswith("macos") and software.cuda == "none":
             rows = [row for row in rows if row[0] not in ("driver", "cuda", "cudnn")]
-        elif machine.cloud == "sandbox":
+        elif cloud_named(machine.cloud).runs_local_guests:
             absent = {"driver", "cuda", "cudnn"} - {step.name for step in plan.steps}
             rows = [row for row in rows if row[0] not in absent]
         self.table([name, value, plan.reasons.get(name, "")] for name, value in rows)

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from gpurig import stackfile
+from gpurig.base.problems import Problem, refuse
 from gpurig.cli.report import Report
-from gpurig.problems import Problem, refuse
+from gpurig.clouds import cloud_named
+from gpurig.config import stackfile
 from gpurig.review import engine, markdown
 from gpurig.review.compare import Review, compare
 from gpurig.review.engine import Preview
@@ -67,7 +68,9 @@ def _failures(review: Review, preview: Preview, fail_on: Collection[str]) -> Ite
     if review.status == "unknown" and not preview.stack and (unchecked := sorted({"replace", "data"} & {*fail_on})):
         message = f"The base does not plan, so `--fail-on {','.join(unchecked)}` was not checked."
         yield Problem("warning", review.stack, message, "A preview can tell.")
-    loses_boot_disk = preview.replaces_machine and not review.has_data_disk and review.cloud != "host"
+    loses_boot_disk = (
+        preview.replaces_machine and not review.has_data_disk and not cloud_named(review.cloud).uses_existing_machines
+    )
     gates = {
         "replace": (review.machine.effect == "replace" or preview.replaces_machine, "The machine would be replaced."),
         "data": (review.data.at_risk or preview.drops_data or loses_boot_disk, "Data is at risk."),

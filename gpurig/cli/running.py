@@ -1,33 +1,19 @@
 """What the commands that run the engine, or reach a machine, have in common."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from pulumi import automation
-
-from gpurig.access.nodes import access_to, chosen_nodes
+from gpurig.base.problems import Problem
 from gpurig.cli.report import Report
-from gpurig.engine import deployed, failures, operations
-from gpurig.engine.calls import Say, was_interrupted
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.problems import Problem, Refused
+from gpurig.engine import deployed, operations
+from gpurig.engine.calls import Say, engine_errors
 from gpurig.sandbox import host
+from gpurig.state import State
+from gpurig.state.nodes import access_to, chosen_nodes
+from gpurig.state.target import Kind, Target
 
 # A step's result is shown as a table at the end, and Pulumi's advice on `stack rm` would delete the stack file.
 _NOT_SHOWN = (" result: {", "history and configuration associated with the stack", "`pulumi stack rm ")
-
-
-@contextmanager
-def engine_errors() -> Iterator[None]:
-    try:
-        yield
-    except automation.CommandError as error:
-        if was_interrupted(error):
-            raise KeyboardInterrupt from None
-        raise Refused(failures.explain(str(error))) from None
 
 
 def as_deployed(
@@ -45,7 +31,7 @@ def tell_disagreements(found: deployed.Deployed, report: Report) -> None:
 
 
 def with_root(target: Target) -> Target:
-    if target.kind != "cloud":
+    if target.kind != Kind.BACKEND:
         host.require_root()
     return target
 
@@ -78,5 +64,5 @@ def unreachable(target: Target, message: str = "ssh did not reach the machine.")
     if target.is_host:
         return Problem("error", target.name, message, "Check that plain ssh gets in without a prompt.")
     fix = f"If it is stopped, run `gpurig start {target.arguments}`."
-    fix += f" If your address has changed, run `gpurig allow {target.name}`." if target.kind == "cloud" else ""
+    fix += f" If your address has changed, run `gpurig allow {target.name}`." if target.kind == Kind.BACKEND else ""
     return Problem("error", target.name, message, fix)

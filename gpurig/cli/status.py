@@ -6,22 +6,23 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gpurig.catalog.offers import offers
+from gpurig.base.problems import Problem, Refused
 from gpurig.cli import inventory, job_words
 from gpurig.cli.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
 from gpurig.cli.idle_notes import say_notes
 from gpurig.cli.report import Report, duration
-from gpurig.cli.running import engine_errors, tell_disagreements
-from gpurig.cluster_jobs import joined
+from gpurig.cli.running import tell_disagreements
+from gpurig.clouds import cloud_named, providers, vm_cloud
 from gpurig.engine import deployed
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.status import Status, status_of
-from gpurig.engine.target import Target
+from gpurig.engine.calls import engine_errors
+from gpurig.engine.stack_status import Status
+from gpurig.engine.status import status_of
 from gpurig.engine.workspace import backend_of
-from gpurig.glance import GpuUse
-from gpurig.jobs import IdleState, Job
+from gpurig.machine.cluster_jobs import joined
+from gpurig.machine.jobs import IdleState, Job
+from gpurig.machine.usage import GpuUse
 from gpurig.planner.cost import dollars
-from gpurig.problems import Problem, Refused
+from gpurig.state.target import Kind, Target
 
 # Each runs Pulumi with a provider, which takes some hundred MB.
 _AT_ONCE = 3
@@ -38,7 +39,7 @@ def show_one(target: Target, report: Report) -> None:
 
 def show_all(report: Report, only_rehearsals: bool) -> None:
     report.fields["stacks"] = []
-    local = [target for target in deployed.local_targets() if target.kind == "rehearsal" or not only_rehearsals]
+    local = [target for target in deployed.local_targets() if target.kind == Kind.REHEARSAL or not only_rehearsals]
     every: list[Status] = []
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for status in pool.map(
@@ -54,7 +55,7 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
     if not report.fields["stacks"]:
         report.say("No deployed stack was found.")
     besides = inventory.show_accounts(every, report, only_rehearsals, deployed.own_identity)
-    items = [*(item for status in every if status.target.kind == "cloud" for item in status.billed), *besides]
+    items = [*(item for status in every if status.target.kind == Kind.BACKEND for item in status.billed), *besides]
     report.fields["cost"] = rates(hourly_total(items))
     if besides or (items and len(report.fields["stacks"]) > 1):
         report.say(f"\nBilling now, for all of these: {total_rate(items)}.")
@@ -78,11 +79,11 @@ def _real_targets(report: Report, not_entered: list[Status]) -> list[Target]:
             report.note(replace(problem, severity="warning") for problem in refused.problems)
             with suppress(Refused):
                 target = deployed.find(name, [], adopt=True).target
-                not_entered.append(Status(target, target.cloud_name, "unknown"))
+                not_entered.append(Status(target, target.cloud.name, "unknown"))
             continue
         tell_disagreements(found, report)
         # A sandbox's state is here too if bare Pulumi made it, and it is shown with the local ones.
-        if found.target.kind == "cloud" or not (found.target.folder / "state").exists():
+        if found.target.kind == Kind.BACKEND or not (found.target.folder / "state").exists():
             targets.append(found.target)
         elif deployed.machine_in_the_backend(found.target):
             targets.append(deployed.in_the_cloud(found.target).target)
@@ -94,13 +95,13 @@ def _status_or_failure(target: Target) -> Status:
         with engine_errors():
             return status_of(target)
     except (Refused, OSError) as error:
-        return Status(target, target.cloud_name, "unknown", problems=[Problem("error", target.name, str(error), "")])
+        return Status(target, target.cloud.name, "unknown", problems=[Problem("error", target.name, str(error), "")])
 
 
 def _show(status: Status, report: Report) -> None:
     target = status.target
     where = ", ".join(filter(None, (status.cloud, status.type, status.zone)))
-    name = f"{target.name} (rehearsal)" if target.kind == "rehearsal" else target.name
+    name = f"{target.name} (rehearsal)" if target.kind == Kind.REHEARSAL else target.name
     state = _STATES.get(status.state, status.state)
     if status.nodes and status.state == "running":
         state = f"{sum(node.seen is not None for node in status.nodes)} of {len(status.nodes)} nodes answer"
@@ -117,7 +118,7 @@ def _show(status: Status, report: Report) -> None:
         last = max(told, key=lambda node: node.idle.stops_in_seconds if node.idle else -1)
         report.say(f"Idle stop: {_idle(last.idle, last.rank if status.nodes else None)}")
         say_notes(report, {node.rank or 0: node.idle for node in status.nodes or [status]})
-    if status.cloud in (*CLOUDS, "gke"):
+    if cloud_named(status.cloud).provider:
         _show_cost(status, report)
     else:
         present = {node.rank or 0 for node in status.nodes or [status] if node.state != "absent"}
@@ -155,13 +156,13 @@ def _jobs_of(status: Status) -> list[Job] | None:
 
 
 def _show_cost(status: Status, report: Report) -> None:
-    ledger, is_real = status.ledger, status.target.kind == "cloud"
+    ledger, is_real = status.ledger, status.target.kind == Kind.BACKEND
     if ledger and ledger.spans:
         amount = "not known" if ledger.total is None else f"about {dollars(ledger.total)}"
         report.say(
             f"{'Cost so far' if is_real else 'A real one would have cost'}: {amount} since {_since(status)[:10]}, "
             f"with {duration(ledger.running_hours * 3600)} running. "
-            f"An estimate from the list prices of {offers(status.cloud).as_of}, without traffic or discounts."
+            f"An estimate from the list prices of {vm_cloud(status.cloud).offers.as_of}, without traffic or discounts."
         )
         if ledger.unpriced:
             report.say(f"  No price is known for: {', '.join(ledger.unpriced)}.")
@@ -176,7 +177,7 @@ def _fields(status: Status) -> dict[str, Any]:
     ledger = status.ledger if status.ledger and status.ledger.spans else None
     return {
         "stack": status.target.name,
-        "rehearsal": status.target.kind == "rehearsal",
+        "rehearsal": status.target.kind == Kind.REHEARSAL,
         "state": status.state,
         "machine": {"cloud": status.cloud, "type": status.type, "zone": status.zone},
         **_machine_fields(replace(status, jobs=_jobs_of(status))),
@@ -190,7 +191,7 @@ def _fields(status: Status) -> dict[str, Any]:
             "running_hours": ledger and round(ledger.running_hours, 3),
             "may_be_more": status.is_undercounted,
             "left_out": ledger.unpriced if ledger else [],
-            "as_of": offers(status.cloud).as_of if status.cloud in CLOUDS else None,
+            "as_of": vm_cloud(status.cloud).offers.as_of if status.cloud in providers() else None,
             **rates(None if status.state == "unknown" and not status.billed else hourly_total(status.billed)),
         },
         "billing": billing_fields(status.billed),

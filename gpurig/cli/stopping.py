@@ -4,12 +4,13 @@ import sys
 
 import typer
 
+from gpurig.base.problems import refuse
 from gpurig.cli.billing import billing_fields, billing_rows, total_rate
 from gpurig.cli.report import Report
-from gpurig.cli.running import engine_errors, with_root
+from gpurig.cli.running import with_root
 from gpurig.engine import stop as engine
-from gpurig.engine.target import Target
-from gpurig.problems import refuse
+from gpurig.engine.calls import engine_errors
+from gpurig.state.target import Kind, Target
 
 _ENDINGS = {"stopped": "The machine is stopped.", "stopping": "The cloud is still releasing the machine."}
 
@@ -39,6 +40,6 @@ def stop(target: Target, report: Report, ask: bool) -> None:
         )
         report.say(f"{ending} `gpurig start {target.arguments}` starts it again.")
     if outcome.billed:
-        lead = "A real one would still bill" if target.kind == "rehearsal" else "Still billed, at list prices"
+        lead = "A real one would still bill" if target.kind == Kind.REHEARSAL else "Still billed, at list prices"
         report.say(f"{lead}: {total_rate(outcome.billed)}.")
         report.table(billing_rows(outcome.billed))

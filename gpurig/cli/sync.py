@@ -8,24 +8,24 @@ from pathlib import Path, PurePosixPath
 
 import typer
 
-from gpurig.access.nodes import access_to, chosen_nodes
+from gpurig.base.names import key_of
+from gpurig.base.problems import Problem, refuse
 from gpurig.cli.each_node import for_each_node
 from gpurig.cli.login import not_reached
 from gpurig.cli.report import Report, escaped
 from gpurig.cli.running import state_of
-from gpurig.engine.ssh import ssh_command
-from gpurig.engine.state import Node
-from gpurig.engine.target import Target
-from gpurig.names import key_of
-from gpurig.problems import Problem, refuse
-from gpurig.sync.choose import Choice, Walk
-from gpurig.sync.copying import Copying
-from gpurig.sync.guarded import what_is_guarded
-from gpurig.sync.ignore import Parts, parse
-from gpurig.sync.local import LocalFolder
-from gpurig.sync.record import Record
-from gpurig.sync.remote import RemoteFolder, Shell, shell
-from gpurig.sync.rsync import Transfer, require_rsync
+from gpurig.machine.sync.choose import Choice, Walk
+from gpurig.machine.sync.copying import Copying
+from gpurig.machine.sync.guarded import what_is_guarded
+from gpurig.machine.sync.ignore import Parts, parse
+from gpurig.machine.sync.local import LocalFolder
+from gpurig.machine.sync.record import Record
+from gpurig.machine.sync.remote import RemoteFolder, Shell, shell
+from gpurig.machine.sync.rsync import Transfer, require_rsync
+from gpurig.remote.ssh import ssh_command
+from gpurig.state import Node
+from gpurig.state.nodes import access_to, chosen_nodes
+from gpurig.state.target import Target
 
 _NAMES_SHOWN = 5
 

@@ -7,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from subprocess import Popen
 
-from gpurig.access.tunnel import (
+from gpurig.base.problems import Problem, Refused
+from gpurig.cli.login import not_reached
+from gpurig.cli.report import Report
+from gpurig.cli.running import access_of, unreachable
+from gpurig.machine.tunnel import (
     IFRAMES,
     LOOPBACK,
     RAY,
@@ -18,11 +22,7 @@ from gpurig.access.tunnel import (
     open_tunnel,
     with_free_ports,
 )
-from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report
-from gpurig.cli.running import access_of, unreachable
-from gpurig.engine.target import Target
-from gpurig.problems import Problem, Refused
+from gpurig.state.target import Target
 
 
 def start(

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import typer
 
-from gpurig.access.nodes import access_to, chosen_nodes
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.cli.each_node import for_each_node
 from gpurig.cli.findings import show_causes
 from gpurig.cli.report import Report
 from gpurig.cli.running import node_unreachable, state_of, unreachable
+from gpurig.config.stackfile import StackFile
 from gpurig.doctor.log import diagnose
-from gpurig.engine.state import Node
-from gpurig.engine.target import Target
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.machine.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
 from gpurig.spec import Machine as WantedMachine
-from gpurig.stackfile import StackFile
-from gpurig.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
-from gpurig.values import minutes_in
+from gpurig.spec.values import minutes_in
+from gpurig.state import Node
+from gpurig.state.nodes import access_to, chosen_nodes
+from gpurig.state.target import Kind, Target
 
 POLL_SECONDS = 10
 # An upgrade that stopped in any other phase is taken back.
@@ -52,7 +52,7 @@ def upgrade(file: StackFile, report: Report, rehearsal: bool, wish: Wish) -> Non
         driver, verify = deployed_steps(node.state)
         if "folder" in driver.job and not wish.dry_run:
             check_host_allows(wanted)
-        machine = Machine(access, driver, verify, target.kind != "cloud", told.say)
+        machine = Machine(access, driver, verify, target.kind != Kind.BACKEND, told.say)
         try:
             machine.ask("true")
         except ConnectionError as error:

@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from gpurig.access.nodes import ACROSS_NODES, is_step, node_names, split_name
+from gpurig.base.names import ACROSS_NODES, NODE_MARK
 from gpurig.cli.report import Report, duration, printable
-from gpurig.names import NODE_MARK
-from gpurig.payload import RESULT_MARK
+from gpurig.plan.payload import RESULT_MARK
+from gpurig.state.nodes import is_step, node_names, split_name
 
 # For each operation that is shown, what is said at its start and at its end.
 _WORDS = {

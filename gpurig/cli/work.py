@@ -10,8 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from gpurig import cluster_jobs, jobs
-from gpurig.access.nodes import access_to, chosen_nodes, naming, node_names
+from gpurig.base.problems import refuse
 from gpurig.cli import job_words
 from gpurig.cli.cluster_work import Cluster
 from gpurig.cli.job_words import standing, table, way_back
@@ -19,12 +18,13 @@ from gpurig.cli.kept_output import KeptOutput
 from gpurig.cli.login import not_reached
 from gpurig.cli.report import Report, escaped
 from gpurig.cli.running import state_of
-from gpurig.cluster_jobs import Site
-from gpurig.engine.target import Target
-from gpurig.payload import MAC_SCRIPTS
-from gpurig.problems import refuse
-from gpurig.stackfile import StackFile
-from gpurig.values import minutes_in
+from gpurig.config.stackfile import StackFile
+from gpurig.machine import cluster_jobs, jobs
+from gpurig.machine.cluster_jobs import Site
+from gpurig.plan.payload import MAC_SCRIPTS
+from gpurig.spec.values import minutes_in
+from gpurig.state.nodes import access_to, chosen_nodes, naming, node_names
+from gpurig.state.target import Target
 
 _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from gpurig.base.versions import at_least, between, leading, span
 from gpurig.catalog import catalog
 from gpurig.catalog.models.software import Build, Release
 from gpurig.compat import rules
 from gpurig.compat.request import Finding, release_of
 from gpurig.compat.rules import Platform, doubt, fails
-from gpurig.versions import at_least, between, leading, span
 
 # Only these were ever built for CUDA on a Mac, and then mostly from source.
 _ON_A_MAC = ("tensorflow", "theano", "pytorch")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
+from gpurig.base.versions import at_least, parts
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules
 from gpurig.compat.request import Finding, Request, known_versions, without_unknowns
 from gpurig.compat.rules import FLAVOURS, RULES
 from gpurig.compat.solver import Solution, findings_of, solve
-from gpurig.versions import at_least, parts
 
 # What a person gives up most readily comes first. Frameworks come between `driver` and `kernel`.
 _SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_source", "driver")

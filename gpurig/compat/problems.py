@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from gpurig.base.problems import Problem
 from gpurig.compat.judge import Judgement
-from gpurig.problems import Problem
 
 
 def problems_of(

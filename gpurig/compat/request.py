@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
+from gpurig.base.versions import at_least, leading, newest_first, parts, within
 from gpurig.catalog import catalog
-from gpurig.versions import at_least, leading, newest_first, parts, within
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
+from gpurig.base.versions import at_least, between, leading, parts, span, within
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import Generation, GpuModel, ModuleFlavour, OperatingSystem
 from gpurig.compat.request import Finding, Request
-from gpurig.versions import at_least, between, leading, parts, span, within
 
 # What the GPU is given to run.
 Code = Literal["compiled here", "machine code", "ptx"]

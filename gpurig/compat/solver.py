@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from gpurig.base.versions import at_least, leading, newest_first, parts, within
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules, rules
 from gpurig.compat.request import Finding, Request, known_versions
 from gpurig.compat.rules import Platform
-from gpurig.versions import at_least, leading, newest_first, parts, within
 
 Accept = Callable[[Iterable[Finding]], bool]
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from gpurig.problems import Severity
+from gpurig.base.problems import Severity
 
 GUESSES = Path(__file__).with_name("rules") / "guesses.toml"
 # From a message that names what is wrong, down to one that many faults end in.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpurig.problems import Severity
+from gpurig.base.problems import Severity
 
 BENIGN = "benign"
 

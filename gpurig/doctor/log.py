@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import IO, get_args
 
+from gpurig.base.problems import Severity
 from gpurig.doctor.causes import Rule, Weight, causes
 from gpurig.doctor.finding import BENIGN, Candidate, Finding
 from gpurig.doctor.guess import guess
 from gpurig.doctor.phrases import Finder, Sighting
 from gpurig.doctor.text import Window, windows
-from gpurig.problems import Severity
 
 
 def diagnose(text: str) -> list[Finding]:

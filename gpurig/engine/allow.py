@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 from pulumi import automation
 
-from gpurig import aws_provider
+from gpurig.base.problems import refuse
+from gpurig.base.secret import holds_secret, is_marker, revealed
+from gpurig.clouds.aws import resources as aws
 from gpurig.engine.calls import Say, count, restore_outputs, to_the_end
-from gpurig.engine.origin import own_state
-from gpurig.engine.state import State, holds_secret, revealed
-from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack
-from gpurig.gke.plan import CLUSTER
-from gpurig.problems import refuse
-from gpurig.search import FIREWALL_ONLY_VARIABLE
-from gpurig.secret import is_marker
+from gpurig.plan.gke import CLUSTER
+from gpurig.plan.program_inputs import FIREWALL_ONLY_VARIABLE
 from gpurig.spec import Network
+from gpurig.state import State
+from gpurig.state.target import Target, own_state
 
-_FIREWALLS = ("gcp:compute/firewall:Firewall", aws_provider.SECURITY_GROUP, CLUSTER)
+_FIREWALLS = ("gcp:compute/firewall:Firewall", aws.SECURITY_GROUP, CLUSTER)
 
 
 class Allowed(NamedTuple):

@@ -10,20 +10,19 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig import paths
-from gpurig.access.nodes import access_to, chosen_nodes
-from gpurig.baking import LIMIT_HOURS, Contents, Image, ran_since_verify, require_bakeable
+from gpurig.base import paths
+from gpurig.base.problems import refuse
 from gpurig.engine import bake_helper
 from gpurig.engine.calls import Say
-from gpurig.engine.origin import own_state
-from gpurig.engine.ssh import UNREACHABLE, ssh_command
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import open_stack
-from gpurig.payload import COMMAND
-from gpurig.problems import refuse
+from gpurig.plan.payload import COMMAND
+from gpurig.planner.baking import LIMIT_HOURS, Contents, Image, ran_since_verify, require_bakeable
+from gpurig.remote.ssh import UNREACHABLE, ssh_command
 from gpurig.sandbox import baked
+from gpurig.state import State
+from gpurig.state.nodes import access_to, chosen_nodes
+from gpurig.state.target import Kind, Target, own_state
 
 _MARK = "held: "
 
@@ -40,7 +39,7 @@ def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[s
         if later := ran_since_verify(found):
             say(f"Verifying again, since these steps ran after the last time: {', '.join(later)}.")
             _verify_again(ssh, state)
-        if target.kind == "sandbox":
+        if target.kind == Kind.SANDBOX:
             say("Copying the guest, and removing keys and data from the copy.")
             return baked.bake(target.name, name, ssh, contents.for_scrub), contents
         bake_helper.clean_up(target, config, say)
@@ -50,7 +49,7 @@ def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[s
 
 def clean_up(target: Target, say: Say) -> bool:
     """Returns whether a killed bake had left anything."""
-    if target.kind == "sandbox":
+    if target.kind == Kind.SANDBOX:
         return baked.discard_draft(target.name)
     return bake_helper.clean_up(target, _stack(target)[1], say)
 
@@ -59,7 +58,7 @@ def _stack(target: Target) -> tuple[State, automation.ConfigMap]:
     with open_stack(target) as stack:
         if not stack:
             return State({}), unencrypted_provider_config(target)
-        return own_state(target, State.of(stack)), {} if target.kind == "sandbox" else stack.get_all_config()
+        return own_state(target, State.of(stack)), {} if target.kind == Kind.SANDBOX else stack.get_all_config()
 
 
 def _verify_again(ssh: Sequence[str], state: State) -> None:

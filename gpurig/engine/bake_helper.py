@@ -8,35 +8,37 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig import aws_provider, paths
-from gpurig.baking import AMI, PART_OF_IMAGE, Contents, Image, Order, helper_config
+from gpurig.base import paths
+from gpurig.base.names import key_of
+from gpurig.base.problems import refuse
+from gpurig.base.secret import revealed
+from gpurig.clouds import providers
+from gpurig.clouds.aws import resources as aws
 from gpurig.engine import capacity, strays
 from gpurig.engine.calls import Say, shown, to_the_end
-from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.present import present_state
 from gpurig.engine.recovery import without_half_replaced
-from gpurig.engine.state import State, revealed
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import side_stack, throwaway_stack
-from gpurig.names import key_of
-from gpurig.problems import refuse
+from gpurig.planner.baking import AMI, PART_OF_IMAGE, Contents, Image, Order, helper_config
+from gpurig.state import State
+from gpurig.state.target import Kind, Target
 
 FORMAT = 1
 
 
 def folder_of(target: Target) -> Path:
-    return target.folder / "bake" if target.kind == "rehearsal" else paths.home() / "bake" / key_of(target.name)
+    return target.folder / "bake" if target.kind == Kind.REHEARSAL else paths.home() / "bake" / key_of(target.name)
 
 
 def bake(target: Target, state: State, config: automation.ConfigMap, name: str, contents: Contents, say: Say) -> Image:
-    cloud = target.cloud_name
-    if not (vms := state.of_type(CLOUDS[cloud].vm)):
+    cloud = target.cloud.name
+    if not (vms := state.of_type(providers()[cloud].vm)):
         raise refuse("machine.cloud", f"The machine is not on {cloud}.", "Undo the edit, or run `gpurig up` first.")
     vm = revealed(vms[0]["outputs"])
-    zone = vm["zone" if cloud == "gcp" else "availabilityZone"]
+    zone = vm[providers()[cloud].zone_output]
     # Not from `config`, where the secrets are decrypted.
     sections = target.document()["config"]
-    order = Order(name, _boot_disk(cloud, vm), zone, contents.for_scrub, helper_config(sections, zone))
+    order = Order(name, providers()[cloud].boot_disk(vm), zone, contents.for_scrub, helper_config(sections, zone))
     for warning in capacity.require_quota_to_bake(target, config, order.helper):
         say(f"warning: {warning}")
     stack = _open(target, config, {"gpurig:order": json.dumps(order._asdict(), default=str)})
@@ -58,19 +60,8 @@ def clean_up(target: Target, config: automation.ConfigMap, say: Say) -> bool:
     return True
 
 
-def _boot_disk(cloud: str, vm: dict[str, Any]) -> dict[str, str]:
-    if cloud == "gcp":
-        # Compute Engine names a boot disk after its VM.
-        return {"name": vm["name"], "project": vm["project"]}
-    return {
-        "volume": vm["rootBlockDevice"]["volumeId"],
-        "device": vm["rootBlockDevice"]["deviceName"],
-        "ami": vm["ami"],
-    }
-
-
 def _open(target: Target, config: automation.ConfigMap, own: dict[str, str]) -> automation.Stack:
-    folder, cloud = folder_of(target), target.cloud_name
+    folder, cloud = folder_of(target), target.cloud.name
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (kept := folder / "secrets.json").exists():
         kept.write_text(json.dumps({"format": FORMAT, "passphrase": secrets.token_hex()}), encoding="utf-8")
@@ -100,7 +91,7 @@ def _snapshots_being_made(stack: automation.Stack, target: Target, state: State)
     """Recovery knows no snapshot of EBS, and one that is not scrubbed yet holds the machine's keys."""
     adopted = []
     for resource in (one["resource"] for one in state.deployment["pending_operations"] if one["type"] == "creating"):
-        if resource["type"] == aws_provider.SNAPSHOT:
+        if resource["type"] == aws.SNAPSHOT:
             inputs = resource["inputs"]
             wanted = {"volume": inputs["volumeId"], "name": inputs["tags"]["Name"], "region": inputs["region"]}
             with throwaway_stack(

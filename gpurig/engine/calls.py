@@ -1,13 +1,15 @@
 """How the engine's operations are called."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pulumi import automation
 
+from gpurig.base.problems import Refused
 from gpurig.engine import recovery
-from gpurig.engine.state import State
+from gpurig.state import State, pulumi_errors
 
 T = TypeVar("T")
 Say = Callable[[str], None]
@@ -54,3 +56,13 @@ def restore_outputs(stack: automation.Stack, before: State) -> None:
     resources = [one | {"outputs": kept[one["urn"]]} if one["urn"] in kept else one for one in now["resources"]]
     if resources != now["resources"]:
         stack.import_stack(automation.Deployment(3, now | {"resources": resources}))
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except automation.CommandError as error:
+        if was_interrupted(error):
+            raise KeyboardInterrupt from None
+        raise Refused(pulumi_errors.explain(str(error))) from None

@@ -5,22 +5,19 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig import aws_provider
-from gpurig.baking import helper_stack
-from gpurig.cloud_apis.needs import Need, address_need, network_need
-from gpurig.cloud_apis.quota import check_quota
-from gpurig.engine.clouds import provider_config
+from gpurig.base.problems import Problem, unless_errors
+from gpurig.clouds import provider_of_type
+from gpurig.clouds.provider import provider_config
+from gpurig.clouds.quota import Need
+from gpurig.clouds.quota_check import check_quota
+from gpurig.config.parse import parse_spec
 from gpurig.engine.facts import spec_of
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts
-from gpurig.parse import parse_spec
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
 from gpurig.planner import draft_plan
-from gpurig.problems import Problem, unless_errors
-
-_NETWORKS = {"gcp:compute/network:Network": "gcp", aws_provider.VPC: "aws"}
-_ADDRESSES = {"gcp:compute/address:Address": "gcp", aws_provider.ADDRESS: "aws"}
+from gpurig.planner.baking import helper_stack
+from gpurig.state import State
+from gpurig.state.target import Target
 
 
 def require_quota(
@@ -44,15 +41,14 @@ def networking_in(state: State) -> list[Need]:
     held = []
     for resource in state.resources:
         region = str(resource.get("outputs", {}).get("region"))
-        if cloud := _NETWORKS.get(resource["type"]):
-            held.append(network_need(cloud, region))
-        elif cloud := _ADDRESSES.get(resource["type"]):
-            held.append(address_need(cloud, region))
+        if (provider := provider_of_type(resource["type"])) and (rules := provider.quota()):
+            need = {provider.network: rules.network_need, provider.address: rules.address_need}.get(resource["type"])
+            held += [need(region)] if need else []
     return held
 
 
 def _settings(target: Target, config: automation.ConfigMap) -> dict[str, str]:
-    return {key: value.value for key, value in provider_config(config, target.cloud_name).items()}
+    return {key: value.value for key, value in provider_config(config, target.cloud.name).items()}
 
 
 def needs_capacity(plan: Plan, facts: Facts) -> bool:

@@ -4,10 +4,11 @@ from typing import Any
 
 from pulumi import automation
 
+from gpurig.base.secret import revealed
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say
-from gpurig.engine.state import State, revealed
-from gpurig.gke.plan import CLUSTER
+from gpurig.plan.gke import CLUSTER
+from gpurig.state import State
 
 _NAME = "default-pool"
 # The provider acts only on a change of this setting, and the state already claims the removal.

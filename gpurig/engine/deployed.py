@@ -6,22 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpurig import config_keys, paths, stackfile
-from gpurig.aws_provider import region_of
-from gpurig.billing.spending import ledger_path
-from gpurig.engine import origin
-from gpurig.engine.backend import has_made_something
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.placement import Place, place_named, place_of, provider_settings
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
+from gpurig.base import paths
+from gpurig.base.names import StackName, project_of
+from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.clouds import REGISTRY, cloud_named, providers
+from gpurig.config import config_keys, stackfile
+from gpurig.config.stackfile import StackFile
 from gpurig.engine.workspace import backend_of
-from gpurig.names import StackName, project_of
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.machine.spending import ledger_path
 from gpurig.sandbox import stack as sandbox
-from gpurig.stackfile import StackFile
+from gpurig.state import State, origin
+from gpurig.state.backend import has_made_something
+from gpurig.state.placement import Place, place_named, place_of, provider_settings
+from gpurig.state.target import Kind, Target
 
-_WITH_REMOTE_STATE = (*CLOUDS, "gke", "host")
 _ENCRYPTION = ("encryptionsalt", "secretsprovider", "encryptedkey")
 
 
@@ -46,12 +44,12 @@ def find(stack: str, overrides: list[str], rehearsal: bool = False, adopt: bool 
     if rehearsal:
         found = _rehearsal(replace(Target.of(file, rehearsal=True), adopt=adopt))
     else:
-        found = _sandbox_or_cloud(Target(file, "cloud", adopt=adopt))
+        found = _sandbox_or_cloud(Target(file, Kind.BACKEND, adopt=adopt))
     if unreadable and (found is None or not _is_known(found.target)):
         raise unreadable
     if found is None:
         # For a refusal that names the key.
-        return Deployed(replace(Target.of(file, or_gke=True), adopt=adopt), [])
+        return Deployed(replace(Target.of(file, allow_managed=True), adopt=adopt), [])
     if unreadable:
         cause = unreadable.problems[0]
         message = f"Going by what was deployed, since its file cannot be used: {cause.path}: {cause.message}"
@@ -61,21 +59,21 @@ def find(stack: str, overrides: list[str], rehearsal: bool = False, adopt: bool 
 
 def _sandbox_or_cloud(target: Target) -> Deployed | None:
     """The one that has a machine. Where both or neither have, the one that the file names."""
-    local = replace(target, file=_with(target.file, "sandbox"), kind="sandbox")
+    local = replace(target, file=_with(target.file, "sandbox"), kind=Kind.SANDBOX)
     has_guest = bool(sandbox.guests_of(target.name))
-    if target.cloud_name == "sandbox":
+    if target.cloud.runs_local_guests:
         if has_guest or not machine_in_the_backend(target):
-            return Deployed(replace(target, kind="sandbox"), [])
+            return Deployed(replace(target, kind=Kind.SANDBOX), [])
         return in_the_cloud(target)
     try:
         state = backend_of(target).state()
     except Refused:
-        if target.cloud_name in _WITH_REMOTE_STATE or not local.folder.exists():
+        if target.cloud.uses_backend or not local.folder.exists():
             raise
         state = State({})
     if place := _place(state):
         return _as_deployed(target, state, place)
-    is_named = target.cloud_name in _WITH_REMOTE_STATE
+    is_named = target.cloud.uses_backend
     is_own = target.adopt or origin.is_own_local("sandbox", target.name, target.file.origin)
     if is_own and (has_guest or (not is_named and sandbox.look_up(target.name).data_disks)):
         return Deployed(local, [_disagreement(target, Place("sandbox"))])
@@ -84,14 +82,14 @@ def _sandbox_or_cloud(target: Target) -> Deployed | None:
 
 def in_the_cloud(target: Target) -> Deployed:
     """Of a stack that has a machine in the user's backend, although its file names the sandbox."""
-    state = backend_of(target := replace(target, kind="cloud")).state()
-    return _as_deployed(target, state, _place(state) or Place(target.cloud_name))
+    state = backend_of(target := replace(target, kind=Kind.BACKEND)).state()
+    return _as_deployed(target, state, _place(state) or Place(target.cloud.name))
 
 
 def machine_in_the_backend(target: Target) -> Place | None:
     """Someone who has only tried the sandbox has never logged in, so a failure counts as none."""
     with suppress(Refused):
-        return _place(backend_of(replace(target, kind="cloud")).state())
+        return _place(backend_of(replace(target, kind=Kind.BACKEND)).state())
     return None
 
 
@@ -100,39 +98,35 @@ def _place(state: State) -> Place | None:
 
 
 def _as_deployed(target: Target, state: State, place: Place) -> Deployed:
-    is_named = target.cloud_name in (*_WITH_REMOTE_STATE, "sandbox")
-    named = place_named(target.cloud_name, target.file.config) if is_named else None
+    is_named = target.cloud.name in REGISTRY
+    named = place_named(target.cloud.name, target.file.config) if is_named else None
     if not target.adopt:
         origin.require_same_project(target.name, target.file.origin, state, named)
     target = replace(target, is_checked=True)
-    if named and not place.differs_from(named) and (named.account or place.cloud not in ("gcp", "gke")):
+    provider = cloud_named(place.cloud).provider
+    if named and not place.differs_from(named) and (named.account or not (provider and provider.account_key)):
         return Deployed(target, [], _edited(target))
-    provider = "gcp" if place.cloud == "gke" else place.cloud
-    config: dict[str, Any] = provider_settings(state, provider) | _settings_for(place, state.zone)
+    config: dict[str, Any] = {}
+    secret: dict[str, str] = {}
+    if provider:
+        config = provider_settings(state, provider.name) | provider.settings_for(place.account, state.zone)
+        if provider_settings(state, provider.name, secret=True):
+            secret = provider_settings(backend_of(target).state(with_secrets=True), provider.name, secret=True)
     if stand_in := target.file.config.get("gpurig:rehearsal") or _last_config(target).get("gpurig:rehearsal"):
         config["gpurig:rehearsal"] = stand_in
-    has_secrets = provider_settings(state, provider, secret=True)
-    secret = (
-        provider_settings(backend_of(target).state(with_secrets=True), provider, secret=True) if has_secrets else {}
-    )
     file = _with(target.file, place.cloud, config, _encryption(state))
     return Deployed(replace(target, file=file, secret_settings=secret), [_disagreement(target, place)])
-
-
-def _settings_for(place: Place, zone: str | None) -> dict[str, str]:
-    """They may have come from the environment, which may have changed."""
-    if place.cloud == "aws":
-        return {"aws:region": region_of(zone)} if zone else {}
-    return {key: value for key, value in (("gcp:project", place.account), ("gcp:zone", zone)) if value}
 
 
 def _as_last_deployed(target: Target, state: State) -> Deployed | None:
     """After a `down`, only the history tells where the data disk is."""
     config = _last_config(target)
     machine = config.get("gpurig:machine") or {}
-    if (cloud := str(machine.get("cloud")).strip().lower()) not in _WITH_REMOTE_STATE:
+    if not cloud_named(cloud := str(machine.get("cloud")).strip().lower()).uses_backend:
         return None
-    kept = {key: value for key, value in config.items() if key.partition(":")[0] in CLOUDS or key == "gpurig:rehearsal"}
+    kept = {
+        key: value for key, value in config.items() if key.partition(":")[0] in providers() or key == "gpurig:rehearsal"
+    }
     place = place_named(cloud, kept)
     has_been_here = Path(target.file.folder, f"Pulumi.{target.name}.yaml").exists() or ledger_path(target).exists()
     if not (target.adopt or project_of(target.name) or has_been_here):
@@ -143,18 +137,18 @@ def _as_last_deployed(target: Target, state: State) -> Deployed | None:
 
 
 def _rehearsal(target: Target) -> Deployed:
-    kinds = {"gcp" if one.startswith(("projects/", "users/")) else "aws" for one in target.cloud.ids()}
-    if not kinds or target.cloud_name in kinds:
+    kinds = target.stand_in.clouds()
+    if not kinds or target.cloud.name in kinds:
         return Deployed(target, [])
     return Deployed(replace(target, file=_with(target.file, min(kinds))), [_disagreement(target, Place(min(kinds)))])
 
 
 def _is_known(target: Target) -> bool:
-    return target.kind == "cloud" or target.folder.exists()
+    return target.kind == Kind.BACKEND or target.folder.exists()
 
 
 def _disagreement(target: Target, place: Place) -> Problem:
-    named = place_named(target.cloud_name, target.file.config)
+    named = place_named(target.cloud.name, target.file.config)
     message = f"The stack file names {named}, but {target.name} was deployed in {place}. Going by what was deployed."
     return Problem("warning", target.name, message, "")
 
@@ -210,31 +204,31 @@ def _named(stack: str) -> StackFile:
 def own_identity() -> str | None:
     """Of the project in use. None where its backend cannot be asked."""
     with suppress(Refused):
-        return backend_of(Target(_named(next(iter(in_the_backend()), "none")), "cloud")).owner
+        return backend_of(Target(_named(next(iter(in_the_backend()), "none")), Kind.BACKEND)).owner
     return None
 
 
 def in_the_backend(with_resources: bool = False) -> list[str]:
     """Unless `with_resources`, also those that were destroyed, since their data disk may be kept."""
-    stacks = backend_of(Target(_named("none"), "cloud")).stacks
+    stacks = backend_of(Target(_named("none"), Kind.BACKEND)).stacks
     used = (one for one in stacks if one.get("resourceCount") or (one.get("lastUpdate") and not with_resources))
     return sorted({one["name"].rpartition("/")[2] for one in used})
 
 
 def without_a_file(target: Target) -> list[str]:
     """The project's other stacks that have a machine and no file beside this one's, as after a file is renamed."""
-    if target.kind == "cloud":
+    if target.kind == Kind.BACKEND:
         names = in_the_backend(with_resources=True)
     else:
         same = [one for one in local_targets() if (one.kind, one.file.origin) == (target.kind, target.file.origin)]
-        names = [one.name for one in same if sandbox.guests_of(one.name) or one.cloud.ids("instances/")]
+        names = [one.name for one in same if sandbox.guests_of(one.name) or one.stand_in.ids("instances/")]
     return [name for name in names if not any(target.file.folder.glob(f"*{name}.y*ml"))]
 
 
 def local_targets() -> list[Target]:
     """Sandbox stacks and kept rehearsals. They belong to this machine, so their files may be in any project."""
-    sandboxes = [Target(_with(file, "sandbox"), "sandbox", is_checked=True) for file in _with_state("sandbox")]
-    rehearsals = (Target(file, "rehearsal", is_checked=True) for file in _with_state("rehearsal"))
+    sandboxes = [Target(_with(file, "sandbox"), Kind.SANDBOX, is_checked=True) for file in _with_state(Kind.SANDBOX)]
+    rehearsals = (Target(file, Kind.REHEARSAL, is_checked=True) for file in _with_state(Kind.REHEARSAL))
     return [*sandboxes, *(_rehearsal(target).target for target in rehearsals)]
 
 

@@ -4,10 +4,10 @@ import re
 import time
 from typing import Any
 
-from gpurig import paths
-from gpurig.access.nodes import at_once
-from gpurig.engine.ssh import UNREACHABLE, last_words, run_command
-from gpurig.engine.state import Node, State
+from gpurig.base import paths
+from gpurig.remote.ssh import UNREACHABLE, last_words, run_command
+from gpurig.state import Node, State
+from gpurig.state.nodes import at_once
 
 # For the boot, and for the fabric manager, without which CUDA does not start on a machine with NVSwitch.
 PATIENCE_SECONDS, PAUSE_SECONDS = 240.0, 5.0

@@ -5,29 +5,28 @@ from dataclasses import dataclass, field, replace
 
 from pulumi import automation
 
-from gpurig import ownership
-from gpurig.billing import spending
-from gpurig.billing.holdings import recorded_facts
-from gpurig.engine import failures, moving, origin, strays
+from gpurig.base.problems import Problem, refuse
+from gpurig.clouds import REGISTRY, providers
+from gpurig.engine import moving, strays
 from gpurig.engine.calls import Say, count, shown, to_the_end
-from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.erase import erase_disks, mark_disks
 from gpurig.engine.facts import look_up, places_of
-from gpurig.engine.local_state import DamagedState, discard_state
 from gpurig.engine.operations import discard_rehearsal
-from gpurig.engine.placement import Place, place_named, place_of
 from gpurig.engine.present import present_state, require_own
 from gpurig.engine.remains import remains_of
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack, require_own_folder
-from gpurig.found import Facts, FoundDisk
-from gpurig.ownership import Claim
-from gpurig.problems import Problem, refuse
+from gpurig.machine import spending
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
-from gpurig.search import skipping_note
+from gpurig.state import State, origin, ownership, pulumi_errors
+from gpurig.state.holdings import recorded_facts
+from gpurig.state.local_state import DamagedState, discard_state
+from gpurig.state.ownership import Claim
+from gpurig.state.placement import Place, place_named, place_of
+from gpurig.state.target import Kind, Target
 
 
 @dataclass(frozen=True)
@@ -58,33 +57,33 @@ class Removal:
 
     def run(self, delete_data: bool) -> None:
         target = self.target
-        if target.kind != "cloud":
+        if target.kind != Kind.BACKEND:
             require_own_folder(target)
             if self._is_state_damaged():
                 # A local state lists only what can be found without it.
                 self.questions.damaged_state()
                 discard_state(target.folder)
-        if target.kind == "sandbox":
+        if target.kind == Kind.SANDBOX:
             return self._sandbox(delete_data)
-        if target.kind == "rehearsal" and not target.folder.exists():
+        if target.kind == Kind.REHEARSAL and not target.folder.exists():
             self.is_unknown = True
             return None
         state, config, claim = self._destroy()
-        if target.cloud_name in (*CLOUDS, "gke"):
+        if target.cloud.provider:
             self._check(state, config, claim, delete_data)
         elif not target.is_host:
-            clouds = ", ".join((*CLOUDS, "gke", "host", "sandbox"))
+            clouds = ", ".join(REGISTRY)
             raise refuse("machine.cloud", "It is not clear where to look for a machine.", f"Write one of: {clouds}.")
         if delete_data and not (self.kept or self.problems):
             spending.forget(target)
-            if target.kind == "rehearsal":
+            if target.kind == Kind.REHEARSAL:
                 discard_rehearsal(target)
         return None
 
     @property
     def _takes_all(self) -> bool:
         """A rehearsal's cloud is its own."""
-        return self.target.adopt or self.target.kind == "rehearsal"
+        return self.target.adopt or self.target.kind == Kind.REHEARSAL
 
     def _destroy(self) -> tuple[State, automation.ConfigMap, Claim]:
         """Returns the state as it was."""
@@ -112,15 +111,16 @@ class Removal:
     def _check(self, state: State, config: automation.ConfigMap, claim: Claim, delete_data: bool) -> None:
         """Asks the cloud, since a state can be lost, and a create can outlast the run that asked for it."""
         target, was_up = self.target, place_of(state) is not None
-        place = place_named(target.cloud_name, target.document()["config"])
-        if place.cloud != "aws" and not (place.account or "gcp:project" in config):
-            # Without a project, nothing can have been made.
+        place = place_named(target.cloud.name, target.document()["config"])
+        account_key = target.cloud.provider and target.cloud.provider.account_key
+        if account_key and not (place.account or account_key in config):
+            # Without an account, nothing can have been made.
             return
         if delete_data and (note := skipping_note()):
             self.say(note)
         zones = [zone for zone in (state.zone, *(disk.zone for disk in disks_listed(state))) if zone]
         facts = Facts()
-        if target.cloud_name in CLOUDS:
+        if target.cloud.has_vms:
             facts = look_up(target, config, also=zones, nearby=was_up and not delete_data, every_node=delete_data)
         vms, others = ownership.vms_in(facts), [] if self._takes_all else ownership.not_ours(facts, claim)
         if others:
@@ -153,7 +153,7 @@ class Removal:
         self.questions.data(place, disks)
         self.is_erasing = True
         zones, ids = [str(disk.zone) for disk in disks], [disk.id for disk in disks]
-        self.changes += erase_disks(self.target, self.target.cloud_name, config, zones, self.say, ids)
+        self.changes += erase_disks(self.target, config, zones, self.say, ids)
         self.kept = [one for one in self.kept if one not in ids]
 
     def _is_state_damaged(self) -> bool:
@@ -165,7 +165,7 @@ class Removal:
         except DamagedState:
             return True
         except automation.CommandError as error:
-            if failures.is_local_state_damaged(str(error)):
+            if pulumi_errors.is_local_state_damaged(str(error)):
                 return True
             raise
         return False
@@ -209,8 +209,8 @@ def disks_listed(state: State) -> list[FoundDisk]:
 
 def names_in(state: State) -> str:
     """What it lists in a cloud, or else on a host or this computer, but for data disks. The machines come first."""
-    kept = [cloud.disk for cloud in CLOUDS.values()]
+    kept = [cloud.disk for cloud in providers().values()]
     every = [one for one in state.deployment.get("resources") or [] if one.get("custom") and one["type"] not in kept]
-    names = [one["urn"].rpartition("::")[2] for one in reversed(every) if one["type"].partition(":")[0] in CLOUDS]
+    names = [one["urn"].rpartition("::")[2] for one in reversed(every) if one["type"].partition(":")[0] in providers()]
     local = [one["urn"].rpartition("::")[2] for one in every if one["urn"].endswith(("-guest", "-installation"))]
     return ", ".join(sorted(names, key=lambda name: not name.endswith("-vm")) or local)

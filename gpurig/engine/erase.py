@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 from pulumi import automation
 
-from gpurig.engine.target import Target
+from gpurig.clouds import providers
 from gpurig.engine.throwaway import throwaway_stack
-from gpurig.found import FoundDisk
-from gpurig.inventory.account import Account, note
+from gpurig.plan.facts import FoundDisk
+from gpurig.state.account import Account, note
+from gpurig.state.target import Kind, Target
 
 
 def erase_disks(
     target: Target,
-    cloud: str,
     provider_config: automation.ConfigMap,
     zones: list[str],
     say: Callable[[str], None],
@@ -20,7 +20,7 @@ def erase_disks(
 ) -> int:
     """Returns how many of the disks with these ids were deleted."""
     config = {"gpurig:zones": zones, "gpurig:only": list(only)}
-    with throwaway_stack(target, cloud, "erase", config, provider_config) as stack:
+    with throwaway_stack(target, target.cloud.name, "erase", config, provider_config) as stack:
         found = (stack.up(show_secrets=False).summary.resource_changes or {}).get(automation.OpType.IMPORT, 0)
         if found:
             stack.destroy(on_output=say, color="never", suppress_progress=True, show_secrets=False)
@@ -30,14 +30,13 @@ def erase_disks(
 def mark_disks(target: Target, provider_config: automation.ConfigMap, disks: Sequence[FoundDisk], owner: str) -> None:
     if not (disks := [disk for disk in disks if disk.owner != owner]):
         return
-    if target.kind == "cloud":
+    if target.kind == Kind.BACKEND:
         # No update may follow to note it, and the disks now bill this project.
         plain = {key: entry.value for key, entry in provider_config.items() if not entry.secret}
-        note(target.project_name, Account(target.cloud_name, plain, is_stand_in=target.is_local))
+        note(target.project_name, Account(target.cloud.name, plain, is_stand_in=target.is_local))
     config = {"gpurig:zones": [disk.zone for disk in disks], "gpurig:only": [disk.id for disk in disks]}
     with throwaway_stack(
-        target, target.cloud_name, "erase", config | {"gpurig:owner": owner}, provider_config
+        target, target.cloud.name, "erase", config | {"gpurig:owner": owner}, provider_config
     ) as stack:
-        # On GCP, the first imports and the second labels.
-        for _ in range(2 if target.cloud_name == "gcp" else 1):
+        for _ in range(providers()[target.cloud.name].updates_to_label):
             stack.up(show_secrets=False)

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 
 from pulumi import automation
 
-from gpurig.catalog import catalog
-from gpurig.decryption import Encrypted, with_decrypted
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
+from gpurig.base.names import resource_name
+from gpurig.base.problems import Refused
+from gpurig.clouds import vm_cloud
+from gpurig.config.parse import parse_spec
 from gpurig.engine.throwaway import throwaway_stack, unencrypted_provider_config
-from gpurig.found import Facts
-from gpurig.held import Held
-from gpurig.lock import Lock, read_lock
-from gpurig.names import resource_name
-from gpurig.parse import parse_spec
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.lock import Lock, read_lock
+from gpurig.plan.program_inputs import SKIP_VARIABLE, Search, facts_in
 from gpurig.planner import draft_plan, make_plan
-from gpurig.planner.regions import gcp_zones
-from gpurig.problems import Refused
-from gpurig.search import SKIP_VARIABLE, Search, facts_in
+from gpurig.planner.held_versions import Held
 from gpurig.spec import Spec
+from gpurig.state import State
+from gpurig.state.decryption import Encrypted, with_decrypted
+from gpurig.state.target import Kind, Target
 
 
 def look_up(
@@ -39,7 +38,9 @@ def look_up(
     places = list(dict.fromkeys([*search.places, *also]))
     search = search._replace(places=places, everywhere=everywhere, every_node=every_node)
     settings = unencrypted_provider_config(target) if config is None else config
-    with throwaway_stack(target, target.cloud_name, "look", {"gpurig:search": search._asdict()}, settings) as stack:
+    with throwaway_stack(
+        target, target.cloud.name, "export_facts", {"gpurig:search": search._asdict()}, settings
+    ) as stack:
         if nearby:
             stack.workspace.env_vars = {**stack.workspace.env_vars, SKIP_VARIABLE: "all"}
         return facts_in(stack.up(show_secrets=False).outputs["facts"].value)
@@ -53,7 +54,7 @@ def places_of(target: Target) -> list[str]:
 def spec_of(target: Target) -> Spec:
     """As the program will read it."""
     file = target.file
-    if target.kind != "rehearsal":
+    if target.kind != Kind.REHEARSAL:
         return file.spec
     return parse_spec(target.document()["config"], file.folder, file.project, file.problems)
 
@@ -77,21 +78,14 @@ def _lock_of(target: Target) -> Lock | None:
     return read_lock(target.lock_file) if target.use_lock else None
 
 
-def _askable(target: Target, places: Sequence[str]) -> list[str]:
-    """GCP is asked zone by zone."""
-    return gcp_zones(places) if target.cloud_name == "gcp" else list(places)
-
-
 def _search(target: Target) -> Search:
-    default = target.file.default_zone(target.cloud_name)
+    assert target.cloud.provider
+    cloud, default = vm_cloud(target.cloud.provider.name), target.cloud.default_zone(target.file.config)
     try:
         spec = spec_of(target)
         machine = draft_plan(target.name, spec, Facts(default_zone=default), _lock_of(target)).machine
     except Refused:
         # A mistake in the file must not hide what is billed.
-        return Search(
-            _askable(target, [default] if default else [])
-            or [catalog().clouds[target.cloud_name.replace("gke", "gcp")].default_zone]
-        )
-    places = _askable(target, spec.machine.zones) or [str(machine.zone)]
+        return Search(cloud.zones([default] if default else []) or [cloud.catalog.default_zone])
+    places = cloud.zones(spec.machine.zones) or [str(machine.zone)]
     return Search(places, spec.network.subnet, machine.type, nodes=spec.machine.nodes)

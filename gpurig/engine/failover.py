@@ -9,19 +9,20 @@ from typing import TypeVar
 
 from pulumi import automation
 
-from gpurig.billing import spending
-from gpurig.engine import aside, capacity, failures, move, moving
+from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.clouds import providers
+from gpurig.engine import capacity, move, moving
 from gpurig.engine.calls import Say, to_the_end, was_interrupted
-from gpurig.engine.clouds import CLOUDS
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.present import present_state, vms
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk
+from gpurig.machine import spending
 from gpurig.plan import MachinePlan
-from gpurig.planner.loss import lost_with
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.loss import lost_with
 from gpurig.planner.machine import fallback_zones, region_of_zone
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.state import State, aside, pulumi_errors
+from gpurig.state.nodes import unfinished_move
+from gpurig.state.target import Target
 
 T = TypeVar("T")
 
@@ -49,8 +50,8 @@ class Failover:
             raise error
         facts = self._look()
         machine = plan_with(self.target, facts).machine
-        failed = failures.zone_in(str(error)) or str(machine.zone)
-        if failures.is_over_quota(str(error)):
+        failed = pulumi_errors.zone_in(str(error)) or str(machine.zone)
+        if pulumi_errors.is_over_quota(str(error)):
             raise self._giving_up(facts, error) from None
         self._note_ran_out(failed, error)
         return self._try_elsewhere(facts, machine, failed, attempt)
@@ -91,7 +92,7 @@ class Failover:
                 if not _vm_was_denied(error):
                     raise
                 facts, last = self._look(), zone
-                if failures.is_over_quota(str(error)):
+                if pulumi_errors.is_over_quota(str(error)):
                     raise self._giving_up(facts, error) from None
                 self._note_ran_out(zone, error)
                 if facts.together.vm:
@@ -130,7 +131,7 @@ class Failover:
                 except automation.CommandError as error:
                     if not _vm_was_denied(error):
                         raise
-                    if failures.is_over_quota(str(error)):
+                    if pulumi_errors.is_over_quota(str(error)):
                         ending = error
                         break
                     self._note_ran_out(zone, error)
@@ -163,7 +164,7 @@ class Failover:
             if disk.attached and not (facts.of_node(rank).vm and vms(state)):
                 raise refuse("disks.data", f"{disk.id} is attached to a VM outside this stack.", "Detach it first.")
         if record := aside.move_in(state):
-            raise refuse("machine.zones", *aside.unfinished(self.target, record))
+            raise refuse("machine.zones", *unfinished_move(self.target, record))
 
     def _ask(self, state: State, facts: Facts, zone: str) -> None:
         self.before_move(state, facts, zone)
@@ -183,7 +184,7 @@ class Failover:
     def _note_ran_out(self, zone: str, error: automation.CommandError) -> None:
         self._ran_out.append(zone)
         # The cloud may name zones that have the machine.
-        self._last_answer = failures.explain(str(error))[0].message
+        self._last_answer = pulumi_errors.explain(str(error))[0].message
         self.say(f"{zone} has run out of this machine.")
 
     def _nowhere(self, machine: MachinePlan) -> Problem:
@@ -194,7 +195,7 @@ class Failover:
         return Problem("error", "machine.zones", message, fix)
 
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
-        if facts.together.vm and not self.had_vm and failures.lacks_address(str(error)):
+        if facts.together.vm and not self.had_vm and pulumi_errors.lacks_address(str(error)):
             self.say("Deleting what did start, since it cannot be reached without an address.")
             facts = _with_unused(
                 facts.with_each(Facts.without_vm), facts.together.data_disks if self.starts_empty else ()
@@ -213,7 +214,7 @@ class Failover:
 
     def _clear(self, facts: Facts, and_region: bool) -> None:
         """Deletes the VM and every disk that holds nothing. One that holds data only leaves the state."""
-        cloud, state = CLOUDS[self.target.cloud_name], present_state(self.stack, self.target, self.say)
+        cloud, state = providers()[self.target.cloud.name], present_state(self.stack, self.target, self.say)
         spending.note(self.target, state)
         kinds = (cloud.vm, cloud.disk, *(cloud.regional if and_region else ()))
         if urns := [resource["urn"] for kind in kinds for resource in state.of_type(kind)]:
@@ -222,7 +223,9 @@ class Failover:
 
 
 def _vm_was_denied(error: automation.CommandError) -> bool:
-    return not was_interrupted(error) and (failures.is_stock_out(str(error)) or failures.is_over_quota(str(error)))
+    return not was_interrupted(error) and (
+        pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
+    )
 
 
 def held_disk(facts: Facts) -> FoundDisk | None:

@@ -1,33 +1,33 @@
 """What `up` checks, and `status` and `down` tell, of a GKE cluster."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pulumi import automation
 
-from gpurig.billing.holdings import MACHINE, Billed
+from gpurig.base.problems import Problem, unless_errors
+from gpurig.base.secret import revealed
 from gpurig.catalog import catalog
-from gpurig.cloud_apis.calls import Unanswered
-from gpurig.cloud_apis.needs import region_of_zone
-from gpurig.consent import deployed_gke_settings
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.api_calls import CloudApiError
+from gpurig.clouds.inventory import MACHINE
+from gpurig.clouds.provider import provider_config
+from gpurig.engine import gke_contents
 from gpurig.engine.capacity import networking_in
-from gpurig.engine.clouds import provider_config
 from gpurig.engine.facts import plan_with
-from gpurig.engine.state import State, revealed
-from gpurig.engine.target import Target
+from gpurig.engine.stack_status import Status
 from gpurig.engine.workspace import open_stack
-from gpurig.found import Facts
-from gpurig.gke import contents
 from gpurig.gke.job import Failed
-from gpurig.gke.plan import CLUSTER, GPU_POOL, NODE_POOL, POOL_LABEL
 from gpurig.plan import MachinePlan
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import CLUSTER, GPU_POOL, NODE_POOL, POOL_LABEL
 from gpurig.planner.cost import estimate
-from gpurig.planner.gke_changes import announcement
-from gpurig.problems import Problem, unless_errors
-from gpurig.sections.disks import Disks
-
-if TYPE_CHECKING:
-    from gpurig.engine.status import Status
+from gpurig.planner.targets.gke_changes import announcement
+from gpurig.spec.disks import Disks
+from gpurig.state import State
+from gpurig.state.consent import deployed_gke_settings
+from gpurig.state.holdings import Billed
+from gpurig.state.target import Target
 
 
 def _settings(config: automation.ConfigMap) -> dict[str, str]:
@@ -43,7 +43,7 @@ def before_update(target: Target, state: State, config: automation.ConfigMap, ch
     assert plan.gke
     most = max((_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in _pools(state)), default=0)
     if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):
-        from gpurig.cloud_apis.gke_quota import check_pool_quota
+        from gpurig.clouds.gcp.pool_quota import check_pool_quota
 
         problems += check_pool_quota(plan, _settings(config), exists, networking_in(state))
     return unless_errors(problems)
@@ -55,14 +55,14 @@ def outliving(target: Target, state: State) -> list[str]:
         return []
     with open_stack(target) as stack:
         try:
-            return contents.left_billing(state, stack.get_all_config() if stack else {})
+            return gke_contents.left_billing(state, stack.get_all_config() if stack else {})
         except Failed as failed:
             return [f"any load balancer or volume (none could be listed: {failed})"]
 
 
-def look_at(status: "Status", state: State, config: automation.ConfigMap) -> None:
+def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
     """Asks Google, not Kubernetes, so it also works from an address that the control plane does not let in."""
-    from gpurig.cloud_apis.gcp import Google
+    from gpurig.clouds.gcp.client import Google
 
     status.cloud = "gke"
     if not (clusters := state.of_type(CLUSTER)):
@@ -79,7 +79,7 @@ def look_at(status: "Status", state: State, config: automation.ConfigMap) -> Non
     try:
         found = google.cluster(cluster_id)
         nodes = google.labels_of_vms(zone, "gpurig", _inputs(clusters[0])["resourceLabels"]["gpurig"]) if found else []
-    except Unanswered as unanswered:
+    except CloudApiError as unanswered:
         status.state = "unknown"
         status.warn(f"The cloud could not be asked, so GPU nodes may bill besides these: {unanswered}.")
         counts = Counter({name: int(pool.get("nodeCount", 0)) for name, pool in pools.items()})
@@ -115,10 +115,10 @@ def _billed(pool_id: str, pool: dict[str, Any] | None, count: int, zone: str) ->
     machine = MachinePlan(
         cloud="gcp",
         os="",
-        gpu=catalog().clouds["gcp"].attachable_by_accelerator.get(accelerator.get("type", "")),
+        gpu=vm_cloud("gcp").catalog.attachable_by_accelerator.get(accelerator.get("type", "")),
         gpu_count=int(accelerator.get("count", 0)),
         type=nodes["machineType"],
-        region=region_of_zone("gcp", zone),
+        region=vm_cloud("gcp").region_of(zone),
         disk_type=nodes["diskType"],
         provisioning="spot" if nodes.get("spot") else "standard",
     )

@@ -8,18 +8,18 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.engine import failures
+from gpurig.base.problems import Problem, refuse
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.gcp.resources import move_snapshot_name
 from gpurig.engine.calls import Say, to_the_end, was_interrupted
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.remains import snapshots_of
-from gpurig.engine.ssh import run_command
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.engine.workspace import backend_of
-from gpurig.found import Facts, FoundDisk
-from gpurig.gcp_provider import move_snapshot_name
-from gpurig.planner.disks import delete_command
-from gpurig.problems import Problem, refuse
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.remote.ssh import run_command
+from gpurig.state import pulumi_errors
+from gpurig.state.target import Target
 
 # When the file system was made, then how many files it has: listing them all checks the checksum of every inode.
 _SURVEY = """sudo -n bash -o pipefail -ec '
@@ -35,7 +35,7 @@ def copier(
     """Yields what makes a copy in a zone. All copies come from one snapshot, which is left to `delete_snapshots`."""
     original = original._replace(owner=original.owner or backend_of(target).owner)
     settings = {"gpurig:original": original._asdict(), "gpurig:started": began, "gpurig:rank": rank}
-    with throwaway_stack(target, target.cloud_name, "copy", settings, config) as stack:
+    with throwaway_stack(target, target.cloud.name, "copy", settings, config) as stack:
 
         def copy_to(zone: str) -> FoundDisk:
             stack.set_config("gpurig:zone", automation.ConfigValue(zone))
@@ -57,7 +57,7 @@ def delete_snapshots(
     except automation.CommandError as error:
         if was_interrupted(error):
             raise
-        cause = failures.explain(str(error))[0].message
+        cause = pulumi_errors.explain(str(error))[0].message
         say(f"The move's snapshots may be left, and billed. `gpurig status` lists them. The cause: {cause}")
 
 
@@ -79,7 +79,7 @@ def catch_up(target: Target, config: automation.ConfigMap, facts: Facts, say: Sa
 def discard(target: Target, config: automation.ConfigMap, disks: Sequence[FoundDisk]) -> None:
     if disks:
         zones, ids = [str(disk.zone) for disk in disks], [disk.id for disk in disks]
-        erase_disks(target, target.cloud_name, config, zones, lambda _: None, only=ids)
+        erase_disks(target, config, zones, lambda _: None, only=ids)
 
 
 def doubt_about(copy: FoundDisk, status: int, survey: str) -> str | None:
@@ -101,7 +101,7 @@ def finish(
         return []
     reply = run_command(access, _SURVEY)
     if doubt := doubt_about(copy, reply.returncode, reply.stdout):
-        commands = "; ".join(delete_command(target.cloud_name, disk) for disk in facts.superseded_disks)
+        commands = "; ".join(vm_cloud(target.cloud.name).delete_disk_command(disk) for disk in facts.superseded_disks)
         message = f"The copy in {copy.zone} is not proved: {doubt}. The original is kept, and billed."
         return [Problem("warning", "disks.data", message, f"If /data looks right, run: {commands}")]
     # Oldest first: without the copy that names it, an original would pass for the stack's disk.

@@ -3,31 +3,29 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pulumi import automation
 
-from gpurig import ownership
-from gpurig.billing import spending
-from gpurig.billing.holdings import billed_together, holdings, recorded_vm
-from gpurig.cloud_apis import power
-from gpurig.cloud_apis.calls import Unanswered
-from gpurig.engine import aside, failures, move, recovery, strays
-from gpurig.engine.aside import Move
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds import providers
+from gpurig.clouds.api_calls import CloudApiError
+from gpurig.config.stackfile import project_name
+from gpurig.engine import move, recovery, strays
 from gpurig.engine.calls import Say, to_the_end, was_interrupted
 from gpurig.engine.facts import look_up, spec_of
 from gpurig.engine.present import present_state, vms
-from gpurig.engine.state import State
+from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import CloudStop, is_stand_in, settings_of
-from gpurig.engine.target import Target
 from gpurig.engine.workspace import backend_of
-from gpurig.found import Facts
+from gpurig.machine import spending
+from gpurig.plan.facts import Facts
 from gpurig.planner.machine import lies_in
-from gpurig.problems import Refused, refuse
-from gpurig.stackfile import project_name
-
-if TYPE_CHECKING:
-    from gpurig.engine.status import Status
+from gpurig.state import State, aside, ownership, pulumi_errors
+from gpurig.state.aside import Move
+from gpurig.state.holdings import billed_together, holdings, recorded_vm
+from gpurig.state.nodes import unfinished_move
+from gpurig.state.target import Target
 
 
 def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, zones: list[str], say: Say) -> Move:
@@ -76,7 +74,7 @@ def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]
         try:
             if record := aside.open_move(state := State.of(stack)):
                 if vms(state) and not _ends_the_move(error):
-                    say(" ".join(aside.unfinished(target, record)))
+                    say(" ".join(unfinished_move(target, record)))
                 else:
                     say("Going back. Ctrl-C leaves that to the next command.")
                     go_back(stack, target, say)
@@ -87,7 +85,9 @@ def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]
 
 def _ends_the_move(error: BaseException) -> bool:
     if isinstance(error, automation.CommandError):
-        return was_interrupted(error) or failures.is_stock_out(str(error)) or failures.is_over_quota(str(error))
+        return (
+            was_interrupted(error) or pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
+        )
     return isinstance(error, KeyboardInterrupt)
 
 
@@ -115,8 +115,11 @@ def _has_run_since(stack: automation.Stack, target: Target, former: State, recor
     for vm in filter(None, (recorded_vm(node.state) for node in former.nodes)):
         if vm.power != "stopped":
             return True
-        with suppress(Unanswered):
-            if not is_stand_in(target, former) and power.last_run(vm, settings_of(stack))[0] > record.began:
+        with suppress(CloudApiError):
+            if (
+                not is_stand_in(target, former)
+                and providers()[vm.cloud].last_run(vm, settings_of(stack))[0] > record.began
+            ):
                 return True
     return False
 
@@ -174,11 +177,11 @@ def as_status_shows(state: State) -> State:
     return aside.former(state) if aside.open_move(state) and not vms(state) else state
 
 
-def add_to(status: "Status", state: State) -> None:
+def add_to(status: Status, state: State) -> None:
     """What a look-up does not find of a move: it takes the newer of two VMs."""
     if not (record := aside.move_in(state)):
         return
-    status.warn(*aside.unfinished(status.target, record))
+    status.warn(*unfinished_move(status.target, record))
     for other in (state, aside.former(state)):
         known = {item.id for item in status.billed}
         status.billed += [item for item in billed_together(status.cloud, holdings(other)) if item.id not in known]
@@ -194,4 +197,4 @@ def _store(stack: automation.Stack, deployment: dict[str, Any]) -> None:
 
 
 def _cause(failure: automation.CommandError | Refused) -> str:
-    return (failure.problems if isinstance(failure, Refused) else failures.explain(str(failure)))[0].message
+    return (failure.problems if isinstance(failure, Refused) else pulumi_errors.explain(str(failure)))[0].message

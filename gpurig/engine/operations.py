@@ -7,19 +7,18 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.access.nodes import require_settled
+from gpurig.base.problems import refuse
+from gpurig.clouds import providers
 from gpurig.engine import moving
 from gpurig.engine.calls import Say, count
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.origin import own_state
 from gpurig.engine.present import present_state
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
 from gpurig.engine.update import Choices, Update
 from gpurig.engine.workspace import open_stack, require_own_folder
 from gpurig.gke import kubeconfig
-from gpurig.problems import refuse
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import State
+from gpurig.state.nodes import require_settled
+from gpurig.state.target import Kind, Target, own_state
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def _outcome(update: Update, result: automation.UpResult) -> Outcome:
 def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
     if target.is_host:
         raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it on yourself.")
-    if target.kind == "sandbox":
+    if target.kind == Kind.SANDBOX:
         require_own_folder(target)
         if not (guests := sandbox.guests_of(target.name).values()):
             raise target.not_up()
@@ -64,7 +63,7 @@ def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
         return Outcome(len(stopped))
     with open_stack(target) as stack:
         state = moving.settle(stack, target, present_state(stack, target, say), say) if stack else State({})
-        urns = [power["urn"] for cloud in CLOUDS.values() for power in state.of_type(cloud.power)]
+        urns = [power["urn"] for cloud in providers().values() for power in state.of_type(cloud.power)]
         if not stack or not urns:
             raise target.not_up()
         update = Update(stack, target, say, choices or Choices())
@@ -72,8 +71,8 @@ def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
 
 
 def discard_rehearsal(target: Target) -> None:
-    for resource_id in target.cloud.ids():
-        target.cloud.remove(resource_id)
+    for resource_id in target.stand_in.ids():
+        target.stand_in.remove(resource_id)
     shutil.rmtree(target.folder, ignore_errors=True)
 
 

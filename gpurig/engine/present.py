@@ -4,21 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pulumi import automation
 
-from gpurig import ownership
-from gpurig.billing.holdings import recorded_facts
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds import providers
 from gpurig.engine import recovery, spot, strays
 from gpurig.engine.calls import Say
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.leftovers import RUN_VARIABLE, end_leftovers
-from gpurig.engine.origin import own_state
-from gpurig.engine.placement import Place, moved, place_of, with_account_guard
-from gpurig.engine.state import Node, State
-from gpurig.engine.target import Target
+from gpurig.engine.orphan_processes import RUN_VARIABLE, end_leftovers
 from gpurig.engine.workspace import backend_of
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.gcp_provider import gcp_setting
-from gpurig.problems import Refused, refuse
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import Node, State, ownership
+from gpurig.state.holdings import recorded_facts
+from gpurig.state.placement import Place, moved, place_of, with_account_guard
+from gpurig.state.target import Kind, Target, own_state
 
 _NODES_AT_ONCE = 8
 
@@ -40,7 +37,7 @@ def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
         adopt(stack, target, state)
     elif (whole := recovery.without_half_replaced(state.deployment)) != state.deployment:
         recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, whole)))
-    elif target.kind == "sandbox" or not state.resources or (target.is_host and not vms(state)):
+    elif target.kind == Kind.SANDBOX or not state.resources or (target.is_host and not vms(state)):
         return state
     recovery.past_dead_lock(stack, lambda: stack.refresh(show_secrets=False))
     return State.of(stack)
@@ -51,7 +48,7 @@ def require_own(target: Target, state: State, command: str) -> None:
     nodes = [recorded_facts(node.state) for node in state.nodes]
     marked: list[FoundVm | FoundDisk] = [node.vm for node in nodes if node.vm]
     marked = marked or [disk for node in nodes for disk in node.data_disks]
-    if target.adopt or target.kind != "cloud" or not any(one.owner for one in marked):
+    if target.adopt or target.kind != Kind.BACKEND or not any(one.owner for one in marked):
         return
     owner = backend_of(target).owner
     if others := [one.id for one in marked if one.owner not in (None, owner)]:
@@ -63,7 +60,7 @@ def require_own(target: Target, state: State, command: str) -> None:
 def require_no_conflict(target: Target, state: State, facts: Facts) -> None:
     """As the program will, but before a move or a fail-over touches anything."""
     deployed, claim = place_of(state), backend_of(target).claim(state)
-    wanted = Place(target.cloud_name, facts.project, deployed.login if deployed else None)
+    wanted = Place(target.cloud.name, facts.project, deployed.login if deployed else None)
     problem = moved(target.name, deployed, wanted)
     if problem or (not target.adopt and (problem := ownership.conflict(target.name, facts, claim))):
         raise Refused([problem])
@@ -72,16 +69,14 @@ def require_no_conflict(target: Target, state: State, facts: Facts) -> None:
 def adopt(stack: automation.Stack, target: Target, state: State) -> None:
     """Lists what the state's pending operations were creating. A refresh must follow."""
     config = stack.get_all_config()
-    project = gcp_setting("project", config["gcp:project"].value if "gcp:project" in config else None)
-    state = strays.without_others(state, target, config, project)
-    aws_ids = recovery.find_pending_on_aws(state, target, config)
-    adopted = recovery.adopt_pending(state, project, aws_ids)
+    state = strays.without_others(state, target, config)
+    adopted = recovery.adopt_pending(state, recovery.pending_ids(state, target, config))
     stack.import_stack(automation.Deployment(3, recovery.without_half_replaced(adopted)))
 
 
 def vms(state: State) -> dict[str, bool]:
     """Whether each cloud VM runs, by its URN."""
-    return {vm["urn"]: cloud.runs(vm) for cloud in CLOUDS.values() for vm in state.of_type(cloud.vm)}
+    return {vm["urn"]: cloud.runs(vm) for cloud in providers().values() for vm in state.of_type(cloud.vm)}
 
 
 def what_to_redo(target: Target, state: State, say: Say) -> list[str]:
@@ -91,7 +86,7 @@ def what_to_redo(target: Target, state: State, say: Say) -> list[str]:
 
 def _to_redo_on(node: Node, target: Target, say: Say) -> list[str]:
     state = node.state
-    if target.kind == "sandbox":
+    if target.kind == Kind.SANDBOX:
         guest = sandbox.guest_of(target.name, node.rank)
         if not (guest.exists and state.machine and state.machine["identity"] == guest.description.id):
             return [urn] if (urn := state.urn_ending("-guest")) else []

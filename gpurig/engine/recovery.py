@@ -12,17 +12,15 @@ from typing import Any, TypeVar
 
 from pulumi import automation
 
-from gpurig import aws_provider
-from gpurig.engine import failures
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.leftovers import RUN_VARIABLE, end_leftovers, is_alive
-from gpurig.engine.ssh import run_command
-from gpurig.engine.state import State, revealed
-from gpurig.engine.target import Target
+from gpurig.base.problems import Refused, refuse
+from gpurig.base.secret import revealed
+from gpurig.clouds import provider_of_type, providers
+from gpurig.engine.orphan_processes import RUN_VARIABLE, end_leftovers, is_alive
 from gpurig.engine.throwaway import throwaway_stack
-from gpurig.gcp_provider import GCP_COLLECTIONS, gcp_id
 from gpurig.plan import RECORDS
-from gpurig.problems import Refused, refuse
+from gpurig.remote.ssh import run_command
+from gpurig.state import State, pulumi_errors
+from gpurig.state.target import Target
 
 T = TypeVar("T")
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -39,7 +37,7 @@ def _tidily(stack: automation.Stack, operation: Callable[[], T]) -> T:
         return operation()
     except automation.CommandError as error:
         # The lock's holder may be an engine that outlived its gpurig.
-        if failures.is_locked(str(error)) or failures.was_killed(str(error)):
+        if pulumi_errors.is_locked(str(error)) or pulumi_errors.was_killed(str(error)):
             end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
         raise
 
@@ -48,7 +46,7 @@ def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
     try:
         return _tidily(stack, operation)
     except automation.CommandError as error:
-        if not failures.is_locked(str(error)):
+        if not pulumi_errors.is_locked(str(error)):
             raise
         # `pulumi cancel` would remove a live lock just as readily.
         if not holders_are_dead(str(error)):
@@ -60,53 +58,50 @@ def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
     return _tidily(stack, operation)
 
 
-def find_pending_on_aws(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
-    """By URN, the ids of the resources that AWS made although the run that asked for them was killed."""
-    pending = being_created(state)
-    named = aws_provider.NAMED_BY
-    ids = {one["urn"]: revealed(one["inputs"])[named[one["type"]]] for one in pending if one["type"] in named}
-    tagged = [one for one in pending if one["type"] in aws_provider.FOUND_BY_TAG]
-    for resource, new in zip(tagged, unlisted_on_aws(tagged, state, target, config), strict=True):
+def pending_ids(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
+    """Returns by URN the id that each resource has if the cloud went on to create it after the run was killed."""
+    settings, pending, ids = {key: entry.value for key, entry in config.items()}, being_created(state), {}
+    for one in pending:
+        provider = provider_of_type(one["type"])
+        if provider and (known := provider.id_of(one["type"], revealed(one["inputs"]), settings)):
+            ids[one["urn"]] = known
+    tagged = [one for one in pending if _tag_search(one)]
+    for resource, new in zip(tagged, unlisted_by_tag(tagged, state, target, config), strict=True):
         if len(new) > 1:
             message = f"A killed run made at most one of these, which all carry this stack's tag: {', '.join(new)}."
-            raise refuse(target.name, message, f"Remove the tag {aws_provider.STACK_TAG} from the others.")
+            raise refuse(target.name, message, "Remove the tag gpurig from the others.")
         ids |= {resource["urn"]: new[0]} if new else {}
     return ids
 
 
-def unlisted_on_aws(
+def unlisted_by_tag(
     tagged: list[dict[str, Any]], state: State, target: Target, config: automation.ConfigMap
 ) -> list[list[str]]:
-    """For each of these resources, the ids that carry its tags and that the state does not list."""
+    """Returns for each of these resources the ids that carry its tags and that the state does not list."""
     if not tagged:
         return []
-    wanted = [_search_for(one["type"], revealed(one["inputs"])) for one in tagged]
-    with throwaway_stack(target, "aws", "find", {"gpurig:wanted": wanted}, config) as stack:
+    cloud, question = tagged[0]["type"].partition(":")[0], {"gpurig:wanted": list(map(_tag_search, tagged))}
+    with throwaway_stack(target, cloud, "find", question, config) as stack:
         found = stack.up(show_secrets=False).outputs["ids"].value
     # What is being replaced has the same tags.
     known = {resource.get("id") for resource in state.deployment.get("resources") or []}
     return [[candidate for candidate in candidates if candidate not in known] for candidates in found]
 
 
-def _search_for(resource_type: str, inputs: dict[str, Any]) -> dict[str, Any]:
-    name = inputs["tags"][aws_provider.STACK_TAG]
-    is_volume = resource_type == aws_provider.VOLUME
-    tags = aws_provider.data_volume_tags(name) if is_volume else {aws_provider.STACK_TAG: name}
-    return {"type": resource_type, "region": inputs["region"], "tags": tags}
+def _tag_search(resource: dict[str, Any]) -> dict[str, Any] | None:
+    provider = provider_of_type(resource["type"])
+    return provider.tag_search(resource["type"], revealed(resource["inputs"])) if provider else None
 
 
 def being_created(state: State) -> list[dict[str, Any]]:
     return [one["resource"] for one in state.deployment.get("pending_operations") or [] if one["type"] == "creating"]
 
 
-def adopt_pending(state: State, project: str | None, aws_ids: Mapping[str, str] | None = None) -> dict[str, Any]:
+def adopt_pending(state: State, ids: Mapping[str, str]) -> dict[str, Any]:
     """The deployment with each cloud resource that was being created listed as existing; a refresh drops the rest."""
     resources = list(state.deployment.get("resources") or [])
     for resource in being_created(state):
-        resource_id = (aws_ids or {}).get(resource["urn"])
-        if resource["type"] in GCP_COLLECTIONS and project:
-            resource_id = gcp_id(resource["type"], project, revealed(resource["inputs"]))
-        if resource_id:
+        if resource_id := ids.get(resource["urn"]):
             resources = _with_adopted(resources, resource | {"id": resource_id, "outputs": resource["inputs"]})
     return state.deployment | {"resources": resources, "pending_operations": []}
 
@@ -160,7 +155,7 @@ def without_half_replaced(deployment: dict[str, Any]) -> dict[str, Any]:
 
 def unproved_host_key(state: State) -> str | None:
     """The URN of a GCP node's pinned key while no step has run on its VM: its first boot may have replaced the key."""
-    vms = state.of_type(CLOUDS["gcp"].vm)
+    vms = state.of_type(providers()["gcp"].vm)
     steps = [revealed(one["inputs"]) for one in state.resources if one["urn"] in state.jobs]
     if not vms or any(vms[0]["outputs"].get("instanceId") in (step.get("triggers") or []) for step in steps):
         return None
@@ -179,7 +174,7 @@ def stale_steps(state: State) -> list[str]:
     # A start-up file may have left a line open.
     reply = run_command(machine["access"], f"echo; {read}; {marks}; true")
     if "IDENTIFICATION HAS CHANGED" in reply.stderr and _should_have_its_key(state, machine):
-        raise Refused([failures.changed_host_key(state.mounts_data_disk)])
+        raise Refused([pulumi_errors.changed_host_key(state.mounts_data_disk)])
     if reply.returncode != 0:
         raise ConnectionError(reply.stderr.strip())
     done = finished_steps(reply.stdout)
@@ -206,7 +201,7 @@ def _should_have_its_key(state: State, machine: dict[str, Any]) -> bool:
     if not access.get("private_key") or access.get("jump_host"):
         return False
     in_cloud = json.dumps(
-        [[one.get("id"), one.get("outputs")] for one in state.resources if one["type"].partition(":")[0] in CLOUDS]
+        [[one.get("id"), one.get("outputs")] for one in state.resources if one["type"].partition(":")[0] in providers()]
     )
     return in_cloud == "[]" or all(json.dumps(value) in in_cloud for value in (machine["identity"], access["address"]))
 

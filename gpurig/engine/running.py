@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from gpurig import cluster_jobs
-from gpurig.billing.holdings import recorded_vm
-from gpurig.consent import has_been_verified
-from gpurig.engine.state import Node, State
-from gpurig.engine.target import Target
+from gpurig.machine import cluster_jobs
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import Node, State
+from gpurig.state.consent import has_been_verified
+from gpurig.state.holdings import recorded_vm
+from gpurig.state.target import Kind, Target
 
 
 def running_jobs(target: Target, state: State, ranks: Collection[int]) -> list[str]:
@@ -23,7 +23,7 @@ def running_jobs(target: Target, state: State, ranks: Collection[int]) -> list[s
 
 
 def _runs(target: Target, node: Node) -> bool:
-    if target.kind == "sandbox":
+    if target.kind == Kind.SANDBOX:
         return bool(sandbox.guest_of(target.name, node.rank).supervisor())
     if vm := recorded_vm(node.state):
         return vm.power == "running"

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pulumi import automation
 
-from gpurig import aws_provider
-from gpurig.cloud_apis.calls import Unanswered
+from gpurig.base.names import NODE_MARK, resource_name
+from gpurig.base.problems import Problem, refuse
+from gpurig.clouds.api_calls import CloudApiError
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.provider import provider_config
 from gpurig.engine.calls import Say, was_interrupted
-from gpurig.engine.clouds import provider_config
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.names import NODE_MARK, resource_name
-from gpurig.problems import Problem, refuse
+from gpurig.state import State
+from gpurig.state.target import Target
 
 if TYPE_CHECKING:
-    from gpurig.cloud_apis.aws_spot import SpotMarket, SpotRequest
+    from gpurig.clouds.aws.spot import SpotMarket, SpotRequest
 
 T = TypeVar("T")
 # How long a request is given to follow its instance's stop, and the pause between two starts.
@@ -33,14 +33,14 @@ def end_strays(stack: automation.Stack, target: Target, state: State, say: Say) 
             say(f"The instance of spot request {stray.id} is gone. Cancelling it, so that it launches no other.")
             for instance in market.end(stray.id):
                 say(f"Terminated {instance}, which it had launched.")
-    except Unanswered as unanswered:
+    except CloudApiError as unanswered:
         say(f"Could not cancel any spot request that has lost its instance: {unanswered}. See docs/aws.md.")
 
 
 def warnings(stack: automation.Stack, target: Target, state: State) -> list[Problem]:
     try:
         strays = [stray for _, stray in _strays(stack, target, state)]
-    except Unanswered as unanswered:
+    except CloudApiError as unanswered:
         return [Problem("warning", target.name, f"Its spot requests could not be listed: {unanswered}.", "")]
     fix = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}` ends both."
     return [Problem("warning", target.name, _what_it_does(stray), fix) for stray in strays]
@@ -77,7 +77,7 @@ def patiently(stack: automation.Stack, target: Target, say: Say, update: Callabl
 def _statuses(stack: automation.Stack, target: Target) -> set[str]:
     """Empty where AWS cannot be asked."""
     state = State.of(stack)
-    with suppress(Unanswered):
+    with suppress(CloudApiError):
         ids = list(_recorded(state))
         return {request.status for market in _markets(stack, target, state) for request in market.requests(ids)}
     return set()
@@ -87,7 +87,7 @@ def _strays(stack: automation.Stack, target: Target, state: State) -> Iterator[t
     """The requests whose own instance is gone. Another deployment of this name thus keeps those that it uses."""
     recorded, name = _recorded(state), resource_name(target.name)
     wants_spot = str(target.file.machine_value("provisioning")).strip().lower() == "spot"
-    if not (recorded or wants_spot or state.of_type(aws_provider.TAG)):
+    if not (recorded or wants_spot or state.of_type(aws.TAG)):
         return
     for market in _markets(stack, target, state):
         found = market.requests(list(recorded), [f"{name}/*", f"{name}{NODE_MARK}*"])
@@ -98,16 +98,16 @@ def _strays(stack: automation.Stack, target: Target, state: State) -> Iterator[t
 
 def _recorded(state: State) -> dict[str, str]:
     """By the id of each instance's request, its own."""
-    vms = state.of_type(aws_provider.INSTANCE)
+    vms = state.of_type(aws.INSTANCE)
     return {request: vm["id"] for vm in vms if (request := vm.get("outputs", {}).get("spotInstanceRequestId"))}
 
 
 def _markets(stack: automation.Stack, target: Target, state: State) -> list["SpotMarket"]:
     """A request launches only while the stack's security group exists."""
-    regions = {group["inputs"]["region"] for group in state.of_type(aws_provider.SECURITY_GROUP)}
+    regions = {group["inputs"]["region"] for group in state.of_type(aws.SECURITY_GROUP)}
     if not regions or not has_client(target):
         return []
-    from gpurig.cloud_apis.aws_spot import SpotMarket
+    from gpurig.clouds.aws.spot import SpotMarket
 
     settings = {key: entry.value for key, entry in provider_config(stack.get_all_config(), "aws").items()}
     return [SpotMarket(settings, region) for region in sorted(regions)]

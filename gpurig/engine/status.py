@@ -2,85 +2,51 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from pulumi import automation
 
-from gpurig import ownership
-from gpurig.access.nodes import at_once
-from gpurig.billing import spending
-from gpurig.billing.holdings import Billed, Holding, billed_together, holdings, recorded_cloud, recorded_vm
-from gpurig.billing.ledger import Ledger
-from gpurig.cloud_apis import power
-from gpurig.cloud_apis.calls import Unanswered
-from gpurig.engine import failures, gke, moving, spot
-from gpurig.engine.clouds import CLOUDS
+from gpurig.base.problems import Refused
+from gpurig.clouds import cloud_named, providers
+from gpurig.clouds.api_calls import CloudApiError
+from gpurig.engine import gke, moving, spot
 from gpurig.engine.facts import look_up
-from gpurig.engine.origin import own_state
-from gpurig.engine.state import State
+from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import is_stand_in
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack
-from gpurig.found import Facts
-from gpurig.gke.plan import COMPONENT_TYPE as GKE_TYPE
-from gpurig.glance import Glance, glance
-from gpurig.jobs import IdleState, Job, folder_of, idle_state, list_jobs
-from gpurig.payload import MAC_SCRIPTS
-from gpurig.problems import Problem, Refused
+from gpurig.machine import spending
+from gpurig.machine.jobs import folder_of, idle_state, list_jobs
+from gpurig.machine.usage import glance
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import COMPONENT_TYPE as GKE_TYPE
+from gpurig.plan.payload import MAC_SCRIPTS
+from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import stack as sandbox
-from gpurig.search import skipping_note
+from gpurig.state import State, ownership, pulumi_errors
+from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_cloud, recorded_vm
+from gpurig.state.nodes import at_once
+from gpurig.state.target import Kind, Target, own_state
 
 # The first of these that any node is in is the cluster's.
 _STATES = ("running", "unknown", "stopped", "absent")
-
-
-@dataclass
-class Status:
-    target: Target
-    cloud: str
-    # running, stopped, absent or unknown.
-    state: str = "absent"
-    type: str | None = None
-    zone: str | None = None
-    # None unless the machine answered. `idle` is None also where idle stop is off.
-    seen: Glance | None = None
-    jobs: list[Job] | None = None
-    idle: IdleState | None = None
-    has_told_idle: bool = False
-    billed: list[Billed] = field(default_factory=list)
-    ledger: Ledger | None = None
-    # The machine has run for some time that the ledger lacks.
-    is_undercounted: bool = False
-    problems: list[Problem] = field(default_factory=list)
-    # Of a cluster, each node's own, with its `rank`. The rest is then the head's, but for the state and the costs.
-    nodes: list["Status"] = field(default_factory=list)
-    rank: int | None = None
-    is_in_backend: bool = True
-    # Why ssh did not get in.
-    silence: str | None = None
-    is_stand_in: bool = False
-
-    def warn(self, message: str, fix: str = "") -> None:
-        path = self.target.name if self.rank is None else f"{self.target.name}, node {self.rank}"
-        self.problems.append(Problem("warning", path, message, fix))
 
 
 def status_of(target: Target) -> Status:
     with open_stack(target) as stack:
         state = own_state(target, State.of(stack) if stack else State({}))
         is_host = bool(state.of_type("gpurig:host:Machine"))
-        status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud_name)
+        status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud.name)
         status.is_stand_in = is_stand_in(target, state)
         if stack and state.of_type(GKE_TYPE):
             gke.look_at(status, state, stack.get_all_config())
-        elif status.cloud in CLOUDS and stack:
+        elif status.cloud in providers() and stack:
             _on_a_cloud(status, moving.as_status_shows(state), stack.get_all_config())
             moving.add_to(status, state)
             status.problems += spot.warnings(stack, target, state)
-        elif status.cloud in CLOUDS and target.kind == "cloud":
+        elif status.cloud in providers() and target.kind == Kind.BACKEND:
             _never_deployed(status)
-        elif target.kind == "sandbox":
+        elif target.kind == Kind.SANDBOX:
             _in_the_sandbox(status, state)
         elif is_host:
             _look_at_nodes(status, holdings(state), _host)
@@ -162,8 +128,8 @@ def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> N
         vm, runs[one.rank] = recorded_vm(one.state), node.seen.boots if node.seen else []
         if vm and node.state == "stopped" and not is_stand_in(node.target, one.state):
             # Only the cloud knows when idle stop or a preemption ended the last run.
-            with suppress(Unanswered):
-                runs[one.rank] = [power.last_run(vm, settings)]
+            with suppress(CloudApiError):
+                runs[one.rank] = [providers()[vm.cloud].last_run(vm, settings)]
 
     nodes = _look_at_nodes(status, held, look)
     held = [
@@ -205,7 +171,7 @@ def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Fa
         status.warn(note)
     with _or_warn(status, "The cloud could not be asked, so what bills is as the state last had it"):
         facts, claim = look_up(target, config, also=[state.zone] if state.zone else []), backend_of(target).claim(state)
-        if target.kind == "rehearsal" or not (others := ownership.not_ours(facts, claim)):
+        if target.kind == Kind.REHEARSAL or not (others := ownership.not_ours(facts, claim)):
             return facts
         problem = ownership.belongs_to_another(target.name, others, f"down {target.name} --adopt", claim.owner)
         status.warn(problem.message, problem.fix)
@@ -216,9 +182,9 @@ def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Fa
 def _ask_the_machine(status: Status, state: State) -> None:
     if state.machine is None:
         return
-    access, is_host = state.machine["access"], status.cloud == "host"
+    access, is_host = state.machine["access"], cloud_named(status.cloud).uses_existing_machines
     fixes = [_restore(status.target)] if status.rank is not None and not is_host else []
-    if status.cloud in CLOUDS and status.target.kind == "cloud":
+    if status.cloud in providers() and status.target.kind == Kind.BACKEND:
         fixes.append(f"If your address has changed, run `gpurig allow {status.target.name}`.")
     try:
         status.seen = glance(access, is_host)
@@ -241,6 +207,6 @@ def _or_warn(status: Status, what: str, fix: str = "") -> Iterator[None]:
     try:
         yield
     except automation.CommandError as error:
-        status.warn(f"{what}: {failures.explain(str(error))[0]}")
+        status.warn(f"{what}: {pulumi_errors.explain(str(error))[0]}")
     except (Refused, OSError) as error:
         status.warn(f"{what}: {str(error).rstrip('.')}.", fix)

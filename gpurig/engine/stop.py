@@ -8,22 +8,22 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.access.nodes import at_once, node_names
-from gpurig.aws_provider import region_of
-from gpurig.billing import spending
-from gpurig.billing.holdings import Billed, Holding, RecordedVm, billed_together, holdings, recorded_vm
-from gpurig.cloud_apis import power
-from gpurig.cloud_apis.calls import Settings, Unanswered
-from gpurig.engine import failures
+from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.clouds import providers, vm_cloud
+from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.clouds.provider import RecordedVm
 from gpurig.engine.calls import Say
 from gpurig.engine.present import present_state, require_own
-from gpurig.engine.state import Node, State
-from gpurig.engine.target import Target
 from gpurig.engine.workspace import open_stack, require_own_folder
-from gpurig.glance import Glance, glance, run_briefly
-from gpurig.jobs import list_jobs
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.machine import spending
+from gpurig.machine.jobs import list_jobs
+from gpurig.machine.usage import Glance, glance, run_briefly
 from gpurig.sandbox import stack as sandbox
+from gpurig.state import Node, State
+from gpurig.state import pulumi_errors as failures
+from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm
+from gpurig.state.nodes import at_once, node_names
+from gpurig.state.target import Kind, Target
 
 # Later, so that the command's own status comes back first.
 _POWER_OFF = "sudo -n systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl poweroff"
@@ -48,7 +48,7 @@ class Stopped:
 
 
 def stop(target: Target, say: Say, consent: Consent) -> Stopped:
-    if target.kind == "sandbox":
+    if target.kind == Kind.SANDBOX:
         return _stop_sandbox(target, consent)
     with open_stack(target) as stack:
         state = State.of(stack) if stack else State({})
@@ -105,10 +105,9 @@ class CloudStop:
             return Stopped(True, "unknown", left, [self._warning(message)], len(vms))
         problems = []
         is_spot = any(one.facts.vm and one.facts.vm.settings.get("provisioning") == "spot" for one in held)
-        if len(running) < len(vms) and cloud == "aws" and is_spot:
-            problems.append(
-                self._warning("If AWS interrupted this spot instance, it starts it again when it has capacity.")
-            )
+        if len(running) < len(vms) and providers()[cloud].restarts_spot and is_spot:
+            message = "interrupted this spot instance, it starts it again when it has capacity."
+            problems.append(self._warning(f"If {vm_cloud(cloud).title} {message}"))
         return Stopped(bool(running), _power_of(after), left, problems, len(vms))
 
     def _warning(self, message: str) -> Problem:
@@ -150,8 +149,8 @@ class CloudStop:
                 continue
             self.say(f"Asking the cloud to stop {f'node {rank}' if len(state.nodes) > 1 else 'it'}, since {why}.")
             try:
-                power.stop(vm, settings_of(self.stack))
-            except Unanswered as unanswered:
+                providers()[vm.cloud].stop(vm, settings_of(self.stack))
+            except CloudApiError as unanswered:
                 message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {unanswered}."
                 failures.append(self._error(state, rank, message, _by_hand(vm)))
         if failures:
@@ -230,10 +229,8 @@ def _powered_off(access: Mapping[str, Any]) -> bool:
 
 
 def _by_hand(vm: RecordedVm) -> str:
-    if vm.cloud == "aws":
-        return f"Run `aws ec2 stop-instances --instance-ids {vm.id} --region {region_of(vm.zone)}`."
-    where = f"--zone {vm.zone} --project {vm.outputs['project']}"
-    return f"Run `gcloud compute instances stop {vm.outputs['name']} {where} --discard-local-ssd=true`."
+    name, account = vm.outputs.get("name") or vm.id, vm.outputs.get("project")
+    return f"Run `{vm_cloud(vm.cloud).stop_command(name, vm.zone, account, discard_local_disks=True)}`."
 
 
 def _no_machine(target: Target) -> Refused:

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from pulumi import automation
 
-from gpurig import aws_provider
+from gpurig.base.problems import Refused
+from gpurig.base.secret import revealed
+from gpurig.clouds import provider_of_type, providers
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.gcp.resources import marks_in
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say
-from gpurig.engine.state import State, revealed
-from gpurig.engine.target import Target
 from gpurig.engine.throwaway import throwaway_stack
-from gpurig.gcp_provider import gcp_id, marks_in
-from gpurig.gke.plan import CLUSTER
-from gpurig.problems import Refused
-from gpurig.search import INTENTS_OUTPUT
+from gpurig.plan.program_inputs import INTENTS_OUTPUT
+from gpurig.state import State
+from gpurig.state.target import Target
 
 Resource = dict[str, Any]
 # As a state holds one. What a refresh puts in its place stays secret.
@@ -74,34 +75,25 @@ def adopt(stack: automation.Stack, target: Target, state: State, say: Say) -> St
 
 
 def is_own(found: Resource, state: State) -> bool:
-    outputs = revealed(found["outputs"])
-    if found["type"].startswith("gcp:"):
-        # A `destroy` that failed half way takes the key that the mark is made from. What it left still has the mark.
-        texts = [one.get("mark") for holder in state.resources for one in _intents_of(holder)]
-        texts += [(one.get("outputs") or {}).get("description") for one in state.resources]
-        return bool(marks_in([outputs.get("description")]) & marks_in(texts))
-    held = {one["id"] for one in state.resources if one.get("id")}
-    if found["type"] in (aws_provider.ADDRESS, aws_provider.TEMPLATE):
-        # They are made after the key pair, which only one state can have in a region.
-        regions = [one["inputs"]["region"] for one in state.of_type(aws_provider.KEY_PAIR)]
-        return outputs.get("region") in regions and (outputs.get("instance") or None) in {None, *held}
-    return not held.isdisjoint([outputs.get("vpcId"), *(outputs.get("vpcSecurityGroupIds") or [])])
+    provider = provider_of_type(found["type"])
+    marks = [one.get("mark") for holder in state.resources for one in _intents_of(holder)]
+    return bool(provider and provider.was_made_by(found, state.resources, marks))
 
 
 def _candidates(intents: list[Resource], state: State, target: Target, config: automation.ConfigMap) -> list[Resource]:
     """A VPC has nothing by which to show whose it is, and costs nothing."""
     named: list[Resource] = [one | {"inputs": {}} for one in intents if "id" in one]
-    tagged = [one for one in intents if "id" not in one and one["type"] != aws_provider.VPC]
+    tagged = [one for one in intents if "id" not in one and one["type"] != aws.VPC]
     return named + [
         one | {"id": found, "inputs": _to_be_read(one)}
-        for one, ids in zip(tagged, recovery.unlisted_on_aws(tagged, state, target, config), strict=True)
+        for one, ids in zip(tagged, recovery.unlisted_by_tag(tagged, state, target, config), strict=True)
         for found in ids
     ]
 
 
 def _to_be_read(intent: Resource) -> Resource:
     """A refresh fills in only the inputs that are there, and the program keeps these as they were."""
-    kept = {"ami": "ami-", "userDataBase64": _A_SECRET} if intent["type"] == aws_provider.INSTANCE else {}
+    kept = {"ami": "ami-", "userDataBase64": _A_SECRET} if intent["type"] == aws.INSTANCE else {}
     return dict(intent["inputs"]) | kept
 
 
@@ -121,7 +113,7 @@ def read(target: Target, config: automation.ConfigMap, state: State, candidates:
         | {"provider": _provider_for(one["type"], state), "inputs": one["inputs"], "outputs": one["inputs"]}
         for urn, one in asked.items()
     ]
-    with throwaway_stack(target, candidates[0]["type"].partition(":")[0], "look", {}, config) as side:
+    with throwaway_stack(target, candidates[0]["type"].partition(":")[0], "export_facts", {}, config) as side:
         salt = side.workspace.stack_settings(side.name).encryption_salt
         encryption = {"type": "passphrase", "state": {"salt": salt}}
         side.import_stack(automation.Deployment(3, {"secrets_providers": encryption, "resources": providers + listed}))
@@ -156,9 +148,8 @@ def _as_listed(found: Resource, state: State) -> Resource:
     listed: Resource = {key: found[key] for key in keys} | {"custom": True}
     # A `destroy` that failed half way may have taken its parent.
     listed["parent"] = found["parent"] if found.get("parent") in _urns(state.resources) else state.resources[0]["urn"]
-    if found["type"] == CLUSTER:
-        # Not Google's setting but the provider's, which turns it on for any cluster that it did not make.
-        listed |= {key: listed[key] | {"deletionProtection": False} for key in ("inputs", "outputs")}
+    overrides = providers()[found["type"].partition(":")[0]].adopted_inputs.get(found["type"], {})
+    listed |= {key: {**listed[key], **overrides} for key in ("inputs", "outputs")}
     return listed | {"dependencies": recovery.dependencies_of(listed, state)}
 
 
@@ -166,13 +157,17 @@ def _urns(resources: Iterable[Resource]) -> set[str]:
     return {one["urn"] for one in resources}
 
 
-def without_others(state: State, target: Target, config: automation.ConfigMap, project: str | None) -> State:
+def without_others(state: State, target: Target, config: automation.ConfigMap) -> State:
     """Without the pending creates whose name is taken by a resource that does not show their mark."""
-    marked: dict[str, Resource] = {
-        one["urn"]: one | {"id": gcp_id(one["type"], project, inputs), "mark": inputs["description"], "inputs": {}}
-        for one in recovery.being_created(state)
-        if project and marks_in([(inputs := revealed(one["inputs"])).get("description")])
-    }
+    settings, marked = {key: entry.value for key, entry in config.items()}, dict[str, Resource]()
+    for one in recovery.being_created(state):
+        provider, inputs = provider_of_type(one["type"]), revealed(one["inputs"])
+        if (
+            provider
+            and marks_in([inputs.get("description")])
+            and (known := provider.id_of(one["type"], inputs, settings))
+        ):
+            marked[one["urn"]] = one | {"id": known, "mark": inputs["description"], "inputs": {}}
     found = read(target, config, state, list(marked.values()))
     foreign = [one for one in found.existing if one["outputs"].get("description") != one["mark"]]
     others = _urns([*found.unknown, *foreign])

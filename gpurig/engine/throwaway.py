@@ -5,15 +5,17 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 from pulumi import automation
 
-from gpurig.engine.clouds import CLOUDS, provider_config
-from gpurig.engine.local_state import offline, private_state
-from gpurig.engine.target import Target
+from gpurig.clouds import providers, vm_cloud
+from gpurig.clouds.provider import provider_config
 from gpurig.engine.workspace import workspace_in
+from gpurig.state.local_state import offline, private_state
+from gpurig.state.target import Kind, Target
 
 
 @contextmanager
@@ -34,10 +36,9 @@ def side_stack(
     stack_config: automation.ConfigMap,
 ) -> automation.Stack:
     """Its state is in `folder`, and lasts as long as that does."""
-    (folder / "__main__.py").write_text(
-        f"from gpurig.components.{cloud}.{program} import main\n\nmain()\n", encoding="utf-8"
-    )
-    environment = private_state(folder, passphrase) | (offline(folder) if target.kind == "rehearsal" else {})
+    programs = resolve_name(vm_cloud(cloud).components.rpartition(".")[0] + ".programs", "gpurig.components")
+    (folder / "__main__.py").write_text(f"from {programs}.{program} import main\n\nmain()\n", encoding="utf-8")
+    environment = private_state(folder, passphrase) | (offline(folder) if target.kind == Kind.REHEARSAL else {})
     workspace = workspace_in(folder, target, folder, {"config": config}, environment)
     stack = automation.Stack.create_or_select(target.name, workspace)
     if settings := provider_config(stack_config, cloud):
@@ -50,6 +51,6 @@ def unencrypted_provider_config(target: Target) -> automation.ConfigMap:
     texts = {
         key: value if isinstance(value, str) else json.dumps(value, default=str)
         for key, value in target.document()["config"].items()
-        if key.partition(":")[0] in CLOUDS and value is not None
+        if key.partition(":")[0] in providers() and value is not None
     }
     return {key: automation.ConfigValue(text) for key, text in texts.items() if '{"secure":' not in text}

@@ -6,22 +6,21 @@ from functools import partial
 
 from pulumi import automation
 
-from gpurig.billing import spending
-from gpurig.consent import REPLACE_VARIABLE
-from gpurig.engine import aside, capacity, default_pool, failures, gke, move, moving, spot, strays
+from gpurig.base.problems import Problem, refuse
+from gpurig.engine import capacity, default_pool, gke, move, moving, spot, strays
 from gpurig.engine.calls import Say, count, restore_outputs, shown, to_the_end, was_interrupted
-from gpurig.engine.clouds import CLOUDS
-from gpurig.engine.cut_short import FailedCreates
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.failover import Failover, held_disk
+from gpurig.engine.interrupted_creates import FailedCreates
 from gpurig.engine.present import present_state, require_no_conflict, vms, what_to_redo
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts
+from gpurig.machine import spending
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.program_inputs import ZONE_VARIABLE
 from gpurig.planner.machine import lies_in
-from gpurig.problems import Problem, refuse
-from gpurig.search import ZONE_VARIABLE
+from gpurig.state import State, aside, pulumi_errors
+from gpurig.state.consent import REPLACE_VARIABLE
+from gpurig.state.target import Target
 
 _MOST_RECONNECTS = 10
 
@@ -87,11 +86,11 @@ class Update:
             self.choices.before_later(state)
         else:
             before_first()
-        if self.target.cloud_name == "gke":
+        if self.target.cloud.manages_nodes:
             config = self.stack.get_all_config()
             self.choices.note(gke.before_update(self.target, state, config, self.choices.check_quota))
             default_pool.have_removed(self.stack, state, self.say)
-        if self.target.cloud_name not in CLOUDS:
+        if not self.target.cloud.has_vms:
             return self._approved_attempt(state, None, approve)
         self.has_started = not all(vms(state).values())
         failover, facts = self._failover(had_vm=bool(vms(state))), self._facts_beforehand(state)
@@ -169,7 +168,7 @@ class Update:
             if self.choices.wants_move:
                 raise
             # The update may have credentials that this lacks, from a Pulumi environment. If not, it says so itself.
-            message = f"Quota was not checked: {failures.explain(str(error))[0].message}"
+            message = f"Quota was not checked: {pulumi_errors.explain(str(error))[0].message}"
             self.choices.note([Problem("warning", "machine.cloud", message, "")])
             return None
 
@@ -199,7 +198,7 @@ class Update:
             try:
                 return self._up(replace)
             except automation.CommandError as error:
-                if was_interrupted(error) or not failures.is_dropped(str(error)):
+                if was_interrupted(error) or not pulumi_errors.is_dropped(str(error)):
                     raise
             self.say("The connection dropped, and the step goes on without it. Reconnecting.")
             replace = what_to_redo(self.target, present_state(self.stack, self.target, self.say), self.say)

@@ -14,27 +14,29 @@ from typing import Any
 import yaml
 from pulumi import automation
 
-from gpurig import bounded_yaml, decryption, paths, pulumi_cli
-from gpurig.engine import origin
-from gpurig.engine.backend import SELF_MANAGED, Backend
-from gpurig.engine.leftovers import RUN_VARIABLE, mark_of
-from gpurig.engine.local_state import local_secrets, offline, private_state
-from gpurig.engine.ssh import AGENT_VARIABLE
-from gpurig.engine.target import Target
-from gpurig.ownership import ADOPT_VARIABLE
-from gpurig.problems import refuse
-from gpurig.pulumi_release import ONLY_PLUGINS_IN_USE
+from gpurig import pulumi_cli
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.config import bounded_yaml
+from gpurig.engine.orphan_processes import RUN_VARIABLE, mark_of
+from gpurig.pulumi_cli.release import ONLY_PLUGINS_IN_USE
 from gpurig.rehearsal import plugins
+from gpurig.remote.ssh import AGENT_VARIABLE
+from gpurig.state import decryption, origin
+from gpurig.state.backend import SELF_MANAGED, Backend
+from gpurig.state.local_state import local_secrets, offline, private_state
+from gpurig.state.ownership import ADOPT_VARIABLE
+from gpurig.state.target import Kind, Target
 
 
 @contextmanager
 def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stack | None]:
     """Yields None where the stack does not exist and is not to be created."""
-    if target.kind != "cloud":
+    if target.kind != Kind.BACKEND:
         require_own_folder(target)
         if create:
             origin.claim_local(target.kind, target.name, target.file.origin)
-    if target.kind != "cloud" and not create and not (target.folder / "state").exists():
+    if target.kind != Kind.BACKEND and not create and not (target.folder / "state").exists():
         yield None
         return
     with tempfile.TemporaryDirectory(prefix="gpurig-") as folder:
@@ -44,7 +46,7 @@ def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stac
             stack = _select(target, workspace)
         except automation.StackNotFoundError:
             stack = automation.Stack.create(target.name, workspace) if create else None
-            if stack and target.kind != "cloud":
+            if stack and target.kind != Kind.BACKEND:
                 local_secrets(target.folder, salt=workspace.stack_settings(target.name).encryption_salt)
         if stack and target.secret_settings:
             stack.set_all_config(
@@ -68,7 +70,7 @@ def require_own_folder(target: Target) -> None:
 
 
 def backend_of(target: Target) -> Backend:
-    if target.kind == "cloud":
+    if target.kind == Kind.BACKEND:
         return Backend(pulumi_cli.in_use(), target.file.project, {}, target.project_name, target.name)
     environment = private_state(target.folder, "") | offline(target.folder)
     return Backend(pulumi_cli.in_use(), target.folder, environment, target.project_name, target.name, SELF_MANAGED)
@@ -80,7 +82,7 @@ def run_mark(target: Target) -> str:
 
 def write_project(target: Target, folder: Path) -> automation.LocalWorkspace:
     document, environment = target.document(), {}
-    if target.kind != "cloud":
+    if target.kind != Kind.BACKEND:
         kept = local_secrets(target.folder)
         environment = private_state(target.folder, kept["passphrase"]) | offline(target.folder)
         document |= {"encryptionsalt": kept["salt"]} if kept["salt"] else {}
@@ -98,8 +100,8 @@ def workspace_in(
     project["name"] = target.project_name
     project |= {"main": str(program), "runtime": {"name": "python", "options": {"virtualenv": sys.prefix}}}
     found: dict[str, Path] = {}
-    if target.kind != "cloud":
-        found = plugins.install(folder / "plugins", target.cloud.folder)
+    if target.kind != Kind.BACKEND:
+        found = plugins.install(folder / "plugins", target.stand_in.folder)
     elif target.is_host and not plugins.released_command_plugin():
         # A host needs no other provider, so it is served even where plugins cannot be downloaded.
         found = {"command": plugins.install(folder / "plugins", folder / "cloud")["command"]}

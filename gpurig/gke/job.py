@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from gpurig import paths
-from gpurig.gke.plan import GPU_POOL
+from gpurig.base import paths
+from gpurig.base.versions import at_least
 from gpurig.plan import Step
-from gpurig.versions import at_least
+from gpurig.plan.gke import GPU_POOL
 
 LABELS = {"app.kubernetes.io/name": "gpurig-verify"}
 COUNT = 1 << 20

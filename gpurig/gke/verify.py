@@ -11,7 +11,7 @@ from typing import Any
 from gpurig.gke import api
 from gpurig.gke.api import Kubernetes
 from gpurig.gke.job import LABELS, Failed, judge
-from gpurig.payload import RESULT_MARK
+from gpurig.plan.payload import RESULT_MARK
 
 # The stack's `gcp:` keys, as JSON, so that the Job is started by whom the provider acts as.
 SETTINGS_VARIABLE = "GPURIG_GCP_SETTINGS"
@@ -78,12 +78,12 @@ def _latest_news(cluster: Kubernetes, name: str) -> str:
 
 
 def google_token(settings: Mapping[str, str]) -> str:
-    from gpurig.cloud_apis.calls import Unanswered
-    from gpurig.cloud_apis.gcp import Google
+    from gpurig.clouds.api_calls import CloudApiError
+    from gpurig.clouds.gcp.client import Google
 
     try:
         return Google(settings, "").token
-    except Unanswered as unanswered:
+    except CloudApiError as unanswered:
         raise Failed(f"Google gave no token for the cluster: {unanswered}") from None
 
 

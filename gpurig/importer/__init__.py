@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from gpurig.base.problems import Problem, refuse
 from gpurig.importer import aws, gcloud
 from gpurig.importer.draft import Draft
 from gpurig.importer.fitting import fit
 from gpurig.importer.paste import commands_in, decode, uncommented
 from gpurig.importer.writing import stack_file
-from gpurig.problems import Problem, refuse
 
 
 @dataclass(frozen=True)

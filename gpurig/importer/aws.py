@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from gpurig.catalog import catalog
-from gpurig.implied import system_in
+from gpurig.config.defaults import system_in
 from gpurig.importer.aws_values import flattened, structures
 from gpurig.importer.choosing import choose
 from gpurig.importer.draft import BOOT_DISK_GOES, FLAG, ONE_MACHINE, ONLY_THE_CLI, OWN_KEY, SCRIPTS, Draft

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpurig.base.problems import Problem, refuse
 from gpurig.importer.paste import UNKNOWN
-from gpurig.problems import Problem, refuse
 
 NAME = r"[a-z0-9][a-z0-9._-]{0,99}"
 FLAG = r"--[a-z][a-z0-9-]{0,60}"

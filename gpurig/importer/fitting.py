@@ -2,16 +2,15 @@
 
 import math
 
-from gpurig.catalog import catalog
-from gpurig.catalog.offers import offers
-from gpurig.implied import system_in
+from gpurig.base.problems import Problem, Refused
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.prices import LOCAL_SSD_GB
+from gpurig.config.defaults import system_in
+from gpurig.config.parse import parse_spec
 from gpurig.importer.draft import Draft
 from gpurig.importer.writing import config_of
-from gpurig.parse import parse_spec
 from gpurig.planner import draft_plan
 from gpurig.planner.cost import an_hour, dollars
-from gpurig.planner.vm import LOCAL_SSD_GB
-from gpurig.problems import Problem, Refused
 
 _LIMIT = "limits.hourlyCost"
 # Without one of these it would be another machine altogether, so the choice is the user's.
@@ -69,7 +68,7 @@ def _give_up(draft: Draft, error: Problem) -> bool:
 
 
 def _replace_retired(draft: Draft) -> None:
-    cloud, values = catalog().clouds[draft.cloud], draft.values
+    cloud, values = vm_cloud(draft.cloud).catalog, draft.values
     model, _, count = values.get("machine.gpu", "").partition(":")
     named = {"gpu": model, "type": values.get("machine.type", "").partition(".")[0]}
     for retired in cloud.retirements:
@@ -84,7 +83,7 @@ def _replace_retired(draft: Draft) -> None:
 
 def _settle_gpu(draft: Draft) -> None:
     named = draft.values.get("machine.type")
-    listed = offers(draft.cloud).machine_types.get(named or "")
+    listed = vm_cloud(draft.cloud).offers.machine_types.get(named or "")
     if "machine.gpu" in draft.values:
         return
     if listed and listed.gpu:

@@ -4,7 +4,7 @@ import math
 import re
 
 from gpurig.catalog.names import gpu_name
-from gpurig.catalog.offers import offers
+from gpurig.clouds import vm_cloud
 from gpurig.importer import gcloud_disks
 from gpurig.importer.choosing import choose
 from gpurig.importer.draft import MAY_BE_SECRET, NAME, ONE_MACHINE, ONLY_THE_CLI, OWN_KEY, SCRIPTS, Draft
@@ -62,7 +62,7 @@ def _type_and_gpu(draft: Draft) -> None:
     named = (draft.take("--machine-type", rf"(\S*/machineTypes/)?{NAME}") or "").rpartition("/")[2]
     model, count = draft.take("--accelerator type"), draft.take("--accelerator count", "[1-9][0-9]?")
     # A custom G2 has the GPUs of the predefined type with as many vCPUs.
-    listed = offers("gcp").machine_types.get(re.sub(r"-custom-([0-9]+)-.*", r"-standard-\1", named))
+    listed = vm_cloud("gcp").offers.machine_types.get(re.sub(r"-custom-([0-9]+)-.*", r"-standard-\1", named))
     if listed and listed.gpu:
         draft.put("machine.gpu", f"{listed.gpu}:{listed.gpu_count}", "--machine-type")
         has = f"{named} has {listed.gpu_count} x {listed.gpu}."

@@ -3,9 +3,9 @@
 import re
 
 from gpurig.catalog import catalog
-from gpurig.implied import brings_driver, system_in
+from gpurig.clouds.prices import LOCAL_SSD_GB
+from gpurig.config.defaults import brings_driver, system_in
 from gpurig.importer.draft import BOOT_DISK_GOES, NAME, Draft
-from gpurig.planner.vm import LOCAL_SSD_GB
 
 SIZE = r"(?i)[0-9]{1,7}(\.[0-9]{1,3})?([MGT]i?B?)?"
 _TYPE = rf"(\S*/diskTypes/)?{NAME}"

@@ -6,7 +6,7 @@ Pastes are rarely valid shell, so shlex will not do. Every pattern here is posse
 import codecs
 import re
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 
 MAX_BYTES = 1_000_000
 MAX_WORDS = 1000
@@ -26,7 +26,7 @@ _ASSIGNMENT = (
 )
 _NEXT_ASSIGNMENT = re.compile(rf"[ \t]{{1,80}}+(?P<name>[A-Za-z_]\w{{0,80}}+)={_VALUE}")
 # By program, the variables that it reads in place of a flag. The later of two decides.
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "gcloud": {"CLOUDSDK_CORE_PROJECT": "--project", "CLOUDSDK_COMPUTE_ZONE": "--zone"},
     "aws": {"AWS_DEFAULT_REGION": "--region", "AWS_REGION": "--region", "AWS_PROFILE": "--profile"},
 }
@@ -104,7 +104,7 @@ class _Shell:
     def flags_for(self, program: str, words: list[str]) -> list[str]:
         """What the variables that the text has set so far add to a command that has flags."""
         given = {word.partition("=")[0] for word in words if word.startswith("--")}
-        flags = {flag: self._variables[name] for name, flag in _ENVIRONMENT[program].items() if name in self._variables}
+        flags = {flag: self._variables[name] for name, flag in ENVIRONMENT[program].items() if name in self._variables}
         return [f"{flag}={value}" for flag, value in flags.items() if given and flag not in given]
 
     def words(self, text: str, position: int) -> tuple[list[str], int]:

@@ -3,38 +3,40 @@
 import difflib
 from contextlib import suppress
 
+from gpurig.base.names import resource_name
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
+from gpurig.clouds import cloud_named
+from gpurig.clouds.prices import LOCAL_SSD_GB
 from gpurig.compat.rules import RULES
-from gpurig.found import Facts
-from gpurig.lock import Lock, unusable
-from gpurig.names import resource_name
 from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
+from gpurig.plan.facts import Facts
+from gpurig.plan.findings import Findings
+from gpurig.plan.lock import Lock, unusable
 from gpurig.planner.buildable import note_unbuildable
 from gpurig.planner.changes import with_changes
 from gpurig.planner.cost import check_budget, estimate
 from gpurig.planner.disks import check_sizes, disks_to_price, plan_data_disk, with_disks_due, without_data_disk
 from gpurig.planner.fabric import with_fabric
-from gpurig.planner.findings import Findings
-from gpurig.planner.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
-from gpurig.planner.host_cluster import plan_hosts
 from gpurig.planner.image import check_image
+from gpurig.planner.installers import PARTS
+from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers.framework_builds import check_retired
+from gpurig.planner.installers.idle import idle_minutes
+from gpurig.planner.installers.ray import TOKEN_RULE
 from gpurig.planner.machine import plan_machine
 from gpurig.planner.network import plan_network
 from gpurig.planner.nodes import with_workers
 from gpurig.planner.owner import with_owner
-from gpurig.planner.parts import PARTS
-from gpurig.planner.parts.common import Wish
-from gpurig.planner.parts.framework_builds import check_retired
-from gpurig.planner.parts.idle import idle_minutes
-from gpurig.planner.parts.ray import TOKEN_RULE
 from gpurig.planner.recipes import with_recipes
 from gpurig.planner.retirements import RETIRED, check_retirements
 from gpurig.planner.secret_steps import with_secrets
 from gpurig.planner.software import check_locked_driver, plan_software
 from gpurig.planner.steps import outline_steps, steps_of
+from gpurig.planner.targets.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
+from gpurig.planner.targets.host_cluster import plan_hosts
 from gpurig.planner.unused import note_unused_keys
-from gpurig.planner.vm import LOCAL_SSD_GB, login_user, plan_vm
-from gpurig.problems import Refused
+from gpurig.planner.vm import login_user, plan_vm
 from gpurig.spec import Spec
 
 
@@ -51,7 +53,7 @@ def plan_unseen(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
     try:
         return make_plan(stack, spec, facts, lock)
     except Refused:
-        if spec.disks.data_is_left_out and spec.machine.cloud in catalog().clouds:
+        if spec.disks.data_is_left_out and cloud_named(spec.machine.cloud).has_vms:
             with suppress(Refused):
                 return make_plan(stack, without_data_disk(spec), facts, lock)
         raise
@@ -73,12 +75,13 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
 
 
 def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
-    if spec.machine.cloud == "gke":
-        from gpurig.planner.gke import plan_gke  # other plans are spared the import
+    cloud = cloud_named(spec.machine.cloud)
+    if cloud.manages_nodes:
+        from gpurig.planner.targets.gke import plan_gke  # other plans are spared the import
 
         _check_rule_names(spec, findings := Findings())
         return plan_gke(stack, spec, facts, lock, findings)
-    if spec.machine.cloud == "host":
+    if cloud.uses_existing_machines:
         return with_owner(plan_hosts(spec, facts, lambda one, found: _first_node(stack, one, found, lock)), facts)
     plan = with_workers(stack, spec, _first_node(stack, spec, facts, lock), facts)
     due = with_disks_due(spec.disks, plan, facts)
@@ -86,20 +89,20 @@ def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
 
 
 def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
-    findings = Findings()
+    findings, cloud = Findings(), cloud_named(spec.machine.cloud)
     _check_rule_names(spec, findings)
     check_sizes(spec, findings)
     note_unused_keys(spec, findings)
     network = plan_network(spec, findings, facts)
-    if spec.machine.cloud == "host" and spec.machine.os.startswith("macos"):
-        from gpurig.planner.mac import plan_mac  # other plans are spared the import
+    if cloud.uses_existing_machines and spec.machine.os.startswith("macos"):
+        from gpurig.planner.targets.mac import plan_mac  # other plans are spared the import
 
         return plan_mac(stack, spec, facts.host, lock, network, findings)
     check_retired(spec, findings)
     host = machine = software = data_disk = None
     if _runs_linux(spec, findings) and check_retirements(spec, findings):
         with findings.going_on():
-            if spec.machine.cloud == "host":
+            if cloud.uses_existing_machines:
                 host = plan_host(stack, spec.machine, facts.host)
                 machine = plan_host_machine(spec, facts.host, findings)
             else:
@@ -111,8 +114,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
     if machine is None or software is None:
         raise Refused(findings.errors)
 
-    is_cloud = machine.cloud in catalog().clouds
-    vm = plan_vm(spec, machine, software, findings) if is_cloud else VmPlan()
+    vm = plan_vm(spec, machine, software, findings) if cloud.has_vms else VmPlan()
     data_type, scratch_gb = data_disk.type if data_disk else None, vm.local_ssds * LOCAL_SSD_GB
     disks = disks_to_price(spec, machine, facts)
     plan = Plan(
@@ -135,7 +137,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
         idle_minutes=idle_minutes(spec.limits, machine),
     )
     plan = with_fabric(spec, plan, facts.together, findings)
-    if is_cloud:
+    if cloud.has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
     if findings.errors:
         raise Refused(findings.errors)
@@ -151,7 +153,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
 def _software(
     spec: Spec, machine: MachinePlan | None, facts: Facts, lock: Lock | None, findings: Findings
 ) -> SoftwarePlan | None:
-    on_host = spec.machine.cloud == "host"
+    on_host = cloud_named(spec.machine.cloud).uses_existing_machines
     if lock:
         software = lock.software
         check_locked_driver(spec, software.driver, findings)

@@ -2,12 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-from gpurig.catalog import catalog
-from gpurig.found import DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Facts
+from gpurig.base.problems import Problem
+from gpurig.clouds import vm_cloud
 from gpurig.plan import MachinePlan, Plan, VmPlan
-from gpurig.planner.findings import Findings
-from gpurig.planner.loss import lost_with
-from gpurig.problems import Problem
+from gpurig.plan.facts import DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Facts
+from gpurig.plan.findings import Findings
+from gpurig.plan.loss import lost_with
 
 Effect = Literal["replaces", "restarts", "needs stopped", "none"]
 _REPLACES, _RESTARTS = "This replaces the VM", "This stops the VM"
@@ -54,20 +54,7 @@ def settings_of(plan: Plan) -> dict[str, str]:
         "reservation": vm.reservation,
         "subnet": plan.network.found_subnet.id if plan.network.found_subnet else plan.network.subnet,
     }
-    if machine.cloud == "gcp":
-        values |= {
-            "gpu": machine.gpu and f"{machine.gpu}:{machine.gpu_count}",
-            "max-run": vm.max_run_seconds,
-            "account": vm.service_account and " ".join((vm.service_account, *sorted(vm.scopes))),
-            "shielded": vm.shielded and " ".join(name for name, is_on in vm.shielded if is_on),
-            "boot-type": machine.disk_type,
-            "local-ssds": vm.local_ssds,
-            "nic": vm.nic_type,
-            "mtu": None if plan.network.subnet else plan.network.mtu,
-        }
-    elif plan.network.subnet:
-        # Whether a subnet may give an instance an address of its own accord is fixed at launch.
-        values["public"] = "yes" if plan.network.public_address else "no"
+    values |= vm_cloud(machine.cloud).vm_settings(plan)
     if plan.fabric.kind:
         values[FABRIC_SETTING] = plan.fabric.kind
     return {key: str(value or "none") for key, value in values.items()}
@@ -114,12 +101,8 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
 
 
 def _change(key: str, before: str, machine: MachinePlan) -> Change:
-    cloud, change = catalog().clouds[machine.cloud], _SETTINGS[key]
-    family = cloud.family_of(str(machine.type))
-    if key == "type" and machine.cloud == "gcp" and not (family.resizable and family is cloud.family_of(before)):
-        return change._replace(effect="replaces")
-    # EC2 refuses, and only once the provider has stopped the instance.
-    if key == "type" and machine.cloud == "aws" and machine.provisioning == "spot":
+    change = _SETTINGS[key]
+    if key == "type" and not vm_cloud(machine.cloud).can_resize(before, machine):
         return change._replace(effect="replaces")
     # Only an n1's GPUs are attached to it. Any other's follow its type.
     if key == "gpu" and not str(machine.type).startswith("n1-"):
@@ -129,14 +112,14 @@ def _change(key: str, before: str, machine: MachinePlan) -> Change:
 
 def _announce_stop(stack: str, plan: Plan, facts: Facts, changes: list[Change], findings: Findings) -> Problem | None:
     """Returns a problem where the provider cannot make the stop itself."""
-    local_ssd = plan.machine.cloud == "gcp" and facts.vm is not None and facts.vm.has_local_ssd
+    cloud = vm_cloud(plan.machine.cloud)
+    local_ssd = cloud.local_disks_block_stop and facts.vm is not None and facts.vm.has_local_ssd
     by_hand = [change for change in changes if change.effect == "needs stopped" or local_ssd]
     if not by_hand:
         message = f"{_RESTARTS} and starts it again, which ends what runs on it and wipes /scratch."
         findings.add("warning", changes[0].path, message, "")
         return None
     # gpurig cannot stop a machine that is part of someone else's program.
-    command = f"gcloud compute instances stop {plan.name} --zone {plan.machine.zone} --project {facts.project}"
-    command += " --discard-local-ssd=true" if local_ssd else ""
+    command = cloud.stop_command(plan.name, str(plan.machine.zone), facts.project, local_ssd)
     fix = f"Run `gpurig stop {stack}` or `{command}`, then `gpurig up {stack}`."
     return Problem("error", by_hand[0].path, "This change needs the VM stopped; a reboot is not enough.", fix)

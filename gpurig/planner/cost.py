@@ -3,25 +3,17 @@
 import math
 from collections.abc import Iterable
 
-from gpurig.catalog.offers import MachineType, offers
+from gpurig.catalog.offers import MachineType
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price
 from gpurig.plan import Cost, CostItem, Estimate, MachinePlan, PoolCost
-from gpurig.planner.findings import Findings
-from gpurig.planner.prices import disk_stand_in, machine_price, machine_stand_in
-from gpurig.sections.disks import Disks
-from gpurig.sections.limits import Limits
+from gpurig.plan.findings import Findings
+from gpurig.planner.prices import disk_stand_in, machine_stand_in
+from gpurig.spec.disks import Disks
+from gpurig.spec.limits import Limits
 
-HOURS_A_MONTH = 730
 # Above this many dollars an hour, a stack must name its own limit.
 UNASKED_LIMIT = 20
-
-
-def disk_price(cloud: str, disk_type: str | None, region: str, size_gb: int) -> float | None:
-    """For a month."""
-    return _times(offers(cloud).disk_price(str(disk_type), region), size_gb)
-
-
-def local_ssd_type(provisioning: str) -> str:
-    return "local-ssd spot" if provisioning == "spot" else "local-ssd"
 
 
 def estimate(
@@ -34,7 +26,7 @@ def estimate(
 ) -> Cost:
     if machine.type is None or machine.region is None:
         return Cost(0, 0, 0, None)
-    table, region = offers(machine.cloud), machine.region
+    table, region = vm_cloud(machine.cloud).offers, machine.region
     family = machine.type.partition("-")[0]
     priced = MachineType(machine.type, family, 0, 0, machine.gpu, machine.gpu_count)
     price = machine_price(machine.cloud, priced, region, machine.provisioning)

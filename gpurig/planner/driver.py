@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
+from gpurig.base.problems import refuse
+from gpurig.base.versions import at_least, leading, parts
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.compat.request import Request, without_unknowns
 from gpurig.compat.rules import FLAVOURS, Platform, unbuildable_modules, unfit_modules
 from gpurig.plan import DriverPlan
-from gpurig.planner.findings import Findings
-from gpurig.problems import refuse
+from gpurig.plan.findings import Findings
 from gpurig.spec import Driver
-from gpurig.versions import at_least, leading, parts
 
 PATH = "software.driver"
 

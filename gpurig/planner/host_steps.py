@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gpurig.found import FoundHost
 from gpurig.plan import PREFIXES, SoftwarePlan, Step
-from gpurig.planner.parts.common import TOOL_FILES
+from gpurig.plan.facts import FoundHost
+from gpurig.planner.installers.common import TOOL_FILES
 from gpurig.spec import Spec
 
 _UNDO = ("host/uninstall.sh", "host/undo.sh", "host/rescue.sh", "lib/apt.sh", "lib/mtu.sh")

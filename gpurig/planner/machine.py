@@ -1,28 +1,21 @@
 """Choose the zone, and the cheapest machine type in it that fits."""
 
-from gpurig.catalog import catalog
-from gpurig.catalog.models.clouds import Cloud
-from gpurig.catalog.offers import MachineType, offers
-from gpurig.found import Facts
+from gpurig.base.problems import refuse
+from gpurig.catalog.offers import MachineType
+from gpurig.clouds import cloud_named, vm_cloud
+from gpurig.clouds.prices import machine_price
 from gpurig.plan import MachinePlan
-from gpurig.planner.findings import Findings
+from gpurig.plan.facts import Facts
+from gpurig.plan.findings import Findings
 from gpurig.planner.image import plan_image
 from gpurig.planner.machine_types import fitting_types
-from gpurig.planner.prices import machine_price
-from gpurig.planner.regions import gcp_zones, is_gcp_region
-from gpurig.problems import refuse
 from gpurig.spec import Machine
 
 
-def limits_of(wanted: Machine) -> Cloud:
-    """What is no cloud keeps to GCP's limits."""
-    return catalog().clouds.get(wanted.cloud) or catalog().clouds["gcp"]
-
-
 def plan_machine(wanted: Machine, facts: Facts, findings: Findings, disk_type: str | None = None) -> MachinePlan:
-    if wanted.cloud == "sandbox":
+    if cloud_named(wanted.cloud).runs_local_guests:
         return _plan_sandbox(wanted)
-    image, cloud = plan_image(wanted), limits_of(wanted)
+    image, cloud = plan_image(wanted), vm_cloud(wanted.cloud).catalog
     kept_disk_type = next((disk.type for disk in facts.data_disks if disk.ever_attached), None)
     types = fitting_types(wanted, findings, kept_disk_type or disk_type)
     zone = _real_zone(wanted, _choose_zone(wanted, types, facts, findings), facts, findings)
@@ -35,7 +28,7 @@ def plan_machine(wanted: Machine, facts: Facts, findings: Findings, disk_type: s
         how = "as asked" if wanted.type else "the cheapest that fits"
         if not wanted.type and _dearness(wanted, machine, zone)[0]:
             how = "the smallest that fits, as prices are not known"
-            if not machine.gpu and wanted.cloud == "gcp":
+            if not machine.gpu and vm_cloud(wanted.cloud).lists_zones:
                 fix = "If it is not, name another in machine.type."
                 findings.add("warning", "machine.type", f"{machine.name} may not be offered in {zone}.", fix)
         findings.reasons["type"] = f"{how}: {machine.cpus} vCPUs, {machine.memory:g} GB"
@@ -71,11 +64,11 @@ def _plan_sandbox(wanted: Machine) -> MachinePlan:
         raise refuse(
             "machine.gpu", "The sandbox has no GPU.", "Write none, or try a cloud stack with `gpurig rehearse`."
         )
-    return MachinePlan(cloud="sandbox", os=wanted.os, image=wanted.image, backend=wanted.backend)
+    return MachinePlan(cloud=wanted.cloud, os=wanted.os, image=wanted.image, backend=wanted.backend)
 
 
 def region_of_zone(wanted: Machine, zone: str) -> str:
-    cloud = limits_of(wanted)
+    cloud = vm_cloud(wanted.cloud).catalog
     if not (region := cloud.region_of(zone)):
         raise refuse(
             "machine.zones", f"{zone!r} is not a zone of {cloud.title}.", f"Write one such as {cloud.default_zone}."
@@ -84,7 +77,7 @@ def region_of_zone(wanted: Machine, zone: str) -> str:
 
 
 def _listed_in(wanted: Machine, machine: MachineType) -> frozenset[str]:
-    return offers(wanted.cloud).zones(machine.name, str(machine.gpu))
+    return vm_cloud(wanted.cloud).offers.zones(machine.name, str(machine.gpu))
 
 
 def _is_offered(wanted: Machine, machine: MachineType, zone: str) -> bool:
@@ -123,38 +116,35 @@ def fallback_zones(wanted: Machine, machine: MachinePlan, facts: Facts, failed: 
     """Where else to try, in order: the stack's other zones, or if it names none, the others of the region."""
     if wanted.provisioning == "reservation" or (facts.subnet and facts.subnet.zone):
         return []
-    offering = sorted(facts.offering_zones or offers(wanted.cloud).zones(str(machine.type), str(machine.gpu)))
-    places = wanted.zones or (region_of_zone(wanted, failed),)
-    named = list(wanted.zones)
-    if wanted.cloud == "gcp":
-        offering, named = gcp_zones(offering), gcp_zones(named)
+    cloud = vm_cloud(wanted.cloud)
+    offering = cloud.zones(sorted(facts.offering_zones or cloud.offers.zones(str(machine.type), str(machine.gpu))))
+    places, named = wanted.zones or (region_of_zone(wanted, failed),), cloud.zones(wanted.zones)
     zones = [zone for place in places for zone in offering if lies_in(wanted, zone, (place,))]
     # The catalog lists no zones for a machine without a GPU.
     others = [zone for zone in dict.fromkeys(zones if offering else named) if zone != failed]
     # Each exists in one region, which the program would find out only after the VM had been deleted.
     if facts.subnet:
         return [zone for zone in others if f"/regions/{region_of_zone(wanted, zone)}/" in facts.subnet.id]
-    if wanted.cloud == "aws" and str(machine.image).startswith("ami-"):
+    if cloud.is_regional_image(str(machine.image)):
         return [zone for zone in others if region_of_zone(wanted, zone) == machine.region]
     return others
 
 
 def _zones_in(wanted: Machine, places: tuple[str, ...], listed: list[str]) -> tuple[str, ...]:
-    """On AWS a region stays one until the account is asked."""
-    if wanted.cloud != "gcp":
-        return places
-    if unknown := [place for place in places if not gcp_zones([place])]:
-        path = "machine.zones" if wanted.zones else "gcp:region"
+    cloud = vm_cloud(wanted.cloud)
+    if unknown := [place for place in places if not cloud.zones([place])]:
+        path = "machine.zones" if wanted.zones else f"{cloud.name}:region"
         raise refuse(path, f"The catalog knows no zone of {unknown[0]}.", "Name one of its zones in machine.zones.")
-    return tuple(gcp_zones(places, listed))
+    return tuple(cloud.zones(places, listed))
 
 
 def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findings: Findings) -> str:
-    default = facts.default_zone or limits_of(wanted).default_zone
+    cloud = vm_cloud(wanted.cloud)
+    default = facts.default_zone or cloud.catalog.default_zone
     listed = sorted({zone for machine in types for zone in _listed_in(wanted, machine)})
-    # GCP's default region says only where a new machine goes.
+    # A default region says only where a new machine goes.
     exists_in = [*(disk.zone for disk in facts.data_disks if disk.ever_attached), facts.vm_zone]
-    if wanted.cloud == "gcp" and is_gcp_region(default):
+    if cloud.is_listed_region(default):
         default = next(filter(None, exists_in), default)
     places = wanted.zones or (default,)
     zones = _zones_in(wanted, places, listed)
@@ -163,7 +153,7 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
         offering = [place for place in zones if any(lies_in(wanted, zone, (place,)) for zone in facts.offering_zones)]
     if listed and not (offering or wanted.zones or facts.default_zone or facts.data_disks or facts.vm_zone):
         findings.reasons["zone"] = f"the cheapest that offers it, since {default} does not"
-        anywhere = gcp_zones(listed) if wanted.cloud == "gcp" else listed
+        anywhere = cloud.zones(listed)
         return min(
             anywhere, key=lambda zone: min(_dearness(wanted, m, zone) for m in types if _is_offered(wanted, m, zone))
         )
@@ -198,8 +188,8 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
         if wanted.zones and offering
         else "as asked"
         if wanted.zones
-        else "in gcp:region"
-        if wanted.cloud == "gcp" and is_gcp_region(default)
+        else f"in {cloud.name}:region"
+        if cloud.is_listed_region(default)
         else "the default"
     )
     return (offering or zones)[0]

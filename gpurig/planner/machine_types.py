@@ -2,16 +2,16 @@
 
 import difflib
 
-from gpurig.catalog import catalog
-from gpurig.catalog.offers import MachineType, offers
-from gpurig.planner.findings import Findings
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
+from gpurig.catalog.offers import MachineType
+from gpurig.clouds import providers, vm_cloud
+from gpurig.plan.findings import Findings
 from gpurig.spec import Gpu, Machine
 
 
 def fitting_types(wanted: Machine, findings: Findings, disk_type: str | None = None) -> list[MachineType]:
     """Never empty. An n1 comes with the wanted GPUs attached. Without a GPU, the disk's type decides the family."""
-    listed = offers(wanted.cloud).machine_types
+    listed = vm_cloud(wanted.cloud).offers.machine_types
     gpu = _gpu(wanted, listed.get(wanted.type or ""))
     if wanted.type and wanted.type not in listed:
         close = difflib.get_close_matches(wanted.type, listed, n=1)
@@ -37,18 +37,18 @@ def _gpu(wanted: Machine, named_type: MachineType | None) -> Gpu | None:
 
 
 def _without_gpu(wanted: Machine, disk_type: str | None) -> list[MachineType]:
-    cloud = catalog().clouds[wanted.cloud]
-    types = [machine for machine in offers(wanted.cloud).machine_types.values() if machine.gpu is None]
+    cloud = vm_cloud(wanted.cloud).catalog
+    types = [machine for machine in vm_cloud(wanted.cloud).offers.machine_types.values() if machine.gpu is None]
     fitting = [m for m in types if (disk_type or cloud.disk_type) in cloud.family_of(m.name).disk_types]
     return types if wanted.type or not fitting else fitting
 
 
 def all_types(cloud_name: str) -> list[MachineType]:
-    listed = offers(cloud_name).machine_types.values()
+    listed = vm_cloud(cloud_name).offers.machine_types.values()
     hosts = [machine for machine in listed if machine.family == "n1"]
     attached = [
         MachineType(host.name, host.family, host.cpus, host.memory, gpu, count)
-        for gpu, limits in catalog().clouds[cloud_name].attachable.items()
+        for gpu, limits in vm_cloud(cloud_name).catalog.attachable.items()
         for count in limits.max_cpus
         for host in hosts
         if host.cpus <= limits.max_cpus[count] and host.memory <= limits.max_memory[count]
@@ -57,7 +57,7 @@ def all_types(cloud_name: str) -> list[MachineType]:
 
 
 def _with_gpu(wanted: Machine, gpu: Gpu) -> list[MachineType]:
-    everything, title = all_types(wanted.cloud), catalog().clouds[wanted.cloud].title
+    everything, title = all_types(wanted.cloud), vm_cloud(wanted.cloud).catalog.title
     same_model = [machine for machine in everything if machine.gpu == gpu.model]
     if not same_model:
         models = ", ".join(sorted({str(machine.gpu) for machine in everything}))
@@ -71,18 +71,20 @@ def _with_gpu(wanted: Machine, gpu: Gpu) -> list[MachineType]:
 
 
 def _provisionable(wanted: Machine, types: list[MachineType]) -> list[MachineType]:
-    if wanted.provisioning == "flex-start" and wanted.cloud != "gcp":
-        raise refuse("machine.provisioning", "Only GCP has flex-start.", "Write standard, spot or reservation.")
+    if wanted.provisioning not in (supported := vm_cloud(wanted.cloud).provisioning):
+        having = [vm_cloud(name).title for name in providers() if wanted.provisioning in vm_cloud(name).provisioning]
+        fix = f"Write {', '.join(supported[:-1])} or {supported[-1]}." if supported[1:] else f"Write {supported[0]}."
+        raise refuse("machine.provisioning", f"Only {' or '.join(having)} has {wanted.provisioning}.", fix)
     if wanted.provisioning == "flex-start" and not types[0].gpu:
         raise refuse("machine.provisioning", "Flex-start is for machines with GPUs.", "Write standard or spot.")
-    barred = catalog().clouds[wanted.cloud].not_on_demand if wanted.provisioning == "standard" else []
+    barred = vm_cloud(wanted.cloud).catalog.not_on_demand if wanted.provisioning == "standard" else []
     if allowed := [machine for machine in types if machine.name not in barred]:
         return allowed
     raise refuse("machine.provisioning", f"{types[0].name} cannot be had on demand.", "Write spot or flex-start.")
 
 
 def _large_enough(wanted: Machine, types: list[MachineType]) -> list[MachineType]:
-    cloud = catalog().clouds[wanted.cloud]
+    cloud = vm_cloud(wanted.cloud).catalog
     # Every other family's size follows from its GPUs, but the smallest n1 could not install a toolkit.
     by_default = not (wanted.type or wanted.cpus or wanted.memory) and (types[0].family == "n1" or not types[0].gpu)
     cpus, memory = (cloud.default_cpus, cloud.default_memory) if by_default else (wanted.cpus or 0, wanted.memory or 0)

@@ -2,16 +2,12 @@
 
 import ipaddress
 
-from gpurig.aws_provider import DEFAULT_ADDRESS_QUOTA
 from gpurig.catalog import catalog
-from gpurig.found import Facts
+from gpurig.clouds import cloud_named
 from gpurig.plan import NetworkPlan, SshLogin
-from gpurig.planner.findings import Findings
-from gpurig.planner.machine import limits_of
+from gpurig.plan.facts import Facts
+from gpurig.plan.findings import Findings
 from gpurig.spec import Login, Network, Spec
-
-# From the least that IPv6 allows to the largest jumbo frame in common use.
-_HOST_MTU_RANGE = (1280, 9216)
 
 
 def login_of(wanted: Login) -> SshLogin:
@@ -19,23 +15,25 @@ def login_of(wanted: Login) -> SshLogin:
 
 
 def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None) -> NetworkPlan:
-    wanted, cloud = spec.network, spec.machine.cloud
-    jump_host = login_of(wanted.jump_host) if wanted.jump_host and cloud != "sandbox" else None
+    wanted, cloud = spec.network, cloud_named(spec.machine.cloud)
+    jump_host = login_of(wanted.jump_host) if wanted.jump_host and "network.jumpHost" in cloud.keys else None
     plan = NetworkPlan(_mtu(spec, findings), 22, (), None, jump_host=jump_host)
-    if cloud == "host":
+    if "network.sshFrom" not in cloud.keys:
         return plan
     if "0.0.0.0/0" in wanted.ssh_from:
         findings.add(
             "warning", "network.sshFrom", "SSH is open to the whole internet.", "List only your own addresses."
         )
-    if cloud != "sandbox":
-        _check_subnet(spec, findings)
-        _check_aws_addresses(spec, findings)
+    if cloud.has_vms:
+        if not (wanted.public_address or wanted.subnet):
+            message = "In a network of its own, a machine without a public address could not be reached or download."
+            findings.add("error", "network.publicAddress", message, "Name a subnet that has NAT in network.subnet.")
+        cloud.check_network(spec, findings)
         plan = plan._replace(
             subnet=wanted.subnet,
             found_subnet=facts.subnet if facts else None,
             public_address=wanted.public_address,
-            tier=wanted.tier.upper() if wanted.tier and cloud == "gcp" else None,
+            tier=wanted.tier.upper() if wanted.tier and "network.tier" in cloud.keys else None,
         )
     listed = tuple(source for source in dict.fromkeys(wanted.ssh_from) if source != "auto")
     if spec.rehearsal:
@@ -48,45 +46,21 @@ def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None) -> 
 
 
 def _mtu(spec: Spec, findings: Findings) -> int | None:
-    wanted, cloud, limits = spec.network, spec.machine.cloud, limits_of(spec.machine)
-    is_others_network = cloud == "host" or (cloud == "gcp" and wanted.subnet is not None)
-    if "mtu" not in wanted.model_fields_set and is_others_network:
+    wanted, cloud = spec.network, cloud_named(spec.machine.cloud)
+    is_others_network = cloud.network_has_mtu and wanted.subnet is not None
+    mtu = wanted.mtu if "mtu" in wanted.model_fields_set else None if is_others_network else cloud.default_mtu
+    if mtu is None:
         findings.reasons["mtu"] = "the network is not ours, and the stack names none"
         return None
-    mtu = wanted.mtu if "mtu" in wanted.model_fields_set else limits.default_mtu
-    low, high = _HOST_MTU_RANGE if cloud == "host" else limits.mtu_range
+    low, high = cloud.mtu_range
     if not low <= mtu <= high:
         findings.add("error", "network.mtu", f"{mtu} is out of range.", f"Write a number from {low} to {high}.")
     findings.reasons["mtu"] = "for the interface and Docker"
-    if cloud == "gcp" and not is_others_network:
+    if cloud.network_has_mtu and not is_others_network:
         findings.reasons["mtu"] = "for the network, the interface and Docker; a change needs the VM stopped"
-    elif cloud == "gcp":
+    elif is_others_network:
         findings.add("info", "network.mtu", "An existing network keeps its own MTU.", "Write no more than that.")
     return mtu
-
-
-def _check_subnet(spec: Spec, findings: Findings) -> None:
-    wanted = spec.network
-    if spec.machine.cloud == "aws" and wanted.subnet and not wanted.subnet.startswith("subnet-"):
-        findings.add("error", "network.subnet", f"{wanted.subnet} is not a subnet's id.", "Write subnet-… as AWS does.")
-    if not (wanted.public_address or wanted.subnet):
-        message = "In a network of its own, a machine without a public address could not be reached or download."
-        findings.add("error", "network.publicAddress", message, "Name a subnet that has NAT in network.subnet.")
-
-
-def _check_aws_addresses(spec: Spec, findings: Findings) -> None:
-    nodes, is_public = spec.machine.nodes, spec.network.public_address
-    if spec.machine.cloud != "aws" or nodes == 1:
-        return
-    if spec.rehearsal and not is_public:
-        message = "A rehearsal cannot reach a cluster's nodes at their private addresses."
-        findings.add("error", "network.publicAddress", message, "Rehearse with true.")
-    elif is_public and nodes > DEFAULT_ADDRESS_QUOTA and not spec.rehearsal:
-        message = (
-            f"{nodes} nodes take {nodes} Elastic IPs, and AWS's default quota is {DEFAULT_ADDRESS_QUOTA} a region."
-        )
-        fix = "Raise EC2-VPC Elastic IPs in Service Quotas, or use a subnet with NAT and `publicAddress: false`."
-        findings.add("warning", "machine.nodes", message, fix)
 
 
 def _jump_hosts_range(wanted: Network, findings: Findings) -> tuple[str, ...]:

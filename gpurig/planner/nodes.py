@@ -1,21 +1,25 @@
 """A cluster's further nodes: the head's machine and software, with disks and a history of their own."""
 
-from gpurig.catalog import catalog
-from gpurig.found import Facts
-from gpurig.names import node_name
+from gpurig.base.names import node_name
+from gpurig.base.problems import Refused, refuse
+from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.findings import Findings
+from gpurig.plan.loss import lost_with
 from gpurig.planner.changes import with_changes
-from gpurig.planner.disks import delete_command, note_originals, plan_data_disk
-from gpurig.planner.findings import Findings
-from gpurig.planner.loss import lost_with
+from gpurig.planner.disks import note_originals, plan_data_disk
 from gpurig.planner.steps import steps_of
-from gpurig.problems import Refused, refuse
 from gpurig.spec import Spec
 
 
 def with_workers(stack: str, spec: Spec, head: Plan, facts: Facts) -> Plan:
     findings = Findings(list(head.problems))
-    if spec.machine.backend == "qemu" and head.node_count > 1 and (head.rehearsal or head.machine.cloud == "sandbox"):
+    if (
+        spec.machine.backend == "qemu"
+        and head.node_count > 1
+        and (head.rehearsal or cloud_named(head.machine.cloud).runs_local_guests)
+    ):
         findings.add("error", "machine.backend", "A cluster's guests run as containers.", "Write nspawn, or remove it.")
     for rank, disk in facts.left_behind.items():
         if rank < head.node_count:
@@ -37,7 +41,7 @@ def _worker(stack: str, spec: Spec, head: Plan, rank: int, facts: Facts, finding
     data_disk = plan_data_disk(stack, spec.disks, head.machine, facts, findings, rank)
     vm = head.vm._replace(keeps_image=False, must_replace=False, stop_first=None)
     plan = head._replace(name=node_name(head.name, rank), rank=rank, data_disk=data_disk, vm=vm, problems=())
-    if head.machine.cloud in catalog().clouds:
+    if cloud_named(head.machine.cloud).has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
     return plan if head.unbuildable else plan._replace(steps=steps_of(spec, plan))
 
@@ -49,8 +53,8 @@ def _note_departure(stack: str, head: Plan, rank: int, facts: Facts, findings: F
     note_originals(head.machine.cloud, facts, findings)
     for disk in facts.data_disks:
         message = f"The data disk of node {rank} is kept for when the cluster grows again"
-        if head.machine.cloud == "sandbox":
+        if cloud_named(head.machine.cloud).runs_local_guests:
             findings.add("info", "machine.nodes", f"{message}.", f"`gpurig down {stack} --delete-data` deletes all.")
         else:
-            fix = f"To delete it once the node is gone, run: {delete_command(head.machine.cloud, disk)}"
+            fix = f"To delete it once the node is gone, run: {vm_cloud(head.machine.cloud).delete_disk_command(disk)}"
             findings.add("warning", "machine.nodes", f"{message}, and is billed.", fix)

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from gpurig.found import Facts
-from gpurig.names import vm_name
-from gpurig.ownership import OWNER_LABEL
+from gpurig.base.names import OWNER_LABEL
+from gpurig.clouds import cloud_named
+from gpurig.clouds.interface import VmCloud
 from gpurig.plan import Plan, Step
+from gpurig.plan.facts import Facts
 
 
 def with_owner(plan: Plan, facts: Facts) -> Plan:
@@ -18,11 +19,10 @@ def _node(plan: Plan, facts: Facts) -> Plan:
         owner = facts.owner or (facts.host and facts.host.owner) or ""
         steps = tuple(_marking(step, owner) if step.name == "ready" else step for step in plan.steps)
         return plan._replace(steps=steps, host=plan.host._replace(owner=owner))
-    kept = facts.vm.id.rpartition("/")[2] if facts.vm and not plan.vm.must_replace else None
-    name = (kept or vm_name(plan.name)) if plan.machine.cloud == "gcp" else None
-    account = facts.project if plan.machine.cloud == "aws" else None
+    cloud = cloud_named(plan.machine.cloud)
+    vm = cloud.with_identity(plan, facts) if isinstance(cloud, VmCloud) else plan.vm
     labels = {**plan.vm.labels, OWNER_LABEL: facts.owner} if facts.owner else plan.vm.labels
-    return plan._replace(vm=plan.vm._replace(name=name, labels=labels, account=account))
+    return plan._replace(vm=vm._replace(labels=labels))
 
 
 def _marking(step: Step, owner: str) -> Step:

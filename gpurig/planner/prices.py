@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpurig.catalog import catalog
-from gpurig.catalog.offers import MachineType, Price, offers
+from gpurig.catalog.offers import MachineType
+from gpurig.clouds import providers, vm_cloud
+from gpurig.clouds.prices import machine_price
 from gpurig.planner.machine_types import all_types
 
 
@@ -14,27 +15,15 @@ class StandIn(NamedTuple):
     basis: str
 
 
-def machine_price(cloud: str, machine: MachineType, region: str, provisioning: str) -> Price | None:
-    """With its GPUs. A reservation is billed as on demand; flex-start has rates that the tables lack."""
-    if provisioning == "flex-start":
-        return None
-    table, spot = offers(cloud), provisioning == "spot"
-    host = table.machine_price(machine.name, region, spot)
-    if host is None or machine.family != "n1" or not machine.gpu:
-        return host
-    gpu = table.gpu_price(str(machine.gpu), region, spot)
-    return gpu and Price(host.hourly + machine.gpu_count * gpu.hourly, host.monthly + machine.gpu_count * gpu.monthly)
-
-
 def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn:
     """The same type if it has any price, else types with the same GPU, else the dearest that it could be."""
     if same := _same_type(cloud, machine, region, provisioning) or _same_type(cloud, machine, region, "standard"):
         return same
     if not machine.gpu:
-        plain = [one for one in offers(cloud).machine_types.values() if not one.gpu]
+        plain = [one for one in vm_cloud(cloud).offers.machine_types.values() if not one.gpu]
         sized = _on_demand(cloud, (one for one in plain if _size(one) == _size(machine)), region, 1)
         return max(sized or _on_demand(cloud, plain, region, 1))
-    for where in dict.fromkeys((cloud, *catalog().clouds)):
+    for where in dict.fromkeys((cloud, *providers())):
         alike = (one for one in all_types(where) if one.gpu == machine.gpu)
         if prices := sorted(_on_demand(where, alike, region, machine.gpu_count)):
             # The dearest for each GPU is one with a single GPU and very many CPUs.
@@ -44,16 +33,16 @@ def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning
 
 def disk_stand_in(cloud: str, disk_type: str | None) -> float:
     """For a GB and a month: the type's dearest region, or that of the cloud's usual type."""
-    table = offers(cloud)
-    return max(table.disk_prices(str(disk_type)) or table.disk_prices(catalog().clouds[cloud].disk_type))
+    table = vm_cloud(cloud).offers
+    return max(table.disk_prices(str(disk_type)) or table.disk_prices(vm_cloud(cloud).catalog.disk_type))
 
 
 def _same_type(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn | None:
     """In this region, or else in the dearest."""
     kind = "spot" if provisioning == "spot" else "on-demand"
-    for regions in ([region], offers(cloud).priced_regions(machine.name)):
+    for regions in ([region], vm_cloud(cloud).offers.priced_regions(machine.name)):
         prices = {one: machine_price(cloud, machine, one, provisioning) for one in regions}
-        basis = f"the {kind} price of {catalog().clouds[cloud].title}'s {machine.name} in"
+        basis = f"the {kind} price of {vm_cloud(cloud).catalog.title}'s {machine.name} in"
         if known := [StandIn(price.hourly, f"{basis} {one}") for one, price in prices.items() if price]:
             return max(known)
     return None

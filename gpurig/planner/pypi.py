@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.plan import Recipe
-from gpurig.sections.mirrors import Mirrors
+from gpurig.spec.mirrors import Mirrors
 
 
 def package_name(requirement: str) -> str:

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+from gpurig.base.versions import at_least, leading
 from gpurig.catalog import catalog
+from gpurig.clouds import cloud_named
 from gpurig.compat.rules import driver_floor
 from gpurig.plan import DriverPlan, MachinePlan, Recipe, SoftwarePlan
-from gpurig.planner.parts import PARTS
-from gpurig.planner.parts.common import Wish
+from gpurig.planner.installers import PARTS
+from gpurig.planner.installers.common import Wish
 from gpurig.planner.pypi import with_limits
 from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 from gpurig.spec import Spec
-from gpurig.versions import at_least, leading
 
 
 def recipes_of(wish: Wish) -> dict[str, Recipe]:
@@ -31,7 +32,7 @@ def recipes_for(software: SoftwarePlan, os: str) -> dict[str, Recipe]:
 
 def with_recipes(wish: Wish) -> SoftwarePlan:
     """Those that it has stay. An earlier release locked none for a step that it could not do."""
-    if wish.machine.os.startswith("macos") or wish.machine.cloud == "gke":
+    if wish.machine.os.startswith("macos") or cloud_named(wish.machine.cloud).manages_nodes:
         return wish.software
     kept = dict(wish.software.recipes)
     # Its JAX was for the CPU alone.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpurig.catalog import catalog
-from gpurig.catalog.offers import offers
-from gpurig.planner.findings import Findings
+from gpurig.clouds import cloud_named, vm_cloud
+from gpurig.plan.findings import Findings
 from gpurig.spec import Machine, Spec
 
 RETIRED = "retired"
@@ -12,7 +12,7 @@ RETIRED = "retired"
 
 def check_retirements(spec: Spec, findings: Findings) -> bool:
     """Returns whether planning can go on."""
-    if spec.machine.cloud not in catalog().clouds:
+    if not cloud_named(spec.machine.cloud).has_vms:
         return True
     ignored, usable = RETIRED in spec.ignore_rules, True
     for key, message, successor, is_past in _retirements(spec.machine):
@@ -29,8 +29,8 @@ def check_retirements(spec: Spec, findings: Findings) -> bool:
 
 
 def _retirements(wanted: Machine) -> Iterator[tuple[str, str, str, bool]]:
-    cloud = catalog().clouds[wanted.cloud]
-    known_type = offers(wanted.cloud).machine_types.get(wanted.type or "")
+    cloud = vm_cloud(wanted.cloud).catalog
+    known_type = vm_cloud(wanted.cloud).offers.machine_types.get(wanted.type or "")
     named = {
         "gpu": wanted.gpu.model if wanted.gpu else known_type and known_type.gpu,
         "type": wanted.type and wanted.type.partition(".")[0],

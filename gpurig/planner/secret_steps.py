@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpurig.base.secret import Secret
 from gpurig.plan import Plan, Step
-from gpurig.secret import Secret
 
 
 def with_secrets(plan: Plan, secrets: Mapping[str, Secret]) -> Plan:

@@ -1,19 +1,20 @@
 """Put a stack's software to the solver, and turn its answer into a plan or into problems with the stack's keys."""
 
+from gpurig.base.problems import Refused, refuse
+from gpurig.base.versions import leading, parts, within
 from gpurig.catalog import catalog
+from gpurig.clouds import cloud_named
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.problems import problems_of
 from gpurig.compat.request import Request, known_versions
 from gpurig.compat.rules import Platform, strict_driver, unbuildable_modules
 from gpurig.compat.solver import Choice, Solution, cuda_key, fully_supports
 from gpurig.plan import DriverPlan, MachinePlan, SoftwarePlan, Toolkit
+from gpurig.plan.findings import Findings
 from gpurig.planner.driver import check_driver_keys, plan_driver
-from gpurig.planner.findings import Findings
-from gpurig.planner.parts.frameworks import is_too_old
-from gpurig.problems import Refused, refuse
+from gpurig.planner.installers.frameworks import is_too_old
 from gpurig.spec import Spec
-from gpurig.values import Unquoted
-from gpurig.versions import leading, parts, within
+from gpurig.spec.values import Unquoted
 
 # Of those that conda-forge still builds.
 _OLDEST_GCC = 9
@@ -80,7 +81,7 @@ def check_locked_driver(spec: Spec, driver: DriverPlan, findings: Findings) -> N
 
 def _cloud_kernel(spec: Spec) -> str | None:
     system, is_plain = catalog().os.get(spec.machine.os), not spec.machine.image
-    return system.cloud_kernel if system and is_plain and spec.machine.cloud in catalog().clouds else None
+    return system.cloud_kernel if system and is_plain and cloud_named(spec.machine.cloud).has_vms else None
 
 
 def _request(spec: Spec, gpu: str | None) -> Request:

@@ -2,26 +2,22 @@
 
 from dataclasses import replace
 
+from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
-from gpurig.found import FoundHost
+from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import DATA_DEVICE, DataDiskPlan, MachinePlan, Plan, SoftwarePlan, Step
+from gpurig.plan.facts import FoundHost
+from gpurig.plan.findings import Findings
 from gpurig.planner.cost import estimate
-from gpurig.planner.fabric import fabric_steps
-from gpurig.planner.findings import Findings
 from gpurig.planner.host_steps import for_host, kernel_step
+from gpurig.planner.installers import PARTS
+from gpurig.planner.installers.common import TOOL_FILES, Site, is_bare_sandbox, probing
 from gpurig.planner.network import plan_network
-from gpurig.planner.parts import PARTS
-from gpurig.planner.parts.common import TOOL_FILES, Site, is_bare_sandbox, probing
 from gpurig.planner.secret_steps import with_secrets
 from gpurig.planner.vm import login_user
-from gpurig.problems import refuse
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
-_SCRATCH_DEVICES = {
-    "gcp": "/dev/disk/by-id/google-local-nvme-ssd-* /dev/disk/by-id/google-local-ssd-*",
-    "aws": "/dev/disk/by-id/nvme-Amazon_EC2_NVMe_Instance_Storage_*",
-}
 
 
 def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Step, ...]:
@@ -35,13 +31,16 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
         steps.append(kernel_step(spec, after=tuple(step.name for step in steps)))
     steps.append(_prepare(spec, plan, after=tuple(step.name for step in steps)))
     if "scratch" in plan.reasons and not spec.rehearsal:
-        parameters = {"LOGIN_USER": plan.login_user, "SCRATCH_DEVICES": _SCRATCH_DEVICES[plan.machine.cloud]}
+        parameters = {"LOGIN_USER": plan.login_user, "SCRATCH_DEVICES": vm_cloud(plan.machine.cloud).scratch_devices}
         parameters["SCRATCH"] = "disposable" * spec.disks.scratch_disposable
         scripts = ("lib/apt.sh", "tools/scratch.sh", "idle/scratch.py")
         steps.append(Step("scratch", 20, parameters, scripts, after=("prepare",)))
     if not (plan.host or is_bare_sandbox(spec)) or gpus or software.driver.source != "preinstalled":
         steps.append(_driver(spec, software, gpus))
-    steps += fabric_steps(Site(spec, plan, gpus, tuple(steps)))
+    if plan.fabric.kind:
+        # After the driver, which may bring another kernel.
+        after = tuple(step.name for step in steps if step.name in ("prepare", "driver"))
+        steps += vm_cloud(plan.machine.cloud).fabric_steps(plan, after)
     for part in PARTS:
         steps += part.steps(Site(spec, plan, gpus, tuple(steps)))
     skipped = _with_dependents(spec.rehearsal.skip if spec.rehearsal else (), steps)
@@ -94,7 +93,8 @@ def _ready(spec: Spec, plan: Plan, gpus: int) -> Step:
         "CA_CERTIFICATES": "\n".join(spec.mirrors.ca_certificates),
         "LOGIN_USER": plan.login_user,
         "SSH_KEYS": "\n".join(dict.fromkeys(spec.network.ssh_keys)),
-        "RETIRE_HOST_KEY": "yes" if plan.machine.cloud == "aws" else "",
+        "RETIRE_HOST_KEY": "",
+        **cloud_named(plan.machine.cloud).step_parameters("ready", plan),
     }
     return Step("ready", 15, parameters, ("lib/sshd.sh",), reuse_result=False)
 
@@ -110,8 +110,7 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
     if spec.mirrors.hex:
         # An image holds the exla step but no mirror's address, so this step gives it to each new machine.
         parameters["HEX_MIRROR_URL"] = spec.mirrors.hex
-    if plan.data_disk and plan.machine.cloud == "aws":
-        parameters["DATA_NOISE"] = "yes" if plan.data_disk.starts_as_noise else ""
+    parameters |= cloud_named(plan.machine.cloud).step_parameters("prepare", plan)
     files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
     keep = (f"keep/{name}.py" for name in ("__main__", "holders", "kinds", "places", "trees"))
     return Step("prepare", 30, parameters, (*files, "lib/keep.sh", "lib/units.sh", *keep), after=after)
@@ -150,8 +149,6 @@ def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str], host: 
         "GPU_MODEL": ", ".join(dict.fromkeys(host.gpus)) if host else plan.machine.gpu or "",
         **probes,
         "SKIPPED": " ".join(skipped),
+        **cloud_named(plan.machine.cloud).step_parameters("verify", plan),
     }
-    if plan.machine.cloud == "aws":
-        # AWS does not say whether a VPC's router echoes a jumbo frame.
-        parameters["GATEWAY_ECHOES"] = "1500"
     return Step("verify", 20, parameters, ("tools/report.py", *files), built_on=names, reuse_result=False)

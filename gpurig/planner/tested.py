@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from gpurig.base.versions import at_least
 from gpurig.catalog import catalog
-from gpurig.found import FoundHost
 from gpurig.plan import Recipe
-from gpurig.planner.parts.ray_environments import ADDED_TO
-from gpurig.sections.mirrors import Mirrors
-from gpurig.versions import at_least
+from gpurig.plan.facts import FoundHost
+from gpurig.planner.installers.ray_environments import ADDED_TO
+from gpurig.spec.mirrors import Mirrors
 
 TABLE = Path(__file__).parents[1] / "catalog" / "tables" / "tested.json"
 # The sets are resolved for this one, and so run on any later.

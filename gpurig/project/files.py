@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpurig import paths
-from gpurig.lock import lock_path
-from gpurig.problems import refuse
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.config.schema import stack_file_schema
+from gpurig.plan.lock import lock_path
 from gpurig.project.pin import Pin
 from gpurig.review import workflows
-from gpurig.schema import stack_file_schema
 
 _TEMPLATES = {
     "Pulumi.yaml": "Pulumi.yaml",

@@ -10,7 +10,7 @@ from importlib.metadata import Distribution
 from pathlib import Path
 from typing import NamedTuple
 
-from gpurig import paths
+from gpurig.base import paths
 
 _METADATA = ("METADATA", "WHEEL", "entry_points.txt", "top_level.txt")
 
@@ -40,14 +40,12 @@ def pin_of(installed: Distribution) -> Pin:
 def packaged_files() -> dict[str, Path]:
     """What a wheel of this checkout holds, by its path in the wheel."""
     settings = tomllib.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
-    folders, found = settings["package-dir"], {}
-    for package in settings["packages"]:
-        top = max((name for name in folders if f"{package}.".startswith(f"{name}.")), key=len)
-        folder = paths.ROOT.joinpath(folders[top], *package.removeprefix(top).split("."))
-        for pattern in ("*.py", *settings["package-data"].get(package, [])):
-            for path in folder.glob(pattern):
-                if path.is_file() and path.suffix != ".pyc":
-                    found[f"{package.replace('.', '/')}/{path.relative_to(folder).as_posix()}"] = path
+    found = {}
+    for top, name in settings["package-dir"].items():
+        data = settings["package-data"].get(top, [])
+        for path in (one for pattern in ("**/*.py", *data) for one in (paths.ROOT / name).glob(pattern)):
+            if path.is_file() and path.suffix != ".pyc":
+                found[f"{top.replace('.', '/')}/{path.relative_to(paths.ROOT / name).as_posix()}"] = path
     return found
 
 

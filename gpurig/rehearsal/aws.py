@@ -8,12 +8,12 @@ from pathlib import Path
 
 import yaml
 
-from gpurig import aws_provider as aws
+from gpurig.clouds.aws import resources as aws
 from gpurig.rehearsal import aws_spot
 from gpurig.rehearsal.aws_account import Account, Key, caller_identity
 from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error, random_id
 from gpurig.rehearsal.aws_launch import launched, link_of
-from gpurig.rehearsal.cloud import Cloud, loopback_address, system_of_ami
+from gpurig.rehearsal.cloud import StandInCloud, loopback_address, system_of_ami
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn, changed_keys
 from gpurig.sandbox.guest import Description, grow_disk
 from gpurig.sandbox.host import choose_runtime
@@ -26,7 +26,7 @@ _NOISE_BYTES = 32 << 20
 class AwsStandIn(StandIn):
     finishes_alone = True
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: StandInCloud) -> None:
         self._whole, self.cloud, self.account = cloud, cloud, Account(cloud)
         # An address and a volume may arrive at once, and each restarts the guest.
         self._changing = threading.Lock()

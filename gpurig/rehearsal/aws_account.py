@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from gpurig.rehearsal.cloud import Cloud, stand_in_ami
+from gpurig.rehearsal.cloud import StandInCloud, stand_in_ami
 from gpurig.rehearsal.server import Properties, ProviderError
 
 REGIONS = ("us-east-1", "us-east-2", "us-west-2", "eu-west-1")
@@ -49,7 +49,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Account:
-    cloud: Cloud
+    cloud: StandInCloud
 
     @property
     def conditions(self) -> Conditions:

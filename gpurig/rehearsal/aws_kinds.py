@@ -3,8 +3,8 @@
 import secrets
 from typing import NamedTuple
 
-from gpurig import aws_provider as aws
-from gpurig.baking import AMI
+from gpurig.clouds.aws import resources as aws
+from gpurig.planner.baking import AMI
 from gpurig.rehearsal.server import ProviderError
 
 

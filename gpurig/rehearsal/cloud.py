@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
-from gpurig.implied import GUEST_OS, GUEST_SUITES, guest_system
+from gpurig.config.defaults import GUEST_OS, GUEST_SUITES, guest_system
 from gpurig.sandbox.guest import Guest, free_port
 from gpurig.spec import Backend
 
@@ -42,7 +42,7 @@ def _digest(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Cloud:
+class StandInCloud:
     folder: Path
 
     def open(self, backend: Backend | None = None) -> Settings:
@@ -75,6 +75,10 @@ class Cloud:
         self.guest(resource_id).remove()
         for suffix in (".img", ".json"):
             self._path(resource_id, suffix).unlink(missing_ok=True)
+
+    def clouds(self) -> set[str]:
+        """Returns the names of the clouds that it holds resources of."""
+        return {"gcp" if one.startswith(("projects/", "users/")) else "aws" for one in self.ids()}
 
     def ids(self, kind: str = "") -> list[str]:
         names = (path.stem.replace("+", "/") for path in (self.folder / "resources").glob("*.json"))

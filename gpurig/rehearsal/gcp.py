@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gpurig.catalog import catalog
-from gpurig.gcp_provider import GCP_COLLECTIONS, NODES_TAG, gcp_id
-from gpurig.implied import guest_system
+from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
+from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, NODES_TAG, gcp_id
+from gpurig.config.defaults import guest_system
 from gpurig.rehearsal import gcp_rules
-from gpurig.rehearsal.cloud import Cloud, loopback_address
+from gpurig.rehearsal.cloud import StandInCloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
 from gpurig.rehearsal.gcp_conditions import ODD_ZONES, Conditions
 from gpurig.rehearsal.gcp_guests import attach, run_guest
-from gpurig.rehearsal.gcp_link import CLOCK_SPEED, link_address
 from gpurig.rehearsal.gcp_rules import API
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn
 from gpurig.sandbox.guest import Description, Link, grow_disk
@@ -33,7 +33,7 @@ _OTHER_KINDS = {
 class GcpStandIn(StandIn):
     finishes_alone = True
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: StandInCloud) -> None:
         self.cloud = cloud
         # A cluster's VMs are asked for at once, and must not be given the same stock or address.
         self._one_at_a_time = threading.Lock()

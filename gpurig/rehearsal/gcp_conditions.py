@@ -4,7 +4,7 @@ import threading
 
 from pydantic import BaseModel
 
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.rehearsal.server import ProviderError
 
 # Google lists these among a project's zones, and then refuses any question about them.
@@ -33,11 +33,11 @@ class Conditions(BaseModel):
     hides_guest_attributes: bool = False
 
     @classmethod
-    def of(cls, cloud: Cloud) -> "Conditions":
+    def of(cls, cloud: StandInCloud) -> "Conditions":
         path = cloud.folder / "gcp.json"
         return cls.model_validate_json(path.read_text(encoding="utf-8")) if path.exists() else cls()
 
-    def impose(self, cloud: Cloud) -> None:
+    def impose(self, cloud: StandInCloud) -> None:
         draft = cloud.folder / f"gcp.{threading.get_ident()}.new"
         draft.write_text(self.model_dump_json(), encoding="utf-8")
         draft.replace(cloud.folder / "gcp.json")
@@ -46,7 +46,7 @@ class Conditions(BaseModel):
         if self.is_offline:
             raise ProviderError(_NO_NETWORK)
 
-    def require_patience(self, cloud: Cloud, kind: str) -> None:
+    def require_patience(self, cloud: StandInCloud, kind: str) -> None:
         """Call once the resource exists. The provider reports no id with these errors."""
         if kind not in self.outlasting:
             return

@@ -6,15 +6,12 @@ import shutil
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 
-# Beside the launchers, a link to the folder that holds their cloud.
-CLOUD_LINK = "stand-in-cloud"
+from gpurig.base.paths import CLOUD_LINK
 
-
-def cloud_on_path(name: str) -> Path | None:
-    """The stand-in cloud's folder, where the provider that Pulumi would start is a stand-in."""
-    launcher = shutil.which(f"pulumi-resource-{name}")
-    return link.readlink() if launcher and (link := Path(launcher).with_name(CLOUD_LINK)).is_symlink() else None
+# By provider. Each plugin imports only its own class.
+STAND_INS = {"gcp": "gpurig.rehearsal.gcp:GcpStandIn", "aws": "gpurig.rehearsal.aws:AwsStandIn"}
 
 
 def released_command_plugin() -> Path | None:
@@ -30,7 +27,7 @@ def install(folder: Path, cloud: Path) -> dict[str, Path]:
     """Write the launchers into `folder`, and return the folder to use for each provider."""
     folder.mkdir(parents=True, exist_ok=True)
     released = released_command_plugin()
-    for name in ["gcp", "aws"] if released else ["gcp", "aws", "command"]:
+    for name in STAND_INS if released else [*STAND_INS, "command"]:
         command = shlex.join([sys.executable, "-P", "-m", "gpurig.rehearsal.plugins", name, str(cloud)])
         launcher = folder / f"pulumi-resource-{name}"
         # The folders' names go in as the file system has them, whatever the locale can spell.
@@ -40,26 +37,18 @@ def install(folder: Path, cloud: Path) -> dict[str, Path]:
     # Windows may refuse a link, and has only the command stand-in.
     if os.name != "nt":
         (folder / CLOUD_LINK).symlink_to(cloud.absolute())
-    return {"gcp": folder, "aws": folder, "command": released or folder}
+    return dict.fromkeys(STAND_INS, folder) | {"command": released or folder}
 
 
 def _serve(name: str, cloud: Path, engine_address: str) -> None:
+    from gpurig.rehearsal.cloud import StandInCloud
     from gpurig.rehearsal.server import serve
 
-    if name == "gcp":
-        from gpurig.rehearsal.cloud import Cloud
-        from gpurig.rehearsal.gcp import GcpStandIn
-
-        serve(GcpStandIn(Cloud(cloud)), version("pulumi-gcp"), engine_address)
-    elif name == "aws":
-        from gpurig.rehearsal.aws import AwsStandIn
-        from gpurig.rehearsal.cloud import Cloud
-
-        serve(AwsStandIn(Cloud(cloud)), version("pulumi-aws"), engine_address)
+    if name in STAND_INS:
+        stand_in = resolve_name(STAND_INS[name])(StandInCloud(cloud))
     else:
-        from gpurig.rehearsal.command import CommandStandIn
-
-        serve(CommandStandIn(), version("pulumi-command"), engine_address)
+        stand_in = resolve_name("gpurig.rehearsal.command:CommandStandIn")()
+    serve(stand_in, version(f"pulumi-{name}"), engine_address)
 
 
 if __name__ == "__main__":

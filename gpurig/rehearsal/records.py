@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from gpurig.inventory.items import Records
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.clouds.api_calls import Settings
+from gpurig.clouds.gcp.resources import gcp_setting
+from gpurig.clouds.inventory import Records
+from gpurig.rehearsal.cloud import StandInCloud
 
 Record = dict[str, Any]
 
 
-def of_project(cloud: Cloud, project: str) -> Records:
+def of_project(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
+    project = str(gcp_setting("project", settings.get("gcp:project")))
     found: Records = {}
     held = _held(cloud, [name for name in cloud.ids() if name.startswith(f"projects/{project}/")])
     users = {
@@ -35,14 +38,15 @@ def of_project(cloud: Cloud, project: str) -> Records:
                 "guestAccelerators": [],
             }
         found.setdefault(kind, []).append({key: value for key, value in record.items() if value is not None})
-    return found
+    return {project: found}
 
 
-def of_regions(cloud: Cloud) -> dict[str, Records]:
+def of_regions(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
     # It brings in Pulumi's gRPC server.
     from gpurig.rehearsal.aws_account import Account, Key
 
     found: dict[str, Records] = {}
+    cloud = cloud.of_profile(settings.get("aws:profile"))
     keys = [Key(*name.split("/", 2)) for name in cloud.ids() if not name.startswith(("projects/", "users/"))]
     for key in (key for key in keys if key.kind in ("instances", "volumes", "addresses", "snapshots", "images")):
         if one := Account(cloud).outputs(key):
@@ -80,5 +84,8 @@ def _in_ec2s_words(kind: str, own_id: str, one: Record) -> list[tuple[str, Recor
     return [(kind, record | tags)]
 
 
-def _held(cloud: Cloud, names: list[str]) -> dict[str, Record]:
+def _held(cloud: StandInCloud, names: list[str]) -> dict[str, Record]:
     return {name: record["inputs"] | record["computed"] for name in names if (record := cloud.get(name))}
+
+
+RECORDS = {"gcp": of_project, "aws": of_regions}

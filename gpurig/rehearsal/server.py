@@ -14,7 +14,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime import proto
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2, provider_pb2_grpc
 
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
 
 Properties = dict[str, Any]
 _OPTIONS = [("grpc.max_receive_message_length", 400 << 20)]

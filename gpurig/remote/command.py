@@ -9,12 +9,12 @@ import tempfile
 import time
 from typing import Any
 
-from gpurig import paths
-from gpurig.engine.ssh import UNREACHABLE, explain_failure, ssh_command
-from gpurig.payload import MAC_SCRIPTS
+from gpurig.base import paths
+from gpurig.base.problems import Refused
+from gpurig.base.secret import hiding, replacing
 from gpurig.plan import HostPlan
-from gpurig.problems import Refused
-from gpurig.secret import hiding, replacing
+from gpurig.plan.payload import MAC_SCRIPTS
+from gpurig.remote.ssh import UNREACHABLE, explain_failure, ssh_command
 
 ACCESS_VARIABLE = "GPURIG_ACCESS"
 LEFT_BEHIND = "Nothing was removed from the host."
@@ -113,7 +113,7 @@ def remove(access: dict[str, Any], installed: dict[str, str]) -> int:
 def main(mode: str, command: str) -> int:
     stdin = sys.stdin.read()
     if mode == "look":
-        from gpurig.remote.look import answer
+        from gpurig.remote.inspect_host import answer
 
         print(answer(stdin))
         return 0

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gpurig import paths
+from gpurig.base import paths
 
 
 def _text(*names: str) -> str:

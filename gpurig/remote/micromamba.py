@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 
 # In a process of its own, because rattler's threads can crash the interpreter while it shuts down.
 _FETCH = """

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpurig.base.problems import Problem
 from gpurig.plan import Cost
 from gpurig.planner.cost import an_hour
-from gpurig.problems import Problem
 from gpurig.review import effects, gke
 from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.nodes import NodesChange, nodes_change, with_nodes

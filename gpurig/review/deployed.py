@@ -8,22 +8,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpurig import aws_provider
-from gpurig.billing.holdings import recorded_vm
-from gpurig.consent import deployed_gke_settings, guest_keys
+from gpurig.base.secret import RAY_TOKEN, Secret, holds_secret, revealed
+from gpurig.clouds import cloud_named, providers
+from gpurig.clouds.aws import resources as aws
+from gpurig.config.stackfile import StackFile
 from gpurig.engine.allow import allowed_ranges, has_secret_ranges
-from gpurig.engine.state import Node, State, holds_secret, revealed
-from gpurig.found import Facts
-from gpurig.payload import COMMAND, Payload, build_payloads
 from gpurig.plan import SETTING_PREFIX, Plan, Step
+from gpurig.plan.facts import Facts
+from gpurig.plan.payload import COMMAND, Payload, build_payloads
 from gpurig.planner.changes import settings_of
 from gpurig.review import compare, portrait
 from gpurig.review.compare import Review
 from gpurig.review.sides import Planned, PlannedStep
 from gpurig.review.values import changed_rows
-from gpurig.secret import RAY_TOKEN, Secret
 from gpurig.spec import Spec
-from gpurig.stackfile import StackFile
+from gpurig.state import Node, State
+from gpurig.state.consent import deployed_gke_settings, guest_keys
+from gpurig.state.holdings import recorded_vm
 
 # Parameters that the program fills in once the machines exist.
 _LATE = ("NODE_ADDRESSES", "NODE_IDENTITIES", "HEAD_ADDRESS", "HEAD_IDENTITY", "OWN_ADDRESS")
@@ -116,13 +117,14 @@ def _of_a_vm(head: Planned, state: State, spec: Spec) -> dict[str, Any]:
     """What the VM does not record among its settings."""
     if (vm := recorded_vm(state)) is None:
         return {}
-    notes = (vm.outputs.get("labels") if vm.cloud == "gcp" else vm.outputs.get("tags")) or {}
-    own = {"Name", aws_provider.STACK_TAG} - head.vm["labels"].keys()
+    notes = vm.outputs.get(providers()[vm.cloud].labels_output) or {}
+    own = {"Name", aws.STACK_TAG} - head.vm["labels"].keys()
     labels = {key: value for key, value in notes.items() if key not in own and not key.startswith(SETTING_PREFIX)}
     declared = (one.get("inputs", {}) for one in state.resources if one["type"].endswith(":Instance"))
     if any(holds_secret([inputs.get("labels"), inputs.get("tags")]) for inputs in declared):
         labels = {key: _concealed(value, head.vm["labels"].values(), spec) for key, value in labels.items()}
-    tags = [tag for tag in vm.outputs.get("tags") or [] if vm.cloud == "gcp" and not tag.startswith(SETTING_PREFIX)]
+    has_tags = "machine.tags" in cloud_named(vm.cloud).keys
+    tags = [tag for tag in vm.outputs.get("tags") or [] if has_tags and not tag.startswith(SETTING_PREFIX)]
     profile = vm.outputs.get("iamInstanceProfile") or None
     return {"vm": head.vm | {"labels": labels, "network_tags": tags, "instance_profile": profile}}
 

@@ -2,10 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+from gpurig.base.problems import Problem
+from gpurig.clouds import cloud_named
+from gpurig.plan.loss import what_is_lost
 from gpurig.planner.changes import GUEST_KEYS, announces_vm_change
-from gpurig.planner.gke_changes import REPLACES_CLUSTER, REPLACES_NODES
-from gpurig.planner.loss import what_is_lost
-from gpurig.problems import Problem
+from gpurig.planner.targets.gke_changes import REPLACES_CLUSTER, REPLACES_NODES
 from gpurig.review.portrait import moves_away
 from gpurig.review.sides import Planned
 from gpurig.review.steps import StepChange
@@ -36,7 +37,7 @@ def machine_change(base: Planned, head: Planned, problems: list[Problem]) -> Mac
         return MachineChange("replace", f"The {what} changes, so this is another machine, and {old}.")
     if base.host and head.host:
         return _host_change(base, head)
-    if head.cloud == "sandbox":
+    if cloud_named(head.cloud).runs_local_guests:
         return _sandbox_change(base, head)
     announced = " ".join(
         problem.message if head.vm["must_replace"] else f"`{problem.path}`: {problem.message}"

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gpurig.access.nodes import is_step, split_name
-from gpurig.names import StackName, resource_name
-from gpurig.problems import Refused, refuse
+from gpurig.base.names import StackName, resource_name
+from gpurig.base.problems import Refused, refuse
 from gpurig.review.compare import Review
+from gpurig.state.nodes import is_step, split_name
 
 MAX_BYTES = 100_000_000
 # How a value that is not known until `up` is written.

@@ -1,6 +1,6 @@
 """What a change does to a GKE cluster. The planner has said so already."""
 
-from gpurig.problems import Problem
+from gpurig.base.problems import Problem
 from gpurig.review import effects
 from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.portrait import moves_away

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpurig.clouds import cloud_named
 from gpurig.plan import Cost
 from gpurig.planner.cost import an_hour, dollars
 from gpurig.review import NOTHING_AFFECTED
@@ -52,7 +53,9 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
 
 
 def _is_all_gke(review: Review) -> bool:
-    return review.cloud == "gke" and not any(row.name == "cloud" and row.before for row in review.rows)
+    return cloud_named(review.cloud).manages_nodes and not any(
+        row.name == "cloud" and row.before for row in review.rows
+    )
 
 
 def _cost_verdict(review: Review) -> str:

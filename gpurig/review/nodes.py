@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from gpurig.access.nodes import node_names
-from gpurig.planner.loss import what_is_lost
+from gpurig.clouds import cloud_named
+from gpurig.plan.loss import what_is_lost
 from gpurig.review.effects import DataChange
 from gpurig.review.sides import Planned
+from gpurig.state.nodes import node_names
 
 
 class NodesChange(NamedTuple):
@@ -45,7 +46,7 @@ def with_nodes(data: DataChange, change: NodesChange | None, base: Planned, head
         brief = data.brief or "The data of a removed node is lost if it has no data disk."
         return DataChange(True, brief, f"{data.detail} {detail} A preview tells.")
     if change.removed:
-        billed = "" if base.cloud == "sandbox" else ", and billed on top of the cost shown"
+        billed = "" if cloud_named(base.cloud).runs_local_guests else ", and billed on top of the cost shown"
         more = f"The disks of {_named(change.removed, base)} are kept{billed}, until `gpurig down --delete-data`."
         return data._replace(brief=data.brief or "No data disk is deleted.", detail=f"{data.detail} {more}")
     more = " Each new node gets its own, or takes back the one that it had." if head.data_gb else ""

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpurig import paths, stackfile
-from gpurig.bounded_yaml import MAX_BYTES
-from gpurig.lock import lock_path
-from gpurig.problems import refuse
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.config import stackfile
+from gpurig.config.bounded_yaml import MAX_BYTES
+from gpurig.plan.lock import lock_path
 from gpurig.review import revision
 from gpurig.review.sides import PlannerFailed, Request, Side, Sides, plan_sides
 from gpurig.review.unseen import unseen_changes

@@ -14,15 +14,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gpurig import stackfile
-from gpurig.cli.planning import offline_facts
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.lock import read_lock
-from gpurig.parse import parse_spec
-from gpurig.payload import Payload, build_payloads, digest
+from gpurig.base.problems import Problem, Refused
+from gpurig.clouds import cloud_named
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.engine.offline_facts import offline_facts
 from gpurig.plan import Plan, Step
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.lock import read_lock
+from gpurig.plan.payload import Payload, build_payloads, digest
 from gpurig.planner import draft_plan
-from gpurig.problems import Problem, Refused
 from gpurig.spec import Spec
 
 Data = dict[str, Any]
@@ -99,14 +100,14 @@ def _facts(before: Data, wanted: Plan, offline: Facts, problems: list[Problem]) 
 
 def described(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Data:
     steps = () if plan.unbuildable else plan.steps
-    payloads = build_payloads(steps)
+    payloads, provider = build_payloads(steps), cloud_named(plan.machine.cloud).provider
     parts: Data = _plain({key: part for key, part in plan._asdict().items() if key not in ("steps", "workers")})
     return parts | {
         "workers": [worker_title(worker) for worker in getattr(plan, "workers", ())],
         "steps": {step.name: described_step(step, payloads[step.name]) for step in steps},
         "has_scratch": "scratch" in plan.reasons,
         "asked": {
-            "project": file.text("gcp:project") if plan.machine.cloud in ("gcp", "gke") else None,
+            "project": file.text(provider.account_key) if provider and provider.account_key else None,
             "on_host": {key: getattr(spec.machine, key) for key in _HOST_KEYS} if plan.host else {},
             "ssh_keys": list(spec.network.ssh_keys),
             "limits": _plain(spec.limits) | {"idle_stop": getattr(plan, "idle_minutes", spec.limits.idle_stop)},

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pulumi import automation
 
-from gpurig.engine.target import Target
+from gpurig.config.stackfile import StackFile
 from gpurig.engine.workspace import open_stack
 from gpurig.review.engine import Preview, read_preview
-from gpurig.stackfile import StackFile
+from gpurig.state.target import Target
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _OWN_FILES = {"aws:sharedConfigFiles", "aws:sharedCredentialsFiles"}
@@ -20,7 +20,7 @@ _OWN_FILES = {"aws:sharedConfigFiles", "aws:sharedCredentialsFiles"}
 def run_preview(file: StackFile) -> Preview | None:
     """None where the backend has no such stack. Pulumi's own messages go to standard error."""
     try:
-        with open_stack(Target.of(file, or_gke=True)) as stack:
+        with open_stack(Target.of(file, allow_managed=True)) as stack:
             if stack is None:
                 return None
             workspace = stack.workspace

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 
 
 def export(revision: str, within: Path, scratch: Path) -> tuple[Path, Path]:

@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gpurig import paths
+from gpurig.base import paths
+from gpurig.base.problems import Problem
 from gpurig.plan import Cost
-from gpurig.problems import Problem
 from gpurig.review import portrait
 
 BUDGET_KEY = "limits.hourlyCost"

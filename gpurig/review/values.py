@@ -4,8 +4,9 @@ import base64
 import hashlib
 from typing import Any, NamedTuple
 
+from gpurig.base.secret import is_marker
+from gpurig.clouds import cloud_named
 from gpurig.review.sides import Planned
-from gpurig.secret import is_marker
 
 # Whatever else the plan's parts hold is shown under its own name, so that a new field needs no line here.
 _NOT_SHOWN = {
@@ -81,7 +82,7 @@ def _ways_in(plan: Planned) -> list[str]:
         ways.append(f"the jump host {_login(network['jump_host'])}")
     if plan.host:
         return [*ways, f"the login {_login(plan.host['login'])}", *(f"the login `{one}`" for one in plan.workers)]
-    if plan.cloud == "sandbox":
+    if cloud_named(plan.cloud).runs_local_guests:
         return ways
     what = "kubectl" if plan.gke else "SSH"
     for source in network["ssh_from"]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpurig import paths
+from gpurig.base import paths
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _INSTALL = ["python -m venv .venv", ".venv/bin/python -m pip install --quiet -r requirements.txt"]

@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from gpurig.aws_provider import EBS_DEVICE_PREFIX
+from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
 from gpurig.sandbox import nspawn, qemu
 from gpurig.sandbox.guest import Guest
 from gpurig.sandbox.image import base_image, remove_tree, run

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpurig import paths
-from gpurig.baking import Image
-from gpurig.implied import is_baked_name
-from gpurig.problems import refuse
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.config.defaults import is_baked_name
+from gpurig.planner.baking import Image
 from gpurig.sandbox.host import as_root
 from gpurig.sandbox.image import remove_tree, run
 

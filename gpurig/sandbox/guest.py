@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel, Field
 
-from gpurig import paths
-from gpurig.aws_provider import EBS_DEVICE_PREFIX
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
 from gpurig.plan import DATA_DEVICE
-from gpurig.problems import refuse
 from gpurig.sandbox.host import Runtime, as_root
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 from gpurig.spec import Backend
 
 Runtime = Literal["qemu", "nspawn"]

@@ -6,7 +6,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from gpurig.implied import GUEST_SUITES
+from gpurig.config.defaults import GUEST_SUITES
 from gpurig.plan import DATA_DEVICE, DATA_DEVICE_NAME
 
 PACKAGES = (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from gpurig.aws_provider import EBS_DEVICE_PREFIX
+from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
 from gpurig.sandbox import link
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.image import run

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gpurig import paths
-from gpurig.found import Facts, FoundDisk
-from gpurig.names import MAX_NODES, StackName, data_disk_name, node_name, resource_name
+from gpurig.base import paths
+from gpurig.base.names import MAX_NODES, StackName, data_disk_name, node_name, resource_name
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.plan import LOGIN_USER
-from gpurig.problems import Problem, Refused, refuse
+from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.sandbox import baked, host
 from gpurig.sandbox.guest import Description, Guest, Link, free_port, grow_disk
 from gpurig.spec import Backend

@@ -14,8 +14,8 @@ from support.aws_mocks import AwsMocks
 from support.gcp_mocks import GcpMocks
 from support.needs import lacking, need_program
 
-from gpurig.aws_provider import region_of
 from gpurig.catalog import catalog
+from gpurig.clouds.aws.resources import region_of
 
 
 def _ask(mocks, lookup):

@@ -2,10 +2,11 @@
 
 from contract.translate import Stack
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
-from gpurig.parse import parse_spec
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
 
 PROJECT = "test-project"

@@ -7,8 +7,8 @@ from contract.tofu import Rejected
 
 from components.aws.lookup import Account
 from components.aws.provider import make_provider
-from gpurig.aws_provider import FOUND_BY_TAG, MAX_RETRIES, STACK_TAG, data_volume_tags
-from gpurig.names import resource_name
+from gpurig.base.names import resource_name
+from gpurig.clouds.aws.resources import FOUND_BY_TAG, MAX_RETRIES, STACK_TAG, data_volume_tags
 
 pytestmark = [pytest.mark.contract, pytest.mark.slow]
 

@@ -5,9 +5,9 @@ import json
 import pytest
 from contract.ec2_api import IMAGE
 
-from gpurig.cloud_apis.aws import Amazon
-from gpurig.inventory.account import Account
-from gpurig.inventory.listing import list_account
+from gpurig.clouds.aws.client import Amazon
+from gpurig.engine.inventory.listing import list_account
+from gpurig.state.account import Account
 
 pytestmark = [pytest.mark.contract, pytest.mark.slow]
 REGIONS = ("us-east-1", "eu-west-1")

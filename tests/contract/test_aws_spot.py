@@ -8,8 +8,8 @@ from contract import stacks
 from contract.clouds import Aws
 from contract.ec2_api import IMAGE
 
-from gpurig.aws_provider import SPOT_TAG
-from gpurig.cloud_apis.aws_spot import SpotMarket
+from gpurig.clouds.aws.resources import SPOT_TAG
+from gpurig.clouds.aws.spot import SpotMarket
 
 pytestmark = [pytest.mark.contract, pytest.mark.slow]
 REGION = "us-east-1"

@@ -11,9 +11,9 @@ from contract import stacks
 from contract.clouds import Gcp
 from contract.tofu import Rejected
 
+from gpurig.base.names import resource_name
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
-from gpurig.names import resource_name
-from gpurig.problems import Refused
 
 pytestmark = pytest.mark.contract
 

@@ -10,8 +10,8 @@ from contract.clouds import Gcp
 from contract.tofu import Rejected
 from contract.translate import Stack
 
-from gpurig import stackfile
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
 
 pytestmark = pytest.mark.contract
 ACCOUNT = "nodes@test-project.iam.gserviceaccount.com"

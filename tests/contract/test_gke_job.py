@@ -8,11 +8,12 @@ from support import kubernetes
 from support.kubernetes import PODS, TOKEN, until
 from support.plans import plan_of
 
-from gpurig.engine.state import State
-from gpurig.gke import api, contents, job, verify
+from gpurig.engine import gke_contents
+from gpurig.gke import api, job, verify
 from gpurig.gke.job import Failed
 from gpurig.gke.kubeconfig import kubeconfig
-from gpurig.gke.plan import CLUSTER
+from gpurig.plan.gke import CLUSTER
+from gpurig.state import State
 
 pytestmark = [pytest.mark.contract, pytest.mark.slow]
 
@@ -118,8 +119,8 @@ def test_kubectl_gets_in_with_the_kubeconfig(cluster, tmp_path):
 def test_load_balancers_volumes_and_the_users_pods_are_listed(cluster, monkeypatch):
     outputs = {"endpoint": cluster.endpoint, "masterAuth": {"clusterCaCertificate": cluster.certificate}}
     state, call = State({"resources": [{"urn": "gke", "type": CLUSTER, "outputs": outputs}]}), cluster.api.call
-    monkeypatch.setattr(contents, "google_token", lambda _: TOKEN)
-    assert contents.left_billing(state, {}) == contents.running_pods(state, {}) == []
+    monkeypatch.setattr(gke_contents, "google_token", lambda _: TOKEN)
+    assert gke_contents.left_billing(state, {}) == gke_contents.running_pods(state, {}) == []
 
     service = {"metadata": {"name": "llm"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}}
     call("POST", "/api/v1/namespaces/default/services", service)
@@ -127,13 +128,13 @@ def test_load_balancers_volumes_and_the_users_pods_are_listed(cluster, monkeypat
     disk |= {"capacity": {"storage": "200Gi"}, "accessModes": ["ReadWriteOnce"]}
     disk |= {"claimRef": {"namespace": "default", "name": "models"}}
     call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "one"}, "spec": disk})
-    assert contents.left_billing(state, {}) == [
+    assert gke_contents.left_billing(state, {}) == [
         "the load balancer of Service default/llm",
         "the volume projects/p/zones/z/disks/d of default/models (200Gi)",
     ]
     spec = job.manifest(plan_of(stack="gke-l4").steps[0])["spec"]["template"]["spec"] | {"nodeName": "elsewhere"}
     pod = call("POST", PODS, {"metadata": {"name": "fit"}, "spec": spec})
     call("PUT", f"{PODS}/fit/status", pod | {"status": {"phase": "Running"}})
-    assert contents.running_pods(state, {}) == ["Pod default/fit"]
-    monkeypatch.setattr(contents, "google_token", lambda _: "stranger")
-    assert "none could be listed" in contents.running_pods(state, {})[0]
+    assert gke_contents.running_pods(state, {}) == ["Pod default/fit"]
+    monkeypatch.setattr(gke_contents, "google_token", lambda _: "stranger")
+    assert "none could be listed" in gke_contents.running_pods(state, {})[0]

@@ -12,7 +12,7 @@ from support.github import serving
 from support.needs import need_program
 from support.review import STACK, commit, git, write
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.review import workflows
 
 ACTIONLINT = "actionlint==1.7.12"

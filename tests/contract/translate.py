@@ -13,8 +13,8 @@ from contract.tofu import schema
 from pulumi.runtime import rpc
 from support.declared import declare_stack
 
-from gpurig import stackfile
-from gpurig.names import resource_name
+from gpurig.base.names import resource_name
+from gpurig.config import stackfile
 
 # Stands for a value that only the cloud knows, while it passes through the program.
 _REFERENCE = re.compile(r"<<([\w.-]+)>>")

@@ -10,7 +10,7 @@ from support.aws_project import move_to_aws
 from support.needs import need_sandbox
 from support.project import STACK, Project
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.engine
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gpurig import aws_provider
+from gpurig.clouds.aws import resources as aws
 from gpurig.engine.recovery import adopt_pending, without_half_replaced
-from gpurig.engine.state import State
+from gpurig.state import State
 
-NEW = {"urn": "urn::address", "type": aws_provider.ADDRESS, "inputs": {"region": "eu-west-1"}}
+NEW = {"urn": "urn::address", "type": aws.ADDRESS, "inputs": {"region": "eu-west-1"}}
 OLD = NEW | {"id": "old", "inputs": {"region": "us-east-1"}}
 
 
@@ -23,7 +23,7 @@ OLD = NEW | {"id": "old", "inputs": {"region": "us-east-1"}}
 )
 def test_what_was_found_is_adopted_and_a_predecessor_that_still_exists_stays_to_be_deleted(before, found, after):
     state = State({"resources": before, "pending_operations": [{"type": "creating", "resource": NEW}]})
-    adopted = adopt_pending(state, None, found)
+    adopted = adopt_pending(state, found)
     assert [(one["id"], one.get("delete", False)) for one in adopted["resources"]] == after
     assert adopted["pending_operations"] == []
 

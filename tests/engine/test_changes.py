@@ -10,9 +10,9 @@ from support.machine import Machine
 from support.project import STACK, ran_in_order
 from support.scenario import Scenario
 
-from gpurig.engine.ssh import ssh_command
-from gpurig.engine.state import State
 from gpurig.rehearsal.gcp_conditions import Conditions
+from gpurig.remote.ssh import ssh_command
+from gpurig.state import State
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
 CUT_ALL_CONNECTIONS = "sudo bash -c 'kill -9 $(ss --processes -tH sport :22 | grep -o pid=[0-9]* | cut -c5-)'"

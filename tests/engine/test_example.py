@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.project import Project
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = [pytest.mark.engine, pytest.mark.more]
 

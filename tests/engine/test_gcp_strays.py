@@ -8,8 +8,8 @@ from support.needs import need_sandbox
 from support.project import STACK, Project
 
 from gpurig.engine import strays
-from gpurig.engine.state import State
 from gpurig.rehearsal.gcp_conditions import Conditions
+from gpurig.state import State
 
 pytestmark = pytest.mark.engine
 

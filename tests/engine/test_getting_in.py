@@ -12,7 +12,7 @@ from support.needs import need_rsync
 from support.project import STACK
 from support.scenario import Scenario
 
-from gpurig.access.tunnel import is_free
+from gpurig.machine.tunnel import is_free
 from gpurig.sandbox.guest import free_port
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]

@@ -12,7 +12,7 @@ from support.cloud_servers import serving
 from support.project import Project
 from support.scenario import Scenario
 
-from gpurig import stackfile
+from gpurig.config import stackfile
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 STACK = "gke-l4"

@@ -9,7 +9,7 @@ from support.machine import booted
 from support.project import Project
 from support.scenario import Scenario
 
-from gpurig import keys, paths
+from gpurig.base import paths, ssh_keys
 from gpurig.sandbox.guest import Link
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
@@ -37,7 +37,7 @@ class Lab:
 
 @pytest.fixture
 def lab(tmp_path):
-    project, key = Project(tmp_path), keys.new_private_key()
+    project, key = Project(tmp_path), ssh_keys.new_private_key()
     ssh = project.folder / "home" / ".ssh"
     ssh.mkdir(parents=True)
     (ssh / "key").touch(mode=0o600)
@@ -49,7 +49,7 @@ def lab(tmp_path):
         for number, (name, machine) in enumerate(machines.items(), 1):
             guest = machine.guest.description
             machine.guest.join(Link(name=str(project.folder), address=f"10.9.0.{number}"))
-            machine.run("cat >>~/.ssh/authorized_keys", keys.public_key_of(key))
+            machine.run("cat >>~/.ssh/authorized_keys", ssh_keys.public_key_of(key))
             machine.run("sudo install -m 666 /dev/null /var/log/steps-run")
             print(f"Host {name}\nHostName 127.0.0.1\nPort {guest.port}\nUser {guest.user}", file=config)
             print(f"IdentityFile {ssh}/key", file=config)

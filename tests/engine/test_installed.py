@@ -11,7 +11,7 @@ import pytest
 from support.baking import IDENTITY, SEARCH, USE, lines_of
 from support.needs import need_sandbox
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox.host import ROOT_PATH
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow, pytest.mark.usefixtures("new_home")]

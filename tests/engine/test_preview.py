@@ -7,7 +7,7 @@ import threading
 import pytest
 from support.project import STACK, STEPS, Project
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.engine
 

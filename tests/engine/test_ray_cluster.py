@@ -10,7 +10,7 @@ from support.needs import need_sandbox
 from support.project import Project
 from support.scenario import Scenario
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]

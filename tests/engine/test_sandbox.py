@@ -11,7 +11,7 @@ import pytest
 from support.project import STACK
 from support.scenario import Scenario
 
-from gpurig.names import new_project_name
+from gpurig.base.names import new_project_name
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]

@@ -6,7 +6,8 @@ import pytest
 from support.needs import need_sandbox
 from support.project import STACK, Project
 
-from gpurig.engine.state import State, revealed
+from gpurig.base.secret import revealed
+from gpurig.state import State
 
 pytestmark = pytest.mark.engine
 SECRETS = {

@@ -9,7 +9,7 @@ from support.mac import FOUND, StandInMac
 from support.project import Project
 from support.shipped import SERVER, STACKS, cloud_of
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = [pytest.mark.engine, pytest.mark.more]
 

@@ -5,9 +5,9 @@ import json
 import pytest
 from support.project import Project
 
-from gpurig import stackfile
-from gpurig.engine.target import Target
+from gpurig.config import stackfile
 from gpurig.engine.workspace import open_stack
+from gpurig.state.target import Target
 
 pytestmark = pytest.mark.engine
 PROJECT = "gpurig-my-machines-3fa9c1d2"

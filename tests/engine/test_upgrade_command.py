@@ -9,9 +9,9 @@ from support.machine import Machine
 from support.project import STACK
 from support.upgrades import with_stand_in_kernel
 
-from gpurig import paths
-from gpurig.engine.ssh import ssh_command
-from gpurig.engine.state import State
+from gpurig.base import paths
+from gpurig.remote.ssh import ssh_command
+from gpurig.state import State
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 FIRST, LATER = "580.126.20", "580.178.04"

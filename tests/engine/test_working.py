@@ -9,7 +9,7 @@ import pytest
 from support.jobs import until
 from support.project import STACK
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox import stack as sandbox
 from gpurig.sandbox.guest import Guest
 

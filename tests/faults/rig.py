@@ -13,7 +13,7 @@ from support.needs import need_sandbox
 from support.project import STACK, Project
 
 from faults.run import Run
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox import stack as sandbox
 from gpurig.sandbox.host import as_root
 

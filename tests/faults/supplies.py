@@ -9,7 +9,7 @@ from support.killing import wait_for
 from support.needs import need_program
 
 from faults.rig import FAULTS, GUEST_FILES
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox.host import as_root
 
 # What the clients say, in the end of the log that is shown.

@@ -8,12 +8,12 @@ import yaml
 from fuzz import mutate
 from fuzz.samples import FILES, GOOD_VALUES
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.compat.request import known_versions
 from gpurig.compat.rules import RULES
-from gpurig.schema import stack_file_schema
+from gpurig.config.schema import stack_file_schema
 
 SHIPPED = {path.name: path.read_text() for path in sorted((paths.ROOT / "stacks").glob("Pulumi.*.yaml"))}
 _LAUGHS = "[&a0 [x, x]" + "".join(f", &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(30)) + "]"

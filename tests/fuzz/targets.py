@@ -14,16 +14,17 @@ from pathlib import Path
 import typer
 from fuzz import mutate, samples, stacks
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
 from gpurig.compat.request import known_versions
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.doctor.causes import causes
-from gpurig.lock import Lock, machine_request, software_request
-from gpurig.parse import parse_spec
+from gpurig.machine.sync import ignore
+from gpurig.plan.lock import Lock, machine_request, software_request
 from gpurig.planner import draft_plan
-from gpurig.problems import Refused
-from gpurig.sync import ignore
 
 STACK = "Pulumi.case.yaml"
 MAX_COMPLAINT = 20_000

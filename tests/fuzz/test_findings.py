@@ -6,14 +6,14 @@ import pytest
 from fuzz.targets import unpinned_lock
 from support.plans import spec_of
 
-from gpurig import stackfile
-from gpurig.lock import Lock
-from gpurig.parse import parse_spec
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.machine.sync import ignore
+from gpurig.plan.lock import Lock
 from gpurig.planner import draft_plan
-from gpurig.problems import Refused
-from gpurig.sections.dockerignore import is_ignored, rules_of
-from gpurig.sync import ignore
-from gpurig.values import split_requirements
+from gpurig.spec.dockerignore import is_ignored, rules_of
+from gpurig.spec.values import split_requirements
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import sys
 import pytest
 from fuzz.targets import TARGETS
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 

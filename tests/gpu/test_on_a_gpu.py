@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 from bootstrap.idle import observe
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.catalog import catalog
+from gpurig.config.parse import parse_spec
 from gpurig.doctor.log import diagnose
-from gpurig.found import Facts
-from gpurig.glance import read_glance
-from gpurig.parse import parse_spec
+from gpurig.machine.usage import read_glance
+from gpurig.plan.facts import Facts
 from gpurig.planner import make_plan
-from gpurig.remote.look import found_in
+from gpurig.remote.inspect_host import found_in
 
 PROBES = paths.BOOTSTRAP / "probes"
 HIDDEN = {"CUDA_VISIBLE_DEVICES": ""}

@@ -13,15 +13,16 @@ from support.needs import need_rsync
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import keys, stackfile
-from gpurig.access import ssh_config
-from gpurig.access.tunnel import is_free, parse_forward
+from gpurig.base import ssh_keys
+from gpurig.base.problems import Refused
 from gpurig.cli import sync, tunnel
 from gpurig.cli.report import Report
+from gpurig.config import stackfile
 from gpurig.engine import operations
-from gpurig.engine.target import Target
-from gpurig.problems import Refused
+from gpurig.machine import ssh_config
+from gpurig.machine.tunnel import is_free, parse_forward
 from gpurig.sandbox.guest import free_port
+from gpurig.state.target import Target
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
 day = Scenario()
@@ -30,8 +31,8 @@ day = Scenario()
 @pytest.fixture
 def machine():
     with booted("access") as machine:
-        key, guest = keys.new_private_key(), machine.guest.description
-        machine.run("cat >>~/.ssh/authorized_keys", f"\n{keys.public_key_of(key)}\n")
+        key, guest = ssh_keys.new_private_key(), machine.guest.description
+        machine.run("cat >>~/.ssh/authorized_keys", f"\n{ssh_keys.public_key_of(key)}\n")
         machine.access = {"address": guest.address, "port": guest.port, "user": guest.user, "private_key": key}
         machine.access["host_key"] = machine.guest.host_key
         yield machine
@@ -64,7 +65,7 @@ def plain_ssh_gets_in_also_through_a_jump_host_and_checks_the_key(machine, targe
     ssh_config.write(target, machine.access | {"address": "localhost", "port": 22, "jump_host": jump_host})
     assert plain_ssh(home / ".ssh/config").stdout == "gpurig\n"
 
-    ssh_config.write(target, machine.access | {"host_key": keys.public_key_of(keys.new_private_key())})
+    ssh_config.write(target, machine.access | {"host_key": ssh_keys.public_key_of(ssh_keys.new_private_key())})
     assert "Host key verification failed" in plain_ssh(home / ".ssh/config").stderr
 
 

@@ -6,8 +6,8 @@ from support.plans import spec_of
 from support.scenario import Scenario
 from support.steps import sandbox_plan, step_of
 
-from gpurig import paths
-from gpurig.payload import build_payloads
+from gpurig.base import paths
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ from support.plans import draft
 from support.scenario import Scenario
 from support.steps import prepare_lightly, sandbox_plan
 
-from gpurig import paths
-from gpurig.payload import build_payloads, result_of
+from gpurig.base import paths
+from gpurig.plan.payload import build_payloads, result_of
 
 pytestmark = pytest.mark.slow
 PROBE = "python3 probes/container_probe.py"

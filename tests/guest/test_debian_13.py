@@ -15,9 +15,9 @@ from support.plans import plan_of, spec_of
 from support.scenario import Scenario
 from support.steps import prepare_lightly
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.catalog.gcp_fabric import gcp_fabric
-from gpurig.payload import result_of
+from gpurig.plan.payload import result_of
 from gpurig.planner import make_plan
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]

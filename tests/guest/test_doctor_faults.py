@@ -9,7 +9,7 @@ from support.project import STACK, Project
 from support.scenario import Scenario
 from support.ward import FOREIGN_NVCC, Ward, causes, finding
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
 DRIVER = "580.126.20"

@@ -6,7 +6,7 @@ from support.nvidia import Downloads
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.guest
 life = Scenario()

@@ -11,7 +11,7 @@ from support.hex import MIRRORS, NEWER, URL, install_elixir, pins_of, serve_mirr
 from support.machine import booted
 from support.plans import plan_of, rehearsal_plan
 
-from gpurig.payload import result_of
+from gpurig.plan.payload import result_of
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
 

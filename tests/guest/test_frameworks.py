@@ -9,7 +9,7 @@ from support.machine import booted
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig.payload import result_of
+from gpurig.plan.payload import result_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.guest]
 life = Scenario()

@@ -11,9 +11,10 @@ from support.project import LIGHT_PREPARE
 from support.scenario import Scenario
 from support.steps import sandbox_plan
 
-from gpurig import jobs, keys, paths
-from gpurig.engine.ssh import ssh_command
+from gpurig.base import paths, ssh_keys
+from gpurig.machine import jobs
 from gpurig.plan import LOGIN_USER, Step
+from gpurig.remote.ssh import ssh_command
 from gpurig.sandbox.guest import Description, Guest, free_port, grow_disk
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
@@ -60,8 +61,8 @@ class Vms:
 
     def new(self, user=LOGIN_USER):
         self.guest.remove()
-        self.key = keys.new_private_key()
-        login = {"user": user, "public_key": keys.public_key_of(self.key), "port": free_port()}
+        self.key = ssh_keys.new_private_key()
+        login = {"user": user, "public_key": ssh_keys.public_key_of(self.key), "port": free_port()}
         self.guest.create(Description(runtime="nspawn", boot_gb=25, mtu=1500, data_disk=self.disk, **login))
         self.guest.start()
         self.machine = self.with_key(self.key)
@@ -177,8 +178,8 @@ def a_service_that_starts_in_the_home_at_boot_finds_it_whole(vms):
 @life.chapter
 def without_the_disk_the_same_keys_let_in(vms):
     # As Google's agent writes the file.
-    old, vms.key = vms.key, keys.new_private_key()
-    vms.run("cd .ssh && cat >new && mv new authorized_keys", keys.public_key_of(vms.key))
+    old, vms.key = vms.key, ssh_keys.new_private_key()
+    vms.run("cd .ssh && cat >new && mv new authorized_keys", ssh_keys.public_key_of(vms.key))
     vms.machine = vms.with_key(vms.key)
     vms.run = vms.machine.run
     vms.restart(has_disk=False)

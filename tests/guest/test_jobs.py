@@ -13,9 +13,10 @@ from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import jobs, paths
+from gpurig.base import paths
 from gpurig.cli import work
 from gpurig.engine import operations
+from gpurig.machine import jobs
 from gpurig.plan import DATA_DEVICE, Step
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]

@@ -5,8 +5,8 @@ from support.machine import booted
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import paths
-from gpurig.payload import COMMAND, build_payloads
+from gpurig.base import paths
+from gpurig.plan.payload import COMMAND, build_payloads
 
 pytestmark = pytest.mark.guest
 # machine --1500-- gateway --1400-- far, all inside the guest. The far end drops what is too large without a word,

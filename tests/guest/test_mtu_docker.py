@@ -8,7 +8,7 @@ from support.machine import booted
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.slow
 # AppArmor's tools are not installed.

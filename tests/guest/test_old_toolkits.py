@@ -10,7 +10,7 @@ from support.machine import booted
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig.payload import result_of
+from gpurig.plan.payload import result_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.guest]
 STANDINS = Path(__file__).parents[1] / "standins" / "cuda"

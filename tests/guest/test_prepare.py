@@ -7,9 +7,9 @@ from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
-from gpurig import keys
-from gpurig.engine.ssh import ssh_command
+from gpurig.base import ssh_keys
 from gpurig.plan import DATA_DEVICE, LOGIN_USER
+from gpurig.remote.ssh import ssh_command
 
 pytestmark = pytest.mark.guest
 HOLD_APT_LOCK = """
@@ -60,9 +60,9 @@ def colleagues_keys_let_in_until_they_are_taken_out(machine):
     ssh_files = "sudo find /etc/ssh ~/.ssh -type f -printf '%p %C@\\n' | sort"
     before = machine.run(ssh_files)
     assert "gpurig-" not in before
-    colleagues = [keys.new_private_key() for _ in range(2)]
+    colleagues = [ssh_keys.new_private_key() for _ in range(2)]
     for count, expected in ((2, [True, True]), (1, [True, False]), (0, [False, False])):
-        machine.step(rehearsal_plan(), "ready", SSH_KEYS="\n".join(map(keys.public_key_of, colleagues[:count])))
+        machine.step(rehearsal_plan(), "ready", SSH_KEYS="\n".join(map(ssh_keys.public_key_of, colleagues[:count])))
         assert [lets_in(machine, key) for key in colleagues] == expected
     assert machine.run(ssh_files) == before
 

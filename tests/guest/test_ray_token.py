@@ -11,9 +11,9 @@ from support.plans import spec_of
 from support.scenario import Scenario
 from support.steps import prepare_lightly
 
-from gpurig import paths
+from gpurig.base import paths
+from gpurig.base.secret import RAY_TOKEN, Secret
 from gpurig.planner import make_plan
-from gpurig.secret import RAY_TOKEN, Secret
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
 TOKEN = "5ec2e7" * 8

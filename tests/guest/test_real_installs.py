@@ -9,11 +9,11 @@ import pytest
 from support.machine import booted
 from support.needs import need_program, need_sandbox
 
-from gpurig import stackfile
-from gpurig.found import Facts
-from gpurig.locking import make_lock
-from gpurig.parse import parse_spec
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.plan.facts import Facts
 from gpurig.planner import make_plan
+from gpurig.planner.resolve import make_lock
 
 pytestmark = [pytest.mark.slow, pytest.mark.engine, pytest.mark.guest]
 GPU_CHECKS = {"device-query", "cuda-gpu", "cudnn-gpu"}

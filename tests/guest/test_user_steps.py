@@ -6,7 +6,7 @@ from support.plans import draft
 from support.scenario import Scenario
 from support.steps import prepare_lightly, sandbox_plan
 
-from gpurig.payload import build_payloads
+from gpurig.plan.payload import build_payloads
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
 ODD = 'it\'s "$(touch ran)" `id`\n\\n ü'

@@ -10,7 +10,8 @@ from pulumi.runtime import rpc
 from support.aws_mocks import HOST_KEY, INSTANCE_ID, VOLUME_ID, AwsMocks
 from support.declared import declare_stack
 
-from gpurig import aws_provider, keys, paths
+from gpurig.base import paths, ssh_keys
+from gpurig.clouds.aws import resources as aws
 
 ON_AWS = "machine={cloud: aws, gpu: T4, zones: us-east-1}"
 KEPT = {"availabilityZone": "us-east-1b", "size": 100}
@@ -86,7 +87,7 @@ def test_every_resource_names_its_region_has_our_provider_and_can_be_found_again
         inputs = usual.inputs(name)
         assert inputs["region"] == "us-east-1"
         assert "-aws::" in request.provider
-        if request.type in aws_provider.FOUND_BY_TAG:
+        if request.type in aws.FOUND_BY_TAG:
             assert inputs["tags"]["gpurig"] == "gpurig-gcp-t4-exla"
             assert ("team" in inputs["tags"]) == (name != "data")
 
@@ -126,7 +127,7 @@ def test_the_volume_is_found_on_the_machine_by_its_id(usual):
     [
         (None, "yes"),
         ({"snapshotId": ""}, "yes"),
-        ({"snapshotId": "snap-1", "tags": {aws_provider.ORIGINAL_TAG: "vol-1"}}, "yes"),
+        ({"snapshotId": "snap-1", "tags": {aws.ORIGINAL_TAG: "vol-1"}}, "yes"),
         ({"snapshotId": "snap-1"}, ""),
     ],
     ids=["new", "kept", "moved", "restored"],
@@ -142,8 +143,10 @@ def test_user_data_is_secret_never_updated_and_holds_a_fresh_host_key(usual, dec
     assert {"userData", "userDataBase64"} <= set(usual.requests["vm"].additionalSecretOutputs)
     config = cloud_config(usual)
     assert config["ssh_keys"].keys() == {"ecdsa_private", "ecdsa_public"}
-    assert keys.public_key_of(config["ssh_keys"]["ecdsa_private"]) == config["ssh_keys"]["ecdsa_public"]
-    assert config["users"][1]["ssh_authorized_keys"] == [keys.public_key_of(usual.inputs("ssh-key")["stdin"]["value"])]
+    assert ssh_keys.public_key_of(config["ssh_keys"]["ecdsa_private"]) == config["ssh_keys"]["ecdsa_public"]
+    assert config["users"][1]["ssh_authorized_keys"] == [
+        ssh_keys.public_key_of(usual.inputs("ssh-key")["stdin"]["value"])
+    ]
     assert cloud_config(declare())["ssh_keys"] != config["ssh_keys"]
 
 

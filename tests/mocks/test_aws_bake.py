@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from support.aws_mocks import AwsMocks
 from support.declared import declare_stack
 
-from components.aws import bake
-from gpurig import aws_provider
-from gpurig.baking import PART_OF_IMAGE, Order, helper_config
+from components.aws.programs import bake
+from gpurig.clouds.aws import resources as aws
+from gpurig.planner.baking import PART_OF_IMAGE, Order, helper_config
 
 
 @dataclass
@@ -16,11 +16,11 @@ class BakeMocks(AwsMocks):
     volumes_made: dict = field(default_factory=dict)
 
     def new_resource(self, args):
-        if args.typ == aws_provider.VOLUME:
+        if args.typ == aws.VOLUME:
             args.resource_id = f"vol-{args.name.rpartition('-')[2]}"
             self.volumes_made[args.resource_id] = args.inputs
         resource_id, outputs = super().new_resource(args)
-        return resource_id, outputs | ({"volumeSize": 80} if args.typ == aws_provider.SNAPSHOT else {})
+        return resource_id, outputs | ({"volumeSize": 80} if args.typ == aws.SNAPSHOT else {})
 
     def call(self, args):
         return {"ids": []} if args.token.endswith(":getAmiIds") else super().call(args)

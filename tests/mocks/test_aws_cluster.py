@@ -5,8 +5,8 @@ from support.aws_mocks import AwsMocks
 from support.declared import declare_stack
 from support.plans import plan_of
 
-from gpurig.found import Facts, FoundVm
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.plan.facts import Facts, FoundVm
 
 STACK = "aws-l4-cluster"
 NAME = f"gpurig-{STACK}"

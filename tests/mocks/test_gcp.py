@@ -5,8 +5,8 @@ from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
 from support.project import STEPS
 
-from gpurig import keys
-from gpurig.payload import digest
+from gpurig.base import ssh_keys
+from gpurig.plan.payload import digest
 
 USED_DISK = {"size": 100, "lastAttachTimestamp": "2026-01-01", "users": []}
 
@@ -76,7 +76,7 @@ def test_the_ssh_key_is_a_secret_that_is_kept_and_the_vm_gets_only_its_public_ha
     kept = declared.inputs("ssh-key")["stdin"]
     assert rpc.is_rpc_secret(kept)
     assert list(declared.requests["ssh-key"].ignoreChanges) == ["stdin"]
-    assert declared.inputs("vm")["metadata"]["ssh-keys"] == f"gpurig:{keys.public_key_of(kept['value'])} gpurig"
+    assert declared.inputs("vm")["metadata"]["ssh-keys"] == f"gpurig:{ssh_keys.public_key_of(kept['value'])} gpurig"
     assert "PRIVATE KEY" not in str(declared.inputs("vm"))
 
 

@@ -7,18 +7,20 @@ from itertools import combinations
 
 import pulumi
 import pytest
+from pulumi.automation import ConfigValue
 from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
 from support.plans import plan_of
 
-from components.gcp import erase, lookup
-from gpurig import keys
+from components.gcp import lookup
+from components.gcp.programs import erase
+from gpurig.base import ssh_keys
 from gpurig.catalog import catalog
 from gpurig.catalog.gcp_fabric import gcp_fabric
 from gpurig.catalog.offers import offers
-from gpurig.engine.recovery import adopt_pending
-from gpurig.engine.state import State
-from gpurig.gcp_provider import GCP_COLLECTIONS
+from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
+from gpurig.engine.recovery import adopt_pending, pending_ids
+from gpurig.state import State
 
 NAME, ZONE = "gpurig-gcp-t4-exla", "us-central1-a"
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
@@ -28,7 +30,7 @@ A4 = ("machine={cloud: gcp, type: a4-highgpu-8g, nodes: 2, provisioning: spot, z
 @pytest.fixture(autouse=True)
 def one_key(monkeypatch):
     """The mocks remember nothing from one run to the next."""
-    key = keys.new_private_key()
+    key = ssh_keys.new_private_key()
     monkeypatch.setattr("components.rig.new_private_key", lambda: key)
 
 
@@ -80,7 +82,8 @@ def test_the_longest_stack_name_gives_an_rdma_cluster_valid_names_that_a_killed_
     cloud = [(r.type, declared.inputs(name)) for name, r in declared.requests.items() if r.type.startswith("gcp:")]
     assert all(re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", inputs["name"]) for _, inputs in cloud)
     pending = [{"type": "creating", "resource": {"urn": n, "type": t, "inputs": i}} for n, (t, i) in enumerate(cloud)]
-    adopted = adopt_pending(State({"pending_operations": pending}), "test")["resources"]
+    state, config = State({"pending_operations": pending}), {"gcp:project": ConfigValue("test")}
+    adopted = adopt_pending(state, pending_ids(state, None, config))["resources"]
     assert len({resource["id"] for resource in adopted}) == len(cloud)
     of_machines = {kind for kind in GCP_COLLECTIONS if kind.startswith("gcp:compute/")}
     assert {kind for kind, _ in cloud} == of_machines - {"gcp:compute/snapshot:Snapshot", "gcp:compute/image:Image"}

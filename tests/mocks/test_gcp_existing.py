@@ -7,7 +7,7 @@ import pytest
 from support.declared import declare_stack
 from support.gcp_mocks import API, GcpMocks
 
-from gpurig import paths
+from gpurig.base import paths
 
 IMAGE = "bootDisk.initializeParams.image"
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}

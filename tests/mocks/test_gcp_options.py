@@ -5,7 +5,7 @@ import pytest
 from support.declared import declare_stack
 from support.gcp_mocks import API, GcpMocks
 
-from gpurig import keys
+from gpurig.base import ssh_keys
 
 NAME = "gpurig-gcp-t4-exla"
 SHARED = "projects/host/regions/us-central1/subnetworks/lab"
@@ -130,7 +130,7 @@ def test_with_os_login_the_key_goes_to_the_account_and_the_steps_log_in_as_its_u
     declared = declare("machine.osLogin=Ada.L@example.com")
     key, metadata = declared.inputs("os-login-key"), declared.inputs("vm")["metadata"]
     assert key["user"].lower() == "ada.l@example.com"
-    assert key["key"].startswith(keys.public_key_of(declared.inputs("ssh-key")["stdin"]["value"]))
+    assert key["key"].startswith(ssh_keys.public_key_of(declared.inputs("ssh-key")["stdin"]["value"]))
     assert (metadata["enable-oslogin"], metadata.get("ssh-keys")) == ("TRUE", None)
     assert declared.inputs("ready")["connection"]["value"]["user"] == "ada_l_example_com"
     assert "os-login-key" in declared.depends_on("ready")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.rehearsal import gcp_rules
 
 VM = json.loads((paths.ROOT / "tests/formats/gcp-resources-1.json").read_text())["vm"]["inputs"]

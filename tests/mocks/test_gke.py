@@ -99,4 +99,6 @@ def test_without_a_project_nothing_is_declared():
 def test_the_program_of_another_cloud_loads_nothing_of_gke_but_its_names():
     code = "import sys, components.main, components.gcp.machine; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"components.gke", "gpurig.gke.api", "gpurig.planner.gke", "pulumi_gcp.container.cluster"} & set(loaded)
+    assert not {"components.gke", "gpurig.gke.api", "gpurig.planner.targets.gke", "pulumi_gcp.container.cluster"} & set(
+        loaded
+    )

@@ -12,7 +12,7 @@ from support.aws_mocks import AwsMocks
 from support.declared import Declared
 from support.gcp_mocks import GcpMocks
 
-from gpurig import paths
+from gpurig.base import paths
 
 T4 = {"machine": {"cloud": "gcp", "gpu": "T4"}}
 

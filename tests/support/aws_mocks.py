@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pulumi
 
-from gpurig import aws_provider
+from gpurig.clouds.aws import resources as aws
 
 HOST_KEY = "ssh-ed25519 AAAAhost"
 INSTANCE_ID, VOLUME_ID = "i-0123456789abcdef0", "vol-0123456789abcdef0"
@@ -29,15 +29,15 @@ class AwsMocks(pulumi.runtime.Mocks):
     calls: list = field(default_factory=list)
 
     def new_resource(self, args):
-        ids = {aws_provider.INSTANCE: INSTANCE_ID, aws_provider.VOLUME: args.resource_id or VOLUME_ID}
+        ids = {aws.INSTANCE: INSTANCE_ID, aws.VOLUME: args.resource_id or VOLUME_ID}
         # The first node has the ids above, and a worker has its rank in them.
         rank = int(found[1]) if (found := re.search(r"--(\d+)-", args.name)) else 0
         if rank and not args.resource_id:
             ids = {kind: f"{first[:-3]}{rank:03}" for kind, first in ids.items()}
         computed = {
-            aws_provider.VPC: {"defaultRouteTableId": "rtb-0123456789abcdef0"},
-            aws_provider.ADDRESS: {"publicIp": f"203.0.113.{9 + rank}"},
-            aws_provider.INSTANCE: {"privateIp": f"10.71.0.{9 + rank}", "primaryNetworkInterfaceId": f"eni-{rank}"},
+            aws.VPC: {"defaultRouteTableId": "rtb-0123456789abcdef0"},
+            aws.ADDRESS: {"publicIp": f"203.0.113.{9 + rank}"},
+            aws.INSTANCE: {"privateIp": f"10.71.0.{9 + rank}", "primaryNetworkInterfaceId": f"eni-{rank}"},
         }.get(args.typ, {})
         if args.inputs.get("instanceMarketOptions", {}).get("marketType") == "spot":
             computed["spotInstanceRequestId"] = f"sir-{rank}"

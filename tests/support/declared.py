@@ -12,7 +12,8 @@ from google.protobuf.json_format import MessageToDict
 from pulumi.runtime import rpc
 from pulumi.runtime.mocks import MockMonitor
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.config import stackfile
 
 
 class Declared(MockMonitor):

@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from typing import NamedTuple
 
-from gpurig import paths
+from gpurig.base import paths
 
 PAGES = {
     path.relative_to(paths.ROOT).as_posix(): path.read_text(encoding="utf-8")

@@ -6,9 +6,9 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from gpurig.gke.plan import CLUSTER
+from gpurig.plan.gke import CLUSTER
 from gpurig.rehearsal import gcp_rules
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.rehearsal.gcp import GcpStandIn
 from gpurig.rehearsal.server import serve
 
@@ -36,4 +36,4 @@ class GkeStandIn(GcpStandIn):
 
 
 if __name__ == "__main__":
-    serve(GkeStandIn(Cloud(Path(sys.argv[1]))), version("pulumi-gcp"), sys.argv[-1])
+    serve(GkeStandIn(StandInCloud(Path(sys.argv[1]))), version("pulumi-gcp"), sys.argv[-1])

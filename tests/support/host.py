@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from gpurig import keys, paths
+from gpurig.base import paths, ssh_keys
 from support.machine import booted
 from support.project import Project
 
@@ -57,11 +57,11 @@ class Lab:
 def shared_host(folder):
     """`lab` reaches it as ada, and `lab-admin` as a user with sudo."""
     with booted("shared-host") as machine:
-        lab, key, guest = Lab(machine, Project(folder)), keys.new_private_key(), machine.guest.description
+        lab, key, guest = Lab(machine, Project(folder)), ssh_keys.new_private_key(), machine.guest.description
         machine.run("sudo sh", PLANT)
         for user in ("ada", guest.user):
             machine.run(
-                f"sudo -u {user} sh -c 'mkdir -p ~/.ssh && cat >>~/.ssh/authorized_keys'", keys.public_key_of(key)
+                f"sudo -u {user} sh -c 'mkdir -p ~/.ssh && cat >>~/.ssh/authorized_keys'", ssh_keys.public_key_of(key)
             )
         lab.ssh_folder.mkdir(parents=True)
         (lab.ssh_folder / "lab-key").touch(mode=0o600)

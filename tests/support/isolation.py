@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.sandbox.guest import Guest
 
 # No client may ask a metadata address for credentials. google-auth reads these when it is imported.

@@ -6,8 +6,8 @@ import time
 from typer.testing import CliRunner
 
 from gpurig.cli.app import app
-from gpurig.engine.state import State
-from gpurig.payload import build_payloads
+from gpurig.plan.payload import build_payloads
+from gpurig.state import State
 
 
 def state_with(access, steps):

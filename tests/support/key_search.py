@@ -5,7 +5,7 @@ import json
 
 from cryptography.hazmat.primitives import serialization
 
-from gpurig.engine.state import State
+from gpurig.state import State
 
 
 def private_key_of(project):

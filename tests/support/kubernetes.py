@@ -20,7 +20,7 @@ from contract import tools
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.gke.api import Kubernetes
 from gpurig.gke.job import Failed
 from gpurig.gke.kubeconfig import kubeconfig

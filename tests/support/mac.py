@@ -14,9 +14,9 @@ import tarfile
 
 import pulumi
 
-from gpurig import paths
-from gpurig.found import FoundHost
-from gpurig.payload import build_payloads
+from gpurig.base import paths
+from gpurig.plan.facts import FoundHost
+from gpurig.plan.payload import build_payloads
 
 # Real: a MacBook's owner noted these lines in 2018.
 SOFTWARE = "      System Version: macOS 10.13.3 (17D102)\n      System Integrity Protection: Disabled\n"

@@ -5,10 +5,10 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 
-from gpurig import keys, paths
-from gpurig.engine.ssh import ssh_command
-from gpurig.payload import COMMAND, build_payloads
+from gpurig.base import paths, ssh_keys
 from gpurig.plan import LOGIN_USER
+from gpurig.plan.payload import COMMAND, build_payloads
+from gpurig.remote.ssh import ssh_command
 from gpurig.sandbox.guest import Description, Guest, free_port, grow_disk
 from support.needs import need_sandbox
 
@@ -57,14 +57,14 @@ class Machine:
 @contextmanager
 def booted(name, runtime="nspawn", system="debian-12"):
     need_sandbox(runtime)
-    key, guest, disk = keys.new_private_key(), Guest(paths.home() / "guests" / name), paths.home() / f"{name}.img"
+    key, guest, disk = ssh_keys.new_private_key(), Guest(paths.home() / "guests" / name), paths.home() / f"{name}.img"
     grow_disk(disk, 1)
     wanted = Description(
         runtime=runtime,
         system=system,
         port=free_port(),
         user=LOGIN_USER,
-        public_key=keys.public_key_of(key),
+        public_key=ssh_keys.public_key_of(key),
         boot_gb=25,
         mtu=1500,
         data_disk=disk,

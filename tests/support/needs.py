@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
 from gpurig.sandbox import host
 
 

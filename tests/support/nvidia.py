@@ -1,6 +1,6 @@
 """Stand-ins for NVIDIA's repository and runfiles, built in a guest and served on its loopback."""
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.catalog import catalog
 from support.plans import rehearsal_plan
 

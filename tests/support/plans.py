@@ -1,7 +1,7 @@
 """Plans made from the shipped stack files."""
 
-from gpurig import stackfile
-from gpurig.parse import parse_spec
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import draft_plan, make_plan
 
 

@@ -16,9 +16,10 @@ from unittest import mock
 
 import yaml
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.config import stackfile
 from gpurig.rehearsal import plugins
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import StandInCloud
 from support import killing
 from support.needs import need_program, need_sandbox
 
@@ -44,16 +45,16 @@ _ALSO = {
 _MAIN = """
 import pathlib, runpy, sys
 sys.path.insert(0, {root!r})
-import gpurig.paths
-gpurig.paths.BOOTSTRAP = pathlib.Path({bootstrap!r})
+import gpurig.base.paths
+gpurig.base.paths.BOOTSTRAP = pathlib.Path({bootstrap!r})
 runpy.run_path({root!r} + "/__main__.py")
 """
 # These commands work out which steps an update reruns, so they must see the scripts that the program sends.
 _SITE = """
 import sys
 if sys.orig_argv[3:4] in (["up"], ["start"], ["rehearse"]) and "gpurig" in sys.orig_argv[2]:
-    import pathlib, gpurig.paths
-    gpurig.paths.BOOTSTRAP = pathlib.Path({bootstrap!r})
+    import pathlib, gpurig.base.paths
+    gpurig.base.paths.BOOTSTRAP = pathlib.Path({bootstrap!r})
 """
 
 
@@ -61,7 +62,7 @@ class Project:
     def __init__(self, folder, backend="nspawn"):
         self.folder = folder
         self.cli = need_program("pulumi")
-        self.cloud = Cloud(folder / "cloud")
+        self.cloud = StandInCloud(folder / "cloud")
         self.port = self.cloud.open(backend).ssh_port
         self.stack_file = folder / "stacks" / f"Pulumi.{STACK}.yaml"
         shutil.copytree(paths.ROOT / "stacks", folder / "stacks", ignore=shutil.ignore_patterns("*.lock.json"))

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 
-from gpurig import paths
+from gpurig.base import paths
 from support.needs import lacking, need_program
 
 RELEASE = "ce52ff13daa6727e4f9a0833550adab303e5b993"

@@ -1,7 +1,8 @@
 """The stacks in stacks/, and what an existing host answers for those that name one."""
 
-from gpurig import paths, stackfile
-from gpurig.found import FoundHost
+from gpurig.base import paths
+from gpurig.config import stackfile
+from gpurig.plan.facts import FoundHost
 
 STACKS = sorted(stackfile.name_of(path.name) for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml"))
 # Made up: an old server with two T4s, on which we have no sudo.

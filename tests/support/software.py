@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gpurig import stackfile
-from gpurig.parse import parse_spec
-from gpurig.payload import result_of
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.plan import Step
+from gpurig.plan.payload import result_of
 from gpurig.planner import draft_plan
-from gpurig.planner.parts.common import INSTALLERS, installing, probing
-from gpurig.sections.mirrors import Mirrors
+from gpurig.planner.installers.common import INSTALLERS, installing, probing
+from gpurig.spec.mirrors import Mirrors
 from support.plans import plan_of
 
 _STANDINS = Path(__file__).parents[1] / "standins" / "libcuda"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpurig.payload import build_payloads
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
 from support.plans import spec_of
 

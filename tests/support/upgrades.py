@@ -4,11 +4,11 @@ import json
 import shlex
 import time
 
+from gpurig.base.problems import Refused
 from gpurig.cli.report import Report
 from gpurig.cli.upgrading import Upgrade, Wish
-from gpurig.payload import COMMAND, build_payloads
-from gpurig.problems import Refused
-from gpurig.upgrade import Deployed, Machine
+from gpurig.machine.upgrade import Deployed, Machine
+from gpurig.plan.payload import COMMAND, build_payloads
 from support.nvidia import FOLDER, Downloads
 
 # Unlike a transient unit, this one outlasts a reboot.

@@ -2,9 +2,9 @@
 
 import json
 
-from gpurig import stackfile
+from gpurig.config import stackfile
 from gpurig.engine import operations
-from gpurig.engine.target import Target
+from gpurig.state.target import Target
 from support.machine import Machine
 
 # Every path with its size and the time of its last change, but for logs and what the kernel and systemd keep.

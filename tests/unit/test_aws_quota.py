@@ -7,16 +7,17 @@ from pulumi import automation
 from support.cloud_servers import aws_settings, serving
 from support.plans import draft
 
-from gpurig import stackfile
-from gpurig.aws_provider import ADDRESS, VPC
+from gpurig.base.problems import Refused
 from gpurig.catalog.offers import offers
-from gpurig.cloud_apis.needs import Vm, aws_needs
-from gpurig.cloud_apis.quota import check_quota
+from gpurig.clouds.aws.quota import vm_needs
+from gpurig.clouds.aws.resources import ADDRESS, VPC
+from gpurig.clouds.quota import Vm
+from gpurig.clouds.quota_check import check_quota
+from gpurig.config import stackfile
 from gpurig.engine.capacity import require_quota
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundVm
-from gpurig.problems import Refused
+from gpurig.plan.facts import Facts, FoundVm
+from gpurig.state import State
+from gpurig.state.target import Target
 
 G_XLARGE = draft({"cloud": "aws", "type": "g4dn.xlarge", "zones": ["us-east-1a"]})
 NO_SUCH_QUOTA = (400, {"__type": "NoSuchResourceException", "Message": "No such quota"})
@@ -172,4 +173,4 @@ def test_roles_are_assumed_in_turn(amazon):
 
 @pytest.mark.parametrize("provisioning", ["standard", "spot"])
 def test_every_listed_type_has_a_quota(provisioning):
-    assert [name for name in offers("aws").machine_types if not aws_needs(Vm(name, "us-east-1", provisioning))] == []
+    assert [name for name in offers("aws").machine_types if not vm_needs(Vm(name, "us-east-1", provisioning))] == []

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from bootstrap.bake.search import credentials_in
-from gpurig import paths
-from gpurig.baking import Contents
+from gpurig.base import paths
+from gpurig.planner.baking import Contents
 
 KEY = "-----BEGIN " + "PRIVATE KEY-----\n" + "Ab1+" * 16 + "\n"
 LETTERS = "aB3dE" * 8

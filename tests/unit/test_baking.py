@@ -10,11 +10,11 @@ import pytest
 
 from bootstrap.bake.scrub import UnfitError, scrub
 from bootstrap.bake.wipe import copy_used, wipe
-from gpurig import stackfile
-from gpurig.baking import Contents, helper_config, helper_stack, image_name, require_bakeable
-from gpurig.parse import parse_spec
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
+from gpurig.planner.baking import Contents, helper_config, helper_stack, image_name, require_bakeable
 from gpurig.sandbox.host import ROOT_PATH
 from gpurig.sandbox.stack import Request, image_for
 

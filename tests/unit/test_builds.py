@@ -4,10 +4,10 @@ import pytest
 from support.plans import draft, spec_of
 from support.steps import hashes, sandbox_plan, step_of
 
-from gpurig.lock import software_request
-from gpurig.planner.findings import Findings
-from gpurig.planner.parts.framework_builds import check_retired
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.plan.findings import Findings
+from gpurig.plan.lock import software_request
+from gpurig.planner.installers.framework_builds import check_retired
 
 L4 = {"cloud": "gcp", "gpu": "L4"}
 BUILD = {"repository": "https://example.com/a", "revision": "a" * 40}

@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 from pydantic import BaseModel
 
+from gpurig.base.versions import at_least, between, parts, within
 from gpurig.catalog import catalog
 from gpurig.catalog.models.base import Sourced
 from gpurig.catalog.names import gpu_name, os_name
@@ -13,7 +14,6 @@ from gpurig.catalog.offers import offers
 from gpurig.compat.judge import judge
 from gpurig.compat.request import Request
 from gpurig.compat.rules import generation_of
-from gpurig.versions import at_least, between, parts, within
 
 FACTS = catalog()
 

@@ -7,11 +7,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.cli.app import app
-from gpurig.engine.failures import explain
 from gpurig.engine.recovery import holders_are_dead
 from gpurig.sandbox.host import cpu_virtualises
+from gpurig.state.pulumi_errors import explain
 
 
 def gpurig(*arguments):

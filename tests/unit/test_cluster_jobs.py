@@ -13,9 +13,10 @@ import pytest
 from support.jobs import until
 
 from bootstrap.jobs import cluster, peers, records, start, supervise
-from gpurig import cluster_jobs, jobs, paths
+from gpurig.base import paths
 from gpurig.cli import job_words
-from gpurig.cluster_jobs import Lines, Site, Whole
+from gpurig.machine import cluster_jobs, jobs
+from gpurig.machine.cluster_jobs import Lines, Site, Whole
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="jobs need Linux")
 ADDRESSES = ["127.0.0.1", "127.0.0.2", "127.0.0.3"]

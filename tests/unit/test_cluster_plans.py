@@ -2,15 +2,15 @@
 
 import pytest
 
-from gpurig.cloud_apis.needs import held_by, needs_of
+from gpurig.base.names import MAX_NODES, NODE_TYPE, data_disk_name, node_name, resource_name
+from gpurig.base.problems import Refused
+from gpurig.clouds.quota import held_by, needs_of
+from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity
-from gpurig.engine.state import State
-from gpurig.found import Facts, FoundDisk, FoundHost, FoundVm
-from gpurig.names import MAX_NODES, NODE_TYPE, data_disk_name, node_name, resource_name
-from gpurig.parse import parse_spec
+from gpurig.plan.facts import Facts, FoundDisk, FoundHost, FoundVm
+from gpurig.plan.program_inputs import facts_in, facts_text
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
-from gpurig.search import facts_in, facts_text
+from gpurig.state import State
 
 ZONE = "us-central1-a"
 

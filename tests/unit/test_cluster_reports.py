@@ -11,22 +11,23 @@ from support.jobs import gpurig, reply
 from support.plans import draft
 from support.review import STACK, reruns, stacks_of, write
 
-from gpurig import stackfile
-from gpurig.billing import spending
-from gpurig.billing.holdings import recorded_facts
+from gpurig.base.names import NODE_TYPE, node_name
+from gpurig.base.problems import refuse
 from gpurig.cli import upgrading, watching
-from gpurig.doctor.live.wish import Wish
+from gpurig.clouds.gcp.provider import GcpProvider
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.doctor.live.desired import Wish
 from gpurig.engine import allow, status, stop
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk
-from gpurig.glance import Glance
-from gpurig.names import NODE_TYPE, node_name
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
+from gpurig.machine import spending
+from gpurig.machine.usage import Glance
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
-from gpurig.problems import refuse
 from gpurig.review.engine import read_preview
+from gpurig.state import State
+from gpurig.state.holdings import recorded_facts
+from gpurig.state.target import Target
 
 NAME, ZONE, HOUR = "gcp-t4-exla", "us-central1-a", 3600
 PLAN = draft({"cloud": "gcp", "gpu": "T4"}, disks={"boot": "50GB"})
@@ -78,7 +79,7 @@ def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, 
     monkeypatch.setattr(status, "glance", glance_but(2))
     monkeypatch.setattr(status, "list_jobs", lambda *_: [])
     monkeypatch.setattr(status, "idle_state", lambda *_: None)
-    monkeypatch.setattr(status.power, "last_run", lambda *_: (HOUR, 2 * HOUR))
+    monkeypatch.setattr(GcpProvider, "last_run", lambda *_: (HOUR, 2 * HOUR))
 
     told = reply("status", stack=NAME)
     assert [(node["state"], node["reachable"]) for node in told["nodes"]] == [

@@ -14,19 +14,20 @@ from support.plans import plan_of
 from typer.testing import CliRunner
 
 from bootstrap.tools.report import report
-from gpurig import jobs, stackfile
+from gpurig.base.problems import Refused
 from gpurig.cli import consenting, deploy
 from gpurig.cli.app import app
 from gpurig.cli.report import Report
-from gpurig.consent import deployed_gke_settings, unsaved_losses
-from gpurig.engine import device_query, failures
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE
-from gpurig.payload import RESULT_MARK, build_payloads
-from gpurig.planner import gke_changes
-from gpurig.problems import Refused
+from gpurig.config import stackfile
+from gpurig.engine import device_query
+from gpurig.machine import jobs
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
+from gpurig.plan.payload import RESULT_MARK, build_payloads
+from gpurig.planner.targets import gke_changes
+from gpurig.state import State, pulumi_errors
+from gpurig.state.consent import deployed_gke_settings, unsaved_losses
+from gpurig.state.target import Target
 
 DISK, NO_DISK = "disks.data=100GB", "disks.data=none"
 
@@ -58,7 +59,7 @@ def test_what_is_said_to_be_lost_depends_on_the_data_disk(disk, words):
     plan = plan_of(disk, "machine.gpu=T4:2", "limits={}", facts=facts)
     said = {problem.path: problem.message for problem in plan.problems if "delete" in problem.message}
     assert words in said["machine.gpu"] and words in said["machine.nodes"]
-    [problem] = failures.explain("after 3 failed attempts: host key mismatch", has_data_disk=disk == DISK)
+    [problem] = pulumi_errors.explain("after 3 failed attempts: host key mismatch", has_data_disk=disk == DISK)
     assert words in problem.fix
 
 
@@ -137,7 +138,7 @@ def test_a_gke_cluster_is_replaced_only_with_consent_whatever_a_failed_update_re
     ],
 )
 def test_up_evicts_no_pod_without_consent(monkeypatch, capsys, edit, said):
-    monkeypatch.setattr(consenting.contents, "running_pods", lambda *_: ["Pod default/fit"])
+    monkeypatch.setattr(consenting.gke_contents, "running_pods", lambda *_: ["Pod default/fit"])
     plan, target = plan_of(stack="gke-l4"), Target(stackfile.load("gke-l4", [edit]), "cloud", use_lock=False)
     state = State({"resources": [*gke_state(plan.vm.settings).resources, resource(f"{plan.name}-verify")]})
     with pytest.raises(Refused, match="Pod default/fit") if said else nullcontext():

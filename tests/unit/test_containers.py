@@ -11,10 +11,10 @@ import pytest
 from support.plans import draft
 from support.steps import hashes, step_of
 
-from gpurig import paths
-from gpurig.problems import Refused
-from gpurig.sections.context import pack
-from gpurig.sections.dockerignore import is_ignored, rules_of
+from gpurig.base import paths
+from gpurig.base.problems import Refused
+from gpurig.spec.context import pack
+from gpurig.spec.dockerignore import is_ignored, rules_of
 
 L4 = {"cloud": "gcp", "gpu": "L4"}
 HOST = {"cloud": "host", "address": "lab", "gpu": "T4"}

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 
 MIB = 1 << 20
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"

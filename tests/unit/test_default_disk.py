@@ -3,12 +3,12 @@
 import pytest
 from support.plans import draft, spec_of
 
-from gpurig.baking import helper_config
-from gpurig.cloud_apis.needs import needs_of
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.parse import parse_spec
+from gpurig.base.problems import Refused
+from gpurig.clouds.quota import needs_of
+from gpurig.config.parse import parse_spec
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
 from gpurig.planner import make_plan, plan_unseen
-from gpurig.problems import Refused
+from gpurig.planner.baking import helper_config
 from gpurig.review.compare import compare
 from gpurig.review.sides import Request, plan_sides
 

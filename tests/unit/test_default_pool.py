@@ -3,8 +3,8 @@
 import pytest
 
 from gpurig.engine.default_pool import with_removal_due
-from gpurig.engine.state import State
-from gpurig.gke.plan import CLUSTER, NODE_POOL
+from gpurig.plan.gke import CLUSTER, NODE_POOL
+from gpurig.state import State
 
 
 def state_with(pools):

@@ -9,10 +9,11 @@ import typer
 import yaml
 from support import docs
 
-from gpurig import bounded_yaml, paths, stackfile
+from gpurig.base import paths
 from gpurig.cli.app import COMMANDS, app
-from gpurig.gcp_provider import GCP_COLLECTIONS
-from gpurig.parse import parse_spec
+from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
+from gpurig.config import bounded_yaml, stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
 
 CLI = typer.main.get_command(app)

@@ -7,14 +7,15 @@ import threading
 import pytest
 
 from bootstrap.doctor import installed, reach, reading, system
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.doctor.live import gather
+from gpurig.doctor.live.desired import Wish
 from gpurig.doctor.live.facts import Environment, Toolkit
-from gpurig.doctor.live.wish import Wish
-from gpurig.engine.target import Target
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
+from gpurig.state.target import Target
 
 
 def put(folder, files):

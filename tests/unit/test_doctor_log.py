@@ -14,7 +14,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from gpurig import cli, paths
+from gpurig import cli
+from gpurig.base import paths
 from gpurig.cli import log_doctor
 from gpurig.cli.commands.doctor import doctor
 from gpurig.doctor.causes import GUESSES, causes

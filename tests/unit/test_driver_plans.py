@@ -3,10 +3,10 @@
 import pytest
 from support.plans import draft, plan_of, spec_of
 
+from gpurig.base.problems import Refused
 from gpurig.plan import DriverPlan
-from gpurig.planner.findings import Findings
+from gpurig.plan.findings import Findings
 from gpurig.planner.software import check_locked_driver
-from gpurig.problems import Refused
 
 T4, B200 = {"cloud": "gcp", "gpu": "T4"}, {"cloud": "gcp", "type": "a4-highgpu-8g", "provisioning": "spot"}
 

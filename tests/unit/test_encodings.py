@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpurig import bounded_yaml, paths
+from gpurig.base import paths
+from gpurig.config import bounded_yaml
 
 ASCII_ONLY = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 

@@ -10,11 +10,11 @@ from support.plans import spec_of
 from support.steps import step_of
 from uv import find_uv_bin
 
-from gpurig import locking, paths
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
-from gpurig.planner import make_plan
-from gpurig.problems import Refused
-from gpurig.sections.mirrors import Mirrors
+from gpurig.planner import make_plan, resolve
+from gpurig.spec.mirrors import Mirrors
 
 
 def planned(gpu, **software):
@@ -153,8 +153,8 @@ def test_every_pytorch_variant_is_one_that_the_pinned_uv_knows_or_comes_from_pyt
 def test_a_variant_that_uv_lacks_is_named_by_its_index_in_the_step_and_in_the_lock(monkeypatch, cuda, index):
     plan = planned("L4", frameworks={"pytorch": {"version": "2.14", "cuda": cuda}})
     assert step_of(plan, "pytorch").parameters["TORCH_MIRROR"] == index
-    monkeypatch.setattr(locking, "pypi_pins", lambda *arguments: arguments[-1])
-    [option] = locking.resolved(plan.software.recipes["pytorch"], {}, "2.36", Mirrors()).pypi_pins
+    monkeypatch.setattr(resolve, "pypi_pins", lambda *arguments: arguments[-1])
+    [option] = resolve.resolved(plan.software.recipes["pytorch"], {}, "2.36", Mirrors()).pypi_pins
     assert option == (f"--index={index}/cu134" if index else "--torch-backend=cu126")
 
 
@@ -177,6 +177,6 @@ def test_a_lock_holds_numpy_back_where_tensorflow_comes_in_through_another_packa
     def pypi_pins(wanted, python, mirror, constraints, options):
         return (f"numpy=={'2.5.5' if 'numpy<2.6' in constraints else '2.6.0'} --hash=0", "tensorflow==2.22.0 --hash=0")
 
-    monkeypatch.setattr(locking, "pypi_pins", pypi_pins)
+    monkeypatch.setattr(resolve, "pypi_pins", pypi_pins)
     wanted = planned("T4", environments={"mine": {"packages": ["tf-keras"]}}).software.recipes["env-mine"]
-    assert locking.resolved(wanted, {}, "2.36", Mirrors()).pypi_pins[0].startswith("numpy==2.5.5")
+    assert resolve.resolved(wanted, {}, "2.36", Mirrors()).pypi_pins[0].startswith("numpy==2.5.5")

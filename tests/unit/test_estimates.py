@@ -7,11 +7,11 @@ from support.plans import draft, spec_of
 from support.review import diff, write
 from typer.testing import CliRunner
 
+from gpurig.base.problems import Refused
 from gpurig.catalog.offers import offers
 from gpurig.cli.app import app
-from gpurig.found import Facts
+from gpurig.plan.facts import Facts
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
 P5 = {"cloud": "aws", "type": "p5.48xlarge"}
 UNPRICED = [

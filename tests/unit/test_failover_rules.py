@@ -2,15 +2,15 @@ import pytest
 from pulumi import automation
 from support.shipped import STACKS, cloud_of
 
-from gpurig import stackfile
 from gpurig.cli.watching import Watcher
-from gpurig.engine import failures
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity
 from gpurig.engine.move import doubt_about
-from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
-from gpurig.parse import parse_spec
+from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.planner import make_plan
 from gpurig.planner.machine import fallback_zones
+from gpurig.state import pulumi_errors
 
 STOCK_OUTS = {
     "The zone 'projects/p/zones/us-east1-c' does not have enough resources available to fulfill": "us-east1-c",
@@ -46,21 +46,21 @@ def disk(zone, serial, copy_of=None):
 
 @pytest.mark.parametrize(("text", "zone"), STOCK_OUTS.items())
 def test_a_stock_out_is_known_by_its_text_which_may_name_the_zone(text, zone):
-    assert failures.is_stock_out(text)
-    assert failures.zone_in(text) == zone
-    assert not failures.is_stock_out(f"Step mine failed: it ended\n  | {text}")
+    assert pulumi_errors.is_stock_out(text)
+    assert pulumi_errors.zone_in(text) == zone
+    assert not pulumi_errors.is_stock_out(f"Step mine failed: it ended\n  | {text}")
 
 
 @pytest.mark.parametrize("text", QUOTA_ERRORS)
 def test_a_quota_error_is_no_stock_out_even_beside_one(text):
-    assert failures.is_over_quota(text)
-    assert not failures.is_stock_out(text + next(iter(STOCK_OUTS)))
-    assert "docs/quota.md" in failures.explain(f"error: {text}")[0].fix
+    assert pulumi_errors.is_over_quota(text)
+    assert not pulumi_errors.is_stock_out(text + next(iter(STOCK_OUTS)))
+    assert "docs/quota.md" in pulumi_errors.explain(f"error: {text}")[0].fix
 
 
 def test_a_crash_of_the_program_is_told_by_its_exception():
     output = "error: Program failed with an unhandled exception:\n  Traceback\n    x = y['zone']\n  KeyError: 'zone'\n"
-    assert "KeyError: 'zone'" in failures.explain(output)[0].message
+    assert "KeyError: 'zone'" in pulumi_errors.explain(output)[0].message
 
 
 def test_named_zones_are_tried_in_order_where_they_offer_the_machine():

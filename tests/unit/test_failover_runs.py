@@ -9,13 +9,13 @@ from unittest.mock import Mock
 import pytest
 from pulumi import automation
 
-from gpurig import stackfile
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
 from gpurig.engine import failover, move, moving, update
 from gpurig.engine.calls import to_the_end
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.problems import Refused
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.state import State
+from gpurig.state.target import Target
 
 A, B, C = "us-central1-a", "us-central1-b", "us-central1-f"
 STOCK_OUT = "The zone does not have enough resources available"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpurig.engine import failures
+from gpurig.state import pulumi_errors
 
 STOCK_OUT = (
     "Error waiting for instance to create: The zone 'projects/lab/zones/us-central1-b' does not have enough resources"
@@ -20,9 +20,9 @@ def failed(*paragraphs):
 
 
 def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
-    [problem] = failures.explain(failed(STOCK_OUT, WHERE_ELSE, "Troubleshooting documentation"))
+    [problem] = pulumi_errors.explain(failed(STOCK_OUT, WHERE_ELSE, "Troubleshooting documentation"))
     assert (problem.path, problem.message) == ("machine.zones", f"{STOCK_OUT} {WHERE_ELSE}")
-    assert [problem.message for problem in failures.explain(failed(WHERE_ELSE))] == [WHERE_ELSE]
+    assert [problem.message for problem in pulumi_errors.explain(failed(WHERE_ELSE))] == [WHERE_ELSE]
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
     ],
 )
 def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key):
-    [problem] = failures.explain(failed(text))
-    assert failures.is_over_quota(text)
+    [problem] = pulumi_errors.explain(failed(text))
+    assert pulumi_errors.is_over_quota(text)
     assert (problem.path, "docs/quota.md" in problem.fix) == (key, True)
 
 
@@ -64,5 +64,5 @@ def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key
     ],
 )
 def test_a_new_account_is_told_what_it_lacks(text, remedy):
-    [problem] = failures.explain(failed(text))
+    [problem] = pulumi_errors.explain(failed(text))
     assert remedy in problem.fix

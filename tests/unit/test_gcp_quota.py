@@ -11,18 +11,18 @@ from pulumi import automation
 from support.cloud_servers import compute_document, gcp_settings, google_error, serving
 from support.plans import draft, plan_of
 
-from gpurig import stackfile
-from gpurig.baking import helper_config
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
-from gpurig.cloud_apis import calls
-from gpurig.cloud_apis.needs import names, needs_of
-from gpurig.cloud_apis.quota import check_quota
+from gpurig.clouds import api_calls
+from gpurig.clouds.quota import names, needs_of
+from gpurig.clouds.quota_check import check_quota
+from gpurig.config import stackfile
 from gpurig.engine import capacity
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk, FoundVm
-from gpurig.problems import Refused
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.planner.baking import helper_config
+from gpurig.state import State
+from gpurig.state.target import Target
 
 ZONE = "us-central1-a"
 ADDRESS = "gcp:compute/address:Address"
@@ -280,7 +280,7 @@ def test_what_cannot_be_read_is_one_warning_with_the_reason(google, reply, reaso
 
 
 def test_a_silent_server_is_waited_for_once(google, monkeypatch):
-    monkeypatch.setattr(calls, "TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(api_calls, "TIMEOUT_SECONDS", 0.02)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         [problem] = check(google, computeCustomEndpoint=f"http://127.0.0.1:{silent.getsockname()[1]}/")
         silent.setblocking(False)

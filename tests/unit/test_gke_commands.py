@@ -9,17 +9,17 @@ from support import cloud_servers
 from support.plans import plan_of
 from typer.testing import CliRunner
 
-from gpurig import stackfile
+from gpurig.base.problems import Refused
 from gpurig.cli import down
 from gpurig.cli.app import COMMANDS, app
 from gpurig.cli.report import Report
+from gpurig.config import stackfile
 from gpurig.engine import gke, recovery
-from gpurig.engine.state import State
-from gpurig.engine.status import Status
-from gpurig.engine.target import Target
+from gpurig.engine.stack_status import Status
 from gpurig.gke import job
-from gpurig.gke.plan import CLUSTER, COMPONENT_TYPE, NODE_POOL
-from gpurig.problems import Refused
+from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE, NODE_POOL
+from gpurig.state import State
+from gpurig.state.target import Target
 
 ID = "projects/lab/locations/us-east4-c/clusters/gpurig-gke-l4"
 WORK_ON_GKE = {"plan", "check", "lock", "schema", "diff", "up", "down", "status", "allow", "init", "import"}
@@ -65,7 +65,7 @@ def google():
 
 
 def target(*edits):
-    return Target.of(stackfile.load("gke-l4", edits), or_gke=True)
+    return Target.of(stackfile.load("gke-l4", edits), allow_managed=True)
 
 
 def deployed():
@@ -161,13 +161,14 @@ def test_what_a_killed_run_was_making_is_adopted_under_the_providers_ids():
         {"urn": "b", "type": NODE_POOL, "inputs": place | {"name": "gpu", "cluster": "gpurig-gke-l4"}},
     ]
     state = State({"pending_operations": [{"type": "creating", "resource": one} for one in making]})
-    cluster, pool = recovery.adopt_pending(state, "lab")["resources"]
+    config = {"gcp:project": automation.ConfigValue("lab")}
+    cluster, pool = recovery.adopt_pending(state, recovery.pending_ids(state, None, config))["resources"]
     assert (cluster["id"], pool["id"]) == (ID, f"{ID}/nodePools/gpu")
 
 
 def test_down_names_what_kubernetes_has_made_before_it_asks(monkeypatch, capsys):
     monkeypatch.setattr(gke, "open_stack", lambda _: nullcontext())
-    monkeypatch.setattr(gke.contents, "left_billing", lambda *_: ["the volume models"])
+    monkeypatch.setattr(gke.gke_contents, "left_billing", lambda *_: ["the volume models"])
     monkeypatch.setattr(down.typer, "confirm", lambda *_, **__: False)
     state = State({"resources": [one | {"urn": one["type"]} for one in deployed().resources]})
     with pytest.raises(Refused, match="Nothing was changed"):

@@ -7,12 +7,12 @@ import pytest
 from support.plans import draft, plan_of
 from typer.testing import CliRunner
 
-from gpurig import paths
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.catalog.offers import offers
 from gpurig.cli.app import app
-from gpurig.gke.plan import cluster_name
+from gpurig.plan.gke import cluster_name
 from gpurig.planner.cost import describe_cost
-from gpurig.problems import Refused
 
 SHIPPED = paths.ROOT / "stacks" / "Pulumi.gke-l4.yaml"
 

@@ -5,11 +5,11 @@ import json
 import pytest
 from support.plans import draft
 
-from gpurig import stackfile
 from gpurig.catalog import catalog
 from gpurig.cli import deploy
 from gpurig.cli.report import Report
-from gpurig.implied import guest_system
+from gpurig.config import stackfile
+from gpurig.config.defaults import guest_system
 from gpurig.rehearsal.cloud import stand_in_ami, system_of_ami
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.stack import Request

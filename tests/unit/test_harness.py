@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import shards
 
-from gpurig import paths
+from gpurig.base import paths
 
 
 def run_pytest(folder, *arguments):

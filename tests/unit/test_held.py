@@ -7,17 +7,18 @@ import pytest
 from support.plans import spec_of
 from typer.testing import CliRunner
 
-from gpurig import locking, paths, stackfile
+from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.engine import operations
-from gpurig.engine.state import State
-from gpurig.found import Facts, FoundVm
-from gpurig.held import OUTPUT, Held
-from gpurig.lock import read_lock
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
-from gpurig.planner import machine, make_plan, tested
+from gpurig.plan.facts import Facts, FoundVm
+from gpurig.plan.lock import read_lock
+from gpurig.plan.payload import build_payloads
+from gpurig.planner import machine, make_plan, resolve, tested
+from gpurig.planner.held_versions import OUTPUT, Held
+from gpurig.state import State
 
 
 def on_its_vm(before, **asked):
@@ -48,7 +49,7 @@ def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monk
 
     monkeypatch.setattr(operations, "up", up)
     monkeypatch.setattr(tested, "tested_sets", sets)
-    monkeypatch.setattr(locking, "resolved", lambda *_: pytest.fail("today's packages were asked for"))
+    monkeypatch.setattr(resolve, "resolved", lambda *_: pytest.fail("today's packages were asked for"))
     monkeypatch.setitem(vars(catalog().drivers), "preferred", ["595"])
     monkeypatch.setenv("GOOGLE_PROJECT", "test")
     assert CliRunner().invoke(app, ["up", str(path), "--yes"], catch_exceptions=False).exit_code == 0

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 from support.needs import need_program
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.engine import status
-from gpurig.engine.state import State
-from gpurig.glance import read_glance
+from gpurig.engine.stack_status import Status
+from gpurig.machine.usage import read_glance
+from gpurig.state import State
 
 KERNEL = "linux-image-cloud-amd64"
 
@@ -43,7 +44,7 @@ def seen(root, installed_days, offered, lists_days=1, want="hold"):
 def warnings(glance, monkeypatch):
     monkeypatch.setattr(status, "glance", lambda *_: glance)
     monkeypatch.setattr(status, "list_jobs", lambda *_: [])
-    told = status.Status(SimpleNamespace(name="rig", arguments="rig", kind="cloud"), "host", "running")
+    told = Status(SimpleNamespace(name="rig", arguments="rig", kind="cloud"), "host", "running")
     machine = {"urn": "machine", "type": "gpurig:test:Machine", "outputs": {"access": {"address": "rig"}}}
     status._ask_the_machine(told, State({"resources": [machine]}))
     return [f"{problem.message} {problem.fix}" for problem in told.problems]

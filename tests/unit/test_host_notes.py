@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the steps use GNU tools")
 

@@ -3,10 +3,10 @@
 import pytest
 from support.plans import spec_of
 
-from gpurig.found import Facts, FoundHost
-from gpurig.payload import build_payloads
+from gpurig.base.problems import Refused
+from gpurig.plan.facts import Facts, FoundHost
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
 FOLDER = "/home/ada/.gpurig/gpurig-test"
 SERVER = FoundHost("id", "ada", "ubuntu-22.04", "x86_64", "2.35", "5.15.0", False, FOLDER, False, 500)

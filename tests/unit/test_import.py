@@ -5,13 +5,13 @@ import yaml
 from support.plans import plan_of
 from typer.testing import CliRunner
 
+from gpurig.base.problems import Refused
 from gpurig.cli.app import app
+from gpurig.config.parse import parse_spec
 from gpurig.importer import import_paste
 from gpurig.importer.aws_values import structures
 from gpurig.importer.paste import MAX_BYTES, commands_in, decode
-from gpurig.parse import parse_spec
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
 CREATE = "gcloud compute instances create"
 RUN = "aws ec2 run-instances --region us-east-1"

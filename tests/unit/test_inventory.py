@@ -12,24 +12,26 @@ from googleapiclient import discovery_cache
 from support.cloud_servers import aws_settings, gcp_settings, google_error, serving
 from typer.testing import CliRunner
 
-from gpurig import aws_provider, paths, stackfile
-from gpurig.baking import AMI
-from gpurig.billing.holdings import Billed
+from gpurig.base import paths
 from gpurig.cli import inventory, status
 from gpurig.cli.app import app
 from gpurig.cli.report import Report
-from gpurig.cloud_apis.gcp_listing import FIELDS
-from gpurig.engine.status import Status
-from gpurig.engine.target import Target
-from gpurig.inventory import account as notes
-from gpurig.inventory import accounts
-from gpurig.inventory.account import Account
-from gpurig.inventory.counting import counted
-from gpurig.inventory.listing import list_account
+from gpurig.clouds.aws import resources as aws_types
+from gpurig.clouds.gcp.listing import FIELDS
+from gpurig.config import stackfile
+from gpurig.engine.inventory import accounts
+from gpurig.engine.inventory.counting import counted
+from gpurig.engine.inventory.listing import list_account
+from gpurig.engine.stack_status import Status
+from gpurig.planner.baking import AMI
 from gpurig.rehearsal.aws import AwsStandIn
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.rehearsal.gcp import GcpStandIn
 from gpurig.rehearsal.server import Resource
+from gpurig.state import account as notes
+from gpurig.state.account import Account
+from gpurig.state.holdings import Billed
+from gpurig.state.target import Target
 
 _BUNDLED = discovery_cache.get_static_doc
 LINK, ZONE = "https://www.googleapis.com/compute/v1/projects/lab", "zones/us-central1-a"
@@ -293,7 +295,7 @@ def test_a_note_holds_no_credential_and_a_failure_is_never_taken_for_nothing(pro
 
 
 def test_a_rehearsals_snapshots_and_images_come_from_its_folder(tmp_path):
-    cloud, tags = Cloud(tmp_path), {"tags": {"gpurig": "gpurig-a"}}
+    cloud, tags = StandInCloud(tmp_path), {"tags": {"gpurig": "gpurig-a"}}
 
     def create(stand_in, kind, **inputs):
         return stand_in.create(Resource(kind, "", "", print), inputs)[0]
@@ -303,8 +305,8 @@ def test_a_rehearsals_snapshots_and_images_come_from_its_folder(tmp_path):
     snapshot = create(gcp, "gcp:compute/snapshot:Snapshot", name="gpurig-move-1-2", sourceDisk="gpurig-a-data", **where)
     create(gcp, "gcp:compute/image:Image", name="base", sourceSnapshot=snapshot, labels=tags["tags"], **where)
     aws, where = AwsStandIn(cloud), {"region": "us-east-1"} | tags
-    volume = create(aws, aws_provider.VOLUME, availabilityZone="us-east-1a", size=1, type="gp3", **where)
-    snapshot = create(aws, aws_provider.SNAPSHOT, volumeId=volume, **where)
+    volume = create(aws, aws_types.VOLUME, availabilityZone="us-east-1a", size=1, type="gp3", **where)
+    snapshot = create(aws, aws_types.SNAPSHOT, volumeId=volume, **where)
     create(aws, AMI, name="base", ebsBlockDevices=[{"snapshotId": snapshot}], **where)
     for name, kind in (("gcp", "data disk"), ("aws", "disk")):
         items, gaps = list_account(Account(name, {"gcp:project": "lab"}, is_stand_in=True, folder=tmp_path))

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpurig import cluster_jobs, jobs
 from gpurig.cli import cluster_work, login, work
 from gpurig.cli.report import Report
+from gpurig.machine import cluster_jobs, jobs
 
 JOB = jobs.Job(1, "a", "succeeded", 0, 0, ["true"], ended=1)
 TARGET = SimpleNamespace(arguments="s", is_host=False)

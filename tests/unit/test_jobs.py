@@ -11,9 +11,11 @@ import pytest
 from support.jobs import gpurig
 
 from bootstrap.jobs import records, serve, start, supervise
-from gpurig import jobs, paths, stackfile
+from gpurig.base import paths
 from gpurig.cli import work
 from gpurig.cli.job_words import table
+from gpurig.config import stackfile
+from gpurig.machine import jobs
 
 RECORD = {"format": 1, "name": "a", "command": ["true"], "workdir": "/", "environment": None, "container": None}
 RECORD |= {"restart": False, "manager": "detached", "started": 0, "unit": "gpurig-job-1"}

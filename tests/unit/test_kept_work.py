@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from bootstrap.keep import places, trees
-from gpurig.paths import BOOTSTRAP
+from gpurig.base.paths import BOOTSTRAP
 from gpurig.remote import command
 
 REVISION = "0123456789ab"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts run on Linux")
 UBUNTU = """\

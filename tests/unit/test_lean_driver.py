@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 
 FOLDER = paths.BOOTSTRAP / "driver"
 SHOW = """

@@ -5,12 +5,12 @@ from unittest.mock import Mock
 
 import pytest
 
+from gpurig.base.problems import Refused
 from gpurig.cli import live_doctor
 from gpurig.doctor.live.case import Case, Stack
 from gpurig.doctor.live.checks import judge
 from gpurig.doctor.live.facts import Facts
 from gpurig.doctor.live.repairs import Repair, plan_repair
-from gpurig.problems import Refused
 
 GB = 1 << 30
 KERNEL, NEWER, DRIVER = "6.1.0-9-cloud-amd64", "6.1.0-10-cloud-amd64", "580.126.20"
@@ -263,8 +263,8 @@ def test_a_full_disk_costs_only_our_caches_and_stops_the_steps_otherwise():
 
 def test_a_job_that_started_during_the_question_holds_off_a_bare_reboot(monkeypatch):
     monkeypatch.setattr("gpurig.doctor.live.repairs.plan_repair", lambda *_: Repair((), True, (), False, ()))
-    monkeypatch.setattr("gpurig.doctor.live.mend.busy_with", lambda *_: "job 1 is running")
-    monkeypatch.setattr("gpurig.doctor.live.mend.carry_out", lambda *_: pytest.fail("it rebooted"))
+    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.busy_with", lambda *_: "job 1 is running")
+    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.carry_out", lambda *_: pytest.fail("it rebooted"))
     monkeypatch.setattr("typer.confirm", lambda *_, **__: True)
     with pytest.raises(Refused, match="Meanwhile"):
         live_doctor._fix(Mock(), Mock(), Mock(machine={"access": {}}), Mock(faults=[]), Mock(fields={}), ask=True)

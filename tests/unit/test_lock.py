@@ -7,14 +7,15 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from gpurig import locking, paths, stackfile
+from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.engine import operations
-from gpurig.lock import read_lock
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
-from gpurig.planner import make_plan, tested
+from gpurig.plan.lock import read_lock
+from gpurig.plan.payload import build_payloads
+from gpurig.planner import make_plan, resolve, tested
 
 
 class Stack:
@@ -43,7 +44,7 @@ class Stack:
 def stack(tmp_path, monkeypatch):
     clock = itertools.count()
     for name in ("conda_pins", "pypi_pins"):
-        monkeypatch.setattr(locking, name, lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
+        monkeypatch.setattr(resolve, name, lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
     monkeypatch.setattr(tested, "tested_sets", dict)
     stack = Stack(tmp_path)
     stack.gpurig("lock")

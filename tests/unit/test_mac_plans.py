@@ -7,16 +7,16 @@ import pytest
 from support.mac import FOUND
 from support.plans import plan_of
 
-from gpurig import stackfile
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
-from gpurig.found import Facts
-from gpurig.locking import make_lock
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.plan.facts import Facts
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
-from gpurig.sections.builds import is_commit
+from gpurig.planner.resolve import make_lock
+from gpurig.spec.builds import is_commit
 
 METAL, EGPU = "mac-metal", "mac-egpu"
 TENSORFLOW = "software.frameworks.tensorflow"

@@ -20,13 +20,13 @@ from support.mac import (
 )
 from support.plans import plan_of
 
-from gpurig import paths
-from gpurig.engine.failures import explain
-from gpurig.found import Facts
-from gpurig.payload import build_payloads, result_of
-from gpurig.problems import Refused
-from gpurig.remote import look
+from gpurig.base import paths
+from gpurig.base.problems import Refused
+from gpurig.plan.facts import Facts
+from gpurig.plan.payload import build_payloads, result_of
+from gpurig.remote import inspect_host
 from gpurig.remote.mac import job_script
+from gpurig.state.pulumi_errors import explain
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs bash")
 NO_FRAMEWORKS = "software.frameworks={}"
@@ -88,7 +88,7 @@ def test_the_look_reports_a_mac_and_a_stack_for_linux_is_told_what_to_write(tmp_
 
     def looked(**more):
         request = {"access": {"address": "mac"}, "arguments": ["gpurig-mac-metal", "", "yes"], **more}
-        return look.found_in(look.answer(json.dumps(request)))
+        return inspect_host.found_in(inspect_host.answer(json.dumps(request)))
 
     found = looked(mac=True)
     assert (found.os, found.architecture, found.sudo, found.folder) == ("macos-15.1", "arm64", False, str(mac.folder))

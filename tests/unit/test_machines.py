@@ -3,8 +3,8 @@
 import pytest
 from support.plans import draft, spec_of
 
+from gpurig.base.problems import Refused
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
 H100 = {"cloud": "gcp", "type": "a3-highgpu-8g", "zones": "europe-west4-b"}
 

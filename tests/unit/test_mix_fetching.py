@@ -17,15 +17,15 @@ from support.needs import need_program
 from support.plans import plan_of
 
 from components import versions
-from gpurig import locking, stackfile
+from gpurig.base.paths import BOOTSTRAP
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.doctor.log import diagnose
-from gpurig.found import Facts
-from gpurig.lock import Lock, machine_request, software_request
-from gpurig.parse import parse_spec
-from gpurig.paths import BOOTSTRAP
-from gpurig.planner import make_plan
-from gpurig.problems import Refused
+from gpurig.plan.facts import Facts
+from gpurig.plan.lock import Lock, machine_request, software_request
+from gpurig.planner import make_plan, resolve
 
 ARCHIVE = gzip.compress(random.Random(0).randbytes(800))
 SUM, OTHER_SUM = hashlib.sha256(ARCHIVE).hexdigest(), "0" * 64
@@ -136,16 +136,16 @@ def spec_of_2023(project):
 
 @pytest.fixture
 def no_indexes(monkeypatch):
-    monkeypatch.setattr(locking, "resolved", lambda recipe, *_: recipe)
+    monkeypatch.setattr(resolve, "resolved", lambda recipe, *_: recipe)
 
 
 def test_a_lock_pins_an_xla_that_has_no_checksum_and_the_step_takes_no_other(project, no_indexes):
     spec = spec_of_2023(project)
     project.server.answers = ["whole"]
-    lock = locking.make_lock("old", spec, Facts(), None)
+    lock = resolve.make_lock("old", spec, Facts(), None)
     assert lock.software.recipes["exla"].parameters["XLA_SHA256_cuda118"] == SUM
     # The server has no second answer, so the pin was kept.
-    assert locking.make_lock("old", spec, Facts(), lock) == lock
+    assert resolve.make_lock("old", spec, Facts(), lock) == lock
     fetch = fetch_of_xla(make_plan("old", spec, lock=lock))
     assert "does not have the expected checksum" in project.run(fetch, "another")
     assert project.cached() == {}
@@ -156,7 +156,7 @@ def test_a_lock_pins_an_xla_that_has_no_checksum_and_the_step_takes_no_other(pro
 def test_a_cut_archive_is_not_pinned(project, no_indexes, answer):
     project.server.answers = [answer]
     with pytest.raises(Refused, match="No lock was written"):
-        locking.make_lock("old", spec_of_2023(project), Facts(), None)
+        resolve.make_lock("old", spec_of_2023(project), Facts(), None)
 
 
 def test_without_a_pin_a_real_machine_downloads_no_xla_but_keeps_the_one_it_has(project):
@@ -241,7 +241,7 @@ def test_bare_pulumi_pins_the_2023_xla_before_it_makes_anything(monkeypatch):
     monkeypatch.setattr(versions, "running_cli", lambda: "pulumi")
     monkeypatch.setattr(versions.pulumi.runtime, "is_dry_run", lambda: False)
     monkeypatch.setattr(versions, "_resolved", lambda lock, *_: lock)
-    monkeypatch.setattr(locking, "sha256_at", lambda _: SUM)
+    monkeypatch.setattr(resolve, "sha256_at", lambda _: SUM)
     file = stackfile.load("gcp-t4-exla-2023")
     plan = versions.Versions(file.name, file.spec, None).plan(make_plan(file.name, file.spec), Facts())
     assert [step.parameters["XLA_SHA256"] for step in plan.steps if step.name == "exla"] == [SUM]

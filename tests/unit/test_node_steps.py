@@ -8,9 +8,8 @@ from support.steps import hashes, step_of
 
 from bootstrap.cluster import node, silence_ray
 from bootstrap.probes import cluster_verdict as verdict
-from gpurig import locking
-from gpurig.found import Facts
-from gpurig.planner import make_plan
+from gpurig.plan.facts import Facts
+from gpurig.planner import make_plan, resolve
 
 L4 = {"cloud": "gcp", "gpu": "L4"}
 SANDBOX = {"cloud": "sandbox", "gpu": "none"}
@@ -62,15 +61,15 @@ def test_a_lock_of_one_node_fits_and_ray_is_pinned_around_it(monkeypatch, packag
         resolved = constraints if wanted == ("ray[default]",) else ("protobuf==5.1", *packages)
         return tuple(f"{pin} --hash=sha256:0" for pin in resolved)
 
-    monkeypatch.setattr(locking, "conda_pins", lambda wanted, *_: wanted)
-    monkeypatch.setattr(locking, "pypi_pins", pypi_pins)
+    monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: wanted)
+    monkeypatch.setattr(resolve, "pypi_pins", pypi_pins)
     software = {"frameworks": {"pytorch": {"version": "2.14", "packages": packages}}}
     one, two = (spec_of(SANDBOX | {"nodes": count}, software=software) for count in (1, 2))
-    lock = locking.make_lock("test", one, Facts(), None, newest=True)
+    lock = resolve.make_lock("test", one, Facts(), None, newest=True)
     assert "pytorch" not in changed(make_plan("test", one, lock=lock), make_plan("test", two, lock=lock))
-    grown = locking.make_lock("test", two, Facts(), lock)
+    grown = resolve.make_lock("test", two, Facts(), lock)
     assert {pin.split()[0] for pin in grown.software.recipes["ray"].pypi_pins} == {ray, "protobuf==5.1"}
-    assert locking.make_lock("test", two, Facts(), grown) == grown
+    assert resolve.make_lock("test", two, Facts(), grown) == grown
     assert not changed(make_plan("test", one, lock=lock), make_plan("test", one, lock=grown))
 
 
@@ -142,8 +141,8 @@ def test_a_sandbox_can_do_without_a_driver_and_a_toolkit(software, steps):
 
 
 def test_a_lock_pins_ray(monkeypatch):
-    monkeypatch.setattr(locking, "conda_pins", lambda wanted, *_: wanted)
-    monkeypatch.setattr(locking, "pypi_pins", lambda wanted, *_: (f"{wanted[0]}==1 --hash=sha256:0",))
+    monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: wanted)
+    monkeypatch.setattr(resolve, "pypi_pins", lambda wanted, *_: (f"{wanted[0]}==1 --hash=sha256:0",))
     spec = spec_of(SANDBOX | {"nodes": 2})
-    step = step_of(make_plan("test", spec, lock=locking.make_lock("test", spec, Facts(), None, newest=True)), "ray")
+    step = step_of(make_plan("test", spec, lock=resolve.make_lock("test", spec, Facts(), None, newest=True)), "ray")
     assert step.parameters["PYPI_PINS"] == "ray[default]==1 --hash=sha256:0"

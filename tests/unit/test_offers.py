@@ -131,8 +131,3 @@ def test_an_unknown_price_is_none():
     assert aws.machine_price("g4dn.xlarge", "eu-west-1") is None
     assert aws.machine_price("g4dn.xlarge", "us-east-1", spot=True) is None
     assert aws.disk_price("gp3", "eu-west-1") is None
-
-
-def test_an_unknown_cloud_is_an_error():
-    with pytest.raises(ValueError, match="only for gcp and aws"):
-        offers("sandbox")

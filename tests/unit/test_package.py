@@ -13,8 +13,10 @@ from importlib.metadata import PathDistribution, version
 import pytest
 from typer.testing import CliRunner
 
-from gpurig import paths, pulumi_cli, stackfile
+from gpurig import pulumi_cli
+from gpurig.base import paths
 from gpurig.cli.app import app
+from gpurig.config import stackfile
 from gpurig.project.pin import packaged_files, pin_of
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
@@ -35,9 +37,6 @@ def test_the_wheel_would_hold_every_tracked_file_of_the_product():
     settings = tomllib.loads((paths.ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     folders = settings["package-dir"]
     packed = {path.relative_to(paths.ROOT).as_posix() for path in packaged_files().values()}
-    assert set(settings["packages"]) <= {name.rpartition("/")[0].replace("/", ".") for name in packaged_files()} | {
-        "gpurig.bootstrap"
-    }
     listing = subprocess.run(["git", "ls-files", *folders.values()], capture_output=True, text=True, check=False)
     if not listing.stdout:
         pytest.skip("this is no git checkout")

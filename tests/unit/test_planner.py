@@ -4,16 +4,16 @@ import re
 import pytest
 from support.plans import plan_of, rehearsal_plan
 
-from gpurig import stackfile
+from gpurig.base.names import data_disk_name
+from gpurig.base.problems import Refused
+from gpurig.base.versions import at_least
 from gpurig.catalog import catalog
-from gpurig.found import Facts, FoundDisk
-from gpurig.names import data_disk_name
-from gpurig.parse import parse_spec
-from gpurig.payload import build_payloads
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.payload import build_payloads
 from gpurig.planner.recipes import recipes_for
 from gpurig.planner.steps import plan_steps
-from gpurig.problems import Refused
-from gpurig.versions import at_least
 
 
 def kept_disk(zone="us-central1-a", size_gb=100, attached=False, ever_attached=True):

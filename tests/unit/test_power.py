@@ -8,17 +8,18 @@ from pulumi import automation
 from support.cloud_servers import aws_settings, gcp_settings, google_error, serving
 from support.plans import draft
 
-from gpurig import stackfile
-from gpurig.billing import spending
-from gpurig.billing.holdings import Billed, RecordedVm, billed, recorded_facts, recorded_vm
-from gpurig.billing.ledger import Ledger
-from gpurig.cloud_apis import power
+from gpurig.base.problems import Refused
+from gpurig.clouds import providers
+from gpurig.clouds.provider import RecordedVm
+from gpurig.config import stackfile
 from gpurig.engine import stop
-from gpurig.engine.state import State
-from gpurig.engine.target import Target
-from gpurig.found import Facts, FoundDisk
-from gpurig.glance import Glance, GpuUse, read_glance
-from gpurig.problems import Refused
+from gpurig.machine import spending
+from gpurig.machine.usage import Glance, GpuUse, read_glance
+from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.state import State
+from gpurig.state.holdings import Billed, billed, recorded_facts, recorded_vm
+from gpurig.state.ledger import Ledger
+from gpurig.state.target import Target
 
 HOUR = 3600
 PLAN = draft({"cloud": "gcp", "gpu": "T4:2", "provisioning": "spot"}, disks={"data": "none", "scratch": "375GB"})
@@ -169,16 +170,16 @@ def test_no_cloud_is_asked_about_a_stand_in(cloud):
 def test_google_tells_when_the_last_run_ended(cloud):
     times = {"lastStartTimestamp": "1969-12-31T17:00:00.000-08:00", "lastStopTimestamp": "1970-01-01T03:00:00.000Z"}
     cloud.replies["instances/rig"] = times
-    assert power.last_run(recorded_vm(state_with()), gcp_settings(cloud)) == (HOUR, 3 * HOUR)
+    assert providers()["gcp"].last_run(recorded_vm(state_with()), gcp_settings(cloud)) == (HOUR, 3 * HOUR)
 
 
 def test_aws_stops_an_instance_and_tells_when(cloud):
-    vm = RecordedVm("aws", "i-1", "us-east-1a", None, {})
+    vm = RecordedVm("aws", "i-1", "us-east-1a", None, {}, "running")
     instance = "<launchTime>1970-01-01T01:00:00Z</launchTime><reason>User initiated (1970-01-01 03:00:00 GMT)</reason>"
     cloud.replies["StopInstances"] = "<R/>"
     cloud.replies["DescribeInstances"] = (
         f"<R><reservationSet><item><instancesSet><item>{instance}</item></instancesSet></item></reservationSet></R>"
     )
-    power.stop(vm, aws_settings(cloud))
+    providers()["aws"].stop(vm, aws_settings(cloud))
     assert cloud.requests[0].values.items() >= {"Action": "StopInstances", "InstanceId.1": "i-1"}.items()
-    assert power.last_run(vm, aws_settings(cloud)) == (HOUR, 3 * HOUR)
+    assert providers()["aws"].last_run(vm, aws_settings(cloud)) == (HOUR, 3 * HOUR)

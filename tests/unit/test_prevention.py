@@ -7,7 +7,7 @@ import sys
 import pytest
 from support.plans import draft
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.doctor.log import diagnose
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the scripts run on Linux")

@@ -7,13 +7,14 @@ import pytest
 import yaml
 from support.plans import spec_of
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.compat.judge import judge, values_of
 from gpurig.compat.request import Request, known_versions
-from gpurig.parse import parse_spec
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import draft_plan
-from gpurig.problems import Refused
 
 FACTS = catalog()
 

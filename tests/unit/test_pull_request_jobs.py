@@ -11,7 +11,7 @@ import pytest
 import yaml
 from support.needs import need_program
 
-from gpurig import stackfile
+from gpurig.config import stackfile
 from gpurig.review import previews, workflows
 
 WORKFLOW = yaml.safe_load(workflows.files()[".github/workflows/pull-request.yml"])

@@ -10,9 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpurig import pulumi_cli, pulumi_release, stackfile
+from gpurig import pulumi_cli
+from gpurig.config import stackfile
 from gpurig.engine import workspace
-from gpurig.engine.target import Target
+from gpurig.pulumi_cli import release
+from gpurig.state.target import Target
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="gpurig installs no CLI on Windows")
 
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="gpurig installs no CLI 
 def cli(folder, version):
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("pulumi", "pulumi-language-python"):
-        script = f'case $1 in version) echo v{version} ;; *) echo "${pulumi_release.ONLY_PLUGINS_IN_USE}" ;; esac'
+        script = f'case $1 in version) echo v{version} ;; *) echo "${release.ONLY_PLUGINS_IN_USE}" ;; esac'
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
     return {program.name: program for program in folder.iterdir()}
@@ -42,14 +44,14 @@ def computer(tmp_path, monkeypatch):
         f'version = "3.259.0"\nurl = "{tmp_path.as_uri()}/{{version}}-{{platform}}.tar.gz"\n'
         f'sha256.linux-x64 = "{hashlib.sha256(archive.read_bytes()).hexdigest()}"'
     )
-    monkeypatch.setattr(pulumi_release, "TABLE", tmp_path / "table")
+    monkeypatch.setattr(release, "TABLE", tmp_path / "table")
     monkeypatch.setattr(pulumi_cli, "_from_conda_forge", lambda folder: cli(folder / "bin", "3.125.0"))
     monkeypatch.setattr(sys, "prefix", str(prefix))
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     monkeypatch.setenv("PATH", f"{prefix}/bin:{theirs}")
     monkeypatch.setenv("GPURIG_HOME", str(tmp_path / "Ada's home"))
-    monkeypatch.delenv(pulumi_release.ONLY_PLUGINS_IN_USE, raising=False)
+    monkeypatch.delenv(release.ONLY_PLUGINS_IN_USE, raising=False)
     return SimpleNamespace(bin=prefix / "bin", theirs=theirs, archive=archive)
 
 
@@ -91,7 +93,7 @@ def test_a_download_that_fails_leaves_nothing_and_conda_forge_s_is_used(computer
     computer.archive.write_bytes(computer.archive.read_bytes()[:-9]) if is_cut else computer.archive.unlink()
     [warning] = pulumi_cli.install(current=True)
     assert (reason in warning.message, said("version")) == (True, "v3.125.0")
-    assert list(pulumi_release.launcher().parents[1].iterdir()) == []
+    assert list(release.launcher().parents[1].iterdir()) == []
 
 
 def test_a_cli_that_the_user_put_into_the_environment_is_left_alone(computer):
@@ -104,4 +106,4 @@ def test_neither_bare_pulumi_nor_gpurig_downloads_plugins_that_the_stack_does_no
     pulumi_cli.install(current=True)
     assert said("up") == "true"
     opened = workspace.write_project(Target.of(stackfile.load("gcp-t4-exla")), tmp_path)
-    assert opened.env_vars[pulumi_release.ONLY_PLUGINS_IN_USE] == "true"
+    assert opened.env_vars[release.ONLY_PLUGINS_IN_USE] == "true"

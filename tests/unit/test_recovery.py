@@ -7,9 +7,9 @@ import sys
 import pytest
 from faults import schedule
 
-from gpurig.engine import failures, leftovers, recovery
-from gpurig.engine.state import State
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.engine import orphan_processes, recovery
+from gpurig.state import State, pulumi_errors
 
 VM = {"urn": "vm", "type": "aws:ec2/instance:Instance", "id": "i-1", "outputs": {"publicIp": "192.0.2.1"}}
 ACCESS = {"address": "192.0.2.1", "private_key": "key"}
@@ -49,23 +49,25 @@ def test_a_new_host_key_stops_up_only_where_no_update_could_explain_it(monkeypat
 
 def test_a_dead_provider_is_not_taken_for_a_dropped_connection():
     output = "error: error reading from server: read tcp 127.0.0.1:1->127.0.0.1:2: read: connection reset by peer"
-    assert (failures.has_lost_provider(output), failures.is_dropped(output)) == (True, False)
+    assert (pulumi_errors.has_lost_provider(output), pulumi_errors.is_dropped(output)) == (True, False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it starts sh")
 def test_only_a_dead_runs_engine_of_this_deployment_is_ended(tmp_path):
     with subprocess.Popen(["true"]) as dead:
         pass
-    ours, other = (leftovers.mark_of(tmp_path / name).split()[0] for name in ("ours", "other"))
+    ours, other = (orphan_processes.mark_of(tmp_path / name).split()[0] for name in ("ours", "other"))
     marks = [f"{ours} {dead.pid}", f"{ours} {os.getppid()}", f"{other} {dead.pid}", ""]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     engines = [
-        subprocess.Popen(["/bin/sh", "-c", "echo; read _", "pulumi"], env={leftovers.RUN_VARIABLE: mark}, **pipes)
+        subprocess.Popen(
+            ["/bin/sh", "-c", "echo; read _", "pulumi"], env={orphan_processes.RUN_VARIABLE: mark}, **pipes
+        )
         for mark in marks
     ]
     for engine in engines:
         engine.stdout.readline()
-    leftovers.end_leftovers(leftovers.mark_of(tmp_path / "ours"))
+    orphan_processes.end_leftovers(orphan_processes.mark_of(tmp_path / "ours"))
     ended = [engine.poll() is not None for engine in engines]
     for engine in engines:
         engine.communicate()

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support.review import STACK, diff, reruns, stacks_of, write
 
-from gpurig import paths
+from gpurig.base import paths
 from gpurig.review.text import code, prose
 
 SANDBOX = "config: {gpurig:machine: {cloud: sandbox, gpu: none}, gpurig:disks: {data: 10GB}}"

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.review import STACK, diff, write
 
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
 from gpurig.review.compare import Review
 from gpurig.review.engine import disagreements, read_preview
 from gpurig.review.steps import StepChange

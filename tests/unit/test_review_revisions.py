@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.review import STACK, commit, diff, git, reruns, stacks_of, write
 
-from gpurig import paths
+from gpurig.base import paths
 
 WITH_SCRIPT = STACK + "  gpurig:steps: {setup: {script: setup.sh}}\n"
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 from support.killing import wait_for
 
-from gpurig import paths
-from gpurig.engine.leftovers import is_alive
-from gpurig.payload import result_of
+from gpurig.base import paths
+from gpurig.engine.orphan_processes import is_alive
+from gpurig.plan.payload import result_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the runner runs on Linux")
 LOAD = 'import json, sys; job = json.load(sys.stdin); exec(job["runner"]); main(job, Path(sys.argv[1]))'

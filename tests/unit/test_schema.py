@@ -3,8 +3,9 @@ import json
 import jsonschema
 import pytest
 
-from gpurig import paths, stackfile
-from gpurig.schema import stack_file_schema
+from gpurig.base import paths
+from gpurig.config import stackfile
+from gpurig.config.schema import stack_file_schema
 
 VALIDATOR = jsonschema.Draft202012Validator(stack_file_schema())
 

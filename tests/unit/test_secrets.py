@@ -7,10 +7,10 @@ import yaml
 from support.plans import draft
 from typer.testing import CliRunner
 
-from gpurig import locking
+from gpurig.base.problems import Refused
 from gpurig.cli.app import app
-from gpurig.payload import build_payloads
-from gpurig.problems import Refused
+from gpurig.plan.payload import build_payloads
+from gpurig.planner import resolve
 
 SECURE = {"secure": "v1:CIPHERTEXT:x"}
 T4 = {"cloud": "gcp", "gpu": "T4"}
@@ -51,7 +51,7 @@ def test_diff_tells_that_a_changed_secret_runs_its_step_again(tmp_path):
 
 def test_a_lock_that_cannot_decrypt_its_mirror_keeps_the_versions_and_says_what_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setattr("gpurig.pulumi_cli.in_use", lambda: "false")
-    monkeypatch.setattr(locking, "pypi_pins", lambda *_: pytest.fail("another index was asked"))
+    monkeypatch.setattr(resolve, "pypi_pins", lambda *_: pytest.fail("another index was asked"))
     sections = {"machine": T4, "software": {"frameworks": {"pytorch": "latest"}}, "mirrors": {"pypi": SECURE}}
     done = gpurig("lock", write(tmp_path, sections))
     assert done.exit_code == 0, done.output

@@ -21,12 +21,12 @@ import pytest
 from support.needs import need_program
 from support.plans import draft, spec_of
 
-from gpurig.found import Facts
-from gpurig.held import Held
-from gpurig.payload import build_payloads
+from gpurig.base.secret import Secret
 from gpurig.plan import Recipe, Step
+from gpurig.plan.facts import Facts
+from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
-from gpurig.secret import Secret
+from gpurig.planner.held_versions import Held
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the runner runs on Linux")
 TOKEN = f"t0ken{os.urandom(6).hex()}"

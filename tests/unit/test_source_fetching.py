@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support.needs import need_program
 
-from gpurig.paths import BOOTSTRAP
+from gpurig.base.paths import BOOTSTRAP
 
 
 @pytest.mark.slow

@@ -3,10 +3,11 @@ import re
 import pytest
 from support.plans import plan_of
 
-from gpurig import paths, stackfile
-from gpurig.parse import parse_spec
+from gpurig.base import paths
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
 SHIPPED = (paths.ROOT / "stacks" / "Pulumi.gcp-t4-exla.yaml").read_text()
 

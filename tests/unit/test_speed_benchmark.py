@@ -12,7 +12,7 @@ from benchmarks.speed import samples
 from benchmarks.speed.cache import Cache
 from benchmarks.speed.report import Report
 from benchmarks.speed.samples import Job, Sample
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
 
 
 def installs(tool, *seconds, **more):

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from support.needs import need_program
 
-from gpurig import stackfile
-from gpurig.access import ssh_config
-from gpurig.engine.target import Target
+from gpurig.config import stackfile
+from gpurig.machine import ssh_config
+from gpurig.state.target import Target
 
 ACCESS = {"address": "127.0.0.9", "port": 22.0, "user": "gpurig", "host_key": "ssh-ed25519 AAAA", "private_key": "KEY"}
 NAME = "gcp-t4-exla"

@@ -8,12 +8,13 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from gpurig import paths, stackfile
-from gpurig.baking import helper_config
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.cli import work
 from gpurig.cli.app import app
-from gpurig.engine.target import Target
-from gpurig.problems import Refused
+from gpurig.config import stackfile
+from gpurig.planner.baking import helper_config
+from gpurig.state.target import Target
 
 PROJECT = "gpurig-my-machines-3fa9c1d2"
 L4 = "config:\n  gcp:project: p\n  gpurig:machine: {cloud: gcp, gpu: L4}\n"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpurig import aws_provider as aws
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.gcp.resources import mark_text
 from gpurig.engine import strays
-from gpurig.engine.state import State
-from gpurig.gcp_provider import mark_text
+from gpurig.state import State
 
 VM = "gcp:compute/instance:Instance"
 OURS, EARLIER, THEIRS = (mark_text(digit * 16) for digit in "123")

@@ -7,13 +7,13 @@ import subprocess
 import pytest
 from support.needs import need_program, need_rsync
 
+from gpurig.base.problems import Refused
 from gpurig.cli.report import Report
 from gpurig.cli.sync import Request, find_ends, transfer
-from gpurig.problems import Refused
-from gpurig.sync import local
-from gpurig.sync.choose import Listing, Walk
-from gpurig.sync.local import LocalFolder
-from gpurig.sync.remote import Found, shell
+from gpurig.machine.sync import local
+from gpurig.machine.sync.choose import Listing, Walk
+from gpurig.machine.sync.local import LocalFolder
+from gpurig.machine.sync.remote import Found, shell
 
 ODD = [
     "#hash",

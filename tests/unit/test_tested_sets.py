@@ -7,12 +7,12 @@ import pytest
 from support.plans import plan_of
 from support.shipped import SERVER, STACKS, cloud_of
 
-from gpurig import locking, stackfile
-from gpurig.catalog.rebuild.tested import shipped_recipes
-from gpurig.found import Facts
-from gpurig.parse import parse_spec
-from gpurig.planner import make_plan, tested
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.plan.facts import Facts
+from gpurig.planner import make_plan, resolve, tested
+from gpurig.planner.rebuild_tested import shipped_recipes
 
 LINUX = [stack for stack in STACKS if cloud_of(stack) != "gke" and not stack.startswith("mac-")]
 
@@ -25,13 +25,13 @@ def unpinned(plan):
 @pytest.fixture
 def newer_index(monkeypatch):
     for name in ("conda_pins", "pypi_pins"):
-        monkeypatch.setattr(locking, name, lambda wanted, *_: ("newer==1 --hash=sha256:0",))
+        monkeypatch.setattr(resolve, name, lambda wanted, *_: ("newer==1 --hash=sha256:0",))
 
 
 @pytest.mark.parametrize("stack", LINUX)
 def test_no_step_of_a_shipped_stack_is_left_to_the_days_index(stack):
     plan = plan_of(stack=stack, facts=Facts(host=SERVER) if cloud_of(stack) == "host" else None)
-    assert unpinned(plan) == set(), "run `python -m gpurig.catalog.rebuild.tested --missing`, then its slow test"
+    assert unpinned(plan) == set(), "run `python -m gpurig.planner.rebuild_tested --missing`, then its slow test"
 
 
 def test_every_set_is_a_shipped_stacks_and_holds_only_names_versions_and_hashes():
@@ -64,17 +64,17 @@ def test_a_host_whose_glibc_is_older_than_the_sets_resolves_for_itself():
 
 def test_a_first_lock_takes_the_tested_packages_and_an_update_the_newest(newer_index):
     spec = parse_spec(stackfile.load("aws-l4-cluster").config)
-    lock = locking.make_lock("mine", spec, Facts(), None)
+    lock = resolve.make_lock("mine", spec, Facts(), None)
     assert make_plan("mine", spec, lock=lock).steps == make_plan("mine", spec).steps
-    updated = locking.make_lock("mine", spec, Facts(), None, newest=True)
+    updated = resolve.make_lock("mine", spec, Facts(), None, newest=True)
     for name in ("pytorch", "ray"):
         assert updated.software.recipes[name].pypi_pins == ("newer==1 --hash=sha256:0",)
-    assert locking.make_lock("mine", spec, Facts(), updated) == updated
+    assert resolve.make_lock("mine", spec, Facts(), updated) == updated
 
 
 def test_a_lock_whose_tensorflow_cannot_import_is_refused_before_anything_is_billed():
     spec = parse_spec(stackfile.load("gcp-l4-tensorflow").config)
-    lock = locking.make_lock("mine", spec, Facts(), None)
+    lock = resolve.make_lock("mine", spec, Facts(), None)
     recipes = lock.software.recipes
     pins = tuple(re.sub(r"^numpy==\S+", "numpy==2.6.0", pin) for pin in recipes["tensorflow"].pypi_pins)
     recipes["tensorflow"] = replace(recipes["tensorflow"], pypi_pins=pins)

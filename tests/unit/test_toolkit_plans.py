@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from support.plans import draft, plan_of, spec_of
 
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
-from gpurig.lock import Lock, machine_request, software_request
+from gpurig.plan.lock import Lock, machine_request, software_request
 from gpurig.planner import make_plan
-from gpurig.planner.parts import toolkit
-from gpurig.problems import Refused
+from gpurig.planner.installers import toolkit
 
 T4 = {"cloud": "gcp", "gpu": "T4"}
 NVIDIA = {"version": "11.8", "source": "nvidia"}

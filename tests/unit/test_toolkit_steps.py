@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.needs import need_program
 
-from gpurig.paths import BOOTSTRAP
+from gpurig.base.paths import BOOTSTRAP
 
 STANDINS = Path(__file__).parents[1] / "standins" / "cuda"
 NVCC = '#!/bin/sh\necho "release 10.2, V10.2.89"\n'

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from gpurig.access.tunnel import is_loopback, listeners, parse_forward, with_free_ports
-from gpurig.problems import Refused
+from gpurig.base.problems import Refused
+from gpurig.machine.tunnel import is_loopback, listeners, parse_forward, with_free_ports
 
 
 @pytest.mark.parametrize("typed", ["0", "65536", "juptyer", "0.0.0.0:80:80", "1:", "80;id"])

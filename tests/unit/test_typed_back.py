@@ -3,15 +3,15 @@
 import pytest
 from support.plans import draft, plan_of, spec_of
 
-from gpurig import stackfile
-from gpurig.cli.planning import offline_facts
+from gpurig.base.problems import Refused
 from gpurig.cli.report import Report, duration
-from gpurig.found import Facts, FoundDisk
-from gpurig.parse import parse_spec
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.engine.offline_facts import offline_facts
+from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.planner import draft_plan
 from gpurig.planner.cost import dollars
 from gpurig.planner.machine import fallback_zones
-from gpurig.problems import Refused
 
 GCP = {"cloud": "gcp", "gpu": "T4"}
 

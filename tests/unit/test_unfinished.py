@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpurig import paths
+from gpurig.base import paths
 
 # Plays the events of each window, and ends a watch that never would.
 SLEEP = """#!/bin/bash

@@ -5,12 +5,12 @@ import typer
 
 from bootstrap.upgrade import choose, grub, record
 from bootstrap.upgrade.system import Failure
-from gpurig import paths
+from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.cli.upgrading import check_host_allows, wait_minutes
-from gpurig.engine.state import State
-from gpurig.problems import Refused
+from gpurig.machine.upgrade import deployed_steps
 from gpurig.spec import Machine
-from gpurig.upgrade import deployed_steps
+from gpurig.state import State
 
 POLICY = """\
 libcuda1:

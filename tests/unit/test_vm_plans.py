@@ -3,12 +3,12 @@
 import pytest
 from support.plans import spec_of
 
-from gpurig import keys
-from gpurig.found import Facts, FoundDisk, FoundSubnet, FoundVm
+from gpurig.base import ssh_keys
+from gpurig.base.problems import Refused
+from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm
 from gpurig.planner import make_plan
-from gpurig.problems import Refused
 
-KEY = keys.public_key_of(keys.new_private_key())
+KEY = ssh_keys.public_key_of(ssh_keys.new_private_key())
 L4 = {"cloud": "gcp", "gpu": "L4", "zones": "us-central1-a"}
 AWS = {"cloud": "aws", "gpu": "L4", "zones": "us-east-1"}
 
@@ -88,7 +88,7 @@ def test_what_the_cloud_would_refuse_is_refused_first(machine, sections, path):
 
 
 def test_a_private_key_in_place_of_a_public_one_is_refused_without_being_shown():
-    private = keys.new_private_key()
+    private = ssh_keys.new_private_key()
     with pytest.raises(Refused, match="This is a private key") as refused:
         planned(L4, network={"sshKeys": private})
     assert private.splitlines()[2] not in str(refused.value)

@@ -5,8 +5,8 @@ import re
 import pytest
 from support.plans import draft, plan_of
 
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
-from gpurig.problems import Refused
 
 T4 = {"cloud": "aws", "gpu": "T4"}
 CPU = {"cloud": "sandbox", "gpu": "none"}

@@ -1,40 +1,26 @@
 """The shapes of the catalog's tables."""
 
-from gpurig.catalog.models.base import Entry, Range, Source, Sourced
-from gpurig.catalog.models.clouds import Attachable, Cloud, DriverImage, Family, Gke, Retirement
+from gpurig.catalog.models.base import Entry, Source
+from gpurig.catalog.models.clouds import CloudEntry, Gke
 from gpurig.catalog.models.nvidia import (
-    AptRecipe,
     Cuda,
     Cudnn,
-    CudnnBuild,
-    CudnnSeries,
     Drivers,
     Generation,
     GpuModel,
-    KernelConflict,
-    ModuleFlavour,
-    NvidiaFile,
     OperatingSystem,
-    Runfile,
-    Toolkit,
 )
 from gpurig.catalog.models.pypi import Pypi
 from gpurig.catalog.models.software import (
-    Build,
-    BuildSeries,
     Containers,
     ExlaRecipe,
     Framework,
-    Note,
-    OldPackages,
     Ray,
-    Release,
     ResearchCode,
     SourceBuild,
     TheanoRecipe,
     Wheel,
     Workbench,
-    XlaBuild,
 )
 
 
@@ -58,5 +44,5 @@ class Catalog(Entry):
     containers: Containers
     ray: Ray
     builds: dict[str, SourceBuild]
-    clouds: dict[str, Cloud]
+    clouds: dict[str, CloudEntry]
     gke: Gke

@@ -45,7 +45,7 @@ class DriverImage(Sourced):
     driver: str | None = None
 
 
-class Cloud(Sourced):
+class CloudEntry(Sourced):
     title: str
     default_zone: str
     zone_pattern: str

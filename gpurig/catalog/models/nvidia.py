@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from gpurig.base.versions import at_least, between, within
 from gpurig.catalog.models.base import Entry, Range, Sourced
-from gpurig.versions import at_least, between, within
 
 ModuleFlavour = Literal["open", "proprietary"]
 

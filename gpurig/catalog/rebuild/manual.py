@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from gpurig.base.problems import refuse
 from gpurig.catalog.models.base import Entry
 from gpurig.catalog.rebuild.sources import Credit
 from gpurig.catalog.rebuild.table import HOURS_A_MONTH, Table, price
-from gpurig.problems import refuse
 
 # What a whole month on demand costs after the sustained-use discount. Spot prices get no discount.
 _SUSTAINED_USE = 0.7
@@ -42,9 +42,12 @@ def merge_manual(tables: dict[str, Table], data: bytes) -> None:
         raise refuse("manual.toml", f"{detail}.", "Correct it.") from error
     except ValueError as error:
         raise refuse("manual.toml", f"This is not TOML: {error}.", "Correct it.") from error
+    priced = [cloud for cloud, table in tables.items() if any(table.address_prices.values())]
     for kept in manual.prices:
-        if kept.address and kept.cloud != "aws":
-            raise refuse("manual.toml", "GCP's address prices come from its price list.", "Remove this one.")
+        if kept.address and kept.cloud in priced:
+            raise refuse(
+                "manual.toml", f"{kept.cloud.upper()}'s address prices come from its price list.", "Remove this one."
+            )
         _merge(tables[kept.cloud], kept)
 
 

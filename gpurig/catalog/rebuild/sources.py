@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 
 import yaml
 
-from gpurig.problems import refuse
+from gpurig.base.problems import refuse
 
 _SURPRISES = (
     ValueError,

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpurig.base.problems import refuse
 from gpurig.catalog.offers import MachineType
 from gpurig.catalog.rebuild.sources import Credit
-from gpurig.problems import refuse
 
 FORMAT = 1
 HOURS_A_MONTH = 730

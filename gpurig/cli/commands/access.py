@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from gpurig import stackfile
 from gpurig.cli.options import (
     AsJson,
     OneNode,
@@ -18,6 +17,7 @@ from gpurig.cli.options import (
     need_terminal_or_yes,
 )
 from gpurig.cli.report import reporting
+from gpurig.config import stackfile
 
 
 def ssh(
@@ -49,7 +49,7 @@ def ssh_config(
 ) -> None:
     """Make `ssh NAME`, rsync and VS Code work, through one Include line in ~/.ssh/config."""
     from gpurig.cli import login
-    from gpurig.engine.target import Target
+    from gpurig.state.target import Target
 
     with reporting(as_json, host=None, config=None, included=None) as report:
         login.configure(Target.of(stackfile.load(stack, overrides or ()), rehearsal), report, not no_include)
@@ -70,9 +70,9 @@ def tunnel(
     node: WhichNode = 0,
 ) -> None:
     """Bring Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this machine's loopback, until Ctrl-C."""
-    from gpurig.access.tunnel import parse_forward
     from gpurig.cli.tunnel import hold, start
-    from gpurig.engine.target import Target
+    from gpurig.machine.tunnel import parse_forward
+    from gpurig.state.target import Target
 
     try:
         wanted = [parse_forward(port) for port in ports or ()]
@@ -90,10 +90,10 @@ def tunnel(
 def allow(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = False, as_json: AsJson = False) -> None:
     """Let SSH in from your present address. Only the firewall changes."""
     from gpurig.cli.allow import allow_me
-    from gpurig.engine.target import Target
+    from gpurig.state.target import Target
 
     with reporting(as_json, address=None, ssh_from=None, changes=None) as report:
-        allow_me(Target.of(load_anywhere(stack, overrides, report), rehearsal, or_gke=True), report)
+        allow_me(Target.of(load_anywhere(stack, overrides, report), rehearsal, allow_managed=True), report)
 
 
 def sync(
@@ -126,7 +126,7 @@ def sync(
 ) -> None:
     """Copy a folder to the machine, or to every node, or back; without keys or what .gitignore names."""
     from gpurig.cli import sync as syncing
-    from gpurig.engine.target import Target
+    from gpurig.state.target import Target
 
     if "" in (source, destination):
         raise typer.BadParameter("it is empty, as an unset variable would be", param_hint="SOURCE or DESTINATION")

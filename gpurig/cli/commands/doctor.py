@@ -6,7 +6,7 @@ import typer
 
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Yes, need_terminal_or_yes
 from gpurig.cli.report import reporting
-from gpurig.stackfile import names_starting
+from gpurig.config.stackfile import names_starting
 
 
 def doctor(
@@ -50,8 +50,8 @@ def doctor(
         if log is not None or (not subjects and not fix and log_doctor.is_piped()):
             log_doctor.read("-" if log is None else log, report)
             return
-        from gpurig import stackfile
         from gpurig.cli import live_doctor
+        from gpurig.config import stackfile
 
         file = None if stack is None else stackfile.load(stack, overrides or ())
         live_doctor.examine(file, host, report, rehearsal, fix, not yes, node)

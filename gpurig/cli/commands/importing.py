@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from gpurig.base.problems import Problem
 from gpurig.cli.options import AsJson
 from gpurig.cli.report import reporting
-from gpurig.problems import Problem
 
 
 def import_command(
@@ -18,9 +18,9 @@ def import_command(
 ) -> None:
     """Print a stack file for a `gcloud compute instances create` or `aws ec2 run-instances` line. Runs nothing."""
     from gpurig.importer import import_paste
-    from gpurig.importer.paste import MAX_BYTES
+    from gpurig.importer.paste import ENVIRONMENT, MAX_BYTES
 
-    if file.split()[:1] in (["gcloud"], ["aws"]) and " --" in file:
+    if " --" in file and file.split()[0] in ENVIRONMENT:
         raise typer.BadParameter("put the command in a file, or pass - and paste it", param_hint="FILE")
     with reporting(as_json, name=None, stack_file=None, not_carried=[]) as report:
         if file == "-" and sys.stdin.isatty():

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from gpurig import stackfile
 from gpurig.cli import planning
 from gpurig.cli.options import AsJson, Overrides, Stack, load_anywhere
 from gpurig.cli.report import reporting
+from gpurig.config import stackfile
 
 
 def plan(stack: Stack, overrides: Overrides = None, as_json: AsJson = False) -> None:
@@ -29,6 +29,6 @@ def lock(
 
 def schema() -> None:
     """Print the JSON Schema of stack files, for an editor."""
-    from gpurig.schema import stack_file_schema
+    from gpurig.config.schema import stack_file_schema
 
     print(json.dumps(stack_file_schema(), indent=2))

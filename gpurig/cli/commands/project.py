@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from gpurig import paths, stackfile
+from gpurig.base import paths
 from gpurig.cli.options import AsJson
 from gpurig.cli.report import reporting
+from gpurig.config import stackfile
 
 
 def _stacks_starting(incomplete: str) -> list[str]:

@@ -8,7 +8,7 @@ import typer
 
 from gpurig.cli.options import AsJson, Overrides
 from gpurig.cli.report import reporting
-from gpurig.stackfile import names_starting
+from gpurig.config.stackfile import names_starting
 
 
 def diff(

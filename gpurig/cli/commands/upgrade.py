@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from gpurig import stackfile
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
 from gpurig.cli.report import reporting
+from gpurig.config import stackfile
 
 
 def upgrade(

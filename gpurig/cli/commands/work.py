@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gpurig import stackfile
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
 from gpurig.cli.report import reporting
+from gpurig.config import stackfile
 
 _LONGEST_NAME = 64
 

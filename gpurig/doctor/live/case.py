@@ -11,7 +11,7 @@ from gpurig.catalog import catalog
 from gpurig.doctor.finding import Finding
 from gpurig.doctor.live.facts import Facts, Installation, Module, View
 from gpurig.plan import PREFIXES
-from gpurig.planner.host import gpu_model
+from gpurig.planner.targets.host import gpu_model
 
 SHELLS = {"login": "a login shell", "command": "a plain command"}
 

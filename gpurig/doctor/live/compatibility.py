@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from gpurig.base.problems import Severity
 from gpurig.compat import rules
 from gpurig.compat.request import Finding, known_versions
 from gpurig.compat.rules import Platform
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen
-from gpurig.problems import Severity
 
 # The rules on where packages come from say nothing about what is installed already.
 _CAUSES = {

@@ -10,15 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpurig.base.problems import refuse
 from gpurig.doctor.live.gather import gather
-from gpurig.engine.local_state import local_secrets, offline, private_state
-from gpurig.engine.target import Target
-from gpurig.found import FABRIC_SETTING
-from gpurig.problems import refuse
+from gpurig.plan.facts import FABRIC_SETTING
+from gpurig.state.local_state import local_secrets, offline, private_state
+from gpurig.state.target import Kind, Target, own_state
 
 if TYPE_CHECKING:
     from gpurig.doctor.live.case import Case
-    from gpurig.engine.state import State
+    from gpurig.state import State
 
 
 def quick_export(target: Target) -> dict[str, Any] | None:
@@ -27,7 +27,7 @@ def quick_export(target: Target) -> dict[str, Any] | None:
     command = [pulumi, "stack", "export", "--show-secrets", "--non-interactive", "--stack", target.name]
     environment = os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
     try:
-        if target.kind != "cloud":
+        if target.kind != Kind.BACKEND:
             if not (target.folder / "state").exists():
                 return None
             passphrase = local_secrets(target.folder)["passphrase"]
@@ -44,13 +44,12 @@ def quick_export(target: Target) -> dict[str, Any] | None:
 
 
 def _state_in(target: Target, exported: dict[str, Any] | None) -> "State":
-    from gpurig.engine.origin import own_state
-    from gpurig.engine.state import State
+    from gpurig.state import State
 
     if exported is not None:
         return own_state(target, State(exported))
-    from gpurig.cli.running import engine_errors
     from gpurig.engine import operations
+    from gpurig.engine.calls import engine_errors
 
     # The usual way, which can say what is amiss.
     with engine_errors():
@@ -69,8 +68,7 @@ def read_state(target: Target) -> "State":
     with ThreadPoolExecutor() as pool:
         exporting = pool.submit(quick_export, target)
         # These take as long to load as the export takes to run.
-        import gpurig.billing.holdings
-        import gpurig.doctor.live.wish  # noqa: F401
+        import gpurig.doctor.live.desired  # noqa: F401
 
         return _state_in(target, exporting.result())
 
@@ -78,10 +76,10 @@ def read_state(target: Target) -> "State":
 def look_at(target: Target, known: "State | None" = None, rank: int | None = None) -> "tuple[Case, State]":
     """For a cluster's node, `known` is that node's own state."""
     state = known or read_state(target)
-    from gpurig.billing.holdings import recorded_facts
     from gpurig.doctor.live.case import Case
+    from gpurig.doctor.live.desired import Wish
     from gpurig.doctor.live.facts import Facts
-    from gpurig.doctor.live.wish import Wish
+    from gpurig.state.holdings import recorded_facts
 
     vm, jobs = recorded_facts(state).vm, {job["step"]: job for job in state.jobs.values()}
     wish = Wish(target, rank, vm is not None and FABRIC_SETTING in vm.settings)

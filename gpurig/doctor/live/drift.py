@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from gpurig.base.versions import at_least, within
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Stack, Unseen, numeric, some
 from gpurig.doctor.live.facts import Installation
-from gpurig.versions import at_least, within
 
 
 def steps(case: Case) -> Answers:

@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
+from gpurig.base.problems import Severity
+from gpurig.base.versions import at_least, leading, within
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules, rules
 from gpurig.compat.request import Finding, known_versions
@@ -13,8 +15,6 @@ from gpurig.compat.rules import Platform
 from gpurig.doctor.live import compatibility
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen, numeric, some
 from gpurig.doctor.live.facts import Environment, View
-from gpurig.problems import Severity
-from gpurig.versions import at_least, leading, within
 
 _FRAMEWORKS = {"torch": "pytorch", "jax": "jax", "theano": "theano"}
 _FRAMEWORKS |= dict.fromkeys(("tensorflow", "tensorflow_gpu", "tensorflow_cpu"), "tensorflow")

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpurig import paths
-from gpurig.engine.ssh import explain_failure, ssh_command
-from gpurig.problems import Refused, refuse
+from gpurig.base import paths
+from gpurig.base.problems import Refused, refuse
+from gpurig.remote.ssh import explain_failure, ssh_command
 
 _MARK = "gpurig-facts: "
 _SECONDS = 90

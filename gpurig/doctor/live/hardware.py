@@ -2,10 +2,10 @@
 
 import re
 
+from gpurig.base.problems import Severity
+from gpurig.base.versions import at_least
 from gpurig.doctor.finding import Candidate
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen, numeric
-from gpurig.problems import Severity
-from gpurig.versions import at_least
 
 _NEW_HOST = "Reboot. On a cloud, stop and start the machine, which moves it to another host."
 _XID = re.compile(r"\bS?Xid \(PCI:[^)]*\): (\d+)")

@@ -2,9 +2,9 @@
 
 import re
 
+from gpurig.base.problems import Severity
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen, numeric, some
 from gpurig.doctor.live.facts import Found, Package
-from gpurig.problems import Severity
 
 _DRIVER_LIBRARIES = ("libnvidia-ml.so.1", "libcuda.so.1")
 _DRIVER_VERSION = re.compile(r"\d{3}\.\d+(\.\d+)?")

@@ -1,8 +1,8 @@
 """Docker and the network's MTU, disks and memory."""
 
+from gpurig.base.problems import Severity
 from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen, size, some
 from gpurig.doctor.live.facts import Disk, Docker
-from gpurig.problems import Severity
 
 _MB = 1 << 20
 # A disk is full, or low, under the smaller of a size and a share of it.

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from gpurig.base.problems import Severity
 from gpurig.compat import rules
 from gpurig.compat.request import known_versions
 from gpurig.doctor.live import compatibility
 from gpurig.doctor.live.case import SHELLS, Answers, Case, Fault, Seen, Unseen, numeric, some
 from gpurig.doctor.live.facts import Found, Installation, Toolkit, View
-from gpurig.problems import Severity
 
 _SHOWN = ("nvcc", "libcublas", "libcudnn")
 # What libcudnn loads only once a program calls for it.

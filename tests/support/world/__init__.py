@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import yaml
 
-from gpurig import paths
-from gpurig.names import new_project_name
-from gpurig.rehearsal.plugins import CLOUD_LINK
+from gpurig.base import paths
+from gpurig.base.names import new_project_name
+from gpurig.base.paths import CLOUD_LINK
 from support.world.clouds import Clouds
 from support.world.machines import LightCloud
 from support.world.running import At as At

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from gpurig.engine.ssh import UNREACHABLE
-from gpurig.keys import public_key_of
+from gpurig.base.ssh_keys import public_key_of
 from gpurig.rehearsal import aws, gcp_guests
 from gpurig.rehearsal.aws import AwsStandIn
 from gpurig.rehearsal.command import CommandStandIn
 from gpurig.rehearsal.gcp import GcpStandIn
 from gpurig.rehearsal.server import listening
+from gpurig.remote.ssh import UNREACHABLE
 from support.world.machines import guest_at
 from support.world.request import Request, listen
 

@@ -27,7 +27,7 @@ _PACKAGES = ("cli", "components", "engine", "planner")
 
 
 def _load(folder):
-    from gpurig import paths
+    from gpurig.base import paths
 
     paths.BOOTSTRAP = folder / "bootstrap"
     for service in _SERVICES.split():
@@ -38,17 +38,17 @@ def _load(folder):
             if ".gke" not in module.name:
                 importlib.import_module(module.name)
 
+    from gpurig.config.parse import parse_spec
     from gpurig.engine import stop
-    from gpurig.found import Facts
-    from gpurig.parse import parse_spec
+    from gpurig.plan.facts import Facts
     from gpurig.planner import make_plan
-    from gpurig.rehearsal.cloud import Cloud
+    from gpurig.rehearsal.cloud import StandInCloud
     from support.world.machines import LightCloud
 
     # Reads the catalog.
     for cloud in ("gcp", "aws"):
         make_plan("warm", parse_spec({"gpurig:machine": {"cloud": cloud, "gpu": "T4"}}, folder), Facts(), None)
-    Cloud.guest, stop.POLL_SECONDS = LightCloud.guest, 0.05
+    StandInCloud.guest, stop.POLL_SECONDS = LightCloud.guest, 0.05
     # gpurig names this as the program's environment.
     sys.prefix = str(folder / "venv")
 

@@ -7,9 +7,9 @@ import shutil
 import time
 from pathlib import Path
 
-from gpurig.payload import RESULT_MARK
 from gpurig.plan import RECORDS
-from gpurig.rehearsal.cloud import Cloud
+from gpurig.plan.payload import RESULT_MARK
+from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.sandbox.guest import Guest
 
 _NOT_VERIFIED = {
@@ -62,7 +62,7 @@ class LightGuest(Guest):
         return ""
 
 
-class LightCloud(Cloud):
+class LightCloud(StandInCloud):
     def guest(self, resource_id):
         return LightGuest(self._path(resource_id, ".guest"))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from gpurig import paths
+from gpurig.base import paths
 from support.needs import need_program
 from support.world.quick_cli import quickened
 

@@ -1,0 +1,111 @@
+"""The program behind `gpurig bake`: root volume, snapshot, scrub on a helper, fresh volume, snapshot, AMI."""
+
+from typing import Any
+
+import pulumi
+from pulumi_aws import ebs, ec2
+
+from gpurig.base.names import resource_name
+from gpurig.base.problems import refuse
+from gpurig.clouds.aws.resources import STACK_TAG, data_volume_tags, region_of
+from gpurig.planner.baking import PART_OF_IMAGE
+
+from ...baking import booted, cleaned, helper_key, ordered, plan_helper, slow
+from ...deployment import this_stack
+from .. import lookup
+from ..disk import device_of
+from ..machine import AwsMachine
+from ..provider import make_provider
+
+
+def main() -> None:
+    with ordered() as order:
+        region = region_of(order.zone)
+        provider = make_provider("bake", region)
+        _require_free(order.name, region, provider)
+        plan = plan_helper(order, lookup.look_up)
+    own = pulumi.ResourceOptions(provider=provider)
+    tags = {**plan.vm.labels, "Name": plan.name, STACK_TAG: plan.name}
+    kept_tags = tags | {"Name": order.name, STACK_TAG: resource_name(this_stack())}
+
+    raw = ebs.Snapshot(
+        f"{plan.name}-raw", region=region, volume_id=order.disk["volume"], tags=tags, opts=slow().merge(own)
+    )
+    helper = AwsMachine(plan, helper_key())
+
+    def attached(
+        name: str, device_name: str, after: pulumi.Resource, **source: Any
+    ) -> tuple[ebs.Volume, ec2.VolumeAttachment]:
+        volume = ebs.Volume(
+            f"{plan.name}-{name}",
+            region=region,
+            availability_zone=order.zone,
+            type=plan.machine.disk_type,
+            encrypted=True,
+            # By these, a volume that a killed run was making is found. So only one is made at a time.
+            tags=tags | data_volume_tags(plan.name),
+            opts=slow(after).merge(own),
+            **source,
+        )
+        return volume, ec2.VolumeAttachment(
+            f"{plan.name}-{name}",
+            region=region,
+            device_name=device_name,
+            instance_id=helper.vm.id,
+            volume_id=volume.id,
+            # After a failure it may still be mounted.
+            stop_instance_before_detaching=True,
+            opts=own,
+        )
+
+    copy, first = attached("copy", "/dev/sdf", booted(plan, helper), snapshot_id=raw.id)
+    fresh, second = attached("fresh", "/dev/sdg", first, size=raw.volume_size)
+    options = slow(cleaned(plan, helper, order, device_of(copy), second, device_of(fresh))).merge(own)
+    clean = ebs.Snapshot(plan.name + PART_OF_IMAGE, region=region, volume_id=fresh.id, tags=kept_tags, opts=options)
+    ami = ec2.Ami(
+        order.name,
+        region=region,
+        name=order.name,
+        architecture="x86_64",
+        # The provider's defaults are paravirtual and no ENA, which no current type can boot.
+        virtualization_type="hvm",
+        ena_support=True,
+        boot_mode=_boot_mode(order.disk["ami"], region, provider),
+        root_device_name=order.disk["device"],
+        ebs_block_devices=[{"device_name": order.disk["device"], "snapshot_id": clean.id, "volume_type": "gp3"}],
+        tags=kept_tags,
+        opts=own.merge(pulumi.ResourceOptions(retain_on_delete=True)),
+    )
+    pulumi.export("reference", ami.id)
+    delete = (
+        "aws ec2 deregister-image --region {0} --image-id {1} && aws ec2 delete-snapshot --region {0} --snapshot-id {2}"
+    )
+    pulumi.export("deleteCommand", pulumi.Output.format(delete, region, ami.id, clean.id))
+
+
+def _require_free(name: str, region: str, provider: pulumi.ProviderResource) -> None:
+    taken = ec2.get_ami_ids(
+        owners=["self"],
+        filters=[{"name": "name", "values": [name]}],
+        include_deprecated=True,
+        region=region,
+        opts=pulumi.InvokeOptions(provider=provider),
+    )
+    if taken.ids:
+        raise refuse("--name", f"There is an image {name} already: {taken.ids[0]}.", "Choose another name.")
+
+
+def _boot_mode(ami: str, region: str, provider: pulumi.ProviderResource) -> str | None:
+    """That of the machine's own AMI, unless it is gone. With none, EC2 takes the instance type's default."""
+    try:
+        found = ec2.get_ami(
+            filters=[{"name": "image-id", "values": [ami]}],
+            include_deprecated=True,
+            region=region,
+            opts=pulumi.InvokeOptions(provider=provider),
+        )
+    except Exception as error:  # the SDK raises nothing narrower
+        if "returned no results" in str(error):
+            return None
+        raise
+    return found.boot_mode or None

@@ -1,0 +1,43 @@
+"""The program that adopts some of a stack's kept volumes, so that `destroy` deletes them, or gives them an owner."""
+
+import pulumi
+from pulumi_aws import ebs, ec2
+
+from gpurig.base.names import OWNER_LABEL, resource_name
+from gpurig.base.problems import Refused
+from gpurig.clouds.aws.resources import region_of
+
+from ...deployment import this_stack
+from ..disk import NOT_COMPARED
+from ..lookup import Account
+from ..provider import make_provider
+
+
+def main() -> None:
+    name, config = resource_name(this_stack()), pulumi.Config("gpurig")
+    only, owner = config.require_object("only"), config.get("owner")
+    # An import looks in the provider's region, whichever the resource names.
+    providers = {
+        region: make_provider(region, region) for region in set(map(region_of, config.require_object("zones")))
+    }
+    try:
+        found = [disk for region, one in providers.items() for _, disk in Account(one).data_disks_by_rank(name, region)]
+    except Refused as refused:
+        raise pulumi.RunError(str(refused)) from None
+    disks = [disk for disk in found if disk.id in only]
+    if not owner and (attached := next((disk for disk in disks if disk.attached), None)):
+        raise pulumi.RunError(f"disks.data: {attached.id} is attached to a VM outside this stack. Detach it first.")
+    for disk in disks:
+        region = region_of(str(disk.zone))
+        options = pulumi.ResourceOptions(provider=providers[region])
+        if owner:
+            ec2.Tag(disk.id, region=region, resource_id=disk.id, key=OWNER_LABEL, value=owner, opts=options)
+            continue
+        ebs.Volume(
+            disk.id,
+            region=region,
+            availability_zone=str(disk.zone),
+            type=disk.type,
+            size=disk.size_gb,
+            opts=options.merge(pulumi.ResourceOptions(import_=disk.id, ignore_changes=NOT_COMPARED)),
+        )

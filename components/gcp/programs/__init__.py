@@ -1,0 +1,1 @@
+"""Small Pulumi programs that the engine runs with a temporary state."""

@@ -1,0 +1,23 @@
+"""The program that tells `gpurig` what a stack has in the project now."""
+
+import pulumi
+
+from gpurig.base.problems import Refused
+from gpurig.clouds.gcp.resources import NO_PROJECT
+from gpurig.plan.program_inputs import Search, facts_text
+
+from ...deployment import this_stack
+from .. import lookup
+
+
+def main() -> None:
+    search, project = Search(**pulumi.Config("gpurig").require_object("search")), lookup.configured("project")
+    if project is None:
+        raise pulumi.RunError(str(NO_PROJECT))
+    try:
+        facts = lookup.look_up(
+            this_stack(), search.places, project, search.subnet, search.everywhere, search.nodes, search.every_node
+        )
+    except Refused as refused:
+        raise pulumi.RunError(str(refused)) from None
+    pulumi.export("facts", facts_text(facts))

@@ -1,0 +1,39 @@
+"""The program that finds the regions where a name has an address or a subnet. It leaves its provider in the state."""
+
+import pulumi
+
+from gpurig.base.names import other_name
+from gpurig.base.problems import Refused
+from gpurig.catalog import catalog
+
+from .. import lookup
+from ..invoke import Answer, ask_each, failed
+
+
+def main() -> None:
+    project, name = str(lookup.configured("project")), pulumi.Config("gpurig").get("name")
+    # Any question brings the provider.
+    ask_each("getZones", [{"project": project, "region": catalog().clouds["gcp"].default_zone.rpartition("-")[0]}])
+    pulumi.export("project", project)
+    try:
+        pulumi.export("regions", _regions(name, project) if name else [])
+    except Refused as refused:
+        raise pulumi.RunError(str(refused)) from None
+
+
+def _regions(name: str, project: str) -> list[str]:
+    addresses = _answer("getAddresses", project).get("addresses") or []
+    regions = {one["region"].rpartition("/")[2] for one in addresses if one["name"].startswith(name)}
+    for network in (name, other_name(name)):
+        subnets = _answer("getNetwork", project, name=network).get("subnetworksSelfLinks") or []
+        regions |= {link.split("/")[-3] for link in subnets}
+    return sorted(filter(None, regions))
+
+
+def _answer(function: str, project: str, **question: str) -> Answer:
+    [answer] = ask_each(function, [{"project": project, **question}])
+    if not isinstance(answer, Exception):
+        return answer
+    if f"/networks/{question.get('name')} not found" in str(answer):
+        return {}
+    raise failed("the stack's addresses and networks", answer)

@@ -1,1 +1,0 @@
-"""What a stack holds that is billed, and what it has cost so far."""

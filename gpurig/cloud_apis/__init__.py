@@ -1,1 +1,0 @@
-"""The clouds' own clients, for the little that Pulumi's providers cannot do."""

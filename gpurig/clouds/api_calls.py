@@ -1,0 +1,62 @@
+"""What calls to either cloud have in common."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+TIMEOUT_SECONDS = 8.0
+# The provider's decrypted config, as Pulumi passes it: lists and sections are JSON.
+Settings = Mapping[str, str]
+
+
+class CloudApiError(Exception):
+    """The cloud did not tell. The text is the reason, on one line and without a full stop."""
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    try:
+        yield
+    except CloudApiError:
+        raise
+    except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
+        raise CloudApiError("the reply could not be understood") from error
+    except Exception as error:  # the clients, their credentials and their transports share nothing narrower
+        # Google's HttpError has its message as `reason`, and the whole request in its text.
+        reason = " ".join(str(getattr(error, "reason", None) or error).split())
+        raise CloudApiError(reason[:400].rstrip(".") or type(error).__name__) from error
+
+
+class Once:
+    """Asks each question once. A service that could not be reached is not waited for again."""
+
+    def __init__(self) -> None:
+        self._answers: dict[object, Any] = {}
+        self._unreachable: dict[str, CloudApiError] = {}
+
+    def __call__(self, service: str, ask: Callable[..., T], *arguments: object) -> T:
+        question = (ask, arguments)
+        if question not in self._answers and service not in self._unreachable:
+            try:
+                with answering():
+                    self._answers[question] = ask(*arguments)
+            except CloudApiError as unanswered:
+                self._answers[question] = unanswered
+                if isinstance(unanswered.__cause__, OSError):
+                    self._unreachable[service] = unanswered
+        answer: T | CloudApiError = self._answers[question] if question in self._answers else self._unreachable[service]
+        if isinstance(answer, CloudApiError):
+            raise answer
+        return answer
+
+
+def structured(settings: Settings, key: str, default: Any) -> Any:
+    try:
+        value = json.loads(settings[key]) if settings.get(key) else default
+    except ValueError:
+        value = None
+    if not isinstance(value, type(default)):
+        raise CloudApiError(f"{key} is not a {'list' if isinstance(default, list) else 'section'}")
+    return value

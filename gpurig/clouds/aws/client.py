@@ -1,0 +1,150 @@
+"""AWS's client, with the identity and the endpoints that the provider would use."""
+
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import boto3
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from gpurig.clouds import api_calls
+from gpurig.clouds.api_calls import CloudApiError, Settings, answering, structured
+
+_FILES = {"aws:sharedConfigFiles": "config_file", "aws:sharedCredentialsFiles": "credentials_file"}
+_KEYS = {
+    "aws:accessKey": "aws_access_key_id",
+    "aws:secretKey": "aws_secret_access_key",
+    "aws:token": "aws_session_token",
+}
+
+
+class Amazon:
+    def __init__(self, settings: Settings, region: str) -> None:
+        self._settings, self.region = settings, region
+
+    def limit(self, service: str, code: str) -> float | None:
+        """None where AWS has no such quota."""
+        # An account whose quota was never changed may have only the default.
+        for ask in (self._quotas.get_service_quota, self._quotas.get_aws_default_service_quota):
+            try:
+                return float(ask(ServiceCode=service, QuotaCode=code)["Quota"]["Value"])
+            except ClientError as error:
+                if error.response["Error"]["Code"] != "NoSuchResourceException":
+                    raise
+        return None
+
+    def running_instances(self) -> Iterator[dict[str, Any]]:
+        running = [{"Name": "instance-state-name", "Values": ["pending", "running"]}]
+        pages = self._ec2.get_paginator("describe_instances").paginate(
+            Filters=running, PaginationConfig={"PageSize": 1000}
+        )
+        for page in pages:
+            for reservation in page["Reservations"]:
+                yield from reservation["Instances"]
+
+    def count_addresses(self) -> int:
+        """Without those of a range that the account brought itself, or that a service manages."""
+        addresses = self._ec2.describe_addresses()["Addresses"]
+        return sum(one.get("PublicIpv4Pool", "amazon") == "amazon" and "ServiceManaged" not in one for one in addresses)
+
+    def count_networks(self) -> int:
+        """A VPC that is shared with this account counts against its owner."""
+        account = self._client("sts", self._keys).get_caller_identity()["Account"]
+        pages = self._ec2.get_paginator("describe_vpcs").paginate()
+        return sum(vpc["OwnerId"] == account for page in pages for vpc in page["Vpcs"])
+
+    def stop(self, instance_id: str) -> None:
+        """Returns once AWS has taken the request."""
+        with answering():
+            self._ec2.stop_instances(InstanceIds=[instance_id])
+
+    def last_run(self, instance_id: str) -> tuple[float, float]:
+        """When a stopped instance was last started, and when it stopped."""
+        with answering():
+            [reservation] = self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]
+            [instance] = reservation["Instances"]
+            if not (stopped := re.search(r"\((\S+ \S+) GMT\)", instance.get("StateTransitionReason", ""))):
+                raise CloudApiError("AWS does not say when it stopped")
+            return instance["LaunchTime"].timestamp(), datetime.fromisoformat(stopped[1]).replace(
+                tzinfo=UTC
+            ).timestamp()
+
+    @cached_property
+    def _ec2(self) -> Any:
+        return self._client("ec2", self._keys)
+
+    @cached_property
+    def _quotas(self) -> Any:
+        return self._client("service-quotas", self._keys)
+
+    @cached_property
+    def _session(self) -> Any:
+        core = botocore.session.Session()
+        for key, variable in _FILES.items():
+            files = structured(self._settings, key, [])
+            if len(files) > 1:
+                raise CloudApiError(f"only the provider can merge the several files of {key}")
+            if files:
+                core.set_config_variable(variable, files[0])
+        return boto3.Session(botocore_session=core, profile_name=self._settings.get("aws:profile") or None)
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        """Empty where the session's own chain of variables, profile and instance role decides."""
+        keys = {argument: self._settings[key] for key, argument in _KEYS.items() if self._settings.get(key)}
+        if role := structured(self._settings, "aws:assumeRoleWithWebIdentity", {}):
+            token_file = role.get("webIdentityTokenFile") or os.environ.get("AWS_WEB_IDENTITY_TOKEN_FILE", "")
+            token = role.get("webIdentityToken") or Path(token_file).expanduser().read_text(encoding="utf-8").strip()
+            sts = self._client("sts", keys)
+            keys = _keys_in(sts.assume_role_with_web_identity(**_role_request(role), WebIdentityToken=token))
+        for role in structured(self._settings, "aws:assumeRoles", []):
+            keys = _keys_in(self._client("sts", keys).assume_role(**_role_request(role)))
+        return keys
+
+    def _client(self, service: str, keys: dict[str, str], region: str | None = None) -> Any:
+        setting = self._settings.get
+        endpoints = {
+            name: url for entry in structured(self._settings, "aws:endpoints", []) for name, url in entry.items()
+        }
+        proxies = {scheme: url for scheme in ("http", "https") if (url := setting(f"aws:{scheme}Proxy"))}
+        config = Config(
+            connect_timeout=api_calls.TIMEOUT_SECONDS,
+            read_timeout=api_calls.TIMEOUT_SECONDS,
+            retries={"total_max_attempts": 1},
+            proxies=proxies or None,
+            use_fips_endpoint=setting("aws:useFipsEndpoint") == "true" or None,
+            use_dualstack_endpoint=setting("aws:useDualstackEndpoint") == "true" or None,
+        )
+        return self._session.client(
+            service,
+            region_name=(service == "sts" and setting("aws:stsRegion")) or region or self.region,
+            endpoint_url=endpoints.get(service.replace("-", "")) or None,
+            verify=setting("aws:customCaBundle") or None,
+            config=config,
+            **keys,
+        )
+
+
+def _role_request(role: dict[str, Any]) -> dict[str, Any]:
+    request = {
+        "RoleArn": role.get("roleArn") or os.environ.get("AWS_ROLE_ARN"),
+        "RoleSessionName": role.get("sessionName") or "gpurig",
+        "ExternalId": role.get("externalId") and str(role["externalId"]),
+        "Policy": role.get("policy"),
+        "PolicyArns": [{"arn": arn} for arn in role.get("policyArns") or []],
+        "SourceIdentity": role.get("sourceIdentity"),
+        "Tags": [{"Key": key, "Value": str(value)} for key, value in (role.get("tags") or {}).items()],
+        "TransitiveTagKeys": role.get("transitiveTagKeys"),
+    }
+    return {name: value for name, value in request.items() if value}
+
+
+def _keys_in(reply: dict[str, Any]) -> dict[str, str]:
+    granted = (reply["Credentials"][name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken"))
+    return dict(zip(_KEYS.values(), granted, strict=True))

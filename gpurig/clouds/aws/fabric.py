@@ -1,0 +1,67 @@
+"""The fast wiring on AWS: a cluster placement group, jumbo frames, and an EFA on each network card that takes one."""
+
+from gpurig.catalog import catalog
+from gpurig.catalog.efa import efa_facts
+from gpurig.catalog.offers import offers
+from gpurig.plan import FabricPlan, MachinePlan, NicPlan, Plan, Step
+from gpurig.plan.findings import Findings
+
+_PATH = "network.fabric"
+
+
+def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:
+    cards, compact = _efa_cards(machine, findings), _may_be_grouped(machine, findings)
+    parts = [f"{len(cards)} x EFA for NCCL" if cards else "TCP", "jumbo frames"]
+    findings.reasons["fabric"] = ", ".join([*parts, "a cluster placement group"] if compact else parts)
+    # Without an IP address, so that a node has one route and takes one address of the subnet.
+    nics = tuple(NicPlan("efa-only", card=card) for card in cards)
+    return FabricPlan(_kind(cards), compact, catalog().clouds["aws"].mtu_range[1], nics)
+
+
+def steps(plan: Plan, after: tuple[str, ...]) -> list[Step]:
+    installer = efa_facts().installer
+    if not plan.fabric.nics:
+        return []
+    parameters = {
+        "VERSION": installer.version,
+        "URL": installer.url.format(version=installer.version),
+        "SHA256": installer.sha256,
+        "DEVICES": str(0 if plan.rehearsal else len(plan.fabric.nics)),
+        "CUDA_PREFIX": plan.software.recipes["cuda"].parameters["PREFIX"],
+    }
+    files = ("lib/apt.sh", "lib/kernel.sh", "lib/toolkit.sh")
+    return [Step("fabric", 40, parameters, files, after=after, script="steps/efa.sh")]
+
+
+def _kind(cards: range) -> str:
+    """Interfaces are given at launch, so a type with other cards must read as another kind, which replaces the VM."""
+    if not cards:
+        return "ena"
+    return f"efa-{len(cards)}" + (f"-from-{cards.start}" if cards.start else "")
+
+
+def _efa_cards(machine: MachinePlan, findings: Findings) -> range:
+    facts = efa_facts()
+    cards = facts.cards_of(str(machine.type))
+    if cards and machine.os not in facts.installer.systems:
+        message = f"AWS has no NCCL plugin for EFA on {machine.os}, so the nodes talk over TCP."
+        findings.add("warning", "machine.os", message, f"For EFA, write one of: {', '.join(facts.installer.systems)}.")
+        return range(0)
+    if not cards and machine.gpu:
+        findings.add("info", _PATH, f"{machine.type} has no EFA, so the nodes talk over TCP.", _nearest(machine))
+    return cards
+
+
+def _nearest(machine: MachinePlan) -> str:
+    types = offers("aws").machine_types.values()
+    fitting = [one for one in types if one.gpu == machine.gpu and efa_facts().cards_of(one.name)]
+    smallest = min(fitting, key=lambda one: (one.cpus, one.memory), default=None)
+    return f"The smallest type with this GPU and EFA is {smallest.name}." if smallest else ""
+
+
+def _may_be_grouped(machine: MachinePlan, findings: Findings) -> bool:
+    if machine.provisioning == "spot":
+        message = "AWS lets no spot instance that stops when interrupted into a placement group, so there is none."
+        findings.add("info", _PATH, message, "The nodes still share a zone.")
+    # A reservation's capacity is placed already, and a Capacity Block refuses a group.
+    return machine.provisioning == "standard"

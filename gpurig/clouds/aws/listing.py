@@ -1,0 +1,94 @@
+"""Lists what carries our tag or name, and bills, in each region that an AWS account has enabled."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from gpurig.clouds.api_calls import CloudApiError, answering
+from gpurig.clouds.aws.client import Amazon
+from gpurig.clouds.aws.inventory import root_volume
+from gpurig.clouds.aws.resources import LIVE_STATES, STACK_TAG
+from gpurig.clouds.inventory import PREFIX, Records
+from gpurig.plan.program_inputs import SKIP_VARIABLE, is_skipped
+
+_TAGGED = {"Name": "tag-key", "Values": [STACK_TAG]}
+# Filters can only narrow each other, and the first images and their snapshots had only a name.
+_NAMED = {"Name": "tag:Name", "Values": [f"{PREFIX}*"]}
+_IDS = {
+    "instances": "InstanceId",
+    "volumes": "VolumeId",
+    "addresses": "AllocationId",
+    "snapshots": "SnapshotId",
+    "images": "ImageId",
+}
+_VALUES_A_FILTER = 100
+
+
+class AmazonLister(Amazon):
+    def records(self) -> tuple[dict[str, Records], list[str]]:
+        """By region, with a sentence for each thing that is missing from them. Raises where AWS cannot be asked."""
+        gaps, regions = [], [self.region]
+        try:
+            regions = sorted(one["RegionName"] for one in self._ec2.describe_regions()["Regions"])
+        except ClientError as error:
+            gaps.append(f"Only {self.region} was asked, since the regions could not be listed: {_code(error)}.")
+        if skipped := [region for region in regions if region != self.region and is_skipped(region)]:
+            gaps.append(f"Nothing is listed in {', '.join(skipped)}: {SKIP_VARIABLE} is set.")
+        # Here, since threads may share a client but not the session that makes it.
+        clients = {region: self._client("ec2", self._keys, region) for region in regions if region not in skipped}
+        with ThreadPoolExecutor(len(clients) or 1) as pool:
+            answers = dict(zip(clients, pool.map(_in_region, clients.values()), strict=True))
+        alike: dict[tuple[str, str], list[str]] = {}
+        for region, (_, missing) in answers.items():
+            for why, kinds in missing.items():
+                alike.setdefault((", ".join(kinds), why), []).append(region)
+        gaps += [f"Its {kinds} in {', '.join(at)} are not all listed: {why}." for (kinds, why), at in alike.items()]
+        return {region: found for region, (found, _) in answers.items()}, gaps
+
+
+def _in_region(ec2: Any) -> tuple[Records, dict[str, list[str]]]:
+    """Also, by the reason, the kinds that are not all there."""
+    found: dict[str, dict[str, Any]] = {kind: {} for kind in _IDS}
+    missing: dict[str, list[str]] = {}
+    for done, kind in enumerate(_IDS):
+        try:
+            with answering():
+                for one in _describe(ec2, kind, list(filter(None, map(root_volume, found["instances"].values())))):
+                    found[kind][one[_IDS[kind]]] = one
+        except CloudApiError as unanswered:
+            if not isinstance(unanswered.__cause__, ClientError):
+                # A region that cannot be reached is not waited for again.
+                missing[str(unanswered)] = list(_IDS)[done:]
+                break
+            missing.setdefault(_code(unanswered.__cause__), []).append(kind)
+    return {kind: list(by_id.values()) for kind, by_id in found.items()}, missing
+
+
+def _describe(ec2: Any, kind: str, roots: list[str]) -> Iterator[dict[str, Any]]:
+    def pages(path: str, *filters: dict[str, Any], **more: Any) -> Any:
+        return ec2.get_paginator(f"describe_{kind}").paginate(Filters=list(filters), **more).search(path)
+
+    match kind:
+        case "instances":
+            live = {"Name": "instance-state-name", "Values": LIVE_STATES}
+            found = [pages("Reservations[].Instances[]", _TAGGED, live)]
+        case "volumes":
+            some = (roots[at : at + _VALUES_A_FILTER] for at in range(0, len(roots), _VALUES_A_FILTER))
+            found = [
+                pages("Volumes", one) for one in (_TAGGED, *({"Name": "volume-id", "Values": ids} for ids in some))
+            ]
+        case "addresses":
+            found = [ec2.describe_addresses(Filters=[_TAGGED]).get("Addresses", [])]
+        case "snapshots":
+            found = [pages("Snapshots", one, OwnerIds=["self"]) for one in (_TAGGED, _NAMED)]
+        case _:
+            found = [pages("Images", one, Owners=["self"], IncludeDisabled=True) for one in (_TAGGED, _NAMED)]
+    # A page without the list gives None.
+    return (one for listed in found for one in listed if one)
+
+
+def _code(error: Any) -> str:
+    """The message differs in each region, and mostly is an encoded blob."""
+    return f"AWS says {error.response['Error']['Code']}"

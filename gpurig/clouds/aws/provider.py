@@ -1,0 +1,164 @@
+"""Pulumi's AWS provider, as the engine sees it. What only some commands need is imported by the method."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from gpurig.base.secret import revealed
+from gpurig.catalog import catalog
+from gpurig.clouds.api_calls import CloudApiError, Settings, structured
+from gpurig.clouds.aws import remains
+from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.provider import NAME_TAKEN, ErrorPatterns, Provider, RecordedVm, Resource, Search
+from gpurig.plan.facts import Facts
+
+if TYPE_CHECKING:
+    from gpurig.clouds.aws.client import Amazon
+    from gpurig.clouds.inventory import Item, Records
+    from gpurig.clouds.quota import QuotaRules, Reader
+
+_NOTED = (
+    *("profile", "assumeRoles", "sharedConfigFiles", "sharedCredentialsFiles", "region", "stsRegion", "endpoints"),
+    *("useFipsEndpoint", "useDualstackEndpoint", "customCaBundle"),
+)
+_ADVICE = {
+    "not eligible for Free Tier": ("machine.cloud", "The free plan has no GPUs: move the account to the paid plan."),
+    "InvalidKeyPair.Duplicate": ("", NAME_TAKEN),
+}
+
+
+class AwsProvider(Provider):
+    name = "aws"
+    vm, power, disk, address, network = aws.INSTANCE, aws.POWER, aws.VOLUME, aws.ADDRESS, aws.VPC
+    regional = (address,)
+    running = ("instanceState", "running")
+    zone_output, labels_output = "availabilityZone", "tags"
+    deletion_order = (
+        (network, aws.SNAPSHOT),
+        (aws.SUBNET, aws.GATEWAY),
+        (aws.SECURITY_GROUP, aws.KEY_PAIR, aws.PLACEMENT_GROUP),
+        (address, aws.TEMPLATE),
+        (vm,),
+    )
+    restarts_spot = subnets_are_zonal = True
+    errors = ErrorPatterns(
+        # The last is a spot instance that was interrupted, which only AWS can start.
+        stock_out=r"InsufficientInstanceCapacity|no available Spot capacity|IncorrectSpotRequestState",
+        over_quota=r"(?:Vcpu|Instance|Address|Vpc|InternetGateway)LimitExceeded|MaxSpotInstanceCountExceeded",
+        zone=r"Zone you requested \(([-a-z0-9]+)\)",
+        quota_keys={
+            "Vcpu|InstanceLimit": "machine.type",
+            "MaxSpot": "machine.provisioning",
+            "Vpc|InternetGateway": "network.subnet",
+            "Address": "network.publicAddress",
+        },
+    )
+    login_keys = (
+        *("aws:profile", "aws:assumeRoles", "aws:assumeRoleWithWebIdentity", "aws:accessKey"),
+        *("aws:sharedConfigFiles", "aws:sharedCredentialsFiles"),
+    )
+
+    def advice(self, error: str) -> tuple[str, str] | None:
+        return next((advice for code, advice in _ADVICE.items() if code in error), None)
+
+    def account_in(self, resources: Sequence[Resource], settings: Settings) -> str | None:
+        arns = (str(one.get("outputs", {}).get("arn")) for one in resources)
+        found = filter(None, (re.match(r"arn:[^:]*:ec2:[^:]*:([0-9]{12}):", arn) for arn in arns))
+        allowed = json.loads(settings.get("aws:allowedAccountIds") or "[]")
+        return next((arn[1] for arn in found), allowed[0] if len(allowed) == 1 else None)
+
+    def named_login(self, config: Mapping[str, Any]) -> str | None:
+        profile, roles = config.get("aws:profile"), re.findall(r"arn:[\w+=,.@:/-]+", str(config.get("aws:assumeRoles")))
+        return " ".join([*([f"profile {profile}"] if isinstance(profile, str) else []), *roles]) or None
+
+    def settings_for(self, account: str | None, zone: str | None) -> dict[str, str]:
+        return {"aws:region": aws.region_of(zone)} if zone else {}
+
+    def account_identity(self, settings: Settings) -> tuple[object, ...]:
+        return (_profile(settings), *map(settings.get, self.login_keys[1:]))
+
+    def account_title(self, settings: Settings) -> str:
+        with suppress(CloudApiError, LookupError, TypeError):
+            return f"the AWS account of {structured(settings, 'aws:assumeRoles', [])[-1]['roleArn']}"
+        if any(map(settings.get, ("aws:accessKey", "aws:assumeRoleWithWebIdentity"))):
+            return "the AWS account of a stack's own credentials"
+        return f"the AWS account of profile {profile}" if (profile := _profile(settings)) else "the default AWS account"
+
+    def settings_to_note(self, settings: Settings) -> dict[str, str]:
+        known = {**settings, "aws:profile": _profile(settings)}
+        return {key: value for name in _NOTED if (value := known.get(key := f"aws:{name}"))}
+
+    def listing_settings(self, settings: Settings, places: str) -> Settings:
+        # The partition's other regions are learnt from this one.
+        place = re.search(catalog().clouds["aws"].zone_pattern, places)
+        return {"aws:region": place[1], **settings} if place else settings
+
+    def fetch_records(self, settings: Settings) -> tuple["dict[str, Records]", list[str]]:
+        from gpurig.clouds.aws.listing import AmazonLister
+
+        home = aws.aws_region(settings.get("aws:region")) or catalog().clouds["aws"].default_zone
+        return AmazonLister(settings, aws.region_of(home)).records()
+
+    def items_in(self, records: "Records", scope: str, settings: Settings) -> "list[Item]":
+        from gpurig.clouds.aws.inventory import items_in
+
+        return items_in(records, scope, settings.get("aws:profile"))
+
+    def quota(self) -> "QuotaRules":
+        from gpurig.clouds.aws import quota
+
+        return quota
+
+    def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader":
+        from gpurig.clouds.aws.quota_reader import AwsQuota
+
+        return AwsQuota(_client(settings, region))
+
+    def stop(self, vm: RecordedVm, settings: Settings) -> None:
+        _client(settings, vm.zone).stop(vm.id)
+
+    def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
+        return _client(settings, vm.zone).last_run(vm.id)
+
+    def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
+        root = vm["rootBlockDevice"]
+        return {"volume": root["volumeId"], "device": root["deviceName"], "ami": vm["ami"]}
+
+    def id_of(self, resource_type: str, inputs: Mapping[str, Any], settings: Settings) -> str | None:
+        return inputs[aws.NAMED_BY[resource_type]] if resource_type in aws.NAMED_BY else None
+
+    def tag_search(self, resource_type: str, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
+        if resource_type not in aws.FOUND_BY_TAG:
+            return None
+        name = inputs["tags"][aws.STACK_TAG]
+        tags = aws.data_volume_tags(name) if resource_type == aws.VOLUME else {aws.STACK_TAG: name}
+        return {"type": resource_type, "region": inputs["region"], "tags": tags}
+
+    def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
+        outputs, held = revealed(found["outputs"]), {one["id"] for one in resources if one.get("id")}
+        if found["type"] in (aws.ADDRESS, aws.TEMPLATE):
+            # They are created after the key pair, which only one state can have in a region.
+            regions = [one["inputs"]["region"] for one in resources if one["type"] == aws.KEY_PAIR]
+            return outputs.get("region") in regions and (outputs.get("instance") or None) in {None, *held}
+        return not held.isdisjoint([outputs.get("vpcId"), *(outputs.get("vpcSecurityGroupIds") or [])])
+
+    def find_remains(
+        self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
+    ) -> list[Resource]:
+        return remains.find_remains(search, name, facts, zones, everywhere)
+
+    def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
+        return remains.find_snapshots(search, names, zones)
+
+
+def _profile(settings: Settings) -> str | None:
+    return settings.get("aws:profile") or os.environ.get("AWS_PROFILE") or None
+
+
+def _client(settings: Settings, place: str) -> "Amazon":
+    from gpurig.clouds.aws.client import Amazon
+
+    return Amazon(settings, aws.region_of(place))

@@ -1,0 +1,70 @@
+"""Lists the kinds of resource that bill in a GCP project."""
+
+from typing import Any
+
+from gpurig.base.names import NODE_MARK
+from gpurig.clouds.api_calls import CloudApiError
+from gpurig.clouds.gcp.client import Google
+from gpurig.clouds.inventory import Records
+
+_OF_ALL = "name,selfLink,description,labels,creationTimestamp"
+# The whole of each VM in a large project would be megabytes.
+FIELDS = {
+    "instances": f"{_OF_ALL},id,zone,status,machineType,guestAccelerators,scheduling,metadata,disks",
+    "disks": f"{_OF_ALL},zone,region,type,sizeGb",
+    "addresses": f"{_OF_ALL},region,address,addressType,networkTier,users",
+    "snapshots": f"{_OF_ALL},sourceDisk,storageBytes,storageLocations",
+    "images": f"{_OF_ALL},archiveSizeBytes,storageLocations",
+    "networks": "name",
+}
+_AGGREGATED = ("instances", "disks", "addresses")
+_INCOMPLETE = ("UNREACHABLE", "PARTIAL_SUCCESS")
+
+
+class GoogleLister(Google):
+    def records(self) -> tuple[Records, list[str]]:
+        """Also a sentence for each thing that is missing from them. Raises Unanswered without a login."""
+        _ = self.token
+        found: Records = {}
+        missing: dict[str, list[str]] = {}
+
+        def add(kind: str) -> None:
+            found[kind], silent = [], set[str]()
+            try:
+                # What earlier pages told is kept.
+                self._once("listing", lambda: self._list(kind, found[kind], silent))
+            except CloudApiError as unanswered:
+                missing.setdefault(str(unanswered), []).append(kind)
+            if silent:
+                missing.setdefault(f"Google did not hear from {', '.join(sorted(silent))}", []).append(kind)
+
+        for kind in FIELDS:
+            add(kind)
+        # Most projects have GKE's API off, or no right to it. A cluster of ours is never without its network.
+        is_unsure = any("networks" in kinds for kinds in missing.values())
+        if is_unsure or any(one["name"].endswith(f"{NODE_MARK}gke") for one in found["networks"]):
+            add("clusters")
+        billed = {why: [kind for kind in kinds if kind != "networks"] for why, kinds in missing.items()}
+        return found, [f"Its {', '.join(kinds)} are not all listed: {why}." for why, kinds in billed.items() if kinds]
+
+    def _list(self, kind: str, found: list[dict[str, Any]], silent: set[str]) -> None:
+        if kind == "clusters":
+            reply = self._clusters.list(parent=f"projects/{self.project}/locations/-").execute()
+            found += reply.get("clusters", [])
+            silent.update(reply.get("missingZones", []))
+            return
+        collection, method = getattr(self._compute, kind)(), "list"
+        fields = f"nextPageToken,warning,items({FIELDS[kind]})"
+        if kind in _AGGREGATED:
+            method = "aggregatedList"
+            fields = f"nextPageToken,warning,unreachables,items/*/warning,items/*/{kind}({FIELDS[kind]})"
+        request = getattr(collection, method)(project=self.project, fields=fields)
+        while request is not None:
+            page = request.execute()
+            scopes = page.get("items", {}) if kind in _AGGREGATED else {"global": {kind: page.get("items", [])}}
+            found += [one for scope in scopes.values() for one in scope.get(kind, [])]
+            for name, scope in (scopes | {"some places": page}).items():
+                if scope.get("warning", {}).get("code") in _INCOMPLETE and not scope.get("unreachables"):
+                    silent.add(name.rpartition("/")[2])
+            silent.update(name.rpartition("/")[2] for name in page.get("unreachables", []))
+            request = getattr(collection, f"{method}_next")(request, page)

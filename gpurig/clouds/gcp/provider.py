@@ -1,0 +1,160 @@
+"""Pulumi's GCP provider, as the engine sees it. What only some commands need is imported by the method."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gpurig.base.secret import revealed
+from gpurig.clouds.api_calls import Settings
+from gpurig.clouds.gcp import remains
+from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, TYPES, gcp_id, gcp_setting, marks_in, owner_in
+from gpurig.clouds.provider import NAME_TAKEN, ErrorPatterns, Provider, RecordedVm, Resource, Search
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import CLUSTER
+
+if TYPE_CHECKING:
+    from gpurig.clouds.gcp.client import Google
+    from gpurig.clouds.inventory import Item, Records
+    from gpurig.clouds.quota import QuotaRules, Reader
+
+_NOTED = (
+    *("impersonateServiceAccount", "impersonateServiceAccountDelegates", "billingProject", "userProjectOverride"),
+    *("universeDomain", "computeCustomEndpoint", "containerCustomEndpoint", "iamCredentialsCustomEndpoint"),
+)
+# What the docs and the shipped stacks' comments show in place of a project.
+_PLACEHOLDERS = ("my-project", "YOUR_PROJECT_ID")
+# These may be in a Shared VPC's project, or in none.
+_NOT_IN_THE_PROJECT = (TYPES["Firewall"], "gcp:oslogin/sshPublicKey:SshPublicKey")
+_API_IS_OFF = r"(Compute|Kubernetes) Engine API has not been used in project ([-:.\w]+) before"
+
+
+class GcpProvider(Provider):
+    name = "gcp"
+    vm = power = TYPES["Instance"]
+    disk, address, network = TYPES["Disk"], TYPES["Address"], TYPES["Network"]
+    regional = (address, TYPES["Subnetwork"])
+    running = ("currentStatus", "RUNNING")
+    deletion_order = (
+        (network, TYPES["Snapshot"]),
+        (TYPES["Subnetwork"],),
+        (TYPES["Firewall"], TYPES["ResourcePolicy"]),
+        (address,),
+        (vm, CLUSTER),
+    )
+    # The provider turns this on for any cluster that it did not create. Google has no such setting.
+    adopted_inputs: Mapping[str, Mapping[str, Any]] = {CLUSTER: {"deletionProtection": False}}
+    updates_to_label = 2
+    # The provider prints an error's message and not its code.
+    errors = ErrorPatterns(
+        stock_out=r"does not have enough resources available|is currently unavailable in the \S+ zone|state:STOCKOUT"
+        r"|ZONE_RESOURCE_POOL_EXHAUSTED",
+        over_quota=r"Quota '[^']+' exceeded|(?:[-\w]{1,80} )?quota maximum has been exceeded|QUOTA_EXCEEDED",
+        zone=r"The zone '\S*zones/([-a-z0-9]+)'|unavailable in the ([-a-z0-9]+) zone",
+        other_zones=r"(?m)^\s*(A .* is currently unavailable in the \S+ zone.*)$",
+        quota_keys={
+            "GPU": "machine.gpu",
+            "CPUS": "machine.type",
+            "TOTAL.GB": "disks",
+            "NETWORKS": "network.subnet",
+            "ADDRESSES": "network.publicAddress",
+        },
+    )
+    account_word, account_key, login_keys = "project", "gcp:project", ("gcp:project",)
+
+    def vm_outputs(self, vm: Resource) -> dict[str, Any]:
+        outputs = super().vm_outputs(vm)
+        # A VM that was adopted after a killed run has only its inputs, until a refresh.
+        return outputs | {"project": outputs.get("project") or vm["id"].split("/")[1]}
+
+    def labels_of(self, outputs: Mapping[str, Any]) -> Mapping[str, str]:
+        return revealed(outputs.get("effectiveLabels")) or super().labels_of(outputs)
+
+    def owner_of(self, outputs: Mapping[str, Any]) -> str | None:
+        return super().owner_of(outputs) or owner_in(outputs.get("description"))
+
+    def advice(self, error: str) -> tuple[str, str] | None:
+        if off := re.search(_API_IS_OFF, error):
+            api = "compute" if off[1] == "Compute" else "container"
+            return "", f"Run `gcloud services enable {api}.googleapis.com --project {off[2]}`, and wait a minute."
+        return ("", NAME_TAKEN) if "already exists, alreadyExists" in error else None
+
+    def account_in(self, resources: Sequence[Resource], settings: Settings) -> str | None:
+        ids = (str(one.get("id")) for one in resources if one["type"] not in _NOT_IN_THE_PROJECT)
+        return next((one.split("/")[1] for one in ids if one.startswith("projects/")), None)
+
+    def named_account(self, config: Mapping[str, Any]) -> str | None:
+        project = config.get("gcp:project")
+        # A mapping is an encrypted value.
+        return None if isinstance(project, dict) else gcp_setting("project", str(project) if project else None)
+
+    def settings_for(self, account: str | None, zone: str | None) -> dict[str, str]:
+        return {key: value for key, value in (("gcp:project", account), ("gcp:zone", zone)) if value}
+
+    def account_identity(self, settings: Settings) -> tuple[object, ...]:
+        return (self.named_account(settings),)
+
+    def account_title(self, settings: Settings) -> str:
+        return f"GCP project {self.named_account(settings)}"
+
+    def settings_to_note(self, settings: Settings) -> dict[str, str]:
+        others = {key: settings[key] for name in _NOTED if settings.get(key := f"gcp:{name}")}
+        return self.settings_for(self.named_account(settings), None) | others
+
+    def listing_settings(self, settings: Settings, places: str) -> Settings | None:
+        return None if self.named_account(settings) in (None, *_PLACEHOLDERS) else settings
+
+    def fetch_records(self, settings: Settings) -> tuple["dict[str, Records]", list[str]]:
+        from gpurig.clouds.gcp.listing import GoogleLister
+
+        records, gaps = GoogleLister(settings, project := str(self.named_account(settings))).records()
+        return {project: records}, gaps
+
+    def items_in(self, records: "Records", scope: str, settings: Settings) -> "list[Item]":
+        from gpurig.clouds.gcp.inventory import items_in
+
+        return items_in(records, scope)
+
+    def quota(self) -> "QuotaRules":
+        from gpurig.clouds.gcp import quota
+
+        return quota
+
+    def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader | None":
+        from gpurig.clouds.gcp.quota_reader import GcpQuota
+
+        project = account or self.named_account(settings)
+        return GcpQuota(_client(settings, project)) if project else None
+
+    def stop(self, vm: RecordedVm, settings: Settings) -> None:
+        # In the VM's own project, whichever the stack file names by now.
+        _client(settings, vm.outputs["project"]).stop(vm.zone, vm.outputs["name"])
+
+    def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
+        return _client(settings, vm.outputs["project"]).last_run(vm.zone, vm.outputs["name"])
+
+    def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
+        # Compute Engine names a boot disk after its VM.
+        return {"name": vm["name"], "project": vm["project"]}
+
+    def id_of(self, resource_type: str, inputs: Mapping[str, Any], settings: Settings) -> str | None:
+        project = self.named_account(settings)
+        return gcp_id(resource_type, project, inputs) if project and resource_type in GCP_COLLECTIONS else None
+
+    def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
+        # A `destroy` that failed half way deletes the key that the mark is made from. What it left still has the mark.
+        texts = [*marks, *((one.get("outputs") or {}).get("description") for one in resources)]
+        return bool(marks_in([revealed(found["outputs"]).get("description")]) & marks_in(texts))
+
+    def find_remains(
+        self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
+    ) -> list[Resource]:
+        return remains.find_remains(search, name, facts, zones, cluster_zones)
+
+    def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
+        return remains.find_snapshots(search, names)
+
+
+def _client(settings: Settings, project: str) -> "Google":
+    from gpurig.clouds.gcp.client import Google
+
+    return Google(settings, project)

@@ -1,0 +1,69 @@
+"""One thing that bills, on either cloud."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gpurig.base.names import NODE_MARK
+from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
+
+PREFIX = "gpurig-"
+MACHINE, STOPPED_MACHINE, BOOT_DISK, CLUSTER = "machine", "stopped machine", "boot disk", "GKE cluster"
+# By kind, what a cloud's API lists, in that API's own words.
+Records = dict[str, list[dict[str, Any]]]
+
+
+class Item(NamedTuple):
+    what: str
+    # GCP's path, or EC2's id.
+    id: str
+    name: str
+    place: str
+    detail: str
+    # US dollars at list prices; None where the catalog has none.
+    hourly: float | None
+    # Seconds since the epoch.
+    since: float | None
+    # The resource name of the stack or the worker that it was made for.
+    made_for: str | None
+    owner: str | None
+    delete_command: str
+    size_gb: float | None = None
+    # Of a VM and its boot disk, the id that is never reused. Of a GKE node and its disk, the cluster's.
+    part_of: str | None = None
+
+    @property
+    def stack(self) -> str | None:
+        """As a resource name."""
+        return self.made_for and re.sub(rf"{NODE_MARK}[0-9]+$", "", self.made_for)
+
+
+class Listing(NamedTuple):
+    items: list[Item]
+    # What could not be listed, each with the reason.
+    gaps: list[str]
+
+
+def machine_words(
+    cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool
+) -> tuple[str, str, float | None]:
+    """What it is, its detail and its price. `settings` are as gpurig records them on a VM."""
+    detail, hourly = running_price(cloud, settings, zone)
+    return (STOPPED_MACHINE, detail, 0.0) if is_stopped else (MACHINE, detail, hourly)
+
+
+def storage_price(cloud: str, kind: str, region: str, size_gb: float | None) -> float | None:
+    """For an hour."""
+    monthly = None if size_gb is None else disk_price(cloud, kind, region, size_gb)
+    return None if monthly is None else monthly / HOURS_A_MONTH
+
+
+def gigabytes(size: int | str | None) -> float | None:
+    """Of so many bytes. Both clouds bill by the binary unit."""
+    return None if size is None else round(int(size) / 2**30, 2)
+
+
+def stack_of_image(name: str) -> str | None:
+    """An image from before they were labelled tells its stack only by the name that `bake` proposes."""
+    found = re.fullmatch(rf"({PREFIX}.+)-[0-9]{{8}}-[0-9]{{6}}", name)
+    return found[1] if found else None

@@ -1,0 +1,194 @@
+"""What the engine asks of a cloud's Pulumi provider: its resource types, its accounts, its errors and its API."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from gpurig.base.names import OWNER_LABEL
+from gpurig.base.secret import revealed
+from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.plan.facts import Facts
+
+if TYPE_CHECKING:
+    from gpurig.clouds.inventory import Item, Records
+    from gpurig.clouds.quota import QuotaRules, Reader
+
+Value = TypeVar("Value")
+# As an exported Pulumi state lists it.
+Resource = dict[str, Any]
+
+NAME_TAKEN = (
+    "Another state has a stack of this name. Choose another name, or, if it is yours, add --adopt to `gpurig up`."
+)
+_NEVER = r"(?!)"
+
+
+class ErrorPatterns(NamedTuple):
+    """Regular expressions for the provider's error messages."""
+
+    stock_out: str = _NEVER
+    over_quota: str = _NEVER
+    # Its groups capture the zone that has run out.
+    zone: str = _NEVER
+    # Captures a later paragraph of a stock-out, which may name zones that have the machine.
+    other_zones: str = _NEVER
+    # By a part of what `over_quota` matches, the stack key that uses that quota.
+    quota_keys: Mapping[str, str] = {}
+
+
+class RecordedVm(NamedTuple):
+    """A VM as the state records it."""
+
+    cloud: str
+    # Never reused, unlike a GCP name.
+    id: str
+    zone: str
+    created: float | None
+    outputs: Mapping[str, Any]
+    # stopped, stopping or running.
+    power: str
+
+
+class Search(Protocol):
+    """Lets a provider find resources in the cloud, through a temporary Pulumi stack."""
+
+    def ask(self, question: Mapping[str, Any]) -> dict[str, Any]:
+        """Runs the cloud's `find` program with this config, and returns its outputs."""
+
+    def read(self, candidates: list[Resource]) -> list[Resource]:
+        """Returns the candidates that exist and that the real state does not list. Call `ask` first."""
+
+
+class Provider:
+    """A subclass sets the attributes that have no default. Each method's default is "not supported" or "nothing"."""
+
+    # The prefix of its config keys and resource types, and the name of its VmCloud.
+    name: str
+    vm: str
+    disk: str
+    # The type to update in order to start a VM.
+    power: str
+    address = network = ""
+    # The types that are billed, or have a fixed name, within one region.
+    regional: tuple[str, ...] = ()
+    # The VM's output that tells whether it runs, and its value then.
+    running: tuple[str, str]
+    # The names of a VM's or a disk's outputs.
+    zone_output, labels_output = "zone", "labels"
+    # Groups of types. Each group is deleted before those that precede it.
+    deletion_order: tuple[tuple[str, ...], ...] = ()
+    # By type, the inputs to override in a resource that is adopted.
+    adopted_inputs: Mapping[str, Mapping[str, Any]] = {}
+    # How many updates it takes to import a disk and label it.
+    updates_to_label = 1
+    # The cloud restarts a spot VM that it has interrupted.
+    restarts_spot = False
+    subnets_are_zonal = False
+    errors = ErrorPatterns()
+
+    account_word = "account"
+    # The key that must name the account. None where the credentials decide.
+    account_key: str | None = None
+    # The keys that choose an account.
+    login_keys: tuple[str, ...] = ()
+
+    def runs(self, vm: Resource) -> bool:
+        return bool(vm["outputs"].get(self.running[0]) == self.running[1])
+
+    def vm_outputs(self, vm: Resource) -> dict[str, Any]:
+        return dict(revealed(vm["outputs"]))
+
+    def labels_of(self, outputs: Mapping[str, Any]) -> Mapping[str, str]:
+        return revealed(outputs.get(self.labels_output)) or {}
+
+    def owner_of(self, outputs: Mapping[str, Any]) -> str | None:
+        """Returns the deployment whose mark a resource of any type carries."""
+        return self.labels_of(outputs).get(OWNER_LABEL)
+
+    def advice(self, error: str) -> tuple[str, str] | None:
+        """Returns the stack key and the fix for an error that is neither a stock-out nor a quota."""
+        return None
+
+    def account_in(self, resources: Sequence[Resource], settings: Settings) -> str | None:
+        """Returns the account that a state's resources are in."""
+        return None
+
+    def named_account(self, config: Mapping[str, Any]) -> str | None:
+        """Returns the account that a stack's config names."""
+        return None
+
+    def named_login(self, config: Mapping[str, Any]) -> str | None:
+        """Returns a description of the profile or role that a stack's config names."""
+        return None
+
+    def settings_for(self, account: str | None, zone: str | None) -> dict[str, str]:
+        """Returns the settings that lead to a deployment, whatever the environment says now."""
+        return {}
+
+    def account_identity(self, settings: Settings) -> tuple[object, ...]:
+        """Returns values that are equal for the same account, as far as can be told offline."""
+        return tuple(map(settings.get, self.login_keys))
+
+    def account_title(self, settings: Settings) -> str:
+        return f"the {self.name} {self.account_word}"
+
+    def settings_to_note(self, settings: Settings) -> dict[str, str]:
+        """Returns the settings that say which account is meant and how to reach it. None may be a credential."""
+        return {}
+
+    def listing_settings(self, settings: Settings, places: str) -> Settings | None:
+        """Returns the settings with which to list the account, or None if they name none. `places` names zones."""
+        return settings
+
+    def fetch_records(self, settings: Settings) -> tuple["dict[str, Records]", list[str]]:
+        """Returns what the account holds, by project or region, and a sentence for each part that was not listed."""
+        raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def items_in(self, records: "Records", scope: str, settings: Settings) -> "list[Item]":
+        """Returns gpurig's billed resources among the records of one project or region."""
+        return []
+
+    def quota(self) -> "QuotaRules | None":
+        """Returns the module that says which quotas a plan uses."""
+        return None
+
+    def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader | None":
+        """Returns None where no account is named."""
+        return None
+
+    def stop(self, vm: RecordedVm, settings: Settings) -> None:
+        """Stops the VM through the cloud's API. Raises CloudApiError."""
+        raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
+        """Returns when a stopped VM last started and stopped, in seconds since the epoch. Raises CloudApiError."""
+        raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
+        """Returns what the cloud's `bake` program needs to find the boot disk of the VM with these outputs."""
+        return {}
+
+    def id_of(self, resource_type: str, inputs: Mapping[str, Any], settings: Settings) -> str | None:
+        """Returns a resource's id, where its inputs determine it."""
+        return None
+
+    def tag_search(self, resource_type: str, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Returns the question with which the `find` program finds a resource whose id is random."""
+        return None
+
+    def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
+        """Returns whether the deployment with these resources and marks created `found`."""
+        return False
+
+    def find_remains(
+        self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
+    ) -> list[Resource]:
+        """Returns all but the data disks that the cloud has under a stack's resource name."""
+        return []
+
+    def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
+        """Returns the snapshots that a move between these zones has made."""
+        return []
+
+
+def provider_config(config: Mapping[str, Value], cloud: str) -> dict[str, Value]:
+    return {key: value for key, value in config.items() if key.startswith(f"{cloud}:")}

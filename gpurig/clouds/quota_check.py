@@ -1,0 +1,109 @@
+"""Compares what a plan needs with what an account has."""
+
+from collections.abc import Iterable
+
+from gpurig.base.problems import Problem, Severity
+from gpurig.clouds import providers
+from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.clouds.quota import Need, Quota, Reader, Reading, cpus_of, held_by, needs_of
+from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+
+
+class UseUnknown(CloudApiError):
+    """The limit is known all the same, and may be too small by itself."""
+
+    def __init__(self, reason: str, limit: float) -> None:
+        super().__init__(reason)
+        self.limit = limit
+
+
+class Verdict:
+    def __init__(self, reader: Reader, held: Iterable[Need], subject: str = "The machine") -> None:
+        self._reader, self._held, self._subject = reader, list(held), subject
+        # By the reason, the names of the quotas that it kept from us.
+        self._unread: dict[str, dict[str, None]] = {}
+
+    def on(self, needs: Iterable[Need]) -> list[Problem]:
+        problems = [problem for need in needs if (problem := self._shortage(need))]
+        for reason, names in self._unread.items():
+            message = f"Quota was not checked for {', '.join(names)}: {reason}."
+            problems.append(Problem("warning", "machine", message, self._reader.access))
+        return problems
+
+    def _shortage(self, need: Need) -> Problem | None:
+        quotas, is_sure = self._charged_to(need)
+        lacking: list[tuple[Quota, Reading]] = []
+        for quota in quotas:
+            own = sum(held.amount for held in self._held if quota in self._charged_to(held, quota)[0])
+            if need.amount <= own:
+                return None
+            if reading := self._read(quota, need.optional or bool(lacking) or quota != quotas[-1]):
+                others = Reading(reading.limit, max(reading.used - own, 0))
+                if others.used + need.amount <= others.limit:
+                    return None
+                lacking.append((quota, others))
+        if not lacking:
+            return None
+        quota, reading = lacking[0]
+        message = (
+            f"{self._subject} needs {need.amount} {need.unit}, but {_title(quota)} "
+            f"has a limit of {reading.limit:.0f}, of which {reading.used:.0f} in use."
+        )
+        if need.preemptible and quota != need.preemptible:
+            message += f" {need.preemptible.name} would count instead, " + (
+                "but is 0." if is_sure else "if you have it."
+            )
+        severity: Severity = "error" if is_sure else "warning"
+        return Problem(
+            severity, need.path, message, self._reader.how_to_ask(quota, reading, reading.used + need.amount)
+        )
+
+    def _charged_to(self, need: Need, among: Quota | None = None) -> tuple[tuple[Quota, ...], bool]:
+        """The quotas that count, and whether that is certain. With `among`, reads nothing that cannot lead to it."""
+        if among and among not in (*need.quotas, need.preemptible):
+            return (), True
+        if not need.preemptible:
+            return need.quotas, True
+        if not need.quotas:
+            return (need.preemptible,), True
+        if (reading := self._read(need.preemptible, optional=False)) is None:
+            return need.quotas, False
+        return ((need.preemptible,) if reading.limit > 0 else need.quotas), True
+
+    def _read(self, quota: Quota, optional: bool) -> Reading | None:
+        try:
+            if (reading := self._reader.read(quota)) is None and not optional:
+                raise CloudApiError("the cloud does not list it")
+        except CloudApiError as unanswered:
+            self._unread.setdefault(str(unanswered), {})[_name(quota)] = None
+            return Reading(unanswered.limit, 0) if isinstance(unanswered, UseUnknown) else None
+        return reading
+
+
+def _name(quota: Quota) -> str:
+    return f"{quota.name} ({quota.family[1]})" if quota.family else quota.name
+
+
+def _title(quota: Quota) -> str:
+    return f"the quota {_name(quota)}" + (f" in {quota.region}" if quota.region else "")
+
+
+def check_quota(
+    plan: Plan, settings: Settings, facts: Facts, made: Iterable[Need] = (), subject: str = "The machine"
+) -> list[Problem]:
+    """An error for each quota that is too small, and a warning for what cannot be read.
+
+    `made` is what the stack holds besides what `facts` show.
+    """
+    machine, provider = plan.machine, providers().get(plan.machine.cloud)
+    if plan.rehearsal or not (provider and provider.quota()):
+        return []
+    if not (reader := provider.quota_reader(settings, str(machine.region), facts.project)):
+        message = f"Quota was not checked, since no {provider.account_word} is set."
+        return [Problem("warning", str(provider.account_key), message, "")]
+    problems = Verdict(reader, [*held_by(plan, facts), *made], subject).on(needs_of(plan))
+    if not cpus_of(machine.cloud, str(machine.type)):
+        message = f"Quota was not checked for the vCPUs of {machine.type}, whose number is not known."
+        problems.append(Problem("warning", "machine.type", message, ""))
+    return problems

@@ -1,0 +1,115 @@
+"""What a stack's file asks for now. A mistake in it must not keep the doctor from the machine."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gpurig.base.names import resource_name
+from gpurig.base.problems import Refused
+from gpurig.config.parse import parse_spec
+from gpurig.doctor.live.case import Stack
+from gpurig.doctor.live.gather import Request
+from gpurig.engine.offline_facts import offline_facts
+from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.lock import read_lock
+from gpurig.plan.payload import build_payloads
+from gpurig.planner import draft_plan
+from gpurig.remote.inspect_host import found_in
+from gpurig.spec import Spec
+from gpurig.state.target import Kind, Target
+
+Jobs = Mapping[str, Mapping[str, Any]]
+# Parameters that the plan leaves open, since they are known only once the disk and the nodes exist.
+_LATE = ("DATA_DEVICE", "NODE_ADDRESSES", "NODE_IDENTITIES", "HEAD_ADDRESS", "HEAD_IDENTITY", "OWN_ADDRESS")
+
+
+class Wish:
+    def __init__(self, target: Target, rank: int | None = None, is_wired: bool = False) -> None:
+        """`rank` is that of a cluster's node, and `is_wired` tells whether its VM was made with the fast fabric."""
+        self.target, self.rank, self.is_wired, self.mistake = target, rank, is_wired, ""
+        self.spec: Spec | None = None
+        try:
+            self.spec = target.file.spec
+        except Refused as refused:
+            self.mistake = _first_of(refused)
+
+    @property
+    def sudo(self) -> bool:
+        return not self.target.is_host or bool(self.spec and self.spec.machine.sudo)
+
+    def request(self, jobs: Jobs) -> Request:
+        folders = list({job["folder"] for job in jobs.values() if "folder" in job})
+        if not (self.target.is_host and self.spec and self.rank is None):
+            return Request(folders, self.sudo)
+        look = (resource_name(self.target.name), self.spec.machine.folder or "", "yes" if self.sudo else "")
+        return Request(folders, self.sudo, look)
+
+    def stack(self, jobs: Jobs, host: dict[str, Any] | None) -> Stack:
+        target, machine = self.target, self.spec.machine if self.spec else None
+        arguments = target.arguments if self.rank is None else f"{target.arguments} --node {self.rank}"
+        stack = Stack(arguments, target.up_command, jobs, self.mistake, is_host=target.is_host, sudo=self.sudo)
+        if target.is_host:
+            stack = replace(
+                stack,
+                allow_reboot=bool(machine and machine.allow_reboot),
+                allow_driver_change=bool(machine and machine.allow_driver_change),
+            )
+        if self.spec is None:
+            return stack
+        if target.is_host and (self.rank is not None or len(self.spec.machine.hosts) > 1):
+            return replace(stack, planned="a cluster's hosts are planned together, as by `pulumi preview`")
+        if target.is_host and host is None:
+            return replace(stack, planned="the host could not be looked at as `up` does")
+        try:
+            plan = self._plan(self.spec, jobs, host)
+        except Refused as refused:
+            return replace(stack, planned=_first_of(refused))
+        if (self.rank or 0) >= plan.node_count:
+            return replace(stack, planned="it no longer has this node")
+        plan = plan.nodes[self.rank or 0]
+        if plan.unbuildable:
+            return replace(stack, planned=plan.unbuildable[0].message.rstrip("."))
+        return replace(
+            stack, planned=_hashes(plan, jobs), gpu=plan.machine.gpu, ignored_rules=tuple(self.spec.ignore_rules)
+        )
+
+    def _plan(self, spec: Spec, jobs: Jobs, host: dict[str, Any] | None) -> Plan:
+        target, lock = self.target, read_lock(self.target.lock_file)
+        if target.kind == Kind.REHEARSAL:
+            skipped = jobs.get("verify", {}).get("parameters", {}).get("SKIPPED", "").split()
+            real, spec = spec, parse_spec(replace(target, skip=tuple(skipped)).document()["config"], target.file.folder)
+            # As `rehearse` does, where the guest cannot be what the lock was made for.
+            if lock and (target.file.overridden or real.machine != spec.machine) and lock.changed_keys(spec):
+                lock = None
+        facts = Facts(host=found_in(json.dumps(host))) if host else offline_facts(target.file, spec)
+        if spec.network.fabric == "auto" and (self.rank is not None or self.is_wired):
+            # As the planner decides when it sees the VM.
+            network = spec.network.model_copy(update={"fabric": "fast" if self.is_wired else "plain"})
+            spec = spec.model_copy(update={"network": network})
+        if spec.disks.data_is_left_out and (prepared := jobs.get("prepare")):
+            # Likewise: the machine keeps the disk that it has.
+            size = int(prepared["parameters"].get("DATA_GB") or 0) or None
+            spec = spec.model_copy(update={"disks": spec.disks.model_copy(update={"data": size})})
+        return draft_plan(target.name, spec, facts, lock)
+
+
+def _first_of(refused: Refused) -> str:
+    problem = refused.problems[0]
+    return f"{problem.path}: {problem.message}".rstrip(".")
+
+
+def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:
+    sent = (pair for job in jobs.values() for pair in job.get("parameters", {}).items())
+    deployed = {key: value for key, value in sent if key in _LATE and value}
+    if plan.data_disk is None:
+        deployed.pop("DATA_DEVICE", None)
+    # Only a look at the volume tells this one.
+    if "DATA_NOISE" in (prepared := jobs.get("prepare", {}).get("parameters", {})):
+        deployed["DATA_NOISE"] = prepared["DATA_NOISE"]
+    steps = (
+        replace(step, parameters={key: deployed.get(key, value) for key, value in step.parameters.items()})
+        for step in plan.steps
+    )
+    return {name: payload.inputs_hash for name, payload in build_payloads(steps).items()}

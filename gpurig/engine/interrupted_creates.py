@@ -1,0 +1,69 @@
+"""Pulumi forgets what a provider was creating when it died or gave up, though the cloud may go on and bill for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pulumi import automation
+
+from gpurig.clouds import providers
+from gpurig.engine import present, recovery, strays
+from gpurig.engine.calls import Say
+from gpurig.state import State, pulumi_errors
+from gpurig.state.target import Target
+
+_CREATES = (automation.OpType.CREATE, automation.OpType.CREATE_REPLACEMENT)
+
+
+@dataclass
+class FailedCreates:
+    """Listens to the events of one update."""
+
+    also: Callable[[automation.EngineEvent], None] | None = None
+    resources: list[dict[str, Any]] = field(default_factory=list)
+
+    def __call__(self, event: automation.EngineEvent) -> None:
+        failed = event.res_op_failed_event
+        if failed and failed.metadata.op in _CREATES and (new := failed.metadata.new) and _must_be_found(new.type):
+            known = {key: getattr(new, key) for key in ("urn", "type", "parent", "provider")}
+            self.resources.append(known | {"custom": True, "inputs": _without_secrets(new.inputs or {})})
+        if self.also:
+            self.also(event)
+
+    def adopt(self, stack: automation.Stack, target: Target, error: automation.CommandError, say: Say) -> None:
+        """At once, since they cannot be left pending as a killed engine's are: an import drops those."""
+        was_denied = pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
+        if self.resources and pulumi_errors.has_lost_provider(str(error)):
+            present.adopt(stack, target, State(with_pending(State.of(stack), self.resources)))
+            stack.refresh(show_secrets=False)
+        elif len(self.resources) > (1 if was_denied else 0):
+            try:
+                strays.adopt(stack, target, present.present_state(stack, target, say), say)
+            except automation.CommandError:
+                names = ", ".join(one["urn"].rpartition("::")[2] for one in self.resources)
+                ways = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}`"
+                say(f"The cloud cannot be asked now. These may have been made, and be billed: {names}. Run {ways}.")
+
+
+def _must_be_found(resource_type: str) -> bool:
+    """The program itself finds a data disk, and only it knows that the disk is to be retained."""
+    cloud = providers().get(resource_type.partition(":")[0])
+    return cloud is not None and resource_type != cloud.disk
+
+
+def _without_secrets(value: Any) -> Any:
+    """Events hide them. The place stays secret, for the refresh to fill."""
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    if not isinstance(value, dict):
+        return value
+    if "ciphertext" in value:
+        return {key: item for key, item in value.items() if key != "ciphertext"} | {"plaintext": "null"}
+    return {key: _without_secrets(item) for key, item in value.items()}
+
+
+def with_pending(state: State, resources: list[dict[str, Any]]) -> dict[str, Any]:
+    # Events do not tell the dependencies.
+    whole = (one | {"dependencies": recovery.dependencies_of(one, state)} for one in resources)
+    pending = [{"type": "creating", "resource": one} for one in whole]
+    return state.deployment | {"pending_operations": [*(state.deployment.get("pending_operations") or []), *pending]}

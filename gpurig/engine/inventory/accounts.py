@@ -1,0 +1,73 @@
+"""Which accounts a project may have something in. One that was never meant is not contacted."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from pulumi import automation
+
+from gpurig.base import paths
+from gpurig.base.problems import Problem, Refused
+from gpurig.clouds import cloud_named
+from gpurig.clouds.provider import provider_config
+from gpurig.config import stackfile
+from gpurig.engine.stop import settings_of
+from gpurig.engine.throwaway import unencrypted_provider_config
+from gpurig.engine.workspace import open_stack
+from gpurig.state.account import Account, noted
+from gpurig.state.target import REHEARSAL_PROJECT, Kind, Target
+
+
+class Locked(Exception):
+    """Other credentials than the stack's own might lead to another account."""
+
+
+def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str | None = None) -> Account | None:
+    """None where the target is on no cloud, or names no project."""
+    if not (provider := cloud_named(cloud).provider) or target.kind == Kind.SANDBOX:
+        return None
+    cloud = provider.name
+    if target.kind == Kind.REHEARSAL:
+        return Account(cloud, {"gcp:project": REHEARSAL_PROJECT}, is_stand_in=True, folder=target.stand_in.folder)
+    settings = {key: entry.value for key, entry in provider_config(unencrypted_provider_config(target), cloud).items()}
+    if any(
+        value is not None and key not in settings for key, value in provider_config(target.file.config, cloud).items()
+    ):
+        settings = _decrypted(target, cloud)
+    listed = provider.listing_settings(settings, zone or str(target.file.machine_value("zones")))
+    return None if listed is None else Account(cloud, listed, is_stand_in or target.is_local)
+
+
+def others(deployed: Iterable[str]) -> tuple[list[Account], list[Problem]]:
+    """Those of the project's stack files that are not among `deployed`, and those that this computer has noted."""
+    accounts, problems = noted(stackfile.project_name(paths.project_dir()))
+    for name in sorted({*stackfile.names_starting("")} - {*deployed}):
+        # `check` tells what is wrong with a file. Had it been deployed from here, its account would be noted.
+        with suppress(Refused):
+            target = Target(stackfile.load(name), Kind.BACKEND)
+            try:
+                accounts += filter(None, [_meant_by(target)])
+            except Locked:
+                problems.append(locked_out(target))
+    # Of several that name one account, the first is used, and a note has no credentials.
+    return sorted(accounts, key=lambda account: (account.is_guess, bool(account.note))), problems
+
+
+def locked_out(target: Target) -> Problem:
+    message = "Its account is not listed with its settings: some are encrypted, and could not be read."
+    return Problem("warning", target.name, message, "Log in to the backend that has this stack, with its passphrase.")
+
+
+def _meant_by(target: Target) -> Account | None:
+    """A shipped stack that nobody has touched would lead to whichever account this shell happens to reach."""
+    keys = target.cloud.provider.login_keys if target.cloud.provider else ()
+    is_named = any(map(target.file.config.get, keys))
+    was_used = target.lock_file.exists() or not {"encryptionsalt", "secretsprovider"}.isdisjoint(target.file.document)
+    account = account_of(target, target.cloud.name) if is_named or was_used else None
+    return account and account._replace(is_guess=not is_named)
+
+
+def _decrypted(target: Target, cloud: str) -> dict[str, str]:
+    with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
+        if stack:
+            return provider_config(settings_of(stack), cloud)
+    raise Locked

@@ -1,0 +1,22 @@
+"""The facts that planning can have without asking a cloud."""
+
+from gpurig.clouds import cloud_named
+from gpurig.config.stackfile import StackFile
+from gpurig.plan.facts import Facts
+from gpurig.planner import draft_plan
+from gpurig.spec import Spec
+
+
+def offline_facts(file: StackFile, spec: Spec) -> Facts:
+    return Facts(default_zone=file.default_zone(spec.machine.cloud))
+
+
+def facts_with_host(file: StackFile, spec: Spec) -> Facts:
+    """What an existing host has decides its versions, so it is looked at before they are shown or locked."""
+    if not cloud_named(spec.machine.cloud).uses_existing_machines:
+        return offline_facts(file, spec)
+    from gpurig.remote import inspect_host
+
+    return Facts(
+        host=inspect_host.found_in(inspect_host.answer(inspect_host.request(spec, draft_plan(file.name, spec))))
+    )

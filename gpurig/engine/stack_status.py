@@ -1,0 +1,41 @@
+"""What `gpurig status` knows about one stack or node."""
+
+from dataclasses import dataclass, field
+
+from gpurig.base.problems import Problem
+from gpurig.machine.jobs import IdleState, Job
+from gpurig.machine.usage import Glance
+from gpurig.state.holdings import Billed
+from gpurig.state.ledger import Ledger
+from gpurig.state.target import Target
+
+
+@dataclass
+class Status:
+    target: Target
+    cloud: str
+    # running, stopped, absent or unknown.
+    state: str = "absent"
+    type: str | None = None
+    zone: str | None = None
+    # None unless the machine answered. `idle` is None also where idle stop is off.
+    seen: Glance | None = None
+    jobs: list[Job] | None = None
+    idle: IdleState | None = None
+    has_told_idle: bool = False
+    billed: list[Billed] = field(default_factory=list)
+    ledger: Ledger | None = None
+    # The machine has run for some time that the ledger lacks.
+    is_undercounted: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    # Of a cluster, each node's own, with its `rank`. The rest is then the head's, but for the state and the costs.
+    nodes: list["Status"] = field(default_factory=list)
+    rank: int | None = None
+    is_in_backend: bool = True
+    # Why ssh did not get in.
+    silence: str | None = None
+    is_stand_in: bool = False
+
+    def warn(self, message: str, fix: str = "") -> None:
+        path = self.target.name if self.rank is None else f"{self.target.name}, node {self.rank}"
+        self.problems.append(Problem("warning", path, message, fix))

@@ -1,0 +1,210 @@
+"""A job that has a part on each node of a cluster. The parts end each other; see bootstrap/jobs/peers.py."""
+
+import queue
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from gpurig.base.problems import Refused, refuse
+from gpurig.machine import jobs
+from gpurig.machine.jobs import Job
+from gpurig.state import State
+from gpurig.state.nodes import AT_ONCE, Answer, at_once
+
+# For a node that the others have given up on, or whose connection has dropped, once they have all ended.
+LAST_WORD_SECONDS = 5
+_LONGEST_LINE = 1 << 16
+# The first of these that any part has is the job's.
+_STATES = ("running", "waiting", "failed", "interrupted", "cancelled", "succeeded")
+
+Failure = ConnectionError | Refused
+Event = Job | jobs.Output | jobs.Lost | Failure
+
+
+class Site(NamedTuple):
+    rank: int
+    access: jobs.Access
+    folder: str | None = None
+
+
+class NodesFailed(Exception):
+    def __init__(self, failures: Mapping[int, Failure]) -> None:
+        self.failures = failures
+
+
+@dataclass(frozen=True)
+class Whole:
+    # By rank. One whose node did not answer, or has been replaced since, is missing.
+    parts: Mapping[int, Job]
+
+    @property
+    def job(self) -> Job:
+        """As one job, whose `ended_by` is the node that failed or was lost."""
+        parts = list(self.parts.values())
+        if parts[0].node_count == 1:
+            return parts[0]
+        state = min(map(_as_a_whole, parts), key=_STATES.index)
+        whole = replace(parts[0], state=state, exit_status=None, ended=None, ended_by=None)
+        if not whole.is_over:
+            return whole
+        culprit = self._culprit(state) if state in ("failed", "interrupted") else None
+        decisive = parts[0] if culprit is None else self.parts.get(culprit)
+        ended = max((part.ended for part in parts if part.ended), default=None)
+        return replace(whole, exit_status=decisive.exit_status if decisive else None, ended=ended, ended_by=culprit)
+
+    def _culprit(self, state: str) -> int:
+        """One failure sets off others. The head saw which came first, and has told the rest."""
+        agreeing = {rank: part for rank, part in self.parts.items() if _as_a_whole(part) == state}
+        blamed = Counter(part.ended_by for part in agreeing.values() if part.ended_by is not None)
+        return blamed.most_common(1)[0][0] if blamed else min(agreeing, key=lambda rank: agreeing[rank].ended or 0)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        nodes = [
+            {"node": rank, "state": part.state, "exit_status": part.exit_status} for rank, part in self.parts.items()
+        ]
+        return asdict(self.job) | {"nodes": nodes}
+
+
+def _as_a_whole(part: Job) -> str:
+    return "failed" if part.state == "cancelled" and part.ended_by is not None else part.state
+
+
+def joined(listed: Mapping[int, Sequence[Job]]) -> list[Whole]:
+    """From each node's own list, oldest first."""
+    found: dict[tuple[int, int], dict[int, Job]] = {}
+    for rank in sorted(listed):
+        for part in listed[rank]:
+            found.setdefault((part.id, rank if part.node_count == 1 else -1), {})[rank] = part
+    return [Whole(found[key]) for key in sorted(found)]
+
+
+def named(wholes: Sequence[Whole], which: str | None) -> list[Whole]:
+    if not wholes:
+        raise refuse("JOB", "The cluster has no jobs.", "Start one with `gpurig run`.")
+    if not (found := [whole for whole in wholes if which in (None, str(whole.job.id), whole.job.name)]):
+        raise refuse("JOB", f"There is no job {which!r}.", f"The latest are: {choices(wholes)}.")
+    return found
+
+
+def choices(wholes: Sequence[Whole]) -> str:
+    return ", ".join(f"{whole.job.id} ({whole.job.name})" for whole in wholes[-10:])
+
+
+def ask_each(sites: Sequence[Site], ask: Callable[[Site], Answer]) -> tuple[dict[int, Answer], dict[int, Failure]]:
+    """By rank, the answers, and what came in their place."""
+
+    def attempt(site: Site) -> Answer | Failure:
+        try:
+            return ask(site)
+        except (ConnectionError, Refused) as failure:
+            return failure
+
+    results = dict(zip((site.rank for site in sites), at_once(attempt, sites), strict=True))
+    failures = {rank: one for rank, one in results.items() if isinstance(one, ConnectionError | Refused)}
+    return {rank: one for rank, one in results.items() if not isinstance(one, ConnectionError | Refused)}, failures
+
+
+def sites_in(state: State) -> list[Site]:
+    """Every node that has a machine."""
+    return [Site(rank, own.machine["access"], jobs.folder_of(own)) for rank, _, own in state.nodes if own.machine]
+
+
+def list_everywhere(sites: Sequence[Site]) -> tuple[list[Whole], dict[int, Failure]]:
+    lists, failures = ask_each(sites, lambda site: jobs.list_jobs(site.access, site.folder))
+    return joined(lists), failures
+
+
+def next_number(sites: Sequence[Site]) -> tuple[int, dict[int, Failure]]:
+    """One that no node which answers has used."""
+    last, failures = ask_each(sites, lambda site: jobs.last_number(site.access, site.folder))
+    return max(last.values(), default=0) + 1, failures
+
+
+def start_everywhere(sites: Sequence[Site], wanted: Mapping[str, Any]) -> Whole:
+    """Raises NodesFailed. No part runs its command before all have been started."""
+    number, failures = next_number(sites)
+    if failures:
+        raise NodesFailed(failures)
+    shared = {"size": len(sites), "token": secrets.token_hex(16), "port": None}
+    parts: dict[int, Job] = {}
+
+    def start(site: Site) -> int | None:
+        own = {"number": number, "cluster": shared | {"rank": site.rank}}
+        # A worker that lacks the head's folder must not fall back to its home. Hosts differ in their homes.
+        own |= {"workdir": parts[0].workdir} if site.rank and not site.folder else {}
+        parts[site.rank], port = jobs.start_part(site.access, site.folder, {**wanted, **own})
+        return port
+
+    ports, failures = ask_each(sites[:1], start)
+    if not failures:
+        shared["port"] = ports[0]
+        failures = ask_each(sites[1:], start)[1]
+    if failures:
+        cancel_parts([site for site in sites if site.rank in parts], number)
+        raise NodesFailed(failures)
+    return Whole(dict(sorted(parts.items())))
+
+
+def cancel_parts(sites: Sequence[Site], number: int) -> tuple[dict[int, Job], dict[int, Failure]]:
+    return ask_each(sites, lambda site: jobs.cancel_jobs(site.access, site.folder, str(number))[-1])
+
+
+def read_parts(sites: Sequence[Site], number: int, follow: bool, tail: int | None) -> Iterator[tuple[int, Event]]:
+    """What `read_job` gives on each node, as it comes. A node's failure is its last event."""
+    events: queue.Queue[tuple[int, Event | None]] = queue.Queue(maxsize=256)
+    logins = threading.Semaphore(AT_ONCE)
+
+    def read(site: Site) -> None:
+        try:
+            reading = jobs.read_job(site.access, site.folder, str(number), follow, tail)
+            with logins, suppress(StopIteration):
+                events.put((site.rank, next(reading)))
+            for event in reading:
+                events.put((site.rank, event))
+        except (ConnectionError, Refused) as failure:
+            events.put((site.rank, failure))
+        finally:
+            events.put((site.rank, None))
+
+    for site in sites:
+        threading.Thread(target=read, args=(site,), daemon=True).start()
+    going, lost, given_up, is_over = {site.rank for site in sites}, set[int](), set[int | None](), False
+    while going:
+        try:
+            rank, event = events.get(timeout=LAST_WORD_SECONDS if is_over and going <= lost | given_up else None)
+        except queue.Empty:
+            yield from ((rank, ConnectionError("it no longer answers")) for rank in sorted(going))
+            return
+        if event is None:
+            going.remove(rank)
+            continue
+        (lost.add if isinstance(event, jobs.Lost) else lost.discard)(rank)
+        if isinstance(event, Job) and event.is_over:
+            is_over = True
+            given_up.add(event.ended_by if event.state == "interrupted" else None)
+        yield rank, event
+
+
+class Lines:
+    """Puts a prefix on each line of a stream, and holds a line back until it is whole."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix, self._open, self._ended_in_return = prefix.encode(), b"", False
+
+    def add(self, data: bytes) -> bytes:
+        """A carriage return ends a line too, or a progress bar would show only once it is done."""
+        rest_of_ending = b"\n" if self._ended_in_return and data.startswith(b"\n") else b""
+        self._ended_in_return = data.endswith(b"\r")
+        lines = (self._open + data.removeprefix(rest_of_ending)).splitlines(keepends=True)
+        self._open = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
+        whole = rest_of_ending + b"".join(self._prefix + line for line in lines)
+        return whole + (self.rest() if len(self._open) > _LONGEST_LINE else b"")
+
+    def rest(self) -> bytes:
+        line, self._open = self._open, b""
+        return line and self._prefix + line + b"\n"

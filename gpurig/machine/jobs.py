@@ -1,0 +1,202 @@
+"""Jobs and idle stop, as seen from here. The tool that does the work travels with each request."""
+
+import base64
+import json
+import random
+import re
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from gpurig.base import paths
+from gpurig.base.problems import refuse
+from gpurig.remote.ssh import UNREACHABLE, ssh_command
+from gpurig.state import State
+
+# Long enough for a reboot.
+PATIENCE_SECONDS = 600
+PAUSE_SECONDS = 2
+_HOPELESS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
+# sshd drops some connections while more than ten are logging in (MaxStartups). ssh has these words only for one that
+# ended before the login, so no request is made twice. A jump host's failure of any kind ends with UNKNOWN.
+_TURNED_AWAY = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
+_TURNED_AWAY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+# Each comes after those that it imports.
+_MODULES = ("records", "units", "peers", "cluster", "supervise", "start", "serve")
+_LOADER = 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])'
+# A start-up file may print anything before it.
+_MARK = b"gpurig-says: "
+
+Access = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    name: str
+    # running, waiting (for the next boot), succeeded, failed, cancelled or interrupted.
+    state: str
+    exit_status: int | None
+    # Seconds since the epoch.
+    started: float
+    command: list[str]
+    ended: float | None = None
+    workdir: str = ""
+    environment: str | None = None
+    container: str | None = None
+    restart: bool = False
+    restarts: int = 0
+    # What keeps it alive: systemd's "system" or "user" manager, or nothing but being "detached".
+    manager: str = "system"
+    log: str = ""
+    # How many nodes it was started on, and the other node whose failure or loss ended it on this one.
+    node_count: int = 1
+    ended_by: int | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("running", "waiting")
+
+
+@dataclass(frozen=True)
+class IdleState:
+    limit_minutes: int
+    idle_seconds: int
+    last_activity: str
+    # If nothing happens meanwhile.
+    stops_in_seconds: int
+    snoozed_seconds: int
+    warned: bool
+    # Sentences for the user. The watch of an earlier release has none.
+    notes: list[str] = field(default_factory=list)
+
+
+class Output(NamedTuple):
+    is_stderr: bool
+    data: bytes
+
+
+class Lost(NamedTuple):
+    """The connection dropped, and is being tried again."""
+
+    reason: str
+
+
+def folder_of(state: State) -> str | None:
+    """The stack's folder on an existing host, which holds its jobs too."""
+    return next((step["folder"] for step in state.jobs.values() if "folder" in step), None)
+
+
+def list_jobs(access: Access, folder: str | None = None) -> list[Job]:
+    """Oldest first. Like all below, this needs `folder_of` on an existing host, and may raise ConnectionError."""
+    return [Job(**reply["job"]) for reply in _ask(access, folder, "list")]
+
+
+def start_job(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> Job:
+    return start_part(access, folder, wanted)[0]
+
+
+def start_part(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> tuple[Job, int | None]:
+    """Also gives the head's port, at which the parts of a cluster's job meet."""
+    [reply] = _ask(access, folder, "start", wanted=wanted)
+    return Job(**reply["job"]), reply["port"]
+
+
+def last_number(access: Access, folder: str | None) -> int:
+    [reply] = _ask(access, folder, "count")
+    return int(reply["number"])
+
+
+def cancel_jobs(access: Access, folder: str | None, which: str | None, everything: bool = False) -> list[Job]:
+    """Returns once they have ended."""
+    return [Job(**reply["job"]) for reply in _ask(access, folder, "cancel", which=which, everything=everything)]
+
+
+def read_job(
+    access: Access, folder: str | None, which: str | None, follow: bool = True, tail: int | None = None
+) -> Iterator[Job | Output | Lost]:
+    """The job whenever its state changes, and each byte of its output once, across dropped connections."""
+    offset, lost_at = None, None
+    while True:
+        try:
+            for reply in _ask(access, folder, "read", which=which, follow=follow, tail=tail, offset=offset):
+                offset, lost_at = reply["offset"], None
+                if "job" in reply:
+                    which = str(reply["job"]["id"])
+                    yield Job(**reply["job"])
+                elif "data" in reply:
+                    yield Output(reply["is_stderr"], base64.b64decode(reply["data"]))
+            return
+        except ConnectionError as error:
+            if offset is None or any(text in str(error) for text in _HOPELESS):
+                raise
+            if lost_at is None:
+                lost_at = time.monotonic()
+                yield Lost(str(error))
+            elif time.monotonic() - lost_at > PATIENCE_SECONDS:
+                raise
+        time.sleep(PAUSE_SECONDS)
+
+
+def idle_state(access: Access, snooze_minutes: int | None = None) -> IdleState | None:
+    """None where idle stop is off. `snooze_minutes` first sets the snooze, from now; 0 ends it."""
+    action = "status" if snooze_minutes is None else f"snooze {snooze_minutes:d}m"
+    tool = "/usr/local/bin/gpurig-idle"
+    script = f'[ -x {tool} ] || exit 0; reply=$({tool} {action} --json) && echo "{_MARK.decode()}$reply"'
+    for reply in list(_replies(access, shlex.join(["sh", "-c", script]), b"")):
+        if reply:
+            return IdleState(**{one.name: reply[one.name] for one in fields(IdleState) if one.name in reply})
+    return None
+
+
+def _ask(access: Access, folder: str | None, action: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+    def source(name: str) -> str:
+        return (paths.BOOTSTRAP / "jobs" / f"{name}.py").read_text(encoding="utf-8")
+
+    request = {"action": action, "folder": folder, "loader": source("load"), **arguments}
+    request["modules"] = [(name, source(name)) for name in _MODULES]
+    for reply in _replies(access, shlex.join(["python3", "-I", "-c", _LOADER]), json.dumps(request).encode()):
+        if "refused" in reply:
+            raise refuse(*reply["refused"])
+        yield reply
+
+
+def _replies(access: Access, command: str, stdin: bytes) -> Iterator[Any]:
+    for pause in (*_TURNED_AWAY_PAUSES, None):
+        has_replied = False
+        try:
+            for reply in _attempt(access, command, stdin):
+                has_replied = True
+                yield reply
+            return
+        except ConnectionError as error:
+            if pause is None or has_replied or not _TURNED_AWAY.fullmatch(str(error)):
+                raise
+        # At random, or those that were turned away together would come back together.
+        time.sleep(pause * random.uniform(0.5, 1.5))
+
+
+def _attempt(access: Access, command: str, stdin: bytes) -> Iterator[Any]:
+    with ssh_command(access, terminal=False) as ssh, tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as said:
+        sent.write(stdin)
+        sent.seek(0)
+        with subprocess.Popen([*ssh, command], stdin=sent, stdout=subprocess.PIPE, stderr=said) as process:
+            try:
+                for line in process.stdout or ():
+                    # A line without its end was cut off with the connection.
+                    if _MARK in line and line.endswith(b"\n"):
+                        yield json.loads(line.partition(_MARK)[2])
+                status = process.wait()
+            finally:
+                process.kill()
+        said.seek(0)
+        reason = "".join(said.read().decode(errors="replace").strip().splitlines()[-1:]).rstrip(".")
+    # A shutdown may end the remote command before the connection.
+    if status == UNREACHABLE or status < 0 or status > 128:
+        raise ConnectionError(reason or "the connection was closed")
+    if status != 0:
+        raise refuse("machine", f"The request failed there: {reason or f'status {status}'}.", "")

@@ -1,0 +1,164 @@
+"""The folder on the machine, through one connection to its `sh`. It needs nothing there that a Mac lacks."""
+
+import os
+import re
+import secrets
+import shlex
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO, Literal
+
+from gpurig.base.problems import refuse
+from gpurig.machine.sync.choose import Listing
+from gpurig.machine.sync.ignore import Parts
+from gpurig.machine.sync.verdict import UNKNOWN, link_to
+
+# Paths in one command, which keeps it below any system's limit.
+_AT_ONCE = 50
+# Those that only the shell's own commands see.
+_MANY_AT_ONCE = 2000
+_KINDS = r"""
+for name do
+  if [ -L "$name" ]; then printf l && readlink "$name"; elif [ -f "$name" ]; then printf f
+  elif [ -e "$name" ]; then printf o; fi
+  printf '\000'
+done
+"""
+# A file that cannot be read, or has just gone, gets no line.
+_SUMS = r"""
+if command -v sha256sum >/dev/null; then tool=sha256sum; else tool='shasum -a 256'; fi
+$tool </dev/null >/dev/null || exit
+printf '%s\000' "$@" | xargs -0 $tool || true
+"""
+_ESCAPES = {"n": "\n", "r": "\r"}
+_LIST = r"""
+find "$@" -mindepth 1 -maxdepth 1 \( -type d -exec printf 'd%s\000' {} + \
+  -o \( -type f -o -type l \) -exec printf 'f%s\000' {} + \) || exit
+for folder do
+  [ -f "$folder/.gitignore" ] || continue
+  printf 'i%s/' "$folder" && printf '\000' && LC_ALL=C tr -d '\000' <"$folder/.gitignore" && printf '\000' || exit
+done
+"""
+# The lists may be stale, or missing; and first boot's own apt may hold a lock that apt does not wait for.
+_INSTALL_RSYNC = """
+apt() { sudo -n env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@"; }
+apt install --no-install-recommends rsync 2>/dev/null || { apt update; apt install --no-install-recommends rsync; }
+"""
+
+
+class Shell:
+    def __init__(self, process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
+        self._process, self._errors, self._mark = process, errors, secrets.token_hex().encode()
+        # A greeting in ~/.bashrc, which rsync would take for its own protocol.
+        self.greets = bool(self.run("true"))
+
+    def run(self, script: str, *arguments: str) -> bytes:
+        """Returns what the script prints. Raises ConnectionError with ssh's words, or Refused with the script's."""
+        assert self._process.stdin and self._process.stdout
+        mark = self._mark.decode()
+        request = f"{{ said=$( (set -- {shlex.join(arguments)}\n{script}\n) 2>&1 >&3 </dev/null)\n"
+        request += f'printf \'{mark}%s %s{mark}.\' "$?" "$said"; }} 3>&1\n'
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(os.fsencode(request))
+            self._process.stdin.flush()
+        reply = bytearray()
+        while not reply.endswith(self._mark + b"."):
+            if not (more := os.read(self._process.stdout.fileno(), 1 << 16)):
+                self._process.wait()
+                self._errors.seek(0)
+                raise ConnectionError(self._errors.read().decode(errors="replace").strip())
+            reply += more
+        printed, ending, _ = bytes(reply).split(self._mark)
+        status, _, said = ending.decode(errors="replace").partition(" ")
+        if status != "0":
+            raise refuse("", f"On the machine: {said[-1000:].strip().rstrip('.') or f'status {status}'}.", "")
+        return printed
+
+    def has_rsync(self) -> bool:
+        return bool(self.run("command -v rsync || true"))
+
+    def install_rsync(self) -> None:
+        self.run(_INSTALL_RSYNC)
+
+    def look(self, typed: str) -> "Found":
+        """A relative path, like one that starts with ~/, is from the home folder."""
+        script = r"""
+        if [ -d "$1" ]; then kind=folder && cd "$1" || exit; elif [ -e "$1" ]; then kind=file; else kind=none; fi
+        printf '%s\000' "$kind" && pwd -P && printf '\000' && cd && pwd -P
+        """
+        path = typed if typed.startswith("/") else "./" + ("" if typed == "~" else typed.removeprefix("~/"))
+        kind, here, home = (os.fsdecode(part).removesuffix("\n") for part in self.run(script, path).split(b"\0"))
+        if kind == "folder":
+            return Found(here, "folder", home)
+        whole = path if typed.startswith("/") else f"{here}/{path[2:]}"
+        return Found(whole.rstrip("/"), "file" if kind == "file" else None, home)
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    kind: Literal["folder", "file"] | None
+    home: str
+
+
+@contextmanager
+def shell(connect: Sequence[str]) -> Iterator[Shell]:
+    with TemporaryFile() as errors:
+        process = subprocess.Popen([*connect, "sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+        try:
+            yield Shell(process, errors)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+@dataclass(frozen=True)
+class RemoteFolder:
+    shell: Shell
+    path: str
+    exists: bool = True
+
+    def list(self, folders: Sequence[Parts]) -> list[Listing]:
+        listings = {folder: Listing() for folder in folders}
+        records = iter(self._each(_LIST, folders).split(b"\0")[:-1] if self.exists else [])
+        for record in records:
+            _, *folder, name = os.fsdecode(record).split("/")
+            if record.startswith(b"i"):
+                listings[tuple(folder)].gitignore = next(records)
+            else:
+                listings[tuple(folder)].entries[name] = record.startswith(b"d")
+        return list(listings.values())
+
+    def contents(self, names: Sequence[str]) -> dict[str, str]:
+        """Of those that are there."""
+        listed = os.fsdecode(self._each(_KINDS, [(name,) for name in names], _MANY_AT_ONCE)).split("\0")[:-1]
+        kinds = {name: kind for name, kind in zip(names, listed, strict=True) if kind}
+        files = [(name,) for name, kind in kinds.items() if kind == "f"]
+        sums = _sums_in(os.fsdecode(self._each(_SUMS, files, _MANY_AT_ONCE)))
+        return {
+            name: link_to(kind[1:].removesuffix("\n")) if kind[0] == "l" else sums.get(name, UNKNOWN)
+            for name, kind in kinds.items()
+        }
+
+    def delete(self, files: Sequence[Parts], folders: Sequence[Parts]) -> None:
+        self._each('rm -f "$@"', files)
+        # One that holds ignored files stays.
+        self._each('rmdir "$@" || true', folders)
+
+    def _each(self, script: str, paths: Sequence[Parts], at_once: int = _AT_ONCE) -> bytes:
+        names = ["/".join((".", *path)) for path in paths]
+        return b"".join(
+            self.shell.run(f'cd "$1" && shift || exit\n{script}', self.path, *names[start : start + at_once])
+            for start in range(0, len(names), at_once)
+        )
+
+
+def _sums_in(printed: str) -> dict[str, str]:
+    """A line starts with a backslash where its name is escaped."""
+    return {
+        re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), name) if is_escaped else name: digest
+        for is_escaped, digest, name in re.findall(r"(?m)^(\\?)([0-9a-f]{64}) [ *]\./(.*)$", printed)
+    }

@@ -1,0 +1,70 @@
+"""Has rsync carry a list of files. Its options are those that macOS's rsync 2.6.9 and its openrsync have too."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gpurig.base.problems import refuse
+
+_START = "gpurig-rsync-starts"
+# Which files at the destination make way. rsync tells by their sizes and times alone.
+Replacing = Literal["always", "different", "older"]
+_REPLACING: dict[Replacing, str] = {"always": "I", "different": "", "older": "u"}
+
+
+def require_rsync() -> None:
+    if not shutil.which("rsync"):
+        fix = "Run `sudo apt-get install rsync` or `brew install rsync`; on Windows, use WSL."
+        raise refuse("rsync", "rsync is not installed on this machine.", fix)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    connect: Sequence[str]
+    local: Path
+    remote: str
+    pull: bool
+    past_greeting: bool = False
+
+    def carry(self, names: Sequence[str], dry_run: bool, replacing: Replacing) -> Iterator[str]:
+        """Yields each file as rsync comes to it. A folder among the names is made, but not filled."""
+        if not names:
+            return
+        ends = [f"{self.local}/", "machine:./"]
+        options = "-0lptv" + "n" * dry_run + _REPLACING[replacing]
+        command = ["rsync", options, "--files-from=list", "-e", "sh connect", *(ends[::-1] if self.pull else ends)]
+        with tempfile.TemporaryDirectory(prefix="gpurig-sync-") as folder, tempfile.TemporaryFile() as errors:
+            # rsync takes a name that starts with one of these for a comment, and a single ./ would copy the top's mode.
+            listed = (f"././{name}" if name[0] in "#;" else name for name in names)
+            Path(folder, "list").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in listed))
+            Path(folder, "connect").write_bytes(os.fsencode(self._connect_script()))
+            known = set(names)
+            with subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            ) as process:
+                yield from filter(None, (_named_in(line, known) for line in process.stdout or ()))
+            if process.returncode:
+                errors.seek(0)
+                said = "\n".join(errors.read().decode(errors="replace").strip().splitlines()[-8:])
+                raise refuse("rsync", f"Not everything was copied:\n{said}\n", "Mend that, and sync again.")
+
+    def _connect_script(self) -> str:
+        """Versions of rsync differ in how they quote, so no path and no option of ssh passes through it."""
+        enter = f"cd {shlex.quote(self.remote)} &&"
+        if not self.past_greeting:
+            return f'shift\nexec {shlex.join([*self.connect, enter])} "$@"\n'
+        skip = f'while read -r line; do [ "$line" != {_START} ] || exec cat; done'
+        return f'shift\n{shlex.join([*self.connect, f"echo && echo {_START} && {enter}"])} "$@" | {skip}\n'
+
+
+def _named_in(line: bytes, known: set[str]) -> str | None:
+    """The other lines of -v are folders and totals."""
+    text = os.fsdecode(re.sub(rb"\\#([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), line.removesuffix(b"\n")))
+    return next((name for name in (text, text.partition(" -> ")[0]) if name in known), None)

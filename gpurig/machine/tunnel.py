@@ -1,0 +1,117 @@
+"""Ports of a machine, forwarded to this machine's loopback."""
+
+import re
+import shlex
+import socket
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+from gpurig.base.problems import refuse
+from gpurig.remote.ssh import ssh_command
+
+LOOPBACK = "127.0.0.1"
+_READY = "gpurig-tunnel-open"
+# It lasts as long as its input, so ssh cannot outlive gpurig. A Mac has no ss.
+_HOLD = f'PATH="$PATH:/usr/sbin"; (ss -ltn || netstat -an) 2>/dev/null; echo; echo {_READY}; exec cat'
+_PORTS_TRIED = 100
+
+
+class Forward(NamedTuple):
+    name: str
+    remote: int
+    local: int
+    # Whether no other local port will do.
+    exact: bool = False
+    # The command that serves it on the machine's loopback.
+    start: str = ""
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.local}/"
+
+
+SERVICES = {
+    "jupyter": Forward("jupyter", 8888, 8888, start=f"jupyter lab --no-browser --ip {LOOPBACK} --port 8888"),
+    "livebook": Forward("livebook", 8080, 8080, start="livebook"),
+    "tensorboard": Forward("tensorboard", 6006, 6006, start=f"tensorboard --host {LOOPBACK} --port 6006 --logdir ."),
+}
+# A cluster's head serves it by itself. It is forwarded only when asked for, since whoever reaches it can run code.
+RAY = Forward("ray", 8265, 8265)
+_KNOWN = {**SERVICES, RAY.name: RAY}
+# Livebook's pages ask the browser for this port by its number.
+IFRAMES = Forward("livebook's iframes", 8081, 8081, exact=True)
+
+
+def parse_forward(typed: str) -> Forward:
+    if service := _KNOWN.get(text := typed.strip().lower()):
+        return service
+    found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
+    if not found or not all(1 <= int(port) <= 65535 for port in found.groups() if port):
+        raise ValueError(f"{typed!r} is not {', '.join(_KNOWN)}, a port from 1 to 65535, or LOCAL:REMOTE")
+    remote = int(found[2])
+    known = next((one for one in _KNOWN.values() if one.remote == remote), Forward(f"port {remote}", remote, remote))
+    return known._replace(local=int(found[1]), exact=True) if found[1] else known
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as client, socket.socket() as server:
+        # A Mac would let us bind in front of a server that listens on every address.
+        client.settimeout(1)
+        if client.connect_ex((LOOPBACK, port)) == 0:
+            return False
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            server.bind((LOOPBACK, port))
+        except OSError:
+            return False
+    return True
+
+
+def with_free_ports(wanted: Sequence[Forward], reserved: Collection[int] = ()) -> list[Forward]:
+    """Each keeps its local port if it can, and else takes the next that is free and that no other one wants."""
+    asked, taken, placed = {forward.local for forward in wanted}, set(reserved), {}
+    for forward in sorted(dict.fromkeys(wanted), key=lambda forward: not forward.exact):
+        # Only root may bind below 1024.
+        start = forward.local + (8000 if forward.local < 1024 else 1)
+        others = [port for port in range(start, min(start + _PORTS_TRIED, 65536)) if port not in asked]
+        candidates = [forward.local, *([] if forward.exact else others)]
+        if not (port := next((port for port in candidates if port not in taken and is_free(port)), None)):
+            message = "This port is in use on this machine, or needs root."
+            raise refuse(str(forward.local), message, f"Name another, as in LOCAL:{forward.remote}.")
+        taken.add(port)
+        placed[forward] = forward._replace(local=port)
+    return [placed[forward] for forward in dict.fromkeys(wanted)]
+
+
+def listeners(table: str) -> dict[int, list[str]]:
+    """By port, the addresses that are listened on, from ss or from netstat of Linux or a Mac."""
+    found: dict[int, list[str]] = {}
+    for columns in (line.split() for line in table.splitlines()):
+        if "LISTEN" in columns and len(columns) > 3 and (local := re.fullmatch(r"(.+)[:.]([0-9]+)", columns[3])):
+            found.setdefault(int(local[2]), []).append(local[1])
+    return found
+
+
+def is_loopback(address: str) -> bool:
+    return bool(re.match(r"\[?((::ffff:)?127\.|::1(\]|$))", address))
+
+
+def open_tunnel(
+    access: Mapping[str, Any], forwards: Sequence[Forward], errors: IO[bytes]
+) -> "tuple[subprocess.Popen[bytes], dict[int, list[str]]]":
+    """Returns ssh once it forwards, and what listens on the machine. Raises ConnectionError with ssh's words."""
+    # A shared connection would keep the ports after this command has ended.
+    options = ["-oClearAllForwardings=no", "-oExitOnForwardFailure=yes", "-oControlPath=none"]
+    options += [f"-L{LOOPBACK}:{forward.local}:localhost:{forward.remote}" for forward in forwards]
+    with ssh_command(access, terminal=False, first=options) as connect:
+        command = [*connect, shlex.join(["sh", "-c", _HOLD])]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+        table = ""
+        for line in process.stdout or ():
+            if line.strip() == _READY.encode():
+                return process, listeners(table)
+            table += line.decode(errors="replace")
+    process.communicate()
+    errors.seek(0)
+    raise ConnectionError(errors.read().decode(errors="replace"))

@@ -1,0 +1,89 @@
+"""One look at a running machine: its GPUs, its boots, and what a stop would cut short."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from gpurig.base import paths
+from gpurig.remote.ssh import last_words, run_command
+
+_PATIENCE_SECONDS = 60
+
+
+class GpuUse(NamedTuple):
+    name: str
+    # A GPU that is split by MIG tells none of these.
+    utilization_percent: int | None
+    memory_used_mib: int | None
+    memory_total_mib: int | None
+
+
+class Overdue(NamedTuple):
+    """The held kernel or driver is over 30 days old, and is not known to be current."""
+
+    days: int
+    # The packages that have a newer version. None of them, where apt's lists are too old to tell.
+    newer: list[str]
+
+    def __str__(self) -> str:
+        age = f"The kernel and driver are held, and have had no security update for {self.days} days."
+        if not self.newer:
+            return f"{age} apt has not looked for one in a month."
+        more = f" and {len(self.newer) - 3} more" if len(self.newer) > 3 else ""
+        return f"{age} A newer version is waiting for {', '.join(self.newer[:3])}{more}."
+
+
+class Glance(NamedTuple):
+    gpus: list[GpuUse]
+    # From when to when it ran, in seconds since the epoch. The last is the present boot.
+    boots: list[tuple[float, float]]
+    # Such as "step driver".
+    busy_with: list[str]
+    has_scratch_files: bool
+    overdue: Overdue | None = None
+
+
+def glance(access: Mapping[str, Any], is_host: bool = False) -> Glance:
+    """Raises ConnectionError."""
+    script = (paths.BOOTSTRAP / "tools" / "glance.sh").read_text(encoding="utf-8")
+    return read_glance(run_briefly(access, "bash -s" if is_host else "sudo -n bash -s ours", script))
+
+
+def run_briefly(access: Mapping[str, Any], command: str, stdin: str = "") -> str:
+    """Any failure is a ConnectionError."""
+    done = run_command(access, command, stdin, _PATIENCE_SECONDS)
+    if done.returncode != 0:
+        raise ConnectionError(last_words(done))
+    return done.stdout
+
+
+def read_glance(output: str) -> Glance:
+    def marked(kind: str) -> list[str]:
+        return re.findall(rf"gpurig\|{kind}\|(.*)", output)
+
+    if not marked("time"):
+        raise ConnectionError("its answer was cut short")
+    now = float(marked("time")[0])
+    # The table's layout differs between versions of systemd, but each row has a first and a last entry.
+    rows = (re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", row) for row in marked("boot"))
+    boots = [(_seconds(row[0]), _seconds(row[1])) for row in rows if len(row) == 2]
+    if boots:
+        boots[-1] = (boots[-1][0], now)
+    else:
+        boots = [(now - float(uptime), now) for uptime in marked("uptime")]
+    # Without a driver, nvidia-smi prints a sentence in place of the table.
+    tables = [row for row in (line.split(", ", 3) for line in marked("gpu")) if len(row) == 4]
+    gpus = [GpuUse(row[3], *(int(cell) if cell.isdigit() else None for cell in row[:3])) for row in tables]
+    return Glance(gpus, boots, marked("busy"), bool(marked("scratch")), _overdue(marked("overdue")))
+
+
+def _overdue(lines: list[str]) -> Overdue | None:
+    rows = re.findall(r"(?m)^(\d+) (\S+) (newer|unknown)$", "\n".join(lines))
+    newer = [row for row in rows if row[2] == "newer"]
+    days = [int(row[0]) for row in newer or rows]
+    return Overdue(max(days), sorted(row[1] for row in newer)) if rows else None
+
+
+def _seconds(utc: str) -> float:
+    return datetime.fromisoformat(utc).replace(tzinfo=UTC).timestamp()

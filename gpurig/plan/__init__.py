@@ -1,0 +1,317 @@
+"""What will be built. The planner makes these values; components only declare them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from gpurig.base.problems import Problem
+from gpurig.base.secret import Secret
+from gpurig.catalog.models.nvidia import ModuleFlavour
+from gpurig.plan.facts import FoundSubnet
+from gpurig.plan.gke import GkePlan
+from gpurig.spec import Backend, DriverSource, Shielded
+
+LOGIN_USER = "gpurig"
+PREFIXES = "/opt/gpurig"
+RECORDS = "/var/lib/gpurig"
+DATA_DEVICE_NAME = "data"
+# GCP's images link an attached disk here, and sandbox guests do the same.
+DATA_DEVICE = f"/dev/disk/by-id/google-{DATA_DEVICE_NAME}"
+# A VM's settings are recorded on it, as metadata or tags, under keys that start so.
+SETTING_PREFIX = "gpurig-"
+# Of the link between sandbox guests.
+LINK_MTU = 8896
+_EMPTY: Mapping[str, str] = MappingProxyType({})
+
+
+def settings_in(notes: Mapping[str, str]) -> dict[str, str]:
+    """Those recorded among a VM's metadata or tags."""
+    return {key.removeprefix(SETTING_PREFIX): value for key, value in notes.items() if key.startswith(SETTING_PREFIX)}
+
+
+class SshLogin(NamedTuple):
+    """What is None is left to the user's ssh_config and known_hosts."""
+
+    address: str
+    port: int | None = None
+    user: str | None = None
+    host_key: str | None = None
+
+
+class MachinePlan(NamedTuple):
+    cloud: str
+    os: str
+    gpu: str | None = None
+    gpu_count: int = 0
+    type: str | None = None
+    zone: str | None = None
+    image: str | None = None
+    accelerator_type: str | None = None
+    region: str | None = None
+    disk_type: str | None = None
+    provisioning: str = "standard"
+    backend: Backend = "auto"
+
+
+class DataDiskPlan(NamedTuple):
+    name: str
+    size_gb: int
+    existing_id: str | None = None
+    type: str | None = None
+    # Until it is written to, it may read as random bytes in place of zeros.
+    starts_as_noise: bool = False
+    # The stack file names no size.
+    is_default: bool = False
+
+
+class VmPlan(NamedTuple):
+    """What a cloud's VM has besides its type, zone and image."""
+
+    # On GCP.
+    name: str | None = None
+    labels: Mapping[str, str] = _EMPTY
+    reservation: str | None = None
+    # GCP's RESERVATION_BOUND model, or AWS's Capacity Block.
+    reservation_bound: bool = False
+    # GCP. Local SSDs that come with the type are not counted.
+    local_ssds: int = 0
+    max_run_seconds: int | None = None
+    network_tags: tuple[str, ...] = ()
+    nic_type: str | None = None
+    os_login_email: str | None = None
+    scopes: tuple[str, ...] = ()
+    service_account: str | None = None
+    shielded: Shielded | None = None
+    # AWS.
+    instance_profile: str | None = None
+    account: str | None = None
+    # To record on the VM, so that the next plan knows what an edit would do to it.
+    settings: Mapping[str, str] = _EMPTY
+    # The stack asks for the same image as before, so a newer one in its family must be ignored.
+    keeps_image: bool = False
+    # The provider would miss some of the edits that need a new VM, or try them in place. They all change `settings`.
+    must_replace: bool = False
+    # Why this update cannot run while the VM does.
+    stop_first: Problem | None = None
+
+
+class HostPlan(NamedTuple):
+    login: SshLogin
+    # Neither is known offline.
+    folder: str
+    machine_id: str
+    # Where a cluster's other nodes reach it.
+    private_address: str = ""
+    owner: str = ""
+
+
+class NicPlan(NamedTuple):
+    """An interface besides the first."""
+
+    # In the cloud's own word, such as GVNIC, MRDMA or efa-only.
+    type: str
+    # Interfaces with the same name share a network.
+    network: str = ""
+    # AWS's network card.
+    card: int = 0
+    # On GCP, the range of a subnet that is made for it, and the MTU of that network.
+    subnet: str = ""
+    mtu: int | None = None
+
+
+class FabricPlan(NamedTuple):
+    """How a VM is wired to its peers. It is fixed when the VM is made."""
+
+    # None for the plain network of a single machine.
+    kind: str | None = None
+    compact: bool = False
+    # Between the nodes, where it is known.
+    mtu: int | None = None
+    nics: tuple[NicPlan, ...] = ()
+
+
+class NetworkPlan(NamedTuple):
+    # None leaves the interface as the network that it is on sets it.
+    mtu: int | None
+    ssh_port: int
+    ssh_from: tuple[str, ...]
+    # Set when the deployer's own address is to be let in as well.
+    address_service: str | None
+    # An existing subnet, as the stack names it and, unless offline, as it was found.
+    subnet: str | None = None
+    found_subnet: FoundSubnet | None = None
+    public_address: bool = True
+    jump_host: SshLogin | None = None
+    # GCP's name for it.
+    tier: str | None = None
+
+
+@dataclass(frozen=True)
+class DriverPlan:
+    source: DriverSource
+    version: str | None
+    module: ModuleFlavour | None
+    # Below the catalog's address for runfiles.
+    runfile_path: str = ""
+    runfile_sha256: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What one step installs. It holds no address, so that a lock can keep it."""
+
+    parameters: dict[str, str]
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+    # The Python that `pypi` is resolved for. Without one they are wheels of libraries, taken without dependencies.
+    python: str | None = None
+    # Filled in by a lock: "name version build sha256", and requirement lines with hashes.
+    conda_pins: tuple[str, ...] = ()
+    pypi_pins: tuple[str, ...] = ()
+    # Versions for packages that `pypi` may bring in.
+    constraints: tuple[str, ...] = ()
+    # A wheel variant such as cu126, where PyTorch's is not the one on PyPI.
+    torch_backend: str | None = None
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    cuda: str | None
+    cudnn: str | None
+
+
+@dataclass(frozen=True)
+class SoftwarePlan:
+    driver: DriverPlan
+    cuda: str
+    gcc: int
+    cudnn: str
+    frameworks: dict[str, str]
+    # What each framework runs on, where that is not the machine's own.
+    toolkits: dict[str, Toolkit] = field(default_factory=dict)
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+
+    def versions(self) -> dict[str, Any]:
+        return {
+            "driver": self.driver.version or "preinstalled",
+            "cuda": self.cuda,
+            "cudnn": self.cudnn,
+            "frameworks": dict(self.frameworks),
+        }
+
+
+@dataclass(frozen=True)
+class CostItem:
+    """US dollars; None where the price is not known."""
+
+    name: str
+    hourly: float | None
+    monthly: float | None
+    while_stopped: float | None = 0.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The whole cost, with the nearest known prices in place of the unknown ones. Never shown as a price."""
+
+    hourly: float
+    basis: str
+
+
+@dataclass(frozen=True)
+class Cost:
+    hourly: float | None
+    monthly: float | None
+    stopped_monthly: float | None
+    as_of: str | None
+    items: tuple[CostItem, ...] = ()
+    left_out: tuple[str, ...] = ()
+    # Wherever something is left out.
+    estimate: Estimate | None = None
+
+    @property
+    def judged_hourly(self) -> float:
+        """What is held to the limit."""
+        return self.estimate.hourly if self.estimate else self.hourly or 0
+
+
+@dataclass(frozen=True)
+class PoolCost(Cost):
+    """Of a pool that grows from no nodes: at its largest, and with `stopped_monthly` at its least."""
+
+    least_hourly: float = 0.0
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    minutes: int
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    # Files under bootstrap/ that the script uses, besides itself and lib/common.sh.
+    files: tuple[str, ...] = ()
+    # `after` only orders. A step also runs after what it is `built_on`, and again whenever that changes.
+    after: tuple[str, ...] = ()
+    built_on: tuple[str, ...] = ()
+    # False for a step that observes the machine, so that an old result never answers for it.
+    reuse_result: bool = True
+    # Under bootstrap/; by default steps/NAME.sh.
+    script: str | None = None
+    as_root: bool = True
+    # On an existing host, the folder that holds everything, step records included.
+    folder: str | None = None
+    # What must be done for a step on an existing host before it starts.
+    folder_needs_sudo: bool = False
+    needs_micromamba: bool = False
+    # It changes more than gpurig's own folder, so on an existing host it needs sudo and keeps notes for `down`.
+    changes_system: bool = False
+    # The user's own files, by their names within the step's working folder.
+    texts: Mapping[str, str] = field(default_factory=dict)
+    # What `verify` runs as the login user, with the number of GPUs added. No word may hold a space.
+    probe: tuple[str, ...] = ()
+    probe_files: tuple[str, ...] = ()
+    # The head's steps that a worker waits for.
+    after_head: tuple[str, ...] = ()
+    # Steps that every node must have done. This one then runs on the head alone, and again when any of them does.
+    after_all: tuple[str, ...] = ()
+    # By the markers that stand for them in `parameters` and `texts`.
+    secrets: Mapping[str, Secret] = field(default_factory=dict)
+
+
+class Plan(NamedTuple):
+    name: str
+    machine: MachinePlan
+    boot_disk_gb: int
+    data_disk: DataDiskPlan | None
+    network: NetworkPlan
+    software: SoftwarePlan
+    steps: tuple[Step, ...]
+    cost: Cost
+    rehearsal: bool
+    reasons: Mapping[str, str]
+    problems: tuple[Problem, ...]
+    # What can be planned and priced, but not yet built: a warning to `plan`, an error to `up`.
+    unbuildable: tuple[Problem, ...]
+    vm: VmPlan = VmPlan()
+    host: HostPlan | None = None
+    login_user: str = LOGIN_USER
+    fabric: FabricPlan = FabricPlan()
+    rank: int = 0
+    node_count: int = 1
+    # In the head's plan alone, whose cost and problems are the whole cluster's.
+    workers: tuple["Plan", ...] = ()
+    gke: GkePlan | None = None
+    # Those among `network.ssh_from`, by their markers.
+    secret_sources: Mapping[str, Secret] = MappingProxyType({})
+    # For the state to keep; see gpurig.planner.held_versions.
+    held: str = ""
+    idle_minutes: int | None = None
+
+    @property
+    def nodes(self) -> tuple["Plan", ...]:
+        return (self, *self.workers)
+
+    @property
+    def errors(self) -> list[Problem]:
+        """All that keeps it from being built."""
+        return [*(problem for problem in self.problems if problem.severity == "error"), *self.unbuildable]

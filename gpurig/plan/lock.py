@@ -1,0 +1,116 @@
+"""A lock: what a stack file asked for, and what that was resolved to. Names, versions and hashes; no addresses."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from gpurig.base.problems import Refused, refuse
+from gpurig.plan import SoftwarePlan
+from gpurig.plan.facts import Facts
+from gpurig.spec import Machine, Spec
+from gpurig.spec.environments import Environment
+
+FORMAT = 1
+MAX_BYTES = 5_000_000
+
+
+class Lock(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format: int = FORMAT
+    # The stack file's values on which each half depends, by key.
+    machine_request: dict[str, str]
+    software_request: dict[str, str]
+    type: str | None
+    zone: str | None
+    software: SoftwarePlan
+
+    def changed_keys(self, spec: Spec) -> list[str]:
+        before, now = self.machine_request | self.software_request, machine_request(spec) | software_request(spec)
+        return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+
+    def require_fit(self, stack: str, spec: Spec) -> None:
+        if changed := self.changed_keys(spec):
+            message = f"The lock no longer fits the stack file, which differs in: {', '.join(changed)}."
+            raise refuse(changed[0], message, f"Run `gpurig lock {stack}`, or undo the edit.")
+
+    def machine_for(self, wanted: Machine, facts: Facts) -> Machine:
+        """The zone is frozen only where the planner chose it and nothing exists yet that fixes it."""
+        chosen_for_us = self.zone and not (wanted.zones or facts.default_zone or facts.data_disks or facts.vm_fell_back)
+        return wanted.model_copy(update={"type": self.type, "zones": (self.zone,) if chosen_for_us else wanted.zones})
+
+    def write(self, path: Path) -> None:
+        draft = path.with_suffix(".new")
+        draft.write_bytes(self.model_dump_json(indent=2).encode() + b"\n")
+        draft.replace(path)
+
+
+def lock_path(folder: Path, stack: str) -> Path:
+    return folder / f"{stack}.lock.json"
+
+
+def read_lock(path: Path) -> Lock | None:
+    if not path.exists():
+        return None
+    again = "Restore it from version control, or run `gpurig lock --update` on its stack."
+    if path.stat().st_size > MAX_BYTES:
+        raise refuse(str(path), "The lock is over 5 MB.", again)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT:
+            raise refuse(str(path), f"The lock has format {stored['format']}, from a newer gpurig.", "Update gpurig.")
+        return Lock.model_validate(stored)
+    except (ValueError, LookupError, RecursionError, TypeError, ValidationError):
+        raise refuse(str(path), "The lock is damaged, perhaps by a merge.", again) from None
+
+
+def unusable(stack: str) -> Refused:
+    message = "The lock holds what this gpurig cannot plan from. It was edited, or written by a newer gpurig."
+    fix = f"Restore it from version control, update gpurig, or run `gpurig lock {stack} --update`."
+    return refuse(lock_path(Path(), stack).name, message, fix)
+
+
+def machine_request(spec: Spec) -> dict[str, str]:
+    return _by_key("machine", spec.machine, ("cloud", "gpu", "type", "cpus", "memory", "provisioning"))
+
+
+def software_request(spec: Spec) -> dict[str, str]:
+    software = spec.software
+    # The GPU's model, or else the type that implies it: their number and the machine's size move no version.
+    hardware = (
+        {"machine.gpu.model": spec.machine.gpu.model}
+        if spec.machine.gpu
+        else _by_key("machine", spec.machine, ("type",))
+    )
+    request = hardware | {"machine.os": spec.machine.os}
+    request |= _by_key("software.driver", software.driver, ("version", "source", "module", "sha256"))
+    request |= _by_key("software.cuda", software.cuda, ("version", "source", "sha256"))
+    request |= _by_key("software.cudnn", software.cudnn, ("version",))
+    for name, framework in software.frameworks:
+        if framework:
+            request |= _by_key(f"software.frameworks.{name}", framework, ("version", "cuda"))
+            request |= _environment(f"software.frameworks.{name}", framework)
+    for name, environment in software.environments.items():
+        request |= {f"software.environments.{name}": "yes"} | _environment(f"software.environments.{name}", environment)
+    builds = {f"software.builds.{name}": build for name, build in software.builds.items()}
+    builds |= {f"software.frameworks.{name}.build": one.build for name, one in software.frameworks if one and one.build}
+    for path, build in builds.items():
+        request |= {path: "yes"} | _by_key(path, build, ("tools", "packages", "into"))
+    # Not software.docker, which earlier locks leave out, and which moves no version.
+    return request | ({"software.livebook": "yes"} if software.livebook else {})
+
+
+def _environment(path: str, wanted: Environment) -> dict[str, str]:
+    return _by_key(path, wanted, ("python",)) | ({f"{path}.packages": " ".join(wanted.wanted)} if wanted.wanted else {})
+
+
+def _by_key(path: str, section: Any, keys: tuple[str, ...]) -> dict[str, str]:
+    values: Mapping[str, Any] = {f"{path}.{key}": getattr(section, key) for key in keys}
+    return {
+        key: ":".join(map(str, value)) if isinstance(value, tuple) else str(value)
+        for key, value in values.items()
+        if value
+    }

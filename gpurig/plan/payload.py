@@ -1,0 +1,92 @@
+"""What travels to the machine for each step, and the hashes that decide when it runs again."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpurig.base import paths
+from gpurig.plan import Step
+
+FORMAT = 1
+# The same for every step: the runner, the script and its parameters all arrive as data on stdin.
+_RUN = """python3 -c 'import json, sys; job = json.load(sys.stdin); exec(job["runner"]); main(job)'"""
+COMMAND = f"sudo -n {_RUN}"
+RESULT_MARK = "result: "
+# The job of a script from this folder is turned into bash on its way, by gpurig.remote.mac.
+MAC_SCRIPTS, MAC_COMMAND = "mac/", "bash -s"
+_SHARED = ("lib/common.sh", "lib/fetch.sh", "lib/private.sh")
+
+
+@dataclass(frozen=True)
+class Payload:
+    # Covers the script, its files, its parameters and the steps that it is built on, but no secret. The machine
+    # records it.
+    inputs_hash: str
+    stdin: str = field(repr=False)
+    command: str = COMMAND
+    # Covers its secrets and those of the steps that it is built on. A short one could be guessed from it, so it is
+    # as secret as they are.
+    seal: str = field(default="", repr=False)
+    stdin_is_secret: bool = False
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def build_payloads(steps: Iterable[Step]) -> dict[str, Payload]:
+    payloads: dict[str, Payload] = {}
+    for step in steps:
+        script = step.script or f"steps/{step.name}.sh"
+        work = {
+            "script": script,
+            "parameters": dict(step.parameters),
+            "files": {name: _read(name) for name in (script, *_SHARED, *step.files)} | dict(step.texts),
+        }
+        inputs_hash = digest([work, [payloads[name].inputs_hash for name in step.built_on]])
+        secrets = {marker: secret.text for marker, secret in step.secrets.items()}
+        seals = [payloads[name].seal for name in step.built_on if payloads[name].seal]
+        seal = digest([secrets, seals]) if secrets or seals else ""
+        # A step that always runs has no use for the seal, so `verify` stays readable in the state.
+        hidden = {"secrets": secrets, "seal": seal} if secrets or (seal and step.reuse_result) else {}
+        job = {
+            "format": FORMAT,
+            "step": step.name,
+            "hash": inputs_hash,
+            "seconds": step.minutes * 60,
+            "reuse_result": step.reuse_result,
+            **work,
+            **hidden,
+            **({"folder": step.folder, "needs_micromamba": step.needs_micromamba} if step.folder else {}),
+            "runner": _read("mac/lock.sh") + _read("mac/runner.sh") if _on_mac(step) else _read("runner.py"),
+        }
+        payloads[step.name] = Payload(inputs_hash, json.dumps(job), _command(step), seal, bool(hidden))
+    return payloads
+
+
+def _on_mac(step: Step) -> bool:
+    return (step.script or "").startswith(MAC_SCRIPTS)
+
+
+def _command(step: Step) -> str:
+    if _on_mac(step):
+        return MAC_COMMAND
+    command = COMMAND if step.as_root else _RUN
+    if step.folder and step.folder_needs_sudo:
+        return f'sudo -n install -d -o "$USER" {shlex.quote(step.folder)} && {command}'
+    return command
+
+
+def result_of(stdout: str) -> dict[str, Any]:
+    """The JSON object that a step left for the program, from the runner's output."""
+    for line in reversed(stdout.splitlines()):
+        if line.startswith(RESULT_MARK):
+            return dict(json.loads(line.removeprefix(RESULT_MARK)))
+    return {}
+
+
+def _read(name: str) -> str:
+    return (paths.BOOTSTRAP / name).read_text(encoding="utf-8")

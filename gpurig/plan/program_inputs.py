@@ -1,0 +1,65 @@
+"""What passes between `gpurig` and the Pulumi programs that it runs."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from gpurig.plan.facts import Facts
+
+# How `gpurig up` names the zone to try after a stock-out.
+ZONE_VARIABLE = "GPURIG_FALLBACK_ZONE"
+# Set by `gpurig allow`, whose update must go through while the VM is stopped or has edits waiting.
+FIREWALL_ONLY_VARIABLE = "GPURIG_FIREWALL_ONLY"
+# Regions, or `all`, that the user leaves out of the search beyond a stack's own regions. Not a key of the stack file:
+# what is skipped could hide a data disk, so it should not outlast the outage that called for it.
+SKIP_VARIABLE = "GPURIG_SKIP_REGIONS"
+# The output in which a component notes what it is about to make. A contract.
+INTENTS_OUTPUT = "intents"
+# The providers give a snapshot 10 or 20 minutes, and a full disk of some terabytes takes hours.
+COPY_TIME_LIMIT = "24h"
+
+
+class Search(NamedTuple):
+    # The zones, or on AWS regions, to ask first.
+    places: Sequence[str]
+    subnet: str | None = None
+    machine_type: str | None = None
+    # Asks the others even when the VM has been found, for the sake of disks left there.
+    everywhere: bool = False
+    nodes: int = 1
+    # Also the kept disks of nodes that left the cluster long ago. It goes with `everywhere`.
+    every_node: bool = False
+
+
+def skipped_regions() -> list[str]:
+    return os.environ.get(SKIP_VARIABLE, "").lower().replace(",", " ").split()
+
+
+def is_skipped(region: str = "all") -> bool:
+    """Without a region: whether all are, so that they need not even be listed."""
+    return not {region, "all"}.isdisjoint(skipped_regions())
+
+
+def skipping_note() -> str | None:
+    """The warning that a search which left something out owes the user."""
+    if not (regions := skipped_regions()):
+        return None
+    where = "beyond the stack's own regions" if is_skipped() else f"in {', '.join(regions)}"
+    return f"{SKIP_VARIABLE} is set, so a VM or a data disk {where} would not be found."
+
+
+def how_to_skip(region: str = "all") -> str:
+    """The remedy for a failed look-up beyond the stack's own regions."""
+    where = "in another region" if region == "all" else f"in {region}"
+    value = ",".join([*skipped_regions(), region])
+    return f"Nothing was changed. Try later; or, if this stack has nothing {where}, set {SKIP_VARIABLE}={value}."
+
+
+def facts_text(facts: Facts) -> str:
+    return TypeAdapter(Facts).dump_json(facts).decode()
+
+
+def facts_in(text: str) -> Facts:
+    return TypeAdapter(Facts).validate_json(text)

@@ -1,0 +1,105 @@
+"""What a deployment was last planned with. The program keeps it in the state, where it stands in for a missing lock."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpurig.base.problems import refuse
+from gpurig.plan import Recipe, SoftwarePlan
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import COMPONENT_TYPE
+from gpurig.plan.lock import Lock, machine_request, software_request
+from gpurig.plan.payload import digest
+from gpurig.planner.installers import elixir
+from gpurig.planner.installers.ray_environments import ADDED_TO
+from gpurig.planner.tested import bases_first
+from gpurig.spec import Spec
+
+FORMAT = 1
+OUTPUT = "heldVersions"
+_HOLDERS = ("gpurig:index:Rig", COMPONENT_TYPE)
+# Keys that say which packages a step has, and on which no version of the driver, a toolkit or a framework depends.
+_PACKAGES = r"software\.(?:frameworks\.(\w+)\.packages|environments\.([^.]+)(?:\..*)?|builds\..*|livebook)"
+
+
+class Held(NamedTuple):
+    lock: Lock
+    # Of what else the choice of a type and a zone went by.
+    place: str
+    # An existing host's id: its versions were chosen for what it has.
+    host: str
+
+    @classmethod
+    def of(cls, spec: Spec, facts: Facts, type: str | None, zone: str | None, software: SoftwarePlan) -> "Held":
+        requests = {"machine_request": machine_request(spec), "software_request": software_request(spec)}
+        return cls(Lock(**requests, type=type, zone=zone, software=software), _place(spec, facts), _host(facts))
+
+    @classmethod
+    def among(cls, resources: Iterable[Mapping[str, Any]], name: str) -> "Held | None":
+        """`name` is the plan's."""
+        own = (one for one in resources if one["type"] in _HOLDERS and one["urn"].endswith(f"::{name}"))
+        if not (text := next(own, {}).get("outputs", {}).get(OUTPUT)):
+            return None
+        stored = json.loads(text)
+        if stored["format"] != FORMAT:
+            raise refuse(name, "A newer gpurig has deployed this stack.", "Update gpurig.")
+        return cls(Lock.model_validate(stored["lock"]), stored["place"], stored["host"])
+
+    @property
+    def text(self) -> str:
+        return json.dumps({"format": FORMAT, **self._asdict(), "lock": self.lock.model_dump(mode="json")})
+
+    def lock_for(self, spec: Spec, facts: Facts) -> Lock | None:
+        """As much as still answers the stack file. None after an edit for which the versions must be chosen anew."""
+        was, machine, software = self.lock, machine_request(spec), software_request(spec)
+        edits = [
+            re.fullmatch(_PACKAGES, key) for key in was.changed_keys(spec) if key in software | was.software_request
+        ]
+        is_elsewhere = was.machine_request["machine.cloud"] != spec.machine.cloud or _host(facts) not in ("", self.host)
+        if is_elsewhere or not all(edits):
+            return None
+        edited = {edit[1] or f"env-{edit[2]}" for edit in edits if edit}
+        recipes = {
+            name: recipe
+            for name, recipe in was.software.recipes.items()
+            # A build and Ray go into whichever environment fits.
+            if not (edits and (name in edited or name.startswith(("build-", "livebook")) or name == "ray"))
+        }
+        is_same = was.machine_request == machine and self.place == _place(spec, facts)
+        return Lock(
+            machine_request=machine,
+            software_request=software,
+            type=was.type if is_same else spec.machine.type,
+            zone=was.zone if is_same else None,
+            software=replace(was.software, recipes=recipes),
+        )
+
+
+def _place(spec: Spec, facts: Facts) -> str:
+    return digest([spec.machine.zones, facts.default_zone, spec.disks.type])
+
+
+def _host(facts: Facts) -> str:
+    return facts.host.machine_id if facts.host else ""
+
+
+def unpinned(recipe: Recipe) -> Recipe:
+    return replace(recipe, parameters=elixir.without_pins(recipe.parameters), conda_pins=(), pypi_pins=())
+
+
+def lacks_pins(recipe: Recipe) -> bool:
+    return bool((recipe.conda and not recipe.conda_pins) or (recipe.pypi and not recipe.pypi_pins))
+
+
+def with_earlier_pins(
+    software: SoftwarePlan, earlier: Mapping[str, Recipe], pin: Callable[[Recipe, Mapping[str, Recipe]], Recipe]
+) -> SoftwarePlan:
+    """A step that asks for the same as before keeps what it had. `pin` gets each other, and those before it."""
+    recipes: dict[str, Recipe] = {}
+    for name, recipe in bases_first(software.recipes):
+        kept, base = earlier.get(name), recipe.parameters.get(ADDED_TO)
+        is_same = kept and unpinned(kept) == unpinned(recipe) and (base is None or recipes[base] == earlier.get(base))
+        recipes[name] = kept if kept and is_same else pin(unpinned(recipe), recipes)
+    return replace(software, recipes={name: recipes[name] for name in software.recipes})

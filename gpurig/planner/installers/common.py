@@ -1,0 +1,89 @@
+"""What every part is given, and what it offers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from gpurig.clouds import cloud_named
+from gpurig.plan import MachinePlan, Plan, Recipe, SoftwarePlan, Step
+from gpurig.plan.facts import FoundHost
+from gpurig.plan.findings import Findings
+from gpurig.planner.pypi import torch_index
+from gpurig.spec import Spec
+from gpurig.spec.mirrors import Mirrors
+
+TOOL_FILES = (
+    *("lib/tools.sh", "tools/env.sh", "tools/activate.sh", "tools/run-in.sh", "tools/requirements.txt"),
+    *("examples/bert_fine_tuning.exs", "examples/lstm_text.py", "examples/resnet_cifar.py", "examples/timing.py"),
+)
+INSTALLERS = ("lib/packages.sh", "tools/conda_prefix.py")
+WITH_VARIABLES = "tools/with_variables.py"
+
+
+class Wish(NamedTuple):
+    """The stack, with its machine and versions chosen."""
+
+    spec: Spec
+    machine: MachinePlan
+    software: SoftwarePlan
+    host: FoundHost | None = None
+
+
+class Site(NamedTuple):
+    """Where the steps will run."""
+
+    spec: Spec
+    plan: Plan
+    # How many the steps will find: none in a rehearsal.
+    gpus: int
+    earlier: Sequence[Step]
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        return self.plan.software.recipes
+
+    def present(self, *names: str) -> tuple[str, ...]:
+        return tuple(step.name for step in self.earlier if step.name in names)
+
+
+class Part(Protocol):
+    def recipes(self, wish: Wish) -> dict[str, Recipe]:
+        """What its steps install, for a lock to keep. A step that gpurig has no way to do gets none."""
+
+    def check(self, wish: Wish, findings: Findings) -> None:
+        """Notes what is wrong, and what cannot be built. The recipes may be a lock's."""
+
+    def steps(self, site: Site) -> list[Step]:
+        """Called only for a plan that can be built."""
+
+
+def is_bare_sandbox(spec: Spec) -> bool:
+    """A guest has no GPU, so it can go without a driver, as a host without one does."""
+    return (
+        cloud_named(spec.machine.cloud).runs_local_guests
+        and spec.software.driver.source == "preinstalled"
+        and not spec.machine.image
+    )
+
+
+def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
+    parameters = dict(recipe.parameters)
+    for kind, wanted, pins, mirror in (
+        ("CONDA", recipe.conda, recipe.conda_pins, mirrors.conda),
+        ("PYPI", recipe.pypi, recipe.pypi_pins, mirrors.pypi),
+    ):
+        if wanted:
+            parameters |= {kind: "\n".join(wanted), f"{kind}_PINS": "\n".join(pins), f"{kind}_MIRROR": mirror or ""}
+    if recipe.constraints:
+        parameters["CONSTRAINTS"] = "\n".join(recipe.constraints)
+    if backend := recipe.torch_backend:
+        parameters |= {"TORCH_BACKEND": backend, "TORCH_MIRROR": torch_index(backend, mirrors) or ""}
+    return parameters
+
+
+def probing(steps: Sequence[Step]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The parameters and the files with which `verify` checks these steps."""
+    parameters = {
+        "STEPS": " ".join(step.name for step in steps),
+        "PROBES": "\n".join(" ".join((step.name, *step.probe)) for step in steps if step.probe),
+    }
+    return parameters, ("lib/checks.sh", *dict.fromkeys(file for step in steps for file in step.probe_files))

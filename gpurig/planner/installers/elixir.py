@@ -1,0 +1,165 @@
+"""Erlang, Elixir, a Mix project with EXLA, and Livebook."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from gpurig.catalog import catalog
+from gpurig.catalog.models.software import ExlaRecipe
+from gpurig.clouds import cloud_named
+from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step
+from gpurig.plan.findings import Findings
+from gpurig.planner.installers import toolkit
+from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing
+
+_PATH = "software.frameworks.exla"
+_GITHUB = "https://github.com"
+_ELIXIR_SOURCE = "elixir-lang/elixir/archive/v{ELIXIR}.tar.gz"
+_RELEASE = "elixir-nx/{package}/releases/download/v{version}/"
+# With a target after it, the parameter in which a lock pins an XLA that has no checksum of its own.
+_PIN = "XLA_SHA256_"
+
+
+def recipes(wish: Wish) -> dict[str, Recipe]:
+    exla = _recipe_for(wish.software)
+    if not exla or not (build := exla.builds.get(_cuda(wish.software))):
+        return {}
+    version = wish.software.frameworks["exla"]
+    beam = f"{exla.elixir}-otp-{exla.erlang}"
+    elixir = {"ERLANG": exla.erlang, "ELIXIR": exla.elixir, "PREFIX": f"{PREFIXES}/elixir-{beam}"}
+    pins = exla.mix | (dict.fromkeys(("nx", "exla"), version) if version in exla.later_patches else {})
+    parameters = {
+        "PREFIX": f"{PREFIXES}/exla-{version}-{build.target}",
+        "XLA_TARGET": build.target,
+        "MIX_PACKAGES": _as_words(pins),
+    }
+    if exla.overrides:
+        parameters["MIX_OVERRIDES"] = " ".join(exla.overrides)
+    made = {
+        "elixir": Recipe(elixir | {"SHA256": exla.elixir_sha256}, conda=(f"erlang={exla.erlang}", "make"))
+        if exla.elixir_sha256
+        else Recipe(elixir, conda=(f"erlang={exla.erlang}", f"elixir={exla.elixir}")),
+        "exla": Recipe(parameters, pypi=tuple(build.wheels)),
+    }
+    if wish.spec.software.livebook:
+        made["livebook"] = Recipe({"VERSION": exla.livebook, "PREFIX": f"{PREFIXES}/livebook-{exla.livebook}-{beam}"})
+    return made
+
+
+def check(wish: Wish, findings: Findings) -> None:
+    software, wanted = wish.software, wish.spec.software.frameworks.exla
+    if not wanted:
+        if wish.spec.software.livebook:
+            fix = "Add exla under software.frameworks."
+            findings.add("error", "software.livebook", "Livebook runs on the Elixir that comes with EXLA.", fix)
+        return
+    for key in ("packages", "requirements", "python"):
+        if getattr(wanted, key):
+            fix = "Put Python packages under software.environments, and Hex packages in your own mix.exs."
+            findings.add("error", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
+    exla, recipe = _recipe_for(software), software.recipes.get("exla")
+    build = exla.builds.get(_cuda(software)) if exla else None
+    if not (recipe and exla):
+        known = "; ".join(
+            f"{', '.join((version, *entry.later_patches))} with CUDA {' or '.join(entry.builds)}"
+            for version, entry in catalog().exla.items()
+        )
+        what = f"exla {software.frameworks['exla']} with CUDA {_cuda(software)}"
+        findings.cannot_build(_PATH, what, f"It installs EXLA {known}.")
+    elif "exla" in software.toolkits and (not build or build.target != recipe.parameters["XLA_TARGET"]):
+        findings.add("error", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
+    elif unpinned_target(wish):
+        message = f"xla {exla.mix['xla']} has no checksum, so a real machine downloads it only once it is pinned."
+        findings.add("warning", _PATH, message, "The first `up` pins it. With a lock, run `gpurig lock` again.")
+
+
+def with_xla_pinned(wish: Wish, sha256_at: Callable[[str], str]) -> SoftwarePlan:
+    software, exla = wish.software, _recipe_for(wish.software)
+    if not (exla and (target := unpinned_target(wish))):
+        return software
+    recipe = software.recipes["exla"]
+    url = _downloads(exla, _pins(exla, recipe), target, wish.spec.mirrors.github or _GITHUB)["XLA_URL"]
+    recipe = replace(recipe, parameters=recipe.parameters | {_PIN + target: sha256_at(url)})
+    return replace(software, recipes=software.recipes | {"exla": recipe})
+
+
+def without_pins(parameters: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in parameters.items() if not name.startswith(_PIN)}
+
+
+def unpinned_target(wish: Wish) -> str | None:
+    exla, recipe = _recipe_for(wish.software), wish.software.recipes.get("exla")
+    if not (exla and recipe) or exla.xla_has_checksums:
+        return None
+    target = recipe.parameters["XLA_TARGET"] if wish.machine.gpu_count else "cpu"
+    return None if _PIN + target in recipe.parameters else target
+
+
+def _pins(exla: ExlaRecipe, recipe: Recipe) -> dict[str, str]:
+    """A lock may name the direct packages alone."""
+    return exla.mix | dict(pin.split("=") for pin in recipe.parameters["MIX_PACKAGES"].split())
+
+
+def steps(site: Site) -> list[Step]:
+    software, mirrors = site.plan.software, site.spec.mirrors
+    if not (exla := _recipe_for(software)):
+        return []
+    github = mirrors.github or _GITHUB
+    elixir = installing(site.recipes["elixir"], mirrors)
+    if "SHA256" in elixir:
+        elixir["URL"] = f"{github}/{_ELIXIR_SOURCE.format(**elixir)}"
+    parameters = without_pins(installing(site.recipes["exla"], mirrors)) | {
+        "LOGIN_USER": site.plan.login_user,
+        "HEX_MIRROR_URL": mirrors.hex or "",
+    }
+    if "exla" in software.toolkits:
+        parameters["OWN_TOOLKIT"] = " ".join(map(toolkit.folder, filter(None, toolkit.prefixes(software, "exla"))))
+    if not site.gpus:
+        # XLA's CUDA build may link the driver's library, so it is loaded only with a GPU, and after the driver.
+        parameters["XLA_TARGET"] = "cpu"
+    if not exla.xla_has_checksums:
+        parameters["XLA_SHA256"] = site.recipes["exla"].parameters.get(_PIN + parameters["XLA_TARGET"], "")
+        parameters["XLA_IS_TRIAL"] = (
+            "yes" if site.spec.rehearsal or cloud_named(site.plan.machine.cloud).runs_local_guests else ""
+        )
+    pins = _pins(exla, site.recipes["exla"])
+    parameters |= {"MIX_PACKAGES": _as_words(pins)} | _downloads(exla, pins, parameters["XLA_TARGET"], github)
+    made = [
+        Step("elixir", 20, elixir, (*INSTALLERS, "lib/toolkit.sh"), after=("prepare",)),
+        Step(
+            "exla",
+            60,
+            parameters,
+            ("lib/packages.sh", "lib/mix.sh", "lib/keep.sh", "tools/mix.exs", "tools/config.exs"),
+            after=("driver",) if site.gpus else (),
+            built_on=(*toolkit.step_names(software, "exla"), "elixir"),
+            probe_files=("probes/exla_probe.exs",),
+        ),
+    ]
+    if site.spec.software.livebook:
+        parameters = site.recipes["livebook"].parameters | {"LOGIN_USER": site.plan.login_user}
+        made.append(Step("livebook", 30, parameters, ("lib/mix.sh", "tools/livebook.sh"), built_on=("exla",)))
+    return made
+
+
+def _downloads(exla: ExlaRecipe, pins: dict[str, str], target: str, github: str) -> dict[str, str]:
+    paths = {
+        package: (_RELEASE + name).format(package=package, version=pins[package], target=target)
+        for package, name in exla.archives.items()
+    }
+    return {f"{package.upper()}_URL": f"{github}/{path}" for package, path in paths.items()} | {
+        "XLA_FOLDER": f"{pins['xla']}/{exla.xla_folder}",
+        "XLA_HAS_CHECKSUMS": "yes" if exla.xla_has_checksums else "",
+    }
+
+
+def _as_words(pins: dict[str, str]) -> str:
+    return " ".join(f"{name}={version}" for name, version in pins.items())
+
+
+def _recipe_for(software: SoftwarePlan) -> ExlaRecipe | None:
+    version = software.frameworks.get("exla")
+    return next((entry for key, entry in catalog().exla.items() if version in (key, *entry.later_patches)), None)
+
+
+def _cuda(software: SoftwarePlan) -> str:
+    return str(software.toolkits["exla"].cuda) if "exla" in software.toolkits else software.cuda

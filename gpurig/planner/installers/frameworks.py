@@ -1,0 +1,116 @@
+"""PyTorch, TensorFlow and JAX. With a GPU each brings its own CUDA, so none depends on the machine's toolkit."""
+
+from dataclasses import replace
+
+from gpurig.base.versions import at_least, leading, parts
+from gpurig.catalog import catalog
+from gpurig.catalog.models.software import Release
+from gpurig.clouds import cloud_named
+from gpurig.compat.framework_rules import release
+from gpurig.compat.request import known_versions
+from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
+from gpurig.plan.findings import Findings
+from gpurig.planner.disks import MIN_BOOT_GB
+from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.python import DEFAULT_PYTHON, check_python, environment_step, python_recipe
+from gpurig.spec.environments import Framework
+
+# uv runs no older Python.
+_OLDEST_PYTHON = "3.8"
+# An estimate for a framework with its own CUDA libraries.
+_FRAMEWORK_GB = 7
+
+
+def _asked(wish: Wish) -> dict[str, Framework]:
+    named = {name: getattr(wish.spec.software.frameworks, name) for name in catalog().wheels}
+    return {name: wanted for name, wanted in named.items() if wanted and name in wish.software.frameworks}
+
+
+def _release(name: str, version: str) -> Release:
+    """A version that the catalog does not know is taken to be like its newest."""
+    if known_versions(name, version):
+        return release(name, version)
+    return release(name, known_versions(name)[0]).model_copy(update={"python": None, "pypi_cuda": None})
+
+
+def is_too_old(name: str, version: str) -> bool:
+    pythons = _release(name, version).python
+    return pythons is not None and not at_least(pythons[1], _OLDEST_PYTHON)
+
+
+def recipes(wish: Wish) -> dict[str, Recipe]:
+    made = {name: _recipe(name, wanted, wish) for name, wanted in _asked(wish).items()}
+    return {name: recipe for name, recipe in made.items() if recipe}
+
+
+def _recipe(name: str, wanted: Framework, wish: Wish) -> Recipe | None:
+    version, wheel = wish.software.frameworks[name], catalog().wheels[name]
+    known = _release(name, version)
+    python = min(DEFAULT_PYTHON, known.python[1], key=parts) if known.python else DEFAULT_PYTHON
+    python = max(python, known.python[0], key=parts) if known.python else python
+    if is_too_old(name, version):
+        return None
+    toolkit = wish.software.toolkits.get(name, Toolkit(wish.software.cuda, wish.software.cudnn))
+    series = leading(str(toolkit.cuda), 1)
+    extra = wheel.extras.get(series) if wish.machine.gpu and known.brings_cuda else None
+    pinned = (
+        wheel.package + (f"[{extra}]" if extra else "") + f"=={version}" + (".*" if len(parts(version)) < 3 else "")
+    )
+    recipe = python_recipe(name, f"{PREFIXES}/{name}-{version}", wanted, (pinned, *wheel.companions), python)
+    parameters = recipe.parameters | {"VERSION": version, "MODULE": wheel.package}
+    if name == "pytorch":
+        # Even without a GPU: the wheel that is on PyPI loads its CUDA libraries when it is imported.
+        is_new = not known_versions(name, version) and not wanted.cuda
+        on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (wish.machine.gpu or wanted.cuda)
+        backend = None if on_pypi else "cu" + str(toolkit.cuda).replace(".", "")
+        # Earlier wheels were built against NumPy 1, and say nothing of it.
+        constraints: tuple[str, ...] = () if at_least(version, "2.3") else ("numpy<2",)
+        parameters |= {"OWN_CUDA": "linked"}
+        return replace(recipe, parameters=parameters, torch_backend=backend, constraints=constraints)
+    if not wish.machine.gpu:
+        return replace(recipe, parameters=parameters)
+    if extra is None:
+        libraries = (f"cudatoolkit={toolkit.cuda}", f"cudnn={leading(str(toolkit.cudnn), 1)}")
+        tools = (wheel.xla_tools[series],) if series in wheel.xla_tools else ()
+        conda, pypi = (*recipe.conda, *libraries), (*recipe.pypi, *tools)
+        return replace(recipe, parameters=parameters | {"OWN_CUDA": "conda"}, conda=conda, pypi=pypi)
+    constraints = _toolkit_wheels(toolkit) if at_least(version, wheel.takes_toolkit_from) else ()
+    own_cuda = "wheels" if name == "tensorflow" else "linked"
+    return replace(recipe, parameters=parameters | {"OWN_CUDA": own_cuda}, constraints=constraints)
+
+
+def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:
+    """Left free, these would be the newest, which may not run on this driver or GPU."""
+    series, cudnn = leading(str(toolkit.cuda), 1), str(toolkit.cudnn)
+    # From CUDA 13 on, only the libraries that are no part of the toolkit have the series in their names.
+    suffix = f"-cu{series}" if not at_least(series, "13") else ""
+    return (
+        *(f"nvidia-{part}{suffix}=={toolkit.cuda}.*" for part in ("cuda-runtime", "cuda-nvcc", "cuda-nvrtc")),
+        *([] if suffix else [f"nvidia-{part}=={toolkit.cuda}.*" for part in ("nvvm", "cuda-crt")]),
+        f"nvidia-cudnn-cu{series}=={cudnn}" + (".*" if len(parts(cudnn)) < 4 else ""),
+    )
+
+
+def _check_room(wish: Wish, findings: Findings) -> None:
+    count, boot = len(_asked(wish)), wish.spec.disks.boot
+    needed = MIN_BOOT_GB + _FRAMEWORK_GB * (count - 1)
+    if wish.machine.gpu and cloud_named(wish.machine.cloud).has_vms and MIN_BOOT_GB <= boot < needed:
+        message = f"{count} frameworks, each with its own CUDA, may not fit in {boot} GB."
+        findings.add("warning", "disks.boot", message, f"Write {needed}GB or more.")
+
+
+def check(wish: Wish, findings: Findings) -> None:
+    _check_room(wish, findings)
+    for name, wanted in _asked(wish).items():
+        path, version = f"software.frameworks.{name}", wish.software.frameworks[name]
+        title = catalog().frameworks[name].title
+        check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
+        recipe = wish.software.recipes.get(name)
+        if not wanted.build and (recipe is None or not at_least(recipe.python or "0", _OLDEST_PYTHON)):
+            fix = f"It installs releases that run on Python {_OLDEST_PYTHON} or later. Remove the version for today's."
+            findings.cannot_build(path, f"{title} {version}", fix)
+
+
+def steps(site: Site) -> list[Step]:
+    names = [name for name in catalog().wheels if name in site.plan.software.frameworks]
+    return [environment_step(name, site, f"probes/{name}_probe.py") for name in names]

@@ -1,0 +1,45 @@
+"""What all Python environments share: a conda prefix with a Python, filled by uv."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gpurig.base.versions import between, leading, span
+from gpurig.catalog.models.base import Range
+from gpurig.plan import Recipe, Step
+from gpurig.plan.findings import Findings
+from gpurig.planner.installers.common import INSTALLERS, Site, installing
+from gpurig.spec.environments import Environment
+
+DEFAULT_PYTHON = "3.12"
+ENVIRONMENT_FILES = (*INSTALLERS, "lib/environment.sh")
+
+
+def python_recipe(
+    name: str, prefix: str, wanted: Environment, packages: Iterable[str] = (), python: str = DEFAULT_PYTHON
+) -> Recipe:
+    """`name` is what the user activates. The user's packages are resolved together with ours."""
+    python = wanted.python if wanted.python and wanted.python != "latest" else python
+    return Recipe(
+        {"NAME": name, "PREFIX": f"{prefix}-py{leading(python, 2)}"},
+        conda=(f"python={python}",),
+        pypi=tuple(dict.fromkeys((*packages, "ipykernel", *wanted.wanted))),
+        python=leading(python, 2),
+    )
+
+
+def check_python(path: str, release: str, wanted: Environment, pythons: Range | None, findings: Findings) -> None:
+    if wanted.python not in (None, "latest") and pythons and not between(str(wanted.python), pythons):
+        findings.add("error", f"{path}.python", f"{release} runs on Python {span(pythons)}.", "Write one.")
+
+
+def environment_step(step: str, site: Site, probe: str | None = None, *probe_arguments: str) -> Step:
+    """`probe` is a file under bootstrap/ for the environment's Python."""
+    recipe, mirrors = site.recipes[step], site.spec.mirrors
+    parameters = {"NAME": step, **installing(recipe, mirrors), "LOGIN_USER": site.plan.login_user}
+    made = Step(
+        step, 45, parameters, (*ENVIRONMENT_FILES, "lib/xla.sh"), after=("prepare",), script="steps/environment.sh"
+    )
+    if probe is None:
+        return made
+    command = ("run-in", parameters["NAME"], "python", probe, *probe_arguments)
+    return replace(made, probe=command, probe_files=(probe, "probes/verdict.py"))

@@ -1,0 +1,144 @@
+"""Ray on a cluster's nodes, and the proof that they work together. No step but that one depends on their number."""
+
+import re
+from dataclasses import replace
+
+from gpurig.base.secret import RAY_TOKEN, Secret
+from gpurig.base.versions import at_least, span
+from gpurig.catalog import catalog
+from gpurig.plan import Recipe, Step
+from gpurig.plan.findings import Findings
+from gpurig.planner.installers import environments
+from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing
+from gpurig.planner.installers.python import environment_step
+from gpurig.planner.installers.ray_environments import (
+    ADDED_TO,
+    OWN_NAME,
+    OWN_STEP,
+    has_cuda,
+    home_of_ray,
+    home_of_torchrun,
+    own_environment,
+)
+
+TOKEN_RULE = "ray-token"
+_PROBES = tuple(f"probes/{name}.py" for name in ("cluster_probe", "cluster_verdict", "node_probe", "all_reduce_probe"))
+
+
+def recipes(wish: Wish) -> dict[str, Recipe]:
+    if wish.spec.machine.nodes == 1:
+        return {}
+    known = environments.recipes(wish) | wish.software.recipes
+    made = {}
+    if home_of_ray(known) in (None, OWN_STEP) or home_of_torchrun(known) == OWN_STEP:
+        made[OWN_STEP] = known.get(OWN_STEP) or own_environment(wish)
+    known |= made
+    home, pin = str(home_of_ray(known)), f"ray=={catalog().ray.version}"
+    return made | {
+        "ray": Recipe({ADDED_TO: home}, pypi=("ray[default]",), python=known[home].python, constraints=(pin,))
+    }
+
+
+def check(wish: Wish, findings: Findings) -> None:
+    known = wish.software.recipes
+    if wish.spec.machine.nodes > 1:
+        _check_token(known[known["ray"].parameters[ADDED_TO]], wish, findings)
+    if wish.spec.machine.nodes == 1 or OWN_STEP not in known:
+        return
+    if OWN_NAME in wish.spec.software.environments:
+        message = "A cluster keeps this name for the environment with its torchrun."
+        findings.add("error", f"software.environments.{OWN_NAME}", message, "Rename it.")
+    if known["ray"].parameters[ADDED_TO] == OWN_STEP and environments.recipes(wish):
+        message = (
+            f"Ray runs on Python {span(catalog().ray.pythons)}, so its tasks cannot use this stack's environments."
+        )
+        findings.add("warning", "machine.nodes", message, f"It gets one of its own: activate {OWN_NAME}.")
+    if wish.machine.gpu and home_of_torchrun(known) == OWN_STEP:
+        if has_cuda(known[OWN_STEP]):
+            message = f"To prove NCCL, each node gets PyTorch {known[OWN_STEP].parameters['VERSION']} as well."
+            findings.add("info", "machine.nodes", message, f"It is in the environment {OWN_NAME}.")
+        else:
+            message = "No PyTorch with torchrun fits this GPU and driver, so NCCL will not be verified."
+            findings.add("warning", "machine.nodes", message, "The all-reduce runs on the CPUs.")
+
+
+def _check_token(home: Recipe, wish: Wish, findings: Findings) -> None:
+    """Where the version is known already. The `ray-start` step looks at the one that was installed."""
+    pins = (re.match(r"(?i)ray(?:\[.*\])? *== *([0-9]+\.[0-9]+)", line) for line in (*home.pypi_pins, *home.pypi))
+    version, first = next((pin[1] for pin in pins if pin), None), catalog().ray.token_from
+    if version and not at_least(version, first):
+        message = f"Ray {version} has no token, so every user of a node could run code as yours."
+        if TOKEN_RULE in wish.spec.ignore_rules:
+            findings.add("warning", "software", message, "", TOKEN_RULE)
+        else:
+            fix = f"Take Ray {first} or later, or add {TOKEN_RULE} to ignoreRules."
+            findings.add("error", "software", message, fix, TOKEN_RULE)
+
+
+def steps(site: Site) -> list[Step]:
+    if site.plan.node_count == 1:
+        return []
+    home, torch = site.recipes["ray"].parameters[ADDED_TO], home_of_torchrun(site.recipes)
+    names = {"INTO": _name(site, home), "TORCH_IN": _name(site, torch), "LOGIN_USER": site.plan.login_user}
+    made = [_own_environment(site)] if OWN_STEP in (home, torch) else []
+    return [*made, _install(site, home, names), _start(site, names), _verify(site, home, torch, names)]
+
+
+def _name(site: Site, step: str) -> str:
+    return OWN_NAME if step == OWN_STEP else site.recipes[step].parameters.get("NAME", step)
+
+
+def _own_environment(site: Site) -> Step:
+    step = environment_step(OWN_STEP, site)
+    default = {} if any("IS_DEFAULT" in other.parameters for other in site.earlier) else {"IS_DEFAULT": "yes"}
+    return replace(step, parameters={**step.parameters, "NAME": OWN_NAME, **default})
+
+
+def _install(site: Site, home: str, names: dict[str, str]) -> Step:
+    recipe = site.recipes["ray"]
+    parameters = installing(recipe, site.spec.mirrors) | names
+    # They install into the same environment.
+    builds = tuple(step.name for step in site.earlier if step.name.startswith("build-"))
+    files = (*INSTALLERS, "cluster/silence_ray.py")
+    return Step("ray", 15, parameters, files, after=builds, built_on=(home,))
+
+
+def _start(site: Site, names: dict[str, str]) -> Step:
+    """Ray's tasks get the variables that the machine has at its start, so it comes after all that sets any."""
+    parameters = {"INTO": names["INTO"], "LOGIN_USER": names["LOGIN_USER"], "GPUS": str(site.gpus), "OWN_ADDRESS": ""}
+    if site.plan.rank:
+        parameters |= {"HEAD_ADDRESS": "", "HEAD_IDENTITY": ""}
+    parameters |= {"RAY_TOKEN": RAY_TOKEN, "TOKEN_FROM": catalog().ray.token_from}
+    if TOKEN_RULE in site.spec.ignore_rules:
+        parameters["MAY_LACK_TOKEN"] = "yes"
+    built_on = ("ray", *site.present("fabric"))
+    return Step(
+        "ray-start",
+        15,
+        parameters,
+        ("lib/apt.sh", "lib/units.sh", "cluster/serve_ray.py", "cluster/silence_ray.py"),
+        after=tuple(step.name for step in site.earlier if step.name not in built_on),
+        built_on=built_on,
+        changes_system=True,
+        after_head=("cluster", "ray-start"),
+        # The program fills it in.
+        secrets={RAY_TOKEN: Secret("")},
+    )
+
+
+def _verify(site: Site, home: str, torch: str, names: dict[str, str]) -> Step:
+    parameters = names | {
+        "TORCH_SEES_GPUS": "yes" if has_cuda(site.recipes[torch]) else "",
+        "MODULE": "torch" if home == OWN_STEP else site.recipes[home].parameters.get("MODULE", ""),
+        # A rehearsal's link is not the cloud's.
+        "MTU": "" if site.plan.rehearsal else str(site.plan.fabric.mtu or ""),
+    }
+    return Step(
+        "cluster-verify",
+        20 + site.plan.node_count // 10,
+        parameters,
+        ("tools/report.py", *_PROBES),
+        built_on=("ray-start", torch),
+        reuse_result=False,
+        after_all=("verify",),
+    )

@@ -1,0 +1,76 @@
+"""Theano, on an old Python. Unlike the other frameworks it compiles on the machine, against a toolkit."""
+
+from dataclasses import replace
+
+from gpurig.base.versions import at_least, between, leading
+from gpurig.catalog import catalog
+from gpurig.plan import PREFIXES, Recipe, Step
+from gpurig.plan.findings import Findings
+from gpurig.planner.installers import toolkit
+from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.old_python import check_packages, old_recipe, old_step, python_of
+from gpurig.spec.environments import Framework
+
+_PATH = "software.frameworks.theano"
+
+
+def recipes(wish: Wish) -> dict[str, Recipe]:
+    wanted, version = wish.spec.software.frameworks.theano, wish.software.frameworks.get("theano", "")
+    if not wanted or not (release := catalog().theano.releases.get(version)):
+        return {}
+    conda = (*catalog().theano.conda, *release.conda)
+    recipe = old_recipe("theano", f"{PREFIXES}/theano-{version}", wanted, conda, release.pip)
+    return {"theano": replace(recipe, parameters=recipe.parameters | {"THEANO": version})}
+
+
+def check(wish: Wish, findings: Findings) -> None:
+    if not (wanted := wish.spec.software.frameworks.theano):
+        return
+    facts, version = catalog().theano, wish.software.frameworks["theano"]
+    check_packages(_PATH, wanted, findings)
+    if "theano" not in wish.software.recipes:
+        fix = f"It installs {', '.join(facts.releases)}. Theano's successor is PyTensor."
+        findings.cannot_build(_PATH, f"Theano {version}", fix)
+        return
+    supported = catalog().frameworks["theano"].releases[version].python
+    pythons = [python for python in facts.pythons if between(python, supported)]
+    if leading(python_of(wanted), 2) not in pythons:
+        message = f"conda-forge has what Theano {version} needs for Python {', '.join(pythons)}."
+        findings.add("error", f"{_PATH}.python", message, "Write one. On today's Python, its successor is PyTensor.")
+    if wish.machine.gpu:
+        _check_gpu(wish, wanted, version, findings)
+
+
+def _check_gpu(wish: Wish, wanted: Framework, version: str, findings: Findings) -> None:
+    steps, first = toolkit.step_names(wish.software, "theano"), catalog().theano.gpu_from
+    if not at_least(version, first):
+        fix = f'It needs pygpu 0.6, and gpurig installs 0.7. Write "{first}", or `gpu: none` under gpurig:machine.'
+        findings.cannot_build(_PATH, f"Theano {version} on a GPU", fix)
+    elif wanted.use_cudnn and len(steps) < 2:
+        findings.add("info", _PATH, "Theano runs without cuDNN here.", "Write `useCudnn: false` to confirm that.")
+    elif wanted.use_cudnn and not toolkit.has_nvcc(wish.software, "theano"):
+        fix = "Write `source: nvidia` under software.cuda, or `useCudnn: false` under theano."
+        findings.cannot_build(_PATH, "Theano with cuDNN on conda-forge's old CUDA, which lacks the headers", fix)
+
+
+def steps(site: Site) -> list[Step]:
+    if "theano" not in site.plan.software.frameworks:
+        return []
+    return [configured(old_step("theano", site, "steps/theano.sh", "probes/theano_probe.py"), site)]
+
+
+def configured(step: Step, site: Site) -> Step:
+    """Adds what a .theanorc is made from. Without Theano among the frameworks there is no toolkit for it."""
+    software, wanted = site.plan.software, site.spec.software.frameworks.theano
+    cuda, cudnn = toolkit.prefixes(software, "theano") if wanted else (None, None)
+    parameters = {
+        "DEVICE": "cuda" if site.gpus and cuda else "cpu",
+        "CUDA": toolkit.folder(cuda or ""),
+        "CUDNN": toolkit.folder(cudnn) if cudnn and wanted and wanted.use_cudnn else "",
+    }
+    return replace(
+        step,
+        parameters={**step.parameters, **parameters},
+        files=(*step.files, "lib/theano.sh", "tools/theano_report.py"),
+        built_on=toolkit.step_names(software, "theano") if wanted else (),
+    )

@@ -1,0 +1,82 @@
+"""The user's own scripts. They run one at a time, after all of ours but `verify`, so none races another for apt."""
+
+import difflib
+from dataclasses import replace
+
+from gpurig.base.problems import Refused, refuse
+from gpurig.catalog import catalog
+from gpurig.clouds import cloud_named
+from gpurig.plan import Recipe, Step
+from gpurig.plan.findings import Findings
+from gpurig.planner.installers.common import WITH_VARIABLES, Site, Wish
+from gpurig.planner.installers.order import in_order
+from gpurig.spec.builds import UserStep
+from gpurig.spec.variables import as_file
+
+# Also where the stack has no such step, because `verify` and the machine's records go by name.
+_OURS = ("ready", "mtu", "kernel", "prepare", "scratch", "driver", "cuda", "cudnn", "elixir", "livebook")
+_OURS_TOO = ("containers", "images", "verify")
+_OUR_PREFIXES = ("env-", "build-", "image-")
+
+
+def recipes(wish: Wish) -> dict[str, Recipe]:
+    return {}
+
+
+def _taken(name: str) -> Refused:
+    return refuse(f"steps.{name}", "gpurig keeps this name for a step of its own.", f"Rename it, such as my-{name}.")
+
+
+def check(wish: Wish, findings: Findings) -> None:
+    for name, wanted in wish.spec.steps.items():
+        with findings.going_on():
+            if name in (*_OURS, *_OURS_TOO, *catalog().frameworks) or name.startswith(_OUR_PREFIXES):
+                raise _taken(name)
+        if wanted.root and cloud_named(wish.machine.cloud).uses_existing_machines:
+            path = f"steps.{name}.root"
+            if not (wish.host.sudo if wish.host else wish.spec.machine.sudo):
+                findings.add("error", path, "This takes sudo without a password.", "Remove this key.")
+            else:
+                message = "It runs through sudo, which the host must grant without a password. `down` does not undo it."
+                findings.add("warning", path, message, "")
+
+
+def steps(site: Site) -> list[Step]:
+    ours = [step.name for step in site.earlier]
+    for name in site.spec.steps:
+        if name in ours:
+            raise _taken(name)
+    made = [_step(name, wanted, site) for name, wanted in site.spec.steps.items()]
+    ordered: list[Step] = []
+    for step in in_order(made, "steps"):
+        earlier = [*ours, *(other.name for other in ordered)]
+        ordered.append(replace(step, after=tuple(name for name in earlier if name not in step.built_on)))
+    return ordered
+
+
+def _step(name: str, wanted: UserStep, site: Site) -> Step:
+    return Step(
+        name,
+        wanted.minutes,
+        {"LOGIN_USER": site.plan.login_user, "AS_ROOT": "yes" if wanted.root else ""},
+        (WITH_VARIABLES,),
+        built_on=tuple(sorted({_named(other, name, site) for other in wanted.after})),
+        script="steps/user.sh",
+        changes_system=wanted.root,
+        texts={"script": wanted.text, "variables": as_file(wanted.env)},
+    )
+
+
+def _named(other: str, name: str, site: Site) -> str:
+    """An environment, a build or an image may go by the name that the stack gave it."""
+    known = [*(step.name for step in site.earlier), *sorted(site.spec.steps)]
+    if other in known:
+        return other
+    if len(meant := [prefix + other for prefix in _OUR_PREFIXES if prefix + other in known]) == 1:
+        return meant[0]
+    path = f"steps.{name}.after"
+    if other == "verify":
+        raise refuse(path, "verify comes after every other step.", "Remove it from the list.")
+    choices = [choice for choice in known if choice != name]
+    close = "".join(f"Did you mean {one}? " for one in difflib.get_close_matches(other, choices, n=1))
+    raise refuse(path, f"This stack has no step {other!r}.", f"{close}Choose from: {', '.join(choices)}.")

@@ -1,0 +1,58 @@
+"""Resolves the shipped stacks' packages anew: python -m gpurig.planner.rebuild_tested [--missing]"""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from gpurig.base import paths
+from gpurig.base.problems import Refused
+from gpurig.config import stackfile
+from gpurig.plan import Recipe
+from gpurig.planner import draft_plan, tested
+from gpurig.planner.resolve import resolved, uv_compile
+from gpurig.spec.mirrors import Mirrors
+
+
+def shipped_recipes() -> Iterator[dict[str, Recipe]]:
+    """Of each shipped stack."""
+    for path in sorted((paths.ROOT / "stacks").glob("Pulumi.*.yaml")):
+        file = stackfile.load(str(path))
+        yield draft_plan(file.name, file.spec).software.recipes
+
+
+def _with_linux_files(recipe: Recipe) -> Recipe:
+    """Other platforms' hashes are nine tenths of a pin, and would travel with the step and be kept in the state."""
+    if not recipe.pypi:
+        return recipe
+    pins = [pin.split() for pin in recipe.pypi_pins]
+    files = uv_compile(recipe.pypi, recipe.python, None, tuple(pin[0] for pin in pins), ("--format=pylock.toml",))
+    kept = ([name, *(one for one in hashes if one.rpartition(":")[2] in files)] for name, *hashes in pins)
+    return replace(recipe, pypi_pins=tuple(map(" ".join, kept)))
+
+
+def main(missing: Annotated[bool, typer.Option(help="Keep the sets that are there.")] = False) -> None:
+    """Rewrite tables/tested.json. Commit it only once tests/guest/test_shipped_software.py has passed on it."""
+    known = dict(tested.tested_sets()) if missing else {}
+    used: dict[str, list[str]] = {}
+    for recipes in shipped_recipes():
+        done: dict[str, Recipe] = {}
+        for name, recipe in tested.bases_first(recipes):
+            conda, pypi = tested.conda_request(recipe), tested.pypi_request(recipe, done)
+            recipe = replace(recipe, conda_pins=tuple(known.get(conda, ())), pypi_pins=tuple(known.get(pypi, ())))
+            try:
+                done[name] = _with_linux_files(resolved(recipe, done, tested.GLIBC, Mirrors()))
+            except Refused as refused:
+                sys.exit(str(refused))
+            pins = {conda: done[name].conda_pins, pypi: done[name].pypi_pins}
+            used |= {request: list(lines) for request, lines in pins.items() if lines}
+            known |= used
+    tested.TABLE.write_bytes(json.dumps(used, indent=1, sort_keys=True).encode() + b"\n")
+    print(f"Wrote {len(used)} sets to {tested.TABLE}.")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,5 @@
+"""Installs the Pulumi CLI."""
+
+from gpurig.pulumi_cli import main
+
+main()

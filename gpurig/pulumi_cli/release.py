@@ -1,0 +1,70 @@
+"""Pulumi's own build of its CLI, kept in gpurig's home, where it outlasts a rebuilt environment."""
+
+import hashlib
+import http.client
+import platform
+import shlex
+import shutil
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from gpurig.base import paths
+
+TABLE = Path(__file__).parents[1] / "catalog/tables/pulumi.toml"
+# Otherwise the engine downloads a plugin for every SDK that is installed: AWS's for a GCP stack, and the reverse.
+# It is read from CLI 3.238 on, and Pulumi.yaml has no such key.
+ONLY_PLUGINS_IN_USE = "PULUMI_OPTION_SKIP_PLUGIN_PRE_INSTALL"
+LAUNCHER = "gpurig-launcher"
+_PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
+
+
+class NotFetched(Exception):
+    """The text is the reason, without a full stop."""
+
+
+def _release() -> dict[str, Any]:
+    return tomli.loads(TABLE.read_text(encoding="utf-8"))
+
+
+def launcher() -> Path:
+    """Runs the release, and exists once all of it does."""
+    return paths.home() / "pulumi" / str(_release()["version"]) / LAUNCHER
+
+
+def fetch() -> None:
+    release, folder = _release(), launcher().parent
+    system = f"{sys.platform}-{_PROCESSORS.get(platform.machine(), platform.machine())}"
+    if system not in release["sha256"]:
+        raise NotFetched(f"gpurig knows no build for {system}")
+    url = release["url"].format(version=release["version"], platform=system)
+    print(f"Fetching {url} into {folder}", file=sys.stderr, flush=True)
+    try:
+        paths.home().mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            archive, unpacked = Path(scratch, "pulumi.tar.gz"), Path(scratch, "pulumi")
+            _download(url, release["sha256"][system], archive)
+            shutil.unpack_archive(archive, scratch)
+            (unpacked / LAUNCHER).write_text(_launcher_text(folder / "pulumi"), encoding="utf-8")
+            (unpacked / LAUNCHER).chmod(0o755)
+            unpacked.rename(folder)
+    except (OSError, http.client.HTTPException) as error:
+        raise NotFetched(str(getattr(error, "reason", error)).rstrip(".")) from None
+
+
+def _download(url: str, sha256: str, archive: Path) -> None:
+    with urllib.request.urlopen(url, timeout=30) as reply, archive.open("w+b") as file:
+        shutil.copyfileobj(reply, file)
+        file.seek(0)
+        if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+            raise NotFetched("the download does not have the expected checksum")
+
+
+def _launcher_text(program: Path) -> str:
+    variable = ONLY_PLUGINS_IN_USE
+    return f'#!/bin/sh\nexport {variable}="${{{variable}-true}}"\nexec {shlex.quote(str(program))} "$@"\n'

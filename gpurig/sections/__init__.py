@@ -1,1 +1,0 @@
-"""Sections of a stack file. `gpurig.spec` puts them together."""

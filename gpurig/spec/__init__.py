@@ -1,0 +1,252 @@
+"""What a stack file asks for. Shapes only: whether it can work is the planner's business."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+)
+
+from gpurig.base.names import MAX_NODES
+from gpurig.base.secret import Secret
+from gpurig.catalog.models.nvidia import ModuleFlavour
+from gpurig.catalog.names import gpu_name, os_name
+from gpurig.spec.base import ByName, Section, Switch, Versioned, is_off
+from gpurig.spec.builds import Build, UserStep
+from gpurig.spec.containers import Docker
+from gpurig.spec.disks import Disks
+from gpurig.spec.environments import Environment, Frameworks
+from gpurig.spec.gke import Gke
+from gpurig.spec.limits import Limits
+from gpurig.spec.mirrors import Mirrors
+from gpurig.spec.values import (
+    AnyCase,
+    CloudName,
+    Email,
+    Folder,
+    Gigabytes,
+    HostName,
+    Labels,
+    Minutes,
+    OneOrMany,
+    OneOrManyLines,
+    PublicKey,
+    Sha256,
+    SshSource,
+    Url,
+    UserName,
+    Word,
+    invalid,
+    shortened,
+)
+
+DriverSource = Literal["nvidia", "distro", "runfile", "preinstalled"]
+Backend = Literal["auto", "qemu", "nspawn"]
+
+
+class Gpu(NamedTuple):
+    model: str
+    number: int
+
+
+def parse_gpu(value: Any) -> Gpu:
+    if is_off(value):
+        return Gpu("NONE", 1)
+    times = r" *[xX*\N{MULTIPLICATION SIGN}] *"
+    # 2 x T4 and T4x2 become T4:2. The model's digit tells the latter from GTX 970.
+    text = re.sub(rf"(?<=[A-Za-z -])([0-9][\w -]*?){times}([0-9]+)$", r"\1:\2", shortened(str(value).strip()))
+    if before := re.fullmatch(rf"([0-9]+){times}(.+)", text):
+        text = f"{before[2]}:{before[1]}"
+    found = re.fullmatch(r"(?P<model>[A-Za-z][\w -]{0,40}?) *(?:: *(?P<count>[1-9][0-9]{0,2}))?", text)
+    if not found:
+        raise invalid(f"{value!r} is not a GPU.", "Write a model such as T4, a model and count such as T4:2, or none.")
+    return Gpu(gpu_name(found["model"]), int(found["count"] or 1))
+
+
+def _ipv4(value: Any) -> str:
+    try:
+        return str(ipaddress.IPv4Address(str(value).strip()))
+    except ValueError:
+        raise invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
+
+
+Ipv4Address = Annotated[str, PlainValidator(_ipv4, json_schema_input_type=str)]
+
+
+class Login(Section):
+    """A machine that OpenSSH reaches. What is left out comes from ~/.ssh/config and known_hosts."""
+
+    address: HostName | None = Field(None, description="A name, an ssh alias or an address; or USER@HOST:PORT")
+    port: int | None = Field(None, ge=1, le=65535)
+    user: UserName | None = None
+    host_key: PublicKey | None = None
+
+    @classmethod
+    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
+        pattern = r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<v6>.+)\]|(?P<address>[^:]+))(?::(?P<port>[0-9]+))?"
+        if not (found := re.fullmatch(pattern, str(section.get("address", "")).strip())):
+            return section
+        within = {key: found[key] for key in ("user", "port") if found[key]}
+        if twice := [key for key in within if str(section.get(key, within[key])) != within[key]]:
+            raise invalid(f"The {twice[0]} is given twice, once within address.", "Keep one of them.")
+        return section | within | {"address": found["v6"] or found["address"]}
+
+
+class JumpHost(Login):
+    shorthand = "address"
+    address: HostName
+
+
+class ClusterHost(JumpHost):
+    private_address: Ipv4Address | None = Field(None, description="Where the others reach it, if not as SSH does")
+
+
+class Shielded(Section):
+    secure_boot: bool = False
+    vtpm: bool = True
+    integrity_monitoring: bool = True
+
+
+class OsLogin(Section):
+    shorthand = "email"
+    email: Email
+    user: UserName | None = Field(None, description="The POSIX name, where it is not the one made from the address")
+
+
+class Reservation(Section):
+    shorthand = "name"
+    name: CloudName = Field(description="GCP's name, or AWS's id")
+    capacity_block: bool = False
+
+
+def _known_cloud(name: Any, info: ValidationInfo) -> str:
+    """The registry is in a higher layer, so `parse_spec` passes its names in."""
+    *others, last = known = list(info.context["clouds"]) if info.context else [name]
+    if name not in known:
+        raise invalid(f"{name!r} is not supported.", f"Write {', '.join(map(repr, others))} or {last!r}.")
+    return str(name)
+
+
+class Machine(Login):
+    cloud: Annotated[str, PlainValidator(_known_cloud), AnyCase]
+    gpu: Annotated[Gpu, PlainValidator(parse_gpu, json_schema_input_type=str)] | None = Field(
+        None, description="MODEL[:COUNT], or none"
+    )
+    type: Word | None = Field(None, description="By default, the cheapest that fits gpu, cpus and memory")
+    cpus: int | None = Field(None, ge=1)
+    memory: Gigabytes | None = None
+    zones: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="In order of preference")
+    os: Annotated[str, AfterValidator(os_name)] = "debian-12"
+    image: str | None = Field(
+        None, description="plain, accelerator or deep-learning; or an image, family, AMI or baked image"
+    )
+    provisioning: Annotated[Literal["standard", "spot", "flex-start", "reservation"], AnyCase] = "standard"
+    nodes: int = Field(1, ge=1, le=MAX_NODES)
+    hosts: Annotated[tuple[ClusterHost, ...], OneOrMany] = Field(
+        (), max_length=MAX_NODES, description="A cluster of existing hosts, in place of address; the first is its head"
+    )
+    backend: Annotated[Backend, AnyCase] = Field("auto", description="How a sandbox or a rehearsal runs")
+    reservation: Reservation | None = None
+    max_run_duration: Minutes | None = Field(None, description="For flex-start; at most 7d")
+    labels: Labels = Field({}, description="GCP's labels, or AWS's tags")
+    tags: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="GCP's network tags")
+    shielded: Shielded | None = None
+    service_account: Email | None = None
+    scopes: Annotated[tuple[Word, ...], OneOrMany] = ()
+    os_login: OsLogin | None = None
+    instance_profile: CloudName | None = None
+    allow_reboot: bool = False
+    allow_driver_change: bool = False
+    sudo: bool = Field(True, description="Whether sudo is used on a host that grants it without a password")
+    folder: Folder | None = Field(None, description="On a host, the folder to install below")
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _are_no_labels(cls, tags: Any) -> Any:
+        if isinstance(tags, Mapping):
+            raise invalid("These are GCP's network tags, a list.", "Put keys with values under machine.labels.")
+        return tags
+
+
+class Network(Section):
+    mtu: int = 1460
+    ssh_from: Annotated[tuple[SshSource, ...], OneOrMany] = Field(("auto",), min_length=1)
+    address_service: Url | None = None
+    ssh_keys: Annotated[tuple[PublicKey, ...], OneOrManyLines] = Field((), description="Colleagues' public keys")
+    subnet: CloudName | None = Field(None, description="An existing subnet, in place of a network of the stack's own")
+    public_address: bool = True
+    jump_host: JumpHost | None = None
+    tier: Annotated[Literal["premium", "standard"], AnyCase] | None = None
+    nic: Annotated[Literal["gvnic", "virtio"], AnyCase] | None = None
+    fabric: Annotated[Literal["auto", "fast", "plain"], AnyCase] = Field(
+        "auto", description="fast: compact placement, jumbo frames and the type's extra NICs. auto: in a new cluster"
+    )
+
+
+class Driver(Versioned):
+    source: Annotated[DriverSource, AnyCase] = "nvidia"
+    module: Annotated[ModuleFlavour, AnyCase] | None = None
+    url: Url | None = None
+    sha256: Sha256 | None = None
+
+    @classmethod
+    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
+        """A plan shows this source in place of a version."""
+        return {"source": "preinstalled"} if section == {"version": "preinstalled"} else section
+
+
+class Cuda(Versioned):
+    source: Annotated[Literal["conda-forge", "nvidia"], AnyCase] = "conda-forge"
+    url: Url | None = Field(None, description="Your own copy of NVIDIA's installer")
+    sha256: Sha256 | None = Field(None, description="Its checksum, if it is not the installer that gpurig knows")
+
+
+class Software(Section):
+    driver: Driver = Driver.model_construct()
+    cuda: Cuda = Cuda.model_construct()
+    cudnn: Versioned = Versioned.model_construct()
+    frameworks: Frameworks = Frameworks.model_construct()
+    environments: Annotated[dict[str, Environment], ByName] = Field({}, description="More Python environments")
+    livebook: bool = False
+    docker: Annotated[Docker | None, Switch] = None
+    builds: Annotated[dict[str, Build], ByName] = Field({}, description="What to build from source")
+
+
+class Rehearsal(Section):
+    """Written by `gpurig rehearse` into its own copy of a stack file."""
+
+    ssh_port: int
+    skip: tuple[str, ...] = ()
+    # Sets aside what a guest cannot stand in for: another system, an image, OS Login, a jump host.
+    as_guest: bool = False
+
+
+class Spec(Section):
+    machine: Machine
+    disks: Disks = Disks.model_construct()
+    network: Network = Network.model_construct()
+    software: Software = Software.model_construct()
+    steps: Annotated[dict[str, UserStep], ByName] = Field({}, description="Your own scripts")
+    gke: Gke = Gke.model_construct()
+    limits: Limits = Limits.model_construct()
+    mirrors: Mirrors = Mirrors.model_construct()
+    ignore_rules: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Rules to proceed past, by name")
+    rehearsal: Rehearsal | None = None
+    _secrets: Mapping[str, Secret] = PrivateAttr(default_factory=dict)
+
+    @property
+    def secrets(self) -> Mapping[str, Secret]:
+        """By the markers that hold their places."""
+        return self._secrets
+
+    def with_secrets(self, secrets: Mapping[str, Secret]) -> "Spec":
+        spec = self.model_copy()
+        spec._secrets = secrets
+        return spec

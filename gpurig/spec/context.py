@@ -1,0 +1,83 @@
+"""A Docker build's folder, packed so that the same files give the same bytes on any machine."""
+
+import base64
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
+
+from gpurig.spec.dockerignore import Rule, is_ignored, rules_of
+from gpurig.spec.files import MAX_BYTES, locate
+from gpurig.spec.values import invalid
+
+MAX_ENTRIES = 1000
+_LEAVE_OUT = "List it in the folder's .dockerignore."
+
+
+class Packed(NamedTuple):
+    entries: int
+    # A tar file in base64. It is not compressed, since zlib's output differs between machines.
+    text: str
+
+
+def _walk(folder: Path, below: str, rules: list[Rule]) -> Iterator[tuple[str, Path]]:
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        name = below + path.name
+        if path.name == ".git":
+            continue
+        if not (ignored := is_ignored(name, rules)):
+            yield name, path
+        excepted = any(rule.keeps and (rule.start.startswith(name) or name.startswith(rule.start)) for rule in rules)
+        if path.is_dir() and not path.is_symlink() and (excepted or not ignored):
+            yield from _walk(path, f"{name}/", rules)
+
+
+def _contents(name: str, path: Path, room: int) -> bytes:
+    if not path.is_file():
+        raise invalid(f"{name} is not a plain file.", _LEAVE_OUT)
+    if path.stat().st_size > room:
+        raise invalid(f"With {name} the folder is over 1 MB.", f"{_LEAVE_OUT} Keep large files on /data.")
+    data = path.read_bytes()
+    if path.name == ".env" or re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", data):
+        raise invalid(f"{name} looks like a secret, and would be stored in plain state.", _LEAVE_OUT)
+    return data
+
+
+def pack(folder: Path) -> Packed:
+    import tarfile  # most plans are spared the import
+
+    ignore = folder / ".dockerignore"
+    rules = rules_of(ignore.read_text(encoding="utf-8-sig", errors="replace") if ignore.is_file() else "")
+    packed, room, entries = io.BytesIO(), MAX_BYTES, 0
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as archive:
+        for entries, (name, path) in enumerate(_walk(folder, "", rules), 1):
+            if entries > MAX_ENTRIES:
+                raise invalid(f"With {name} the folder has over {MAX_ENTRIES} entries.", _LEAVE_OUT)
+            entry, data = tarfile.TarInfo(name), b""
+            if path.is_symlink():
+                entry.type, entry.linkname = tarfile.SYMTYPE, path.readlink().as_posix()
+            elif path.is_dir():
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            else:
+                data = _contents(name, path, room)
+                # Windows has no such bit.
+                entry.mode = 0o755 if path.stat().st_mode & 0o100 or data.startswith(b"#!") else 0o644
+                entry.size, room = len(data), room - len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return Packed(entries, base64.encodebytes(packed.getvalue()).decode())
+
+
+def _context(value: Any, info: ValidationInfo) -> Packed:
+    folder = locate(value, info)
+    if not folder.is_dir():
+        raise invalid(f"{value} is not a folder.", "Mend the path.")
+    try:
+        return pack(folder)
+    except OSError as error:
+        raise invalid(f"Cannot read {error.filename}: {error.strerror}.", _LEAVE_OUT) from None
+
+
+Context = Annotated[Packed, PlainValidator(_context), WithJsonSchema({"type": "string"})]

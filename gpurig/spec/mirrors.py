@@ -1,0 +1,31 @@
+"""The `mirrors` section."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from gpurig.spec.base import Section
+from gpurig.spec.containers import Fingerprint
+from gpurig.spec.values import OneOrMany, Sha256, Url, invalid
+
+
+class Mirrors(Section):
+    pypi: Url | None = None
+    pytorch: Url | None = None
+    conda: Url | None = None
+    hex: Url | None = None
+    github: Url | None = Field(None, description="For XLA, the native libraries of Hex packages, and Elixir's source")
+    nvidia: Url | None = None
+    nvidia_keyring_sha256: Sha256 | None = None
+    docker: Url | None = None
+    docker_key: Fingerprint | None = Field(None, description="Where the mirror signs with a key of its own")
+    container_toolkit: Url | None = None
+    container_toolkit_key: Fingerprint | None = None
+    ca_certificates: Annotated[tuple[str, ...], OneOrMany] = ()
+
+    @field_validator("ca_certificates")
+    @classmethod
+    def _are_certificates(cls, certificates: tuple[str, ...]) -> tuple[str, ...]:
+        if any("-----BEGIN CERTIFICATE-----" not in text or "PRIVATE KEY" in text for text in certificates):
+            raise invalid("This is not a certificate.", "Paste the PEM text, from -----BEGIN CERTIFICATE----- on.")
+        return certificates

@@ -1,0 +1,162 @@
+"""Reads what gpurig needs from an exported Pulumi state."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpurig.base.names import ASIDE_MARK, MAX_NODES, NODE_MARK, NODE_TYPE
+from gpurig.base.secret import revealed
+from gpurig.clouds import providers
+from gpurig.clouds.aws.resources import ORIGINAL_TAG
+from gpurig.clouds.gcp.resources import original_in
+from gpurig.plan.payload import result_of
+
+if TYPE_CHECKING:
+    # The doctor reads a state without Pulumi, whose import would be a third of its time.
+    from pulumi import automation
+
+_INSTALLATION = re.compile(r"gpurig:host:Machine\$command:local:Command::.*-installation$")
+
+
+@dataclass(frozen=True)
+class State:
+    deployment: dict[str, Any]
+
+    @classmethod
+    def of(cls, stack: "automation.Stack") -> "State":
+        return cls(dict(stack.export_stack().deployment or {}))
+
+    @property
+    def resources(self) -> list[dict[str, Any]]:
+        # A resource marked `delete` was replaced and only waits to be removed. So do those that a move sets aside.
+        listed = (resource for resource in self.deployment.get("resources") or [] if not resource.get("delete"))
+        return [resource for resource in listed if not resource.get("urn", "").endswith(ASIDE_MARK)]
+
+    def of_type(self, resource_type: str) -> list[dict[str, Any]]:
+        return [resource for resource in self.resources if resource["type"] == resource_type]
+
+    @cached_property
+    def ids(self) -> set[str]:
+        """Of the clouds' resources, and of installations on existing hosts."""
+        every = self.deployment.get("resources") or []
+        installed = [one["inputs"]["triggers"][0] for one in every if _INSTALLATION.search(one["urn"])]
+        return {one["id"] for one in every if one.get("id") and one["type"].partition(":")[0] in providers()} | {
+            *installed
+        }
+
+    def urn_ending(self, suffix: str) -> str | None:
+        return next((resource["urn"] for resource in self.resources if resource["urn"].endswith(suffix)), None)
+
+    def named(self, name: str) -> dict[str, Any] | None:
+        """Not what a failed replacement has deleted, and left listed."""
+        found = (one for one in self.resources if one.get("custom") and not one.get("pendingReplacement"))
+        return next((one for one in found if _name_in(one["urn"]) == name), None)
+
+    def job_of(self, name: str) -> dict[str, Any] | None:
+        """What the step of this resource name was sent, unless that is a secret which the state was read without."""
+        return _as_job(revealed((self.named(name) or {}).get("inputs", {}).get("stdin")))
+
+    def has_home_on_boot_disk(self, name: str = "") -> bool:
+        """Of the node of this name, or else the head: gpurig 0.1 prepared it, or `verify` found work left there."""
+        name = name or self.nodes[0].name
+        prepare, verify = self.job_of(f"{name}-prepare"), self.named(f"{name}-verify") or {}
+        checks = result_of(revealed(verify.get("outputs", {}).get("stdout")) or "").get("checks", [])
+        is_left_there = any(check["name"] == "data-disk" for check in checks)
+        # After an `up` that failed half way, the last `verify` is still 0.1's, which did not look.
+        job = self.job_of(f"{name}-verify")
+        is_unchecked = job is not None and "GPU_MODEL" not in job["parameters"]
+        return is_left_there or is_unchecked or (prepare is not None and "lib/keep.sh" not in prepare["files"])
+
+    @property
+    def moves(self) -> int:
+        """How many the machine has behind it. Its network's names depend on that, also while it has no VM."""
+        return max((int(rig.get("outputs", {}).get("moves", 0)) for rig in self.of_type("gpurig:index:Rig")), default=0)
+
+    @cached_property
+    def nodes(self) -> list["Node"]:
+        """The head first. A single machine is a cluster of one."""
+        by_urn = {resource["urn"]: resource for resource in self.resources}
+        owned: dict[str | None, list[dict[str, Any]]] = {None: []}
+        for resource in self.resources:
+            owned.setdefault(_worker_above(resource, by_urn), []).append(resource)
+        # Without its parent, a worker's resources read as those of a single machine.
+        parts = {urn: State({"resources": [one for one in own if one["urn"] != urn]}) for urn, own in owned.items()}
+        rigs = self.of_type("gpurig:index:Rig")
+        head = Node(0, _name_in(rigs[0]["urn"]) if rigs else "", parts.pop(None))
+        return [head, *sorted((_worker(_name_in(str(urn)), part) for urn, part in parts.items()), key=lambda n: n[:2])]
+
+    @property
+    def _head(self) -> "State":
+        return self.nodes[0].state if self.of_type(NODE_TYPE) else self
+
+    @property
+    def machine(self) -> dict[str, Any] | None:
+        """The machine's, or the head's, `identity` and `access`, once it has been reachable."""
+        found = (
+            revealed(resource.get("outputs", {}))
+            for resource in self._head.resources
+            if resource["type"].endswith(":Machine")
+        )
+        return next((outputs for outputs in found if "access" in outputs), None)
+
+    @property
+    def zone(self) -> str | None:
+        zones = (vm["outputs"].get(one.zone_output) for one in providers().values() for vm in self.of_type(one.vm))
+        return next(zones, None)
+
+    @property
+    def has_moved_disk(self) -> bool:
+        disks = [disk.get("outputs", {}) for cloud in providers().values() for disk in self.of_type(cloud.disk)]
+        return any(
+            original_in(disk.get("snapshot") or "") or ORIGINAL_TAG in (disk.get("tags") or {}) for disk in disks
+        )
+
+    @property
+    def jobs(self) -> dict[str, dict[str, Any]]:
+        """What each step was sent, by its URN. Of a cluster, the head's."""
+        commands = (*self._head.of_type("command:remote:Command"), *self._head.of_type("command:local:Command"))
+        sent = {command["urn"]: _as_job(revealed(command.get("inputs", {}).get("stdin"))) for command in commands}
+        return {urn: job for urn, job in sent.items() if job}
+
+    @property
+    def mounts_data_disk(self) -> bool:
+        """Of a cluster, whether the head does. The stack file need not name the disk."""
+        return any(job.get("parameters", {}).get("DATA_DEVICE") for job in self.jobs.values())
+
+    @property
+    def steps(self) -> dict[str, tuple[str, str]]:
+        """For each step, its URN and the hash of its inputs."""
+        return {job["step"]: (urn, job["hash"]) for urn, job in self.jobs.items()}
+
+
+class Node(NamedTuple):
+    rank: int
+    name: str
+    # Holds this node alone.
+    state: State
+
+
+def _name_in(urn: str) -> str:
+    return urn.rpartition("::")[2]
+
+
+def _worker_above(resource: dict[str, Any] | None, by_urn: dict[str, dict[str, Any]]) -> str | None:
+    while resource and resource["type"] != NODE_TYPE:
+        resource = by_urn.get(resource.get("parent", ""))
+    return resource["urn"] if resource else None
+
+
+def _worker(name: str, state: State) -> Node:
+    """An existing host's name does not tell its rank. One that was never reached has none, and comes last."""
+    suffix = name.rpartition(NODE_MARK)[2]
+    return Node(int(suffix if suffix.isdigit() else (state.machine or {}).get("rank", MAX_NODES)), name, state)
+
+
+def _as_job(stdin: str | None) -> dict[str, Any] | None:
+    try:
+        job = json.loads(stdin or "")
+    except ValueError:
+        return None
+    return job if isinstance(job, dict) and {"step", "hash"} <= job.keys() else None

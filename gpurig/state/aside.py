@@ -1,0 +1,159 @@
+"""How a state holds two machines during a move. Pure.
+
+The old machine's resources get other URNs, so the program makes a whole new one beside it. Pulumi deletes what a
+program does not declare only once all else has succeeded, which is when the new machine has been verified.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from gpurig.base.names import ASIDE_MARK, NODE_TYPE
+from gpurig.clouds import providers
+from gpurig.plan.program_inputs import INTENTS_OUTPUT
+from gpurig.state import State
+
+Resource = dict[str, Any]
+MOVE_TYPE, MOVE_NAME = "gpurig:index:Move", "move"
+RIG_TYPE = "gpurig:index:Rig"
+# Holds the stack's outputs as they were.
+_OUTPUTS_TYPE = "gpurig:index:Outputs"
+# An account holds a key once, so both machines have the same entry.
+_SHARED = "gcp:oslogin/sshPublicKey:SshPublicKey"
+
+
+class Move(BaseModel):
+    """The outputs of a component that is in the state from a move's first change to its last. A contract."""
+
+    format: int = 1
+    # Seconds since the epoch. It is in the names or tags of the snapshots.
+    began: int
+    # How many moves the new machine has behind it.
+    count: int
+    origin: str
+    zones: list[str]
+    had_vm: bool
+    # The ids of the disks that were there before, and the serials of those that are copied.
+    disks: list[str]
+    originals: list[str]
+    is_final: bool = False
+
+
+def move_in(state: State) -> Move | None:
+    """`is_final` once there is no way back: the new machine is verified, or has begun its steps and is the only one."""
+    if not (records := state.of_type(MOVE_TYPE)):
+        return None
+    move = Move.model_validate(records[0]["outputs"])
+    done = [state.named(f"{node.name}-{'verify' if move.had_vm else 'ready'}") for node in state.nodes]
+    return move.model_copy(update={"is_final": move.is_final or (all if move.had_vm else any)(done)})
+
+
+def open_move(state: State) -> Move | None:
+    """One in which the old machine and the original disks still count."""
+    return move if (move := move_in(state)) and not move.is_final else None
+
+
+def zones_of(state: State) -> list[str]:
+    """Where a move may have something."""
+    return [move.origin, *move.zones] if (move := move_in(state)) else []
+
+
+def has_former(state: State) -> bool:
+    return any(map(_is_aside, state.deployment.get("resources") or []))
+
+
+def own_in_cloud(state: State) -> list[Resource]:
+    """What the new machine has in the cloud, and does not share with the old one."""
+    return [one for one in _under(RIG_TYPE, state.resources) if _is_own_in_cloud(one)]
+
+
+def set_aside(state: State, move: Move) -> dict[str, Any]:
+    """What is only remembered, such as the SSH key, is listed twice, so that the new machine has it too."""
+    stack, *others = state.deployment["resources"]
+    rig = {one["urn"] for one in _under(RIG_TYPE, others)}
+    left = {one["urn"] for one in _under(NODE_TYPE, others)}
+    record = _component(stack, MOVE_TYPE, MOVE_NAME, move.model_dump())
+    outputs = _component(stack, _OUTPUTS_TYPE, f"outputs{ASIDE_MARK}", stack.get("outputs") or {})
+    listed = [stack, record, outputs]
+    for one in others:
+        if one["urn"] not in rig:
+            listed.append(one)
+            continue
+        if _is_own_in_cloud(one) or not left.isdisjoint([one.get("parent"), *(one.get("dependencies") or [])]):
+            left.add(one["urn"])
+        if one["urn"] not in left and not one.get("delete"):
+            listed.append(one if one.get("custom") else _before_its_machine(one))
+        former = _renamed(one, lambda urn: urn + ASIDE_MARK if urn in rig else urn)
+        # So that a `destroy` that is cut short leaves the record with them.
+        former["dependencies"] = [*(former.get("dependencies") or []), record["urn"]]
+        listed.append(former | ({"retainOnDelete": True} if one["type"] == _SHARED else {}))
+    return state.deployment | {"resources": _whole(listed)}
+
+
+def former(state: State) -> State:
+    """As it was before the move. Whatever the new machine has is not listed there."""
+    stack, *others = without_record(state)["resources"]
+    new = {one["urn"] for one in _under(RIG_TYPE, [one for one in others if not _is_aside(one)])}
+    listed = [stack | {"outputs": one.get("outputs") or {}} for one in others if one["type"] == _OUTPUTS_TYPE]
+    listed = listed or [stack]
+    for one in others:
+        if one["urn"] not in new and one["type"] != _OUTPUTS_TYPE:
+            own = {"retainOnDelete": False} if one["type"] == _SHARED and _is_aside(one) else {}
+            listed.append(_renamed(one, lambda urn: urn.removesuffix(ASIDE_MARK)) | own)
+    return State(state.deployment | {"resources": _whole(listed)})
+
+
+def without_record(state: State) -> dict[str, Any]:
+    listed = [one for one in state.deployment["resources"] if one["type"] != MOVE_TYPE]
+    return state.deployment | {"resources": _whole(listed)}
+
+
+def _is_aside(resource: Resource) -> bool:
+    return str(resource["urn"]).endswith(ASIDE_MARK)
+
+
+def _is_own_in_cloud(resource: Resource) -> bool:
+    return resource["type"].partition(":")[0] in providers() and resource["type"] != _SHARED
+
+
+def _under(kind: str, resources: list[Resource]) -> list[Resource]:
+    """The components of this type, and all within them."""
+    return [one for one in resources if kind in one["urn"].split("::")[2].split("$")]
+
+
+def _before_its_machine(component: Resource) -> Resource:
+    outputs = (component.get("outputs") or {}) if component["type"] == RIG_TYPE else {}
+    return component | {"outputs": {key: value for key, value in outputs.items() if key != INTENTS_OUTPUT}}
+
+
+def _component(stack: Resource, kind: str, name: str, outputs: dict[str, Any]) -> Resource:
+    urn = "::".join([*stack["urn"].split("::")[:2], kind, name])
+    return {"urn": urn, "type": kind, "custom": False, "parent": stack["urn"], "outputs": outputs}
+
+
+def _renamed(resource: Resource, rename: Callable[[str], str]) -> Resource:
+    renamed = _with_dependencies(resource, lambda urns: list(map(rename, urns)))
+    renamed |= {key: rename(resource[key]) for key in ("urn", "parent") if resource.get(key)}
+    if provider := resource.get("provider"):
+        urn, _, own_id = provider.rpartition("::")
+        renamed["provider"] = f"{rename(urn)}::{own_id}"
+    return renamed
+
+
+def _whole(resources: list[Resource]) -> list[Resource]:
+    """Pulumi refuses a state in which a resource depends on one that is not listed before it."""
+    seen, listed = set[str](), []
+    for one in resources:
+        listed.append(_with_dependencies(one, lambda urns: [urn for urn in urns if urn in seen]))
+        seen.add(one["urn"])
+    return listed
+
+
+def _with_dependencies(resource: Resource, change: Callable[[list[str]], list[str]]) -> Resource:
+    changed = dict(resource)
+    if urns := resource.get("dependencies"):
+        changed["dependencies"] = change(urns)
+    if by_input := resource.get("propertyDependencies"):
+        changed["propertyDependencies"] = {name: urns and change(urns) for name, urns in by_input.items()}
+    return changed

@@ -1,0 +1,149 @@
+"""Asks the Pulumi CLI about a stack's backend. Needs no passphrase and takes no lock, so a running program can too."""
+
+import hashlib
+import json
+import os
+import secrets
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from gpurig.base.problems import Refused
+from gpurig.state import State, pulumi_errors
+from gpurig.state.ownership import Claim, Period
+
+# In a file backend's .pulumi folder. `file://~` is the same address on every laptop. A contract.
+_ID_FILE = "gpurig-id"
+# What every self-managed backend calls its organization.
+SELF_MANAGED = "organization"
+# A run that the program refuses creates the stack, and on AWS a provider.
+_MADE_BY_ANY_RUN = 2
+
+
+@dataclass(frozen=True)
+class Backend:
+    cli: str
+    # Holds the project's Pulumi.yaml.
+    folder: Path
+    environment: Mapping[str, str]
+    project: str
+    stack: str
+    # Where the caller knows it.
+    organization: str | None = None
+
+    @cached_property
+    def owner(self) -> str:
+        """The deployment's identity, apart from the stack's name. How it is made is a contract."""
+        if self._files:
+            place = _id_in(self._files)
+        elif self._url.startswith(("http://", "https://")):
+            place = self.organization or self._organization()
+        else:
+            place = bucket_of(self._url)
+        return hashlib.sha256(f"{place}\n{self.project}".encode()).hexdigest()[:16]
+
+    @cached_property
+    def _url(self) -> str:
+        return str(self._variables.get("PULUMI_BACKEND_URL") or self._ask("whoami", "--json")["url"])
+
+    @property
+    def _files(self) -> Path | None:
+        """The folder of a file backend."""
+        path = self._url.removeprefix("file://").partition("?")[0]
+        return self.folder / Path(path).expanduser() if self._url.startswith("file://") else None
+
+    def mend(self, error: str) -> bool:
+        """A kill can leave a state's attributes file empty, and Pulumi needs none. Returns whether to try again."""
+        if "failed to load checkpoint" not in error or not self._files:
+            return False
+        empty = [path for path in (self._files / ".pulumi/stacks").rglob("*.attrs") if not path.stat().st_size]
+        for path in empty:
+            path.unlink(missing_ok=True)
+        return bool(empty)
+
+    def state(self, with_secrets: bool = False) -> State:
+        """Empty where the backend has no such stack."""
+        exported = self._of_the_stack("export", *(["--show-secrets"] if with_secrets else []))
+        return State((exported or {}).get("deployment") or {})
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        """The newest first. It outlives `destroy`."""
+        return list(self._of_the_stack("history", "--json", "--page-size", "0") or [])
+
+    @property
+    def stacks(self) -> list[dict[str, Any]]:
+        """All of the project's."""
+        return list(self._ask("stack", "ls", "--json"))
+
+    def claim(self, state: State) -> Claim:
+        return Claim(self.owner, state.ids, lambda: making_periods(self.history))
+
+    def _organization(self) -> str:
+        """A stack's address in the console ends in its organization, its project and its name."""
+        listed = [one for one in self.stacks if one["name"].rpartition("/")[2] == self.stack]
+        # Of several, the plain name means the one that is listed without an organization.
+        return str(min(listed, key=lambda one: len(one["name"]))["url"].split("/")[-3]) if listed else ""
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        return {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true", **self.environment}
+
+    def _of_the_stack(self, *question: str) -> Any:
+        name = f"{self.organization}/{self.project}/{self.stack}" if self.organization else self.stack
+        return self._ask("stack", *question, "--stack", name)
+
+    def _ask(self, *question: str) -> Any:
+        done = subprocess.run(
+            [self.cli, *question, "--non-interactive"],
+            cwd=self.folder,
+            env=self._variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+        )
+        if done.returncode == 0:
+            return json.loads(done.stdout)
+        if "no stack named" in done.stderr:
+            return None
+        if self.mend(done.stderr):
+            return self._ask(*question)
+        raise Refused(pulumi_errors.explain(f"stderr: {done.stderr}"))
+
+
+def bucket_of(url: str) -> str:
+    """Without what teammates may spell differently: a login, a region or profile, a last slash."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}{parts.path.rstrip('/')}"
+
+
+def has_made_something(update: dict[str, Any]) -> bool:
+    created = (update.get("resourceChanges") or {}).get("create", 0)
+    return update["kind"] == "update" and (update.get("result") == "succeeded" or created > _MADE_BY_ANY_RUN)
+
+
+def making_periods(history: list[dict[str, Any]]) -> list[Period]:
+    ended = [one for one in history if has_made_something(one) and one.get("endTime")]
+    return [
+        Period(*(datetime.fromisoformat(one[key]).timestamp() for key in ("startTime", "endTime"))) for one in ended
+    ]
+
+
+def _id_in(backend: Path) -> str:
+    path = backend / ".pulumi" / _ID_FILE
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_name(f"{_ID_FILE}.{os.getpid()}")
+        draft.write_text(secrets.token_hex(16), encoding="ascii")
+        # Unlike a rename, this leaves the id alone that another run has just made.
+        with suppress(FileExistsError):
+            path.hardlink_to(draft)
+        draft.unlink()
+    return path.read_text(encoding="ascii").strip()

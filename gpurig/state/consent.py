@@ -1,0 +1,83 @@
+"""Which updates would delete the only copy of someone's work. The program and `gpurig` refuse the same ones."""
+
+from gpurig.base.names import node_name
+from gpurig.base.problems import Problem
+from gpurig.base.secret import revealed
+from gpurig.clouds import cloud_named
+from gpurig.plan import Plan
+from gpurig.plan.facts import Facts
+from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
+from gpurig.plan.loss import what_is_lost
+from gpurig.planner.changes import GUEST_KEYS
+from gpurig.planner.targets import gke_changes
+from gpurig.state import State
+
+# Consent under bare Pulumi, and how `gpurig` passes on --replace.
+REPLACE_VARIABLE = "GPURIG_REPLACE"
+_NETWORK = "gcp:compute/network:Network"
+
+
+def unsaved_losses(plan: Plan, facts: Facts, state: State | None, how_to_agree: str) -> list[Problem]:
+    """`state` is None where it cannot be read. Any VM is then taken to be in use."""
+    if plan.gke:
+        change = gke_changes.announcement(deployed_gke_settings(state), plan.vm.settings) if state else None
+        if change and change.message.startswith(gke_changes.REPLACES_CLUSTER):
+            return [Problem("error", change.path, change.message, f"Undo the edit, or {how_to_agree}.")]
+        return []
+    problems = []
+    for rank in () if plan.host else (0, *sorted(facts.workers), *range(1, plan.node_count)):
+        name = node_name(plan.name, rank)
+        which = f"node {rank}" if rank or plan.workers else "the machine"
+        doing = _what_deletes(plan, rank, facts.of_node(rank), state)
+        if doing and (lost := unsaved_on(name, facts.of_node(rank), state)):
+            path = "machine.nodes" if rank >= plan.node_count else "machine"
+            fix = f"Copy off what you need, and {how_to_agree}. Or undo the edit."
+            problems.append(Problem("error", path, f"This {doing} {which}, with {lost}.", fix))
+    return list(dict.fromkeys(problems))
+
+
+def unsaved_on(name: str, node: Facts, state: State | None) -> str | None:
+    """What of the user's work would go with the node that has this resource name. None if a data disk holds it."""
+    if state and not has_been_verified(name, state):
+        return None
+    prepare = state.job_of(f"{name}-prepare") if state else None
+    # A disk can be attached although `prepare` refused to mount it over the files in /data.
+    has_disk = prepare["parameters"].get("DATA_DEVICE") if prepare else any(disk.attached for disk in node.data_disks)
+    is_home_unsaved = bool(state and state.has_home_on_boot_disk(name))
+    return None if has_disk and not is_home_unsaved else what_is_lost(bool(has_disk), is_home_unsaved)
+
+
+def has_been_verified(name: str, state: State) -> bool:
+    """A machine that never finished its first `up` holds nothing. A later failure leaves the last good run listed."""
+    return state.named(f"{name}-verify") is not None
+
+
+def _what_deletes(plan: Plan, rank: int, node: Facts, state: State | None) -> str | None:
+    keys = (
+        guest_keys(node_name(plan.name, rank), state)
+        if state and cloud_named(plan.machine.cloud).runs_local_guests
+        else None
+    )
+    if not (keys or node.vm):
+        return None
+    if rank >= plan.node_count:
+        return "deletes"
+    is_another_guest = keys and any(getattr(plan.machine, key) != value for key, value in keys.items())
+    return "replaces" if is_another_guest or plan.nodes[rank].vm.must_replace else None
+
+
+def guest_keys(name: str, state: State) -> dict[str, str] | None:
+    """What the sandbox's guest of this name was made from."""
+    guest = state.named(f"{name}-guest")
+    return dict(zip(GUEST_KEYS, revealed(guest["inputs"])["triggers"], strict=False)) if guest else None
+
+
+def deployed_gke_settings(state: State) -> dict[str, str]:
+    """Empty without a cluster. An update that fails has recorded its settings, so the resources have the last word."""
+    if not (clusters := state.of_type(CLUSTER)):
+        return {}
+    recorded = [one.get("outputs", {}).get("settings", {}) for one in state.of_type(COMPONENT_TYPE)]
+    mtu = next((network["inputs"].get("mtu") for network in state.of_type(_NETWORK)), None)
+    actual = {"machine.zones": clusters[0]["inputs"].get("location"), "network.mtu": mtu}
+    known = {key: str(value) for key, value in actual.items() if value}
+    return {gke_changes.WORKLOAD_IDENTITY: "", **next(iter(recorded), {}), **known}

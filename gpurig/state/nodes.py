@@ -1,0 +1,97 @@
+"""The nodes that a command acts on, and how it asks them all at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gpurig.base.names import ACROSS_NODES, NODE_MARK
+from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.state import aside
+
+if TYPE_CHECKING:
+    from gpurig.state import Node, State
+    from gpurig.state.target import Target
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+# A jump host's sshd starts to drop logins when more than ten are under way.
+AT_ONCE = 8
+_STEP_PARENTS = ("gpurig:index:Bootstrap", "gpurig:index:Mtu", "gpurig:gke:Verify")
+
+
+def chosen_nodes(target: "Target", state: "State", rank: int | None = None) -> "list[Node]":
+    """All of them, or the one that --node names."""
+    require_settled(target, state)
+    if not any(node.state.machine for node in state.nodes):
+        raise target.not_up()
+    found = [node for node in state.nodes if rank in (None, node.rank)]
+    if not found:
+        last = state.nodes[-1].rank
+        fix = f"Its nodes are 0 to {last}." if last else "It is a single machine, node 0."
+        raise refuse("--node", f"{target.name} has no node {rank}.", fix)
+    return found
+
+
+def require_settled(target: "Target", state: "State") -> None:
+    """Going back from a move deletes the new machine's disks, so nobody may work there until it is verified."""
+    if record := aside.open_move(state):
+        raise refuse(target.name, *unfinished_move(target, record))
+
+
+def access_to(target: "Target", node: "Node") -> dict[str, Any]:
+    if node.state.machine is None:
+        raise refuse(f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
+    return dict(node.state.machine["access"])
+
+
+def at_once(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    if len(items) == 1:
+        return [work(items[0])]
+    pool = ThreadPoolExecutor(AT_ONCE)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def of_node(rank: int, problem: Problem) -> Problem:
+    name = f"node {rank}"
+    return problem if problem.path.startswith(name) else replace(problem, path=f"{name}: {problem.path}".rstrip(": "))
+
+
+@contextmanager
+def naming(rank: int | None) -> Iterator[None]:
+    """Puts the node's name on what is refused within. None is for a single machine."""
+    try:
+        yield
+    except Refused as refused:
+        if rank is None:
+            raise
+        raise Refused(of_node(rank, problem) for problem in refused.problems) from None
+
+
+def node_names(ranks: Sequence[int]) -> str:
+    return f"node{'s' * (len(ranks) != 1)} {', '.join(map(str, ranks))}"
+
+
+def split_name(prefix: str, name: str) -> tuple[str, str]:
+    """A resource's name, as its worker's mark (a rank, a host's digest, or nothing for the head) and its own part."""
+    if not name.startswith(prefix + NODE_MARK):
+        return "", name.removeprefix(f"{prefix}-")
+    mark, _, own = name.removeprefix(prefix + NODE_MARK).partition("-")
+    return mark, own
+
+
+def is_step(types: Sequence[str], own_name: str) -> bool:
+    """`types` are the resource's parents' and its own, as in its URN."""
+    return types[-1].startswith("command:") and (own_name == ACROSS_NODES or any(one in _STEP_PARENTS for one in types))
+
+
+def unfinished_move(target: "Target", record: aside.Move) -> tuple[str, str]:
+    """A message and its remedy."""
+    kept = "The old VM, stopped, and its disks" if record.had_vm else "The original disks"
+    message = f"The move out of {record.origin} is not finished. {kept} are kept, with any snapshot, and billed."
+    back = f" `gpurig start {target.arguments}` goes back to the old VM." if record.had_vm else ""
+    return message, f"`gpurig {target.up_command}` goes on.{back * (not record.is_final)}"

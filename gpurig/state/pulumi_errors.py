@@ -1,0 +1,171 @@
+"""Turns Pulumi's account of a failed run into problems with a remedy."""
+
+import re
+
+from gpurig.base.problems import Problem
+from gpurig.clouds import providers
+from gpurig.plan.loss import what_is_lost
+from gpurig.state.local_state import START_OVER
+
+BLOCKED = (
+    "If your address has changed, run `gpurig allow` on the stack, "
+    "or add it: `sshFrom: [auto, YOUR_ADDRESS]` under gpurig:network."
+)
+_RUN_AGAIN = "Run the command again: it takes over whatever was being made."
+_DROPPED = re.compile(
+    r"without exit status or exit signal|tcp \S+: \w+: (?:connection reset|connection timed|broken pipe)"
+    # Before the command had started, or when the runner's front was killed and its worker goes on.
+    r"|error: EOF$|Process exited with status (?:137|143)\b",
+    re.MULTILINE,
+)
+# Plugins are reached over loopback, and clouds never are.
+_LOST_PROVIDER = re.compile(
+    r"error reading from server: (?:EOF|read tcp 127\.0\.0\.1)|transport is closing|exited prematurely"
+    r"|Error while dialing:? dial tcp 127\.0\.0\.1"
+)
+_CRASHED = "Program failed with an unhandled exception"
+
+
+def _search(kind: str, output: str) -> re.Match[str] | None:
+    """Returns the first match of any provider's error pattern of this kind."""
+    return next(filter(None, (re.search(getattr(one.errors, kind), output) for one in providers().values())), None)
+
+
+def failed_steps(output: str) -> dict[str, str]:
+    """The cause of each, by its name."""
+    # A start-up file may have left a line open. A bar marks a line of the step's log.
+    return dict(re.findall(r"^[^|\n]*?Step (\S+) failed: (.*)$", output, re.MULTILINE))
+
+
+def is_locked(output: str) -> bool:
+    return "the stack is currently locked" in output
+
+
+def was_killed(output: str) -> bool:
+    """Whether a signal ended Pulumi itself."""
+    return output.lstrip().startswith("code: -")
+
+
+def has_lost_provider(output: str) -> bool:
+    return bool(_LOST_PROVIDER.search(output))
+
+
+def is_over_quota(output: str) -> bool:
+    return not failed_steps(output) and bool(_search("over_quota", output))
+
+
+def lacks_address(output: str) -> bool:
+    """AWS is asked for the address after the instance, which then runs and cannot be reached."""
+    return is_over_quota(output) and "AddressLimitExceeded" in output
+
+
+def is_stock_out(output: str) -> bool:
+    """A step's log may hold any text, and where both are reported no other zone would help."""
+    return not failed_steps(output) and not is_over_quota(output) and bool(_search("stock_out", output))
+
+
+def is_dropped(output: str) -> bool:
+    is_worse = failed_steps(output) or "failed attempts" in output or has_lost_provider(output) or was_killed(output)
+    return not is_worse and bool(_DROPPED.search(output))
+
+
+def zone_in(output: str) -> str | None:
+    """The zone that has run out, where the cloud names it."""
+    found = _search("zone", output)
+    return next(filter(None, found.groups())) if found else None
+
+
+def changed_host_key(has_data_disk: bool | None) -> Problem:
+    """None where it is not known whether there is a data disk."""
+    message = "The machine's host key is not the one that it was made with, so gpurig does not log in."
+    lost = "what `down` then names" if has_data_disk is None else what_is_lost(has_data_disk)
+    fix = f"Put the old key back. Or run `gpurig down` and `gpurig up` for a new VM, and lose {lost}."
+    return Problem("error", "machine", message, fix)
+
+
+def is_local_state_damaged(output: str) -> bool:
+    """Its passphrase is kept beside it, so one that does not fit is damage too."""
+    return bool(re.search("failed to load checkpoint|snapshot integrity failure|incorrect passphrase", output))
+
+
+def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
+    """`output` is the text of the Automation API's error: the command's standard output, then its standard error."""
+    if steps := failed_steps(output):
+        return [
+            Problem("error", f"step {name}", cause.rstrip(".") + ".", _resume(cause)) for name, cause in steps.items()
+        ]
+    if was_killed(output):
+        return [Problem("error", "pulumi", "Pulumi was killed, perhaps for want of memory.", _RUN_AGAIN)]
+    if has_lost_provider(output):
+        return [Problem("error", "pulumi", "A provider plugin of Pulumi ended unexpectedly.", _RUN_AGAIN)]
+    if "passphrase" in output.partition("stderr:")[2]:
+        return [
+            Problem(
+                "error", "PULUMI_CONFIG_PASSPHRASE", "The stack's passphrase is missing or wrong.", "Set this variable."
+            )
+        ]
+    if damaged := re.search(r"failed to load checkpoint: (.*)", output):
+        fix = f"{START_OVER} For any other stack, restore the .bak file beside its state, or see docs/ownership.md."
+        return [Problem("error", "pulumi", f"The stack's state is damaged: {damaged[1].strip()}.", fix)]
+    if account := re.search(r"AWS account ID not allowed: *([0-9]+)", output):
+        message = f"Your credentials are those of account {account[1]}, and the stack is deployed in another."
+        return [Problem("error", "aws:profile", message, "Use the profile or AWS_PROFILE that deployed it.")]
+    if "PULUMI_ACCESS_TOKEN must be set" in output:
+        return [Problem("error", "pulumi", "You are not logged in.", "Run `pulumi login`, or `pulumi login --local`.")]
+    if dial := re.search(r"after \d+ failed attempts: (.*)", output):
+        if re.search("host key mismatch|no common algorithm for host key", dial[1]):
+            return [changed_host_key(has_data_disk)]
+        return [Problem("error", "network.sshFrom", f"The machine could not be reached: {dial[1]}.", BLOCKED)]
+    if is_dropped(output):
+        return [
+            Problem("error", "", "The connection dropped; the step goes on without it.", "Run again to attach to it.")
+        ]
+    if crash := re.findall(r"^\s*([\w.]*(?:Error|Exception)\b.*)$", output.partition(_CRASHED)[2], re.MULTILINE):
+        fix = "`pulumi preview` shows where. If the program is gpurig's own, this is a bug in gpurig."
+        return [Problem("error", "program", f"The Pulumi program failed with {crash[-1].rstrip('.')}.", fix)]
+    # A provider lists its errors on the lines after "1 error occurred:".
+    errors = dict.fromkeys(
+        re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)
+    )
+    telling = [
+        line
+        for line in errors
+        if not re.match(r"(update|preview) failed|an unhandled error occurred: Program exited", line)
+    ]
+    # A local command's own last words say more than the provider's echo of the command.
+    telling = [line for line in telling if not re.match(r"exit status \d+: running ", line)] or telling
+    if where_else := _search("other_zones", output):
+        telling = [f"{line} {where_else[1]}" if is_stock_out(line) else line for line in telling]
+    return [_from_line(line) for line in telling] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
+
+
+def _resume(cause: str) -> str:
+    is_full = re.search(r"the disk that holds .* is full|No space left on device", cause)
+    return ("Make room, or enlarge the disk. " if is_full else "") + "The next run resumes there."
+
+
+def _from_line(line: str) -> Problem:
+    advice = next(filter(None, (provider.advice(line) for provider in providers().values())), None)
+    # The program's own refusals start with their key.
+    own = re.match(r"(gcp:\w+|(?:machine|disks|network|software|mirrors|steps)[\w.]*): (.*)", line)
+    if own:
+        # What went wrong is its first sentence, and the way forward the rest.
+        message, _, fix = own[2].replace(". ", ".\n", 1).partition("\n")
+        return Problem("error", own[1], message, advice[1] if advice else fix)
+    if advice:
+        return Problem("error", advice[0], line, advice[1])
+    if quota := _search("over_quota", line):
+        keys = (
+            key
+            for one in providers().values()
+            for name, key in one.errors.quota_keys.items()
+            if re.search(name, quota[0])
+        )
+        return Problem(
+            "error", next(keys, ""), line, "Ask for more; docs/quota.md says how. Another zone would not help."
+        )
+    if is_stock_out(line):
+        return Problem(
+            "error", "machine.zones", line, "Try later or another type, or name more zones in machine.zones."
+        )
+    return Problem("error", "", line, "")

@@ -1,0 +1,144 @@
+"""Which deployment of a stack file a command means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from gpurig.base import paths
+from gpurig.base.names import is_unique_project, key_of, project_of
+from gpurig.base.problems import Refused, refuse
+from gpurig.base.secret import with_markers
+from gpurig.clouds import cloud_named
+from gpurig.clouds.interface import Cloud
+from gpurig.config.stackfile import StackFile, project_name
+from gpurig.gke.kubeconfig import how_to_get_in
+from gpurig.plan.lock import lock_path
+from gpurig.rehearsal.cloud import StandInCloud
+from gpurig.state import State
+from gpurig.state.origin import require_local, require_same_project
+from gpurig.state.placement import place_named
+
+REHEARSAL_PROJECT = "rehearsal"
+_PLACES = ("gcp:zone", "gcp:region", "aws:region")
+
+
+class Kind(StrEnum):
+    """Where a deployment keeps its state. The values are names of folders in gpurig's home, so they are stored data."""
+
+    # In the user's own Pulumi backend, also for an existing host.
+    BACKEND = "cloud"
+    SANDBOX = "sandbox"
+    REHEARSAL = "rehearsal"
+
+
+def _cloud_of(file: StackFile) -> Cloud:
+    return cloud_named(str(file.machine_value("cloud")).strip().lower())
+
+
+@dataclass(frozen=True)
+class Target:
+    file: StackFile
+    kind: Kind
+    skip: tuple[str, ...] = ()
+    use_lock: bool = True
+    # Whether to take over what another project or backend has made under this name.
+    adopt: bool = False
+    # Whether the state is known to be this project's.
+    is_checked: bool = False
+    # Provider settings from the state, where the file no longer has them.
+    secret_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(
+        cls, file: StackFile, rehearsal: bool = False, skip: tuple[str, ...] = (), allow_managed: bool = False
+    ) -> "Target":
+        """Refuses a stack whose cloud manages its nodes, unless the command needs no machine: `allow_managed`."""
+        if _cloud_of(file).manages_nodes and rehearsal:
+            raise refuse("machine.cloud", "No guest can stand in for GKE.", f"`gpurig plan {file.name}` checks it.")
+        if rehearsal:
+            return cls(file, Kind.REHEARSAL, skip)
+        target = cls(file, Kind.SANDBOX if _cloud_of(file).runs_local_guests else Kind.BACKEND)
+        if not allow_managed:
+            target.require_machine()
+        return target
+
+    def require_machine(self) -> None:
+        if self.cloud.manages_nodes:
+            message = "This command needs a machine, and GKE makes and removes this stack's nodes by itself."
+            raise refuse("machine.cloud", message, f"{how_to_get_in(self.name)} docs/gke.md has each command's match.")
+
+    @property
+    def is_host(self) -> bool:
+        return self.cloud.uses_existing_machines
+
+    @property
+    def is_local(self) -> bool:
+        """A sandbox or a rehearsal, also one whose stack file asks for it."""
+        return self.kind != Kind.BACKEND or "gpurig:rehearsal" in self.file.config
+
+    @property
+    def cloud(self) -> Cloud:
+        """The one that the file names, which may be unknown."""
+        return _cloud_of(self.file)
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def project_name(self) -> str:
+        """Pulumi's. `status` also opens the local stacks of other projects than the one in use."""
+        in_use = project_name(self.file.project)
+        return project_of(self.name) or ("gpurig" if is_unique_project(in_use) or not in_use else in_use)
+
+    @property
+    def arguments(self) -> str:
+        """How to name this target in a command that we suggest."""
+        return f"{self.name} --rehearsal" if self.kind == Kind.REHEARSAL else self.name
+
+    @property
+    def up_command(self) -> str:
+        return f"rehearse {self.name} --keep" if self.kind == Kind.REHEARSAL else f"up {self.name}"
+
+    def not_up(self) -> Refused:
+        return refuse(self.name, "There is no machine.", f"Run `gpurig {self.up_command}`.")
+
+    @property
+    def folder(self) -> Path:
+        """Where a sandbox stack or a rehearsal keeps its state."""
+        return paths.home() / self.kind / key_of(self.name)
+
+    @property
+    def lock_file(self) -> Path:
+        return lock_path(self.file.folder, self.name)
+
+    @property
+    def stand_in(self) -> StandInCloud:
+        return StandInCloud(self.folder / "cloud")
+
+    def document(self) -> dict[str, Any]:
+        """The stack file as Pulumi gets it. A local run sees none of a real stack's credentials."""
+        if self.kind == Kind.BACKEND:
+            return self.file.document
+        written = with_markers(self.file.config)
+        config = {key: value for key, value in written.items() if key.startswith("gpurig:") or key in _PLACES}
+        if self.kind == Kind.REHEARSAL:
+            config["gcp:project"] = REHEARSAL_PROJECT
+            config["gpurig:rehearsal"] = {
+                "sshPort": self.stand_in.open().ssh_port,
+                "skip": list(self.skip),
+                "asGuest": True,
+            }
+        return {"config": config}
+
+
+def own_state(target: Target, state: State) -> State:
+    """`state`, unless it is another project's."""
+    if target.kind == Kind.BACKEND and not (target.adopt or target.is_checked):
+        named = place_named(target.cloud.name, target.file.config)
+        require_same_project(target.name, target.file.origin, state, named)
+    elif not (target.adopt or target.is_checked):
+        require_local(target.kind, target.name, target.file.origin)
+    return state
