@@ -15,6 +15,7 @@ from rich.text import Text
 
 from gpurig.base.names import ACROSS_NODES, NODE_MARK
 from gpurig.cli.report import Report, duration, printable
+from gpurig.clouds import provider_of_type
 from gpurig.plan.payload import RESULT_MARK
 from gpurig.state.nodes import is_step, node_names, split_name
 
@@ -32,7 +33,6 @@ _STEP_WORDS = ("started", "done")
 # What each node has for itself, besides its steps.
 _OF_A_NODE = ("vm", "guest", "data", "address")
 _NODES_NAMED = 4
-_REAL_THINGS = ("gcp:", "aws:")
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Watcher:
         (mark, name), words = split_name(self._prefix, full_name), _WORDS.get(resource.op.value)
         if is_step(types.split("$"), name):
             words = _STEP_WORDS if words and words[0] != "deleting" else None
-        elif not (resource.type.startswith(_REAL_THINGS) or name == "guest"):
+        elif not (provider_of_type(resource.type) or name == "guest"):
             words = None
         if not words:
             return

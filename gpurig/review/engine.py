@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpurig.base.names import StackName, resource_name
 from gpurig.base.problems import Refused, refuse
+from gpurig.plan.gke import CLUSTER
 from gpurig.review.compare import Review
 from gpurig.state.nodes import is_step, split_name
 
@@ -17,7 +18,7 @@ _OPERATIONS = {
     **dict.fromkeys(("replace", "create-replacement", "delete-replaced", "import-replacement"), "replace"),
     **{name: name for name in ("create", "update", "delete", "import")},
 }
-_MACHINES = ("vm", "guest", "installation", "gke")
+_MACHINES = ("vm", "guest", "installation")
 _CREDENTIAL = re.compile(
     r"(?<=://)[^/\s]*(?=@)|(?:(?:password|passphrase|secret|token|key|signature|credential)s?\W?[=:]|bearer )\s*\S+",
     re.IGNORECASE,
@@ -107,7 +108,13 @@ def _preview(document: dict[str, Any], outside: list[str]) -> Preview:
 def _kind(types: list[str], name: str) -> str:
     if is_step(types, name):
         return "step"
-    return "machine" if name in _MACHINES else "data disk" if name == "data" else types[-1].rpartition(":")[2]
+    return (
+        "machine"
+        if name in _MACHINES or types[-1] == CLUSTER
+        else "data disk"
+        if name == "data"
+        else types[-1].rpartition(":")[2]
+    )
 
 
 def _first_line(message: str) -> str:

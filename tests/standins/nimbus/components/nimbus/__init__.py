@@ -1,0 +1,1 @@
+"""The made-up cloud's resources."""

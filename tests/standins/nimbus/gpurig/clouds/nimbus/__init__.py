@@ -1,0 +1,1 @@
+"""A made-up cloud, and the least that a cloud needs."""
