@@ -1,44 +1,47 @@
-"""What `allow` does and says."""
+"""`gpurig allow`: lets SSH in from the present address."""
 
 from gpurig import deployer_address
 from gpurig.base.problems import refuse
 from gpurig.base.secret import is_marker
 from gpurig.catalog import catalog
-from gpurig.cli.report import Report
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, load_anywhere
+from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
-from gpurig.engine.allow import allow, covers
+from gpurig.engine.allow import allow_address, covers
 from gpurig.engine.calls import engine_errors
 from gpurig.state.target import Kind, Target
 
 
-def allow_me(target: Target, report: Report) -> None:
-    if target.is_host:
-        raise refuse("machine.cloud", "gpurig keeps no firewall for an existing host.", "Ask its administrator.")
-    spec = target.file.spec
-    if target.kind != Kind.BACKEND or spec.rehearsal:
-        report.fields["changes"] = 0
-        report.say("A local guest is reached over loopback, whatever your address is.")
-        return
-    network = spec.network
-    if network.jump_host or not network.public_address:
-        way = "the jump host" if network.jump_host else "your private network"
-        fix = f"Write the address of {way} there, and run `gpurig up {target.name}`."
-        raise refuse("network.sshFrom", f"SSH comes from {way}, and not from your public address.", fix)
-    address = deployer_address.look_up(network.address_service or catalog().address_service)
-    with engine_errors():
-        done = allow(target, network, address, report.say)
-    if any(map(is_marker, network.ssh_from)):
-        if not covers(done.after, done.address):
-            raise refuse("network.sshFrom", "It has neither auto nor your address.", f"Add {address} to it.")
-        # The state does not tell which of the others is the secret.
-        shown = (done.address, *network.ssh_from)
-        done = done._replace(before=[], after=[one if one in shown else "[secret]" for one in done.after])
-    report.fields |= {"address": done.address, "ssh_from": done.after, "changes": done.changes}
-    way = "kubectl" if cloud_named(spec.machine.cloud).manages_nodes else "SSH"
-    if not done.changes:
-        report.say(f"{way} from {done.address} is let in already.")
-        return
-    dropped = [one for one in done.before if one not in done.after]
-    report.say(
-        f"{way} from {done.address} is let in" + (f", and no longer from {', '.join(dropped)}." if dropped else ".")
-    )
+def allow(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = False, as_json: AsJson = False) -> None:
+    """Let SSH in from your present address. Only the firewall changes."""
+    with reporting(as_json, address=None, ssh_from=None, changes=None) as report:
+        target = Target.of(load_anywhere(stack, overrides, report), rehearsal, allow_managed=True)
+        if target.is_host:
+            raise refuse("machine.cloud", "gpurig keeps no firewall for an existing host.", "Ask its administrator.")
+        spec = target.file.spec
+        if target.kind != Kind.BACKEND or spec.rehearsal:
+            report.fields["changes"] = 0
+            report.say("A local guest is reached over loopback, whatever your address is.")
+            return
+        network = spec.network
+        if network.jump_host or not network.public_address:
+            way = "the jump host" if network.jump_host else "your private network"
+            fix = f"Write the address of {way} there, and run `gpurig up {target.name}`."
+            raise refuse("network.sshFrom", f"SSH comes from {way}, and not from your public address.", fix)
+        address = deployer_address.look_up(network.address_service or catalog().address_service)
+        with engine_errors():
+            done = allow_address(target, network, address, report.say)
+        if any(map(is_marker, network.ssh_from)):
+            if not covers(done.after, done.address):
+                raise refuse("network.sshFrom", "It has neither auto nor your address.", f"Add {address} to it.")
+            # The state does not tell which of the others is the secret.
+            shown = (done.address, *network.ssh_from)
+            done = done._replace(before=[], after=[one if one in shown else "[secret]" for one in done.after])
+        report.fields |= {"address": done.address, "ssh_from": done.after, "changes": done.changes}
+        way = "kubectl" if cloud_named(spec.machine.cloud).manages_nodes else "SSH"
+        if not done.changes:
+            report.say(f"{way} from {done.address} is let in already.")
+            return
+        dropped = [one for one in done.before if one not in done.after]
+        ending = f", and no longer from {', '.join(dropped)}." if dropped else "."
+        report.say(f"{way} from {done.address} is let in{ending}")

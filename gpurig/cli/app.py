@@ -1,74 +1,76 @@
 """The command line. A command's module is imported only when it is asked for, which keeps `plan` quick."""
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 # By the panel that lists it in --help, each command and where its function is.
 _PANELS = {
     "Before you pay": {
-        "plan": "commands.planning:plan",
+        "plan": "planning:plan",
         "check": "check:check",
-        "lock": "commands.planning:lock",
-        "schema": "commands.planning:schema",
+        "lock": "planning:lock",
+        "schema": "planning:schema",
         "diff": "commands.review:diff",
-        "rehearse": "commands.lifecycle:rehearse",
+        "rehearse": "deploy:rehearse",
     },
     "The machine": {
-        "up": "commands.lifecycle:up",
-        "down": "commands.lifecycle:down",
-        "start": "commands.lifecycle:start",
-        "stop": "commands.power:stop",
-        "status": "commands.power:status",
-        "snooze": "commands.work:snooze",
-        "bake": "commands.bake:bake",
-        "doctor": "commands.doctor:doctor",
-        "upgrade": "commands.upgrade:upgrade",
+        "up": "deploy:up",
+        "down": "down:down",
+        "start": "deploy:start",
+        "stop": "stop:stop",
+        "status": "status:show_status",
+        "snooze": "work:snooze",
+        "bake": "bake:bake",
+        "doctor": "doctor:doctor",
+        "upgrade": "upgrade:upgrade",
     },
     "Working on it": {
-        "ssh": "commands.access:ssh",
-        "ssh-config": "commands.access:ssh_config",
-        "tunnel": "commands.access:tunnel",
-        "allow": "commands.access:allow",
-        "sync": "commands.access:sync",
-        "run": "commands.work:run",
-        "logs": "commands.work:logs",
-        "jobs": "commands.work:jobs",
-        "cancel": "commands.work:cancel",
+        "ssh": "login:ssh",
+        "ssh-config": "login:configure_ssh",
+        "tunnel": "tunnel:tunnel",
+        "allow": "allow:allow",
+        "sync": "sync:sync",
+        "run": "work:run",
+        "logs": "work:logs",
+        "jobs": "work:show_jobs",
+        "cancel": "work:cancel",
     },
-    "Starting out": {"init": "commands.project:init", "import": "commands.importing:import_command"},
+    "Starting out": {"init": "project:init", "import": "importing:import_command"},
 }
-COMMANDS = {name: (panel, place) for panel, commands in _PANELS.items() for name, place in commands.items()}
+COMMANDS = {name: (panel, *place.split(":")) for panel, commands in _PANELS.items() for name, place in commands.items()}
 
 
-def _function_of(command: str) -> Any:
-    module, _, function = COMMANDS[command][1].partition(":")
-    return getattr(import_module(f"gpurig.cli.{module}"), function)
-
-
-def __getattr__(name: str) -> Any:
-    """The commands and their shared options can be imported from here too."""
-    if name in COMMANDS:
-        return _function_of(name)
-    if name in ("Stack", "Overrides", "AsJson", "Yes", "Rehearsal"):
-        return getattr(import_module("gpurig.cli.options"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def load_command(name: str) -> Any:
+    """Imports the command's module, and returns the command with its options."""
+    _, module, function = COMMANDS[name]
+    one = typer.Typer(add_completion=False)
+    one.command(name)(getattr(import_module(f"gpurig.cli.{module}"), function))
+    return typer.main.get_command(one)
 
 
 class _LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+    def get_command(self, ctx: Any, cmd_name: str) -> TyperCommand | None:
+        """Returns a command that only has its summary. That is read from the source, which loads no Pulumi."""
         if cmd_name not in COMMANDS:
             # Typer suggests the nearest of these.
-            self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}
+            self.commands = {name: TyperCommand(name) for name in COMMANDS}
             return None
-        one = typer.Typer(add_completion=False)
-        one.command(cmd_name, rich_help_panel=COMMANDS[cmd_name][0])(_function_of(cmd_name))
-        return typer.main.get_command(one)
+        panel, module, function = COMMANDS[cmd_name]
+        source = ast.parse((Path(__file__).parent / f"{module.replace('.', '/')}.py").read_bytes())
+        [found] = (one for one in source.body if isinstance(one, ast.FunctionDef) and one.name == function)
+        return TyperCommand(cmd_name, help=ast.get_docstring(found), rich_help_panel=panel)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, *rest = args
+        return (name, load_command(name), rest) if name in COMMANDS else super().resolve_command(ctx, args)
 
 
 _EPILOG = (

@@ -9,7 +9,7 @@ import typer
 from gpurig.catalog import catalog
 from gpurig.catalog.names import framework_name, gpu_name, os_name
 from gpurig.cli.options import AsJson
-from gpurig.cli.report import reporting
+from gpurig.cli.output.report import reporting
 from gpurig.compat.judge import judge, values_of
 from gpurig.compat.problems import problems_of
 from gpurig.compat.request import Request

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpurig.base.problems import Problem, Refused, Severity, refuse
-from gpurig.cli import job_words
-from gpurig.cli.job_words import tell
-from gpurig.cli.kept_output import KeptOutput
-from gpurig.cli.report import Report
+from gpurig.cli.output import job_words
+from gpurig.cli.output.job_words import tell
+from gpurig.cli.output.kept_output import KeptOutput
+from gpurig.cli.output.report import Report
 from gpurig.cli.running import node_unreachable
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.machine.cluster_jobs import Failure, Lines, Site, Whole

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pulumi import automation
 
 from gpurig.base.problems import Problem, Refused, refuse
-from gpurig.cli.report import Report, printable
+from gpurig.cli.output.report import Report, printable
 from gpurig.clouds import providers
 from gpurig.engine import gke_contents
 from gpurig.engine.facts import plan_over, spec_of

@@ -1,10 +1,10 @@
-"""What the commands that touch a machine do and say."""
+"""`gpurig up`, `start` and `rehearse`: the commands that run the Pulumi program."""
 
+import dataclasses
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from pulumi import automation
@@ -12,12 +12,16 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Interrupted, Problem, Refused, refuse, unless_errors
-from gpurig.cli import failed, planning
+from gpurig.cli import planning
 from gpurig.cli.consenting import UsersConsent
-from gpurig.cli.idle_notes import ask_and_say_notes
-from gpurig.cli.report import Report, plan_fields, printable
+from gpurig.cli.down import take_over
+from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.output import failed
+from gpurig.cli.output.idle_notes import ask_and_say_notes
+from gpurig.cli.output.report import Report, plan_fields, printable, reporting
+from gpurig.cli.output.watching import watching
 from gpurig.cli.running import progress, with_root
-from gpurig.cli.watching import watching
+from gpurig.config import stackfile
 from gpurig.config.defaults import with_implied
 from gpurig.config.stackfile import StackFile
 from gpurig.engine import operations
@@ -31,9 +35,114 @@ from gpurig.planner import plan_unseen
 from gpurig.planner.held_versions import Held
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
-from gpurig.spec import Rehearsal
+from gpurig.spec import Rehearsal as RehearsalSpec
 from gpurig.state import State
 from gpurig.state.target import Kind, Target
+
+Move = Annotated[
+    bool,
+    typer.Option(
+        "--move", help="Let the machine change zone: it gets a new VM, and the data disk is copied by snapshot."
+    ),
+]
+Replace = Annotated[
+    bool,
+    typer.Option(
+        "--replace", help="Go ahead even if that ends running jobs, or deletes a machine that has no data disk."
+    ),
+]
+RequireVerified = Annotated[
+    bool, typer.Option("--require-verified", help='Exit with 1 if the result is "not verified", as without a GPU.')
+]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show Pulumi's own output.")]
+
+
+def up(
+    stack: Stack,
+    overrides: Overrides = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    move: Move = False,
+    replace: Replace = False,
+    adopt: Adopt = False,
+    skip_quota_check: Annotated[
+        bool, typer.Option("--skip-quota-check", help="Leave it to the cloud to refuse.")
+    ] = False,
+    require_verified: RequireVerified = False,
+    verbose: Verbose = False,
+) -> None:
+    """Create or update the machine. Checks quota, tries other zones, and recovers from a killed or failed run."""
+    with reporting(as_json, changes=None) as report:
+        target = checked(stackfile.load(stack, overrides or ()), report)
+        need_terminal_or_yes(yes)
+        if adopt:
+            target = take_over(target, report, ask=not yes, may_replace=replace)
+        choices = _choices(target, report, move, replace, ask=not yes, check_quota=not skip_quota_check)
+        if not _update(target, report, choices, verbose, ask=not yes) and require_verified:
+            raise _not_verified(target)
+
+
+def start(
+    stack: Stack,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    move: Move = False,
+    replace: Replace = False,
+    require_verified: RequireVerified = False,
+    verbose: Verbose = False,
+) -> None:
+    """Start a stopped machine, and check that it sees its GPUs. No step runs, unless it has to move."""
+    with reporting(as_json, changes=None) as report:
+        file = stackfile.load(stack, overrides or ())
+        # Pulumi gets a copy, in which the program could no longer see these.
+        report.note(unless_errors(list(file.problems)))
+        target = with_root(Target.of(file, rehearsal))
+        choices = _choices(target, report, move, replace, ask=sys.stdin.isatty() and not move)
+        with _watching(target, report, choices, verbose) as choices:
+            outcome = operations.start(target, progress(report), choices)
+        report.fields["changes"] = outcome.changes
+        report.say("The machine is running.")
+        _note_the_way_in(target, report, outcome.state)
+        # First, since it waits for the boot.
+        is_verified = _sees_its_gpus(target, report, outcome.state)
+        ask_and_say_notes(report, outcome.state)
+        if require_verified and not is_verified:
+            raise _not_verified(target)
+
+
+def rehearse(
+    stack: Stack,
+    overrides: Overrides = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="STEP", help="Leave out a step, and those built on it.")
+    ] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the guest running afterwards.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accepted for scripts; a rehearsal never asks.")] = False,
+    as_json: AsJson = False,
+    move: Move = False,
+    replace: Replace = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run a cloud stack against a local guest. No cloud is contacted and nothing is billed."""
+    with reporting(as_json, changes=None, rehearsal=True) as report:
+        file = stackfile.load(stack, overrides or ())
+        report.say("This is a rehearsal: a local guest stands in for the VM, and no cloud is contacted.")
+        target = checked(file, report, rehearsal=True, skip=tuple(skip or ()))
+        name = target.arguments
+        kept = f"Get in with `gpurig ssh {name}`; remove it with `gpurig down {name} --delete-data`."
+        try:
+            _update(target, report, _choices(target, report, move, replace, ask=False), verbose, ask=False)
+        except Refused:
+            if target.stand_in.ids():
+                report.say(f"The rehearsal is kept, so that the next one resumes. {kept}")
+            raise
+        if keep:
+            report.say(f"The rehearsal is kept. {kept}")
+        else:
+            operations.discard_rehearsal(target)
+            ssh_config.remove(target)
+            report.say("The rehearsal is over, and its guest and disk are removed.")
 
 
 def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
@@ -46,19 +155,17 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
         if target.is_host:
             fix = f"`pulumi preview --stack {file.name}` looks at it and changes nothing."
             raise refuse("machine.cloud", "No guest can stand in for an existing host.", fix)
-        real, spec = (
-            spec,
-            with_implied(spec.model_copy(update={"rehearsal": Rehearsal(ssh_port=22, skip=skip, as_guest=True)})),
-        )
+        guest = RehearsalSpec(ssh_port=22, skip=skip, as_guest=True)
+        real, spec = spec, with_implied(spec.model_copy(update={"rehearsal": guest}))
         if (real.machine, real.network) != (spec.machine, spec.network):
             report.say(f"The guest is plain {spec.machine.os}, reached directly with the stack's key.")
             if real.machine.os != spec.machine.os:
                 report.say(f"No guest can run {real.machine.os}, so its own packages are not rehearsed.")
-            file = replace(file, overridden=True)
+            file = dataclasses.replace(file, overridden=True)
     facts = sandbox.look_up(file.name) if target.kind == Kind.SANDBOX else facts_with_host(file, spec)
     lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)
     plan = plan_unseen(file.name, spec, facts, lock)
-    target = replace(target, use_lock=lock is not None or not rehearsal)
+    target = dataclasses.replace(target, use_lock=lock is not None or not rehearsal)
     if target.kind == Kind.BACKEND and (problem := target.cloud.missing_account(file.config)):
         raise Refused([problem])
     if target.kind != Kind.BACKEND:
@@ -70,16 +177,8 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
     return target
 
 
-@dataclass(frozen=True)
-class Flags:
-    move: bool = False
-    check_quota: bool = True
-    verbose: bool = False
-    replace: bool = False
-    require_verified: bool = False
-
-
-def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) -> None:
+def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask: bool) -> bool:
+    """Returns whether the machine is verified."""
     spec = target.file.spec
     if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
@@ -90,7 +189,7 @@ def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) ->
     elif target.cloud.has_vms and spec.rehearsal is None:
         report.note(pulumi_cli.age_warnings(pulumi_cli.in_use()))
 
-    def lock_a_real_machine(state: State | None = None) -> None:
+    def lock_a_real_machine(state: State | None) -> None:
         real = target.kind == Kind.BACKEND and spec.rehearsal is None
         if real and not target.file.overridden and not target.lock_file.exists():
             held = Held.among(state.resources, resource_name(target.name)) if state else None
@@ -100,26 +199,21 @@ def up(target: Target, report: Report, ask: bool, flags: Flags | None = None) ->
             try:
                 planning.write_lock(target.file, report, update=False, held=held)
             except Refused as refused:
-                report.note(replace(problem, severity="warning") for problem in refused.problems)
+                report.note(dataclasses.replace(problem, severity="warning") for problem in refused.problems)
 
     approve = (lambda: typer.confirm("Go ahead?", err=True)) if ask else None
-    with _updating(target, report, flags or Flags(), may_ask=ask) as choices:
-        outcome = operations.up(
-            target, progress(report), approve, lock_a_real_machine, replace(choices, before_later=lock_a_real_machine)
-        )
+    with _watching(target, report, choices, verbose) as choices:
+        outcome = operations.up(target, progress(report), approve, lock_a_real_machine, choices)
     verify = _whole_report(outcome.outputs)
     report.fields |= {"changes": outcome.changes, "outputs": outcome.outputs, "verify": verify}
     report.verification(verify)
-    report.say(
-        f"{outcome.changes} resources changed."
-        if outcome.changes
-        else "Nothing changed; the checks above are from the last change."
-    )
+    unchanged = "Nothing changed; the checks above are from the last change."
+    report.say(f"{outcome.changes} resources changed." if outcome.changes else unchanged)
     _note_the_way_in(target, report, outcome.state)
-    is_verified = verify["status"] == "verified"
+    is_verified: bool = verify["status"] == "verified"
     if outcome.has_started:
         is_verified &= _sees_its_gpus(target, report, outcome.state)
-    _judge(target, flags or Flags(), is_verified)
+    return is_verified
 
 
 def _sees_its_gpus(target: Target, report: Report, state: State) -> bool:
@@ -132,27 +226,29 @@ def _sees_its_gpus(target: Target, report: Report, state: State) -> bool:
     return {check["status"] for check in checks} == {"passed"}
 
 
-def _judge(target: Target, flags: Flags, is_verified: bool) -> None:
-    if flags.require_verified and not is_verified:
-        raise refuse(target.name, "The machine runs, but is not verified.", "This fails because of --require-verified.")
+def _not_verified(target: Target) -> Refused:
+    return refuse(target.name, "The machine runs, but is not verified.", "This fails because of --require-verified.")
+
+
+def _choices(target: Target, report: Report, move: bool, replace: bool, ask: bool, check_quota: bool = True) -> Choices:
+    def may_move(told: str) -> bool:
+        if not (move or ask):
+            return False
+        report.say(told)
+        return not ask or typer.confirm("Move it?", default=move, err=True)
+
+    return Choices(may_move, move, check_quota, note=report.note, consent=UsersConsent(target, report, replace))
 
 
 @contextmanager
-def _updating(target: Target, report: Report, flags: Flags, may_ask: bool) -> Iterator[Choices]:
-    def may_move(told: str) -> bool:
-        if not (flags.move or may_ask):
-            return False
-        report.say(told)
-        return not may_ask or typer.confirm("Move it?", default=flags.move, err=True)
-
+def _watching(target: Target, report: Report, choices: Choices, verbose: bool) -> Iterator[Choices]:
+    """Shows the update as it runs, and turns its failure into problems."""
     try:
         with watching(report, resource_name(target.name)) as watch:
-            shown, consent = None if flags.verbose else watch, UsersConsent(target, report, flags.replace)
-            yield Choices(may_move, flags.move, flags.check_quota, shown, report.note, consent=consent)
+            yield dataclasses.replace(choices, watch=None if verbose else watch)
     except automation.CommandError as error:
-        if was_interrupted(error):
-            raise Interrupted(failed.explained(target, report, str(error)).problems) from None
-        raise failed.explained(target, report, str(error)) from None
+        refused = failed.explained(target, report, str(error))
+        raise Interrupted(refused.problems) if was_interrupted(error) else refused from None
 
 
 def _whole_report(outputs: dict[str, Any]) -> dict[str, Any]:
@@ -177,38 +273,3 @@ def _note_the_way_in(target: Target, report: Report, state: State) -> None:
         planned["zone"] = state.zone
     for line in ssh_config.write(target, state.machine["access"], state) if state.machine else ():
         report.say(line)
-
-
-def rehearse(file: StackFile, report: Report, skip: tuple[str, ...], keep: bool, flags: Flags | None = None) -> None:
-    report.say("This is a rehearsal: a local guest stands in for the VM, and no cloud is contacted.")
-    target = checked(file, report, rehearsal=True, skip=skip)
-    kept = (
-        f"Get in with `gpurig ssh {target.arguments}`; remove it with `gpurig down {target.arguments} --delete-data`."
-    )
-    try:
-        up(target, report, ask=False, flags=flags)
-    except Refused:
-        if target.stand_in.ids():
-            report.say(f"The rehearsal is kept, so that the next one resumes. {kept}")
-        raise
-    if keep:
-        report.say(f"The rehearsal is kept. {kept}")
-    else:
-        operations.discard_rehearsal(target)
-        ssh_config.remove(target)
-        report.say("The rehearsal is over, and its guest and disk are removed.")
-
-
-def start(file: StackFile, report: Report, rehearsal: bool, flags: Flags | None = None) -> None:
-    # Pulumi gets a copy, in which the program could no longer see these.
-    report.note(unless_errors(list(file.problems)))
-    target, flags = with_root(Target.of(file, rehearsal)), flags or Flags()
-    with _updating(target, report, flags, may_ask=sys.stdin.isatty() and not flags.move) as choices:
-        outcome = operations.start(target, progress(report), choices)
-    report.fields["changes"] = outcome.changes
-    report.say("The machine is running.")
-    _note_the_way_in(target, report, outcome.state)
-    # First, since it waits for the boot.
-    is_verified = _sees_its_gpus(target, report, outcome.state)
-    ask_and_say_notes(report, outcome.state)
-    _judge(target, flags, is_verified)

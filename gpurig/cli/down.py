@@ -1,17 +1,19 @@
-"""What `down` and `--adopt` ask and say."""
+"""`gpurig down`, and what `up --adopt` asks before it deletes."""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Annotated
 
 import typer
 from pulumi import automation
 
 from gpurig.base.problems import Interrupted, Problem, Refused, refuse
-from gpurig.cli.report import Report, age, printable
-from gpurig.cli.running import progress, with_root
+from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.output.report import Report, age, printable, reporting
+from gpurig.cli.running import as_deployed, progress, with_root
 from gpurig.engine import deployed, gke
 from gpurig.engine import down as engine
 from gpurig.engine import take_over as taking
@@ -27,6 +29,22 @@ from gpurig.state import State
 from gpurig.state.ownership import disks_in, vms_in
 from gpurig.state.placement import Place, place_of
 from gpurig.state.target import Kind, Target
+
+
+def down(
+    stack: Stack,
+    overrides: Overrides = None,
+    yes: Yes = False,
+    delete_data: Annotated[bool, typer.Option("--delete-data", help="Also delete the data disk, for good.")] = False,
+    adopt: Adopt = False,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete the machine and its network. The data disk stays."""
+    with reporting(as_json, changes=None) as report:
+        target = as_deployed(stack, overrides, report, rehearsal, adopt)
+        need_terminal_or_yes(yes)
+        _remove(target, report, delete_data, ask=not yes)
 
 
 def describe(disk: FoundDisk, now: float) -> str:
@@ -105,7 +123,7 @@ def _running_jobs(state: State) -> list[str]:
     return []
 
 
-def down(target: Target, report: Report, delete_data: bool, ask: bool) -> None:
+def _remove(target: Target, report: Report, delete_data: bool, ask: bool) -> None:
     left_behind: dict[str, None] = {}
 
     def say(line: str) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from gpurig.base.problems import Refused, refuse
-from gpurig.cli.findings import show_findings
-from gpurig.cli.report import Report, printable
+from gpurig.cli.output.findings import show_findings
+from gpurig.cli.output.report import Report, printable
 from gpurig.config.stackfile import StackFile
 from gpurig.doctor.live.gather import Request, Unreachable, gather
 from gpurig.state.nodes import at_once, chosen_nodes
@@ -48,7 +48,7 @@ def examine(
 
 
 def _examine_nodes(target: "Target", nodes: "list[Node]", report: Report, fix: bool, ask: bool) -> None:
-    from gpurig.cli.each_node import for_each_node
+    from gpurig.cli.output.each_node import for_each_node
     from gpurig.doctor.live.facts import Facts
 
     def look(node: "Node") -> "Case | Refused":

@@ -1,32 +1,73 @@
-"""What `ssh` and `ssh-config` do and say."""
+"""`gpurig ssh` and `ssh-config`: ways to log in."""
 
 import subprocess
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Annotated
 
-from gpurig.base.problems import Refused
-from gpurig.cli.kept_output import KeptOutput
-from gpurig.cli.report import Report
+import typer
+
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
+from gpurig.cli.output.kept_output import KeptOutput
+from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import access_of, node_unreachable, state_of, unreachable
-from gpurig.config.stackfile import StackFile
+from gpurig.config import stackfile
 from gpurig.machine import ssh_config
-from gpurig.remote.ssh import UNREACHABLE, explain_failure, ssh_command
-from gpurig.state.nodes import access_to, chosen_nodes, of_node
+from gpurig.remote.ssh import UNREACHABLE, ssh_command
+from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
 
 
-def ssh(file: StackFile, report: Report, rehearsal: bool, command: list[str], node: int = 0) -> None:
-    target = Target.of(file, rehearsal)
-    with ssh_command(access_of(target, node), terminal=not command) as connect:
-        whole = [*connect, *command]
-        status = _captured(whole, report) if report.as_json else subprocess.run(whole, check=False).returncode
-    report.fields["exit_status"] = status
-    if status == UNREACHABLE and not target.is_host:
-        message = "ssh may not have reached the machine."
-        problem = node_unreachable(target, node, message) if node else unreachable(target, message)
-        report.note([replace(problem, severity="warning")])
+def ssh(
+    stack: Stack,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Read by the remote shell, as with ssh.")
+    ] = None,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: WhichNode = 0,
+) -> None:
+    """Log in, or run a command and exit with its status."""
+    if as_json and not command:
+        raise typer.BadParameter("it needs a command after --", param_hint="--json")
+    with reporting(as_json, exit_status=None) as report:
+        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        with ssh_command(access_of(target, node), terminal=not command) as connect:
+            whole = [*connect, *(command or ())]
+            status = _captured(whole, report) if report.as_json else subprocess.run(whole, check=False).returncode
+        report.fields["exit_status"] = status
+        if status == UNREACHABLE and not target.is_host:
+            message = "ssh may not have reached the machine."
+            problem = node_unreachable(target, node, message) if node else unreachable(target, message)
+            report.note([replace(problem, severity="warning")])
+    raise typer.Exit(report.fields["exit_status"])
+
+
+def configure_ssh(
+    stack: Stack,
+    no_include: Annotated[bool, typer.Option("--no-include", help="Leave ~/.ssh/config as it is.")] = False,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make `ssh NAME`, rsync and VS Code work, through one Include line in ~/.ssh/config."""
+    with reporting(as_json, host=None, config=None, included=None) as report:
+        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        state = state_of(target)
+        entry = ssh_config.write_entry(target, access_to(target, chosen_nodes(target, state)[0]))
+        others = ssh_config.write_workers(target, state)
+        report.fields["nodes"] = [{"node": rank, "host": one.name} for rank, one in {0: entry, **others}.items()]
+        report.fields |= {"host": entry.name, "config": entry.file and str(entry.file)}
+        for line in (
+            ssh_config.include() if not no_include and any(one.file for one in (entry, *others.values())) else []
+        ):
+            report.say(line)
+        report.fields["included"] = ssh_config.is_included()
+        for line in ssh_config.describe(target, entry, others):
+            report.say(line)
+        if entry.file and not report.fields["included"]:
+            report.say(f"Until then, `{ssh_config.explicit_command(entry)}` gets in.")
 
 
 def _captured(command: list[str], report: Report) -> int:
@@ -45,26 +86,3 @@ def _captured(command: list[str], report: Report) -> int:
             process.kill()
     kept.put_in(report)
     return status
-
-
-def configure(target: Target, report: Report, include: bool) -> None:
-    state = state_of(target)
-    entry = ssh_config.write_entry(target, access_to(target, chosen_nodes(target, state)[0]))
-    others = ssh_config.write_workers(target, state)
-    report.fields["nodes"] = [{"node": rank, "host": one.name} for rank, one in {0: entry, **others}.items()]
-    report.fields |= {"host": entry.name, "config": entry.file and str(entry.file)}
-    for line in ssh_config.include() if include and any(one.file for one in (entry, *others.values())) else []:
-        report.say(line)
-    report.fields["included"] = ssh_config.is_included()
-    for line in ssh_config.describe(target, entry, others):
-        report.say(line)
-    if entry.file and not report.fields["included"]:
-        report.say(f"Until then, `{ssh_config.explicit_command(entry)}` gets in.")
-
-
-def not_reached(target: Target, access: Mapping[str, Any], stderr: str, node: int | None = None) -> Refused:
-    problem = explain_failure(access, UNREACHABLE, stderr)
-    assert problem
-    if node is not None:
-        return Refused([of_node(node, problem) if target.is_host else node_unreachable(target, node, problem.message)])
-    return Refused([problem if target.is_host else unreachable(target, problem.message)])

@@ -1,10 +1,16 @@
-"""What `plan` and `lock` do and say."""
+"""`gpurig plan`, `lock` and `schema`, which need no machine."""
 
+import json
 from dataclasses import replace
+from typing import Annotated
+
+import typer
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.report import Report, plan_fields
+from gpurig.cli.options import AsJson, Overrides, Stack, load_anywhere
+from gpurig.cli.output.report import Report, plan_fields, reporting
 from gpurig.clouds import cloud_named
+from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.config.stackfile import StackFile
 from gpurig.engine.offline_facts import facts_with_host, offline_facts
@@ -14,6 +20,37 @@ from gpurig.planner.held_versions import Held, lacks_pins
 from gpurig.spec import Spec
 
 
+def plan(stack: Stack, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Show what would be built, why, and at what cost. Offline."""
+    with reporting(as_json) as report:
+        file = load_anywhere(stack, overrides, report)
+        spec = file.spec
+        planned = draft_plan(file.name, spec, offline_facts(file, spec), lock_of(file, spec, report, may_ignore=True))
+        report.fields |= plan_fields(planned)
+        if not report.as_json:
+            report.plan(planned)
+        report.note([*planned.problems, *(replace(problem, severity="warning") for problem in planned.unbuildable)])
+        if problem := cloud_named(planned.machine.cloud).missing_account(file.config):
+            report.note([replace(problem, severity="warning")])
+
+
+def lock(
+    stack: Stack,
+    update: Annotated[bool, typer.Option("--update", help="Resolve everything again, even what still fits.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Freeze the resolved versions and package hashes in a file beside the stack file."""
+    with reporting(as_json) as report:
+        write_lock(stackfile.load(stack), report, update)
+
+
+def schema() -> None:
+    """Print the JSON Schema of stack files, for an editor."""
+    from gpurig.config.schema import stack_file_schema
+
+    print(json.dumps(stack_file_schema(), indent=2))
+
+
 def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool) -> Lock | None:
     """Trying something out with --set need not touch the lock, as long as no real machine is changed."""
     lock = read_lock(lock_path(file.folder, file.name))
@@ -21,17 +58,6 @@ def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool) -> Lo
         report.note([Problem("warning", changed[0], "This differs from the lock, so the lock is not used.", "")])
         return None
     return lock
-
-
-def show_plan(file: StackFile, report: Report) -> None:
-    spec = file.spec
-    plan = draft_plan(file.name, spec, offline_facts(file, spec), lock_of(file, spec, report, may_ignore=True))
-    report.fields |= plan_fields(plan)
-    if not report.as_json:
-        report.plan(plan)
-    report.note([*plan.problems, *(replace(problem, severity="warning") for problem in plan.unbuildable)])
-    if problem := cloud_named(plan.machine.cloud).missing_account(file.config):
-        report.note([replace(problem, severity="warning")])
 
 
 def write_lock(file: StackFile, report: Report, update: bool, held: Held | None = None) -> None:

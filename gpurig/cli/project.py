@@ -1,4 +1,4 @@
-"""What `init` does and says."""
+"""`gpurig init`: starts a project."""
 
 import os
 import shlex
@@ -7,11 +7,16 @@ from contextlib import chdir, suppress
 from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from gpurig import pulumi_cli
+from gpurig.base import paths
 from gpurig.base.names import new_project_name
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.report import Report
+from gpurig.cli.options import AsJson
+from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
@@ -19,42 +24,53 @@ from gpurig.project.files import project_files, write_new
 from gpurig.project.pin import Pin, pin_of
 
 
-def init(folder: Path, stack: str, report: Report) -> None:
-    source = stackfile.find(stack, shipped_too=True)
-    file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
-    cloud = file.spec.machine.cloud
-    project = stackfile.project_name(folder) or new_project_name(folder.resolve().name)
-    written, kept = write_new(folder, project_files(file.name, source, pin, project), file.name)
-    written += _link_environment(folder)
-    report.fields |= {
-        "folder": str(folder.resolve()),
-        "project": project,
-        "stack": file.name,
-        "requirement": pin.requirement,
-    }
-    report.fields |= {"written": written, "kept": kept}
-    report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
-    report.note(_kept(path, pin) for path in kept if path != "README.md")
-    try:
-        with chdir(folder):
-            parse_spec(file.config, Path("stacks").resolve())
-    except Refused as refused:
-        fix = "Copy what the stack file names beside it."
-        report.note(replace(problem, severity="warning", fix=fix) for problem in refused.problems)
-    try:
-        pulumi_cli.install()
-    except Refused as refused:
-        report.note(replace(problem, severity="warning") for problem in refused.problems)
-    activate = ["source .venv/bin/activate"] if (folder / ".venv/bin/activate").exists() else []
-    for line in (
-        "Next:",
-        f"cd {shlex.quote(str(folder))}",
-        *activate,
-        *(["python -m gpurig.pulumi_cli --current"] if activate and cloud_named(cloud).provider else []),
-        f"gpurig plan {file.name}",
-        f"gpurig up {file.name}",
-    ):
-        report.say(line if line.endswith(":") else f"  {line}")
+def _stacks_starting(incomplete: str) -> list[str]:
+    shipped = (stackfile.name_of(path.name) for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml"))
+    return sorted({*stackfile.names_starting(incomplete), *(name for name in shipped if name.startswith(incomplete))})
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is missing. No file in it is overwritten.")],
+    stack: Annotated[
+        str,
+        typer.Option(
+            "--from",
+            metavar="STACK",
+            help="A shipped stack, such as gcp-t4-exla, or the path of a stack file.",
+            autocompletion=_stacks_starting,
+        ),
+    ] = "sandbox",
+    as_json: AsJson = False,
+) -> None:
+    """Make a small Pulumi project of your own, with a stack to start from and GitHub workflows."""
+    with reporting(as_json, folder=None) as report:
+        source = stackfile.find(stack, shipped_too=True)
+        file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
+        cloud = file.spec.machine.cloud
+        project = stackfile.project_name(folder) or new_project_name(folder.resolve().name)
+        written, kept = write_new(folder, project_files(file.name, source, pin, project), file.name)
+        written += _link_environment(folder)
+        report.fields |= {"folder": str(folder.resolve()), "project": project, "stack": file.name}
+        report.fields |= {"requirement": pin.requirement, "written": written, "kept": kept}
+        report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
+        report.note(_kept(path, pin) for path in kept if path != "README.md")
+        try:
+            with chdir(folder):
+                parse_spec(file.config, Path("stacks").resolve())
+        except Refused as refused:
+            fix = "Copy what the stack file names beside it."
+            report.note(replace(problem, severity="warning", fix=fix) for problem in refused.problems)
+        try:
+            pulumi_cli.install()
+        except Refused as refused:
+            report.note(replace(problem, severity="warning") for problem in refused.problems)
+        report.say("Next:")
+        report.say(f"  cd {shlex.quote(str(folder))}")
+        if (folder / ".venv/bin/activate").exists():
+            report.say("  source .venv/bin/activate")
+            if cloud_named(cloud).provider:
+                report.say("  python -m gpurig.pulumi_cli --current")
+        report.say(f"  gpurig plan {file.name}\n  gpurig up {file.name}")
 
 
 def _link_environment(folder: Path) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurig.base.problems import Problem, refuse
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
 from gpurig.review import engine, markdown

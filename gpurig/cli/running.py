@@ -1,15 +1,17 @@
 """What the commands that run the engine, or reach a machine, have in common."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpurig.base.problems import Problem
-from gpurig.cli.report import Report
+from gpurig.base.problems import Problem, Refused
+from gpurig.cli.output.report import Report
 from gpurig.engine import deployed, operations
 from gpurig.engine.calls import Say, engine_errors
+from gpurig.remote.ssh import UNREACHABLE, explain_failure
 from gpurig.sandbox import host
 from gpurig.state import State
-from gpurig.state.nodes import access_to, chosen_nodes
+from gpurig.state.nodes import access_to, chosen_nodes, of_node
 from gpurig.state.target import Kind, Target
 
 # A step's result is shown as a table at the end, and Pulumi's advice on `stack rm` would delete the stack file.
@@ -66,3 +68,11 @@ def unreachable(target: Target, message: str = "ssh did not reach the machine.")
     fix = f"If it is stopped, run `gpurig start {target.arguments}`."
     fix += f" If your address has changed, run `gpurig allow {target.name}`." if target.kind == Kind.BACKEND else ""
     return Problem("error", target.name, message, fix)
+
+
+def not_reached(target: Target, access: Mapping[str, Any], stderr: str, node: int | None = None) -> Refused:
+    problem = explain_failure(access, UNREACHABLE, stderr)
+    assert problem
+    if node is not None:
+        return Refused([of_node(node, problem) if target.is_host else node_unreachable(target, node, problem.message)])
+    return Refused([problem if target.is_host else unreachable(target, problem.message)])

@@ -1,18 +1,22 @@
-"""What `status` says."""
+"""`gpurig status`: shows what runs, and what it costs."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli import inventory, job_words
-from gpurig.cli.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
-from gpurig.cli.idle_notes import say_notes
-from gpurig.cli.report import Report, duration
-from gpurig.cli.running import tell_disagreements
+from gpurig.cli.options import AsJson, Overrides, Rehearsal
+from gpurig.cli.output import inventory, job_words
+from gpurig.cli.output.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
+from gpurig.cli.output.idle_notes import say_notes
+from gpurig.cli.output.report import Report, duration, reporting
+from gpurig.cli.running import as_deployed, tell_disagreements
 from gpurig.clouds import cloud_named, providers, vm_cloud
+from gpurig.config import stackfile
 from gpurig.engine import deployed
 from gpurig.engine.calls import engine_errors
 from gpurig.engine.stack_status import Status
@@ -29,12 +33,33 @@ _AT_ONCE = 3
 _STATES = {"absent": "no machine", "unknown": "state unknown"}
 
 
-def show_one(target: Target, report: Report) -> None:
-    with engine_errors():
-        status = status_of(target)
-    report.fields |= _fields(status)
-    _show(status, report)
-    inventory.show_for_stack(status, report, lambda: backend_of(target).owner)
+def show_status(
+    stack: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[STACK]",
+            help="A name or a path. Without one, all that are deployed.",
+            autocompletion=stackfile.names_starting,
+        ),
+    ] = None,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the machine's state, GPU use and jobs, the cost so far, and what still bills."""
+    if stack is None and overrides:
+        raise typer.BadParameter("it needs a STACK", param_hint="--set")
+    with reporting(as_json) as report:
+        if stack is None:
+            show_all(report, only_rehearsals=rehearsal)
+            return
+        report.fields["state"] = None
+        target = as_deployed(stack, overrides, report, rehearsal)
+        with engine_errors():
+            found = status_of(target)
+        report.fields |= _fields(found)
+        _show(found, report)
+        inventory.show_for_stack(found, report, lambda: backend_of(target).owner)
 
 
 def show_all(report: Report, only_rehearsals: bool) -> None:

@@ -1,19 +1,20 @@
-"""What `sync` does and says."""
+"""`gpurig sync`: copies a folder to the machine, or back."""
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Annotated
 
 import typer
 
 from gpurig.base.names import key_of
 from gpurig.base.problems import Problem, refuse
-from gpurig.cli.each_node import for_each_node
-from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report, escaped
-from gpurig.cli.running import state_of
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, load_anywhere, need_terminal_or_yes
+from gpurig.cli.output.each_node import for_each_node
+from gpurig.cli.output.report import Report, escaped, reporting
+from gpurig.cli.running import not_reached, state_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
 from gpurig.machine.sync.guarded import what_is_guarded
@@ -31,7 +32,7 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class SyncRequest:
     source: str | None = None
     destination: str | None = None
     pull: bool = False
@@ -52,17 +53,53 @@ class Ends:
     only: str | None = None
 
 
-def sync(target: Target, request: Request, report: Report) -> None:
-    def usual_parent() -> str:
-        return "/data" if state.mounts_data_disk else "~"
+def sync(
+    stack: Stack,
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help="A folder or a file. By default, the current folder.")
+    ] = None,
+    destination: Annotated[
+        str | None,
+        typer.Argument(metavar="[DESTINATION]", help="A folder. By default /data/NAME, or ~/NAME without a data disk."),
+    ] = None,
+    pull: Annotated[bool, typer.Option("--pull", help="From the machine to here; the defaults swap.")] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete what an earlier sync copied and the source lacks.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would happen.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Also replace, or delete, what was made or edited at the destination.")
+    ] = False,
+    no_ignore: Annotated[bool, typer.Option("--no-ignore", help="Copy what .gitignore names too.")] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option("--include", metavar="NAME", help="Copy this too, even a .env, a key or a virtual environment."),
+    ] = None,
+    yes: Yes = False,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """Copy a folder to the machine, or to every node, or back; without keys or what .gitignore names."""
+    if "" in (source, destination):
+        raise typer.BadParameter("it is empty, as an unset variable would be", param_hint="SOURCE or DESTINATION")
+    if delete and not dry_run:
+        need_terminal_or_yes(yes)
+    request = SyncRequest(source, destination, pull, delete, dry_run, overwrite, no_ignore, yes, node, include or ())
+    lists: dict[str, list[str]] = {key: [] for key in ("copied", "deleted", "kept", "conflicts", "ignored", "private")}
+    with reporting(as_json, source=None, destination=None, **lists) as report:
+        sync_nodes(Target.of(load_anywhere(stack, overrides, report), rehearsal), request, report)
 
+
+def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
     require_rsync()
     if not request.pull and not _local_path(request.source).exists():
         raise refuse(str(request.source), "There is no such file or folder here.", "To fetch it, add --pull.")
     if not (request.pull or request.source) and Path.home().resolve().is_relative_to(_local_path(None)):
         raise refuse("SOURCE", "This would copy your whole home folder, keys included.", "Name the folder to copy.")
     state = state_of(target)
-    is_cluster = len(state.nodes) > 1
+    is_cluster, usual_parent = len(state.nodes) > 1, "/data" if state.mounts_data_disk else "~"
 
     def with_one(node: Node, told: Report) -> None:
         access = access_to(target, node)
@@ -85,11 +122,11 @@ def sync(target: Target, request: Request, report: Report) -> None:
         with_one(nodes[0], report)
 
 
-def find_ends(request: Request, machine: Shell, usual_parent: Callable[[], str]) -> Ends:
+def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
     only = None
     if request.pull:
         local = _local_path(request.destination)
-        found = machine.look(_remote_path(request.source) or f"{usual_parent()}/{local.name}")
+        found = machine.look(_remote_path(request.source) or f"{usual_parent}/{local.name}")
         remote = PurePosixPath(found.path)
         if found.kind is None:
             fix = "Name it after STACK; a relative path starts at the home folder there."
@@ -103,7 +140,7 @@ def find_ends(request: Request, machine: Shell, usual_parent: Callable[[], str])
         local = _local_path(request.source)
         if not local.is_dir():
             only, local = local.name, local.parent
-        found = machine.look(_remote_path(request.destination) or f"{usual_parent()}/{local.name}")
+        found = machine.look(_remote_path(request.destination) or f"{usual_parent}/{local.name}")
         remote = PurePosixPath(found.path)
         typed, home = _remote_path(request.destination), found.home
     destination = str(local if request.pull else remote)
@@ -116,7 +153,7 @@ def find_ends(request: Request, machine: Shell, usual_parent: Callable[[], str])
     return Ends(LocalFolder(local), RemoteFolder(machine, str(remote), found.kind is not None), only)
 
 
-def transfer(request: Request, ends: Ends, connect: Sequence[str], report: Report, machine: str = "") -> None:
+def transfer(request: SyncRequest, ends: Ends, connect: Sequence[str], report: Report, machine: str = "") -> None:
     """`machine` tells this machine's record from another's."""
     source, destination = (ends.remote, ends.local) if request.pull else (ends.local, ends.remote)
     report.fields |= {"source": str(source.path), "destination": str(destination.path)}
@@ -156,7 +193,7 @@ def transfer(request: Request, ends: Ends, connect: Sequence[str], report: Repor
     _sum_up(request, choice, theirs, copying.having("conflict"), report)
 
 
-def _choose(request: Request, ends: Ends) -> Choice:
+def _choose(request: SyncRequest, ends: Ends) -> Choice:
     if ends.only:
         return Choice(copy=[(ends.only,)])
     source, destination = (ends.remote, ends.local) if request.pull else (ends.local, ends.remote)
@@ -165,7 +202,7 @@ def _choose(request: Request, ends: Ends) -> Choice:
     return Walk(source.list, destination.list, ends.local.repository(), *options).choose()
 
 
-def _prepare(request: Request, ends: Ends, connect: Sequence[str], machine: str) -> Copying:
+def _prepare(request: SyncRequest, ends: Ends, connect: Sequence[str], machine: str) -> Copying:
     local, remote = ends.local, ends.remote
     is_new = not (local.path.exists() and remote.exists)
     if is_new and not request.dry_run:
@@ -178,7 +215,7 @@ def _prepare(request: Request, ends: Ends, connect: Sequence[str], machine: str)
     return Copying(source, destination, rsync, record, request.dry_run, request.overwrite, is_new)
 
 
-def _sum_up(request: Request, choice: Choice, theirs: list[str], conflicts: list[str], report: Report) -> None:
+def _sum_up(request: SyncRequest, choice: Choice, theirs: list[str], conflicts: list[str], report: Report) -> None:
     fields = report.fields
     fields |= {"kept": sorted(theirs + conflicts), "conflicts": conflicts}
     copied, deleted = ("Would copy", "delete") if request.dry_run else ("Copied", "deleted")

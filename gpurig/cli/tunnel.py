@@ -1,4 +1,4 @@
-"""What `tunnel` does and says."""
+"""`gpurig tunnel`: brings the machine's ports to this computer."""
 
 import signal
 import sys
@@ -6,44 +6,77 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from subprocess import Popen
+from typing import Annotated
+
+import typer
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report
-from gpurig.cli.running import access_of, unreachable
-from gpurig.machine.tunnel import (
-    IFRAMES,
-    LOOPBACK,
-    RAY,
-    SERVICES,
-    Forward,
-    is_free,
-    is_loopback,
-    open_tunnel,
-    with_free_ports,
+from gpurig.cli.options import (
+    AsJson,
+    Overrides,
+    Rehearsal,
+    Stack,
+    WhichNode,
+    load_anywhere,
 )
+from gpurig.cli.output.report import Report, reporting
+from gpurig.cli.running import access_of, not_reached, unreachable
+from gpurig.machine import tunnel as ports
+from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, SERVICES, Forward
 from gpurig.state.target import Target
+
+
+def tunnel(
+    stack: Stack,
+    what: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[WHAT]...",
+            help="jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. By default, the first three.",
+        ),
+    ] = None,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: WhichNode = 0,
+) -> None:
+    """Bring Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this machine's loopback, until Ctrl-C."""
+    try:
+        wanted = [ports.parse_forward(port) for port in what or ()]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="WHAT") from None
+    with ExitStack() as cleanup:
+        # A script needs the object while the tunnel is open.
+        with reporting(as_json, tunnels=[]) as report:
+            target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+            process = start(target, wanted, report, cleanup, node)
+        with reporting(as_json=False):
+            sys.stdout.flush()
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with suppress(KeyboardInterrupt):
+                process.wait()
+                raise Refused([unreachable(target, "The connection has ended.")])
 
 
 def start(
     target: Target, wanted: Sequence[Forward], report: Report, cleanup: ExitStack, node: int = 0
 ) -> "Popen[bytes]":
-    forwards = with_free_ports(wanted or list(SERVICES.values()), reserved=_iframe_port(wanted))
+    forwards = ports.with_free_ports(wanted or list(SERVICES.values()), reserved=_iframe_port(wanted))
     hidden = []
     if _iframe_port(wanted) and all(forward.local != IFRAMES.local for forward in forwards):
-        if is_free(IFRAMES.local):
+        if ports.is_free(IFRAMES.local):
             hidden.append(IFRAMES)
         else:
             message = "This port is in use here, so Livebook's smart cells and charts will not load."
             report.note([Problem("warning", str(IFRAMES.local), message, "End what uses it, and tunnel again.")])
     access, errors = access_of(target, node), cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     try:
-        process, listening = open_tunnel(access, [*forwards, *hidden], errors)
+        process, listening = ports.open_tunnel(access, [*forwards, *hidden], errors)
     except ConnectionError as error:
         raise not_reached(target, access, str(error), node or None) from None
     cleanup.enter_context(process)
     cleanup.callback(process.terminate)
-    describe(target, forwards, listening, report, bool(wanted), node)
+    _describe(target, forwards, listening, report, bool(wanted), node)
     report.say("Ctrl-C closes the tunnel.")
     return process
 
@@ -54,13 +87,8 @@ def _iframe_port(wanted: Sequence[Forward]) -> list[int]:
     return [IFRAMES.local] if has_livebook and all(forward.local != IFRAMES.local for forward in wanted) else []
 
 
-def describe(
-    target: Target,
-    forwards: Sequence[Forward],
-    listening: Mapping[int, list[str]],
-    report: Report,
-    severe: bool,
-    node: int = 0,
+def _describe(
+    target: Target, forwards: list[Forward], listening: Mapping[int, list[str]], report: Report, severe: bool, node: int
 ) -> None:
     # sshd listens, so an empty table is one that could not be read.
     states = [forward.remote in listening if listening else None for forward in forwards]
@@ -78,7 +106,7 @@ def describe(
         if state is False:
             fix = _how_to_start(target, forward, node)
             report.note([Problem("warning" if severe else "info", forward.name, "Nothing listens there yet.", fix)])
-        elif exposed := [address for address in listening.get(forward.remote, []) if not is_loopback(address)]:
+        elif exposed := [address for address in listening.get(forward.remote, []) if not ports.is_loopback(address)]:
             message = f"It listens on {exposed[0]}, so only a firewall keeps others out."
             report.note([Problem("warning", forward.name, message, f"Start it on {LOOPBACK}.")])
 
@@ -92,11 +120,3 @@ def _how_to_start(target: Target, forward: Forward, node: int) -> str:
     is_cluster = node or target.file.machine_value("nodes") not in (None, 1) or target.file.machine_value("hosts")
     option = f" --node {node}" if is_cluster else ""
     return f"In another terminal, run `gpurig run {target.arguments}{option} -- {forward.start}`."
-
-
-def hold(target: Target, process: "Popen[bytes]") -> None:
-    sys.stdout.flush()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        process.wait()
-        raise Refused([unreachable(target, "The connection has ended.")])

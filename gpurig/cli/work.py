@@ -1,4 +1,4 @@
-"""What `run`, `logs`, `jobs`, `cancel` and `snooze` do and say."""
+"""`gpurig run`, `logs`, `jobs`, `cancel` and `snooze`."""
 
 import re
 import signal
@@ -8,17 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from gpurig.base.problems import refuse
-from gpurig.cli import job_words
 from gpurig.cli.cluster_work import Cluster
-from gpurig.cli.job_words import standing, table, way_back
-from gpurig.cli.kept_output import KeptOutput
-from gpurig.cli.login import not_reached
-from gpurig.cli.report import Report, escaped
-from gpurig.cli.running import state_of
-from gpurig.config.stackfile import StackFile
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
+from gpurig.cli.output import job_words
+from gpurig.cli.output.job_words import standing, table, way_back
+from gpurig.cli.output.kept_output import KeptOutput
+from gpurig.cli.output.report import Report, escaped, reporting
+from gpurig.cli.running import not_reached, state_of
+from gpurig.config import stackfile
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.machine.cluster_jobs import Site
 from gpurig.plan.payload import MAC_SCRIPTS
@@ -27,16 +29,197 @@ from gpurig.state.nodes import access_to, chosen_nodes, naming, node_names
 from gpurig.state.target import Target
 
 _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
+_LONGEST_NAME = 64
 
 
-@dataclass(frozen=True)
-class Wanted:
-    command: list[str]
-    name: str | None = None
-    workdir: str | None = None
-    environment: str | None = None
-    container: str | None = None
-    restart: bool = False
+def _job_name(name: str | None) -> str | None:
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise typer.BadParameter(f"write one line of up to {_LONGEST_NAME} characters")
+    if name and name.isdigit():
+        raise typer.BadParameter("digits alone would be taken for a job's number")
+    return name
+
+
+def _image(image: str | None) -> str | None:
+    if image is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_./:@-]*", image):
+        raise typer.BadParameter("write an image, such as trainer or nvidia/cuda:12.9.1-base-ubuntu24.04")
+    return image
+
+
+def run(
+    stack: Stack,
+    command: Annotated[
+        list[str], typer.Argument(metavar="COMMAND", help="After --, a program and its arguments. No shell reads them.")
+    ],
+    environment: Annotated[
+        str | None, typer.Option("--env", metavar="NAME", help="Activate this Python environment.")
+    ] = None,
+    container: Annotated[
+        str | None, typer.Option(metavar="IMAGE", callback=_image, help="Run in a new container of this image.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", callback=_job_name, help="By default, the script's or the program's.")
+    ] = None,
+    workdir: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="By default the folder that `sync` fills, or else home.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once it has started.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Start it again after a reboot or preemption.")] = False,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """Start a job that outlives the connection, on every node; follow it, and exit with its status."""
+    if environment is not None and container is not None:
+        raise typer.BadParameter("a container brings its own environment, so leave --env out", param_hint="--container")
+    if environment is not None and (not environment or "=" in environment):
+        message = "it takes the name of a Python environment; for a variable, write -- env NAME=VALUE COMMAND"
+        raise typer.BadParameter(message, param_hint="--env")
+    with reporting(as_json, job=None, exit_status=None) as report:
+        [machine, *others], sites = _machines(
+            Target.of(load_anywhere(stack, overrides, report), rehearsal), node, needs_all=True
+        )
+        cluster = Cluster(machine.target, sites, report)
+        request = {
+            "command": command,
+            "name": name or default_name(command),
+            "workdir": workdir,
+            "environment": environment,
+            "container": container,
+            "restart": restart,
+            "project": Path.cwd().name,
+            "local_home": str(Path.home()),
+            "has_gpus": machine.has_gpus,
+            "may_sudo": not machine.folder or machine.target.file.spec.machine.sudo,
+        }
+        try:
+            whole = cluster.start(request) if others else _start_on(machine, sites, request)
+        except KeyboardInterrupt:
+            job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
+            raise
+        job = whole.job
+        report.fields["job"] = whole.fields if others else asdict(job)
+        where = f" on {len(sites)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
+        started = f"Started job {job.id} ({job.name}) in {escaped(job.workdir)}{where}."
+        if detach:
+            report.say(f"{started} {way_back(machine.target, str(job.id))}")
+        else:
+            job_words.tell(started)
+        if job.manager == "detached":
+            report.note([job_words.without_systemd(restart)])
+        if others and not detach:
+            cluster.follow(whole)
+        elif not detach:
+            with _reaching(machine):
+                follow(machine, report, str(job.id))
+    raise typer.Exit(report.fields["exit_status"] or 0)
+
+
+def logs(
+    stack: Stack,
+    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the latest.")] = None,
+    waits: Annotated[bool, typer.Option("--follow/--no-follow", "-f", help="Wait for the job to end.")] = True,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start this far before the end.")] = None,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """Show a job's output, follow it, and exit with its status."""
+    with reporting(as_json, job=None, exit_status=None) as report:
+        machines, sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        whole = None
+        if len(machines) > 1:
+            cluster = Cluster(machines[0].target, sites, report)
+            whole = cluster_jobs.named(cluster.listed(), job)[-1]
+            machines, job = [one for one in machines if one.node in whole.parts], str(whole.job.id)
+        if whole and whole.job.node_count > 1:
+            cluster.follow(whole, waits, tail)
+        else:
+            with _reaching(machines[0]):
+                follow(machines[0], report, job, waits, tail)
+    raise typer.Exit((report.fields["exit_status"] or 0) if waits else 0)
+
+
+def show_jobs(
+    stack: Stack,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """List the machine's jobs."""
+    with reporting(as_json, jobs=[]) as report:
+        [machine, *others], sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        if others:
+            Cluster(machine.target, sites, report).show_jobs()
+            return
+        with _reaching(machine):
+            found = jobs.list_jobs(machine.access, machine.folder)
+        report.fields["jobs"] = [asdict(job) for job in found]
+        for line in table(found) if found else ["The machine has no jobs."]:
+            report.say(line)
+
+
+def cancel(
+    stack: Stack,
+    job: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the only one that runs.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every job, or every job of that name.")] = False,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """End a job: SIGTERM, and SIGKILL after 20 seconds."""
+    with reporting(as_json, jobs=[]) as report:
+        [machine, *others], sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        if others:
+            Cluster(machine.target, sites, report).cancel(job, everything)
+            return
+        with _reaching(machine):
+            ended = jobs.cancel_jobs(machine.access, machine.folder, job, everything)
+        report.fields["jobs"] = [asdict(one) for one in ended]
+        for line in [standing(one) for one in ended] or ["No job is running."]:
+            report.say(line)
+
+
+def snooze(
+    stack: Stack,
+    duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="From now, up to 7d; or off.")] = "2h",
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+) -> None:
+    """Keep idle stop from stopping the machine for a while."""
+    minutes = 0 if duration.strip().lower() == "off" else minutes_in(duration)
+    if minutes is None or minutes > _LONGEST_SNOOZE_MINUTES:
+        raise typer.BadParameter("write one such as 90m or 2h, up to 7d; or off", param_hint="DURATION")
+    with reporting(as_json, idle=None) as report:
+        target, answers = (
+            Target.of(stackfile.load(stack, overrides or ()), rehearsal),
+            dict[int, jobs.IdleState | None](),
+        )
+        machines, sites = ([], []) if target.is_host else _machines(target, None)
+        if len(machines) == 1:
+            with _reaching(machines[0]):
+                answers = {0: jobs.idle_state(machines[0].access, minutes)}
+        elif machines:
+            answers, failures = cluster_jobs.ask_each(sites, lambda site: jobs.idle_state(site.access, minutes))
+            report.note(Cluster(target, sites, report).problems(failures, "warning" if answers else "error"))
+            if not answers:
+                return
+        if not (states := {rank: idle for rank, idle in answers.items() if idle}):
+            report.say("Idle stop is off on this machine, so there is nothing to snooze.")
+            return
+        idle = max(states.values(), key=lambda one: one.stops_in_seconds)
+        report.fields["idle"] = asdict(idle)
+        stop = time.strftime("%a %H:%M", time.localtime(time.time() + idle.stops_in_seconds))
+        where, what = (f" on {node_names(list(states))}", "cluster") if len(machines) > 1 else ("", "machine")
+        done = "Snoozed" if minutes else "The snooze is over"
+        report.say(f"{done}{where}. If it stays idle, the {what} stops on {stop}.")
 
 
 @dataclass(frozen=True)
@@ -76,40 +259,6 @@ def _reaching(machine: Machine) -> Iterator[None]:
         raise not_reached(machine.target, machine.access, str(error), machine.node) from None
 
 
-def run(
-    file: StackFile, report: Report, rehearsal: bool, wanted: Wanted, detach: bool, node: int | None = None
-) -> None:
-    [machine, *others], sites = _machines(Target.of(file, rehearsal), node, needs_all=True)
-    cluster = Cluster(machine.target, sites, report)
-    request = asdict(wanted) | {
-        "name": wanted.name or default_name(wanted.command),
-        "project": Path.cwd().name,
-        "local_home": str(Path.home()),
-        "has_gpus": machine.has_gpus,
-        "may_sudo": not machine.folder or _allows_sudo(file),
-    }
-    try:
-        whole = cluster.start(request) if others else _start_on(machine, sites, request)
-    except KeyboardInterrupt:
-        job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
-        raise
-    job = whole.job
-    report.fields["job"] = whole.fields if others else asdict(job)
-    where = f" on {len(sites)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
-    started = f"Started job {job.id} ({job.name}) in {escaped(job.workdir)}{where}."
-    if detach:
-        report.say(f"{started} {way_back(machine.target, str(job.id))}")
-    else:
-        job_words.tell(started)
-    if job.manager == "detached":
-        report.note([job_words.without_systemd(wanted.restart)])
-    if others and not detach:
-        cluster.follow(whole)
-    elif not detach:
-        with _reaching(machine):
-            follow(machine, report, str(job.id))
-
-
 def _start_on(machine: Machine, sites: Sequence[Site], request: dict[str, Any]) -> cluster_jobs.Whole:
     numbered = {} if machine.node is None else {"number": cluster_jobs.next_number(sites)[0]}
     with _reaching(machine):
@@ -117,35 +266,10 @@ def _start_on(machine: Machine, sites: Sequence[Site], request: dict[str, Any]) 
     return cluster_jobs.Whole({machine.node or 0: job})
 
 
-def _allows_sudo(file: StackFile) -> bool:
-    return file.spec.machine.sudo
-
-
 def default_name(command: Sequence[str]) -> str:
     names = [PurePosixPath(word).name for word in command]
     scripts = [name for name in names if re.fullmatch(r"\w[\w.-]{0,56}\.(py|sh|exs|ipynb)", name)]
     return scripts[0] if scripts else names[0] if re.fullmatch(r"[A-Za-z][\w.+-]{0,63}", names[0]) else "job"
-
-
-def logs(
-    file: StackFile,
-    report: Report,
-    rehearsal: bool,
-    which: str | None,
-    waits: bool,
-    tail: int | None,
-    node: int | None = None,
-) -> None:
-    machines, sites = _machines(Target.of(file, rehearsal), node)
-    if len(machines) > 1:
-        cluster = Cluster(machines[0].target, sites, report)
-        whole = cluster_jobs.named(cluster.listed(), which)[-1]
-        if whole.job.node_count > 1:
-            cluster.follow(whole, waits, tail)
-            return
-        machines, which = [one for one in machines if one.node in whole.parts], str(whole.job.id)
-    with _reaching(machines[0]):
-        follow(machines[0], report, which, waits, tail)
 
 
 def follow(machine: Machine, report: Report, which: str | None, waits: bool = True, tail: int | None = None) -> None:
@@ -189,57 +313,3 @@ def follow(machine: Machine, report: Report, which: str | None, waits: bool = Tr
     report.fields["exit_status"] = job_words.exit_status(job)
     for line in job_words.closing_lines(job):
         tell(line)
-
-
-def show_jobs(file: StackFile, report: Report, rehearsal: bool, node: int | None = None) -> None:
-    [machine, *others], sites = _machines(Target.of(file, rehearsal), node)
-    if others:
-        Cluster(machine.target, sites, report).show_jobs()
-        return
-    with _reaching(machine):
-        found = jobs.list_jobs(machine.access, machine.folder)
-    report.fields["jobs"] = [asdict(job) for job in found]
-    for line in table(found) if found else ["The machine has no jobs."]:
-        report.say(line)
-
-
-def cancel(
-    file: StackFile, report: Report, rehearsal: bool, which: str | None, everything: bool, node: int | None = None
-) -> None:
-    [machine, *others], sites = _machines(Target.of(file, rehearsal), node)
-    if others:
-        Cluster(machine.target, sites, report).cancel(which, everything)
-        return
-    with _reaching(machine):
-        ended = jobs.cancel_jobs(machine.access, machine.folder, which, everything)
-    report.fields["jobs"] = [asdict(job) for job in ended]
-    for line in [standing(job) for job in ended] or ["No job is running."]:
-        report.say(line)
-
-
-def snooze_minutes(typed: str) -> int | None:
-    minutes = 0 if typed.strip().lower() == "off" else minutes_in(typed)
-    return None if minutes and minutes > _LONGEST_SNOOZE_MINUTES else minutes
-
-
-def snooze(file: StackFile, report: Report, rehearsal: bool, minutes: int) -> None:
-    target, answers = Target.of(file, rehearsal), dict[int, jobs.IdleState | None]()
-    machines, sites = ([], []) if target.is_host else _machines(target, None)
-    if len(machines) == 1:
-        with _reaching(machines[0]):
-            answers = {0: jobs.idle_state(machines[0].access, minutes)}
-    elif machines:
-        answers, failures = cluster_jobs.ask_each(sites, lambda site: jobs.idle_state(site.access, minutes))
-        report.note(Cluster(target, sites, report).problems(failures, "warning" if answers else "error"))
-        if not answers:
-            return
-    if not (states := {rank: idle for rank, idle in answers.items() if idle}):
-        report.say("Idle stop is off on this machine, so there is nothing to snooze.")
-        return
-    idle = max(states.values(), key=lambda one: one.stops_in_seconds)
-    report.fields["idle"] = asdict(idle)
-    stop = time.strftime("%a %H:%M", time.localtime(time.time() + idle.stops_in_seconds))
-    where, what = (f" on {node_names(list(states))}", "cluster") if len(machines) > 1 else ("", "machine")
-    report.say(
-        f"{'Snoozed' if minutes else 'The snooze is over'}{where}. If it stays idle, the {what} stops on {stop}."
-    )

@@ -40,7 +40,7 @@ def has_secret_ranges(state: State) -> bool:
     return holds_secret((_firewall(state) or {}).get("inputs"))
 
 
-def allow(target: Target, network: Network, address: str, say: Say) -> Allowed:
+def allow_address(target: Target, network: Network, address: str, say: Say) -> Allowed:
     with open_stack(target) as stack:
         before = own_state(target, State.of(stack) if stack else State({}))
         if not stack or not (firewall := _firewall(before)):

@@ -33,14 +33,14 @@ def up(
     target: Target,
     say: Say,
     approve: Callable[[], bool] | None,
-    before_first: Callable[[], None],
-    choices: Choices | None = None,
+    before: Callable[[State | None], None],
+    choices: Choices,
 ) -> Outcome:
-    """With `approve`, shows Pulumi's preview and asks first. Calls `before_first` if there is no machine yet."""
+    """With `approve`, shows Pulumi's preview and asks first. `before` gets the state, or None before any step."""
     with open_stack(target, create=True) as stack:
         assert stack is not None
-        update = Update(stack, target, say, choices or Choices())
-        return _outcome(update, update.run(approve, before_first))
+        update = Update(stack, target, say, choices)
+        return _outcome(update, update.run(approve, before))
 
 
 def _outcome(update: Update, result: automation.UpResult) -> Outcome:
@@ -50,7 +50,7 @@ def _outcome(update: Update, result: automation.UpResult) -> Outcome:
     return Outcome(count(result.summary), outputs, state=update.finished(result), has_started=update.has_started)
 
 
-def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
+def start(target: Target, say: Say, choices: Choices) -> Outcome:
     if target.is_host:
         raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it on yourself.")
     if target.kind == Kind.SANDBOX:
@@ -66,7 +66,7 @@ def start(target: Target, say: Say, choices: Choices | None = None) -> Outcome:
         urns = [power["urn"] for cloud in providers().values() for power in state.of_type(cloud.power)]
         if not stack or not urns:
             raise target.not_up()
-        update = Update(stack, target, say, choices or Choices())
+        update = Update(stack, target, say, choices)
         return _outcome(update, update.start(urns, state))
 
 

@@ -1,7 +1,7 @@
 """One `gpurig up`: the quota check, the update, and the further tries that a stock-out or a drop calls for."""
 
 from collections.abc import Callable, Collection
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 
 from pulumi import automation
@@ -25,10 +25,6 @@ from gpurig.state.target import Target
 _MOST_RECONNECTS = 10
 
 
-def _never(told: str) -> bool:
-    return False
-
-
 class Consent:
     """Each check raises Refused where the user has not agreed. These agree to all that the program does."""
 
@@ -50,16 +46,13 @@ class Choices:
     """What the user decides and sees."""
 
     # Is given what a move to another zone would lose or copy.
-    may_move: Callable[[str], bool] = _never
+    may_move: Callable[[str], bool] = field(default=lambda _: False)
     # Whether to move also because the stack no longer names the data disk's zone.
     wants_move: bool = False
     check_quota: bool = True
     # Gets the engine's events, in place of its own output.
     watch: Callable[[automation.EngineEvent], None] | None = None
     note: Callable[[list[Problem]], None] = field(default=lambda _: None)
-    _: KW_ONLY
-    # Gets the state before each update of a machine that has steps already.
-    before_later: Callable[[State], None] = field(default=lambda _: None)
     consent: Consent = field(default_factory=Consent)
 
 
@@ -76,16 +69,13 @@ class Update:
     def __post_init__(self) -> None:
         self._set(REPLACE_VARIABLE, "1" if self.choices.consent.is_given else "")
 
-    def run(self, approve: Callable[[], bool] | None, before_first: Callable[[], None]) -> automation.UpResult:
+    def run(self, approve: Callable[[], bool] | None, before: Callable[[State | None], None]) -> automation.UpResult:
         self._set("GPURIG_STARTS_MACHINE", "1")
         state = strays.adopt(self.stack, self.target, present_state(self.stack, self.target, self.say), self.say)
         state = moving.settle(self.stack, self.target, state, self.say, may_go_on=True)
         if aside.open_move(state):
             return self._go_on(state, approve)
-        if state.steps:
-            self.choices.before_later(state)
-        else:
-            before_first()
+        before(state if state.steps else None)
         if self.target.cloud.manages_nodes:
             config = self.stack.get_all_config()
             self.choices.note(gke.before_update(self.target, state, config, self.choices.check_quota))

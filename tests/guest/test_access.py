@@ -16,7 +16,7 @@ from support.scenario import Scenario
 from gpurig.base import ssh_keys
 from gpurig.base.problems import Refused
 from gpurig.cli import sync, tunnel
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.engine import operations
 from gpurig.machine import ssh_config
@@ -92,9 +92,9 @@ def sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tmp_pat
     (project / "train.py").write_text("print(1)")
     monkeypatch.chdir(project)
     machine.run("sudo install -d -o gpurig /data")
-    sync.sync(target, sync.Request(), Report(False))
+    sync.sync_nodes(target, sync.SyncRequest(), Report(False))
     assert machine.run("cd '/data/my $(project)' && python3 train.py | tee result") == "1"
-    sync.sync(target, sync.Request(pull=True), Report(False))
+    sync.sync_nodes(target, sync.SyncRequest(pull=True), Report(False))
     assert (project / "result").read_text() == "1\n"
 
 
@@ -103,7 +103,7 @@ def a_stopped_machine_is_named_as_a_cause(machine, target, monkeypatch):
     need_rsync()
     monkeypatch.setitem(machine.access, "port", free_port())
     with pytest.raises(Refused, match=r"Connection refused.*gpurig start sandbox"):
-        sync.sync(target, sync.Request(), Report(False))
+        sync.sync_nodes(target, sync.SyncRequest(), Report(False))
     with pytest.raises(Refused, match="Connection refused"), ExitStack() as cleanup:
         tunnel.start(target, [], Report(False), cleanup)
 

@@ -4,17 +4,15 @@ import json
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from support.jobs import gpurig, reply, state_with, until
+from support.jobs import gpurig, job_request, reply, state_with, until
 from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
 from gpurig.base import paths
-from gpurig.cli import work
 from gpurig.engine import operations
 from gpurig.machine import jobs
 from gpurig.plan import DATA_DEVICE, Step
@@ -270,7 +268,7 @@ def test_jobs_run_until_the_idle_machine_stops(request):
 
 @pytest.mark.slow
 def test_a_sweep_of_more_than_sshd_lets_in_at_once_starts_each_job_once(machine):
-    wanted = asdict(work.Wanted(["true"], "sweep"))
+    wanted = job_request(["true"], "sweep")
     wanted |= {"project": "none", "local_home": "/none", "has_gpus": False, "may_sudo": True}
     with ThreadPoolExecutor(30) as pool:
         started = list(pool.map(lambda _: jobs.start_job(machine.access, None, wanted).id, range(30)))

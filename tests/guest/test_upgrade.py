@@ -1,16 +1,15 @@
 """Upgrades with stand-in kernels and drivers."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 
 import pytest
+from support.jobs import job_request
 from support.machine import booted
 from support.nvidia import FOLDER
 from support.scenario import Scenario
 from support.upgrades import Rig, with_stand_in_kernel
 
-from gpurig.cli import upgrading
-from gpurig.cli.work import Wanted
+from gpurig.cli import upgrade
 from gpurig.machine import jobs
 from gpurig.machine.upgrade import StepFailed
 
@@ -65,7 +64,7 @@ def test_a_module_that_fails_to_build_leaves_the_old_pair_in_charge(offered):
 @life.chapter
 def a_dry_run_shows_the_pair_within_the_branch_and_work_is_waited_for(offered):
     before = offered.snapshot()
-    wanted = asdict(Wanted(command=["sleep", "600"], name="train"))
+    wanted = job_request(["sleep", "600"], "train")
     wanted |= {"project": "none", "local_home": "/none", "has_gpus": False, "may_sudo": True}
     job = jobs.start_job(offered.remote.access, None, wanted)
     offered.machine.run("echo '4242, python' | sudo tee /run/gpu-processes")
@@ -124,7 +123,7 @@ def after_a_power_cut_in_the_middle_the_machine_goes_back_by_itself(offered):
 def an_upgrade_that_was_left_is_finished_and_held_and_the_driver_step_keeps_it(offered, monkeypatch):
     offered.original = offered.snapshot()
     offered.build()
-    monkeypatch.setattr(upgrading, "POLL_SECONDS", 0.5)
+    monkeypatch.setattr(upgrade, "POLL_SECONDS", 0.5)
     offered.machine.run("echo '4242, python' | sudo tee /run/gpu-processes")
     with ThreadPoolExecutor() as pool:
         finishing = pool.submit(offered.upgrade, wait_minutes=5)

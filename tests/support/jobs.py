@@ -32,3 +32,7 @@ def until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
+
+
+def job_request(command, name):
+    return {"command": command, "name": name, "restart": False} | dict.fromkeys(["workdir", "environment", "container"])

@@ -5,8 +5,8 @@ import shlex
 import time
 
 from gpurig.base.problems import Refused
-from gpurig.cli.report import Report
-from gpurig.cli.upgrading import Upgrade, Wish
+from gpurig.cli.output.report import Report
+from gpurig.cli.upgrade import Upgrade, UpgradeOptions
 from gpurig.machine.upgrade import Deployed, Machine
 from gpurig.plan.payload import COMMAND, build_payloads
 from support.nvidia import FOLDER, Downloads
@@ -72,7 +72,7 @@ class Rig:
         report = Report(False, outcome=None)
         report.say, self.lines = self.say, []
         try:
-            Upgrade(self.remote, report, Wish(**wish), "test").run()
+            Upgrade(self.remote, report, UpgradeOptions(**wish), "test").run()
         except Refused as refused:
             self.say(str(refused))
             return report.fields | {"error": str(refused)}

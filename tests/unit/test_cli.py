@@ -59,9 +59,12 @@ def test_elsewhere_planning_works_and_the_sandbox_says_what_it_needs(monkeypatch
     assert "needs x86-64 Linux" in result.stderr
 
 
-def test_planning_imports_no_pulumi():
-    code = "import sys, gpurig.cli.app; print([name for name in sys.modules if name.startswith('pulumi')])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+@pytest.mark.parametrize("line", ["--help", "plan sandbox", "check --gpu T4", "doctor --log -"])
+def test_what_needs_no_machine_imports_no_pulumi(line):
+    command = [sys.executable, "-X", "importtime", "-m", "gpurig", *line.split()]
+    imported = subprocess.run(command, input="", capture_output=True, text=True, check=True).stderr
+    assert " gpurig.cli.app" in imported
+    assert " pulumi" not in imported
 
 
 def test_a_lock_is_dead_only_if_every_holder_is_a_dead_process_of_this_host():
@@ -84,12 +87,3 @@ def test_a_providers_listed_error_is_reported_with_its_cause():
     assert [problem.message for problem in explain(output + "error: update failed")] == [
         "Quota 'GPUS_ALL_REGIONS' exceeded."
     ]
-
-
-def test_the_commands_and_their_options_can_be_imported_from_the_app(capsys):
-    from gpurig.cli.app import Stack, plan, up
-    from gpurig.cli.commands import lifecycle
-
-    plan("gcp-t4-exla", None, True)
-    assert json.loads(capsys.readouterr().out)["machine"]["gpu"] == "T4"
-    assert (up, Stack) == (lifecycle.up, lifecycle.Stack)

@@ -14,7 +14,7 @@ from support.jobs import until
 
 from bootstrap.jobs import cluster, peers, records, start, supervise
 from gpurig.base import paths
-from gpurig.cli import job_words
+from gpurig.cli.output import job_words
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.machine.cluster_jobs import Lines, Site, Whole
 

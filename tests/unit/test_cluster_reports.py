@@ -13,7 +13,8 @@ from support.review import STACK, reruns, stacks_of, write
 
 from gpurig.base.names import NODE_TYPE, node_name
 from gpurig.base.problems import refuse
-from gpurig.cli import upgrading, watching
+from gpurig.cli import upgrade as upgrading
+from gpurig.cli.output import watching
 from gpurig.clouds.gcp.provider import GcpProvider
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec

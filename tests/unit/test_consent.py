@@ -17,7 +17,7 @@ from bootstrap.tools.report import report
 from gpurig.base.problems import Refused
 from gpurig.cli import consenting, deploy
 from gpurig.cli.app import app
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.engine import device_query
 from gpurig.machine import jobs

@@ -10,7 +10,7 @@ import yaml
 from support import docs
 
 from gpurig.base import paths
-from gpurig.cli.app import COMMANDS, app
+from gpurig.cli.app import COMMANDS, app, load_command
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
 from gpurig.config import bounded_yaml, stackfile
 from gpurig.config.parse import parse_spec
@@ -28,7 +28,7 @@ def check_call(args, page, is_whole):
         assert name in [flag for option in CLI.get_params(typer.Context(CLI)) for flag in option.opts]
         return
     assert name in COMMANDS or name == "COMMAND"
-    command = CLI.get_command(None, name)
+    command = name in COMMANDS and load_command(name)
     if not (command and (rest or is_whole)):
         return
     if not is_whole:

@@ -16,8 +16,7 @@ from typer.testing import CliRunner
 
 from gpurig import cli
 from gpurig.base import paths
-from gpurig.cli import log_doctor
-from gpurig.cli.commands.doctor import doctor
+from gpurig.cli.doctor import doctor, is_piped
 from gpurig.doctor.causes import GUESSES, causes
 from gpurig.doctor.log import diagnose, diagnose_stream
 from gpurig.doctor.phrases import INDEXED_LENGTH, REACH, Finder, wordings
@@ -279,7 +278,7 @@ def test_empty_standard_input_means_this_machine(run, monkeypatch):
         os.close(writing)
         with os.fdopen(reading) as stdin:
             monkeypatch.setattr(sys, "stdin", stdin)
-            assert (log_doctor.is_piped(), stdin.buffer.read()) == (bool(content), content)
+            assert (is_piped(), stdin.buffer.read()) == (bool(content), content)
 
 
 def test_bad_input_is_refused_without_a_traceback(run, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 from pulumi import automation
 from support.shipped import STACKS, cloud_of
 
-from gpurig.cli.watching import Watcher
+from gpurig.cli.output.watching import Watcher
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity

@@ -122,7 +122,7 @@ def updating(monkeypatch, stack, target):
 
 
 def test_a_failed_look_beforehand_costs_the_quota_check_and_not_the_update(updating, stack):
-    assert updating.run(None, lambda: None) is stack.up.return_value
+    assert updating.run(None, lambda _: None) is stack.up.return_value
     [warning] = updating.choices.note.call_args.args[0]
     assert warning.message == "Quota was not checked: no credentials"
 
@@ -130,7 +130,7 @@ def test_a_failed_look_beforehand_costs_the_quota_check_and_not_the_update(updat
 def test_after_ctrl_c_a_dropped_connection_is_not_made_again(updating, stack):
     stack.up.side_effect = interrupted(DROP)
     with pytest.raises(automation.CommandError):
-        updating.run(None, lambda: None)
+        updating.run(None, lambda _: None)
     assert stack.up.call_count == 1
 
 

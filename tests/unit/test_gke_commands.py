@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from gpurig.base.problems import Refused
 from gpurig.cli import down
 from gpurig.cli.app import COMMANDS, app
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.engine import gke, recovery
 from gpurig.engine.stack_status import Status

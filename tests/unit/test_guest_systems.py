@@ -7,7 +7,7 @@ from support.plans import draft
 
 from gpurig.catalog import catalog
 from gpurig.cli import deploy
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.config.defaults import guest_system
 from gpurig.rehearsal.cloud import stand_in_ami, system_of_ami

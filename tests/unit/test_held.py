@@ -43,8 +43,8 @@ def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monk
     rig = {"type": "gpurig:index:Rig", "urn": f"::{deployed.name}", "outputs": {OUTPUT: held.text}}
     step = {"type": "command:remote:Command", "urn": "a", "inputs": {"stdin": json.dumps({"step": "a", "hash": "b"})}}
 
-    def up(target, say, approve, before_first, choices):
-        choices.before_later(State({"resources": [rig, step]}))
+    def up(target, say, approve, before, choices):
+        before(State({"resources": [rig, step]}))
         return operations.Outcome(0, {"verify": {"status": "not verified", "checks": []}})
 
     monkeypatch.setattr(operations, "up", up)

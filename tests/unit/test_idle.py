@@ -11,7 +11,7 @@ from support.plans import draft
 
 from bootstrap.idle import observe, watch
 from bootstrap.idle.decide import Look, decide
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 
 HOUR = 3600
 

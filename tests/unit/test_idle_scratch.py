@@ -13,8 +13,8 @@ from support.plans import draft
 
 from bootstrap.idle import watch
 from bootstrap.idle.decide import Look
-from gpurig.cli.idle_notes import ask_and_say_notes
-from gpurig.cli.report import Report
+from gpurig.cli.output.idle_notes import ask_and_say_notes
+from gpurig.cli.output.report import Report
 from gpurig.machine import jobs
 
 HOUR = 3600

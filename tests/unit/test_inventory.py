@@ -13,9 +13,10 @@ from support.cloud_servers import aws_settings, gcp_settings, google_error, serv
 from typer.testing import CliRunner
 
 from gpurig.base import paths
-from gpurig.cli import inventory, status
+from gpurig.cli import status
 from gpurig.cli.app import app
-from gpurig.cli.report import Report
+from gpurig.cli.output import inventory
+from gpurig.cli.output.report import Report
 from gpurig.clouds.aws import resources as aws_types
 from gpurig.clouds.gcp.listing import FIELDS
 from gpurig.config import stackfile

@@ -6,9 +6,10 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
+import typer
 
 from gpurig.cli import cluster_work, login, work
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.machine import cluster_jobs, jobs
 
 JOB = jobs.Job(1, "a", "succeeded", 0, 0, ["true"], ended=1)
@@ -37,7 +38,9 @@ def of_ssh(report, monkeypatch):
     monkeypatch.setattr(login, "ssh_command", lambda *_, **__: nullcontext(["sh", "-c"]))
     monkeypatch.setattr(login, "access_of", lambda *_: {})
     monkeypatch.setattr(login.Target, "of", lambda *_: TARGET)
-    login.ssh(None, report, False, [script])
+    monkeypatch.setattr(login, "reporting", lambda *_, **__: nullcontext(report))
+    with pytest.raises(typer.Exit):
+        login.ssh("sandbox", [script], as_json=True)
 
 
 @pytest.mark.parametrize("follow", [of_one_machine, of_a_cluster, of_ssh])

@@ -13,7 +13,7 @@ from support.jobs import gpurig
 from bootstrap.jobs import records, serve, start, supervise
 from gpurig.base import paths
 from gpurig.cli import work
-from gpurig.cli.job_words import table
+from gpurig.cli.output.job_words import table
 from gpurig.config import stackfile
 from gpurig.machine import jobs
 

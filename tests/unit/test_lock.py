@@ -120,9 +120,9 @@ def test_a_lock_of_format_1_still_opens(stack):
     ("is_first", "flags", "written"), [(True, [], True), (False, [], False), (True, ["--set", "disks.boot=60"], False)]
 )
 def test_up_writes_a_lock_before_a_real_machines_first_deployment(stack, monkeypatch, is_first, flags, written):
-    def up(target, say, approve, before_first, choices):
+    def up(target, say, approve, before, choices):
         if is_first:
-            before_first()
+            before(None)
         return operations.Outcome(0, {"verify": {"status": "not verified", "checks": []}})
 
     monkeypatch.setattr(operations, "up", up)

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused
-from gpurig.cli import work
 from gpurig.cli.app import app
 from gpurig.config import stackfile
 from gpurig.planner.baking import helper_config
@@ -115,7 +114,7 @@ def test_plan_says_that_it_does_not_open_an_environment(write, config, status):
 
 def test_every_command_reads_keys_and_values_in_any_spelling(write):
     host = write("config: {Machine: {Cloud: \u201cHost\u201d, address: h.example, SUDO: off, OS: High Sierra}}")
-    assert (Target.of(host).is_host, work._allows_sudo(host)) == (True, False)
+    assert (Target.of(host).is_host, host.spec.machine.sudo) == (True, False)
     assert host.machine_value("os") == host.spec.machine.os != "High Sierra"
     # As `down` meets it.
     assert Target.of(write("config: {gpurig:Machine: {Cloud: sandbox, gpu: [?]}}")).kind == "sandbox"
@@ -126,7 +125,7 @@ def test_every_command_reads_keys_and_values_in_any_spelling(write):
 
 def test_a_job_gets_no_sudo_by_a_mistyped_key(write):
     with pytest.raises(Refused, match="Did you mean sudo"):
-        work._allows_sudo(write("config: {machine: {cloud: host, address: h.example, sudoo: false}}"))
+        _ = write("config: {machine: {cloud: host, address: h.example, sudoo: false}}").spec
 
 
 def test_an_override_replaces_a_key_in_another_spelling(write):

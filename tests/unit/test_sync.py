@@ -8,8 +8,8 @@ import pytest
 from support.needs import need_program, need_rsync
 
 from gpurig.base.problems import Refused
-from gpurig.cli.report import Report
-from gpurig.cli.sync import Request, find_ends, transfer
+from gpurig.cli.output.report import Report
+from gpurig.cli.sync import SyncRequest, find_ends, transfer
 from gpurig.machine.sync import local
 from gpurig.machine.sync.choose import Listing, Walk
 from gpurig.machine.sync.local import LocalFolder
@@ -61,9 +61,9 @@ class Sides:
 
     def sync(self, *paths, greeting="", **options):
         connect = ["env", f"HOME={self.home}", "sh", "-c", f'printf "{greeting}"; cd && exec sh -c "$*"', "ssh"]
-        request, report = Request(*paths, **{"yes": True} | options), Report(False)
+        request, report = SyncRequest(*paths, **{"yes": True} | options), Report(False)
         with shell(connect) as machine:
-            transfer(request, find_ends(request, machine, lambda: "~"), connect, report)
+            transfer(request, find_ends(request, machine, "~"), connect, report)
         self.problems = report.problems
         return report.fields
 
@@ -354,12 +354,12 @@ WHOLE = """/ /data /link /scratch /data/home /data/home/me /data/.gpurig /data/.
 @pytest.mark.parametrize("folder", WHOLE.split())
 def test_delete_is_refused_for_a_disk_a_home_or_a_system_folder(folder):
     with pytest.raises(Refused, match="--delete would empty"):
-        find_ends(Request(".", folder, delete=True), Machine(), lambda: "/data")
-    find_ends(Request(".", folder), Machine(), lambda: "/data")
+        find_ends(SyncRequest(".", folder, delete=True), Machine(), "/data")
+    find_ends(SyncRequest(".", folder), Machine(), "/data")
 
 
 def test_delete_is_refused_for_a_system_folder_here_and_allowed_for_a_project():
     with pytest.raises(Refused, match="--delete would empty"):
-        find_ends(Request("/data/app", "/usr", pull=True, delete=True), Machine(), lambda: "/data")
+        find_ends(SyncRequest("/data/app", "/usr", pull=True, delete=True), Machine(), "/data")
     for folder in ("/data/app", "/data/home/me/app", "/users/me/app", "/opt/app", "/usr/src/app", "/workspace"):
-        find_ends(Request(".", folder, delete=True), Machine(), lambda: "/data")
+        find_ends(SyncRequest(".", folder, delete=True), Machine(), "/data")

@@ -4,7 +4,7 @@ import pytest
 from support.plans import draft, plan_of, spec_of
 
 from gpurig.base.problems import Refused
-from gpurig.cli.report import Report, duration
+from gpurig.cli.output.report import Report, duration
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.offline_facts import offline_facts

@@ -7,7 +7,7 @@ from bootstrap.upgrade import choose, grub, record
 from bootstrap.upgrade.system import Failure
 from gpurig.base import paths
 from gpurig.base.problems import Refused
-from gpurig.cli.upgrading import check_host_allows, wait_minutes
+from gpurig.cli.upgrade import check_host_allows, wait_minutes
 from gpurig.machine.upgrade import deployed_steps
 from gpurig.spec import Machine
 from gpurig.state import State

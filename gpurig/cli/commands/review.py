@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gpurig.cli.options import AsJson, Overrides
-from gpurig.cli.report import reporting
+from gpurig.cli.output.report import reporting
 from gpurig.config.stackfile import names_starting
 
 

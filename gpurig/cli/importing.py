@@ -1,4 +1,4 @@
-"""From a cloud's own command line to a stack file."""
+"""`gpurig import`: turns a cloud's own command line into a stack file."""
 
 import sys
 from contextlib import nullcontext
@@ -9,7 +9,9 @@ import typer
 
 from gpurig.base.problems import Problem
 from gpurig.cli.options import AsJson
-from gpurig.cli.report import reporting
+from gpurig.cli.output.report import reporting
+from gpurig.importer import import_paste
+from gpurig.importer.paste import ENVIRONMENT, MAX_BYTES
 
 
 def import_command(
@@ -17,9 +19,6 @@ def import_command(
     as_json: AsJson = False,
 ) -> None:
     """Print a stack file for a `gcloud compute instances create` or `aws ec2 run-instances` line. Runs nothing."""
-    from gpurig.importer import import_paste
-    from gpurig.importer.paste import ENVIRONMENT, MAX_BYTES
-
     if " --" in file and file.split()[0] in ENVIRONMENT:
         raise typer.BadParameter("put the command in a file, or pass - and paste it", param_hint="FILE")
     with reporting(as_json, name=None, stack_file=None, not_carried=[]) as report:

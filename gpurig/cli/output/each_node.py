@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 from gpurig.state.nodes import at_once, node_names, of_node
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpurig.base.names import ACROSS_NODES, NODE_MARK
-from gpurig.cli.report import Report, duration, printable
+from gpurig.cli.output.report import Report, duration, printable
 from gpurig.clouds import provider_of_type
 from gpurig.plan.payload import RESULT_MARK
 from gpurig.state.nodes import is_step, node_names, split_name

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from gpurig.base.problems import Problem
-from gpurig.cli.report import Report, printable
+from gpurig.cli.output.report import Report, printable
 from gpurig.doctor.finding import Finding
 
 _MOST_CAUSES = 3

@@ -1,26 +1,61 @@
-"""What `bake` does and says."""
+"""`gpurig bake`: makes an image of a machine."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
 
 from gpurig.base.problems import Problem, Refused, refuse
-from gpurig.cli.report import Report
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode
+from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import progress, unreachable, with_root
 from gpurig.clouds import cloud_named
-from gpurig.config.stackfile import StackFile
+from gpurig.config import stackfile
 from gpurig.engine import bake as engine
 from gpurig.engine import bake_helper
 from gpurig.engine.calls import engine_errors
-from gpurig.planner.baking import Contents, Image, image_name
+from gpurig.planner.baking import Image, image_name
 from gpurig.spec import Spec
 from gpurig.state.target import Kind, Target
 
 
 def bake(
-    file: StackFile, report: Report, rehearsal: bool, asked: str | None, node: int = 0, allowed: Sequence[str] = ()
+    stack: Stack,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="By default, the stack's name and the time.")
+    ] = None,
+    clean_up: Annotated[
+        bool, typer.Option("--clean-up", help="Make nothing; delete what a killed bake left billing.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option("--allow", metavar="PATH", help="A file or folder whose keys and tokens may go into the image."),
+    ] = None,
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accepted for scripts; bake never asks.")] = False,
+    as_json: AsJson = False,
+    node: WhichNode = 0,
 ) -> None:
-    target, spec = _target(file, rehearsal), file.spec
-    name = image_name(file.name, asked, spec.machine.os, datetime.now(UTC))
+    """Make an image of a verified machine, without its keys or data. The machine keeps running, unchanged."""
+    with reporting(as_json, image=None) as report:
+        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        if target.is_host:
+            fix = "Bake a stack on gcp, aws or the sandbox."
+            raise refuse("machine.cloud", "gpurig makes no image of an existing host.", fix)
+        if clean_up:
+            with engine_errors():
+                found = engine.clean_up(with_root(target), progress(report))
+            report.fields["cleaned_up"] = found
+            report.say("What the bake left is deleted." if found else "No bake from this computer has left anything.")
+        else:
+            _make_image(target, report, name, node, allow or ())
+
+
+def _make_image(target: Target, report: Report, asked: str | None, node: int, allowed: Sequence[str]) -> None:
+    spec = target.file.spec
+    name = image_name(target.name, asked, spec.machine.os, datetime.now(UTC))
     try:
         with engine_errors():
             image, contents = engine.bake(with_root(target), name, progress(report), node, allowed)
@@ -40,23 +75,11 @@ def bake(
         report.say(f"  {key}: {value}")
     if target.lock_file.exists():
         report.say(f"Copy {target.lock_file.name} with it: under another lock, steps install again.")
-    _say_contents(contents, report)
+    report.say(f"It holds the steps: {', '.join(contents.held) or 'none'}.")
+    others = [step for step in contents.verified if step not in contents.held]
+    report.say(f"These run on each new machine: {', '.join(others)}.")
+    report.say("What you put outside the homes and /data, as in /etc or /opt, may be in it too; see docs/images.md.")
     report.say(f"{_cost(target, spec)} Delete it with: {image.delete_command}")
-
-
-def clean_up(file: StackFile, report: Report, rehearsal: bool) -> None:
-    with engine_errors():
-        found = engine.clean_up(with_root(_target(file, rehearsal)), progress(report))
-    report.fields["cleaned_up"] = found
-    report.say("What the bake left is deleted." if found else "No bake from this computer has left anything.")
-
-
-def _target(file: StackFile, rehearsal: bool) -> Target:
-    target = Target.of(file, rehearsal)
-    if target.is_host:
-        fix = "Bake a stack on gcp, aws or the sandbox."
-        raise refuse("machine.cloud", "gpurig makes no image of an existing host.", fix)
-    return target
 
 
 def _settings(spec: Spec, image: Image) -> dict[str, str]:
@@ -67,13 +90,6 @@ def _settings(spec: Spec, image: Image) -> dict[str, str]:
         if spec.software.driver.source == "preinstalled":
             settings["software.driver.source"] = "preinstalled"
     return settings
-
-
-def _say_contents(contents: Contents, report: Report) -> None:
-    report.say(f"It holds the steps: {', '.join(contents.held) or 'none'}.")
-    others = [step for step in contents.verified if step not in contents.held]
-    report.say(f"These run on each new machine: {', '.join(others)}.")
-    report.say("What you put outside the homes and /data, as in /etc or /opt, may be in it too; see docs/images.md.")
 
 
 def _cost(target: Target, spec: Spec) -> str:

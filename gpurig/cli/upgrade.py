@@ -1,16 +1,18 @@
-"""What `upgrade` does and says. The machine keeps the record, so any run can take over from any other."""
+"""`gpurig upgrade`. The machine keeps the record, so any run can take over from any other."""
 
 import time
 from dataclasses import dataclass
+from typing import Annotated
 
 import typer
 
 from gpurig.base.problems import Problem, Refused, refuse
-from gpurig.cli.each_node import for_each_node
-from gpurig.cli.findings import show_causes
-from gpurig.cli.report import Report
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.output.each_node import for_each_node
+from gpurig.cli.output.findings import show_causes
+from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import node_unreachable, state_of, unreachable
-from gpurig.config.stackfile import StackFile
+from gpurig.config import stackfile
 from gpurig.doctor.log import diagnose
 from gpurig.machine.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
 from gpurig.spec import Machine as WantedMachine
@@ -25,12 +27,11 @@ _CAN_GO_ON = ("planned", "built", "installed", "trying", "booted")
 
 
 @dataclass(frozen=True)
-class Wish:
+class UpgradeOptions:
     ask: bool = False
     dry_run: bool = False
     rollback: bool = False
     wait_minutes: int = 0
-    node: int | None = None
 
 
 def wait_minutes(typed: str) -> int:
@@ -40,17 +41,27 @@ def wait_minutes(typed: str) -> int:
     return minutes
 
 
-def upgrade(file: StackFile, report: Report, rehearsal: bool, wish: Wish) -> None:
-    target, wanted = Target.of(file, rehearsal), file.spec.machine
-    if wanted.os.startswith("macos"):
-        raise refuse_a_mac()
-    state = state_of(target)
-    nodes, is_cluster = chosen_nodes(target, state, wish.node), len(state.nodes) > 1
+def upgrade(
+    stack: Stack,
+    yes: Yes = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Take the last upgrade back.")] = False,
+    wait: Annotated[
+        str, typer.Option("--wait", metavar="DURATION", help="How long to wait for jobs and GPU processes; 0 for none.")
+    ] = "1h",
+    overrides: Overrides = None,
+    rehearsal: Rehearsal = False,
+    as_json: AsJson = False,
+    node: OneNode = None,
+) -> None:
+    """Upgrade the kernel and driver together, and go back if they do not verify. One node at a time."""
+    options = UpgradeOptions(not yes, dry_run, rollback, wait_minutes(wait))
+    need_terminal_or_yes(yes or dry_run)
 
     def upgrade_one(node: Node, told: Report) -> None:
         access = access_to(target, node)
         driver, verify = deployed_steps(node.state)
-        if "folder" in driver.job and not wish.dry_run:
+        if "folder" in driver.job and not options.dry_run:
             check_host_allows(wanted)
         machine = Machine(access, driver, verify, target.kind != Kind.BACKEND, told.say)
         try:
@@ -58,13 +69,19 @@ def upgrade(file: StackFile, report: Report, rehearsal: bool, wish: Wish) -> Non
         except ConnectionError as error:
             problem = node_unreachable(target, node.rank, str(error)) if is_cluster else unreachable(target, str(error))
             raise Refused([problem]) from None
-        Upgrade(machine, told, wish, target.arguments + (f" --node {node.rank}" if is_cluster else "")).run()
+        Upgrade(machine, told, options, target.arguments + (f" --node {node.rank}" if is_cluster else "")).run()
 
-    if is_cluster:
-        # One at a time, so that a pair that does not work costs one node a reboot, and not all.
-        for_each_node(nodes, report, upgrade_one, stop_at_failure=not wish.dry_run)
-    else:
-        upgrade_one(nodes[0], report)
+    with reporting(as_json, outcome=None, old=None, new=None, packages=[], verify=None) as report:
+        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        if (wanted := target.file.spec.machine).os.startswith("macos"):
+            raise refuse_a_mac()
+        state = state_of(target)
+        nodes, is_cluster = chosen_nodes(target, state, node), len(state.nodes) > 1
+        if is_cluster:
+            # One at a time, so that a pair that does not work costs one node a reboot, and not all.
+            for_each_node(nodes, report, upgrade_one, stop_at_failure=not dry_run)
+        else:
+            upgrade_one(nodes[0], report)
 
 
 def check_host_allows(wanted: WantedMachine) -> None:
@@ -83,13 +100,13 @@ def _pair(status: Status, which: str) -> str:
 class Upgrade:
     machine: Machine
     report: Report
-    wish: Wish
+    options: UpgradeOptions
     # How the stack is named in a command.
     stack: str
 
     @property
     def _again(self) -> str:
-        return f"`gpurig upgrade {self.stack}{' --rollback' if self.wish.rollback else ''}`"
+        return f"`gpurig upgrade {self.stack}{' --rollback' if self.options.rollback else ''}`"
 
     def run(self) -> None:
         try:
@@ -106,7 +123,7 @@ class Upgrade:
 
     def _look(self) -> Status:
         try:
-            status = self.machine.act("look-back" if self.wish.rollback else "look")
+            status = self.machine.act("look-back" if self.options.rollback else "look")
         except StepFailed as failure:
             status = {"refusal": failure}
         if "refusal" in status:
@@ -123,7 +140,7 @@ class Upgrade:
             self.report.fields["outcome"] = "current"
             self.report.say(f"Nothing to upgrade: {_pair(status, 'old')} is the newest that the stack allows.")
             return False
-        onward = status["phase"] in _CAN_GO_ON and not self.wish.rollback
+        onward = status["phase"] in _CAN_GO_ON and not self.options.rollback
         if status["phase"] not in ("planned", "kept"):
             self.report.say(f"An earlier upgrade is unfinished. It will be {'finished' if onward else 'taken back'}.")
         start, end = (status["old"], status["new"]) if onward else (status["new"], status["old"])
@@ -132,19 +149,19 @@ class Upgrade:
         )
         if status["phase"] in ("planned", "kept"):
             self.report.say(f"{len(status['changes'])} packages change, and the machine reboots.")
-        if self.wish.dry_run:
+        if self.options.dry_run:
             self.report.fields["outcome"] = "planned"
             if work := self.machine.work_in_progress():
                 self.report.say(f"It would wait for {', '.join(work)}.")
             return False
-        if self.wish.ask and not typer.confirm("Go ahead?", err=True):
+        if self.options.ask and not typer.confirm("Go ahead?", err=True):
             raise refuse(self.stack, "Nothing was changed.", "")
         return True
 
     def _carry_out(self, status: Status) -> None:
         self._wait_for_work()
         self.report.fields["outcome"] = "unfinished"
-        if self.wish.rollback or status["phase"] not in _CAN_GO_ON:
+        if self.options.rollback or status["phase"] not in _CAN_GO_ON:
             self._go_back(status, "")
             return
         try:
@@ -167,13 +184,13 @@ class Upgrade:
 
     def _go_back(self, shown: Status, reason: str) -> None:
         try:
-            status = self.machine.act("undo", REASON=reason, ROLLBACK="yes" if self.wish.rollback else "")
+            status = self.machine.act("undo", REASON=reason, ROLLBACK="yes" if self.options.rollback else "")
         except StepFailed as failure:
             raise self._stuck(reason, f"Going back to {_pair(shown, 'old')} failed: {failure}.", failure) from None
         if "phase" not in status:
             self.report.fields["outcome"] = None
             raise refuse(self.stack, f"Nothing was changed: {reason or 'another run has seen to it'}.", "")
-        reason = "" if self.wish.rollback else status["reason"] or reason
+        reason = "" if self.options.rollback else status["reason"] or reason
         try:
             self._prove(status)
         except StepFailed as failure:
@@ -196,7 +213,7 @@ class Upgrade:
         self.report.verification(self.report.fields["verify"])
 
     def _wait_for_work(self) -> None:
-        deadline, told = time.monotonic() + self.wish.wait_minutes * 60, ""
+        deadline, told = time.monotonic() + self.options.wait_minutes * 60, ""
         while work := ", ".join(self.machine.work_in_progress()):
             if time.monotonic() >= deadline:
                 raise refuse("--wait", f"Still running: {work}.", f"Run {self._again} later, or with a longer --wait.")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from gpurig.base.problems import Problem
-from gpurig.cli.report import duration, escaped
+from gpurig.cli.output.report import duration, escaped
 from gpurig.machine.jobs import Job
 from gpurig.state.target import Target
 

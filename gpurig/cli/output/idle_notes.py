@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from gpurig.base.problems import Refused
-from gpurig.cli.report import Report, printable
+from gpurig.cli.output.report import Report, printable
 from gpurig.machine.jobs import IdleState, idle_state
 from gpurig.state import Node, State
 from gpurig.state.nodes import at_once

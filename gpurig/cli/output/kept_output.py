@@ -1,7 +1,7 @@
 """A command's output for --json, which cannot be streamed, and so has a limit."""
 
 from gpurig.base.problems import Problem
-from gpurig.cli.report import Report
+from gpurig.cli.output.report import Report
 
 _LIMIT_MB = 10
 _LIMIT = _LIMIT_MB * 1_000_000

@@ -8,8 +8,8 @@ from typing import Any
 from pulumi import automation
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.findings import show_causes
-from gpurig.cli.report import Report
+from gpurig.cli.output.findings import show_causes
+from gpurig.cli.output.report import Report
 from gpurig.clouds import providers
 from gpurig.doctor.log import diagnose
 from gpurig.engine import operations

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gpurig.base.problems import Problem
-from gpurig.cli.billing import rate, rates, total_rate
-from gpurig.cli.report import Report, age, escaped
+from gpurig.cli.output.billing import rate, rates, total_rate
+from gpurig.cli.output.report import Report, age, escaped
 from gpurig.clouds.inventory import MACHINE, Item, Listing
 from gpurig.engine.inventory import accounts
 from gpurig.engine.inventory.counting import counted, names_of

@@ -1,0 +1,1 @@
+"""Turns what the commands find into lines and JSON."""
