@@ -1,14 +1,11 @@
 """The steps, each as one remote command."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pulumi
 
-from gpurig.base.secret import Secret
-from gpurig.plan import Step
+from gpurig.plan import LateParameter, Step
 from gpurig.plan.payload import Payload, build_payloads, digest, result_of
 
 from .machine import Machine
@@ -32,7 +29,7 @@ class Bootstrap(pulumi.ComponentResource):
         super().__init__("gpurig:index:Bootstrap", name, None, opts)
         self._prefix, self._steps, self._machine = name, steps, machine
         self._known = build_payloads(steps)
-        device = {} if machine.data_device is None else {"DATA_DEVICE": machine.data_device}
+        device = {} if machine.data_device is None else {LateParameter.DATA_DEVICE.value: machine.data_device}
         self._payloads = _payloads(steps, self._known, {**device, **(late or {})})
         self.commands: dict[str, Command] = {}
         for step in steps:
@@ -60,8 +57,7 @@ class Bootstrap(pulumi.ComponentResource):
         payload, machine = self._payloads[step.name], self._machine
         earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
         # Every input is hashed in: with the connection ignored, a mere update would dial the old address.
-        known, own = self._known[step.name], payload.apply(_digest)
-        triggers = [_secret_if(known.seal, own), *(self._payloads[other].inputs_hash for other in step.built_on)]
+        known, bases = self._known[step.name], [self._payloads[other].inputs_hash for other in step.built_on]
         # The provider repeats its inputs among its outputs, and makes none secret by itself.
         hidden = [*(["triggers"] if known.seal else []), *(["stdin"] if known.stdin_is_secret else [])]
         options = pulumi.ResourceOptions(
@@ -74,18 +70,13 @@ class Bootstrap(pulumi.ComponentResource):
             machine.access,
             known.command,
             stdin=_secret_if(known.stdin_is_secret, payload.stdin),
-            triggers=[machine.identity, *triggers, *more_triggers],
+            triggers=[machine.identity, _secret_if(known.seal, payload.trigger), *bases, *more_triggers],
             opts=options,
         )
 
 
 def _secret_if(is_secret: object, value: pulumi.Output[str]) -> pulumi.Output[str]:
     return pulumi.Output.secret(value) if is_secret else value
-
-
-def _digest(payload: Payload) -> str:
-    inputs = {"create": payload.command, "stdin": payload.stdin, "add_previous_output_in_env": False}
-    return digest(inputs | ({"seal": payload.seal} if payload.seal else {}))
 
 
 def _payloads(steps: Sequence[Step], known: Mapping[str, Payload], late: Late) -> dict[str, pulumi.Output[Payload]]:
@@ -97,19 +88,10 @@ def _payloads(steps: Sequence[Step], known: Mapping[str, Payload], late: Late) -
     # Each payload says what of it is secret. A late secret would make all of them so, with their hashes.
     plain = {key: pulumi.Output.unsecret(value) for key, value in late.items()}
     filled = {
-        keys: pulumi.Output.all(**{key: plain[key] for key in keys}).apply(partial(_filled_in, steps))
+        keys: pulumi.Output.all(**{key: plain[key] for key in keys}).apply(
+            lambda values: build_payloads(step.filled_in(values) for step in steps)
+        )
         for keys in set(needs.values())
         if keys
     }
     return {name: filled[keys][name] if keys else pulumi.Output.from_input(known[name]) for name, keys in needs.items()}
-
-
-def _filled_in(steps: Sequence[Step], values: Mapping[str, str]) -> dict[str, Payload]:
-    return build_payloads(
-        replace(
-            step,
-            parameters={key: values.get(key, value) for key, value in step.parameters.items()},
-            secrets={key: Secret(values[key]) if key in values else one for key, one in step.secrets.items()},
-        )
-        for step in steps
-    )

@@ -7,7 +7,7 @@ import pulumi
 
 from gpurig.base.names import NODE_TYPE
 from gpurig.base.secret import RAY_TOKEN
-from gpurig.plan import Plan
+from gpurig.plan import LateParameter, Plan
 from gpurig.plan.payload import digest
 
 from .bootstrap import Late
@@ -30,10 +30,10 @@ def values_between(machines: Sequence[Machine], rig: pulumi.Resource, name: str)
     # There are no values where `--target` left a VM out.
     addresses = [machine.private_address.apply(lambda address: address or "") for machine in machines]
     shared = {
-        "NODE_ADDRESSES": pulumi.Output.all(*addresses).apply(" ".join),
-        "NODE_IDENTITIES": pulumi.Output.all(*(machine.identity for machine in machines)).apply(digest),
-        "HEAD_ADDRESS": addresses[0],
-        "HEAD_IDENTITY": machines[0].identity,
+        LateParameter.NODE_ADDRESSES: pulumi.Output.all(*addresses).apply(" ".join),
+        LateParameter.NODE_IDENTITIES: pulumi.Output.all(*(machine.identity for machine in machines)).apply(digest),
+        LateParameter.HEAD_ADDRESS: addresses[0],
+        LateParameter.HEAD_IDENTITY: machines[0].identity,
         RAY_TOKEN: remember(f"{name}-ray-token", pulumi.Output.secret(secrets.token_hex()), rig, secret=True),
     }
-    return [shared | {"OWN_ADDRESS": address} for address in addresses]
+    return [shared | {LateParameter.OWN_ADDRESS: address} for address in addresses]

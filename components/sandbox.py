@@ -9,7 +9,7 @@ from pulumi_command import local
 from gpurig.base.names import key_of
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
-from gpurig.planner.changes import GUEST_KEYS
+from gpurig.planner.targets.changes import GUEST_KEYS
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as guests
 from gpurig.sandbox.stack import IN_CLUSTER_VARIABLE, Membership, Request, image_for, link_of

@@ -15,7 +15,6 @@ from gpurig.engine.running import running_jobs
 from gpurig.engine.update import Consent
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts, FoundSubnet, FoundVm
-from gpurig.planner.changes import announces_vm_change
 from gpurig.review import markdown
 from gpurig.review.compare import Review
 from gpurig.review.deployed import host_title, review_update
@@ -38,17 +37,16 @@ class UsersConsent(Consent):
         spec, plan = plan_over(self.target, facts, state)
         review = review_update(self.target.file, spec, plan, facts, state, redo)
         self.report.fields["effect"] = markdown.verdict(review)
-        if _says_something(review):
+        if _has_edits(review) or review.machine.effect != "keep":
             for line in markdown.as_plain_text(review):
                 self.report.say(printable(line))
         if self.is_given:
             return
+        running = []
         if not plan.gke:
             running = running_jobs(self.target, state, _ranks_at_risk(review, plan, state))
-        else:
-            running = (
-                gke_contents.running_pods(state, stack.get_all_config()) if review.machine.effect != "keep" else []
-            )
+        elif review.machine.effect != "keep":
+            running = gke_contents.running_pods(state, stack.get_all_config())
         self._refuse(running, consent.unsaved_losses(plan, facts, state, "pass --replace"))
 
     def to_move(self, state: State, facts: Facts) -> None:
@@ -112,13 +110,9 @@ def _has_edits(review: Review) -> bool:
     return bool(review.rows or review.steps or review.access or review.nodes)
 
 
-def _says_something(review: Review) -> bool:
-    return _has_edits(review) or review.machine.effect != "keep"
-
-
 def _ranks_at_risk(review: Review, plan: Plan, state: State) -> list[int]:
     """A worker's VM may have settings of its own, after an update that failed half way."""
-    is_announced = any(map(announces_vm_change, plan.problems))
+    is_announced = any(change.effect != "stop first" for change in plan.changes)
     if is_announced or review.machine.effect in ("replace", "restart") or review.may_reboot:
         return [node.rank for node in state.nodes]
     removed = review.nodes.removed if review.nodes else []

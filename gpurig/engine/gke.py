@@ -22,7 +22,7 @@ from gpurig.plan import MachinePlan
 from gpurig.plan.facts import Facts
 from gpurig.plan.gke import CLUSTER, GPU_POOL, NODE_POOL, POOL_LABEL
 from gpurig.planner.cost import estimate
-from gpurig.planner.targets.gke_changes import announcement
+from gpurig.planner.targets.gke_changes import change_since
 from gpurig.spec.disks import Disks
 from gpurig.state import State
 from gpurig.state.consent import deployed_gke_settings
@@ -38,8 +38,8 @@ def before_update(target: Target, state: State, config: automation.ConfigMap, ch
     """Raises Refused where a new cluster could not have even one GPU node, and returns warnings."""
     plan = plan_with(target, Facts(default_zone=target.file.default_zone("gke")))
     exists = bool(state.of_type(CLUSTER))
-    change = announcement(deployed_gke_settings(state), plan.vm.settings)
-    problems = [change] if change else []
+    change = change_since(deployed_gke_settings(state), plan.vm.settings)
+    problems = [change.problem] if change else []
     assert plan.gke
     most = max((_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in _pools(state)), default=0)
     if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):

@@ -1,9 +1,10 @@
 """What will be built. The planner makes these values; components only declare them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpurig.base.problems import Problem
 from gpurig.base.secret import Secret
@@ -65,6 +66,22 @@ class DataDiskPlan(NamedTuple):
     is_default: bool = False
 
 
+@dataclass(frozen=True)
+class Change:
+    """What an edit of the stack does to a machine that exists."""
+
+    # The first of the stack's keys that cause it.
+    key: str
+    # With "stop first", the provider cannot stop the VM by itself. With "new nodes", a GKE cluster stays.
+    effect: Literal["replace", "restart", "stop first", "new nodes"]
+    message: str = ""
+    fix: str = ""
+
+    @property
+    def problem(self) -> Problem:
+        return Problem("error" if self.effect == "stop first" else "warning", self.key, self.message, self.fix)
+
+
 class VmPlan(NamedTuple):
     """What a cloud's VM has besides its type, zone and image."""
 
@@ -74,6 +91,7 @@ class VmPlan(NamedTuple):
     reservation: str | None = None
     # GCP's RESERVATION_BOUND model, or AWS's Capacity Block.
     reservation_bound: bool = False
+    has_scratch: bool = False
     # GCP. Local SSDs that come with the type are not counted.
     local_ssds: int = 0
     max_run_seconds: int | None = None
@@ -90,10 +108,17 @@ class VmPlan(NamedTuple):
     settings: Mapping[str, str] = _EMPTY
     # The stack asks for the same image as before, so a newer one in its family must be ignored.
     keeps_image: bool = False
-    # The provider would miss some of the edits that need a new VM, or try them in place. They all change `settings`.
-    must_replace: bool = False
-    # Why this update cannot run while the VM does.
-    stop_first: Problem | None = None
+    change: Change | None = None
+
+    @property
+    def must_replace(self) -> bool:
+        """The provider would miss some of the edits that need a new VM, or try them in place. All change `settings`."""
+        return self.change is not None and self.change.effect == "replace"
+
+    @property
+    def stop_first(self) -> Problem | None:
+        """Why this update cannot run while the VM does."""
+        return self.change.problem if self.change and self.change.effect == "stop first" else None
 
 
 class HostPlan(NamedTuple):
@@ -243,6 +268,17 @@ class PoolCost(Cost):
     least_hourly: float = 0.0
 
 
+class LateParameter(StrEnum):
+    """The parameters that a plan leaves open, and that the program fills in once the disk and the nodes exist."""
+
+    DATA_DEVICE = "DATA_DEVICE"
+    NODE_ADDRESSES = "NODE_ADDRESSES"
+    NODE_IDENTITIES = "NODE_IDENTITIES"
+    HEAD_ADDRESS = "HEAD_ADDRESS"
+    HEAD_IDENTITY = "HEAD_IDENTITY"
+    OWN_ADDRESS = "OWN_ADDRESS"
+
+
 @dataclass(frozen=True)
 class Step:
     name: str
@@ -265,6 +301,7 @@ class Step:
     needs_micromamba: bool = False
     # It changes more than gpurig's own folder, so on an existing host it needs sudo and keeps notes for `down`.
     changes_system: bool = False
+    may_reboot: bool = False
     # The user's own files, by their names within the step's working folder.
     texts: Mapping[str, str] = field(default_factory=dict)
     # What `verify` runs as the login user, with the number of GPUs added. No word may hold a space.
@@ -276,6 +313,12 @@ class Step:
     after_all: tuple[str, ...] = ()
     # By the markers that stand for them in `parameters` and `texts`.
     secrets: Mapping[str, Secret] = field(default_factory=dict)
+
+    def filled_in(self, values: Mapping[str, str]) -> "Step":
+        """Returns the step with these values for the parameters and secrets that it has."""
+        parameters = {key: values.get(key, value) for key, value in self.parameters.items()}
+        secrets = {key: Secret(values[key]) if key in values else one for key, one in self.secrets.items()}
+        return replace(self, parameters=parameters, secrets=secrets)
 
 
 class Plan(NamedTuple):
@@ -310,6 +353,11 @@ class Plan(NamedTuple):
     @property
     def nodes(self) -> tuple["Plan", ...]:
         return (self, *self.workers)
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """What the update does to the nodes that exist, the head's change first."""
+        return tuple(dict.fromkeys(node.vm.change for node in self.nodes if node.vm.change))
 
     @property
     def errors(self) -> list[Problem]:

@@ -32,6 +32,12 @@ class Payload:
     seal: str = field(default="", repr=False)
     stdin_is_secret: bool = False
 
+    @property
+    def trigger(self) -> str:
+        """Pulumi sends the step again when this changes. It covers every input of the step's command."""
+        inputs = {"create": self.command, "stdin": self.stdin, "add_previous_output_in_env": False}
+        return digest(inputs | ({"seal": self.seal} if self.seal else {}))
+
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

@@ -33,6 +33,7 @@ from gpurig.planner.retirements import RETIRED, check_retirements
 from gpurig.planner.secret_steps import with_secrets
 from gpurig.planner.software import check_locked_driver, plan_software
 from gpurig.planner.steps import outline_steps, steps_of
+from gpurig.planner.targets.changes import with_settings
 from gpurig.planner.targets.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
 from gpurig.planner.targets.host_cluster import plan_hosts
 from gpurig.planner.unused import note_unused_keys
@@ -82,10 +83,12 @@ def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
         _check_rule_names(spec, findings := Findings())
         return plan_gke(stack, spec, facts, lock, findings)
     if cloud.uses_existing_machines:
-        return with_owner(plan_hosts(spec, facts, lambda one, found: _first_node(stack, one, found, lock)), facts)
-    plan = with_workers(stack, spec, _first_node(stack, spec, facts, lock), facts)
-    due = with_disks_due(spec.disks, plan, facts)
-    return with_owner(with_workers(stack, spec, _first_node(stack, spec, due, lock), due) if due else plan, facts)
+        plan = plan_hosts(spec, facts, lambda one, found: _first_node(stack, one, found, lock))
+    else:
+        plan = with_workers(stack, spec, _first_node(stack, spec, facts, lock), facts)
+        if due := with_disks_due(spec.disks, plan, facts):
+            plan = with_workers(stack, spec, _first_node(stack, spec, due, lock), due)
+    return with_owner(plan if cloud.has_vms else with_settings(plan, spec), facts)
 
 
 def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:

@@ -14,6 +14,7 @@ from gpurig.spec.limits import Limits
 
 # Above this many dollars an hour, a stack must name its own limit.
 UNASKED_LIMIT = 20
+BUDGET_KEY = "limits.hourlyCost"
 
 
 def estimate(
@@ -77,7 +78,7 @@ def _rounded(amount: float | None, digits: int) -> float | None:
 
 
 def check_budget(cost: Cost, limits: Limits, findings: Findings) -> None:
-    path, limit = "limits.hourlyCost", limits.hourly_cost
+    path, limit = BUDGET_KEY, limits.hourly_cost
     most = UNASKED_LIMIT if limit is None else limit
     if cost.judged_hourly > most:
         over = f"above ${UNASKED_LIMIT} a limit must be set" if limit is None else f"the limit is ${limit:,.2f}"

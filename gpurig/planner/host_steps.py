@@ -52,8 +52,8 @@ def _ready(step: Step, spec: Spec, found: FoundHost | None) -> Step:
 
 def _prepare(step: Step, spec: Spec) -> Step:
     parameters = {"PYPI_MIRROR": spec.mirrors.pypi or "", "CONDA_MIRROR": spec.mirrors.conda or ""}
-    files = TOOL_FILES
-    return replace(step, script="host/prepare.sh", parameters=parameters, files=files, needs_micromamba=True)
+    step = replace(step, script="host/prepare.sh", may_reboot=False)
+    return replace(step, parameters=parameters, files=TOOL_FILES, needs_micromamba=True)
 
 
 def _driver(step: Step, spec: Spec, software: SoftwarePlan, found: FoundHost | None) -> Step:
@@ -69,4 +69,5 @@ def kernel_step(spec: Spec, after: tuple[str, ...]) -> Step:
     """What `prepare` does for the driver on a cloud's machine. It may reboot, so nothing runs beside it."""
     parameters = {"ALLOW_REBOOT": "yes" if spec.machine.allow_reboot else ""}
     files = ("lib/apt.sh", "lib/kernel.sh")
-    return Step("kernel", 30, parameters, files, after=after, script="host/kernel.sh", changes_system=True)
+    step = Step("kernel", 30, parameters, files, after=after, script="host/kernel.sh", changes_system=True)
+    return replace(step, may_reboot=spec.machine.allow_reboot)

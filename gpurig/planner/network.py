@@ -14,16 +14,16 @@ def login_of(wanted: Login) -> SshLogin:
     return SshLogin(str(wanted.address), wanted.port, wanted.user, wanted.host_key)
 
 
-def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None) -> NetworkPlan:
+def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None, service: str = "SSH") -> NetworkPlan:
+    """`service` is what `network.sshFrom` gives access to."""
     wanted, cloud = spec.network, cloud_named(spec.machine.cloud)
     jump_host = login_of(wanted.jump_host) if wanted.jump_host and "network.jumpHost" in cloud.keys else None
     plan = NetworkPlan(_mtu(spec, findings), 22, (), None, jump_host=jump_host)
     if "network.sshFrom" not in cloud.keys:
         return plan
     if "0.0.0.0/0" in wanted.ssh_from:
-        findings.add(
-            "warning", "network.sshFrom", "SSH is open to the whole internet.", "List only your own addresses."
-        )
+        message = f"{service} is open to the whole internet."
+        findings.add("warning", "network.sshFrom", message, "List only your own addresses.")
     if cloud.has_vms:
         if not (wanted.public_address or wanted.subnet):
             message = "In a network of its own, a machine without a public address could not be reached or download."

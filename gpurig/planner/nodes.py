@@ -39,7 +39,7 @@ def with_workers(stack: str, spec: Spec, head: Plan, facts: Facts) -> Plan:
 
 def _worker(stack: str, spec: Spec, head: Plan, rank: int, facts: Facts, findings: Findings) -> Plan:
     data_disk = plan_data_disk(stack, spec.disks, head.machine, facts, findings, rank)
-    vm = head.vm._replace(keeps_image=False, must_replace=False, stop_first=None)
+    vm = head.vm._replace(keeps_image=False, change=None)
     plan = head._replace(name=node_name(head.name, rank), rank=rank, data_disk=data_disk, vm=vm, problems=())
     if cloud_named(head.machine.cloud).has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))

@@ -6,12 +6,11 @@ from gpurig.base.versions import at_least, leading
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.compat.rules import driver_floor
-from gpurig.plan import DriverPlan, MachinePlan, Recipe, SoftwarePlan
+from gpurig.plan import DriverPlan, Recipe, SoftwarePlan
 from gpurig.planner.installers import PARTS
 from gpurig.planner.installers.common import Wish
 from gpurig.planner.pypi import with_limits
 from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
-from gpurig.spec import Spec
 
 
 def recipes_of(wish: Wish) -> dict[str, Recipe]:
@@ -20,14 +19,6 @@ def recipes_of(wish: Wish) -> dict[str, Recipe]:
     for part in PARTS:
         made |= part.recipes(wish)
     return {name: with_limits(recipe, recipe.pypi) for name, recipe in made.items()}
-
-
-def recipes_for(software: SoftwarePlan, os: str) -> dict[str, Recipe]:
-    """For versions alone, on a machine without a GPU."""
-    named = {"machine": {"cloud": "sandbox"}, "software": {"frameworks": software.frameworks}}
-    return with_recipes(
-        Wish(Spec.model_validate(named), MachinePlan("sandbox", os), replace(software, recipes={}))
-    ).recipes
 
 
 def with_recipes(wish: Wish) -> SoftwarePlan:

@@ -5,16 +5,11 @@ from dataclasses import replace
 from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named, vm_cloud
-from gpurig.plan import DATA_DEVICE, DataDiskPlan, MachinePlan, Plan, SoftwarePlan, Step
+from gpurig.plan import DATA_DEVICE, Plan, SoftwarePlan, Step
 from gpurig.plan.facts import FoundHost
-from gpurig.plan.findings import Findings
-from gpurig.planner.cost import estimate
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.installers import PARTS
 from gpurig.planner.installers.common import TOOL_FILES, Site, is_bare_sandbox, probing
-from gpurig.planner.network import plan_network
-from gpurig.planner.secret_steps import with_secrets
-from gpurig.planner.vm import login_user
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
@@ -30,7 +25,7 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
     if plan.host and software.driver.source != "preinstalled":
         steps.append(kernel_step(spec, after=tuple(step.name for step in steps)))
     steps.append(_prepare(spec, plan, after=tuple(step.name for step in steps)))
-    if "scratch" in plan.reasons and not spec.rehearsal:
+    if plan.vm.has_scratch and not spec.rehearsal:
         parameters = {"LOGIN_USER": plan.login_user, "SCRATCH_DEVICES": vm_cloud(plan.machine.cloud).scratch_devices}
         parameters["SCRATCH"] = "disposable" * spec.disks.scratch_disposable
         scripts = ("lib/apt.sh", "tools/scratch.sh", "idle/scratch.py")
@@ -53,17 +48,6 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
     across = [replace(step, after=(*step.after, "verify")) for step in steps if step.after_all and plan.rank == 0]
     steps = [*own, _verify(plan, gpus, own, skipped, host), *across]
     return tuple(for_host(steps, spec, software, plan.host.folder, host) if plan.host else steps)
-
-
-def plan_steps(
-    spec: Spec, machine: MachinePlan, data_disk: DataDiskPlan | None, software: SoftwarePlan
-) -> tuple[Step, ...]:
-    """For a program that has planned these parts itself."""
-    network, cost = plan_network(spec, Findings()), estimate(machine, spec.disks)
-    is_rehearsal = spec.rehearsal is not None
-    plan = Plan("", machine, spec.disks.boot, data_disk, network, software, (), cost, is_rehearsal, {}, (), ())
-    steps = steps_of(spec, plan._replace(login_user=login_user(spec.machine)))
-    return with_secrets(plan._replace(steps=steps), spec.secrets).steps
 
 
 def outline_steps(software: SoftwarePlan) -> tuple[Step, ...]:
@@ -113,7 +97,7 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
     parameters |= cloud_named(plan.machine.cloud).step_parameters("prepare", plan)
     files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
     keep = (f"keep/{name}.py" for name in ("__main__", "holders", "kinds", "places", "trees"))
-    return Step("prepare", 30, parameters, (*files, "lib/keep.sh", "lib/units.sh", *keep), after=after)
+    return Step("prepare", 30, parameters, (*files, "lib/keep.sh", "lib/units.sh", *keep), after=after, may_reboot=True)
 
 
 def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:

@@ -5,11 +5,11 @@ from typing import Literal
 
 from gpurig.base.problems import Problem
 from gpurig.plan import Cost
-from gpurig.planner.cost import an_hour
-from gpurig.review import effects, gke
+from gpurig.planner.cost import BUDGET_KEY, an_hour
+from gpurig.review import effects
 from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.nodes import NodesChange, nodes_change, with_nodes
-from gpurig.review.sides import BUDGET_KEY, Planned, Side
+from gpurig.review.sides import Planned, Side
 from gpurig.review.steps import StepChange, step_changes
 from gpurig.review.values import Row, access_changes, changed_rows, values_of, versions_of
 
@@ -52,14 +52,14 @@ def compare(stack: str, base: Side | None, head: Side | None) -> Review:
             return Review(stack, "unchanged", notes=["`up` refuses this stack, as it did before."])
         return _refused(stack, head, problems)
     if base and before:
-        review = changed(stack, before, after, head.problems)
+        review = changed(stack, before, after)
         keys = [key for key in head.config | base.config if head.config.get(key) != base.config.get(key)]
         # A value may be a credential.
         if settings := [f"`{key}`" for key in keys if not key.startswith("gpurig:") and key != "gcp:project"]:
             review.notes.append(f"Only a preview can tell all that follows from the change in {', '.join(settings)}.")
     else:
         review = _without_base(stack, base, after)
-    review.problems = [problem for problem in problems if not effects.is_announcement(problem)]
+    review.problems = problems
     if review.nodes and review.nodes.removed:
         # The planner says the same of each node in turn.
         review.problems = [one for one in review.problems if one.path != "machine.nodes" or one.severity == "error"]
@@ -82,9 +82,8 @@ def _is_empty(review: Review, known: list[Problem]) -> bool:
     )
 
 
-def changed(stack: str, base: Planned, head: Planned, problems: list[Problem]) -> Review:
-    machine, data = gke.changes(base, head, problems) if base.gke else (None, None)
-    machine = machine or effects.machine_change(base, head, problems)
+def changed(stack: str, base: Planned, head: Planned) -> Review:
+    machine = effects.machine_change(base, head)
     steps = step_changes(None if machine.effect == "replace" else base, head)
     if machine.effect == "keep" and base.is_stopped:
         machine = MachineChange("start")
@@ -102,7 +101,7 @@ def changed(stack: str, base: Planned, head: Planned, problems: list[Problem]) -
         "changed",
         head.cloud,
         machine,
-        data or with_nodes(effects.data_change(base, head, machine), nodes, base, head),
+        with_nodes(effects.data_change(base, head, machine), nodes, base, head),
         rows=changed_rows(values_of(base), values_of(head)),
         same_versions={name: version for name, version in new.items() if old.get(name) == version},
         cost_before=base.cost,

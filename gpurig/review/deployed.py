@@ -13,71 +13,65 @@ from gpurig.clouds import cloud_named, providers
 from gpurig.clouds.aws import resources as aws
 from gpurig.config.stackfile import StackFile
 from gpurig.engine.allow import allowed_ranges, has_secret_ranges
-from gpurig.plan import SETTING_PREFIX, Plan, Step
+from gpurig.plan import SETTING_PREFIX, LateParameter, Plan, Step
 from gpurig.plan.facts import Facts
 from gpurig.plan.payload import COMMAND, Payload, build_payloads
 from gpurig.planner.changes import settings_of
-from gpurig.review import compare, portrait
+from gpurig.planner.targets.changes import with_change_since
+from gpurig.review import compare
 from gpurig.review.compare import Review
+from gpurig.review.plan_export import described, described_step, worker_title
 from gpurig.review.sides import Planned, PlannedStep
 from gpurig.review.values import changed_rows
 from gpurig.spec import Spec
 from gpurig.state import Node, State
-from gpurig.state.consent import deployed_gke_settings, guest_keys
+from gpurig.state.consent import deployed_gke_settings, guest_settings
 from gpurig.state.holdings import recorded_vm
-
-# Parameters that the program fills in once the machines exist.
-_LATE = ("NODE_ADDRESSES", "NODE_IDENTITIES", "HEAD_ADDRESS", "HEAD_IDENTITY", "OWN_ADDRESS")
 
 
 def review_update(file: StackFile, spec: Spec, plan: Plan, facts: Facts, state: State, redo: Collection[str]) -> Review:
     """`plan` was made with `facts`. `redo` has the URNs of steps that the state calls done, but the machine not."""
-    sent = {job["step"]: (urn, job) for urn, job in state.jobs.items()}
-    steps = tuple(_as_the_program_fills_it(step, sent.get(step.name)) for step in plan.steps)
-    head = Planned.model_validate(portrait.described(plan._replace(steps=steps), spec, file))
+    sent = {job["step"]: job for job in state.jobs.values()}
+    steps = tuple(_as_the_program_fills_it(step, sent.get(step.name, {})) for step in plan.steps)
+    head = described(plan._replace(steps=steps), spec, file)
     known = _of_any_machine(head, facts, state) if not plan.gke else {}
     # Only a secret input holds its step's seal, so it is worked out again.
-    then = build_payloads(_with_secrets_sent(step, sent.get(step.name), all_of_them=True) for step in steps)
-    seals = {name: payload.seal for name, payload in then.items()}
-    known["steps"] = {
-        name: _step(urn, job, state, urn in redo, seals.get(name, "")) for name, (urn, job) in sent.items()
-    }
+    then = build_payloads(replace(step, secrets=_secrets_in(sent.get(step.name, {}))) for step in steps)
+    known["steps"] = {job["step"]: _step(urn, job, state, urn in redo, then) for urn, job in state.jobs.items()}
     if plan.gke:
         before, now = deployed_gke_settings(state), dict(plan.vm.settings)
         is_alike = all(before.get(key, value) == value for key, value in now.items())
         known["steps"] = head.steps if is_alike and state.named(f"{plan.name}-verify") else {}
-    elif plan.host:
-        before, now = {}, {}
-        known |= _of_a_host(head, plan, state)
-    elif facts.vm:
+    elif facts.vm and not plan.host:
         before, now = {**facts.vm.settings, "zone": str(facts.vm_zone)}, settings_of(plan)
         now["zone"] = str(plan.machine.zone)
         known |= _of_a_vm(head, state, spec) | {"boot_disk_gb": facts.vm.boot_gb or head.boot_disk_gb}
     else:
         before, now = {}, {}
-        known |= _of_a_guest(head, plan, state)
+        overlay, settings = _of_a_host(head, plan, state) if plan.host else _of_a_guest(head, plan, facts, state)
+        known |= overlay
+        changed = with_change_since(settings, plan)
+        head.change, head.changes = changed.vm.change, list(changed.changes)
     if ranges := allowed_ranges(state):
         ways = _ways_in(head, ranges, plan.name, state)
         if has_secret_ranges(state):
             ways["ssh_from"] = [_concealed(one, head.network["ssh_from"], spec) for one in ways["ssh_from"]]
         known["network"] = known.get("network", head.network) | ways
-    review = compare.changed(file.name, head.model_copy(update=known), head, list(plan.problems))
+    review = compare.changed(file.name, head.model_copy(update=known), head)
     review.rows[:0] = changed_rows({key: before.get(key, value) for key, value in now.items()}, now)
     return review
 
 
-def _as_the_program_fills_it(step: Step, sent: tuple[str, dict[str, Any]] | None) -> Step:
-    earlier = sent[1]["parameters"] if sent else {}
-    late = [*_LATE, *(["DATA_DEVICE"] if earlier.get("DATA_DEVICE") and step.parameters.get("DATA_DEVICE") else [])]
-    filled = {key: earlier.get(key, value) if key in late else value for key, value in step.parameters.items()}
-    return _with_secrets_sent(replace(step, parameters=filled), sent, all_of_them=False)
+def _as_the_program_fills_it(step: Step, job: Mapping[str, Any]) -> Step:
+    """Returns the step with the late values that it was last sent, and Ray's token, which no stack file has."""
+    late = {key: value for key, value in job.get("parameters", {}).items() if key in LateParameter.__members__}
+    if not (late.get(LateParameter.DATA_DEVICE) and step.parameters.get(LateParameter.DATA_DEVICE)):
+        late.pop(LateParameter.DATA_DEVICE, None)
+    return step.filled_in(late | {key: text for key, text in job.get("secrets", {}).items() if key == RAY_TOKEN})
 
 
-def _with_secrets_sent(step: Step, sent: tuple[str, dict[str, Any]] | None, all_of_them: bool) -> Step:
-    """Or else Ray's token alone, which no stack file has."""
-    earlier = {marker: Secret(text) for marker, text in (sent[1].get("secrets", {}) if sent else {}).items()}
-    kept = {marker: earlier.get(marker, one) if marker == RAY_TOKEN else one for marker, one in step.secrets.items()}
-    return replace(step, secrets=earlier if all_of_them else kept)
+def _secrets_in(job: Mapping[str, Any]) -> dict[str, Secret]:
+    return {marker: Secret(text) for marker, text in job.get("secrets", {}).items()}
 
 
 def _concealed(value: str, wanted: Collection[str], spec: Spec) -> str:
@@ -86,11 +80,11 @@ def _concealed(value: str, wanted: Collection[str], spec: Spec) -> str:
     return next(markers, value if value in wanted else "[secret]")
 
 
-def _step(urn: str, job: Mapping[str, Any], state: State, must_redo: bool, seal: str) -> PlannedStep:
+def _step(urn: str, job: Mapping[str, Any], state: State, must_redo: bool, then: Mapping[str, Payload]) -> PlannedStep:
     command = next(revealed(one["inputs"]).get("create", COMMAND) for one in state.resources if one["urn"] == urn)
     step = Step(job["step"], 0, reuse_result=job["reuse_result"])
-    described = portrait.described_step(step, Payload(job["hash"], json.dumps(job), command, seal))
-    return PlannedStep.model_validate(described | {"is_done": not must_redo})
+    payload = Payload(job["hash"], json.dumps(job), command, then[step.name].seal if step.name in then else "")
+    return described_step(step, payload).model_copy(update={"is_done": not must_redo})
 
 
 def _parameters(state: State, step: str) -> dict[str, str] | None:
@@ -129,25 +123,30 @@ def _of_a_vm(head: Planned, state: State, spec: Spec) -> dict[str, Any]:
     return {"vm": head.vm | {"labels": labels, "network_tags": tags, "instance_profile": profile}}
 
 
-def _of_a_guest(head: Planned, plan: Plan, state: State) -> dict[str, Any]:
-    if (guest := state.named(f"{plan.name}-guest")) is None:
-        return {}
-    mtu = json.loads(revealed(guest["inputs"])["stdin"])["mtu"]
-    network = head.network | ({"mtu": mtu} if mtu != (plan.network.mtu or 1500) else {})
-    return {"machine": head.machine | (guest_keys(plan.name, state) or {}), "network": network}
+def _of_a_guest(head: Planned, plan: Plan, facts: Facts, state: State) -> tuple[dict[str, Any], dict[str, str]]:
+    """Returns what is known of it, and its settings."""
+    settings = guest_settings(plan.name, state)
+    known = {"machine": head.machine | {key.removeprefix("machine."): value for key, value in settings.items()}}
+    settings["disks.data"] = next((str(disk.size_gb) for disk in facts.data_disks if disk.attached), "")
+    guest = state.named(f"{plan.name}-guest")
+    if guest and (mtu := json.loads(revealed(guest["inputs"])["stdin"])["mtu"]) != (plan.network.mtu or 1500):
+        known["network"], settings["network.mtu"] = head.network | {"mtu": mtu}, str(mtu)
+    return known, settings
 
 
-def _of_a_host(head: Planned, plan: Plan, state: State) -> dict[str, Any]:
+def _of_a_host(head: Planned, plan: Plan, state: State) -> tuple[dict[str, Any], dict[str, str]]:
     """The host has been looked at, so it is known whether another address leads to the same installation."""
     assert plan.host and head.host
-    wanted = {node.name: portrait.worker_title(node) for node in plan.workers}
+    wanted = {node.name: worker_title(node) for node in plan.workers}
     known: dict[str, Any] = {"workers": [wanted.get(node.name) or host_title(node) for node in state.nodes[1:]]}
     machine_id, _, folder = str((state.machine or {}).get("identity")).partition(":")
     if machine_id != plan.host.machine_id:
         known["host"] = head.host | {"login": head.host["login"] | {"address": "another host"}}
-    elif folder != plan.host.folder:
+        return known, {"machine.address": "another host"}
+    if folder != plan.host.folder:
         known["asked"] = head.asked | {"on_host": head.asked["on_host"] | {"folder": folder}}
-    return known
+        return known, {"machine.folder": folder}
+    return known, {}
 
 
 def host_title(node: Node) -> str:

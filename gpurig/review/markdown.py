@@ -20,16 +20,17 @@ _OPENINGS = {
     "unknown": "The base does not plan, so the effect on its machine is not known.",
 }
 _EFFECTS = {
-    "replace": "Replaces the machine.",
-    "restart": "Stops and starts the machine.",
+    "replace": "Replaces the {}.",
+    "restart": "Stops and starts the {}.",
     "new nodes": "Replaces nodes.",
-    "start": "Starts the machine.",
-    "stop first": "Needs the machine stopped first.",
+    "start": "Starts the {}.",
+    "stop first": "Needs the {} stopped first.",
 }
 
 
 def verdict(review: Review, preview: Preview | None = None) -> str:
-    parts = [_OPENINGS.get(review.status), _EFFECTS.get(review.machine.effect)]
+    noun = "cluster" if _is_all_gke(review) else "machine"
+    parts = [_OPENINGS.get(review.status), _EFFECTS.get(review.machine.effect, "").format(noun)]
     parts += [review.nodes.brief if review.nodes else "", review.data.brief]
     if review.status == "unchanged":
         parts += review.notes
@@ -40,7 +41,7 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
         elif runs:
             parts.append(f"Reruns {', '.join(runs)}." if len(runs) < 6 else f"Reruns {len(runs)} steps.")
         elif review.machine.effect == "keep":
-            parts.append("Reruns nothing, and the machine keeps running.")
+            parts.append(f"Reruns nothing, and the {noun} keeps running.")
         parts.append("Changes who can connect." if review.access else "")
     parts += [_cost_verdict(review), "Over budget, so `up` would refuse it." if review.over_budget else ""]
     if warnings := sum(problem.severity == "warning" for problem in review.problems):
@@ -48,14 +49,12 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
     if preview:
         parts.append("The preview failed." if preview.errors else "")
         parts.append("The engine disagrees." if preview.disagreements else "")
-    said = " ".join(filter(None, parts))
-    return said.replace("the machine", "the cluster") if _is_all_gke(review) else said
+    return " ".join(filter(None, parts))
 
 
 def _is_all_gke(review: Review) -> bool:
-    return cloud_named(review.cloud).manages_nodes and not any(
-        row.name == "cloud" and row.before for row in review.rows
-    )
+    was_elsewhere = any(row.name == "cloud" and row.before for row in review.rows)
+    return cloud_named(review.cloud).manages_nodes and not was_elsewhere
 
 
 def _cost_verdict(review: Review) -> str:
@@ -98,24 +97,23 @@ def report(reviews: Sequence[Review], previews: Mapping[str, Preview], notes: Se
 
 
 def _table(review: Review) -> list[str]:
-    before, after = _prices(review.cost_before), _prices(review.cost_after)
+    idle = "cost with no GPU node" if _is_all_gke(review) else "cost while stopped"
+    before, after = _prices(review.cost_before, idle), _prices(review.cost_after, idle)
     rows = [*review.rows, *changed_rows(before, after)] if review.status != "deleted" else []
-    if _is_all_gke(review):
-        rows = [row._replace(name=row.name.replace("while stopped", "with no GPU node")) for row in rows]
     lines = [["", "Before", "After"], ["---"] * 3, *([prose(cell or "none") for cell in row] for row in rows)]
     if review.cost_before is None:
         lines = [[name, now] for name, _, now in lines]
     return [f"| {' | '.join(cells)} |" for cells in lines] if rows else []
 
 
-def _prices(cost: Cost | None) -> dict[str, str]:
+def _prices(cost: Cost | None, idle: str = "") -> dict[str, str]:
     if not (cost and cost.items):
         return {}
     if cost.hourly is None or cost.monthly is None or cost.stopped_monthly is None:
-        return {"cost": an_hour(cost) if cost.estimate else "not known", "cost while stopped": "not known"}
+        return {"cost": an_hour(cost) if cost.estimate else "not known", idle: "not known"}
     running = f"{dollars(cost.hourly)} an hour, {_monthly(cost.monthly)}"
     without = f", without the {' and '.join(cost.left_out)}" if cost.left_out else ""
-    return {"cost": running + without, "cost while stopped": _monthly(cost.stopped_monthly)}
+    return {"cost": running + without, idle: _monthly(cost.stopped_monthly)}
 
 
 def _unchanged(review: Review) -> str:
@@ -138,7 +136,7 @@ def as_plain_text(review: Review) -> list[str]:
 def _effects(review: Review) -> dict[str, str | list[str]]:
     """By its title, a sentence or a list."""
     steps: str | list[str] = [f"`{step.name}`: {step.why}." for step in review.steps if step.action != "checks"]
-    if review.steps and review.steps[0].why == NEW_MACHINE:
+    if review.steps and review.machine.effect in ("create", "replace"):
         steps = f"All run, as {NEW_MACHINE}: {', '.join(step.name for step in review.steps)}."
     elif checked := [step for step in review.steps if step.action == "checks"]:
         names = ", ".join(f"`{step.name}`" for step in checked)

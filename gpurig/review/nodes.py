@@ -36,7 +36,7 @@ def nodes_change(base: Planned, head: Planned, is_replaced: bool) -> NodesChange
 
 
 def with_nodes(data: DataChange, change: NodesChange | None, base: Planned, head: Planned) -> DataChange:
-    if change is None or base.host:
+    if change is None or base.host or base.gke:
         return data
     if change.removed and not base.data_gb:
         detail = f"There are no data disks, so `/data` of {_named(change.removed, base)} is lost. Copy it off first."

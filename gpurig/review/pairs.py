@@ -12,7 +12,8 @@ from gpurig.config import stackfile
 from gpurig.config.bounded_yaml import MAX_BYTES
 from gpurig.plan.lock import lock_path
 from gpurig.review import revision
-from gpurig.review.sides import PlannerFailed, Request, Side, Sides, plan_sides
+from gpurig.review.revision import PlannerFailed, plan_sides
+from gpurig.review.sides import Request, Side, Sides
 from gpurig.review.unseen import unseen_changes
 
 

@@ -1,10 +1,23 @@
-"""A git revision's files, in a folder outside the repository."""
+"""A git revision's files, in a folder outside the repository, and the plans that its own gpurig makes."""
 
+import contextlib
+import json
 import os
 import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from gpurig.base import paths
 from gpurig.base.problems import refuse
+from gpurig.review import plan_export
+from gpurig.review.sides import Request, Side, Sides
+
+
+class PlannerFailed(Exception):
+    pass
 
 
 def export(revision: str, within: Path, scratch: Path) -> tuple[Path, Path]:
@@ -28,17 +41,54 @@ def export(revision: str, within: Path, scratch: Path) -> tuple[Path, Path]:
     return repository, copy
 
 
+def _run(command: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False, **options)
+
+
 def _git(folder: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
     # No stack reads a file that is large enough for LFS.
     environment = os.environ | {"GIT_LFS_SKIP_SMUDGE": "1", **variables}
     try:
-        return subprocess.run(
-            ["git", "-C", str(folder), *arguments],
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
+        return _run(["git", "-C", str(folder), *arguments], env=environment)
     except FileNotFoundError:
         raise refuse("--base", "This is no file, and git is not installed.", "Install it, or give a file.") from None
+
+
+def holds_gpurig(project: Path) -> bool:
+    return (project / "gpurig" / "planner").is_dir() and (project / "bootstrap").is_dir()
+
+
+def plan_sides(project: Path, requests: Sequence[Request], with_its_code: bool = True) -> Sides:
+    if requests and with_its_code and holds_gpurig(project) and project != paths.ROOT:
+        sides = _ask_its_own(project, requests)
+    else:
+        with contextlib.chdir(project):
+            sides = [plan_export.plan_side(request) for request in requests]
+    return {one.name: _without_paths(side, one.file.parent, project) for one, side in zip(requests, sides, strict=True)}
+
+
+def _ask_its_own(project: Path, requests: Sequence[Request]) -> list[Side]:
+    # Asked first, since an editable install could supply the missing module from another checkout.
+    if not (project / "gpurig/review/plan_export.py").is_file():
+        raise PlannerFailed("it is too old to export its plans")
+    asked = json.dumps([request.model_dump(mode="json") for request in requests])
+    command = [sys.executable, "-B", "-P", "-m", plan_export.__name__]
+    done = _run(command, input=asked, cwd=project, env=os.environ | {"PYTHONPATH": str(project)})
+    if done.returncode != 0:
+        last = done.stderr.strip().rpartition("\n")[2]
+        raise PlannerFailed(last.replace(f"{project}{os.sep}", "") or f"status {done.returncode}")
+    answer = json.loads(done.stdout.rpartition("\n")[2])
+    if answer["format"] != plan_export.FORMAT:
+        raise PlannerFailed(f"its plans have format {answer['format']}, not {plan_export.FORMAT}")
+    return [Side.model_validate(side) for side in answer["sides"]]
+
+
+def _without_paths(side: Side, folder: Path, project: Path) -> Side:
+    """The base lies in a temporary folder, whose name would make each of its problems look new."""
+
+    def shortened(text: str) -> str:
+        text = text.replace(f"{project}{os.sep}", "").replace(f"{folder}{os.sep}", "")
+        return text.replace(str(project), "the project")
+
+    problems = [replace(one, path=shortened(one.path), message=shortened(one.message)) for one in side.problems]
+    return side.model_copy(update={"problems": problems})

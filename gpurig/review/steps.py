@@ -3,11 +3,12 @@
 import re
 from typing import Literal, NamedTuple
 
+from gpurig.plan import LateParameter
 from gpurig.review.sides import Planned, PlannedStep
 
 _PACKAGE_LISTS = ("CONDA", "PYPI", "CONDA_PINS", "PYPI_PINS")
 _MOST_NAMED = 6
-_OF_ALL_NODES = {"NODE_ADDRESSES", "NODE_IDENTITIES"}
+_OF_ALL_NODES = {LateParameter.NODE_ADDRESSES, LateParameter.NODE_IDENTITIES}
 NEW_MACHINE = "the machine is new"
 
 

@@ -1,9 +1,10 @@
 """Changes to a project whose effect no plan shows."""
 
+import json
 import re
 from pathlib import Path
 
-from gpurig.review.sides import holds_gpurig
+from gpurig.review.revision import holds_gpurig
 
 
 def unseen_changes(before: Path, after: Path) -> list[str]:
@@ -30,8 +31,8 @@ def _texts(project: Path, pattern: str) -> dict[Path, list[bytes]]:
 
 def _pin(project: Path) -> str | None:
     file = project / "requirements.txt"
-    # Without its zero bytes, UTF-16 reads as ASCII too.
-    text = file.read_bytes().replace(b"\0", b"").decode("ascii", "ignore") if file.is_file() else ""
+    data = file.read_bytes() if file.is_file() else b""
+    text = data.decode(json.detect_encoding(data), "ignore")
     lines = (re.sub(r"(^|\s)#.*|\s--hash.*|\\$", "", line).strip() for line in text.splitlines())
     # An address may hold a token.
     return next((re.sub(r"(?<=://)[^/]*@", "", line) for line in lines if "gpurig" in line.lower()), None)

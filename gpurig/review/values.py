@@ -10,7 +10,7 @@ from gpurig.review.sides import Planned
 
 # Whatever else the plan's parts hold is shown under its own name, so that a new field needs no line here.
 _NOT_SHOWN = {
-    *("gpu", "gpu_count", "accelerator_type", "region", "settings", "keeps_image", "must_replace", "stop_first"),
+    *("gpu", "gpu_count", "accelerator_type", "region", "settings", "keeps_image", "change", "has_scratch"),
     *("ssh_port", "ssh_from", "address_service", "found_subnet", "public_address", "jump_host"),
     *("network_tags", "os_login_email", "labels"),
 }
@@ -34,7 +34,7 @@ def versions_of(plan: Planned) -> dict[str, str]:
     software = plan.software
     versions = {"driver": software["driver"]["version"] or "preinstalled", "CUDA": software["cuda"]}
     versions |= {"cuDNN": software["cudnn"], **software["frameworks"]}
-    for name, toolkit in software.get("toolkits", {}).items():
+    for name, toolkit in software["toolkits"].items():
         versions |= {f"{name}'s CUDA": toolkit["cuda"], f"{name}'s cuDNN": toolkit["cudnn"]}
     return {name: version for name, version in versions.items() if version not in (None, "none")}
 
@@ -44,8 +44,8 @@ def values_of(plan: Planned) -> dict[str, str]:
     values: dict[str, Any] = {"GPU": machine["gpu"] and f"{machine['gpu_count']} x {machine['gpu']}"}
     for part in (machine, plan.vm, plan.network, plan.asked["limits"], plan.asked["on_host"]):
         values |= {_TITLES.get(key, key.replace("_", " ")): one for key, one in part.items() if key not in _NOT_SHOWN}
-    values |= {f"label {key}": value or "empty" for key, value in plan.vm.get("labels", {}).items()}
-    values |= {"nodes": len(plan.workers) + 1, "fabric": plan.fabric.get("kind")}
+    values |= {f"label {key}": value or "empty" for key, value in plan.vm["labels"].items()}
+    values |= {"nodes": len(plan.workers) + 1, "fabric": plan.fabric["kind"]}
     if plan.gke:
         values |= {"most GPU nodes": plan.gke["max_nodes"], "release channel": plan.gke["channel"]}
         values["system node"] = plan.gke["system"]["machine_type"]
@@ -95,9 +95,9 @@ def _ways_in(plan: Planned) -> list[str]:
         ways.append("all traffic between the nodes")
     if network["subnet"]:
         ways.append(f"whatever the network of `{network['subnet']}` lets in")
-    if vm.get("os_login_email"):
+    if vm["os_login_email"]:
         ways.append(f"OS Login as `{vm['os_login_email']}`, which admits all whom IAM allows")
-    return ways + [f"the network tag `{tag}`, with any firewall rule for it" for tag in vm.get("network_tags", ())]
+    return ways + [f"the network tag `{tag}`, with any firewall rule for it" for tag in vm["network_tags"]]
 
 
 def _login(login: dict[str, Any]) -> str:

@@ -8,8 +8,8 @@ from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
 from gpurig.plan.loss import what_is_lost
-from gpurig.planner.changes import GUEST_KEYS
 from gpurig.planner.targets import gke_changes
+from gpurig.planner.targets.changes import GUEST_KEYS, with_change_since
 from gpurig.state import State
 
 # Consent under bare Pulumi, and how `gpurig` passes on --replace.
@@ -20,9 +20,9 @@ _NETWORK = "gcp:compute/network:Network"
 def unsaved_losses(plan: Plan, facts: Facts, state: State | None, how_to_agree: str) -> list[Problem]:
     """`state` is None where it cannot be read. Any VM is then taken to be in use."""
     if plan.gke:
-        change = gke_changes.announcement(deployed_gke_settings(state), plan.vm.settings) if state else None
-        if change and change.message.startswith(gke_changes.REPLACES_CLUSTER):
-            return [Problem("error", change.path, change.message, f"Undo the edit, or {how_to_agree}.")]
+        change = gke_changes.change_since(deployed_gke_settings(state), plan.vm.settings) if state else None
+        if change and change.effect == "replace":
+            return [Problem("error", change.key, change.message, f"Undo the edit, or {how_to_agree}.")]
         return []
     problems = []
     for rank in () if plan.host else (0, *sorted(facts.workers), *range(1, plan.node_count)):
@@ -53,23 +53,20 @@ def has_been_verified(name: str, state: State) -> bool:
 
 
 def _what_deletes(plan: Plan, rank: int, node: Facts, state: State | None) -> str | None:
-    keys = (
-        guest_keys(node_name(plan.name, rank), state)
-        if state and cloud_named(plan.machine.cloud).runs_local_guests
-        else None
-    )
-    if not (keys or node.vm):
+    is_guest = cloud_named(plan.machine.cloud).runs_local_guests
+    guest = guest_settings(node_name(plan.name, rank), state) if state and is_guest else {}
+    if not (guest or node.vm):
         return None
     if rank >= plan.node_count:
         return "deletes"
-    is_another_guest = keys and any(getattr(plan.machine, key) != value for key, value in keys.items())
-    return "replaces" if is_another_guest or plan.nodes[rank].vm.must_replace else None
+    planned = with_change_since(guest, plan) if guest else plan.nodes[rank]
+    return "replaces" if planned.vm.must_replace else None
 
 
-def guest_keys(name: str, state: State) -> dict[str, str] | None:
-    """What the sandbox's guest of this name was made from."""
-    guest = state.named(f"{name}-guest")
-    return dict(zip(GUEST_KEYS, revealed(guest["inputs"])["triggers"], strict=False)) if guest else None
+def guest_settings(name: str, state: State) -> dict[str, str]:
+    """Returns what the sandbox's guest of this name was made from, by the stack's key. Empty without a guest."""
+    triggers = revealed(guest["inputs"])["triggers"] if (guest := state.named(f"{name}-guest")) else ()
+    return {f"machine.{key}": value for key, value in zip(GUEST_KEYS, triggers, strict=False)}
 
 
 def deployed_gke_settings(state: State) -> dict[str, str]:

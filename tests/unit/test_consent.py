@@ -164,7 +164,7 @@ def test_workload_identity_keeps_an_older_cluster_and_is_announced():
     plan = plan_of(stack="gke-l4")
     state = gke_state({key: value for key, value in plan.vm.settings.items() if key != gke_changes.WORKLOAD_IDENTITY})
     assert not unsaved_losses(plan, Facts(), state, "agree")
-    assert "replaces nodes" in gke_changes.announcement(deployed_gke_settings(state), plan.vm.settings).message
+    assert gke_changes.change_since(deployed_gke_settings(state), plan.vm.settings).effect == "new nodes"
 
 
 @pytest.mark.parametrize(

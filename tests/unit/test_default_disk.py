@@ -10,7 +10,8 @@ from gpurig.plan.facts import Facts, FoundDisk, FoundVm
 from gpurig.planner import make_plan, plan_unseen
 from gpurig.planner.baking import helper_config
 from gpurig.review.compare import compare
-from gpurig.review.sides import Request, plan_sides
+from gpurig.review.revision import plan_sides
+from gpurig.review.sides import Request
 
 GCP = {"cloud": "gcp", "gpu": "T4", "zones": "us-central1-a"}
 AWS = {"cloud": "aws", "gpu": "L4", "zones": "us-east-1a"}

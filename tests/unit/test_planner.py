@@ -8,12 +8,8 @@ from gpurig.base.names import data_disk_name
 from gpurig.base.problems import Refused
 from gpurig.base.versions import at_least
 from gpurig.catalog import catalog
-from gpurig.config import stackfile
-from gpurig.config.parse import parse_spec
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.plan.payload import build_payloads
-from gpurig.planner.recipes import recipes_for
-from gpurig.planner.steps import plan_steps
 
 
 def kept_disk(zone="us-central1-a", size_gb=100, attached=False, ever_attached=True):
@@ -151,9 +147,3 @@ def test_any_stack_gets_a_valid_disk_name_of_its_own():
     assert names[0] == "gpurig-dev-data"
     assert len(set(names)) == len(names)
     assert all(re.fullmatch(r"[a-z][-a-z0-9]{0,61}[a-z0-9]", name) for name in names)
-
-
-def test_a_program_can_get_the_recipes_and_steps_from_the_parts_of_a_plan():
-    spec, plan = parse_spec(stackfile.load("sandbox").config), plan_of(stack="sandbox")
-    assert recipes_for(plan.software, plan.machine.os) == plan.software.recipes
-    assert plan_steps(spec, plan.machine, plan.data_disk, plan.software) == plan.steps

@@ -7,9 +7,11 @@ import shutil
 
 import pytest
 from markdown_it import MarkdownIt
+from support.plans import plan_of
 from support.review import STACK, diff, reruns, stacks_of, write
 
 from gpurig.base import paths
+from gpurig.plan.payload import build_payloads
 from gpurig.review.text import code, prose
 
 SANDBOX = "config: {gpurig:machine: {cloud: sandbox, gpu: none}, gpurig:disks: {data: 10GB}}"
@@ -201,3 +203,24 @@ def test_text_from_a_stack_file_stays_text(edited):
 def test_so_does_any_piece_of_it():
     pieces = [MARKUP[start : start + size] for size in (1, 3, 12) for start in range(len(MARKUP))]
     assert_only_text("".join(f"- x {prose(piece)} {code(piece)}\n" for piece in pieces))
+
+
+@pytest.mark.parametrize(
+    ("stack", "edits"),
+    [
+        *((path.name.split(".")[1], ()) for path in sorted((paths.ROOT / "stacks").glob("Pulumi.*.yaml"))),
+        ("mac-egpu", ("machine.allowReboot=true",)),
+        ("mac-egpu", ("machine.allowReboot=false",)),
+        ("sandbox", ("machine={cloud: host, address: lab, gpu: T4, allowDriverChange: true}", "software={}")),
+        (
+            "sandbox",
+            ("machine={cloud: host, address: lab, gpu: T4, allowDriverChange: true, allowReboot: true}", "software={}"),
+        ),
+    ],
+)
+def test_a_step_declares_that_it_may_reboot_exactly_if_its_script_may(stack, edits):
+    steps = plan_of(*edits, stack=stack).steps
+    for step, payload in zip(steps, build_payloads(steps).values(), strict=True):
+        job = json.loads(payload.stdin)
+        asks = re.search("reboot_if_needed|request_reboot|reboot-requested", job["files"][job["script"]])
+        assert step.may_reboot == bool(asks and step.parameters.get("ALLOW_REBOOT", "yes")), step.name

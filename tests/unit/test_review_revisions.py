@@ -44,9 +44,9 @@ def test_every_affected_stack_of_a_project_in_a_subfolder(tmp_path, monkeypatch)
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    """A repository that holds gpurig itself, as it was before it had `diff`."""
+    """A repository that holds gpurig itself."""
     for name in ("gpurig", "bootstrap", "components"):
-        shutil.copytree(paths.ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("review", "__pycache__"))
+        shutil.copytree(paths.ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     commit(tmp_path, {"Pulumi.yaml": "", "stacks/Pulumi.rig.yaml": STACK})
     monkeypatch.chdir(tmp_path)
     return tmp_path
@@ -82,3 +82,18 @@ def test_what_no_plan_shows_is_noted(checkout):
     append(checkout / "components/rig.py", "pass\n")
     shown = diff("--base", "HEAD").stdout
     assert "`RuntimeError: unfinished`" in shown and "change in `components`" in shown
+
+
+@pytest.mark.more
+@pytest.mark.parametrize(
+    ("export", "said"), [(None, "too old to export"), ("print(end='{\"format\": 2}')", "format 2")]
+)
+def test_a_base_whose_plans_cannot_be_read_is_planned_by_this_gpurig(checkout, export, said):
+    file = checkout / "gpurig/review/plan_export.py"
+    whole = file.read_text()
+    file.unlink()
+    commit(checkout, {file: export} if export else {})
+    write(checkout, {file: whole, "stacks/Pulumi.rig.yaml": STACK.replace("100GB", "200GB")})
+    report = json.loads(diff("--base", "HEAD", "--json").stdout)
+    assert said in report["notes"][0] and "planned both sides" in report["notes"][0]
+    assert {"name": "data disk", "before": "100 GB", "after": "200 GB"} in report["stacks"][0]["values"]

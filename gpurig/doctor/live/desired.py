@@ -11,7 +11,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.doctor.live.case import Stack
 from gpurig.doctor.live.gather import Request
 from gpurig.engine.offline_facts import offline_facts
-from gpurig.plan import Plan
+from gpurig.plan import LateParameter, Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
@@ -21,8 +21,6 @@ from gpurig.spec import Spec
 from gpurig.state.target import Kind, Target
 
 Jobs = Mapping[str, Mapping[str, Any]]
-# Parameters that the plan leaves open, since they are known only once the disk and the nodes exist.
-_LATE = ("DATA_DEVICE", "NODE_ADDRESSES", "NODE_IDENTITIES", "HEAD_ADDRESS", "HEAD_IDENTITY", "OWN_ADDRESS")
 
 
 class Wish:
@@ -102,14 +100,11 @@ def _first_of(refused: Refused) -> str:
 
 def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:
     sent = (pair for job in jobs.values() for pair in job.get("parameters", {}).items())
-    deployed = {key: value for key, value in sent if key in _LATE and value}
+    deployed = {key: value for key, value in sent if key in LateParameter.__members__ and value}
     if plan.data_disk is None:
         deployed.pop("DATA_DEVICE", None)
     # Only a look at the volume tells this one.
     if "DATA_NOISE" in (prepared := jobs.get("prepare", {}).get("parameters", {})):
         deployed["DATA_NOISE"] = prepared["DATA_NOISE"]
-    steps = (
-        replace(step, parameters={key: deployed.get(key, value) for key, value in step.parameters.items()})
-        for step in plan.steps
-    )
+    steps = (step.filled_in(deployed) for step in plan.steps)
     return {name: payload.inputs_hash for name, payload in build_payloads(steps).items()}

@@ -1,7 +1,5 @@
 """A zonal GKE cluster: one system node, and a pool of the stack's GPU machines that grows from none."""
 
-from dataclasses import replace
-
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused, refuse
 from gpurig.catalog import catalog
@@ -78,19 +76,17 @@ def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings:
         ),
     )
     settings = gke_changes.settings_of(plan)
-    change = gke_changes.announcement(facts.vm.settings, settings) if facts.vm else None
-    must_replace = change is not None and change.message.startswith(gke_changes.REPLACES_CLUSTER)
+    change = gke_changes.change_since(facts.vm.settings, settings) if facts.vm else None
     return plan._replace(
-        vm=vm._replace(settings=settings, must_replace=must_replace),
+        vm=vm._replace(settings=settings, has_scratch=False, change=change),
         steps=(_verify(asked, plan, settings),),
-        problems=(*findings.problems, *filter(None, [change])),
+        problems=(*findings.problems, *([change.problem] if change else [])),
     )
 
 
 def _network(spec: Spec, findings: Findings) -> NetworkPlan:
-    own, most = Findings(), catalog().gke.most_authorized_ranges
-    network = plan_network(spec, own)
-    findings.problems += [replace(one, message=one.message.replace("SSH", "The control plane")) for one in own.problems]
+    network = plan_network(spec, findings, service="The control plane")
+    most = catalog().gke.most_authorized_ranges
     findings.reasons["mtu"] = "for the network, the nodes and the Pods; a change replaces the cluster"
     if len(network.ssh_from) + bool(network.address_service) > most:
         findings.add("error", "network.sshFrom", f"GKE lets in at most {most} ranges.", "Write fewer, wider ones.")

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-from gpurig.base.problems import Problem
-from gpurig.plan import Plan
+from gpurig.plan import Change, Plan
 
-REPLACES_CLUSTER, REPLACES_NODES = "This replaces the cluster", "This replaces nodes"
 # A network's MTU cannot change under running VMs, and a cluster's cannot be stopped.
 _OF_THE_CLUSTER = ("machine.zones", "network.mtu")
 _OF_THE_SYSTEM_POOL = ("gke.systemType",)
@@ -39,12 +37,12 @@ def of_gpu_nodes(settings: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in settings.items() if key not in _OF_THE_SYSTEM_POOL}
 
 
-def announcement(before: Mapping[str, str], now: Mapping[str, str]) -> Problem | None:
+def change_since(before: Mapping[str, str], now: Mapping[str, str]) -> Change | None:
     changed = [key for key, value in now.items() if before.get(key, value) != value]
     if keys := [key for key in changed if key in _OF_THE_CLUSTER]:
-        message = f"{REPLACES_CLUSTER}, because of: {', '.join(keys)}. Everything in it is lost."
-        return Problem("warning", keys[0], message, "Keep your manifests, or undo the edit.")
+        message = f"This replaces the cluster, because of: {', '.join(keys)}. Everything in it is lost."
+        return Change(keys[0], "replace", message, "Keep your manifests, or undo the edit.")
     if changed:
-        message = f"{REPLACES_NODES}, because of: {', '.join(changed)}. The Pods on them are evicted."
-        return Problem("warning", changed[0], message, "")
+        message = f"This replaces nodes, because of: {', '.join(changed)}. The Pods on them are evicted."
+        return Change(changed[0], "new nodes", message)
     return None

@@ -144,7 +144,7 @@ def steps(mac: Mac) -> list[Step]:
         "JDK": bazel.jdk,
     }
     made = [
-        mac.step("driver", 45, driver | mac.sudo, "mac/system.sh"),
+        replace(mac.step("driver", 45, driver | mac.sudo, "mac/system.sh"), may_reboot=mac.spec.machine.allow_reboot),
         mac.step("cuda", 90, cuda | mac.sudo, "mac/system.sh"),
         replace(mac.step("cudnn", 20, _cudnn(mac)), probe_files=("probes/cuda_probe.cu", "mac/gflops.cu")),
         mac.step("tools", 45, tools | mac.mirrors),

@@ -1,0 +1,151 @@
+"""Plans the sides of a comparison. `python -m gpurig.review.plan_export` does so for another revision's `diff`.
+
+It reads a JSON list of requests from standard input, and prints `{"format": 1, "sides": [...]}`.
+"""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from gpurig.base.problems import Problem, Refused
+from gpurig.clouds import cloud_named
+from gpurig.config import stackfile
+from gpurig.config.parse import parse_spec
+from gpurig.engine.offline_facts import offline_facts
+from gpurig.plan import Plan, Step
+from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.lock import read_lock
+from gpurig.plan.payload import Payload, build_payloads, digest
+from gpurig.planner import draft_plan
+from gpurig.planner.targets.changes import with_change_since
+from gpurig.review.sides import Planned, PlannedStep, Request, Side
+from gpurig.spec import Spec
+
+# Raise it with any change to `sides` that an earlier revision would misread.
+FORMAT = 1
+_HOST_KEYS = ("folder", "sudo", "allow_reboot", "allow_driver_change")
+
+
+def plan_side(request: Request) -> Side:
+    side = Side()
+    try:
+        file = stackfile.load(str(request.file), request.overrides)
+        side.config = {key: digest(_plain(value)) for key, value in file.config.items()}
+        side.problems += file.problems
+        spec = _spec(file, request.folders)
+        if any(problem.severity == "error" for problem in side.problems):
+            return side
+        facts, lock = offline_facts(file, spec), read_lock(request.lock) if request.lock else None
+        if lock and request.may_ignore_lock and lock.changed_keys(spec):
+            lock, side.ignored_lock = None, True
+        plan = draft_plan(request.name, spec, facts, lock)
+        offline, side.plans_afresh = described(plan, spec, file), True
+        # The base is planned against its own machine too, so that both sides are told the same of it.
+        before = offline if request.is_base else request.before
+        if before and before.steps and not offline.moves_away_from(before):
+            plan = draft_plan(request.name, spec, _facts(before, plan, facts, side.problems), lock)
+            if not cloud_named(plan.machine.cloud).provider:
+                plan = with_change_since(before.vm["settings"], plan)
+        side.plan = described(plan, spec, file)
+        side.plan.asked["assumes_disk"] = bool(plan.data_disk) and "data" not in spec.disks.model_fields_set
+        # The report tells of a change in a place of its own, unless the plan is refused.
+        told = [] if plan.unbuildable else [change.problem for change in plan.changes]
+        side.problems += [one for one in (*plan.problems, *plan.unbuildable) if one not in told]
+    except Refused as refused:
+        side.problems += refused.problems
+    return side
+
+
+def _spec(file: stackfile.StackFile, folders: list[Path]) -> Spec:
+    """The files that the stack names are looked for in each of `folders` in turn."""
+    try:
+        return parse_spec(file.config, folders[0])
+    except Refused:
+        if len(folders) == 1:
+            raise
+        return _spec(file, folders[1:])
+
+
+def _facts(before: Planned, wanted: Plan, offline: Facts, problems: list[Problem]) -> Facts:
+    """What the program would look up, had `before` been deployed."""
+    machine, disk = before.machine, before.data_disk
+    zone = machine["zone"]
+    if zone and zone == machine["region"] == wanted.machine.region and zone != wanted.machine.zone:
+        zone = wanted.machine.zone
+        message = f"Only the account knows where in {machine['region']} the machine is. This report assumes {zone}."
+        problems.append(Problem("warning", "machine.zones", message, "Check that with a preview."))
+    disks = (FoundDisk(disk["name"], zone, disk["size_gb"], True, True, disk["type"]),) if disk else ()
+    vm = FoundVm(before.vm["settings"], before.boot_disk_gb, before.has_scratch)
+    facts = offline._replace(data_disks=disks, vm_zone=zone, vm=vm if zone else None)
+    if before.host:
+        return facts
+    stem = disk["name"].removesuffix("-data") if disk else ""
+    workers = {
+        int(rank): facts._replace(data_disks=tuple(one._replace(id=f"{stem}--{rank}-data") for one in disks))
+        for rank in before.workers
+    }
+    return facts._replace(workers=workers)
+
+
+def described(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Planned:
+    steps = () if plan.unbuildable else plan.steps
+    payloads, provider = build_payloads(steps), cloud_named(plan.machine.cloud).provider
+    parts = {
+        "workers": [worker_title(worker) for worker in plan.workers],
+        "steps": {step.name: described_step(step, payloads[step.name]) for step in steps},
+        "has_scratch": plan.vm.has_scratch,
+        "change": plan.vm.change,
+        "changes": plan.changes,
+        "asked": {
+            "project": file.text(provider.account_key) if provider and provider.account_key else None,
+            "on_host": {key: getattr(spec.machine, key) for key in _HOST_KEYS} if plan.host else {},
+            "ssh_keys": spec.network.ssh_keys,
+            "limits": dict(spec.limits) | {"idle_stop": plan.idle_minutes},
+        },
+    }
+    return Planned.model_validate(_plain(plan._asdict() | parts))
+
+
+def worker_title(plan: Plan) -> str:
+    if plan.host is None:
+        return str(plan.rank)
+    login = plan.host.login
+    return (f"{login.user}@" if login.user else "") + login.address + (f":{login.port}" if login.port else "")
+
+
+def described_step(step: Step, payload: Payload) -> PlannedStep:
+    job = json.loads(payload.stdin)
+    return PlannedStep(
+        trigger=payload.trigger,
+        inputs=payload.inputs_hash + payload.seal,
+        parameters=job["parameters"],
+        files={name: digest(text) for name, text in (job["files"] | job.get("secrets", {})).items()},
+        built_on=list(step.built_on),
+        after_all=list(step.after_all),
+        reuse_result=step.reuse_result,
+        may_reboot=step.may_reboot,
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif dataclasses.is_dataclass(value):
+        value = vars(value)
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+if __name__ == "__main__":
+    sides = [plan_side(Request.model_validate(request)) for request in json.load(sys.stdin)]
+    json.dump({"format": FORMAT, "sides": _plain(sides)}, sys.stdout)
