@@ -39,6 +39,10 @@ class SshLogin(NamedTuple):
     user: str | None = None
     host_key: str | None = None
 
+    @property
+    def title(self) -> str:
+        return (f"{self.user}@" if self.user else "") + self.address + (f":{self.port}" if self.port else "")
+
 
 class MachinePlan(NamedTuple):
     cloud: str
@@ -217,6 +221,9 @@ class SoftwarePlan:
     toolkits: dict[str, Toolkit] = field(default_factory=dict)
     recipes: dict[str, Recipe] = field(default_factory=dict)
 
+    def toolkit_of(self, framework: str) -> Toolkit:
+        return self.toolkits.get(framework, Toolkit(self.cuda, self.cudnn))
+
     def versions(self) -> dict[str, Any]:
         return {
             "driver": self.driver.version or "preinstalled",
@@ -325,16 +332,16 @@ class Plan(NamedTuple):
     name: str
     machine: MachinePlan
     boot_disk_gb: int
-    data_disk: DataDiskPlan | None
     network: NetworkPlan
     software: SoftwarePlan
-    steps: tuple[Step, ...]
     cost: Cost
-    rehearsal: bool
     reasons: Mapping[str, str]
-    problems: tuple[Problem, ...]
+    data_disk: DataDiskPlan | None = None
+    steps: tuple[Step, ...] = ()
+    rehearsal: bool = False
+    problems: tuple[Problem, ...] = ()
     # What can be planned and priced, but not yet built: a warning to `plan`, an error to `up`.
-    unbuildable: tuple[Problem, ...]
+    unbuildable: tuple[Problem, ...] = ()
     vm: VmPlan = VmPlan()
     host: HostPlan | None = None
     login_user: str = LOGIN_USER

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from gpurig.base.problems import Refused, refuse
 from gpurig.plan import SoftwarePlan
@@ -63,7 +63,7 @@ def read_lock(path: Path) -> Lock | None:
         if stored["format"] != FORMAT:
             raise refuse(str(path), f"The lock has format {stored['format']}, from a newer gpurig.", "Update gpurig.")
         return Lock.model_validate(stored)
-    except (ValueError, LookupError, RecursionError, TypeError, ValidationError):
+    except (ValueError, LookupError, RecursionError, TypeError):
         raise refuse(str(path), "The lock is damaged, perhaps by a merge.", again) from None
 
 

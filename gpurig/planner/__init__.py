@@ -4,7 +4,7 @@ import difflib
 from contextlib import suppress
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Refused
+from gpurig.base.problems import Refused, unless_errors
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.clouds.prices import LOCAL_SSD_GB
@@ -127,12 +127,9 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
         data_disk=data_disk,
         network=network,
         software=software,
-        steps=(),
         cost=estimate(machine, disks, data_type, scratch_gb, network.public_address, spec.machine.nodes),
         rehearsal=spec.rehearsal is not None,
         reasons=findings.reasons,
-        problems=(),
-        unbuildable=(),
         vm=vm,
         host=host,
         login_user=facts.host.user if facts.host else login_user(spec.machine),
@@ -142,8 +139,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
     plan = with_fabric(spec, plan, facts.together, findings)
     if cloud.has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
-    if findings.errors:
-        raise Refused(findings.errors)
+    unless_errors(findings.problems)
     check_budget(plan.cost, spec.limits, findings)
     note_unbuildable(spec, machine, software, findings)
     return plan._replace(

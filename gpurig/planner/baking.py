@@ -117,10 +117,8 @@ def ran_since_verify(found: Mapping[str, Any]) -> list[str]:
 
 def clean_step(device: str, steps: str, fresh: str = "") -> Step:
     """What the helper VM does. `steps` is `Contents.for_scrub`, and `fresh` a disk to copy the result to."""
-    files, parameters = (
-        ("bake/scrub.py", "bake/search.py", "bake/wipe.py"),
-        {"DEVICE": device, "STEPS": steps, "FRESH": fresh},
-    )
+    files = ("bake/scrub.py", "bake/search.py", "bake/wipe.py")
+    parameters = {"DEVICE": device, "STEPS": steps, "FRESH": fresh}
     return Step("clean", (LIMIT_HOURS - 1) * 60, parameters, files, script="bake/clean.sh")
 
 

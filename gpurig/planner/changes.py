@@ -43,10 +43,6 @@ def settings_of(plan: Plan) -> dict[str, str]:
     return {key: str(value or "none") for key, value in values.items()}
 
 
-def replaces_vm(plan: Plan, facts: Facts) -> bool:
-    return with_changes("", plan, facts, Findings()).must_replace
-
-
 def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> VmPlan:
     settings = settings_of(plan)
     fell_back = facts.fallback_zone or (facts.vm_fell_back and facts.vm_zone == plan.machine.zone)

@@ -74,38 +74,32 @@ def disks_to_price(spec: Spec, machine: MachinePlan, facts: Facts) -> Disks:
 def plan_data_disk(
     stack: str, wanted: Disks, machine: MachinePlan, facts: Facts, findings: Findings, rank: int = 0
 ) -> DataDiskPlan | None:
-    sized = wanted.model_copy(update={"data": data_gb(wanted, machine, facts)})
-    disk = _of_known_size(stack, sized, machine, facts, findings, rank)
-    return disk and disk._replace(is_default=wanted.data_is_left_out)
-
-
-def _of_known_size(
-    stack: str, wanted: Disks, machine: MachinePlan, facts: Facts, findings: Findings, rank: int
-) -> DataDiskPlan | None:
+    size = data_gb(wanted, machine, facts)
     name, found, cloud = data_disk_name(stack, rank), _found_for(machine, facts), cloud_named(machine.cloud)
     for disk in facts.data_disks:
-        if disk is not found or (wanted.data is None and not disk.ever_attached):
+        if disk is not found or (size is None and not disk.ever_attached):
             fix = f"Run: {vm_cloud(machine.cloud).delete_disk_command(disk)}"
             findings.add("warning", "disks.data", f"An unused disk in {disk.zone} is still billed.", fix)
     note_originals(machine.cloud, facts, findings)
     # On a disk from someone's snapshot, random bytes may be their data.
     noise = isinstance(cloud, VmCloud) and cloud.new_disks_hold_noise and not (found and found.is_restored)
+    is_default = wanted.data_is_left_out
     if found is None:
-        return DataDiskPlan(name, wanted.data, None, machine.disk_type, noise) if wanted.data else None
+        return DataDiskPlan(name, size, None, machine.disk_type, noise, is_default) if size else None
     way_out = f"Write {found.size_gb}GB or more, or delete the data with `gpurig down {stack} --delete-data`."
-    if wanted.data is None:
+    if size is None:
         if found.ever_attached:
             raise refuse("disks.data", f"This stack has a data disk of {found.size_gb} GB.", way_out)
         return None
-    if wanted.data < found.size_gb:
+    if size < found.size_gb:
         raise refuse("disks.data", f"The data disk has {found.size_gb} GB and cannot shrink.", way_out)
     disk_type = _kept_type(stack, wanted, found, machine, findings)
-    if wanted.data > found.size_gb and cloud.has_vms and not found.attached:
+    if size > found.size_gb and cloud.has_vms and not found.attached:
         # Pulumi refuses to import a disk whose size differs from the declared one.
         message = f"The kept disk is taken back at its present {found.size_gb} GB."
-        findings.add("warning", "disks.data", message, f"Run `up` once more to grow it to {wanted.data} GB.")
-        return DataDiskPlan(name, found.size_gb, found.id, disk_type, noise)
-    return DataDiskPlan(name, wanted.data, found.id, disk_type, noise)
+        findings.add("warning", "disks.data", message, f"Run `up` once more to grow it to {size} GB.")
+        size = found.size_gb
+    return DataDiskPlan(name, size, found.id, disk_type, noise, is_default)
 
 
 def _kept_type(stack: str, wanted: Disks, found: FoundDisk, machine: MachinePlan, findings: Findings) -> str | None:

@@ -5,7 +5,7 @@ from gpurig.clouds.interface import VmCloud
 from gpurig.plan import LINK_MTU, FabricPlan, Plan
 from gpurig.plan.facts import FABRIC_SETTING, Facts
 from gpurig.plan.findings import Findings
-from gpurig.planner.changes import replaces_vm
+from gpurig.planner.changes import with_changes
 from gpurig.spec import Spec
 
 
@@ -31,7 +31,7 @@ def _is_fast(spec: Spec, plan: Plan, facts: Facts, findings: Findings) -> bool:
         return True
     if plan.node_count == 1:
         return False
-    if facts.vm is None or replaces_vm(plan, facts):
+    if facts.vm is None or with_changes("", plan, facts, Findings()).must_replace:
         return True
     message = "The first VM was made alone, so the cluster has no compact placement, extra NICs or jumbo frames."
     fix = "Write fast to get them, which replaces the VMs and keeps their data disks; or plain, to do without."

@@ -1,7 +1,7 @@
 """A cluster's further nodes: the head's machine and software, with disks and a history of their own."""
 
 from gpurig.base.names import node_name
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import refuse, unless_errors
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
@@ -32,8 +32,7 @@ def with_workers(stack: str, spec: Spec, head: Plan, facts: Facts) -> Plan:
         if rank >= head.node_count:
             _note_departure(stack, head, rank, facts.of_node(rank), findings)
     # The head's own error, of being over budget, leaves a plan to show.
-    if errors := [problem for problem in findings.errors if problem not in head.problems]:
-        raise Refused(errors)
+    unless_errors([problem for problem in findings.problems if problem not in head.problems])
     return head._replace(workers=workers, problems=tuple(findings.problems))
 
 

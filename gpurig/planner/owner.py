@@ -1,12 +1,11 @@
 """Puts the deployment's identity on what a plan makes."""
 
-from dataclasses import replace
-
 from gpurig.base.names import OWNER_LABEL
 from gpurig.clouds import cloud_named
 from gpurig.clouds.interface import VmCloud
-from gpurig.plan import Plan, Step
+from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
+from gpurig.planner.installers.common import with_parameters
 
 
 def with_owner(plan: Plan, facts: Facts) -> Plan:
@@ -17,13 +16,9 @@ def with_owner(plan: Plan, facts: Facts) -> Plan:
 def _node(plan: Plan, facts: Facts) -> Plan:
     if plan.host:
         owner = facts.owner or (facts.host and facts.host.owner) or ""
-        steps = tuple(_marking(step, owner) if step.name == "ready" else step for step in plan.steps)
+        steps = tuple(with_parameters(step, OWNER=owner) if step.name == "ready" else step for step in plan.steps)
         return plan._replace(steps=steps, host=plan.host._replace(owner=owner))
     cloud = cloud_named(plan.machine.cloud)
     vm = cloud.with_identity(plan, facts) if isinstance(cloud, VmCloud) else plan.vm
     labels = {**plan.vm.labels, OWNER_LABEL: facts.owner} if facts.owner else plan.vm.labels
     return plan._replace(vm=vm._replace(labels=labels))
-
-
-def _marking(step: Step, owner: str) -> Step:
-    return replace(step, parameters={**step.parameters, "OWNER": owner})

@@ -161,9 +161,7 @@ def conda_pins(specs: tuple[str, ...], glibc: str, mirror: str | None) -> tuple[
         )
         records = asyncio.run(solving)
     except Exception as error:  # rattler's errors share no base class
-        raise refuse(
-            "mirrors.conda", f"Could not resolve {' '.join(specs)}: {str(error).strip()}", "No lock was written."
-        ) from None
+        raise _unresolved("mirrors.conda", specs, str(error).strip()) from None
     if bare := [record.file_name for record in records if not record.sha256]:
         raise refuse("mirrors.conda", f"The channel gives no SHA-256 for {bare[0]}.", "No lock was written.")
     return tuple(sorted(f"{r.name.normalized} {r.version} {r.build} {(r.sha256 or b'').hex()}" for r in records))
@@ -203,12 +201,12 @@ def uv_compile(
             command, input="\n".join(wanted), env=environment, capture_output=True, encoding="utf-8", check=False
         )
     if done.returncode != 0:
-        raise refuse(
-            "mirrors.pypi",
-            f"Could not resolve {' '.join(wanted)}: {' '.join(done.stderr.split())}",
-            "No lock was written.",
-        )
+        raise _unresolved("mirrors.pypi", wanted, " ".join(done.stderr.split()))
     return done.stdout
+
+
+def _unresolved(key: str, wanted: Iterable[str], cause: str) -> Refused:
+    return refuse(key, f"Could not resolve {' '.join(wanted)}: {cause}", "No lock was written.")
 
 
 def _main() -> None:

@@ -1,6 +1,6 @@
 """Put a stack's software to the solver, and turn its answer into a plan or into problems with the stack's keys."""
 
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Refused, refuse, unless_errors
 from gpurig.base.versions import leading, parts, within
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
@@ -94,8 +94,7 @@ def _request(spec: Spec, gpu: str | None) -> Request:
     for key in versions:
         with numbers.going_on():
             versions[key] = _meaning(key, versions[key])
-    if numbers.errors:
-        raise Refused(numbers.errors)
+    unless_errors(numbers.problems)
     # One's own runfile is a source that no rule knows about.
     source = "own" if wanted.driver.sha256 else wanted.driver.source
     values = {key: version for key, version in versions.items() if version != "latest" or key in catalog().frameworks}

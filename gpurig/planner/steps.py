@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gpurig.base.names import node_host
 from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named, vm_cloud
@@ -36,6 +37,8 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
         # After the driver, which may bring another kernel.
         after = tuple(step.name for step in steps if step.name in ("prepare", "driver"))
         steps += vm_cloud(plan.machine.cloud).fabric_steps(plan, after)
+    if plan.node_count > 1:
+        steps.append(_cluster(plan, gpus))
     for part in PARTS:
         steps += part.steps(Site(spec, plan, gpus, tuple(steps)))
     skipped = _with_dependents(spec.rehearsal.skip if spec.rehearsal else (), steps)
@@ -117,6 +120,13 @@ def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:
     files = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh", "lib/module.sh")
     lean = ("lib/lean.sh", *(f"driver/{name}.sh" for name in ("dkms", "no-drm", "update-initramfs")))
     return Step("driver", 45, parameters, (*files, *lean), after=("prepare",))
+
+
+def _cluster(plan: Plan, gpus: int) -> Step:
+    """Gives a node the others' names and addresses. Of a node's steps, only this one changes with them."""
+    names = " ".join(map(node_host, range(plan.node_count)))
+    parameters = {"RANK": str(plan.rank), "GPUS": str(gpus), "NODE_NAMES": names, "NODE_ADDRESSES": ""}
+    return Step("cluster", 5, parameters, ("lib/units.sh", "cluster/node.py"), after=("prepare",), changes_system=True)
 
 
 def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str], host: FoundHost | None) -> Step:

@@ -34,7 +34,7 @@ def review_update(file: StackFile, spec: Spec, plan: Plan, facts: Facts, state: 
     sent = {job["step"]: job for job in state.jobs.values()}
     steps = tuple(_as_the_program_fills_it(step, sent.get(step.name, {})) for step in plan.steps)
     head = described(plan._replace(steps=steps), spec, file)
-    known = _of_any_machine(head, facts, state) if not plan.gke else {}
+    known = _of_any_machine(head, facts, state, sent) if not plan.gke else {}
     # Only a secret input holds its step's seal, so it is worked out again.
     then = build_payloads(replace(step, secrets=_secrets_in(sent.get(step.name, {}))) for step in steps)
     known["steps"] = {job["step"]: _step(urn, job, state, urn in redo, then) for urn, job in state.jobs.items()}
@@ -87,11 +87,7 @@ def _step(urn: str, job: Mapping[str, Any], state: State, must_redo: bool, then:
     return described_step(step, payload).model_copy(update={"is_done": not must_redo})
 
 
-def _parameters(state: State, step: str) -> dict[str, str] | None:
-    return next((job["parameters"] for job in state.jobs.values() if job["step"] == step), None)
-
-
-def _of_any_machine(head: Planned, facts: Facts, state: State) -> dict[str, Any]:
+def _of_any_machine(head: Planned, facts: Facts, state: State, sent: Mapping[str, Any]) -> dict[str, Any]:
     disk = next((disk for disk in facts.data_disks if disk.attached), None)
     known: dict[str, Any] = {
         "data_disk": disk and {"size_gb": disk.size_gb},
@@ -99,10 +95,10 @@ def _of_any_machine(head: Planned, facts: Facts, state: State) -> dict[str, Any]
         "has_scratch": "scratch" in state.steps and not facts.vm_stopped,
         "workers": [str(node.rank) for node in state.nodes[1:] if node.state.machine],
     }
-    if driver := _parameters(state, "driver"):
+    if driver := sent.get("driver", {}).get("parameters"):
         installed = {key: driver.get(key.upper()) or None for key in ("source", "version", "module")}
         known["software"] = head.software | {"driver": head.software["driver"] | installed}
-    if ready := _parameters(state, "ready"):
+    if ready := sent.get("ready", {}).get("parameters"):
         known["asked"] = head.asked | {"ssh_keys": ready.get("SSH_KEYS", "").splitlines()}
     return known
 

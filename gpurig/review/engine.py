@@ -108,13 +108,9 @@ def _preview(document: dict[str, Any], outside: list[str]) -> Preview:
 def _kind(types: list[str], name: str) -> str:
     if is_step(types, name):
         return "step"
-    return (
-        "machine"
-        if name in _MACHINES or types[-1] == CLUSTER
-        else "data disk"
-        if name == "data"
-        else types[-1].rpartition(":")[2]
-    )
+    if name in _MACHINES or types[-1] == CLUSTER:
+        return "machine"
+    return "data disk" if name == "data" else types[-1].rpartition(":")[2]
 
 
 def _first_line(message: str) -> str:

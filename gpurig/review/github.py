@@ -1,18 +1,19 @@
 """The one comment on a pull request, through GitHub's REST API."""
 
 import http.client
+import itertools
 import json
-import re
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 MARKER = "<!-- gpurig report -->\n"
 # Whom a workflow's own token writes as. No person can have this name.
 AUTHOR = "github-actions[bot]"
+_PAGE_SIZE = 100
 _ATTEMPTS = 4
 _LONGEST_WAIT = 240
 
@@ -36,7 +37,7 @@ class PullRequest:
     number: int
     token: str
 
-    def comment(self, text: str, may_create: bool, sleep: Callable[[float], None] = time.sleep) -> str:
+    def comment(self, text: str, may_create: bool) -> str:
         """Says what it did. Each attempt looks again, since a request that failed may still have taken effect."""
         attempt = 0
         while True:
@@ -49,11 +50,11 @@ class PullRequest:
                 attempt += 1
                 if not may_pass or attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
                     raise
-                sleep(wait)
+                time.sleep(wait)
 
     def _put(self, body: str, may_create: bool) -> str:
         issues = f"{self.api}/repos/{self.repository}/issues"
-        ours = next(filter(_is_ours, self._pages(f"{issues}/{self.number}/comments?per_page=100")), None)
+        ours = next(filter(_is_ours, self._pages(f"{issues}/{self.number}/comments")), None)
         if ours is None:
             if not may_create:
                 return "There is nothing to comment on."
@@ -64,24 +65,21 @@ class PullRequest:
         self._call("PATCH", f"{issues}/comments/{ours['id']}", body)
         return "Updated the comment."
 
-    def _pages(self, first: str) -> Iterator[dict[str, Any]]:
-        url: str | None = first
-        while url:
-            if not url.startswith(f"{self.api}/"):
-                raise ApiError("The next page is not GitHub's, so the token is not sent there.", 400)
-            page, link = self._call("GET", url)
-            yield from page
-            following = re.search(r'<([^>]+)>; *rel="next"', link)
-            url = following[1] if following else None
+    def _pages(self, url: str) -> Iterator[dict[str, Any]]:
+        """Counts the pages itself, so that no reply can send the token to another address."""
+        for number in itertools.count(1):
+            yield from (page := self._call("GET", f"{url}?per_page={_PAGE_SIZE}&page={number}"))
+            if len(page) < _PAGE_SIZE:
+                return
 
-    def _call(self, method: str, url: str, body: str | None = None) -> tuple[Any, str]:
+    def _call(self, method: str, url: str, body: str | None = None) -> Any:
         data = None if body is None else json.dumps({"body": body}).encode()
         headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json", "User-Agent": "gpurig"}
         request = urllib.request.Request(url, data, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         try:
             with urllib.request.urlopen(request, timeout=30) as reply:
-                return json.load(reply), reply.headers.get("Link", "")
+                return json.load(reply)
         except urllib.error.HTTPError as error:
             with error:
                 said = " ".join(error.read(300).decode(errors="replace").split())

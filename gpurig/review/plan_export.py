@@ -112,10 +112,7 @@ def described(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Planned:
 
 
 def worker_title(plan: Plan) -> str:
-    if plan.host is None:
-        return str(plan.rank)
-    login = plan.host.login
-    return (f"{login.user}@" if login.user else "") + login.address + (f":{login.port}" if login.port else "")
+    return plan.host.login.title if plan.host else str(plan.rank)
 
 
 def described_step(step: Step, payload: Payload) -> PlannedStep:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gpurig.base.secret import is_marker
 from gpurig.clouds import cloud_named
+from gpurig.plan import SshLogin
 from gpurig.review.sides import Planned
 
 # Whatever else the plan's parts hold is shown under its own name, so that a new field needs no line here.
@@ -101,9 +102,8 @@ def _ways_in(plan: Planned) -> list[str]:
 
 
 def _login(login: dict[str, Any]) -> str:
-    user, port = f"{login['user']}@" if login["user"] else "", f":{login['port']}" if login["port"] else ""
     known_as = f" with the host key {_fingerprint(login['host_key'])}" if login["host_key"] else ""
-    return f"`{user}{login['address']}{port}`{known_as}"
+    return f"`{SshLogin(**login).title}`{known_as}"
 
 
 def _fingerprint(key: str) -> str:

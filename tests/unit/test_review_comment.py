@@ -1,12 +1,13 @@
 """The comment and the job summary."""
 
 import time
+from unittest.mock import Mock, patch
 
 import pytest
 from support.github import TOKEN, serving
 
 from gpurig.review import NOTHING_AFFECTED, publish
-from gpurig.review.github import MARKER, ApiError, PullRequest
+from gpurig.review.github import MARKER, PullRequest
 
 
 @pytest.fixture
@@ -16,9 +17,9 @@ def github():
 
 
 def comment(github, text="report"):
-    waits = []
-    PullRequest(github.url, "lab/rigs", 7, TOKEN).comment(text, may_create=True, sleep=waits.append)
-    return waits
+    with patch("gpurig.review.github.time", wraps=time, sleep=Mock()) as clock:
+        PullRequest(github.url, "lab/rigs", 7, TOKEN).comment(text, may_create=True)
+    return [call.args[0] for call in clock.sleep.call_args_list]
 
 
 def test_one_comment_is_written_and_then_updated_in_place(github):
@@ -45,9 +46,8 @@ def test_the_token_does_not_follow_a_link_elsewhere(github):
         github.add("Looks good.")
     with serving() as other:
         github.links_to = other.url
-        with pytest.raises(ApiError, match="token is not sent"):
-            comment(github)
-    assert other.requests == []
+        comment(github)
+    assert (other.requests, github.requests) == ([], ["GET", "GET", "POST"])
 
 
 def test_nothing_to_tell_makes_no_comment_but_corrects_an_old_one(github):

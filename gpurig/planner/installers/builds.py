@@ -14,14 +14,13 @@ from gpurig.plan.findings import Findings
 from gpurig.planner.installers import environments
 from gpurig.planner.installers.common import INSTALLERS, WITH_VARIABLES, Site, Wish, installing
 from gpurig.planner.installers.framework_builds import from_recipe, merged_tools, obstacle, tool_name
+from gpurig.planner.installers.python import OLDEST_PYTHON
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build, is_commit
 from gpurig.spec.files import TextFile
 from gpurig.spec.variables import as_file
 
 _MINUTES = 60
-# uv runs no older Python.
-_OLDEST_PYTHON = "3.8"
 _PROBE = "probes/build_probe.py"
 _FILES = (*INSTALLERS, "lib/build.sh", "tools/build-wheel.sh", "tools/build_requires.py", WITH_VARIABLES, _PROBE)
 _WHEEL = 'python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$WHEELS" .'
@@ -40,7 +39,7 @@ class Job(NamedTuple):
 def _pythons(recipes: Mapping[str, Recipe]) -> dict[str, str]:
     """By the name of each environment that can take a wheel."""
     found = {recipe.parameters.get("NAME"): recipe.python for recipe in recipes.values()}
-    return {name: python for name, python in found.items() if name and python and at_least(python, _OLDEST_PYTHON)}
+    return {name: python for name, python in found.items() if name and python and at_least(python, OLDEST_PYTHON)}
 
 
 def _frameworks(spec: Spec, software: SoftwarePlan) -> dict[str, Build]:
@@ -82,7 +81,7 @@ def check(wish: Wish, findings: Findings) -> None:
         why = obstacle(name, asked, wish.machine, software)
         if why or name not in pythons:
             what = f"{catalog().frameworks[name].title} {software.frameworks[name]} from source"
-            findings.cannot_build(path, what, why or f"It builds for Python {_OLDEST_PYTHON} or later.")
+            findings.cannot_build(path, what, why or f"It builds for Python {OLDEST_PYTHON} or later.")
         if asked.into not in (None, name):
             findings.add("error", f"{path}.into", "A framework goes into its own environment.", "Remove this key.")
         if name in spec.software.builds:
@@ -108,7 +107,7 @@ def _check_own(path: str, build: Build, pythons: Mapping[str, str], findings: Fi
     if _into(build, pythons) not in pythons:
         message = "The wheel needs an environment to go into."
         if build.into:
-            message = f"The stack has no environment {build.into!r} with Python {_OLDEST_PYTHON} or later."
+            message = f"The stack has no environment {build.into!r} with Python {OLDEST_PYTHON} or later."
         choices = f"Write one of {', '.join(sorted(pythons))}, or add" if pythons else "Add"
         findings.add("error", f"{path}.into", message, f"{choices} one under software.environments.")
 

@@ -1,6 +1,7 @@
 """What every part is given, and what it offers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from gpurig.clouds import cloud_named
@@ -78,6 +79,16 @@ def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
     if backend := recipe.torch_backend:
         parameters |= {"TORCH_BACKEND": backend, "TORCH_MIRROR": torch_index(backend, mirrors) or ""}
     return parameters
+
+
+def with_parameters(step: Step, **parameters: str) -> Step:
+    return replace(step, parameters={**step.parameters, **parameters})
+
+
+def probed(step: Step, probe: str, *arguments: str) -> Step:
+    """Returns the step with a probe: a file under bootstrap/ for the Python of the step's environment."""
+    command = ("run-in", step.parameters["NAME"], "python", probe, *arguments)
+    return replace(step, probe=command, probe_files=(probe, "probes/verdict.py"))
 
 
 def probing(steps: Sequence[Step]) -> tuple[dict[str, str], tuple[str, ...]]:

@@ -21,7 +21,7 @@ _PIN = "XLA_SHA256_"
 
 def recipes(wish: Wish) -> dict[str, Recipe]:
     exla = _recipe_for(wish.software)
-    if not exla or not (build := exla.builds.get(_cuda(wish.software))):
+    if not exla or not (build := exla.builds.get(str(wish.software.toolkit_of("exla").cuda))):
         return {}
     version = wish.software.frameworks["exla"]
     beam = f"{exla.elixir}-otp-{exla.erlang}"
@@ -57,13 +57,14 @@ def check(wish: Wish, findings: Findings) -> None:
             fix = "Put Python packages under software.environments, and Hex packages in your own mix.exs."
             findings.add("error", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
     exla, recipe = _recipe_for(software), software.recipes.get("exla")
-    build = exla.builds.get(_cuda(software)) if exla else None
+    cuda = str(software.toolkit_of("exla").cuda)
+    build = exla.builds.get(cuda) if exla else None
     if not (recipe and exla):
         known = "; ".join(
             f"{', '.join((version, *entry.later_patches))} with CUDA {' or '.join(entry.builds)}"
             for version, entry in catalog().exla.items()
         )
-        what = f"exla {software.frameworks['exla']} with CUDA {_cuda(software)}"
+        what = f"exla {software.frameworks['exla']} with CUDA {cuda}"
         findings.cannot_build(_PATH, what, f"It installs EXLA {known}.")
     elif "exla" in software.toolkits and (not build or build.target != recipe.parameters["XLA_TARGET"]):
         findings.add("error", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
@@ -159,7 +160,3 @@ def _as_words(pins: dict[str, str]) -> str:
 def _recipe_for(software: SoftwarePlan) -> ExlaRecipe | None:
     version = software.frameworks.get("exla")
     return next((entry for key, entry in catalog().exla.items() if version in (key, *entry.later_patches)), None)
-
-
-def _cuda(software: SoftwarePlan) -> str:
-    return str(software.toolkits["exla"].cuda) if "exla" in software.toolkits else software.cuda

@@ -1,11 +1,9 @@
 """Python environments: one for each framework, and any others that the stack names."""
 
-from dataclasses import replace
-
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import frameworks, theano, toolkit, workbench
-from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.common import Site, Wish, with_parameters
 from gpurig.planner.installers.python import environment_step, python_recipe
 from gpurig.planner.pypi import broken_limit
 
@@ -32,4 +30,4 @@ def steps(site: Site) -> list[Step]:
         if not workbench.has(name):
             made.append(environment_step(f"env-{name}", site))
     # Plain `python` is the first one's.
-    return [replace(step, parameters={**step.parameters, "IS_DEFAULT": "yes"}) for step in made[:1]] + made[1:]
+    return [with_parameters(step, IS_DEFAULT="yes") for step in made[:1]] + made[1:]

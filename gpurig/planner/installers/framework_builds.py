@@ -5,7 +5,7 @@ import re
 from gpurig.base.versions import at_least, leading, newest_first, parts
 from gpurig.catalog import catalog
 from gpurig.catalog.models.software import BuildSeries, SourceBuild
-from gpurig.plan import MachinePlan, SoftwarePlan, Toolkit
+from gpurig.plan import MachinePlan, SoftwarePlan
 from gpurig.plan.findings import Findings
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build
@@ -20,10 +20,6 @@ def tool_name(tool: str) -> str:
 
 def merged_tools(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
     return tuple({tool_name(tool): tool for tool in (*ours, *theirs)}.values())
-
-
-def _toolkit(name: str, software: SoftwarePlan) -> Toolkit:
-    return software.toolkits.get(name, Toolkit(software.cuda, software.cudnn))
 
 
 def _compute(machine: MachinePlan) -> str | None:
@@ -61,7 +57,7 @@ def obstacle(name: str, asked: Build, machine: MachinePlan, software: SoftwarePl
         return f"Its Bazel is not known. Write {_newest(known)}, or {own}."
     if not machine.gpu:
         return None
-    compute, cuda = _compute(machine), str(_toolkit(name, software).cuda)
+    compute, cuda = _compute(machine), str(software.toolkit_of(name).cuda)
     variable = next(key for key, value in known.gpu_env.items() if value == "{compute}")
     if variable not in asked.env and not compute:
         return f"The compute capability of {machine.gpu} is not known. Write it as build.env.{variable}."
@@ -74,7 +70,7 @@ def obstacle(name: str, asked: Build, machine: MachinePlan, software: SoftwarePl
 
 def from_recipe(name: str, asked: Build, python: str, machine: MachinePlan, software: SoftwarePlan) -> Build:
     known: SourceBuild = catalog().builds[name]
-    version, cuda = software.frameworks[name], str(_toolkit(name, software).cuda)
+    version, cuda = software.frameworks[name], str(software.toolkit_of(name).cuda)
     version += ".0" * (3 - len(parts(version)))
     newest = next((known.series[key] for key in newest_first(known.series)), BuildSeries())
     series, toolkit = known.series.get(leading(version, 2), newest), catalog().cuda.toolkits.get(cuda)

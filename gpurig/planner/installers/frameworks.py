@@ -11,12 +11,16 @@ from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
 from gpurig.plan.findings import Findings
 from gpurig.planner.disks import MIN_BOOT_GB
-from gpurig.planner.installers.common import Site, Wish
-from gpurig.planner.installers.python import DEFAULT_PYTHON, check_python, environment_step, python_recipe
+from gpurig.planner.installers.common import Site, Wish, probed
+from gpurig.planner.installers.python import (
+    DEFAULT_PYTHON,
+    OLDEST_PYTHON,
+    check_python,
+    environment_step,
+    python_recipe,
+)
 from gpurig.spec.environments import Framework
 
-# uv runs no older Python.
-_OLDEST_PYTHON = "3.8"
 # An estimate for a framework with its own CUDA libraries.
 _FRAMEWORK_GB = 7
 
@@ -35,22 +39,22 @@ def _release(name: str, version: str) -> Release:
 
 def is_too_old(name: str, version: str) -> bool:
     pythons = _release(name, version).python
-    return pythons is not None and not at_least(pythons[1], _OLDEST_PYTHON)
+    return pythons is not None and not at_least(pythons[1], OLDEST_PYTHON)
 
 
 def recipes(wish: Wish) -> dict[str, Recipe]:
-    made = {name: _recipe(name, wanted, wish) for name, wanted in _asked(wish).items()}
+    made = {name: framework_recipe(name, wanted, wish) for name, wanted in _asked(wish).items()}
     return {name: recipe for name, recipe in made.items() if recipe}
 
 
-def _recipe(name: str, wanted: Framework, wish: Wish) -> Recipe | None:
+def framework_recipe(name: str, wanted: Framework, wish: Wish) -> Recipe | None:
     version, wheel = wish.software.frameworks[name], catalog().wheels[name]
     known = _release(name, version)
     python = min(DEFAULT_PYTHON, known.python[1], key=parts) if known.python else DEFAULT_PYTHON
     python = max(python, known.python[0], key=parts) if known.python else python
     if is_too_old(name, version):
         return None
-    toolkit = wish.software.toolkits.get(name, Toolkit(wish.software.cuda, wish.software.cudnn))
+    toolkit = wish.software.toolkit_of(name)
     series = leading(str(toolkit.cuda), 1)
     extra = wheel.extras.get(series) if wish.machine.gpu and known.brings_cuda else None
     pinned = (
@@ -106,11 +110,11 @@ def check(wish: Wish, findings: Findings) -> None:
         title = catalog().frameworks[name].title
         check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
         recipe = wish.software.recipes.get(name)
-        if not wanted.build and (recipe is None or not at_least(recipe.python or "0", _OLDEST_PYTHON)):
-            fix = f"It installs releases that run on Python {_OLDEST_PYTHON} or later. Remove the version for today's."
+        if not wanted.build and (recipe is None or not at_least(recipe.python or "0", OLDEST_PYTHON)):
+            fix = f"It installs releases that run on Python {OLDEST_PYTHON} or later. Remove the version for today's."
             findings.cannot_build(path, f"{title} {version}", fix)
 
 
 def steps(site: Site) -> list[Step]:
     names = [name for name in catalog().wheels if name in site.plan.software.frameworks]
-    return [environment_step(name, site, f"probes/{name}_probe.py") for name in names]
+    return [probed(environment_step(name, site), f"probes/{name}_probe.py") for name in names]

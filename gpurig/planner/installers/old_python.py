@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gpurig.base.versions import leading
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import Site, installing
+from gpurig.planner.installers.common import Site, installing, probed
 from gpurig.planner.installers.python import ENVIRONMENT_FILES
 from gpurig.spec.environments import Environment
 
@@ -46,13 +46,5 @@ def old_step(step: str, site: Site, script: str, *probe: str) -> Step:
     """`probe` is a file under bootstrap/, and its arguments."""
     parameters = installing(site.recipes[step], site.spec.mirrors)
     parameters |= {"PYPI_MIRROR": site.spec.mirrors.pypi or "", "LOGIN_USER": site.plan.login_user}
-    return Step(
-        step,
-        30,
-        parameters,
-        (*ENVIRONMENT_FILES, "lib/old-python.sh"),
-        after=("prepare",),
-        script=script,
-        probe=("run-in", parameters["NAME"], "python", *probe),
-        probe_files=(probe[0], "probes/verdict.py"),
-    )
+    files = (*ENVIRONMENT_FILES, "lib/old-python.sh")
+    return probed(Step(step, 30, parameters, files, after=("prepare",), script=script), *probe)

@@ -1,7 +1,6 @@
 """What all Python environments share: a conda prefix with a Python, filled by uv."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from gpurig.base.versions import between, leading, span
 from gpurig.catalog.models.base import Range
@@ -11,6 +10,8 @@ from gpurig.planner.installers.common import INSTALLERS, Site, installing
 from gpurig.spec.environments import Environment
 
 DEFAULT_PYTHON = "3.12"
+# uv runs no older Python.
+OLDEST_PYTHON = "3.8"
 ENVIRONMENT_FILES = (*INSTALLERS, "lib/environment.sh")
 
 
@@ -32,14 +33,8 @@ def check_python(path: str, release: str, wanted: Environment, pythons: Range | 
         findings.add("error", f"{path}.python", f"{release} runs on Python {span(pythons)}.", "Write one.")
 
 
-def environment_step(step: str, site: Site, probe: str | None = None, *probe_arguments: str) -> Step:
-    """`probe` is a file under bootstrap/ for the environment's Python."""
+def environment_step(step: str, site: Site) -> Step:
     recipe, mirrors = site.recipes[step], site.spec.mirrors
     parameters = {"NAME": step, **installing(recipe, mirrors), "LOGIN_USER": site.plan.login_user}
-    made = Step(
-        step, 45, parameters, (*ENVIRONMENT_FILES, "lib/xla.sh"), after=("prepare",), script="steps/environment.sh"
-    )
-    if probe is None:
-        return made
-    command = ("run-in", parameters["NAME"], "python", probe, *probe_arguments)
-    return replace(made, probe=command, probe_files=(probe, "probes/verdict.py"))
+    files = (*ENVIRONMENT_FILES, "lib/xla.sh")
+    return Step(step, 45, parameters, files, after=("prepare",), script="steps/environment.sh")

@@ -1,7 +1,6 @@
 """Ray on a cluster's nodes, and the proof that they work together. No step but that one depends on their number."""
 
 import re
-from dataclasses import replace
 
 from gpurig.base.secret import RAY_TOKEN, Secret
 from gpurig.base.versions import at_least, span
@@ -9,7 +8,7 @@ from gpurig.catalog import catalog
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import environments
-from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing
+from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing, with_parameters
 from gpurig.planner.installers.python import environment_step
 from gpurig.planner.installers.ray_environments import (
     ADDED_TO,
@@ -91,7 +90,7 @@ def _name(site: Site, step: str) -> str:
 def _own_environment(site: Site) -> Step:
     step = environment_step(OWN_STEP, site)
     default = {} if any("IS_DEFAULT" in other.parameters for other in site.earlier) else {"IS_DEFAULT": "yes"}
-    return replace(step, parameters={**step.parameters, "NAME": OWN_NAME, **default})
+    return with_parameters(step, NAME=OWN_NAME, **default)
 
 
 def _install(site: Site, home: str, names: dict[str, str]) -> Step:

@@ -15,7 +15,7 @@ from gpurig.plan import PREFIXES, Recipe, Toolkit
 from gpurig.planner.installers import frameworks
 from gpurig.planner.installers.common import Wish
 from gpurig.planner.installers.python import python_recipe
-from gpurig.spec.environments import Environment, Framework, Frameworks
+from gpurig.spec.environments import Environment, Framework
 
 OWN_STEP, OWN_NAME = "cluster-python", "cluster"
 # In a recipe that adds to an environment, the parameter that names that environment's step.
@@ -60,8 +60,6 @@ def _for_the_gpu(wish: Wish) -> Recipe | None:
     choice = next((one for one in solution.choices if one.framework == "pytorch"), None) if solution else None
     if not (choice and choice.version and at_least(choice.version, _TORCHRUN_FROM)):
         return None
-    alone = wish.spec.software.model_copy(update={"frameworks": Frameworks.model_construct(pytorch=Framework())})
     chosen = replace(software, frameworks={"pytorch": choice.version}, toolkits={"pytorch": Toolkit(choice.cuda, None)})
-    spec = wish.spec.model_copy(update={"software": alone})
-    recipe = frameworks.recipes(wish._replace(spec=spec, software=chosen)).get("pytorch")
+    recipe = frameworks.framework_recipe("pytorch", Framework(), wish._replace(software=chosen))
     return recipe if recipe and home_of_ray({OWN_STEP: recipe}) else None

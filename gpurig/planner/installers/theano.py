@@ -7,7 +7,7 @@ from gpurig.catalog import catalog
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import toolkit
-from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.common import Site, Wish, with_parameters
 from gpurig.planner.installers.old_python import check_packages, old_recipe, old_step, python_of
 from gpurig.spec.environments import Framework
 
@@ -68,9 +68,6 @@ def configured(step: Step, site: Site) -> Step:
         "CUDA": toolkit.folder(cuda or ""),
         "CUDNN": toolkit.folder(cudnn) if cudnn and wanted and wanted.use_cudnn else "",
     }
-    return replace(
-        step,
-        parameters={**step.parameters, **parameters},
-        files=(*step.files, "lib/theano.sh", "tools/theano_report.py"),
-        built_on=toolkit.step_names(software, "theano") if wanted else (),
-    )
+    files = (*step.files, "lib/theano.sh", "tools/theano_report.py")
+    built_on = toolkit.step_names(software, "theano") if wanted else ()
+    return replace(with_parameters(step, **parameters), files=files, built_on=built_on)

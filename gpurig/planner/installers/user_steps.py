@@ -29,9 +29,8 @@ def _taken(name: str) -> Refused:
 
 def check(wish: Wish, findings: Findings) -> None:
     for name, wanted in wish.spec.steps.items():
-        with findings.going_on():
-            if name in (*_OURS, *_OURS_TOO, *catalog().frameworks) or name.startswith(_OUR_PREFIXES):
-                raise _taken(name)
+        if name in (*_OURS, *_OURS_TOO, *catalog().frameworks) or name.startswith(_OUR_PREFIXES):
+            findings.problems += _taken(name).problems
         if wanted.root and cloud_named(wish.machine.cloud).uses_existing_machines:
             path = f"steps.{name}.root"
             if not (wish.host.sudo if wish.host else wish.spec.machine.sudo):

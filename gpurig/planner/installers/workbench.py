@@ -7,11 +7,11 @@ from gpurig.catalog import catalog
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import frameworks, theano
-from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.common import Site, Wish, probed
 from gpurig.planner.installers.old_python import PYTHON, check_packages, old_recipe, old_step, python_of
 from gpurig.planner.installers.python import environment_step
 from gpurig.spec import Spec
-from gpurig.spec.environments import Environment, Frameworks
+from gpurig.spec.environments import Environment
 
 # In order of preference: Keras's name for each, and the first release that today's Keras runs on.
 _BACKENDS = {"tensorflow": ("tensorflow", "2.16"), "jax": ("jax", "0.4.20"), "pytorch": ("torch", "2.6")}
@@ -44,9 +44,8 @@ def _nlp(wanted: Environment, wish: Wish) -> Recipe | None:
         return None
     facts, software = catalog().nlp, wish.spec.software
     edits = {"python": wanted.python, "packages": (*facts.pypi, *wanted.wanted), "requirements": None, "build": None}
-    alone = Frameworks.model_construct(**{backend: getattr(software.frameworks, backend).model_copy(update=edits)})
-    spec = wish.spec.model_copy(update={"software": software.model_copy(update={"frameworks": alone})})
-    recipe = frameworks.recipes(wish._replace(spec=spec))[backend]
+    recipe = frameworks.framework_recipe(backend, getattr(software.frameworks, backend).model_copy(update=edits), wish)
+    assert recipe
     parameters = {key: value for key, value in recipe.parameters.items() if key not in ("VERSION", "MODULE")}
     parameters |= {"NAME": "nlp", "PREFIX": f"{PREFIXES}/env-nlp-py{recipe.python}", "BACKEND": _BACKENDS[backend][0]}
     return replace(recipe, parameters=parameters, conda=(*recipe.conda, *facts.conda))
@@ -101,7 +100,7 @@ def steps(site: Site) -> list[Step]:
 
 
 def _nlp_step(site: Site) -> Step:
-    step = environment_step("env-nlp", site, "probes/nlp_probe.py")
+    step = probed(environment_step("env-nlp", site), "probes/nlp_probe.py")
     return replace(step, script="steps/nlp.sh", files=(*step.files, "steps/environment.sh"))
 
 

@@ -1,7 +1,7 @@
 """A zonal GKE cluster: one system node, and a pool of the stack's GPU machines that grows from none."""
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Refused, refuse, unless_errors
 from gpurig.catalog import catalog
 from gpurig.clouds import vm_cloud
 from gpurig.plan import MachinePlan, NetworkPlan, Plan, Step
@@ -41,8 +41,7 @@ def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings:
     if machine is None or software is None or system is None:
         raise Refused(findings.errors)
     vm = plan_vm(spec, machine, software, findings)
-    if findings.errors:
-        raise Refused(findings.errors)
+    unless_errors(findings.problems)
 
     most, mode = asked.machine.nodes, driver_mode(str(software.driver.version))
     if lock:
@@ -56,14 +55,11 @@ def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings:
         name=resource_name(stack),
         machine=machine._replace(cloud="gke", os=NODE_OS, image=None),
         boot_disk_gb=spec.disks.boot,
-        data_disk=None,
         network=network,
         software=software,
-        steps=(),
         cost=cost,
         rehearsal=spec.rehearsal is not None,
         reasons=findings.reasons,
-        problems=(),
         unbuildable=tuple(findings.unbuildable),
         vm=vm,
         gke=GkePlan(

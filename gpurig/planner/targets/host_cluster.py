@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpurig.base.names import host_node_name
-from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.base.problems import Problem, Refused, refuse, unless_errors
 from gpurig.config.defaults import with_values
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts, FoundHost
@@ -38,8 +38,7 @@ def plan_hosts(spec: Spec, facts: Facts, plan_one: Callable[[Spec, Facts], Plan]
             said = problem if problem in shared else about_host(one.machine.address, problem)
             findings.add(said.severity, said.path, said.message, said.fix, said.rule)
     _check_addresses(nodes, findings)
-    if findings.errors:
-        raise Refused(findings.errors)
+    unless_errors(findings.problems)
     unbuildable = tuple(dict.fromkeys(problem for plan in nodes for problem in plan.unbuildable))
     return head._replace(workers=tuple(nodes[1:]), problems=tuple(findings.problems), unbuildable=unbuildable)
 

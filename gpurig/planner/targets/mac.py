@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic.alias_generators import to_camel
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import refuse, unless_errors
 from gpurig.base.versions import at_least, between, within
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
@@ -38,8 +38,7 @@ def plan_mac(
     _check_keys(spec, findings)
     with findings.going_on():
         software = kind.plan_software(spec, found, findings)
-    if findings.errors:
-        raise Refused(findings.errors)
+    unless_errors(findings.problems)
     if lock:
         software = replace(lock.software, recipes={})
         findings.reasons |= dict.fromkeys(("driver", "cuda", "cudnn", *software.frameworks), "locked")
@@ -50,12 +49,10 @@ def plan_mac(
         name=resource_name(stack),
         machine=machine,
         boot_disk_gb=spec.disks.boot,
-        data_disk=None,
         network=network,
         software=software,
         steps=mac_steps(mac, kind.checklist(mac), kind.steps(mac)),
         cost=Cost(0, 0, 0, None),
-        rehearsal=False,
         reasons=findings.reasons,
         problems=tuple(findings.problems),
         unbuildable=tuple(findings.unbuildable),

@@ -10,7 +10,8 @@ from gpurig.plan import DriverPlan, SoftwarePlan, Step
 from gpurig.plan.facts import FoundHost
 from gpurig.plan.findings import Findings
 from gpurig.plan.payload import digest
-from gpurig.planner.targets.mac_steps import Mac, flag, probed
+from gpurig.planner.installers.common import probed
+from gpurig.planner.targets.mac_steps import Mac, flag
 from gpurig.spec import Driver, Spec
 from gpurig.spec.builds import Build
 from gpurig.spec.environments import Framework

@@ -8,8 +8,9 @@ from gpurig.compat.request import known_versions
 from gpurig.plan import DriverPlan, SoftwarePlan, Step
 from gpurig.plan.facts import FoundHost
 from gpurig.plan.findings import Findings
+from gpurig.planner.installers.common import probed
 from gpurig.planner.installers.python import DEFAULT_PYTHON, check_python
-from gpurig.planner.targets.mac_steps import Mac, probed
+from gpurig.planner.targets.mac_steps import Mac
 from gpurig.spec import Spec
 from gpurig.spec.environments import Framework
 from gpurig.spec.values import Unquoted

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.plan import MachinePlan, SoftwarePlan, Step
-from gpurig.planner.installers.common import probing
+from gpurig.planner.installers.common import probing, with_parameters
 from gpurig.planner.installers.python import DEFAULT_PYTHON, python_recipe
 from gpurig.spec import Spec
 from gpurig.spec.environments import Environment
@@ -53,11 +53,6 @@ def flag(is_on: object) -> str:
     return "yes" if is_on else ""
 
 
-def probed(step: Step, probe: str, *arguments: str) -> Step:
-    command = ("run-in", step.name, "python", probe, *arguments)
-    return replace(step, probe=command, probe_files=(probe, "probes/verdict.py"))
-
-
 def mac_steps(mac: Mac, checklist: dict[str, str], own: list[Step]) -> tuple[Step, ...]:
     spec, steps = mac.spec, list(own)
     for name, wanted in spec.software.environments.items():
@@ -70,7 +65,7 @@ def mac_steps(mac: Mac, checklist: dict[str, str], own: list[Step]) -> tuple[Ste
     # Plain `python` is the first environment's.
     for place, step in enumerate(steps):
         if "PREFIX" in step.parameters:
-            steps[place] = replace(step, parameters={**step.parameters, "IS_DEFAULT": "yes"})
+            steps[place] = with_parameters(step, IS_DEFAULT="yes")
             break
     steps = [_ready(mac, checklist), _prepare(mac), *steps]
     return (*steps, _verify(mac, steps))
