@@ -16,7 +16,7 @@ from gpurig.plan.lock import Lock, lock_path, read_lock
 from gpurig.planner import make_plan
 from gpurig.planner.held_versions import Held, lacks_pins, with_earlier_pins
 from gpurig.planner.installers import elixir
-from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.tested import glibc_of, with_tested_pins
 from gpurig.spec import Spec
 
@@ -66,10 +66,10 @@ class Versions:
         is_unknown = self._held is None and any(f"::{plan.name}-" in urn for urn in last_state().jobs)
         if not is_real or pulumi.runtime.is_dry_run():
             return lock
-        if elixir.unpinned_target(wish := Wish(spec, plan.machine, software)):
+        if elixir.unpinned_target(request := SoftwareRequest(spec, plan.machine, software)):
             from gpurig.planner.resolve import with_xla_pinned  # loads the package solver
 
-            lock = lock.model_copy(update={"software": with_xla_pinned(wish, lambda: _secrets(spec))})
+            lock = lock.model_copy(update={"software": with_xla_pinned(request, lambda: _secrets(spec))})
         return _resolved(lock, new, glibc, spec) if new and not is_unknown else lock
 
 

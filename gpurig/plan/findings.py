@@ -25,7 +25,7 @@ class Findings:
         return [problem for problem in self.problems if problem.severity == "error"]
 
     @contextmanager
-    def going_on(self) -> Iterator[None]:
+    def collecting(self) -> Iterator[None]:
         """Note a refusal and carry on, so that the user hears of unrelated errors together."""
         try:
             yield

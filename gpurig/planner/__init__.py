@@ -19,8 +19,8 @@ from gpurig.planner.cost import check_budget, estimate
 from gpurig.planner.disks import check_sizes, disks_to_price, plan_data_disk, with_disks_due, without_data_disk
 from gpurig.planner.fabric import with_fabric
 from gpurig.planner.image import check_image
-from gpurig.planner.installers import PARTS
-from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers import INSTALLERS
+from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.framework_builds import check_retired
 from gpurig.planner.installers.idle import idle_minutes
 from gpurig.planner.installers.ray import TOKEN_RULE
@@ -69,7 +69,7 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
     try:
         return with_secrets(_every_node(stack, spec, facts, lock), spec.secrets)
     except (LookupError, ValueError):
-        # Every part trusts the lock's versions and recipes as its own. A fault that is not the lock's recurs here.
+        # Every installer trusts the lock's versions and recipes as its own. A fault that is not the lock's recurs here.
         with suppress(Refused):
             _every_node(stack, spec, facts, None)
         raise unusable(stack) from None
@@ -104,7 +104,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
     check_retired(spec, findings)
     host = machine = software = data_disk = None
     if _runs_linux(spec, findings) and check_retirements(spec, findings):
-        with findings.going_on():
+        with findings.collecting():
             if cloud.uses_existing_machines:
                 host = plan_host(stack, spec.machine, facts.host)
                 machine = plan_host_machine(spec, facts.host, findings)
@@ -112,7 +112,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
                 wanted = lock.machine_for(spec.machine, facts.together) if lock else spec.machine
                 machine = plan_machine(wanted, facts.together, findings, spec.disks.type)
                 data_disk = plan_data_disk(stack, spec.disks, machine, facts, findings)
-        with findings.going_on():
+        with findings.collecting():
             software = _software(spec, machine, facts, lock, findings)
     if machine is None or software is None:
         raise Refused(findings.errors)
@@ -163,13 +163,13 @@ def _software(
         software = plan_software(spec, machine, findings)
     if machine is None:
         return None
-    software = with_recipes(Wish(spec, machine, software, facts.host))
+    software = with_recipes(SoftwareRequest(spec, machine, software, facts.host))
     if not on_host:
         check_image(spec.machine, software.driver, findings)
     elif facts.host:
         software = checked_against_host(spec.machine, machine, software, facts.host, findings)
-    for part in PARTS:
-        part.check(Wish(spec, machine, software, facts.host), findings)
+    for installer in INSTALLERS:
+        installer.check(SoftwareRequest(spec, machine, software, facts.host), findings)
     return software
 
 

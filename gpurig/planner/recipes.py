@@ -7,34 +7,34 @@ from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.compat.rules import driver_floor
 from gpurig.plan import DriverPlan, Recipe, SoftwarePlan
-from gpurig.planner.installers import PARTS
-from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers import INSTALLERS
+from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.pypi import with_limits
 from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 
 
-def recipes_of(wish: Wish) -> dict[str, Recipe]:
-    driver = _driver(wish.software, wish.machine.os)
+def recipes_of(request: SoftwareRequest) -> dict[str, Recipe]:
+    driver = _driver(request.software, request.machine.os)
     made = {"driver": driver} if driver else {}
-    for part in PARTS:
-        made |= part.recipes(wish)
+    for installer in INSTALLERS:
+        made |= installer.recipes(request)
     return {name: with_limits(recipe, recipe.pypi) for name, recipe in made.items()}
 
 
-def with_recipes(wish: Wish) -> SoftwarePlan:
+def with_recipes(request: SoftwareRequest) -> SoftwarePlan:
     """Those that it has stay. An earlier release locked none for a step that it could not do."""
-    if wish.machine.os.startswith("macos") or cloud_named(wish.machine.cloud).manages_nodes:
-        return wish.software
-    kept = dict(wish.software.recipes)
+    if request.machine.os.startswith("macos") or cloud_named(request.machine.cloud).manages_nodes:
+        return request.software
+    kept = dict(request.software.recipes)
     # Its JAX was for the CPU alone.
-    if wish.machine.gpu and "jax" in kept and "NAME" not in kept["jax"].parameters:
+    if request.machine.gpu and "jax" in kept and "NAME" not in kept["jax"].parameters:
         del kept["jax"]
-    recipes, glibc = recipes_of(wish) | kept, glibc_of(wish.machine.os, wish.host)
+    recipes, glibc = recipes_of(request) | kept, glibc_of(request.machine.os, request.host)
     for name, recipe in bases_first(recipes):
         # One that was kept without pins is installed already, and a tested set would move it.
         if name not in kept:
-            recipes[name] = with_tested_pins(recipe, recipes, wish.spec.mirrors, glibc)
-    return replace(wish.software, recipes=recipes)
+            recipes[name] = with_tested_pins(recipe, recipes, request.spec.mirrors, glibc)
+    return replace(request.software, recipes=recipes)
 
 
 def _driver(software: SoftwarePlan, os: str) -> Recipe | None:

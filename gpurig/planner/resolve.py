@@ -25,7 +25,7 @@ from gpurig.planner import draft_plan
 from gpurig.planner.archive_pin import sha256_at
 from gpurig.planner.held_versions import lacks_pins, with_earlier_pins
 from gpurig.planner.installers import elixir
-from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.ray_environments import ADDED_TO
 from gpurig.planner.pypi import broken_limit, torch_index, with_limits
 from gpurig.planner.recipes import with_recipes
@@ -58,7 +58,7 @@ def make_lock(
         plan = draft_plan(stack, spec, facts)
     software = plan.software
     if before and before.software_request == software_request(spec):
-        software = with_recipes(Wish(spec, plan.machine, before.software, facts.host))
+        software = with_recipes(SoftwareRequest(spec, plan.machine, before.software, facts.host))
     glibc, earlier = glibc_of(plan.machine.os, facts.host), before.software.recipes if before else {}
     # The driver stays a branch unless the stack names a build: apt holds it, and a new pin would reinstall it.
     indexes = _Indexes(glibc, spec.mirrors, reveal)
@@ -73,12 +73,12 @@ def make_lock(
         software_request=software_request(spec),
         type=plan.machine.type,
         zone=plan.machine.zone,
-        software=elixir.with_xla_pinned(Wish(spec, plan.machine, software), indexes.sha256_at),
+        software=elixir.with_xla_pinned(SoftwareRequest(spec, plan.machine, software), indexes.sha256_at),
     )
 
 
-def with_xla_pinned(wish: Wish, reveal: Callable[[], Mapping[str, str]]) -> SoftwarePlan:
-    return elixir.with_xla_pinned(wish, _Indexes("", wish.spec.mirrors, reveal).sha256_at)
+def with_xla_pinned(request: SoftwareRequest, reveal: Callable[[], Mapping[str, str]]) -> SoftwarePlan:
+    return elixir.with_xla_pinned(request, _Indexes("", request.spec.mirrors, reveal).sha256_at)
 
 
 @dataclass

@@ -92,7 +92,7 @@ def _request(spec: Spec, gpu: str | None) -> Request:
             versions |= {name: framework.version, f"{name}.cuda": framework.cuda or "latest"}
     numbers = Findings()
     for key in versions:
-        with numbers.going_on():
+        with numbers.collecting():
             versions[key] = _meaning(key, versions[key])
     unless_errors(numbers.problems)
     # One's own runfile is a source that no rule knows about.

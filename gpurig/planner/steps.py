@@ -9,8 +9,8 @@ from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import DATA_DEVICE, Plan, SoftwarePlan, Step
 from gpurig.plan.facts import FoundHost
 from gpurig.planner.host_steps import for_host, kernel_step
-from gpurig.planner.installers import PARTS
-from gpurig.planner.installers.common import TOOL_FILES, Site, is_bare_sandbox, probing
+from gpurig.planner.installers import INSTALLERS
+from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare_sandbox, probing
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
@@ -39,8 +39,8 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
         steps += vm_cloud(plan.machine.cloud).fabric_steps(plan, after)
     if plan.node_count > 1:
         steps.append(_cluster(plan, gpus))
-    for part in PARTS:
-        steps += part.steps(Site(spec, plan, gpus, tuple(steps)))
+    for installer in INSTALLERS:
+        steps += installer.steps(StepContext(spec, plan, gpus, tuple(steps)))
     skipped = _with_dependents(spec.rehearsal.skip if spec.rehearsal else (), steps)
     steps = [
         replace(step, after=tuple(name for name in step.after if name not in skipped))

@@ -13,7 +13,7 @@ from gpurig.config.bounded_yaml import MAX_BYTES
 from gpurig.plan.lock import lock_path
 from gpurig.review import revision
 from gpurig.review.revision import PlannerFailed, plan_sides
-from gpurig.review.sides import Request, Side, Sides
+from gpurig.review.sides import PlanRequest, Side, Sides
 from gpurig.review.unseen import unseen_changes
 
 
@@ -28,7 +28,7 @@ class Pair(NamedTuple):
 class _Base(NamedTuple):
     # The project whose gpurig plans these.
     project: Path
-    requests: list[Request]
+    requests: list[PlanRequest]
 
 
 def find_pairs(stack: str | None, base: str, overrides: Sequence[str] = ()) -> tuple[list[Pair], list[str]]:
@@ -78,16 +78,16 @@ def _head_file(stack: str, project: Path) -> Path:
     return Path(stack).parent.resolve() / Path(stack).name if is_path and not named.is_file() else named
 
 
-def _request(name: str, file: Path, **more: Any) -> Request:
+def _request(name: str, file: Path, **more: Any) -> PlanRequest:
     folder = file.resolve().parent
-    return Request(**{"name": name, "file": file, "folders": [folder], "lock": lock_path(folder, name)} | more)
+    return PlanRequest(**{"name": name, "file": file, "folders": [folder], "lock": lock_path(folder, name)} | more)
 
 
-def _unlocked(requests: list[Request]) -> list[Request]:
+def _unlocked(requests: list[PlanRequest]) -> list[PlanRequest]:
     return [request.model_copy(update={"lock": None}) for request in requests]
 
 
-def _from_file(name: str, base: Path, head: Path, scratch: Path) -> list[Request]:
+def _from_file(name: str, base: Path, head: Path, scratch: Path) -> list[PlanRequest]:
     """An empty file stands for a stack that did not exist."""
     # Copied, because it may be a pipe, or have a name that no stack could.
     with base.open("rb") as source:
@@ -121,7 +121,7 @@ def _from_revision(base: str, files: dict[str, Path], project: Path, scratch: Pa
     return files, _Base(then(project) if then(project).is_dir() else project, requests)
 
 
-def _planned(base: _Base, project: Path, heads: list[Request], notes: list[str]) -> tuple[Sides, Sides]:
+def _planned(base: _Base, project: Path, heads: list[PlanRequest], notes: list[str]) -> tuple[Sides, Sides]:
     try:
         old = plan_sides(base.project, base.requests)
     except PlannerFailed as failure:

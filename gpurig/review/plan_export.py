@@ -23,7 +23,7 @@ from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import Payload, build_payloads, digest
 from gpurig.planner import draft_plan
 from gpurig.planner.targets.changes import with_change_since
-from gpurig.review.sides import Planned, PlannedStep, Request, Side
+from gpurig.review.sides import Planned, PlannedStep, PlanRequest, Side
 from gpurig.spec import Spec
 
 # Raise it with any change to `sides` that an earlier revision would misread.
@@ -31,7 +31,7 @@ FORMAT = 1
 _HOST_KEYS = ("folder", "sudo", "allow_reboot", "allow_driver_change")
 
 
-def plan_side(request: Request) -> Side:
+def plan_side(request: PlanRequest) -> Side:
     side = Side()
     try:
         file = stackfile.load(str(request.file), request.overrides)
@@ -144,5 +144,5 @@ def _plain(value: Any) -> Any:
 
 
 if __name__ == "__main__":
-    sides = [plan_side(Request.model_validate(request)) for request in json.load(sys.stdin)]
+    sides = [plan_side(PlanRequest.model_validate(request)) for request in json.load(sys.stdin)]
     json.dump({"format": FORMAT, "sides": _plain(sides)}, sys.stdout)

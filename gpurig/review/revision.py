@@ -13,7 +13,7 @@ from typing import Any
 from gpurig.base import paths
 from gpurig.base.problems import refuse
 from gpurig.review import plan_export
-from gpurig.review.sides import Request, Side, Sides
+from gpurig.review.sides import PlanRequest, Side, Sides
 
 
 class PlannerFailed(Exception):
@@ -58,7 +58,7 @@ def holds_gpurig(project: Path) -> bool:
     return (project / "gpurig" / "planner").is_dir() and (project / "bootstrap").is_dir()
 
 
-def plan_sides(project: Path, requests: Sequence[Request], with_its_code: bool = True) -> Sides:
+def plan_sides(project: Path, requests: Sequence[PlanRequest], with_its_code: bool = True) -> Sides:
     if requests and with_its_code and holds_gpurig(project) and project != paths.ROOT:
         sides = _ask_its_own(project, requests)
     else:
@@ -67,7 +67,7 @@ def plan_sides(project: Path, requests: Sequence[Request], with_its_code: bool =
     return {one.name: _without_paths(side, one.file.parent, project) for one, side in zip(requests, sides, strict=True)}
 
 
-def _ask_its_own(project: Path, requests: Sequence[Request]) -> list[Side]:
+def _ask_its_own(project: Path, requests: Sequence[PlanRequest]) -> list[Side]:
     # Asked first, since an editable install could supply the missing module from another checkout.
     if not (project / "gpurig/review/plan_export.py").is_file():
         raise PlannerFailed("it is too old to export its plans")

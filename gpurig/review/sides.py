@@ -78,7 +78,7 @@ class Side(BaseModel):
 Sides = dict[str, Side]
 
 
-class Request(BaseModel):
+class PlanRequest(BaseModel):
     name: str
     file: Path
     # Where the files that it names may be.

@@ -7,7 +7,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.plan import Step
 from gpurig.plan.payload import result_of
 from gpurig.planner import draft_plan
-from gpurig.planner.installers.common import INSTALLERS, installing, probing
+from gpurig.planner.installers.common import PACKAGE_FILES, installing, probing
 from gpurig.spec.mirrors import Mirrors
 from support.plans import plan_of
 
@@ -104,7 +104,7 @@ def _pins(parameters):
 
 def _run_script(machine, plan, text, parameters):
     script = "steps/cuda.sh"
-    step = Step("script", 20, parameters, (*INSTALLERS, "lib/old-python.sh"), script=script, texts={script: text})
+    step = Step("script", 20, parameters, (*PACKAGE_FILES, "lib/old-python.sh"), script=script, texts={script: text})
     machine.step(plan._replace(steps=(step,)), step.name)
 
 

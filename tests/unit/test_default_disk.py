@@ -11,7 +11,7 @@ from gpurig.planner import make_plan, plan_unseen
 from gpurig.planner.baking import helper_config
 from gpurig.review.compare import compare
 from gpurig.review.revision import plan_sides
-from gpurig.review.sides import Request
+from gpurig.review.sides import PlanRequest
 
 GCP = {"cloud": "gcp", "gpu": "T4", "zones": "us-central1-a"}
 AWS = {"cloud": "aws", "gpu": "L4", "zones": "us-east-1a"}
@@ -126,8 +126,8 @@ def test_diff_does_not_promise_a_disk_that_an_older_machine_lacks(tmp_path):
 
     def detail(*written):
         asked = {"name": "test", "file": file, "folders": [tmp_path], "lock": None}
-        base = plan_sides(tmp_path, [Request(**asked, overrides=written, is_base=True)])["test"]
-        edited = Request(**asked, overrides=[*written, "machine.os=ubuntu-24.04"], before=base.plan)
+        base = plan_sides(tmp_path, [PlanRequest(**asked, overrides=written, is_base=True)])["test"]
+        edited = PlanRequest(**asked, overrides=[*written, "machine.os=ubuntu-24.04"], before=base.plan)
         return compare("test", base, plan_sides(tmp_path, [edited])["test"]).data.detail
 
     assert detail("disks.data=100GB").startswith("The 100 GB data disk moves to the new machine.")

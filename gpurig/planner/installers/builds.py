@@ -12,7 +12,7 @@ from gpurig.clouds import cloud_named
 from gpurig.plan import PREFIXES, MachinePlan, Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import environments
-from gpurig.planner.installers.common import INSTALLERS, WITH_VARIABLES, Site, Wish, installing
+from gpurig.planner.installers.common import PACKAGE_FILES, WITH_VARIABLES, SoftwareRequest, StepContext, installing
 from gpurig.planner.installers.framework_builds import from_recipe, merged_tools, obstacle, tool_name
 from gpurig.planner.installers.python import OLDEST_PYTHON
 from gpurig.spec import Spec
@@ -22,7 +22,7 @@ from gpurig.spec.variables import as_file
 
 _MINUTES = 60
 _PROBE = "probes/build_probe.py"
-_FILES = (*INSTALLERS, "lib/build.sh", "tools/build-wheel.sh", "tools/build_requires.py", WITH_VARIABLES, _PROBE)
+_FILES = (*PACKAGE_FILES, "lib/build.sh", "tools/build-wheel.sh", "tools/build_requires.py", WITH_VARIABLES, _PROBE)
 _WHEEL = 'python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$WHEELS" .'
 
 
@@ -62,11 +62,11 @@ def _jobs(spec: Spec, machine: MachinePlan, software: SoftwarePlan, pythons: Map
             yield Job(f"build-{name}", f"software.builds.{name}", build, into, pythons[into], False)
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    if not (wish.spec.software.builds or _frameworks(wish.spec, wish.software)):
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    if not (request.spec.software.builds or _frameworks(request.spec, request.software)):
         return {}
-    pythons = _pythons(environments.recipes(wish) | wish.software.recipes)
-    return {job.step: _recipe(job) for job in _jobs(wish.spec, wish.machine, wish.software, pythons)}
+    pythons = _pythons(environments.recipes(request) | request.software.recipes)
+    return {job.step: _recipe(job) for job in _jobs(request.spec, request.machine, request.software, pythons)}
 
 
 def _recipe(job: Job) -> Recipe:
@@ -74,11 +74,11 @@ def _recipe(job: Job) -> Recipe:
     return Recipe({"PREFIX": f"{PREFIXES}/{job.step}"}, conda=tools, pypi=job.build.packages, python=job.python)
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    spec, software, pythons = wish.spec, wish.software, _pythons(wish.software.recipes)
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    spec, software, pythons = request.spec, request.software, _pythons(request.software.recipes)
     for name, asked in _frameworks(spec, software).items():
         path = f"software.frameworks.{name}.build"
-        why = obstacle(name, asked, wish.machine, software)
+        why = obstacle(name, asked, request.machine, software)
         if why or name not in pythons:
             what = f"{catalog().frameworks[name].title} {software.frameworks[name]} from source"
             findings.cannot_build(path, what, why or f"It builds for Python {OLDEST_PYTHON} or later.")
@@ -88,14 +88,14 @@ def check(wish: Wish, findings: Findings) -> None:
             findings.add("error", f"software.builds.{name}", f"{path} has this name already.", "Keep one of them.")
     for name, build in spec.software.builds.items():
         _check_own(f"software.builds.{name}", build, pythons, findings)
-    for job in _jobs(spec, wish.machine, software, pythons):
+    for job in _jobs(spec, request.machine, software, pythons):
         if "python" in map(tool_name, job.build.tools):
             message = f"The build uses the Python version of {job.into}, {job.python}."
             findings.add("error", f"{job.path}.tools", message, "Remove python here, and set that environment's.")
         if job.build.revision and not is_commit(job.build.revision):
             message = f"{job.build.revision} is taken for a tag, which the repository's owner can move."
             findings.add("warning", f"{job.path}.revision", message, "Write its commit id; the step prints it.")
-        if cloud_named(wish.machine.cloud).has_vms and not (spec.disks.data or spec.disks.data_is_left_out):
+        if cloud_named(request.machine.cloud).has_vms and not (spec.disks.data or spec.disks.data_is_left_out):
             message = "Without a data disk, a new VM builds the wheels again."
             findings.add("warning", "disks.data", message, "Write a size such as 100GB.")
 
@@ -112,11 +112,11 @@ def _check_own(path: str, build: Build, pythons: Mapping[str, str], findings: Fi
         findings.add("error", f"{path}.into", message, f"{choices} one under software.environments.")
 
 
-def steps(site: Site) -> list[Step]:
+def steps(context: StepContext) -> list[Step]:
     made: list[Step] = []
-    for job in _jobs(site.spec, site.plan.machine, site.plan.software, _pythons(site.recipes)):
+    for job in _jobs(context.spec, context.plan.machine, context.plan.software, _pythons(context.recipes)):
         # One at a time, since each takes every core.
-        made.append(_step(job, site, (*site.present("driver", "cuda", "cudnn"), *(step.name for step in made))))
+        made.append(_step(job, context, (*context.present("driver", "cuda", "cudnn"), *(step.name for step in made))))
     return made
 
 
@@ -126,8 +126,8 @@ def _patch_text(patch: TextFile) -> str:
     return text if text.endswith("\n") else f"{text}\n"
 
 
-def _step(job: Job, site: Site, after: tuple[str, ...]) -> Step:
-    build, recipe = job.build, site.recipes[job.step]
+def _step(job: Job, context: StepContext, after: tuple[str, ...]) -> Step:
+    build, recipe = job.build, context.recipes[job.step]
     texts = {f"patches/{number:03}-{patch.name}": _patch_text(patch) for number, patch in enumerate(build.patches)}
     texts |= {
         "variables": as_file(build.env),
@@ -139,11 +139,11 @@ def _step(job: Job, site: Site, after: tuple[str, ...]) -> Step:
     inputs = [
         [build.revision, None if is_commit(str(build.revision)) else build.repository, texts],
         [recipe.conda, recipe.conda_pins, recipe.pypi, recipe.pypi_pins],
-        [site.plan.machine.os, site.plan.machine.gpu, None if job.is_recipe else site.plan.software.cuda],
+        [context.plan.machine.os, context.plan.machine.gpu, None if job.is_recipe else context.plan.software.cuda],
     ]
-    parameters = installing(recipe, site.spec.mirrors) | {
-        "LOGIN_USER": site.plan.login_user,
-        "PYPI_MIRROR": site.spec.mirrors.pypi or "",
+    parameters = installing(recipe, context.spec.mirrors) | {
+        "LOGIN_USER": context.plan.login_user,
+        "PYPI_MIRROR": context.spec.mirrors.pypi or "",
         "REPOSITORY": str(build.repository),
         "REVISION": str(build.revision),
         "INTO": job.into,
@@ -151,7 +151,7 @@ def _step(job: Job, site: Site, after: tuple[str, ...]) -> Step:
         "OWN_CUDA": "yes" if job.is_recipe else "",
         "INPUTS": hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest(),
     }
-    environment = next(name for name, other in site.recipes.items() if other.parameters.get("NAME") == job.into)
+    environment = next(name for name, other in context.recipes.items() if other.parameters.get("NAME") == job.into)
     return Step(
         job.step,
         build.minutes or _MINUTES,

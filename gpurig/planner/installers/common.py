@@ -1,4 +1,4 @@
-"""What every part is given, and what it offers."""
+"""What every installer is given, and what it offers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,11 +16,11 @@ TOOL_FILES = (
     *("lib/tools.sh", "tools/env.sh", "tools/activate.sh", "tools/run-in.sh", "tools/requirements.txt"),
     *("examples/bert_fine_tuning.exs", "examples/lstm_text.py", "examples/resnet_cifar.py", "examples/timing.py"),
 )
-INSTALLERS = ("lib/packages.sh", "tools/conda_prefix.py")
+PACKAGE_FILES = ("lib/packages.sh", "tools/conda_prefix.py")
 WITH_VARIABLES = "tools/with_variables.py"
 
 
-class Wish(NamedTuple):
+class SoftwareRequest(NamedTuple):
     """The stack, with its machine and versions chosen."""
 
     spec: Spec
@@ -29,7 +29,7 @@ class Wish(NamedTuple):
     host: FoundHost | None = None
 
 
-class Site(NamedTuple):
+class StepContext(NamedTuple):
     """Where the steps will run."""
 
     spec: Spec
@@ -46,14 +46,14 @@ class Site(NamedTuple):
         return tuple(step.name for step in self.earlier if step.name in names)
 
 
-class Part(Protocol):
-    def recipes(self, wish: Wish) -> dict[str, Recipe]:
+class Installer(Protocol):
+    def recipes(self, request: SoftwareRequest) -> dict[str, Recipe]:
         """What its steps install, for a lock to keep. A step that gpurig has no way to do gets none."""
 
-    def check(self, wish: Wish, findings: Findings) -> None:
+    def check(self, request: SoftwareRequest, findings: Findings) -> None:
         """Notes what is wrong, and what cannot be built. The recipes may be a lock's."""
 
-    def steps(self, site: Site) -> list[Step]:
+    def steps(self, context: StepContext) -> list[Step]:
         """Called only for a plan that can be built."""
 
 

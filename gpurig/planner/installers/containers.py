@@ -7,7 +7,7 @@ from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import INSTALLERS, WITH_VARIABLES, Site, Wish, installing
+from gpurig.planner.installers.common import PACKAGE_FILES, WITH_VARIABLES, SoftwareRequest, StepContext, installing
 from gpurig.planner.installers.order import in_order
 from gpurig.spec import Spec
 from gpurig.spec.containers import Docker, Image
@@ -19,8 +19,8 @@ _PROBE = "probes/container_probe.py"
 _COPIES = r"(?im)^[ \t]*(COPY|ADD)\s(?!.*(--from=|://|<<))"
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    if not wish.spec.software.docker or cloud_named(wish.machine.cloud).uses_existing_machines:
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    if not request.spec.software.docker or cloud_named(request.machine.cloud).uses_existing_machines:
         return {}
     return {"containers": Recipe({"PREFIX": f"{PREFIXES}/compose"}, conda=(catalog().containers.compose,))}
 
@@ -31,8 +31,8 @@ def _source(wanted: Docker, spec: Spec) -> str:
     return wanted.source or ("docker" if is_old and not cloud_named(spec.machine.cloud).runs_local_guests else "distro")
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    spec, wanted = wish.spec, wish.spec.software.docker
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    spec, wanted = request.spec, request.spec.software.docker
     if not wanted:
         return
     for name, image in wanted.build.items():
@@ -46,9 +46,9 @@ def check(wish: Wish, findings: Findings) -> None:
         elif re.search(_COPIES, image.dockerfile.unix_text.replace("\\\n", " ")):
             message = "The Dockerfile copies files, but none are sent with it."
             findings.add("warning", f"{_PATH}.build.{name}", message, "Name their folder as `context`.")
-    if cloud_named(wish.machine.cloud).uses_existing_machines:
+    if cloud_named(request.machine.cloud).uses_existing_machines:
         _check_for_host(wanted, findings)
-    elif cloud_named(wish.machine.cloud).runs_local_guests or (
+    elif cloud_named(request.machine.cloud).runs_local_guests or (
         spec.rehearsal and "containers" not in spec.rehearsal.skip
     ):
         fix = "Write `machine.backend: qemu`" + (", or pass --skip containers." if spec.rehearsal else ".")
@@ -69,11 +69,11 @@ def _check_for_host(wanted: Docker, findings: Findings) -> None:
         findings.add("info", _PATH, "Images go into the host's own Docker, and `down` leaves them there.", "")
 
 
-def steps(site: Site) -> list[Step]:
-    wanted = site.spec.software.docker
+def steps(context: StepContext) -> list[Step]:
+    wanted = context.spec.software.docker
     if not wanted:
         return []
-    made = [replace(_docker(wanted, site), after=site.present("prepare", "driver"), probe_files=(_PROBE,))]
+    made = [replace(_docker(wanted, context), after=context.present("prepare", "driver"), probe_files=(_PROBE,))]
     if wanted.images:
         parameters = {"IMAGES": "\n".join(dict.fromkeys(wanted.images))}
         made.append(Step("images", 60, parameters, built_on=("containers",)))
@@ -83,25 +83,25 @@ def steps(site: Site) -> list[Step]:
     )
 
 
-def _docker(wanted: Docker, site: Site) -> Step:
-    if site.plan.host:
+def _docker(wanted: Docker, context: StepContext) -> Step:
+    if context.plan.host:
         probe = ("python3", _PROBE, "theirs")
-        return Step("containers", 5, {"GPUS": str(site.gpus)}, script="host/check-docker.sh", probe=probe)
-    known, mirrors, source = catalog().containers, site.spec.mirrors, _source(wanted, site.spec)
-    parameters = installing(site.recipes["containers"], mirrors) | {
-        "LOGIN_USER": site.plan.login_user,
+        return Step("containers", 5, {"GPUS": str(context.gpus)}, script="host/check-docker.sh", probe=probe)
+    known, mirrors, source = catalog().containers, context.spec.mirrors, _source(wanted, context.spec)
+    parameters = installing(context.recipes["containers"], mirrors) | {
+        "LOGIN_USER": context.plan.login_user,
         "SHM_MIB": str(max(1, round(wanted.shm_size * 1024))) if wanted.shm_size else "",
         "PACKAGES": " ".join(
-            known.docker_packages if source == "docker" else known.distro_packages[site.plan.machine.os]
+            known.docker_packages if source == "docker" else known.distro_packages[context.plan.machine.os]
         ),
     }
     if source == "docker":
         parameters["DOCKER_URL"] = mirrors.docker or known.docker_url
         parameters["DOCKER_KEY"] = mirrors.docker_key or known.docker_key
-    if site.gpus:
+    if context.gpus:
         parameters["TOOLKIT_URL"] = mirrors.container_toolkit or known.toolkit_url
         parameters["TOOLKIT_KEY"] = mirrors.container_toolkit_key or known.toolkit_key
-    files = (*INSTALLERS, "lib/apt.sh", "lib/repository.sh", "tools/docker_config.py", "tools/docker_mtu.py")
+    files = (*PACKAGE_FILES, "lib/apt.sh", "lib/repository.sh", "tools/docker_config.py", "tools/docker_mtu.py")
     return Step("containers", 30, parameters, files, probe=("python3", _PROBE, f"{PREFIXES}/docker-shm"))
 
 

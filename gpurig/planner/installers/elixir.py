@@ -9,7 +9,7 @@ from gpurig.clouds import cloud_named
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import toolkit
-from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing
+from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, installing
 
 _PATH = "software.frameworks.exla"
 _GITHUB = "https://github.com"
@@ -19,11 +19,11 @@ _RELEASE = "elixir-nx/{package}/releases/download/v{version}/"
 _PIN = "XLA_SHA256_"
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    exla = _recipe_for(wish.software)
-    if not exla or not (build := exla.builds.get(str(wish.software.toolkit_of("exla").cuda))):
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    exla = _recipe_for(request.software)
+    if not exla or not (build := exla.builds.get(str(request.software.toolkit_of("exla").cuda))):
         return {}
-    version = wish.software.frameworks["exla"]
+    version = request.software.frameworks["exla"]
     beam = f"{exla.elixir}-otp-{exla.erlang}"
     elixir = {"ERLANG": exla.erlang, "ELIXIR": exla.elixir, "PREFIX": f"{PREFIXES}/elixir-{beam}"}
     pins = exla.mix | (dict.fromkeys(("nx", "exla"), version) if version in exla.later_patches else {})
@@ -40,15 +40,15 @@ def recipes(wish: Wish) -> dict[str, Recipe]:
         else Recipe(elixir, conda=(f"erlang={exla.erlang}", f"elixir={exla.elixir}")),
         "exla": Recipe(parameters, pypi=tuple(build.wheels)),
     }
-    if wish.spec.software.livebook:
+    if request.spec.software.livebook:
         made["livebook"] = Recipe({"VERSION": exla.livebook, "PREFIX": f"{PREFIXES}/livebook-{exla.livebook}-{beam}"})
     return made
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    software, wanted = wish.software, wish.spec.software.frameworks.exla
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    software, wanted = request.software, request.spec.software.frameworks.exla
     if not wanted:
-        if wish.spec.software.livebook:
+        if request.spec.software.livebook:
             fix = "Add exla under software.frameworks."
             findings.add("error", "software.livebook", "Livebook runs on the Elixir that comes with EXLA.", fix)
         return
@@ -68,17 +68,17 @@ def check(wish: Wish, findings: Findings) -> None:
         findings.cannot_build(_PATH, what, f"It installs EXLA {known}.")
     elif "exla" in software.toolkits and (not build or build.target != recipe.parameters["XLA_TARGET"]):
         findings.add("error", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
-    elif unpinned_target(wish):
+    elif unpinned_target(request):
         message = f"xla {exla.mix['xla']} has no checksum, so a real machine downloads it only once it is pinned."
         findings.add("warning", _PATH, message, "The first `up` pins it. With a lock, run `gpurig lock` again.")
 
 
-def with_xla_pinned(wish: Wish, sha256_at: Callable[[str], str]) -> SoftwarePlan:
-    software, exla = wish.software, _recipe_for(wish.software)
-    if not (exla and (target := unpinned_target(wish))):
+def with_xla_pinned(request: SoftwareRequest, sha256_at: Callable[[str], str]) -> SoftwarePlan:
+    software, exla = request.software, _recipe_for(request.software)
+    if not (exla and (target := unpinned_target(request))):
         return software
     recipe = software.recipes["exla"]
-    url = _downloads(exla, _pins(exla, recipe), target, wish.spec.mirrors.github or _GITHUB)["XLA_URL"]
+    url = _downloads(exla, _pins(exla, recipe), target, request.spec.mirrors.github or _GITHUB)["XLA_URL"]
     recipe = replace(recipe, parameters=recipe.parameters | {_PIN + target: sha256_at(url)})
     return replace(software, recipes=software.recipes | {"exla": recipe})
 
@@ -87,11 +87,11 @@ def without_pins(parameters: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in parameters.items() if not name.startswith(_PIN)}
 
 
-def unpinned_target(wish: Wish) -> str | None:
-    exla, recipe = _recipe_for(wish.software), wish.software.recipes.get("exla")
+def unpinned_target(request: SoftwareRequest) -> str | None:
+    exla, recipe = _recipe_for(request.software), request.software.recipes.get("exla")
     if not (exla and recipe) or exla.xla_has_checksums:
         return None
-    target = recipe.parameters["XLA_TARGET"] if wish.machine.gpu_count else "cpu"
+    target = recipe.parameters["XLA_TARGET"] if request.machine.gpu_count else "cpu"
     return None if _PIN + target in recipe.parameters else target
 
 
@@ -100,44 +100,44 @@ def _pins(exla: ExlaRecipe, recipe: Recipe) -> dict[str, str]:
     return exla.mix | dict(pin.split("=") for pin in recipe.parameters["MIX_PACKAGES"].split())
 
 
-def steps(site: Site) -> list[Step]:
-    software, mirrors = site.plan.software, site.spec.mirrors
+def steps(context: StepContext) -> list[Step]:
+    software, mirrors = context.plan.software, context.spec.mirrors
     if not (exla := _recipe_for(software)):
         return []
     github = mirrors.github or _GITHUB
-    elixir = installing(site.recipes["elixir"], mirrors)
+    elixir = installing(context.recipes["elixir"], mirrors)
     if "SHA256" in elixir:
         elixir["URL"] = f"{github}/{_ELIXIR_SOURCE.format(**elixir)}"
-    parameters = without_pins(installing(site.recipes["exla"], mirrors)) | {
-        "LOGIN_USER": site.plan.login_user,
+    parameters = without_pins(installing(context.recipes["exla"], mirrors)) | {
+        "LOGIN_USER": context.plan.login_user,
         "HEX_MIRROR_URL": mirrors.hex or "",
     }
     if "exla" in software.toolkits:
         parameters["OWN_TOOLKIT"] = " ".join(map(toolkit.folder, filter(None, toolkit.prefixes(software, "exla"))))
-    if not site.gpus:
+    if not context.gpus:
         # XLA's CUDA build may link the driver's library, so it is loaded only with a GPU, and after the driver.
         parameters["XLA_TARGET"] = "cpu"
     if not exla.xla_has_checksums:
-        parameters["XLA_SHA256"] = site.recipes["exla"].parameters.get(_PIN + parameters["XLA_TARGET"], "")
+        parameters["XLA_SHA256"] = context.recipes["exla"].parameters.get(_PIN + parameters["XLA_TARGET"], "")
         parameters["XLA_IS_TRIAL"] = (
-            "yes" if site.spec.rehearsal or cloud_named(site.plan.machine.cloud).runs_local_guests else ""
+            "yes" if context.spec.rehearsal or cloud_named(context.plan.machine.cloud).runs_local_guests else ""
         )
-    pins = _pins(exla, site.recipes["exla"])
+    pins = _pins(exla, context.recipes["exla"])
     parameters |= {"MIX_PACKAGES": _as_words(pins)} | _downloads(exla, pins, parameters["XLA_TARGET"], github)
     made = [
-        Step("elixir", 20, elixir, (*INSTALLERS, "lib/toolkit.sh"), after=("prepare",)),
+        Step("elixir", 20, elixir, (*PACKAGE_FILES, "lib/toolkit.sh"), after=("prepare",)),
         Step(
             "exla",
             60,
             parameters,
             ("lib/packages.sh", "lib/mix.sh", "lib/keep.sh", "tools/mix.exs", "tools/config.exs"),
-            after=("driver",) if site.gpus else (),
+            after=("driver",) if context.gpus else (),
             built_on=(*toolkit.step_names(software, "exla"), "elixir"),
             probe_files=("probes/exla_probe.exs",),
         ),
     ]
-    if site.spec.software.livebook:
-        parameters = site.recipes["livebook"].parameters | {"LOGIN_USER": site.plan.login_user}
+    if context.spec.software.livebook:
+        parameters = context.recipes["livebook"].parameters | {"LOGIN_USER": context.plan.login_user}
         made.append(Step("livebook", 30, parameters, ("lib/mix.sh", "tools/livebook.sh"), built_on=("exla",)))
     return made
 

@@ -11,7 +11,7 @@ from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
 from gpurig.plan.findings import Findings
 from gpurig.planner.disks import MIN_BOOT_GB
-from gpurig.planner.installers.common import Site, Wish, probed
+from gpurig.planner.installers.common import SoftwareRequest, StepContext, probed
 from gpurig.planner.installers.python import (
     DEFAULT_PYTHON,
     OLDEST_PYTHON,
@@ -25,9 +25,9 @@ from gpurig.spec.environments import Framework
 _FRAMEWORK_GB = 7
 
 
-def _asked(wish: Wish) -> dict[str, Framework]:
-    named = {name: getattr(wish.spec.software.frameworks, name) for name in catalog().wheels}
-    return {name: wanted for name, wanted in named.items() if wanted and name in wish.software.frameworks}
+def _asked(request: SoftwareRequest) -> dict[str, Framework]:
+    named = {name: getattr(request.spec.software.frameworks, name) for name in catalog().wheels}
+    return {name: wanted for name, wanted in named.items() if wanted and name in request.software.frameworks}
 
 
 def _release(name: str, version: str) -> Release:
@@ -42,21 +42,21 @@ def is_too_old(name: str, version: str) -> bool:
     return pythons is not None and not at_least(pythons[1], OLDEST_PYTHON)
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    made = {name: framework_recipe(name, wanted, wish) for name, wanted in _asked(wish).items()}
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    made = {name: framework_recipe(name, wanted, request) for name, wanted in _asked(request).items()}
     return {name: recipe for name, recipe in made.items() if recipe}
 
 
-def framework_recipe(name: str, wanted: Framework, wish: Wish) -> Recipe | None:
-    version, wheel = wish.software.frameworks[name], catalog().wheels[name]
+def framework_recipe(name: str, wanted: Framework, request: SoftwareRequest) -> Recipe | None:
+    version, wheel = request.software.frameworks[name], catalog().wheels[name]
     known = _release(name, version)
     python = min(DEFAULT_PYTHON, known.python[1], key=parts) if known.python else DEFAULT_PYTHON
     python = max(python, known.python[0], key=parts) if known.python else python
     if is_too_old(name, version):
         return None
-    toolkit = wish.software.toolkit_of(name)
+    toolkit = request.software.toolkit_of(name)
     series = leading(str(toolkit.cuda), 1)
-    extra = wheel.extras.get(series) if wish.machine.gpu and known.brings_cuda else None
+    extra = wheel.extras.get(series) if request.machine.gpu and known.brings_cuda else None
     pinned = (
         wheel.package + (f"[{extra}]" if extra else "") + f"=={version}" + (".*" if len(parts(version)) < 3 else "")
     )
@@ -65,13 +65,13 @@ def framework_recipe(name: str, wanted: Framework, wish: Wish) -> Recipe | None:
     if name == "pytorch":
         # Even without a GPU: the wheel that is on PyPI loads its CUDA libraries when it is imported.
         is_new = not known_versions(name, version) and not wanted.cuda
-        on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (wish.machine.gpu or wanted.cuda)
+        on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (request.machine.gpu or wanted.cuda)
         backend = None if on_pypi else "cu" + str(toolkit.cuda).replace(".", "")
         # Earlier wheels were built against NumPy 1, and say nothing of it.
         constraints: tuple[str, ...] = () if at_least(version, "2.3") else ("numpy<2",)
         parameters |= {"OWN_CUDA": "linked"}
         return replace(recipe, parameters=parameters, torch_backend=backend, constraints=constraints)
-    if not wish.machine.gpu:
+    if not request.machine.gpu:
         return replace(recipe, parameters=parameters)
     if extra is None:
         libraries = (f"cudatoolkit={toolkit.cuda}", f"cudnn={leading(str(toolkit.cudnn), 1)}")
@@ -95,26 +95,26 @@ def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:
     )
 
 
-def _check_room(wish: Wish, findings: Findings) -> None:
-    count, boot = len(_asked(wish)), wish.spec.disks.boot
+def _check_room(request: SoftwareRequest, findings: Findings) -> None:
+    count, boot = len(_asked(request)), request.spec.disks.boot
     needed = MIN_BOOT_GB + _FRAMEWORK_GB * (count - 1)
-    if wish.machine.gpu and cloud_named(wish.machine.cloud).has_vms and MIN_BOOT_GB <= boot < needed:
+    if request.machine.gpu and cloud_named(request.machine.cloud).has_vms and MIN_BOOT_GB <= boot < needed:
         message = f"{count} frameworks, each with its own CUDA, may not fit in {boot} GB."
         findings.add("warning", "disks.boot", message, f"Write {needed}GB or more.")
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    _check_room(wish, findings)
-    for name, wanted in _asked(wish).items():
-        path, version = f"software.frameworks.{name}", wish.software.frameworks[name]
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    _check_room(request, findings)
+    for name, wanted in _asked(request).items():
+        path, version = f"software.frameworks.{name}", request.software.frameworks[name]
         title = catalog().frameworks[name].title
         check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
-        recipe = wish.software.recipes.get(name)
+        recipe = request.software.recipes.get(name)
         if not wanted.build and (recipe is None or not at_least(recipe.python or "0", OLDEST_PYTHON)):
             fix = f"It installs releases that run on Python {OLDEST_PYTHON} or later. Remove the version for today's."
             findings.cannot_build(path, f"{title} {version}", fix)
 
 
-def steps(site: Site) -> list[Step]:
-    names = [name for name in catalog().wheels if name in site.plan.software.frameworks]
-    return [probed(environment_step(name, site), f"probes/{name}_probe.py") for name in names]
+def steps(context: StepContext) -> list[Step]:
+    names = [name for name in catalog().wheels if name in context.plan.software.frameworks]
+    return [probed(environment_step(name, context), f"probes/{name}_probe.py") for name in names]

@@ -3,7 +3,7 @@
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import MachinePlan, Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import Site, Wish
+from gpurig.planner.installers.common import SoftwareRequest, StepContext
 from gpurig.spec.limits import Limits
 
 DEFAULT_MINUTES = 60
@@ -20,22 +20,22 @@ def idle_minutes(limits: Limits, machine: MachinePlan) -> int | None:
     return DEFAULT_MINUTES if is_dear else None
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     return {}
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    machine, asked = wish.machine, wish.spec.limits.idle_stop
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    machine, asked = request.machine, request.spec.limits.idle_stop
     if asked and cloud_named(machine.cloud).uses_existing_machines:
         findings.add("warning", _PATH, "gpurig never powers off an existing host.", "Remove this key.")
     if not cloud_named(machine.cloud).has_vms:
         return
     scarcity = _scarcity(machine)
-    if not idle_minutes(wish.spec.limits, machine):
+    if not idle_minutes(request.spec.limits, machine):
         findings.reasons["idle stop"] = f"once it is verified, the machine never stops itself; see {_PATH}"
     elif not asked:
         findings.reasons["idle stop"] = "; ".join(filter(None, [f"the default, unless {_PATH} is off", scarcity]))
-    elif wish.spec.rehearsal:
+    elif request.spec.rehearsal:
         return
     elif machine.provisioning == "reservation":
         findings.add("warning", _PATH, "A reservation is billed whether or not its machine runs.", "Write off.")
@@ -51,11 +51,11 @@ def _scarcity(machine: MachinePlan) -> str:
     return f"{kind} capacity is scarce on {cloud.title}, so a stopped machine may not get its GPUs back"
 
 
-def steps(site: Site) -> list[Step]:
-    minutes = idle_minutes(site.spec.limits, site.plan.machine)
+def steps(context: StepContext) -> list[Step]:
+    minutes = idle_minutes(context.spec.limits, context.plan.machine)
     if not minutes:
         return []
     # Before the long steps, so that a machine on which one of them fails still stops.
-    files = _FILES if site.plan.node_count == 1 else (*_FILES, *_CLUSTER_FILES)
-    parameters = {"MINUTES": str(minutes), "SCRATCH": "disposable" * site.spec.disks.scratch_disposable}
-    return [Step("idle", 5, parameters, files, after=site.present("prepare", "cluster"))]
+    files = _FILES if context.plan.node_count == 1 else (*_FILES, *_CLUSTER_FILES)
+    parameters = {"MINUTES": str(minutes), "SCRATCH": "disposable" * context.spec.disks.scratch_disposable}
+    return [Step("idle", 5, parameters, files, after=context.present("prepare", "cluster"))]

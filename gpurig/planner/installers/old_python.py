@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gpurig.base.versions import leading
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import Site, installing, probed
+from gpurig.planner.installers.common import StepContext, installing, probed
 from gpurig.planner.installers.python import ENVIRONMENT_FILES
 from gpurig.spec.environments import Environment
 
@@ -42,9 +42,9 @@ def check_packages(path: str, wanted: Environment, findings: Findings) -> None:
             findings.add("error", f"{path}.packages", message, "Write a name and versions, with no extra or marker.")
 
 
-def old_step(step: str, site: Site, script: str, *probe: str) -> Step:
+def old_step(step: str, context: StepContext, script: str, *probe: str) -> Step:
     """`probe` is a file under bootstrap/, and its arguments."""
-    parameters = installing(site.recipes[step], site.spec.mirrors)
-    parameters |= {"PYPI_MIRROR": site.spec.mirrors.pypi or "", "LOGIN_USER": site.plan.login_user}
+    parameters = installing(context.recipes[step], context.spec.mirrors)
+    parameters |= {"PYPI_MIRROR": context.spec.mirrors.pypi or "", "LOGIN_USER": context.plan.login_user}
     files = (*ENVIRONMENT_FILES, "lib/old-python.sh")
     return probed(Step(step, 30, parameters, files, after=("prepare",), script=script), *probe)

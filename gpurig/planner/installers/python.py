@@ -6,13 +6,13 @@ from gpurig.base.versions import between, leading, span
 from gpurig.catalog.models.base import Range
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import INSTALLERS, Site, installing
+from gpurig.planner.installers.common import PACKAGE_FILES, StepContext, installing
 from gpurig.spec.environments import Environment
 
 DEFAULT_PYTHON = "3.12"
 # uv runs no older Python.
 OLDEST_PYTHON = "3.8"
-ENVIRONMENT_FILES = (*INSTALLERS, "lib/environment.sh")
+ENVIRONMENT_FILES = (*PACKAGE_FILES, "lib/environment.sh")
 
 
 def python_recipe(
@@ -33,8 +33,8 @@ def check_python(path: str, release: str, wanted: Environment, pythons: Range | 
         findings.add("error", f"{path}.python", f"{release} runs on Python {span(pythons)}.", "Write one.")
 
 
-def environment_step(step: str, site: Site) -> Step:
-    recipe, mirrors = site.recipes[step], site.spec.mirrors
-    parameters = {"NAME": step, **installing(recipe, mirrors), "LOGIN_USER": site.plan.login_user}
+def environment_step(step: str, context: StepContext) -> Step:
+    recipe, mirrors = context.recipes[step], context.spec.mirrors
+    parameters = {"NAME": step, **installing(recipe, mirrors), "LOGIN_USER": context.plan.login_user}
     files = (*ENVIRONMENT_FILES, "lib/xla.sh")
     return Step(step, 45, parameters, files, after=("prepare",), script="steps/environment.sh")

@@ -13,7 +13,7 @@ from gpurig.compat.request import Request
 from gpurig.compat.rules import driver_floor
 from gpurig.plan import PREFIXES, Recipe, Toolkit
 from gpurig.planner.installers import frameworks
-from gpurig.planner.installers.common import Wish
+from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.python import python_recipe
 from gpurig.spec.environments import Environment, Framework
 
@@ -36,9 +36,9 @@ def home_of_torchrun(recipes: Mapping[str, Recipe]) -> str:
     return "pytorch" if has_it else OWN_STEP
 
 
-def own_environment(wish: Wish) -> Recipe:
+def own_environment(request: SoftwareRequest) -> Recipe:
     """It has no NAME, by which a build would take it for one of the stack's."""
-    if wish.machine.gpu and (recipe := _for_the_gpu(wish)):
+    if request.machine.gpu and (recipe := _for_the_gpu(request)):
         prefix = f"{PREFIXES}/{OWN_NAME}-{recipe.parameters['VERSION']}-py{recipe.python}"
         parameters = {key: value for key, value in recipe.parameters.items() if key != "NAME"}
         return replace(recipe, parameters=parameters | {"PREFIX": prefix})
@@ -51,15 +51,15 @@ def has_cuda(recipe: Recipe) -> bool:
     return "OWN_CUDA" in recipe.parameters
 
 
-def _for_the_gpu(wish: Wish) -> Recipe | None:
+def _for_the_gpu(request: SoftwareRequest) -> Recipe | None:
     """The newest PyTorch for the driver that the stack has chosen without it."""
-    software = wish.software
-    driver = software.driver.version or (wish.host and wish.host.driver) or driver_floor(software.cuda)
-    values = {"gpu": str(wish.machine.gpu), "os": wish.machine.os, "driver": driver, "pytorch": "latest"}
-    solution = judge(Request(values, frozenset(wish.spec.ignore_rules))).solution
+    software = request.software
+    driver = software.driver.version or (request.host and request.host.driver) or driver_floor(software.cuda)
+    values = {"gpu": str(request.machine.gpu), "os": request.machine.os, "driver": driver, "pytorch": "latest"}
+    solution = judge(Request(values, frozenset(request.spec.ignore_rules))).solution
     choice = next((one for one in solution.choices if one.framework == "pytorch"), None) if solution else None
     if not (choice and choice.version and at_least(choice.version, _TORCHRUN_FROM)):
         return None
     chosen = replace(software, frameworks={"pytorch": choice.version}, toolkits={"pytorch": Toolkit(choice.cuda, None)})
-    recipe = frameworks.framework_recipe("pytorch", Framework(), wish._replace(software=chosen))
+    recipe = frameworks.framework_recipe("pytorch", Framework(), request._replace(software=chosen))
     return recipe if recipe and home_of_ray({OWN_STEP: recipe}) else None

@@ -7,15 +7,15 @@ from gpurig.catalog import catalog
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import toolkit
-from gpurig.planner.installers.common import Site, Wish, with_parameters
+from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_parameters
 from gpurig.planner.installers.old_python import check_packages, old_recipe, old_step, python_of
 from gpurig.spec.environments import Framework
 
 _PATH = "software.frameworks.theano"
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    wanted, version = wish.spec.software.frameworks.theano, wish.software.frameworks.get("theano", "")
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    wanted, version = request.spec.software.frameworks.theano, request.software.frameworks.get("theano", "")
     if not wanted or not (release := catalog().theano.releases.get(version)):
         return {}
     conda = (*catalog().theano.conda, *release.conda)
@@ -23,12 +23,12 @@ def recipes(wish: Wish) -> dict[str, Recipe]:
     return {"theano": replace(recipe, parameters=recipe.parameters | {"THEANO": version})}
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    if not (wanted := wish.spec.software.frameworks.theano):
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    if not (wanted := request.spec.software.frameworks.theano):
         return
-    facts, version = catalog().theano, wish.software.frameworks["theano"]
+    facts, version = catalog().theano, request.software.frameworks["theano"]
     check_packages(_PATH, wanted, findings)
-    if "theano" not in wish.software.recipes:
+    if "theano" not in request.software.recipes:
         fix = f"It installs {', '.join(facts.releases)}. Theano's successor is PyTensor."
         findings.cannot_build(_PATH, f"Theano {version}", fix)
         return
@@ -37,34 +37,34 @@ def check(wish: Wish, findings: Findings) -> None:
     if leading(python_of(wanted), 2) not in pythons:
         message = f"conda-forge has what Theano {version} needs for Python {', '.join(pythons)}."
         findings.add("error", f"{_PATH}.python", message, "Write one. On today's Python, its successor is PyTensor.")
-    if wish.machine.gpu:
-        _check_gpu(wish, wanted, version, findings)
+    if request.machine.gpu:
+        _check_gpu(request, wanted, version, findings)
 
 
-def _check_gpu(wish: Wish, wanted: Framework, version: str, findings: Findings) -> None:
-    steps, first = toolkit.step_names(wish.software, "theano"), catalog().theano.gpu_from
+def _check_gpu(request: SoftwareRequest, wanted: Framework, version: str, findings: Findings) -> None:
+    steps, first = toolkit.step_names(request.software, "theano"), catalog().theano.gpu_from
     if not at_least(version, first):
         fix = f'It needs pygpu 0.6, and gpurig installs 0.7. Write "{first}", or `gpu: none` under gpurig:machine.'
         findings.cannot_build(_PATH, f"Theano {version} on a GPU", fix)
     elif wanted.use_cudnn and len(steps) < 2:
         findings.add("info", _PATH, "Theano runs without cuDNN here.", "Write `useCudnn: false` to confirm that.")
-    elif wanted.use_cudnn and not toolkit.has_nvcc(wish.software, "theano"):
+    elif wanted.use_cudnn and not toolkit.has_nvcc(request.software, "theano"):
         fix = "Write `source: nvidia` under software.cuda, or `useCudnn: false` under theano."
         findings.cannot_build(_PATH, "Theano with cuDNN on conda-forge's old CUDA, which lacks the headers", fix)
 
 
-def steps(site: Site) -> list[Step]:
-    if "theano" not in site.plan.software.frameworks:
+def steps(context: StepContext) -> list[Step]:
+    if "theano" not in context.plan.software.frameworks:
         return []
-    return [configured(old_step("theano", site, "steps/theano.sh", "probes/theano_probe.py"), site)]
+    return [configured(old_step("theano", context, "steps/theano.sh", "probes/theano_probe.py"), context)]
 
 
-def configured(step: Step, site: Site) -> Step:
+def configured(step: Step, context: StepContext) -> Step:
     """Adds what a .theanorc is made from. Without Theano among the frameworks there is no toolkit for it."""
-    software, wanted = site.plan.software, site.spec.software.frameworks.theano
+    software, wanted = context.plan.software, context.spec.software.frameworks.theano
     cuda, cudnn = toolkit.prefixes(software, "theano") if wanted else (None, None)
     parameters = {
-        "DEVICE": "cuda" if site.gpus and cuda else "cpu",
+        "DEVICE": "cuda" if context.gpus and cuda else "cpu",
         "CUDA": toolkit.folder(cuda or ""),
         "CUDNN": toolkit.folder(cudnn) if cudnn and wanted and wanted.use_cudnn else "",
     }

@@ -5,13 +5,13 @@ from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import CudnnBuild
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step, Toolkit
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import INSTALLERS, Site, Wish, installing, is_bare_sandbox
+from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, installing, is_bare_sandbox
 from gpurig.spec import Cuda, Spec
 
 # The other frameworks' wheels bring theirs.
 _NEED_A_TOOLKIT = ("exla", "theano")
 RELOCK = "Run `gpurig lock --update` on this stack."
-_FILES = (*INSTALLERS, "lib/toolkit.sh")
+_FILES = (*PACKAGE_FILES, "lib/toolkit.sh")
 _FROM_NVIDIA = "Write `source: nvidia` under software.cuda."
 # conda-forge's gcc for an old nvcc would otherwise get the headers of a glibc that is years younger than it.
 _OLD_HEADERS = "sysroot_linux-64=2.17"
@@ -42,16 +42,16 @@ def has_nvcc(software: SoftwarePlan, name: str) -> bool:
     return not _is_libraries(software.recipes[step_names(software, name)[0]])
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     made = {}
-    for owner, toolkit in _toolkits(wish.software).items():
-        made[f"cuda{_suffix(owner)}"] = _cuda(wish, owner, str(toolkit.cuda))
+    for owner, toolkit in _toolkits(request.software).items():
+        made[f"cuda{_suffix(owner)}"] = _cuda(request, owner, str(toolkit.cuda))
         made[f"cudnn{_suffix(owner)}"] = _cudnn(owner, str(toolkit.cuda), toolkit.cudnn) if toolkit.cudnn else None
     return {name: recipe for name, recipe in made.items() if recipe}
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    software, wanted = wish.software, wish.spec.software.cuda
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    software, wanted = request.software, request.spec.software.cuda
     _check_own_copy(wanted, findings)
     for owner, toolkit in _toolkits(software).items():
         path, cuda = f"software.frameworks.{owner}.cuda" if owner else "software.cuda", str(toolkit.cuda)
@@ -74,22 +74,24 @@ def _is_asked_for(spec: Spec) -> bool:
     return bool(needed or {"cuda", "cudnn"} & software.model_fields_set)
 
 
-def steps(site: Site) -> list[Step]:
-    is_asked_for = _is_asked_for(site.spec)
-    if is_bare_sandbox(site.spec) and not is_asked_for:
+def steps(context: StepContext) -> list[Step]:
+    is_asked_for = _is_asked_for(context.spec)
+    if is_bare_sandbox(context.spec) and not is_asked_for:
         return []
-    loading = {"WHEELS_FIRST": "yes"} if site.plan.software.frameworks and not is_asked_for else {}
+    loading = {"WHEELS_FIRST": "yes"} if context.plan.software.frameworks and not is_asked_for else {}
     made = []
-    for owner in _toolkits(site.plan.software):
-        cuda, *cudnn = step_names(site.plan.software, owner)
-        recipe = site.recipes[cuda]
-        parameters = _parameters(recipe, site.spec, None if owner else site.spec.software.cuda.url) | loading
+    for owner in _toolkits(context.plan.software):
+        cuda, *cudnn = step_names(context.plan.software, owner)
+        recipe = context.recipes[cuda]
+        parameters = _parameters(recipe, context.spec, None if owner else context.spec.software.cuda.url) | loading
         script = "cuda-installer" if "SHA256" in parameters else "cuda-libraries" if _is_libraries(recipe) else "cuda"
         minutes = 60 if "SHA256" in parameters else 30
         made.append(Step(cuda, minutes, parameters, _FILES, after=("prepare",), script=f"steps/{script}.sh"))
         probe = "probes/cuda_libraries_probe.py" if _is_libraries(recipe) else "probes/cuda_probe.cu"
         for name in cudnn:
-            parameters = _parameters(site.recipes[name], site.spec) | {"CUDA": folder(recipe.parameters["PREFIX"])}
+            parameters = _parameters(context.recipes[name], context.spec) | {
+                "CUDA": folder(recipe.parameters["PREFIX"])
+            }
             parameters |= loading
             probes = () if owner else (probe,)
             made.append(
@@ -112,8 +114,8 @@ def _is_libraries(recipe: Recipe) -> bool:
     return any(package.startswith("cudatoolkit=") for package in recipe.conda)
 
 
-def _cuda(wish: Wish, owner: str, version: str) -> Recipe | None:
-    software, wanted, facts = wish.software, wish.spec.software.cuda, catalog().cuda
+def _cuda(request: SoftwareRequest, owner: str, version: str) -> Recipe | None:
+    software, wanted, facts = request.software, request.spec.software.cuda, catalog().cuda
     known, prefix = facts.toolkits.get(version), f"{PREFIXES}/cuda-{version}"
     compiler = f"gxx_linux-64={min(max(software.gcc, 9), known.max_gcc) if owner and known else software.gcc}"
     if wanted.source == "nvidia":

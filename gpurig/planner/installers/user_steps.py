@@ -8,7 +8,7 @@ from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import WITH_VARIABLES, Site, Wish
+from gpurig.planner.installers.common import WITH_VARIABLES, SoftwareRequest, StepContext
 from gpurig.planner.installers.order import in_order
 from gpurig.spec.builds import UserStep
 from gpurig.spec.variables import as_file
@@ -19,7 +19,7 @@ _OURS_TOO = ("containers", "images", "verify")
 _OUR_PREFIXES = ("env-", "build-", "image-")
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     return {}
 
 
@@ -27,25 +27,25 @@ def _taken(name: str) -> Refused:
     return refuse(f"steps.{name}", "gpurig keeps this name for a step of its own.", f"Rename it, such as my-{name}.")
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    for name, wanted in wish.spec.steps.items():
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    for name, wanted in request.spec.steps.items():
         if name in (*_OURS, *_OURS_TOO, *catalog().frameworks) or name.startswith(_OUR_PREFIXES):
             findings.problems += _taken(name).problems
-        if wanted.root and cloud_named(wish.machine.cloud).uses_existing_machines:
+        if wanted.root and cloud_named(request.machine.cloud).uses_existing_machines:
             path = f"steps.{name}.root"
-            if not (wish.host.sudo if wish.host else wish.spec.machine.sudo):
+            if not (request.host.sudo if request.host else request.spec.machine.sudo):
                 findings.add("error", path, "This takes sudo without a password.", "Remove this key.")
             else:
                 message = "It runs through sudo, which the host must grant without a password. `down` does not undo it."
                 findings.add("warning", path, message, "")
 
 
-def steps(site: Site) -> list[Step]:
-    ours = [step.name for step in site.earlier]
-    for name in site.spec.steps:
+def steps(context: StepContext) -> list[Step]:
+    ours = [step.name for step in context.earlier]
+    for name in context.spec.steps:
         if name in ours:
             raise _taken(name)
-    made = [_step(name, wanted, site) for name, wanted in site.spec.steps.items()]
+    made = [_step(name, wanted, context) for name, wanted in context.spec.steps.items()]
     ordered: list[Step] = []
     for step in in_order(made, "steps"):
         earlier = [*ours, *(other.name for other in ordered)]
@@ -53,22 +53,22 @@ def steps(site: Site) -> list[Step]:
     return ordered
 
 
-def _step(name: str, wanted: UserStep, site: Site) -> Step:
+def _step(name: str, wanted: UserStep, context: StepContext) -> Step:
     return Step(
         name,
         wanted.minutes,
-        {"LOGIN_USER": site.plan.login_user, "AS_ROOT": "yes" if wanted.root else ""},
+        {"LOGIN_USER": context.plan.login_user, "AS_ROOT": "yes" if wanted.root else ""},
         (WITH_VARIABLES,),
-        built_on=tuple(sorted({_named(other, name, site) for other in wanted.after})),
+        built_on=tuple(sorted({_named(other, name, context) for other in wanted.after})),
         script="steps/user.sh",
         changes_system=wanted.root,
         texts={"script": wanted.text, "variables": as_file(wanted.env)},
     )
 
 
-def _named(other: str, name: str, site: Site) -> str:
+def _named(other: str, name: str, context: StepContext) -> str:
     """An environment, a build or an image may go by the name that the stack gave it."""
-    known = [*(step.name for step in site.earlier), *sorted(site.spec.steps)]
+    known = [*(step.name for step in context.earlier), *sorted(context.spec.steps)]
     if other in known:
         return other
     if len(meant := [prefix + other for prefix in _OUR_PREFIXES if prefix + other in known]) == 1:

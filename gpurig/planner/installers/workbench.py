@@ -7,7 +7,7 @@ from gpurig.catalog import catalog
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import frameworks, theano
-from gpurig.planner.installers.common import Site, Wish, probed
+from gpurig.planner.installers.common import SoftwareRequest, StepContext, probed
 from gpurig.planner.installers.old_python import PYTHON, check_packages, old_recipe, old_step, python_of
 from gpurig.planner.installers.python import environment_step
 from gpurig.spec import Spec
@@ -27,24 +27,24 @@ def _asked(spec: Spec) -> dict[str, Environment]:
     return {name: wanted for name, wanted in spec.software.environments.items() if has(name)}
 
 
-def recipes(wish: Wish) -> dict[str, Recipe]:
-    asked = _asked(wish.spec).items()
-    made = {name: _nlp(wanted, wish) if name == "nlp" else _research(name, wanted) for name, wanted in asked}
+def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
+    asked = _asked(request.spec).items()
+    made = {name: _nlp(wanted, request) if name == "nlp" else _research(name, wanted) for name, wanted in asked}
     return {f"env-{name}": recipe for name, recipe in made.items() if recipe}
 
 
-def _backend(wish: Wish) -> str | None:
-    chosen = wish.software.frameworks
+def _backend(request: SoftwareRequest) -> str | None:
+    chosen = request.software.frameworks
     return next((name for name, (_, first) in _BACKENDS.items() if at_least(chosen.get(name, "0.0"), first)), None)
 
 
-def _nlp(wanted: Environment, wish: Wish) -> Recipe | None:
+def _nlp(wanted: Environment, request: SoftwareRequest) -> Recipe | None:
     """The backend's own recipe with other packages, so that it gets the wheels that fit this GPU and driver."""
-    if not (backend := _backend(wish)):
+    if not (backend := _backend(request)):
         return None
-    facts, software = catalog().nlp, wish.spec.software
+    facts, asked = catalog().nlp, getattr(request.spec.software.frameworks, backend)
     edits = {"python": wanted.python, "packages": (*facts.pypi, *wanted.wanted), "requirements": None, "build": None}
-    recipe = frameworks.framework_recipe(backend, getattr(software.frameworks, backend).model_copy(update=edits), wish)
+    recipe = frameworks.framework_recipe(backend, asked.model_copy(update=edits), request)
     assert recipe
     parameters = {key: value for key, value in recipe.parameters.items() if key not in ("VERSION", "MODULE")}
     parameters |= {"NAME": "nlp", "PREFIX": f"{PREFIXES}/env-nlp-py{recipe.python}", "BACKEND": _BACKENDS[backend][0]}
@@ -64,49 +64,49 @@ def _research(name: str, wanted: Environment) -> Recipe:
     return replace(recipe, parameters=recipe.parameters | parameters)
 
 
-def check(wish: Wish, findings: Findings) -> None:
-    for name, wanted in _asked(wish.spec).items():
+def check(request: SoftwareRequest, findings: Findings) -> None:
+    for name, wanted in _asked(request.spec).items():
         path = f"software.environments.{name}"
         for note in (catalog().nlp if name == "nlp" else catalog().research[name]).notes:
             findings.add("info", path, note.message, note.fix)
         if name == "nlp":
-            _check_nlp(path, wish, findings)
+            _check_nlp(path, request, findings)
             continue
         check_packages(path, wanted, findings)
         if leading(python_of(wanted), 2) != PYTHON:
             findings.add("error", f"{path}.python", f"{name} runs only on Python {PYTHON}.", "Remove this key.")
-        if catalog().research[name].theano and wish.machine.gpu and "theano" not in wish.software.frameworks:
+        if catalog().research[name].theano and request.machine.gpu and "theano" not in request.software.frameworks:
             fix = "Add theano to software.frameworks, whose CUDA it then shares."
             findings.add("warning", path, f"{name} will run on the CPU.", fix)
 
 
-def _check_nlp(path: str, wish: Wish, findings: Findings) -> None:
-    if not (backend := _backend(wish)):
+def _check_nlp(path: str, request: SoftwareRequest, findings: Findings) -> None:
+    if not (backend := _backend(request)):
         choices = ", ".join(f"{name} {first}" for name, (_, first) in _BACKENDS.items())
         fix = f"Add one to software.frameworks, no older than: {choices}."
         findings.add("error", path, "Its Keras needs a framework to compute with.", fix)
         return
-    version, framework = wish.software.frameworks[backend], catalog().frameworks[backend]
+    version, framework = request.software.frameworks[backend], catalog().frameworks[backend]
     release = framework.releases.get(version)
     oldest, newest = release.python if release and release.python else (_OLDEST_PYTHON, "3")
     pythons = (oldest if at_least(oldest, _OLDEST_PYTHON) else _OLDEST_PYTHON, newest)
-    if not between(str(wish.software.recipes["env-nlp"].python), pythons):
+    if not between(str(request.software.recipes["env-nlp"].python), pythons):
         message = f"Its libraries and {framework.title} {version} run on Python {span(pythons)}."
         findings.add("error", f"{path}.python", message, "Write one.")
 
 
-def steps(site: Site) -> list[Step]:
-    return [_nlp_step(site) if name == "nlp" else _research_step(name, site) for name in _asked(site.spec)]
+def steps(context: StepContext) -> list[Step]:
+    return [_nlp_step(context) if name == "nlp" else _research_step(name, context) for name in _asked(context.spec)]
 
 
-def _nlp_step(site: Site) -> Step:
-    step = probed(environment_step("env-nlp", site), "probes/nlp_probe.py")
+def _nlp_step(context: StepContext) -> Step:
+    step = probed(environment_step("env-nlp", context), "probes/nlp_probe.py")
     return replace(step, script="steps/nlp.sh", files=(*step.files, "steps/environment.sh"))
 
 
-def _research_step(name: str, site: Site) -> Step:
+def _research_step(name: str, context: StepContext) -> Step:
     code = catalog().research[name]
-    step = old_step(f"env-{name}", site, "steps/research.sh", "probes/research_probe.py", name)
+    step = old_step(f"env-{name}", context, "steps/research.sh", "probes/research_probe.py", name)
     parameters = {**step.parameters, "REPOSITORY": code.repository or "", "MODULE": code.module}
     step = replace(step, parameters=parameters, files=(*step.files, "lib/keep.sh"))
-    return theano.configured(step, site) if code.theano else step
+    return theano.configured(step, context) if code.theano else step

@@ -33,10 +33,10 @@ def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings:
     network = _network(spec, findings)
     machine = software = system = None
     if check_retirements(spec, findings):
-        with findings.going_on():
+        with findings.collecting():
             machine = _gpu_node(spec, Facts(default_zone=_default_zone(spec, facts)), lock, findings)
             system = _system_node(asked.gke.system_type, machine, findings)
-        with findings.going_on():
+        with findings.collecting():
             software = lock.software if lock else plan_gke_software(spec, machine, findings)
     if machine is None or software is None or system is None:
         raise Refused(findings.errors)

@@ -36,7 +36,7 @@ def plan_mac(
         _check_found(found, has_cuda)
     note_folder(found, _NEEDED_GB[has_cuda], findings)
     _check_keys(spec, findings)
-    with findings.going_on():
+    with findings.collecting():
         software = kind.plan_software(spec, found, findings)
     unless_errors(findings.problems)
     if lock:
