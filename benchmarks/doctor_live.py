@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from gpurig.base.problems import Refused
+from gpurig.cli.running import access_of
 from gpurig.config import stackfile
-from gpurig.engine import operations
 from gpurig.state.target import Target
 
 RUNS = 9
@@ -38,15 +38,15 @@ def measure(command: list[str], environment: dict[str, str]) -> tuple[float, flo
 
 def set_up(folder: Path, target: Target) -> None:
     """pyinfra in a venv of its own, and a home whose ssh config names the guest."""
-    access, uv, ssh = operations.access(target), str(Path(sys.executable).with_name("uv")), folder / ".ssh"
+    access, uv, ssh = access_of(target), str(Path(sys.executable).with_name("uv")), folder / ".ssh"
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder / "venv"], check=True)
     subprocess.run([uv, "pip", "install", "--quiet", "--python", folder / "venv", "pyinfra"], check=True)
     ssh.mkdir()
     (ssh / "key").touch(mode=0o600)
-    (ssh / "key").write_text(access["private_key"])
-    (ssh / "known_hosts").write_text(f"[{access['address']}]:{int(access['port'])} {access['host_key']}\n")
+    (ssh / "key").write_text(str(access.private_key))
+    (ssh / "known_hosts").write_text(f"[{access.address}]:{access.port} {access.host_key}\n")
     (ssh / "config").write_text(
-        f"Host guest\n  HostName {access['address']}\n  Port {int(access['port'])}\n  User {access['user']}\n"
+        f"Host guest\n  HostName {access.address}\n  Port {access.port}\n  User {access.user}\n"
         f"  IdentityFile {ssh / 'key'}\n  UserKnownHostsFile {ssh / 'known_hosts'}\n"
     )
     (folder / "tasks.py").write_text(TASKS)

@@ -7,10 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpurig.base.problems import refuse
-from gpurig.engine import operations
+from gpurig.cli.running import access_of
 from gpurig.engine.workspace import open_stack
 from gpurig.plan.payload import build_payloads
-from gpurig.remote.ssh import run_command, ssh_command
+from gpurig.remote.ssh import Connection
 from gpurig.state.target import Target
 
 from .empty import PEAK_FILE, empty_steps
@@ -34,7 +34,7 @@ def step() -> Values:
     with stack.booted() as guest:
         stack.pulumi_up("--skip-preview", empty_steps=_STEP_COUNT + 1)
         ends = sorted(map(ended, guest.folder.glob(f"root/{STEPS}/*")))
-        with ssh_command(operations.access(stack.target), terminal=False) as ssh:
+        with Connection(access_of(stack.target)).command_line() as ssh:
             runner = [
                 _seconds([*ssh, payload.command], payload.stdin) - _seconds([*ssh, "true"], "")
                 for _ in range(_STEP_COUNT)
@@ -54,7 +54,7 @@ def noop(installs: Installs) -> Values:
             values["with"].append(full.pulumi_up("--expect-no-changes"))
             values["without"].append(bare.pulumi_up("--expect-no-changes", empty_steps=0))
         after = connections_accepted(guest)
-        run_command(operations.access(full.target), "true")
+        Connection(access_of(full.target)).run("true")
         if connections_accepted(guest) != after + 1:
             raise refuse("noop", "The guest's count of connections missed one, so it proves nothing.", "")
     return values | {"connections": [after - before]}

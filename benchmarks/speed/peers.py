@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.engine import operations
+from gpurig.cli.running import access_of
 from gpurig.plan import Plan
 from gpurig.remote.ssh import ssh_options
 
@@ -51,7 +51,7 @@ def _wanted(plan: Plan) -> dict[str, Any]:
 @contextmanager
 def command_of(peer: str, stack: Stack, venv: Path) -> Iterator[tuple[list[str | Path], dict[str, str]]]:
     """Its command line and variables."""
-    access = operations.access(stack.target)
+    access = access_of(stack.target)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with tarfile.open(folder / "files.tar", "w") as archive:
@@ -61,8 +61,8 @@ def command_of(peer: str, stack: Stack, venv: Path) -> Iterator[tuple[list[str |
         options = ssh_options(access, folder, terminal=False)
         # pyinfra knows a host by its address alone.
         del options["HostKeyAlias"]
-        (folder / "known_hosts").write_text(f"[{access['address']}]:{options['Port']} {access['host_key']}\n")
-        options |= {"HostName": access["address"], "UserKnownHostsFile": folder / "known_hosts"}
+        (folder / "known_hosts").write_text(f"[{access.address}]:{options['Port']} {access.host_key}\n")
+        options |= {"HostName": access.address, "UserKnownHostsFile": folder / "known_hosts"}
         (folder / "config").write_text("Host guest\n" + "".join(f"  {key} {value}\n" for key, value in options.items()))
         if peer == "ansible":
             arguments = (

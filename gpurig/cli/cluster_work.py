@@ -11,9 +11,9 @@ from gpurig.cli.output import job_words
 from gpurig.cli.output.job_words import tell
 from gpurig.cli.output.kept_output import KeptOutput
 from gpurig.cli.output.report import Report
-from gpurig.cli.running import node_unreachable
+from gpurig.cli.running import unreachable
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import Failure, Lines, Site, Whole
+from gpurig.machine.cluster_jobs import Failure, JobNode, Lines, Whole
 from gpurig.state.nodes import of_node
 from gpurig.state.target import Target
 
@@ -21,7 +21,7 @@ from gpurig.state.target import Target
 @dataclass(frozen=True)
 class Cluster:
     target: Target
-    sites: Sequence[Site]
+    nodes: Sequence[JobNode]
     report: Report
 
     def problems(self, failures: Mapping[int, Failure], severity: Severity = "error") -> list[Problem]:
@@ -30,26 +30,26 @@ class Cluster:
             if isinstance(failure, Refused):
                 found += [of_node(rank, problem) for problem in failure.problems]
             else:
-                found.append(node_unreachable(self.target, rank, f"ssh did not reach it: {failure}."))
+                found.append(unreachable(self.target, f"ssh did not reach it: {failure}.", rank))
         return [replace(problem, severity=severity) for problem in found]
 
     def start(self, wanted: Mapping[str, Any]) -> Whole:
         try:
-            return cluster_jobs.start_everywhere(self.sites, wanted)
+            return cluster_jobs.start_everywhere(self.nodes, wanted)
         except cluster_jobs.NodesFailed as failed:
             tell("The command has not run on any node.")
             raise Refused(self.problems(failed.failures)) from None
 
     def listed(self) -> list[Whole]:
         """A node that does not answer hides only the jobs that ran on it alone."""
-        wholes, failures = cluster_jobs.list_everywhere(self.sites)
-        if len(failures) == len(self.sites):
+        wholes, failures = cluster_jobs.list_everywhere(self.nodes)
+        if len(failures) == len(self.nodes):
             raise Refused(self.problems(failures))
         self.report.note(self.problems(failures, "warning"))
         return wholes
 
-    def sites_of(self, whole: Whole) -> list[Site]:
-        return [site for site in self.sites if site.rank in whole.parts]
+    def nodes_of(self, whole: Whole) -> list[JobNode]:
+        return [node for node in self.nodes if node.rank in whole.parts]
 
     def show_jobs(self) -> None:
         wholes = self.listed()
@@ -66,7 +66,7 @@ class Cluster:
             raise refuse("JOB", message, "Give one's number, or pass --all.")
         ended = []
         for whole in going:
-            parts, failures = cluster_jobs.cancel_parts(self.sites_of(whole), whole.job.id)
+            parts, failures = cluster_jobs.cancel_parts(self.nodes_of(whole), whole.job.id)
             self.report.note(self.problems(failures))
             ended.append(Whole(parts or whole.parts))
         ended = ended or (found[-1:] if which else [])
@@ -78,7 +78,7 @@ class Cluster:
         number, parts, failures = whole.job.id, dict(whole.parts), dict[int, Failure]()
         output, back = _Output(self.report), job_words.way_back(self.target, str(number))
         try:
-            for rank, event in cluster_jobs.read_parts(self.sites_of(whole), number, waits, tail):
+            for rank, event in cluster_jobs.read_parts(self.nodes_of(whole), number, waits, tail):
                 match event:
                     case jobs.Output():
                         output.add(rank, event)

@@ -271,5 +271,5 @@ def _note_the_way_in(target: Target, report: Report, state: State) -> None:
         if planned.get("zone") != state.zone:
             report.say(f"The machine is in {state.zone}.")
         planned["zone"] = state.zone
-    for line in ssh_config.write(target, state.machine["access"], state) if state.machine else ():
+    for line in ssh_config.write(target, state.access, state) if state.access else ():
         report.say(line)

@@ -117,8 +117,8 @@ class _Asking:
 def _running_jobs(state: State) -> list[str]:
     """None where that cannot be told: nothing may keep `down` from a billed VM."""
     with suppress(OSError, Refused):
-        if sites := cluster_jobs.sites_in(state):
-            listed = [whole.job for whole in cluster_jobs.list_everywhere(sites)[0]]
+        if nodes := cluster_jobs.job_nodes(state):
+            listed = [whole.job for whole in cluster_jobs.list_everywhere(nodes)[0]]
             return [job.name or str(job.id) for job in listed if not job.is_over]
     return []
 

@@ -1,32 +1,31 @@
 """What `doctor` does and says on a machine."""
 
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import typer
+from pydantic import ValidationError
 
 from gpurig.base.problems import Refused, refuse
+from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.findings import show_findings
 from gpurig.cli.output.report import Report, printable
 from gpurig.config.stackfile import StackFile
-from gpurig.doctor.live.gather import Request, Unreachable, gather
+from gpurig.doctor.live.gather import CollectorRequest, Unreachable, gather
+from gpurig.remote.ssh import Access
+from gpurig.spec import JumpHost
+from gpurig.state import Node, State
 from gpurig.state.nodes import at_once, chosen_nodes
 
 if TYPE_CHECKING:
     from gpurig.doctor.live.case import Case
     from gpurig.doctor.live.checks import Verdict
     from gpurig.doctor.live.repairs import Repair
-    from gpurig.state import Node, State
     from gpurig.state.target import Target
 
 
 def examine(
-    file: StackFile | None,
-    host: str | None,
-    report: Report,
-    rehearsal: bool,
-    fix: bool,
-    ask: bool,
-    node: int | None = None,
+    file: StackFile | None, host: str | None, report: Report, rehearsal: bool, fix: bool, ask: bool, node: int | None
 ) -> None:
     if file is None:
         if fix:
@@ -42,22 +41,21 @@ def examine(
 
     state = read_state(target)
     if len(state.nodes) == 1 and not node:
-        _attend(target, _look_at(target, state)[0], state, report, fix, ask)
+        _attend(target, _look_at(target, state), state, report, fix, ask)
     else:
         _examine_nodes(target, chosen_nodes(target, state, node), report, fix, ask)
 
 
-def _examine_nodes(target: "Target", nodes: "list[Node]", report: Report, fix: bool, ask: bool) -> None:
-    from gpurig.cli.output.each_node import for_each_node
+def _examine_nodes(target: "Target", nodes: list[Node], report: Report, fix: bool, ask: bool) -> None:
     from gpurig.doctor.live.facts import Facts
 
-    def look(node: "Node") -> "Case | Refused":
+    def look(node: Node) -> "Case | Refused":
         try:
-            return _look_at(target, node.state, node.rank)[0]
+            return _look_at(target, node.state, node.rank)
         except Refused as refused:
             return refused
 
-    def attend(node: "Node", told: Report) -> None:
+    def attend(node: Node, told: Report) -> None:
         if isinstance(case := cases[node.rank], Refused):
             raise case
         _attend(target, case, node.state, told, fix, ask, node.rank)
@@ -72,7 +70,7 @@ def _examine_nodes(target: "Target", nodes: "list[Node]", report: Report, fix: b
 
 
 def _attend(
-    target: "Target", case: "Case", state: "State", report: Report, fix: bool, ask: bool, rank: int | None = None
+    target: "Target", case: "Case", state: State, report: Report, fix: bool, ask: bool, rank: int | None = None
 ) -> None:
     verdict = _show(report, case, fail=not fix)
     if fix:
@@ -82,10 +80,8 @@ def _attend(
 
 
 def _without_stack(host: str | None) -> "Case":
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor() as pool:
-        looking = pool.submit(gather, None if host is None else _access_to(host), Request())
+        looking = pool.submit(gather, None if host is None else _access_to(host), CollectorRequest())
         from gpurig.doctor.live.case import Case
         from gpurig.doctor.live.facts import Facts
 
@@ -96,29 +92,23 @@ def _without_stack(host: str | None) -> "Case":
             raise refuse("--host", unreachable.problems[0].message, unreachable.problems[0].fix) from None
 
 
-def _access_to(host: str) -> dict[str, Any]:
-    from pydantic import ValidationError
-
-    from gpurig.spec import JumpHost
-
+def _access_to(host: str) -> Access:
     try:
-        return JumpHost.model_validate({"address": host}).model_dump()
+        return Access.read(JumpHost.model_validate({"address": host}).model_dump())
     except ValidationError:
         message = f"{host!r} is not an ssh alias, a name, or USER@HOST:PORT"
         raise typer.BadParameter(message, param_hint="--host") from None
 
 
-def _look_at(target: "Target", state: "State | None" = None, rank: int | None = None) -> "tuple[Case, State]":
+def _look_at(target: "Target", state: State, rank: int | None = None) -> "Case":
     from gpurig.doctor.live.deployed import look_at
 
     try:
         return look_at(target, state, rank)
     except Unreachable as failure:
-        from gpurig.cli.running import node_unreachable, unreachable
+        from gpurig.cli.running import unreachable
 
-        if rank is not None and not target.is_host:
-            raise Refused([node_unreachable(target, rank, failure.problems[0].message)]) from None
-        raise failure if target.is_host else Refused([unreachable(target, failure.problems[0].message)]) from None
+        raise failure if target.is_host else Refused([unreachable(target, failure.problems[0].message, rank)]) from None
 
 
 def _show(report: Report, case: "Case", fail: bool = True) -> "Verdict":
@@ -152,13 +142,7 @@ def _standing(in_reach: list[str], wins: list[str]) -> str:
 
 
 def _fix(
-    target: "Target",
-    case: "Case",
-    state: "State",
-    verdict: "Verdict",
-    report: Report,
-    ask: bool,
-    rank: int | None = None,
+    target: "Target", case: "Case", state: State, verdict: "Verdict", report: Report, ask: bool, rank: int | None = None
 ) -> None:
     from gpurig.doctor.live import apply_repairs
     from gpurig.doctor.live.deployed import access_in
@@ -184,7 +168,7 @@ def _fix(
     except Refused as refused:
         report.note(refused.problems)
     report.say("\nChecking again.")
-    left = {fault.cause for fault in _show(report, _look_at(target, state, rank)[0]).faults}
+    left = {fault.cause for fault in _show(report, _look_at(target, state, rank)).faults}
     report.fields["mended"] = mended = [*dict.fromkeys(f.cause for f in verdict.faults if f.cause not in left)]
     report.say(f"Mended: {', '.join(mended) or 'nothing'}.")
 

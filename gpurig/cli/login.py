@@ -10,10 +10,10 @@ import typer
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
 from gpurig.cli.output.kept_output import KeptOutput
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, node_unreachable, state_of, unreachable
+from gpurig.cli.running import access_of, state_of, unreachable
 from gpurig.config import stackfile
 from gpurig.machine import ssh_config
-from gpurig.remote.ssh import UNREACHABLE, ssh_command
+from gpurig.remote.ssh import UNREACHABLE, Connection
 from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
 
@@ -33,15 +33,32 @@ def ssh(
         raise typer.BadParameter("it needs a command after --", param_hint="--json")
     with reporting(as_json, exit_status=None) as report:
         target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
-        with ssh_command(access_of(target, node), terminal=not command) as connect:
-            whole = [*connect, *(command or ())]
-            status = _captured(whole, report) if report.as_json else subprocess.run(whole, check=False).returncode
-        report.fields["exit_status"] = status
+        status = report.fields["exit_status"] = _run(Connection(access_of(target, node)), command or [], report)
         if status == UNREACHABLE and not target.is_host:
-            message = "ssh may not have reached the machine."
-            problem = node_unreachable(target, node, message) if node else unreachable(target, message)
+            problem = unreachable(target, "ssh may not have reached the machine.", node or None)
             report.note([replace(problem, severity="warning")])
     raise typer.Exit(report.fields["exit_status"])
+
+
+def _run(connection: Connection, command: list[str], report: Report) -> int:
+    kept = KeptOutput()
+
+    def keep(is_stderr: bool, stream: IO[bytes] | None) -> None:
+        while stream and (data := stream.read(1 << 16)):
+            kept.add(is_stderr, data)
+
+    with (
+        connection.popen(command, subprocess.PIPE if report.as_json else None) as process,
+        ThreadPoolExecutor() as pool,
+    ):
+        try:
+            list(pool.map(keep, (False, True), (process.stdout, process.stderr)))
+            status = process.wait()
+        finally:
+            process.kill()
+    if report.as_json:
+        kept.put_in(report)
+    return status
 
 
 def configure_ssh(
@@ -68,21 +85,3 @@ def configure_ssh(
             report.say(line)
         if entry.file and not report.fields["included"]:
             report.say(f"Until then, `{ssh_config.explicit_command(entry)}` gets in.")
-
-
-def _captured(command: list[str], report: Report) -> int:
-    kept = KeptOutput()
-
-    def keep(is_stderr: bool, stream: IO[bytes] | None) -> None:
-        while stream and (data := stream.read(1 << 16)):
-            kept.add(is_stderr, data)
-
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe) as process, ThreadPoolExecutor() as pool:
-        try:
-            list(pool.map(keep, (False, True), (process.stdout, process.stderr)))
-            status = process.wait()
-        finally:
-            process.kill()
-    kept.put_in(report)
-    return status

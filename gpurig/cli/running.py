@@ -1,14 +1,13 @@
 """What the commands that run the engine, or reach a machine, have in common."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.report import Report
 from gpurig.engine import deployed, operations
 from gpurig.engine.calls import Say, engine_errors
-from gpurig.remote.ssh import UNREACHABLE, explain_failure
+from gpurig.remote.ssh import Access, explain_failure
 from gpurig.sandbox import host
 from gpurig.state import State
 from gpurig.state.nodes import access_to, chosen_nodes, of_node
@@ -51,28 +50,31 @@ def state_of(target: Target) -> State:
         return operations.state_of(target)
 
 
-def access_of(target: Target, rank: int = 0) -> dict[str, Any]:
-    """What `ssh_command` needs, from the stack's state."""
+def access_of(target: Target, rank: int = 0) -> Access:
     return access_to(target, chosen_nodes(target, state_of(target), rank)[0])
 
 
-def node_unreachable(target: Target, rank: int, message: str) -> Problem:
-    problem = replace(unreachable(target, message), path=f"node {rank}")
-    fix = f"`gpurig {target.up_command}` restores it; `gpurig status {target.arguments}` shows every node."
-    return problem if target.is_host else replace(problem, fix=fix)
-
-
-def unreachable(target: Target, message: str = "ssh did not reach the machine.") -> Problem:
+def unreachable(target: Target, message: str = "ssh did not reach the machine.", rank: int | None = None) -> Problem:
+    """`rank` is None for a single machine."""
     if target.is_host:
-        return Problem("error", target.name, message, "Check that plain ssh gets in without a prompt.")
-    fix = f"If it is stopped, run `gpurig start {target.arguments}`."
-    fix += f" If your address has changed, run `gpurig allow {target.name}`." if target.kind == Kind.BACKEND else ""
-    return Problem("error", target.name, message, fix)
+        fix = "Check that plain ssh gets in without a prompt."
+    elif rank is not None:
+        fix = f"`gpurig {target.up_command}` restores it; `gpurig status {target.arguments}` shows every node."
+    else:
+        fix = f"If it is stopped, run `gpurig start {target.arguments}`."
+        fix += f" If your address has changed, run `gpurig allow {target.name}`." * (target.kind == Kind.BACKEND)
+    return Problem("error", target.name if rank is None else f"node {rank}", message, fix)
 
 
-def not_reached(target: Target, access: Mapping[str, Any], stderr: str, node: int | None = None) -> Refused:
-    problem = explain_failure(access, UNREACHABLE, stderr)
-    assert problem
-    if node is not None:
-        return Refused([of_node(node, problem) if target.is_host else node_unreachable(target, node, problem.message)])
-    return Refused([problem if target.is_host else unreachable(target, problem.message)])
+@contextmanager
+def reaching(target: Target, access: Access, rank: int | None) -> Iterator[None]:
+    """Turns a ConnectionError with ssh's words into a refusal."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except ConnectionError as error:
+        problem = explain_failure(access, str(error))
+        if not target.is_host:
+            problem = unreachable(target, problem.message, rank)
+        raise Refused([problem if rank is None else of_node(rank, problem)]) from None

@@ -14,7 +14,7 @@ from gpurig.base.problems import Problem, refuse
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, load_anywhere, need_terminal_or_yes
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.report import Report, escaped, reporting
-from gpurig.cli.running import not_reached, state_of
+from gpurig.cli.running import reaching, state_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
 from gpurig.machine.sync.guarded import what_is_guarded
@@ -23,7 +23,7 @@ from gpurig.machine.sync.local import LocalFolder
 from gpurig.machine.sync.record import Record
 from gpurig.machine.sync.remote import RemoteFolder, Shell, shell
 from gpurig.machine.sync.rsync import Transfer, require_rsync
-from gpurig.remote.ssh import ssh_command
+from gpurig.remote.ssh import Connection
 from gpurig.state import Node
 from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
@@ -103,15 +103,10 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
 
     def with_one(node: Node, told: Report) -> None:
         access = access_to(target, node)
-        try:
-            with ssh_command(access, terminal=False) as connect, shell(connect) as machine:
-                ends = find_ends(request, machine, usual_parent)
-                _provide_rsync(machine, target, told)
-                transfer(request, ends, connect, told, f"{key_of(target.name)} {target.kind} {node.rank}")
-        except BrokenPipeError:
-            raise
-        except ConnectionError as error:
-            raise not_reached(target, access, str(error), node.rank if is_cluster else None) from None
+        with reaching(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
+            ends = find_ends(request, machine, usual_parent)
+            _provide_rsync(machine, target, told)
+            transfer(request, ends, told, f"{key_of(target.name)} {target.kind} {node.rank}")
 
     # Several nodes' files would overwrite each other here.
     nodes = chosen_nodes(target, state, (request.node or 0) if request.pull else request.node)
@@ -153,7 +148,7 @@ def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
     return Ends(LocalFolder(local), RemoteFolder(machine, str(remote), found.kind is not None), only)
 
 
-def transfer(request: SyncRequest, ends: Ends, connect: Sequence[str], report: Report, machine: str = "") -> None:
+def transfer(request: SyncRequest, ends: Ends, report: Report, machine: str = "") -> None:
     """`machine` tells this machine's record from another's."""
     source, destination = (ends.remote, ends.local) if request.pull else (ends.local, ends.remote)
     report.fields |= {"source": str(source.path), "destination": str(destination.path)}
@@ -169,7 +164,7 @@ def transfer(request: SyncRequest, ends: Ends, connect: Sequence[str], report: R
         message = f"The source has no file to copy, so --delete would empty {escaped(str(destination.path))}."
         raise refuse(str(source.path), message, "Check the folder's name. To empty the destination, use rm.")
 
-    copying = _prepare(request, ends, connect, machine)
+    copying = _prepare(request, ends, machine)
     doomed = copying.deletable(extra)
     if doomed and not (request.yes or request.dry_run):
         typer.echo("\n".join(map(escaped, doomed)), err=True)
@@ -202,7 +197,7 @@ def _choose(request: SyncRequest, ends: Ends) -> Choice:
     return Walk(source.list, destination.list, ends.local.repository(), *options).choose()
 
 
-def _prepare(request: SyncRequest, ends: Ends, connect: Sequence[str], machine: str) -> Copying:
+def _prepare(request: SyncRequest, ends: Ends, machine: str) -> Copying:
     local, remote = ends.local, ends.remote
     is_new = not (local.path.exists() and remote.exists)
     if is_new and not request.dry_run:
@@ -210,7 +205,7 @@ def _prepare(request: SyncRequest, ends: Ends, connect: Sequence[str], machine: 
         remote.shell.run('mkdir -p "$1"', remote.path)
     # Only a folder that exists tells its path without links.
     record = Record(machine, local.path, remote.shell.look(remote.path).path)
-    rsync = Transfer(connect, local.path, remote.path, request.pull, remote.shell.greets)
+    rsync = Transfer(remote.shell.connection, local.path, remote.path, request.pull, remote.shell.greets)
     source, destination = (remote, local) if request.pull else (local, remote)
     return Copying(source, destination, rsync, record, request.dry_run, request.overwrite, is_new)
 

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from subprocess import Popen
@@ -20,7 +19,7 @@ from gpurig.cli.options import (
     load_anywhere,
 )
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, not_reached, unreachable
+from gpurig.cli.running import access_of, reaching, unreachable
 from gpurig.machine import tunnel as ports
 from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, SERVICES, Forward
 from gpurig.state.target import Target
@@ -69,13 +68,8 @@ def start(
         else:
             message = "This port is in use here, so Livebook's smart cells and charts will not load."
             report.note([Problem("warning", str(IFRAMES.local), message, "End what uses it, and tunnel again.")])
-    access, errors = access_of(target, node), cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    try:
-        process, listening = ports.open_tunnel(access, [*forwards, *hidden], errors)
-    except ConnectionError as error:
-        raise not_reached(target, access, str(error), node or None) from None
-    cleanup.enter_context(process)
-    cleanup.callback(process.terminate)
+    with reaching(target, access := access_of(target, node), node or None):
+        process, listening = cleanup.enter_context(ports.open_tunnel(access, [*forwards, *hidden]))
     _describe(target, forwards, listening, report, bool(wanted), node)
     report.say("Ctrl-C closes the tunnel.")
     return process

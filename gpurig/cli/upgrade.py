@@ -11,7 +11,7 @@ from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import node_unreachable, state_of, unreachable
+from gpurig.cli.running import state_of, unreachable
 from gpurig.config import stackfile
 from gpurig.doctor.log import diagnose
 from gpurig.machine.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
@@ -67,8 +67,7 @@ def upgrade(
         try:
             machine.ask("true")
         except ConnectionError as error:
-            problem = node_unreachable(target, node.rank, str(error)) if is_cluster else unreachable(target, str(error))
-            raise Refused([problem]) from None
+            raise Refused([unreachable(target, str(error), node.rank if is_cluster else None)]) from None
         Upgrade(machine, told, options, target.arguments + (f" --node {node.rank}" if is_cluster else "")).run()
 
     with reporting(as_json, outcome=None, old=None, new=None, packages=[], verify=None) as report:

@@ -19,11 +19,12 @@ from gpurig.cli.output import job_words
 from gpurig.cli.output.job_words import standing, table, way_back
 from gpurig.cli.output.kept_output import KeptOutput
 from gpurig.cli.output.report import Report, escaped, reporting
-from gpurig.cli.running import not_reached, state_of
+from gpurig.cli.running import reaching, state_of
 from gpurig.config import stackfile
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import Site
+from gpurig.machine.cluster_jobs import JobNode
 from gpurig.plan.payload import MAC_SCRIPTS
+from gpurig.remote.ssh import Access
 from gpurig.spec.values import minutes_in
 from gpurig.state.nodes import access_to, chosen_nodes, naming, node_names
 from gpurig.state.target import Target
@@ -77,10 +78,10 @@ def run(
         message = "it takes the name of a Python environment; for a variable, write -- env NAME=VALUE COMMAND"
         raise typer.BadParameter(message, param_hint="--env")
     with reporting(as_json, job=None, exit_status=None) as report:
-        [machine, *others], sites = _machines(
+        [machine, *others], nodes = _machines(
             Target.of(load_anywhere(stack, overrides, report), rehearsal), node, needs_all=True
         )
-        cluster = Cluster(machine.target, sites, report)
+        cluster = Cluster(machine.target, nodes, report)
         request = {
             "command": command,
             "name": name or default_name(command),
@@ -94,13 +95,13 @@ def run(
             "may_sudo": not machine.folder or machine.target.file.spec.machine.sudo,
         }
         try:
-            whole = cluster.start(request) if others else _start_on(machine, sites, request)
+            whole = cluster.start(request) if others else _start_on(machine, nodes, request)
         except KeyboardInterrupt:
             job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
             raise
         job = whole.job
         report.fields["job"] = whole.fields if others else asdict(job)
-        where = f" on {len(sites)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
+        where = f" on {len(nodes)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
         started = f"Started job {job.id} ({job.name}) in {escaped(job.workdir)}{where}."
         if detach:
             report.say(f"{started} {way_back(machine.target, str(job.id))}")
@@ -128,10 +129,10 @@ def logs(
 ) -> None:
     """Show a job's output, follow it, and exit with its status."""
     with reporting(as_json, job=None, exit_status=None) as report:
-        machines, sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        machines, nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         whole = None
         if len(machines) > 1:
-            cluster = Cluster(machines[0].target, sites, report)
+            cluster = Cluster(machines[0].target, nodes, report)
             whole = cluster_jobs.named(cluster.listed(), job)[-1]
             machines, job = [one for one in machines if one.node in whole.parts], str(whole.job.id)
         if whole and whole.job.node_count > 1:
@@ -151,9 +152,9 @@ def show_jobs(
 ) -> None:
     """List the machine's jobs."""
     with reporting(as_json, jobs=[]) as report:
-        [machine, *others], sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        [machine, *others], nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         if others:
-            Cluster(machine.target, sites, report).show_jobs()
+            Cluster(machine.target, nodes, report).show_jobs()
             return
         with _reaching(machine):
             found = jobs.list_jobs(machine.access, machine.folder)
@@ -175,9 +176,9 @@ def cancel(
 ) -> None:
     """End a job: SIGTERM, and SIGKILL after 20 seconds."""
     with reporting(as_json, jobs=[]) as report:
-        [machine, *others], sites = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        [machine, *others], nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         if others:
-            Cluster(machine.target, sites, report).cancel(job, everything)
+            Cluster(machine.target, nodes, report).cancel(job, everything)
             return
         with _reaching(machine):
             ended = jobs.cancel_jobs(machine.access, machine.folder, job, everything)
@@ -202,13 +203,13 @@ def snooze(
             Target.of(stackfile.load(stack, overrides or ()), rehearsal),
             dict[int, jobs.IdleState | None](),
         )
-        machines, sites = ([], []) if target.is_host else _machines(target, None)
+        machines, nodes = ([], []) if target.is_host else _machines(target, None)
         if len(machines) == 1:
             with _reaching(machines[0]):
                 answers = {0: jobs.idle_state(machines[0].access, minutes)}
         elif machines:
-            answers, failures = cluster_jobs.ask_each(sites, lambda site: jobs.idle_state(site.access, minutes))
-            report.note(Cluster(target, sites, report).problems(failures, "warning" if answers else "error"))
+            answers, failures = cluster_jobs.ask_each(nodes, lambda one: jobs.idle_state(one.access, minutes))
+            report.note(Cluster(target, nodes, report).problems(failures, "warning" if answers else "error"))
             if not answers:
                 return
         if not (states := {rank: idle for rank, idle in answers.items() if idle}):
@@ -225,14 +226,14 @@ def snooze(
 @dataclass(frozen=True)
 class Machine:
     target: Target
-    access: dict[str, Any]
+    access: Access
     folder: str | None = None
     has_gpus: bool = False
     # None for a single machine.
     node: int | None = None
 
 
-def _machines(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[Site]]:
+def _machines(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[JobNode]]:
     """Those that are meant, and every node that has a machine."""
     state, machines = state_of(target), []
     meant = chosen_nodes(target, state, node)
@@ -245,22 +246,17 @@ def _machines(target: Target, node: int | None, needs_all: bool = False) -> tupl
         has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
         rank = one.rank if len(state.nodes) > 1 else None
         machines.append(Machine(target, access_to(target, one), jobs.folder_of(one.state), has_gpus, rank))
-    return machines, cluster_jobs.sites_in(state)
+    return machines, cluster_jobs.job_nodes(state)
 
 
 @contextmanager
 def _reaching(machine: Machine) -> Iterator[None]:
-    try:
-        with naming(machine.node):
-            yield
-    except BrokenPipeError:
-        raise
-    except ConnectionError as error:
-        raise not_reached(machine.target, machine.access, str(error), machine.node) from None
+    with reaching(machine.target, machine.access, machine.node), naming(machine.node):
+        yield
 
 
-def _start_on(machine: Machine, sites: Sequence[Site], request: dict[str, Any]) -> cluster_jobs.Whole:
-    numbered = {} if machine.node is None else {"number": cluster_jobs.next_number(sites)[0]}
+def _start_on(machine: Machine, nodes: Sequence[JobNode], request: dict[str, Any]) -> cluster_jobs.Whole:
+    numbered = {} if machine.node is None else {"number": cluster_jobs.next_number(nodes)[0]}
     with _reaching(machine):
         job = jobs.start_job(machine.access, machine.folder, request | numbered)
     return cluster_jobs.Whole({machine.node or 0: job})
@@ -292,7 +288,7 @@ def follow(machine: Machine, report: Report, which: str | None, waits: bool = Tr
                     stream.flush()
                     ends_a_line = data.endswith(b"\n") if is_stderr or stream.isatty() else ends_a_line
                 case jobs.Lost():
-                    tell(f"The connection dropped. Trying again for up to {jobs.PATIENCE_SECONDS // 60} minutes.")
+                    tell(f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes.")
                 case jobs.Job():
                     if event.state == "waiting" and not (job and job.state == "waiting"):
                         tell(standing(event))

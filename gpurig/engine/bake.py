@@ -3,7 +3,6 @@
 import json
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,13 +17,13 @@ from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import open_stack
 from gpurig.plan.payload import COMMAND
 from gpurig.planner.baking import LIMIT_HOURS, Contents, Image, ran_since_verify, require_bakeable
-from gpurig.remote.ssh import UNREACHABLE, ssh_command
+from gpurig.remote.ssh import UNREACHABLE, Connection
 from gpurig.sandbox import baked
 from gpurig.state import State
 from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Kind, Target, own_state
 
-_MARK = "held: "
+_MARK = b"held: "
 
 
 def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[str] = ()) -> tuple[Image, Contents]:
@@ -34,14 +33,14 @@ def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[s
     state, contents = node.state, Contents.of(node.state.jobs)._replace(allowed=tuple(allowed))
     if len(whole.nodes) > 1:
         say(f"Baking node {rank}, without its place in this cluster. The image serves for every node of a new one.")
-    with ssh_command(access_to(target, node), terminal=False) as ssh, _held(ssh, contents.builds) as found:
+    with _held(connection := Connection(access_to(target, node)), contents.builds) as found:
         require_bakeable(target.name, contents, found)
         if later := ran_since_verify(found):
             say(f"Verifying again, since these steps ran after the last time: {', '.join(later)}.")
-            _verify_again(ssh, state)
+            _verify_again(connection, state)
         if target.kind == Kind.SANDBOX:
             say("Copying the guest, and removing keys and data from the copy.")
-            return baked.bake(target.name, name, ssh, contents.for_scrub), contents
+            return _bake_guest(target.name, name, connection, contents.for_scrub), contents
         bake_helper.clean_up(target, config, say)
         say("A small helper VM removes keys and data from a snapshot's copy, and is then deleted.")
         return bake_helper.bake(target, state, config, name, contents, say), contents
@@ -54,6 +53,25 @@ def clean_up(target: Target, say: Say) -> bool:
     return bake_helper.clean_up(target, _stack(target)[1], say)
 
 
+def _bake_guest(stack: str, name: str, connection: Connection, steps: str) -> Image:
+    """The image takes its name only once it is whole and scrubbed."""
+    image, draft = baked.folder_of(name), baked.draft_of(stack)
+    if image.exists():
+        raise refuse("--name", f"There is an image {name} already.", f"Choose another name, or delete {image}.")
+    image.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        with connection.stream(baked.PACK, b"") as pack:
+            command = baked.own_command("unpack", str(draft), steps)
+            unpack = subprocess.run(command, stdin=pack.stdout, stderr=pack.stderr, check=False)
+            packed = pack.finish()
+        if unpack.returncode != 0 or packed.returncode not in (0, baked.CHANGED_WHILE_READ):
+            raise refuse(stack, f"No image was made: {packed.stderr[-1000:].strip()}.", "The guest is unchanged.")
+        draft.rename(image)
+    finally:
+        baked.discard_draft(stack)
+    return Image(name, f"sudo rm -rf {shlex.quote(str(image))}")
+
+
 def _stack(target: Target) -> tuple[State, automation.ConfigMap]:
     with open_stack(target) as stack:
         if not stack:
@@ -61,11 +79,8 @@ def _stack(target: Target) -> tuple[State, automation.ConfigMap]:
         return own_state(target, State.of(stack)), {} if target.kind == Kind.SANDBOX else stack.get_all_config()
 
 
-def _verify_again(ssh: Sequence[str], state: State) -> None:
-    job = json.dumps(state.jobs[state.steps["verify"][0]])
-    done = subprocess.run(
-        [*ssh, COMMAND], input=job, capture_output=True, encoding="utf-8", errors="replace", check=False
-    )
+def _verify_again(connection: Connection, state: State) -> None:
+    done = connection.run(COMMAND, json.dumps(state.commands["verify"].job))
     if done.returncode == UNREACHABLE:
         raise ConnectionError(done.stderr)
     if done.returncode != 0:
@@ -73,24 +88,17 @@ def _verify_again(ssh: Sequence[str], state: State) -> None:
 
 
 @contextmanager
-def _held(ssh: Sequence[str], builds: Sequence[str]) -> Iterator[dict[str, Any]]:
+def _held(connection: Connection, builds: Sequence[str]) -> Iterator[dict[str, Any]]:
     """What the machine says of itself. Meanwhile neither idle stop nor a second bake touches it."""
     program = (paths.BOOTSTRAP / "bake/hold.py").read_text(encoding="utf-8")
-    command = [*ssh, shlex.join(["sudo", "-n", "python3", "-c", program, str(LIMIT_HOURS * 3600), *builds])]
-    with (
-        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, encoding="utf-8", errors="replace"
-        ) as holder,
-    ):
-        assert holder.stdout
+    command = shlex.join(["sudo", "-n", "python3", "-c", program, str(LIMIT_HOURS * 3600), *builds])
+    with connection.stream(command) as holder:
         # A login script may print too.
         if line := next((line for line in holder.stdout if line.startswith(_MARK)), None):
             yield json.loads(line.removeprefix(_MARK))
             return
-        status = holder.wait()
-        errors.seek(0)
-        reason = errors.read().strip()[-500:]
-        if status == UNREACHABLE:
-            raise ConnectionError(reason)
-        raise refuse("bake", f"The machine cannot be baked now: {reason}", "")
+        done = holder.finish()
+    reason = done.stderr.strip()[-500:]
+    if done.returncode == UNREACHABLE:
+        raise ConnectionError(reason)
+    raise refuse("bake", f"The machine cannot be baked now: {reason}", "")

@@ -2,15 +2,14 @@
 
 import re
 import time
-from typing import Any
 
 from gpurig.base import paths
-from gpurig.remote.ssh import UNREACHABLE, last_words, run_command
+from gpurig.remote.ssh import UNREACHABLE, Connection, last_words
 from gpurig.state import Node, State
 from gpurig.state.nodes import at_once
 
 # For the boot, and for the fabric manager, without which CUDA does not start on a machine with NVSwitch.
-PATIENCE_SECONDS, PAUSE_SECONDS = 240.0, 5.0
+TIMEOUT_SECONDS, PAUSE_SECONDS = 240.0, 5.0
 _NOT_READY = "CUDA_ERROR_SYSTEM_NOT_READY"
 _ANSWER_SECONDS = 120
 
@@ -30,12 +29,12 @@ def _planned_gpus(node: Node) -> int:
 
 
 def _query(node: Node) -> tuple[str, str]:
-    access: dict[str, Any] = (node.state.machine or {})["access"]
+    assert node.state.access
     script = (paths.BOOTSTRAP / "probes" / "device_query.py").read_text(encoding="utf-8")
-    give_up, planned = time.monotonic() + PATIENCE_SECONDS, _planned_gpus(node)
+    give_up, planned = time.monotonic() + TIMEOUT_SECONDS, _planned_gpus(node)
     while True:
         try:
-            done = run_command(access, "python3 -I -", script, _ANSWER_SECONDS)
+            done = Connection(node.state.access).run("python3 -I -", script, _ANSWER_SECONDS)
         except ConnectionError as error:
             return "failed", f"the driver gave {error}"
         may_pass = done.returncode == UNREACHABLE or _NOT_READY in done.stderr

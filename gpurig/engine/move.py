@@ -1,10 +1,9 @@
 """Moves a data disk to another zone by snapshot. The original is deleted only once the copy is proved."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
 
 from pulumi import automation
 
@@ -17,7 +16,7 @@ from gpurig.engine.remains import snapshots_of
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.engine.workspace import backend_of
 from gpurig.plan.facts import Facts, FoundDisk
-from gpurig.remote.ssh import run_command
+from gpurig.remote.ssh import Access, Connection
 from gpurig.state import pulumi_errors
 from gpurig.state.target import Target
 
@@ -92,14 +91,12 @@ def doubt_about(copy: FoundDisk, status: int, survey: str) -> str | None:
     return None
 
 
-def finish(
-    target: Target, config: automation.ConfigMap, facts: Facts, access: Mapping[str, Any], say: Say
-) -> list[Problem]:
+def finish(target: Target, config: automation.ConfigMap, facts: Facts, access: Access, say: Say) -> list[Problem]:
     """Call once the machine is up on the copy."""
     copy = next((disk for disk in facts.data_disks if disk.zone == facts.vm_zone and disk.copy_of), None)
     if not (copy and facts.superseded_disks):
         return []
-    reply = run_command(access, _SURVEY)
+    reply = Connection(access).run(_SURVEY)
     if doubt := doubt_about(copy, reply.returncode, reply.stdout):
         commands = "; ".join(vm_cloud(target.cloud.name).delete_disk_command(disk) for disk in facts.superseded_disks)
         message = f"The copy in {copy.zone} is not proved: {doubt}. The original is kept, and billed."

@@ -17,7 +17,6 @@ from gpurig.engine.workspace import open_stack, require_own_folder
 from gpurig.gke import kubeconfig
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State
-from gpurig.state.nodes import require_settled
 from gpurig.state.target import Kind, Target, own_state
 
 
@@ -79,13 +78,3 @@ def discard_rehearsal(target: Target) -> None:
 def state_of(target: Target) -> State:
     with open_stack(target) as stack:
         return own_state(target, State.of(stack) if stack else State({}))
-
-
-def access(target: Target, rank: int = 0) -> dict[str, Any]:
-    require_settled(target, state := state_of(target))
-    nodes = {node.rank: node.state.machine for node in state.nodes}
-    if nodes[0] and rank not in nodes:
-        raise refuse("--node", f"There is no node {rank}.", f"Choose from: {', '.join(map(str, nodes))}.")
-    if (machine := nodes.get(rank)) is None:
-        raise target.not_up()
-    return dict(machine["access"])

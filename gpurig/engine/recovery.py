@@ -18,7 +18,7 @@ from gpurig.clouds import provider_of_type, providers
 from gpurig.engine.orphan_processes import RUN_VARIABLE, end_leftovers, is_alive
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import RECORDS
-from gpurig.remote.ssh import run_command
+from gpurig.remote.ssh import Access, Connection
 from gpurig.state import State, pulumi_errors
 from gpurig.state.target import Target
 
@@ -164,16 +164,16 @@ def unproved_host_key(state: State) -> str | None:
 
 def stale_steps(state: State) -> list[str]:
     """URNs of steps that the state calls done but the machine does not, as after a failed edit that was reverted."""
-    machine, jobs = state.machine, state.jobs
-    if not (machine and jobs):
+    access, jobs = state.access, state.jobs
+    if not (access and jobs):
         return []
     # Named one by one, since a host's shell may treat a pattern that matches nothing as an error.
     records = [_record_of(job) for job in jobs.values()]
     read = shlex.join(["grep", "-sH", "", _BOOT_ID, *records])
     marks = shlex.join(["find", *map(posixpath.dirname, records), "-maxdepth", "1", "-name", "unflushed.*"])
     # A start-up file may have left a line open.
-    reply = run_command(machine["access"], f"echo; {read}; {marks}; true")
-    if "IDENTIFICATION HAS CHANGED" in reply.stderr and _should_have_its_key(state, machine):
+    reply = Connection(access).run(f"echo; {read}; {marks}; true")
+    if "IDENTIFICATION HAS CHANGED" in reply.stderr and _should_have_its_key(state, access):
         raise Refused([pulumi_errors.changed_host_key(state.mounts_data_disk)])
     if reply.returncode != 0:
         raise ConnectionError(reply.stderr.strip())
@@ -195,15 +195,14 @@ def finished_steps(listing: str) -> dict[str, str]:
     return done
 
 
-def _should_have_its_key(state: State, machine: dict[str, Any]) -> bool:
+def _should_have_its_key(state: State, access: Access) -> bool:
     """Not where the stack file may name a newer key, nor where the VM or its address has since been replaced."""
-    access = machine["access"]
-    if not access.get("private_key") or access.get("jump_host"):
+    if not (state.machine and access.private_key) or access.jump_host:
         return False
     in_cloud = json.dumps(
         [[one.get("id"), one.get("outputs")] for one in state.resources if one["type"].partition(":")[0] in providers()]
     )
-    return in_cloud == "[]" or all(json.dumps(value) in in_cloud for value in (machine["identity"], access["address"]))
+    return in_cloud == "[]" or all(json.dumps(one) in in_cloud for one in (state.machine["identity"], access.address))
 
 
 def _record_of(job: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from gpurig.state.target import Kind, Target
 def running_jobs(target: Target, state: State, ranks: Collection[int]) -> list[str]:
     """In words. Those that cannot be listed on a running machine may be running. `state` is freshly refreshed."""
     nodes = {node.rank: node for node in state.nodes if node.rank in ranks and _runs(target, node)}
-    wholes, failures = cluster_jobs.list_everywhere([one for one in cluster_jobs.sites_in(state) if one.rank in nodes])
+    wholes, failures = cluster_jobs.list_everywhere([one for one in cluster_jobs.job_nodes(state) if one.rank in nodes])
     named = [f"job {whole.job.id} ({whole.job.name})" for whole in wholes if not whole.job.is_over]
     return named + [
         f"any job {f'on node {rank}' if len(state.nodes) > 1 else 'there'} (none could be listed: {why})"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gpurig.base.problems import Problem
 from gpurig.machine.jobs import IdleState, Job
-from gpurig.machine.usage import Glance
+from gpurig.machine.usage import MachineUsage
 from gpurig.state.holdings import Billed
 from gpurig.state.ledger import Ledger
 from gpurig.state.target import Target
@@ -19,7 +19,7 @@ class Status:
     type: str | None = None
     zone: str | None = None
     # None unless the machine answered. `idle` is None also where idle stop is off.
-    seen: Glance | None = None
+    seen: MachineUsage | None = None
     jobs: list[Job] | None = None
     idle: IdleState | None = None
     has_told_idle: bool = False

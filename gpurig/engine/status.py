@@ -17,7 +17,7 @@ from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import folder_of, idle_state, list_jobs
-from gpurig.machine.usage import glance
+from gpurig.machine.usage import read_usage
 from gpurig.plan.facts import Facts
 from gpurig.plan.gke import COMPONENT_TYPE as GKE_TYPE
 from gpurig.plan.payload import MAC_SCRIPTS
@@ -180,14 +180,14 @@ def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Fa
 
 
 def _ask_the_machine(status: Status, state: State) -> None:
-    if state.machine is None:
+    if (access := state.access) is None:
         return
-    access, is_host = state.machine["access"], cloud_named(status.cloud).uses_existing_machines
+    is_host = cloud_named(status.cloud).uses_existing_machines
     fixes = [_restore(status.target)] if status.rank is not None and not is_host else []
     if status.cloud in providers() and status.target.kind == Kind.BACKEND:
         fixes.append(f"If your address has changed, run `gpurig allow {status.target.name}`.")
     try:
-        status.seen = glance(access, is_host)
+        status.seen = read_usage(access, is_host)
     except (Refused, OSError) as error:
         status.silence = str(error).rstrip(".")
         status.warn(f"ssh did not get in: {status.silence}.", " ".join(fixes))

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from pulumi import automation
 
@@ -17,12 +16,13 @@ from gpurig.engine.present import present_state, require_own
 from gpurig.engine.workspace import open_stack, require_own_folder
 from gpurig.machine import spending
 from gpurig.machine.jobs import list_jobs
-from gpurig.machine.usage import Glance, glance, run_briefly
+from gpurig.machine.usage import MachineUsage, read_usage, run_briefly
+from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State
 from gpurig.state import pulumi_errors as failures
 from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm
-from gpurig.state.nodes import at_once, node_names
+from gpurig.state.nodes import access_to, at_once, node_names
 from gpurig.state.target import Kind, Target
 
 # Later, so that the command's own status comes back first.
@@ -61,8 +61,7 @@ def stop(target: Target, say: Say, consent: Consent) -> Stopped:
 
 def is_stand_in(target: Target, state: State) -> bool:
     """No client may be asked about one: a real VM of that name would answer for it."""
-    address = state.machine["access"]["address"] if state.machine else ""
-    return target.is_local or address.startswith("127.")
+    return target.is_local or bool(state.access and state.access.address.startswith("127."))
 
 
 def settings_of(stack: automation.Stack) -> Settings:
@@ -89,8 +88,8 @@ class CloudStop:
         ]
         seen = _look_first(self.target, state, running, consent)
         if running:
-            silent = at_once(lambda node: not (node.rank in seen and _powered_off(_access_of(node))), running)
-            ranks = [node.rank for node, is_silent in zip(running, silent, strict=True) if is_silent]
+            told = at_once(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
+            ranks = [node.rank for node, was_told in zip(running, told, strict=True) if not was_told]
             self._from_outside(state, {rank: vms[rank] for rank in ranks}, "ssh does not get in")
             self.say("The nodes are shutting down." if len(state.nodes) > 1 else "The machine is shutting down.")
         after = self._waited_for(state) if running or _power_of(state) == "stopping" else state
@@ -173,10 +172,6 @@ def _as_stopped(state: State) -> list[Holding]:
     return [one._replace(facts=one.facts._replace(vm_stopped=True)) for one in holdings(state)]
 
 
-def _access_of(node: Node) -> Mapping[str, Any]:
-    return dict((node.state.machine or {})["access"])
-
-
 def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
     require_own_folder(target)
     guests = sandbox.guests_of(target.name)
@@ -190,10 +185,10 @@ def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
     return Stopped(was_running=bool(running), node_count=len(guests))
 
 
-def _look_first(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, Glance]:
+def _look_first(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, MachineUsage]:
     """By rank, where ssh gets in. A machine that has never let anyone in has nothing to lose."""
     nodes, is_cluster = [node for node in nodes if node.state.machine], len(state.nodes) > 1
-    looks = dict(zip((node.rank for node in nodes), at_once(lambda node: _look(_access_of(node)), nodes), strict=True))
+    looks = dict(at_once(lambda node: (node.rank, _look(access_to(target, node))), nodes))
     places: dict[str, list[int]] = {}
     for rank, (seen, losses) in looks.items():
         if seen and seen.busy_with:
@@ -207,10 +202,10 @@ def _look_first(target: Target, state: State, nodes: Sequence[Node], consent: Co
     return {rank: seen for rank, (seen, _) in looks.items() if seen}
 
 
-def _look(access: Mapping[str, Any]) -> tuple[Glance | None, list[str]]:
+def _look(access: Access) -> tuple[MachineUsage | None, list[str]]:
     """With what a stop would lose there."""
     try:
-        seen = glance(access)
+        seen = read_usage(access)
     except ConnectionError as error:
         return None, [f"whatever runs there, which cannot be seen ({error})"]
     try:
@@ -220,7 +215,7 @@ def _look(access: Mapping[str, Any]) -> tuple[Glance | None, list[str]]:
     return seen, losses + (["the files in /scratch"] if seen.has_scratch_files else [])
 
 
-def _powered_off(access: Mapping[str, Any]) -> bool:
+def _powered_off(access: Access) -> bool:
     try:
         run_briefly(access, _POWER_OFF)
     except ConnectionError:

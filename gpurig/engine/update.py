@@ -216,9 +216,9 @@ class Update:
             config = self.stack.get_all_config()
             facts = look_up(self.target, config)
             for node in state.nodes:
-                if (machine := node.state.machine) and "verify" in node.state.steps:
+                if node.state.access and "verify" in node.state.steps:
                     own = facts.of_node(node.rank)
-                    self.choices.note(move.finish(self.target, config, own, machine["access"], self.say))
+                    self.choices.note(move.finish(self.target, config, own, node.state.access, self.say))
         return state
 
     def _set(self, variable: str, value: str) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from gpurig.base.problems import Refused, refuse
 from gpurig.machine import jobs
 from gpurig.machine.jobs import Job
+from gpurig.remote.ssh import Access
 from gpurig.state import State
 from gpurig.state.nodes import AT_ONCE, Answer, at_once
 
@@ -25,9 +26,9 @@ Failure = ConnectionError | Refused
 Event = Job | jobs.Output | jobs.Lost | Failure
 
 
-class Site(NamedTuple):
+class JobNode(NamedTuple):
     rank: int
-    access: jobs.Access
+    access: Access
     folder: str | None = None
 
 
@@ -95,85 +96,87 @@ def choices(wholes: Sequence[Whole]) -> str:
     return ", ".join(f"{whole.job.id} ({whole.job.name})" for whole in wholes[-10:])
 
 
-def ask_each(sites: Sequence[Site], ask: Callable[[Site], Answer]) -> tuple[dict[int, Answer], dict[int, Failure]]:
+def ask_each(
+    nodes: Sequence[JobNode], ask: Callable[[JobNode], Answer]
+) -> tuple[dict[int, Answer], dict[int, Failure]]:
     """By rank, the answers, and what came in their place."""
 
-    def attempt(site: Site) -> Answer | Failure:
+    def attempt(node: JobNode) -> Answer | Failure:
         try:
-            return ask(site)
+            return ask(node)
         except (ConnectionError, Refused) as failure:
             return failure
 
-    results = dict(zip((site.rank for site in sites), at_once(attempt, sites), strict=True))
+    results = dict(zip((node.rank for node in nodes), at_once(attempt, nodes), strict=True))
     failures = {rank: one for rank, one in results.items() if isinstance(one, ConnectionError | Refused)}
     return {rank: one for rank, one in results.items() if not isinstance(one, ConnectionError | Refused)}, failures
 
 
-def sites_in(state: State) -> list[Site]:
+def job_nodes(state: State) -> list[JobNode]:
     """Every node that has a machine."""
-    return [Site(rank, own.machine["access"], jobs.folder_of(own)) for rank, _, own in state.nodes if own.machine]
+    return [JobNode(rank, own.access, jobs.folder_of(own)) for rank, _, own in state.nodes if own.access]
 
 
-def list_everywhere(sites: Sequence[Site]) -> tuple[list[Whole], dict[int, Failure]]:
-    lists, failures = ask_each(sites, lambda site: jobs.list_jobs(site.access, site.folder))
+def list_everywhere(nodes: Sequence[JobNode]) -> tuple[list[Whole], dict[int, Failure]]:
+    lists, failures = ask_each(nodes, lambda node: jobs.list_jobs(node.access, node.folder))
     return joined(lists), failures
 
 
-def next_number(sites: Sequence[Site]) -> tuple[int, dict[int, Failure]]:
+def next_number(nodes: Sequence[JobNode]) -> tuple[int, dict[int, Failure]]:
     """One that no node which answers has used."""
-    last, failures = ask_each(sites, lambda site: jobs.last_number(site.access, site.folder))
+    last, failures = ask_each(nodes, lambda node: jobs.last_number(node.access, node.folder))
     return max(last.values(), default=0) + 1, failures
 
 
-def start_everywhere(sites: Sequence[Site], wanted: Mapping[str, Any]) -> Whole:
+def start_everywhere(nodes: Sequence[JobNode], wanted: Mapping[str, Any]) -> Whole:
     """Raises NodesFailed. No part runs its command before all have been started."""
-    number, failures = next_number(sites)
+    number, failures = next_number(nodes)
     if failures:
         raise NodesFailed(failures)
-    shared = {"size": len(sites), "token": secrets.token_hex(16), "port": None}
+    shared = {"size": len(nodes), "token": secrets.token_hex(16), "port": None}
     parts: dict[int, Job] = {}
 
-    def start(site: Site) -> int | None:
-        own = {"number": number, "cluster": shared | {"rank": site.rank}}
+    def start(node: JobNode) -> int | None:
+        own = {"number": number, "cluster": shared | {"rank": node.rank}}
         # A worker that lacks the head's folder must not fall back to its home. Hosts differ in their homes.
-        own |= {"workdir": parts[0].workdir} if site.rank and not site.folder else {}
-        parts[site.rank], port = jobs.start_part(site.access, site.folder, {**wanted, **own})
+        own |= {"workdir": parts[0].workdir} if node.rank and not node.folder else {}
+        parts[node.rank], port = jobs.start_part(node.access, node.folder, {**wanted, **own})
         return port
 
-    ports, failures = ask_each(sites[:1], start)
+    ports, failures = ask_each(nodes[:1], start)
     if not failures:
         shared["port"] = ports[0]
-        failures = ask_each(sites[1:], start)[1]
+        failures = ask_each(nodes[1:], start)[1]
     if failures:
-        cancel_parts([site for site in sites if site.rank in parts], number)
+        cancel_parts([node for node in nodes if node.rank in parts], number)
         raise NodesFailed(failures)
     return Whole(dict(sorted(parts.items())))
 
 
-def cancel_parts(sites: Sequence[Site], number: int) -> tuple[dict[int, Job], dict[int, Failure]]:
-    return ask_each(sites, lambda site: jobs.cancel_jobs(site.access, site.folder, str(number))[-1])
+def cancel_parts(nodes: Sequence[JobNode], number: int) -> tuple[dict[int, Job], dict[int, Failure]]:
+    return ask_each(nodes, lambda node: jobs.cancel_jobs(node.access, node.folder, str(number))[-1])
 
 
-def read_parts(sites: Sequence[Site], number: int, follow: bool, tail: int | None) -> Iterator[tuple[int, Event]]:
+def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | None) -> Iterator[tuple[int, Event]]:
     """What `read_job` gives on each node, as it comes. A node's failure is its last event."""
     events: queue.Queue[tuple[int, Event | None]] = queue.Queue(maxsize=256)
     logins = threading.Semaphore(AT_ONCE)
 
-    def read(site: Site) -> None:
+    def read(node: JobNode) -> None:
         try:
-            reading = jobs.read_job(site.access, site.folder, str(number), follow, tail)
+            reading = jobs.read_job(node.access, node.folder, str(number), follow, tail)
             with logins, suppress(StopIteration):
-                events.put((site.rank, next(reading)))
+                events.put((node.rank, next(reading)))
             for event in reading:
-                events.put((site.rank, event))
+                events.put((node.rank, event))
         except (ConnectionError, Refused) as failure:
-            events.put((site.rank, failure))
+            events.put((node.rank, failure))
         finally:
-            events.put((site.rank, None))
+            events.put((node.rank, None))
 
-    for site in sites:
-        threading.Thread(target=read, args=(site,), daemon=True).start()
-    going, lost, given_up, is_over = {site.rank for site in sites}, set[int](), set[int | None](), False
+    for node in nodes:
+        threading.Thread(target=read, args=(node,), daemon=True).start()
+    going, lost, given_up, is_over = {node.rank for node in nodes}, set[int](), set[int | None](), False
     while going:
         try:
             rank, event = events.get(timeout=LAST_WORD_SECONDS if is_over and going <= lost | given_up else None)

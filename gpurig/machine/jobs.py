@@ -2,11 +2,7 @@
 
 import base64
 import json
-import random
-import re
 import shlex
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -14,24 +10,19 @@ from typing import Any, NamedTuple
 
 from gpurig.base import paths
 from gpurig.base.problems import refuse
-from gpurig.remote.ssh import UNREACHABLE, ssh_command
+from gpurig.remote.ssh import FATAL_SSH_ERRORS, Access, Connection
 from gpurig.state import State
 
 # Long enough for a reboot.
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 PAUSE_SECONDS = 2
-_HOPELESS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
-# sshd drops some connections while more than ten are logging in (MaxStartups). ssh has these words only for one that
-# ended before the login, so no request is made twice. A jump host's failure of any kind ends with UNKNOWN.
-_TURNED_AWAY = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
-_TURNED_AWAY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 # Each comes after those that it imports.
 _MODULES = ("records", "units", "peers", "cluster", "supervise", "start", "serve")
-_LOADER = 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])'
+_COMMAND = shlex.join(
+    ["python3", "-I", "-c", 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])']
+)
 # A start-up file may print anything before it.
 _MARK = b"gpurig-says: "
-
-Access = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -132,12 +123,12 @@ def read_job(
                     yield Output(reply["is_stderr"], base64.b64decode(reply["data"]))
             return
         except ConnectionError as error:
-            if offset is None or any(text in str(error) for text in _HOPELESS):
+            if offset is None or any(text in str(error) for text in FATAL_SSH_ERRORS):
                 raise
             if lost_at is None:
                 lost_at = time.monotonic()
                 yield Lost(str(error))
-            elif time.monotonic() - lost_at > PATIENCE_SECONDS:
+            elif time.monotonic() - lost_at > TIMEOUT_SECONDS:
                 raise
         time.sleep(PAUSE_SECONDS)
 
@@ -147,7 +138,7 @@ def idle_state(access: Access, snooze_minutes: int | None = None) -> IdleState |
     action = "status" if snooze_minutes is None else f"snooze {snooze_minutes:d}m"
     tool = "/usr/local/bin/gpurig-idle"
     script = f'[ -x {tool} ] || exit 0; reply=$({tool} {action} --json) && echo "{_MARK.decode()}$reply"'
-    for reply in list(_replies(access, shlex.join(["sh", "-c", script]), b"")):
+    for reply in list(Connection(access).call_json(shlex.join(["sh", "-c", script]), b"", _MARK)):
         if reply:
             return IdleState(**{one.name: reply[one.name] for one in fields(IdleState) if one.name in reply})
     return None
@@ -159,44 +150,7 @@ def _ask(access: Access, folder: str | None, action: str, **arguments: Any) -> I
 
     request = {"action": action, "folder": folder, "loader": source("load"), **arguments}
     request["modules"] = [(name, source(name)) for name in _MODULES]
-    for reply in _replies(access, shlex.join(["python3", "-I", "-c", _LOADER]), json.dumps(request).encode()):
+    for reply in Connection(access).call_json(_COMMAND, json.dumps(request).encode(), _MARK):
         if "refused" in reply:
             raise refuse(*reply["refused"])
         yield reply
-
-
-def _replies(access: Access, command: str, stdin: bytes) -> Iterator[Any]:
-    for pause in (*_TURNED_AWAY_PAUSES, None):
-        has_replied = False
-        try:
-            for reply in _attempt(access, command, stdin):
-                has_replied = True
-                yield reply
-            return
-        except ConnectionError as error:
-            if pause is None or has_replied or not _TURNED_AWAY.fullmatch(str(error)):
-                raise
-        # At random, or those that were turned away together would come back together.
-        time.sleep(pause * random.uniform(0.5, 1.5))
-
-
-def _attempt(access: Access, command: str, stdin: bytes) -> Iterator[Any]:
-    with ssh_command(access, terminal=False) as ssh, tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as said:
-        sent.write(stdin)
-        sent.seek(0)
-        with subprocess.Popen([*ssh, command], stdin=sent, stdout=subprocess.PIPE, stderr=said) as process:
-            try:
-                for line in process.stdout or ():
-                    # A line without its end was cut off with the connection.
-                    if _MARK in line and line.endswith(b"\n"):
-                        yield json.loads(line.partition(_MARK)[2])
-                status = process.wait()
-            finally:
-                process.kill()
-        said.seek(0)
-        reason = "".join(said.read().decode(errors="replace").strip().splitlines()[-1:]).rstrip(".")
-    # A shutdown may end the remote command before the connection.
-    if status == UNREACHABLE or status < 0 or status > 128:
-        raise ConnectionError(reason or "the connection was closed")
-    if status != 0:
-        raise refuse("machine", f"The request failed there: {reason or f'status {status}'}.", "")

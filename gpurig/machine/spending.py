@@ -9,8 +9,7 @@ from pathlib import Path
 from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.clouds.inventory import MACHINE
-from gpurig.machine.usage import glance
-from gpurig.plan.facts import Facts
+from gpurig.machine.usage import read_usage
 from gpurig.state import State
 from gpurig.state.holdings import Holding, billed, holdings, recorded_cloud, recorded_vm, running_machine
 from gpurig.state.ledger import Ledger
@@ -35,18 +34,13 @@ def note(target: Target, state: State) -> None:
 
     def runs_of(one: Holding) -> Runs:
         with suppress(OSError, Refused):
-            if one.facts.vm and not one.facts.vm_stopped and one.state.machine:
-                return glance(one.state.machine["access"]).boots
+            if one.facts.vm and not one.facts.vm_stopped and one.state.access:
+                return read_usage(one.state.access).boots
         return []
 
     held = holdings(state)
     with suppress(OSError, Refused):
         record_together(target, cloud, list(zip(held, at_once(runs_of, held), strict=True)))
-
-
-def record(target: Target, cloud: str, state: State, facts: Facts, runs: Runs) -> Ledger:
-    """Of a single machine."""
-    return record_together(target, cloud, [(Holding(0, state, facts), runs)])
 
 
 def record_together(target: Target, cloud: str, nodes: Sequence[tuple[Holding, Runs]]) -> Ledger:

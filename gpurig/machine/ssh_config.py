@@ -8,19 +8,15 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from gpurig.base import paths
 from gpurig.base.files import replace_file
 from gpurig.base.names import key_of
 from gpurig.base.problems import Refused, refuse
 from gpurig.machine import user_ssh_config
-from gpurig.remote.ssh import ssh_options
-from gpurig.state.target import Kind
-
-if TYPE_CHECKING:
-    from gpurig.state import State
-    from gpurig.state.target import Target
+from gpurig.remote.ssh import Access, ssh_options
+from gpurig.state import State
+from gpurig.state.target import Kind, Target
 
 FORMAT = 1
 _NAMES_SHOWN = 4
@@ -37,7 +33,7 @@ class Entry:
     remark: str = ""
 
 
-def write(target: "Target", access: Mapping[str, Any], state: "State | None" = None) -> list[str]:
+def write(target: Target, access: Access, state: State | None = None) -> list[str]:
     """After `up` and `start`, which nothing here may fail. Returns lines for the user."""
     try:
         entry = write_entry(target, access)
@@ -50,22 +46,22 @@ def write(target: "Target", access: Mapping[str, Any], state: "State | None" = N
     return [*added, *describe(target, entry, others)]
 
 
-def remove(target: "Target") -> None:
+def remove(target: Target) -> None:
     """The Include line stays: it serves every stack, and ssh does not mind that it matches nothing."""
     for folder in (_folder_of(target), *_worker_folders(target)):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def write_workers(target: "Target", state: "State") -> dict[int, Entry]:
+def write_workers(target: Target, state: State) -> dict[int, Entry]:
     """By rank. Those of nodes that have left the cluster go."""
-    workers = {node.rank: node.state.machine["access"] for node in state.nodes[1:] if node.state.machine}
+    workers = {node.rank: node.state.access for node in state.nodes[1:] if node.state.access}
     for folder in set(_worker_folders(target)) - {_folder_of(target, rank) for rank in workers}:
         shutil.rmtree(folder, ignore_errors=True)
     return {rank: write_entry(target, access, rank) for rank, access in workers.items()}
 
 
-def write_entry(target: "Target", access: Mapping[str, Any], rank: int = 0) -> Entry:
-    folder, address = _folder_of(target, rank), access["address"]
+def write_entry(target: Target, access: Access, rank: int = 0) -> Entry:
+    folder, address = _folder_of(target, rank), access.address
     if odd := re.search(_NOT_TEXT, folder.as_posix()):
         message = f"An ssh config cannot name a folder with {odd[0]!r} in its path."
         raise refuse("GPURIG_HOME", message, "Set it to another folder, or use `gpurig ssh`.")
@@ -73,8 +69,8 @@ def write_entry(target: "Target", access: Mapping[str, Any], rank: int = 0) -> E
     if target.is_host and user_ssh_config.file_naming(address, user_ssh_config.path(), folder / "config"):
         # ssh would not apply that Host's settings to an entry of ours.
         shutil.rmtree(folder, ignore_errors=True)
-        login = f"{access['user']}@{address}" if access.get("user") else address
-        return Entry(f"-p {int(access['port'])} {login}" if access.get("port") else login, None)
+        login = f"{access.user}@{address}" if access.user else address
+        return Entry(f"-p {access.port} {login}" if access.port else login, None)
     folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder.mkdir(exist_ok=True, mode=0o700)
     name, remark = _free_name(target, access, rank)
@@ -105,7 +101,7 @@ def include() -> list[str]:
     return [f"Added one Include line at the top of {user_ssh_config.path()}."]
 
 
-def describe(target: "Target", entry: Entry, workers: Mapping[int, Entry] | None = None) -> list[str]:
+def describe(target: Target, entry: Entry, workers: Mapping[int, Entry] | None = None) -> list[str]:
     entries = [entry, *(workers or {}).values()]
     remarks = [one.remark for one in entries if one.remark]
     if names := [one.name for one in entries[1:]]:
@@ -121,20 +117,20 @@ def explicit_command(entry: Entry) -> str:
     return f"ssh -F {shlex.quote(str(entry.file))} {entry.name}" if entry.file else f"ssh {entry.name}"
 
 
-def _includes_unasked(target: "Target") -> bool:
+def _includes_unasked(target: Target) -> bool:
     """Only for a real cloud's machine, only from the usual GPURIG_HOME, and not again if the line was taken out."""
     is_real = not (target.is_local or target.is_host)
     return is_real and not os.environ.get("GPURIG_HOME") and not _once_included().exists()
 
 
-def _free_name(target: "Target", access: Mapping[str, Any], rank: int) -> tuple[str, str]:
+def _free_name(target: Target, access: Access, rank: int) -> tuple[str, str]:
     """The name, and what to say if it is not the stack's. Ours come first in the config, and would win."""
     wanted = target.name + (f".node{rank}" if rank else "") + (".rehearsal" if target.kind == Kind.REHEARSAL else "")
     own = _folder_of(target, rank) / "config"
     configs = [user_ssh_config.path(), *_root().glob("*/config")]
 
     def holder(name: str) -> Path | str | None:
-        if name == (access.get("jump_host") or {}).get("address"):
+        if access.jump_host and name == access.jump_host.address:
             return "network.jumpHost"
         return next(filter(None, (user_ssh_config.file_naming(name, config, own) for config in configs)), None)
 
@@ -145,12 +141,12 @@ def _free_name(target: "Target", access: Mapping[str, Any], rank: int) -> tuple[
     return name, f"{taken} already has a host {wanted}, so this machine is {name}."
 
 
-def _require_words(access: Mapping[str, Any]) -> None:
+def _require_words(access: Access) -> None:
     """These come from the state, which others may write to, and one more line in a config could run a command."""
-    for key in ("address", "user"):
-        if not re.fullmatch(r"[\w:][\w.:@-]*", value := str(access.get(key) or "none"), re.ASCII):
+    for key, value in (("address", access.address), ("user", access.user)):
+        if not re.fullmatch(r"[\w:][\w.:@-]*", str(value or "none"), re.ASCII):
             raise refuse(f"machine.{key}", f"{value!r} cannot be written into an ssh config.", "Run `gpurig up`.")
-    if jump_host := access.get("jump_host"):
+    if jump_host := access.jump_host:
         _require_words(jump_host)
 
 
@@ -166,10 +162,10 @@ def _once_included() -> Path:
     return _root() / "included"
 
 
-def _folder_of(target: "Target", rank: int = 0) -> Path:
+def _folder_of(target: Target, rank: int = 0) -> Path:
     # A stack's name may have a dot, but never this sign.
     return _root() / (f"{target.kind}-{key_of(target.name)}" + (f"+{rank}" if rank else ""))
 
 
-def _worker_folders(target: "Target") -> list[Path]:
+def _worker_folders(target: Target) -> list[Path]:
     return list(_root().glob(f"{_folder_of(target).name}+*"))

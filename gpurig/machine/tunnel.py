@@ -4,11 +4,12 @@ import re
 import shlex
 import socket
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
-from typing import IO, Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from gpurig.base.problems import refuse
-from gpurig.remote.ssh import ssh_command
+from gpurig.remote.ssh import Access, Connection
 
 LOOPBACK = "127.0.0.1"
 _READY = "gpurig-tunnel-open"
@@ -97,21 +98,22 @@ def is_loopback(address: str) -> bool:
     return bool(re.match(r"\[?((::ffff:)?127\.|::1(\]|$))", address))
 
 
+@contextmanager
 def open_tunnel(
-    access: Mapping[str, Any], forwards: Sequence[Forward], errors: IO[bytes]
-) -> "tuple[subprocess.Popen[bytes], dict[int, list[str]]]":
-    """Returns ssh once it forwards, and what listens on the machine. Raises ConnectionError with ssh's words."""
+    access: Access, forwards: Sequence[Forward]
+) -> "Iterator[tuple[subprocess.Popen[bytes], dict[int, list[str]]]]":
+    """Yields ssh once it forwards, and what listens on the machine. Raises ConnectionError with ssh's words."""
     # A shared connection would keep the ports after this command has ended.
     options = ["-oClearAllForwardings=no", "-oExitOnForwardFailure=yes", "-oControlPath=none"]
     options += [f"-L{LOOPBACK}:{forward.local}:localhost:{forward.remote}" for forward in forwards]
-    with ssh_command(access, terminal=False, first=options) as connect:
-        command = [*connect, shlex.join(["sh", "-c", _HOLD])]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+    with Connection(access).stream(shlex.join(["sh", "-c", _HOLD]), options=options) as ssh:
         table = ""
-        for line in process.stdout or ():
-            if line.strip() == _READY.encode():
-                return process, listeners(table)
+        while (line := ssh.stdout.readline()).strip() != _READY.encode():
+            if not line:
+                raise ConnectionError(ssh.finish().stderr)
             table += line.decode(errors="replace")
-    process.communicate()
-    errors.seek(0)
-    raise ConnectionError(errors.read().decode(errors="replace"))
+        ssh.remove_keys()
+        try:
+            yield ssh.process, listeners(table)
+        finally:
+            ssh.process.terminate()

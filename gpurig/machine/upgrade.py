@@ -1,10 +1,7 @@
 """A deployed machine, as an upgrade sees it. The work is in bootstrap/upgrade, and runs as steps of the runner."""
 
 import json
-import os
 import shlex
-import subprocess
-import sys
 import time
 import uuid
 from collections.abc import Callable
@@ -13,13 +10,13 @@ from typing import Any
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused, refuse
-from gpurig.base.secret import Secret, revealed
+from gpurig.base.secret import Secret
 from gpurig.machine import jobs
 from gpurig.plan import Step
-from gpurig.plan.payload import MAC_SCRIPTS, RESULT_MARK, build_payloads, result_of
-from gpurig.remote.command import ACCESS_VARIABLE, PATIENCE_SECONDS
-from gpurig.remote.ssh import explain_failure, run_command
-from gpurig.state import State
+from gpurig.plan.payload import MAC_SCRIPTS, build_payloads, result_of
+from gpurig.remote.command import TIMEOUT_SECONDS, send_step
+from gpurig.remote.ssh import UNREACHABLE, Access, Connection, explain_failure
+from gpurig.state import SentStep, State
 
 # Two builds of the module, at the driver step's limit each.
 _MINUTES = 90
@@ -39,22 +36,13 @@ class StepFailed(Exception):
         self.log = log
 
 
-@dataclass(frozen=True)
-class Deployed:
-    """A step as Pulumi last ran it."""
-
-    command: str
-    job: dict[str, Any]
-
-
 def refuse_a_mac() -> Refused:
     return refuse("machine.os", "gpurig does not upgrade a Mac.", "Use Software Update there.")
 
 
-def deployed_steps(state: State) -> tuple[Deployed, Deployed]:
+def deployed_steps(state: State) -> tuple[SentStep, SentStep]:
     """`driver` and `verify`, if the driver is one that gpurig may change."""
-    inputs = {resource["urn"]: resource.get("inputs", {}) for resource in state.resources}
-    steps = {job["step"]: Deployed(revealed(inputs[urn]["create"]), job) for urn, job in state.jobs.items()}
+    steps = state.commands
     if any(step.job["script"].startswith(MAC_SCRIPTS) for step in steps.values()):
         raise refuse_a_mac()
     if "verify" not in steps:
@@ -72,9 +60,9 @@ def deployed_steps(state: State) -> tuple[Deployed, Deployed]:
 class Machine:
     """Each method raises ConnectionError if the machine cannot be reached."""
 
-    access: dict[str, Any]
-    driver: Deployed
-    verify_step: Deployed
+    access: Access
+    driver: SentStep
+    verify_step: SentStep
     # The sandbox boots the newest kernel by itself, with no boot loader.
     is_local_guest: bool
     say: Callable[[str], None]
@@ -94,14 +82,14 @@ class Machine:
             folder=self.driver.job.get("folder"),
             secrets={marker: Secret(text) for marker, text in self.driver.job.get("secrets", {}).items()},
         )
-        return self._run(self.driver.command, build_payloads([step])[step.name].stdin)
+        return self._run(self.driver.command, json.loads(build_payloads([step])[step.name].stdin))
 
     def verify(self) -> dict[str, Any]:
         """With the very inputs that the state holds, so that the next `up` finds the step done."""
-        return self._run(self.verify_step.command, json.dumps(self.verify_step.job))
+        return self._run(self.verify_step.command, self.verify_step.job)
 
     def reboot(self) -> None:
-        before, deadline = self.act("reboot")["boot_id"], time.monotonic() + PATIENCE_SECONDS
+        before, deadline = self.act("reboot")["boot_id"], time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             time.sleep(1)
             try:
@@ -110,7 +98,7 @@ class Machine:
                 continue
             if "boot " in now and before not in now:
                 return
-        raise ConnectionError(f"The machine has not come back from its reboot in {PATIENCE_SECONDS // 60} minutes.")
+        raise ConnectionError(f"The machine has not come back from its reboot in {TIMEOUT_SECONDS // 60} minutes.")
 
     def work_in_progress(self) -> list[str]:
         running = [job for job in jobs.list_jobs(self.access, self.driver.job.get("folder")) if job.state == "running"]
@@ -125,35 +113,22 @@ class Machine:
 
     def ask(self, command: str) -> str:
         try:
-            done = run_command(self.access, command, seconds=60)
+            done = Connection(self.access).run(command, timeout=60)
         except ConnectionError:
             raise ConnectionError("The machine does not answer.") from None
-        if failure := explain_failure(self.access, done.returncode, done.stderr):
-            raise ConnectionError(failure.message)
+        if done.returncode == UNREACHABLE:
+            raise ConnectionError(explain_failure(self.access, done.stderr).message)
         return done.stdout
 
-    def _run(self, command: str, job: str) -> dict[str, Any]:
-        """Through the program that runs a host's steps, which reconnects and attaches."""
-        lines: list[str] = []
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "gpurig.remote.command", "step", command],
-            env=os.environ | {ACCESS_VARIABLE: json.dumps(self.access)},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        ) as process:
-            assert process.stdin and process.stdout
-            process.stdin.write(job)
-            process.stdin.close()
-            for line in process.stdout:
-                lines.append(line.rstrip())
-                if not line.startswith((RESULT_MARK, "Step ", "  | ", _LOG_MARK, "error: ")):
-                    self.say(lines[-1])
-        if process.returncode != 0:
-            raise _failure_in(lines)
-        return result_of("\n".join(lines))
+    def _run(self, command: str, job: dict[str, Any]) -> dict[str, Any]:
+        def say(line: str) -> None:
+            if not line.startswith(("Step ", "  | ", _LOG_MARK, "error: ")):
+                self.say(line)
+
+        status, output = send_step(self.access, command, job, say)
+        if status != 0:
+            raise _failure_in(output.splitlines())
+        return result_of(output)
 
 
 def _failure_in(lines: list[str]) -> Exception:

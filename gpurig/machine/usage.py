@@ -1,14 +1,13 @@
 """One look at a running machine: its GPUs, its boots, and what a stop would cut short."""
 
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpurig.base import paths
-from gpurig.remote.ssh import last_words, run_command
+from gpurig.remote.ssh import Access, Connection, last_words
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class GpuUse(NamedTuple):
@@ -34,7 +33,7 @@ class Overdue(NamedTuple):
         return f"{age} A newer version is waiting for {', '.join(self.newer[:3])}{more}."
 
 
-class Glance(NamedTuple):
+class MachineUsage(NamedTuple):
     gpus: list[GpuUse]
     # From when to when it ran, in seconds since the epoch. The last is the present boot.
     boots: list[tuple[float, float]]
@@ -44,21 +43,21 @@ class Glance(NamedTuple):
     overdue: Overdue | None = None
 
 
-def glance(access: Mapping[str, Any], is_host: bool = False) -> Glance:
+def read_usage(access: Access, is_host: bool = False) -> MachineUsage:
     """Raises ConnectionError."""
     script = (paths.BOOTSTRAP / "tools" / "glance.sh").read_text(encoding="utf-8")
-    return read_glance(run_briefly(access, "bash -s" if is_host else "sudo -n bash -s ours", script))
+    return parse_usage(run_briefly(access, "bash -s" if is_host else "sudo -n bash -s ours", script))
 
 
-def run_briefly(access: Mapping[str, Any], command: str, stdin: str = "") -> str:
+def run_briefly(access: Access, command: str, stdin: str = "") -> str:
     """Any failure is a ConnectionError."""
-    done = run_command(access, command, stdin, _PATIENCE_SECONDS)
+    done = Connection(access).run(command, stdin, _TIMEOUT_SECONDS)
     if done.returncode != 0:
         raise ConnectionError(last_words(done))
     return done.stdout
 
 
-def read_glance(output: str) -> Glance:
+def parse_usage(output: str) -> MachineUsage:
     def marked(kind: str) -> list[str]:
         return re.findall(rf"gpurig\|{kind}\|(.*)", output)
 
@@ -75,7 +74,7 @@ def read_glance(output: str) -> Glance:
     # Without a driver, nvidia-smi prints a sentence in place of the table.
     tables = [row for row in (line.split(", ", 3) for line in marked("gpu")) if len(row) == 4]
     gpus = [GpuUse(row[3], *(int(cell) if cell.isdigit() else None for cell in row[:3])) for row in tables]
-    return Glance(gpus, boots, marked("busy"), bool(marked("scratch")), _overdue(marked("overdue")))
+    return MachineUsage(gpus, boots, marked("busy"), bool(marked("scratch")), _overdue(marked("overdue")))
 
 
 def _overdue(lines: list[str]) -> Overdue | None:

@@ -5,25 +5,27 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.base.secret import hiding, replacing
 from gpurig.plan import HostPlan
-from gpurig.plan.payload import MAC_SCRIPTS
-from gpurig.remote.ssh import UNREACHABLE, explain_failure, ssh_command
+from gpurig.plan.payload import MAC_SCRIPTS, RESULT_MARK
+from gpurig.remote.mac import job_script
+from gpurig.remote.micromamba import send_micromamba
+from gpurig.remote.ssh import FATAL_SSH_ERRORS, UNREACHABLE, Access, Connection, explain_failure
 
 ACCESS_VARIABLE = "GPURIG_ACCESS"
 LEFT_BEHIND = "Nothing was removed from the host."
 # Long enough for a first boot, or a server's reboot.
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 _PAUSE_SECONDS = 3
 # The step goes on without the part of the runner that watches it.
 _FRONT_KILLED = (137, 143)
-_HOPELESS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
 # An installation of an earlier release does not save the user's work by itself, so that script arrives on stdin.
 _UNINSTALL = (
     '[ -e "$0" ] || exit 0; owner=$(cat "${0%/*}/state/owner" 2>/dev/null); '
@@ -37,7 +39,7 @@ def installation(host: HostPlan) -> str:
     return json.dumps({"format": 1, "folder": host.folder, "machine_id": host.machine_id, "owner": host.owner})
 
 
-def run_step(access: dict[str, Any], command: str, stdin: str) -> int:
+def run_step(access: Access, command: str, stdin: str) -> int:
     """Tries again whenever the connection fails or drops: a step attaches to the run that is still going."""
     job = json.loads(stdin) if stdin.startswith("{") else {}
     if job.get("secrets"):
@@ -45,65 +47,74 @@ def run_step(access: dict[str, Any], command: str, stdin: str) -> int:
         fill_in = replacing(job["secrets"])
         job["parameters"] = {name: fill_in(text) for name, text in job["parameters"].items()}
     if job.get("script", "").startswith(MAC_SCRIPTS):
-        from gpurig.remote.mac import job_script
-
         stdin = job_script(job)
-    hopeless = _HOPELESS if "private_key" in access else (*_HOPELESS, "Permission denied (")
-    with ssh_command(access, terminal=False) as ssh:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            started = time.monotonic()
-            done = _attempt(ssh, job, command, stdin)
-            if done.returncode not in (UNREACHABLE, *_FRONT_KILLED):
-                sys.stderr.write(done.stderr)
-                return done.returncode
-            # A connection that lasted a while was a good one, so the patience starts anew.
-            if time.monotonic() - started > 60:
-                deadline = time.monotonic() + PATIENCE_SECONDS
-            if time.monotonic() > deadline or any(text in done.stderr for text in hopeless):
-                sys.exit(f"error: {explain_failure(access, UNREACHABLE, done.stderr)}")
-            print("waiting for the machine", flush=True)
-            time.sleep(_PAUSE_SECONDS)
+    fatal = FATAL_SSH_ERRORS if access.private_key else (*FATAL_SSH_ERRORS, "Permission denied (")
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        started = time.monotonic()
+        done = _attempt(Connection(access), job, command, stdin)
+        if done.returncode not in (UNREACHABLE, *_FRONT_KILLED):
+            sys.stderr.write(done.stderr)
+            return done.returncode
+        # A connection that lasted a while was a good one, so the timeout starts anew.
+        if time.monotonic() - started > 60:
+            deadline = time.monotonic() + TIMEOUT_SECONDS
+        if time.monotonic() > deadline or any(text in done.stderr for text in fatal):
+            raise Refused([explain_failure(access, done.stderr)])
+        print("waiting for the machine", flush=True)
+        time.sleep(_PAUSE_SECONDS)
 
 
-def _attempt(ssh: list[str], job: dict[str, Any], command: str, stdin: str) -> subprocess.CompletedProcess[str]:
+def send_step(access: Access, step: str, job: dict[str, Any], say: Callable[[str], None]) -> tuple[int, str]:
+    """Runs a step as Pulumi does for a host, which outlasts a reboot or a dropped connection.
+
+    Returns its status and its output. `say` gets each line but the result's.
+    """
+    lines = []
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "gpurig.remote.command", "step", step],
+        env=os.environ | {ACCESS_VARIABLE: json.dumps(asdict(access))},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        assert process.stdin and process.stdout
+        with process.stdin:
+            process.stdin.write(json.dumps(job))
+        for line in map(str.rstrip, process.stdout):
+            lines.append(line)
+            if not line.startswith(RESULT_MARK):
+                say(line)
+    return process.returncode, "\n".join(lines)
+
+
+def _attempt(connection: Connection, job: dict[str, Any], command: str, stdin: str) -> subprocess.CompletedProcess[str]:
     hide = hiding(job.get("secrets", {}).values())
     if job.get("needs_micromamba"):
-        from gpurig.remote.micromamba import send_micromamba  # loads the package solver
-
-        given = job["parameters"]
+        mirror, platform = job["parameters"]["CONDA_MIRROR"], job["parameters"].get("CONDA_PLATFORM", "linux-64")
         try:
-            sent = send_micromamba(ssh, job["folder"], given["CONDA_MIRROR"], given.get("CONDA_PLATFORM", "linux-64"))
+            sent = send_micromamba(connection, job["folder"], mirror, platform)
         except Refused as refused:
-            sys.exit(f"error: {hide(str(refused))}")
+            raise Refused(replace(one, message=hide(one.message)) for one in refused.problems) from None
         if sent.returncode != 0:
             return sent
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
-        given.write(stdin.encode())
-        given.seek(0)
-        with subprocess.Popen([*ssh, command], stdin=given, stdout=subprocess.PIPE, stderr=errors) as process:
-            # A start-up file may print anything, and the provider fails on bytes that are not UTF-8.
-            for line in process.stdout or ():
-                sys.stdout.buffer.write(hide(line.decode(errors="replace")).encode())
-                sys.stdout.flush()
-        errors.seek(0)
-        return subprocess.CompletedProcess(command, process.returncode, "", errors.read().decode(errors="replace"))
+    with connection.stream(command, stdin.encode()) as running:
+        # A start-up file may print anything, and the provider fails on bytes that are not UTF-8.
+        for line in running.stdout:
+            sys.stdout.buffer.write(hide(line.decode(errors="replace")).encode())
+            sys.stdout.flush()
+        return running.finish()
 
 
-def remove(access: dict[str, Any], installed: dict[str, str]) -> int:
+def remove(access: Access, installed: dict[str, str]) -> int:
     """A host that cannot be reached must not keep its stack from being destroyed."""
     script = f"{installed['folder']}/uninstall.sh"
     command = shlex.join(["sh", "-c", _UNINSTALL, script, installed["machine_id"], installed.get("owner", "")])
-    with ssh_command(access, terminal=False) as ssh:
-        done = subprocess.run(
-            [*ssh, command],
-            input=(paths.BOOTSTRAP / "host/rescue.sh").read_text(encoding="utf-8"),
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-    if failure := explain_failure(access, done.returncode, done.stderr):
+    done = _attempt(Connection(access), {}, command, (paths.BOOTSTRAP / "host/rescue.sh").read_text(encoding="utf-8"))
+    if done.returncode == UNREACHABLE:
+        failure = explain_failure(access, done.stderr)
         print(f"{LEFT_BEHIND} {failure.message} If it comes back, run this there: bash {script}")
         return 0
     sys.stderr.write(done.stderr)
@@ -117,7 +128,7 @@ def main(mode: str, command: str) -> int:
 
         print(answer(stdin))
         return 0
-    access = json.loads(os.environ.pop(ACCESS_VARIABLE))
+    access = Access.read(json.loads(os.environ.pop(ACCESS_VARIABLE)))
     return remove(access, json.loads(stdin)) if mode == "remove" else run_step(access, command, stdin)
 
 

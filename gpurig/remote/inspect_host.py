@@ -5,19 +5,21 @@ import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.plan import Plan
 from gpurig.plan.facts import FoundHost
 from gpurig.plan.payload import MAC_COMMAND
 from gpurig.planner.targets.host_cluster import about_host
-from gpurig.remote.ssh import explain_failure, ssh_command
+from gpurig.remote.mac import found_on_mac, look_script
+from gpurig.remote.ssh import UNREACHABLE, Access, Connection, TimedOut, explain_failure, last_reply
 from gpurig.spec import Spec
 
 _MARK = "gpurig-found: "
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 # sshd, on a jump host too, starts to drop connections when ten are logging in.
 _AT_ONCE = 8
 
@@ -43,12 +45,14 @@ def answer(request: str) -> str:
     try:
         return json.dumps(_look(**json.loads(request)))
     except Refused as refused:
-        problem = refused.problems[0]
-        return json.dumps({"refused": [problem.path, problem.message, problem.fix]})
+        return json.dumps({"problems": list(map(asdict, refused.problems))})
 
 
 def found_in(answer: str) -> FoundHost:
     found = json.loads(answer)
+    if "problems" in found:
+        raise Refused(Problem(**one) for one in found["problems"])
+    # As the scripts on the host put it.
     if "refused" in found:
         raise refuse(*found["refused"])
     return FoundHost(**found | {key: tuple(value) for key, value in found.items() if isinstance(value, list)})
@@ -68,41 +72,32 @@ def all_found_in(answer: str, draft: Plan) -> list[FoundHost]:
 
 
 def _look(access: dict[str, Any], arguments: list[str], mac: bool = False) -> dict[str, Any]:
-    if mac:
-        from gpurig.remote.mac import found_on_mac, look_script
+    connection, found = Connection(Access.read(access)), None
 
-        done = _ask(access, MAC_COMMAND, look_script(arguments))
+    def ask(command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        try:
+            return connection.run(command, stdin, _TIMEOUT_SECONDS)
+        except TimedOut as late:
+            raise refuse("machine.address", f"The host gave {late}.", "Try again.") from None
+
+    if mac:
+        done = ask(MAC_COMMAND, look_script(arguments))
         told = dict(re.findall(rf"^{_MARK}(\w+) (.*)$", done.stdout, re.MULTILINE))
         if told.keys() & {"refused", "installed"}:
             return found_on_mac(told)
     else:
         script = (paths.BOOTSTRAP / "host" / "look.py").read_text(encoding="utf-8")
-        done = _ask(access, shlex.join(["python3", "-", *arguments]), script)
-        # Start-up files may print, too.
-        _, marked, rest = done.stdout.rpartition(_MARK)
-        if marked and "The host runs Darwin." not in rest:
-            return dict(json.loads(rest.splitlines()[0]))
-    if failure := explain_failure(access, done.returncode, done.stderr):
-        raise Refused([failure])
-    if not mac and "Darwin" in _ask(access, "uname -s", "").stdout:
+        done = ask(shlex.join(["python3", "-", *arguments]), script)
+        # look.py refuses this key only for a system other than Linux.
+        if (found := last_reply(done.stdout, _MARK)) and "machine.address" not in found.get("refused", ()):
+            return found
+    if done.returncode == UNREACHABLE:
+        raise Refused([explain_failure(connection.access, done.stderr)])
+    if not mac and "Darwin" in ask("uname -s").stdout:
         fix = "Write `os: macos` for Apple silicon, or `os: macos-10.13` for an NVIDIA GPU; see docs/macos.md."
         raise refuse("machine.os", "The host is a Mac.", fix)
+    if found:
+        return found
     last = (done.stderr.strip().splitlines() or ["no output"])[-1]
     needs = "It needs bash." if mac else "It needs Linux, bash and Python 3.6+."
     raise refuse("machine.address", f"Could not look at the host: {last}.", needs)
-
-
-def _ask(access: dict[str, Any], command: str, stdin: str) -> subprocess.CompletedProcess[str]:
-    with ssh_command(access, terminal=False) as ssh:
-        try:
-            return subprocess.run(
-                [*ssh, command],
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise refuse("machine.address", f"The host gave no answer in {_SECONDS} seconds.", "Try again.") from None

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from gpurig.base.problems import refuse
+from gpurig.remote.ssh import Connection, capture
 
 # In a process of its own, because rattler's threads can crash the interpreter while it shuts down.
 _FETCH = """
@@ -46,25 +47,18 @@ os._exit(0)
 
 
 def send_micromamba(
-    ssh: list[str], folder: str, mirror: str, platform: str = "linux-64"
+    connection: Connection, folder: str, mirror: str, platform: str
 ) -> subprocess.CompletedProcess[str]:
-    def on_host(script: str, stdin: object = subprocess.DEVNULL) -> subprocess.CompletedProcess[str]:
-        command = [*ssh, shlex.join(["sh", "-c", script, f"{folder}/micromamba"])]
-        return subprocess.run(  # type: ignore[call-overload, no-any-return]
-            command, stdin=stdin, capture_output=True, encoding="utf-8", errors="replace", check=False
-        )
+    def on_host(script: str, stdin: bytes = b"") -> subprocess.CompletedProcess[str]:
+        return connection.run(shlex.join(["sh", "-c", script, f"{folder}/micromamba"]), stdin)
 
     if (present := on_host('test -x "$0"')).returncode != 1:
         return present
     with tempfile.TemporaryDirectory(prefix="gpurig-") as prefix:
-        command = [sys.executable, "-c", _FETCH, prefix, platform]
-        fetched = subprocess.run(
-            command, input=mirror or "conda-forge", capture_output=True, encoding="utf-8", check=False
-        )
+        fetched = capture([sys.executable, "-c", _FETCH, prefix, platform], mirror or "conda-forge", None)
         if fetched.returncode != 0:
             raise refuse("mirrors.conda", f"Could not fetch micromamba: {fetched.stderr.strip()}", "Try again.")
-        program = Path(prefix, "bin", "micromamba")
-        # The size tells a whole file from one that a dropped connection cut short.
-        whole = f'[ "$(wc -c <"$0.new")" -eq {program.stat().st_size} ]'
-        with program.open("rb") as file:
-            return on_host(f'cat >"$0.new" && {whole} && chmod +x "$0.new" && mv "$0.new" "$0"', file)
+        program = Path(prefix, "bin", "micromamba").read_bytes()
+    # The size tells a whole file from one that a dropped connection cut short.
+    whole = f'[ "$(wc -c <"$0.new")" -eq {len(program)} ]'
+    return on_host(f'cat >"$0.new" && {whole} && chmod +x "$0.new" && mv "$0.new" "$0"', program)

@@ -1,53 +1,162 @@
 """OpenSSH, always against a known host key: with the stack's own key, or with the user's config and keys."""
 
+import json
 import os
+import random
+import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 from gpurig.base.files import replace_file
 from gpurig.base.problems import Problem, refuse
 
 UNREACHABLE = 255
+# No further try helps after these.
+FATAL_SSH_ERRORS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
 # The command provider fails on a stale agent socket, so `gpurig` hides the user's from it under this name.
 AGENT_VARIABLE = "GPURIG_SSH_AUTH_SOCK"
 _ALWAYS = {"StrictHostKeyChecking": "yes", "UpdateHostKeys": "no", "ConnectTimeout": "15", "ServerAliveInterval": "30"}
 # What a config may hold for interactive use, and what would break a command.
 _NO_TERMINAL = {"BatchMode": "yes", "RequestTTY": "no", "RemoteCommand": "none", "ClearAllForwardings": "yes"}
+# sshd drops some connections while more than ten are logging in (MaxStartups). ssh has these words only for one that
+# ended before the login, so no request is made twice. A jump host's failure of any kind ends with UNKNOWN.
+_TURNED_AWAY = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
+_TURNED_AWAY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 
 
-@contextmanager
-def ssh_command(access: Mapping[str, Any], terminal: bool = True, first: Sequence[str] = ()) -> Iterator[list[str]]:
-    """Yields a command line to which a remote command can be added. The key is on disk only meanwhile.
+@dataclass(frozen=True)
+class Access:
+    """How to log in to a machine. What is None is left to the user's own ssh_config, known_hosts and keys."""
 
-    Options in `first` beat the usual ones, since ssh keeps the first value that it is given.
-    """
-    if not shutil.which("ssh"):
-        raise refuse("ssh", "OpenSSH's client is not installed.", "Install it; Debian calls it openssh-client.")
-    agent = ["env", f"SSH_AUTH_SOCK={os.environ[AGENT_VARIABLE]}"] if os.environ.get(AGENT_VARIABLE) else []
-    with tempfile.TemporaryDirectory(prefix="gpurig-ssh-") as folder:
-        yield [*agent, "ssh", *first, *_arguments(access, Path(folder), terminal), "--", access["address"]]
+    address: str
+    port: int | None = None
+    user: str | None = None
+    host_key: str | None = None
+    private_key: str | None = field(default=None, repr=False)
+    jump_host: "Access | None" = None
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> "Access":
+        """Reads a machine's `access` output, in which Pulumi has made the port a float."""
+        port, jump_host = stored.get("port"), stored.get("jump_host")
+        login = {key: stored.get(key) for key in ("user", "host_key", "private_key")}
+        return cls(stored["address"], port and int(port), **login, jump_host=jump_host and cls.read(jump_host))
 
 
-def run_command(
-    access: Mapping[str, Any], command: str, stdin: str = "", seconds: float | None = None
-) -> subprocess.CompletedProcess[str]:
-    """Raises ConnectionError once `seconds` have passed. A file's name or a log need not be UTF-8."""
-    with ssh_command(access, terminal=False) as ssh:
-        try:
-            # As bytes, or Windows would change the line endings of a script.
-            done = subprocess.run(
-                [*ssh, command], input=stdin.encode(), capture_output=True, timeout=seconds, check=False
-            )
-        except subprocess.TimeoutExpired:
-            raise ConnectionError(f"no answer in {seconds} seconds") from None
+class TimedOut(ConnectionError):
+    # What the command had printed by then.
+    stdout = ""
+
+
+class Stream(NamedTuple):
+    """A command that is running."""
+
+    process: "subprocess.Popen[bytes]"
+    stdout: IO[bytes]
+    stderr: IO[bytes]
+    # Takes the keys off the disk early, once ssh has logged in.
+    remove_keys: Callable[[], None]
+
+    def finish(self) -> subprocess.CompletedProcess[str]:
+        """Waits for the command, and returns its status and standard error."""
+        self.stdout.close()
+        status = self.process.wait()
+        self.stderr.seek(0)
+        return subprocess.CompletedProcess(self.process.args, status, "", self.stderr.read().decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Runs commands on a machine. Each call logs in anew, and has the keys on disk only meanwhile."""
+
+    access: Access
+
+    @contextmanager
+    def command_line(self, terminal: bool = False, options: Sequence[str] = ()) -> Iterator[list[str]]:
+        """Yields ssh's own, without a remote command. `options` beat the usual ones, since ssh keeps the first."""
+        if not shutil.which("ssh"):
+            raise refuse("ssh", "OpenSSH's client is not installed.", "Install it; Debian calls it openssh-client.")
+        agent = ["env", f"SSH_AUTH_SOCK={os.environ[AGENT_VARIABLE]}"] if os.environ.get(AGENT_VARIABLE) else []
+        with tempfile.TemporaryDirectory(prefix="gpurig-ssh-") as folder:
+            yield [*agent, "ssh", *options, *_arguments(self.access, Path(folder), terminal), "--", self.access.address]
+
+    def run(
+        self, command: str, stdin: str | bytes = "", timeout: int | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        """Returns the command's status and output, or raises TimedOut."""
+        with self.command_line() as ssh:
+            return capture([*ssh, command], stdin, timeout)
+
+    @contextmanager
+    def popen(self, words: Sequence[str], output: int | None) -> "Iterator[subprocess.Popen[bytes]]":
+        """Runs the user's command, or without one a login shell, on this process's standard input."""
+        with self.command_line(not words) as ssh, subprocess.Popen([*ssh, *words], stdout=output, stderr=output) as one:
+            yield one
+
+    @contextmanager
+    def stream(self, command: str, stdin: bytes | None = None, options: Sequence[str] = ()) -> Iterator[Stream]:
+        """Yields the running command, and waits for it afterwards. Without `stdin`, its input is a pipe."""
+        with ExitStack() as keys, tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as errors:
+            sent.write(stdin or b"")
+            sent.seek(0)
+            ssh, pipe = keys.enter_context(self.command_line(options=options)), subprocess.PIPE
+            with subprocess.Popen(
+                [*ssh, command], stdin=pipe if stdin is None else sent, stdout=pipe, stderr=errors
+            ) as one:
+                assert one.stdout
+                yield Stream(one, one.stdout, errors, keys.close)
+
+    def call_json(self, command: str, stdin: bytes, mark: bytes) -> Iterator[Any]:
+        """Yields the JSON that follows `mark` on each line that has it. Raises ConnectionError or Refused."""
+        for pause in (*_TURNED_AWAY_PAUSES, None):
+            has_replied = False
+            with self.stream(command, stdin) as running:
+                try:
+                    # A line without its end was cut off with the connection.
+                    for line in (line for line in running.stdout if mark in line and line.endswith(b"\n")):
+                        has_replied = True
+                        yield json.loads(line.partition(mark)[2])
+                    done = running.finish()
+                finally:
+                    running.process.kill()
+            if done.returncode == 0:
+                return
+            # A shutdown may end the remote command before the connection.
+            if 0 < done.returncode <= 128:
+                raise refuse("machine", f"The request failed there: {last_words(done)}.", "")
+            reason = last_words(done) if done.stderr.strip() else "the connection was closed"
+            if pause is None or has_replied or not _TURNED_AWAY.fullmatch(reason):
+                raise ConnectionError(reason)
+            # At random, or those that were turned away together would come back together.
+            time.sleep(pause * random.uniform(0.5, 1.5))
+
+
+def capture(command: list[str], stdin: str | bytes, timeout: int | None) -> subprocess.CompletedProcess[str]:
+    """Runs a program on this computer, as `Connection.run` does there. A file's name or a log need not be UTF-8."""
+    # As bytes, or Windows would change the line endings of a script.
+    sent = stdin.encode() if isinstance(stdin, str) else stdin
+    try:
+        done = subprocess.run(command, input=sent, capture_output=True, timeout=timeout, check=False)
+    except subprocess.TimeoutExpired as late:
+        error = TimedOut(f"no answer in {timeout} seconds")
+        error.stdout = (late.stdout or b"").decode(errors="replace")
+        raise error from None
     stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr))
     return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
+
+
+def last_reply(stdout: str, mark: str) -> dict[str, Any] | None:
+    """Returns the JSON of the last whole line that starts with `mark`. Start-up files may print, too."""
+    lines = re.findall(rf"^{mark}(.*)\n", stdout, re.MULTILINE)
+    return dict(json.loads(lines[-1])) if lines else None
 
 
 def last_words(done: subprocess.CompletedProcess[str]) -> str:
@@ -55,29 +164,29 @@ def last_words(done: subprocess.CompletedProcess[str]) -> str:
     return (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1].rstrip(".")
 
 
-def _arguments(access: Mapping[str, Any], folder: Path, terminal: bool) -> list[str]:
+def _arguments(access: Access, folder: Path, terminal: bool) -> list[str]:
     own = [f"-o{name}={value}" for name, value in ssh_options(access, folder, terminal).items()]
-    return [*own, *(["-F", "none"] if access.get("private_key") else _files_under_home())]
+    return [*own, *(["-F", "none"] if access.private_key else _files_under_home())]
 
 
-def ssh_options(access: Mapping[str, Any], folder: Path, terminal: bool = True) -> dict[str, Any]:
+def ssh_options(access: Access, folder: Path, terminal: bool = True) -> dict[str, Any]:
     """As ssh_config spells them. The keys that they name are written into `folder`."""
     options: dict[str, Any] = _ALWAYS | ({} if terminal else _NO_TERMINAL)
-    options |= {"User": access.get("user"), "Port": access.get("port") and int(access["port"])}
-    if access.get("host_key"):
-        replace_file(folder / "known_hosts", f"gpurig {access['host_key']}\n".encode())
+    options |= {"User": access.user, "Port": access.port}
+    if access.host_key:
+        replace_file(folder / "known_hosts", f"gpurig {access.host_key}\n".encode())
         options |= {
             "UserKnownHostsFile": _config_path(folder / "known_hosts"),
             "GlobalKnownHostsFile": "none",
             "HostKeyAlias": "gpurig",
         }
-    if access.get("private_key"):
-        replace_file(folder / "key", access["private_key"].encode())
+    if access.private_key:
+        replace_file(folder / "key", access.private_key.encode())
         options |= {"IdentityFile": _config_path(folder / "key"), "IdentitiesOnly": "yes", "BatchMode": "yes"}
-    if jump_host := access.get("jump_host"):
+    if jump_host := access.jump_host:
         (folder / "jump").mkdir(exist_ok=True)
         hop = [part.replace("%", "%%") for part in _arguments(jump_host, folder / "jump", terminal)]
-        options["ProxyCommand"] = shlex.join(["ssh", *hop, "-W", "[%h]:%p", "--", jump_host["address"]])
+        options["ProxyCommand"] = shlex.join(["ssh", *hop, "-W", "[%h]:%p", "--", jump_host.address])
     return {name: value for name, value in options.items() if value}
 
 
@@ -99,14 +208,12 @@ def _config_path(path: Path) -> str:
     return '"' + path.as_posix().replace("%", "%%") + '"'
 
 
-def explain_failure(access: Mapping[str, Any], status: int, stderr: str) -> Problem | None:
-    """Why ssh did not get in, if that is what happened."""
-    if status != UNREACHABLE:
-        return None
+def explain_failure(access: Access, stderr: str) -> Problem:
+    """Tells why ssh did not get in."""
     lines = [line.strip().rstrip(".") for line in stderr.splitlines() if line.strip()]
     telling = [line for line in lines if "UNKNOWN port" not in line] or lines or ["ssh gave no reason"]
-    path, address = "network.jumpHost" if access.get("private_key") else "machine.address", access["address"]
-    through = f" through {access['jump_host']['address']}" if access.get("jump_host") else ""
+    path, address = "network.jumpHost" if access.private_key else "machine.address", access.address
+    through = f" through {access.jump_host.address}" if access.jump_host else ""
     if "IDENTIFICATION HAS CHANGED" in stderr:
         fix = "If it was reinstalled, check the new key and put it in known_hosts or hostKey."
         return Problem("error", path, f"On the way to {address}{through}, a host key is not the known one.", fix)

@@ -12,6 +12,7 @@ from gpurig.clouds import providers
 from gpurig.clouds.aws.resources import ORIGINAL_TAG
 from gpurig.clouds.gcp.resources import original_in
 from gpurig.plan.payload import result_of
+from gpurig.remote.ssh import Access
 
 if TYPE_CHECKING:
     # The doctor reads a state without Pulumi, whose import would be a third of its time.
@@ -102,6 +103,10 @@ class State:
         return next((outputs for outputs in found if "access" in outputs), None)
 
     @property
+    def access(self) -> Access | None:
+        return Access.read(machine["access"]) if (machine := self.machine) else None
+
+    @property
     def zone(self) -> str | None:
         zones = (vm["outputs"].get(one.zone_output) for one in providers().values() for vm in self.of_type(one.vm))
         return next(zones, None)
@@ -121,6 +126,12 @@ class State:
         return {urn: job for urn, job in sent.items() if job}
 
     @property
+    def commands(self) -> dict[str, "SentStep"]:
+        """Each step as Pulumi last ran it, by its name."""
+        created = {resource["urn"]: resource.get("inputs", {}).get("create") for resource in self.resources}
+        return {job["step"]: SentStep(revealed(created[urn]), job) for urn, job in self.jobs.items()}
+
+    @property
     def mounts_data_disk(self) -> bool:
         """Of a cluster, whether the head does. The stack file need not name the disk."""
         return any(job.get("parameters", {}).get("DATA_DEVICE") for job in self.jobs.values())
@@ -129,6 +140,11 @@ class State:
     def steps(self) -> dict[str, tuple[str, str]]:
         """For each step, its URN and the hash of its inputs."""
         return {job["step"]: (urn, job["hash"]) for urn, job in self.jobs.items()}
+
+
+class SentStep(NamedTuple):
+    command: str
+    job: dict[str, Any]
 
 
 class Node(NamedTuple):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpurig.base.names import ACROSS_NODES, NODE_MARK
 from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.remote.ssh import Access
 from gpurig.state import aside
 
 if TYPE_CHECKING:
@@ -40,10 +41,10 @@ def require_settled(target: "Target", state: "State") -> None:
         raise refuse(target.name, *unfinished_move(target, record))
 
 
-def access_to(target: "Target", node: "Node") -> dict[str, Any]:
-    if node.state.machine is None:
+def access_to(target: "Target", node: "Node") -> Access:
+    if (access := node.state.access) is None:
         raise refuse(f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
-    return dict(node.state.machine["access"])
+    return access
 
 
 def at_once(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:

@@ -9,9 +9,9 @@ from support.key_search import holds_key, private_key_of
 from support.machine import Machine
 from support.project import STACK, ran_in_order
 from support.scenario import Scenario
+from support.ssh import ssh_command
 
 from gpurig.rehearsal.gcp_conditions import Conditions
-from gpurig.remote.ssh import ssh_command
 from gpurig.state import State
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]

@@ -9,6 +9,7 @@ from support.project import STACK
 from support.scenario import Scenario
 
 from gpurig.remote.command import run_step
+from gpurig.remote.ssh import Access
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.more]
 # In place of a toolkit: a program that shadows the host's own.
@@ -90,7 +91,7 @@ def a_step_gets_through_a_jump_host_that_the_ssh_config_names(lab, monkeypatch, 
     # The guest's own loopback can be reached only from within it.
     access = {"address": "127.0.0.1", "port": 22, "user": "gpurig", "host_key": lab.machine.guest.host_key}
     access |= {"private_key": (lab.ssh_folder / "lab-key").read_text(), "jump_host": {"address": "lab"}}
-    assert run_step(access, "echo $SSH_CONNECTION; cat", "text") == 0
+    assert run_step(Access.read(access), "echo $SSH_CONNECTION; cat", "text") == 0
     assert capfd.readouterr().out.endswith("127.0.0.1 22\ntext")
 
 

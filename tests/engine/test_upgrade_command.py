@@ -7,10 +7,10 @@ import pytest
 from support.host import shared_host
 from support.machine import Machine
 from support.project import STACK
+from support.ssh import ssh_command
 from support.upgrades import with_stand_in_kernel
 
 from gpurig.base import paths
-from gpurig.remote.ssh import ssh_command
 from gpurig.state import State
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]

@@ -13,7 +13,7 @@ COPIED = ("gpurig", "components", "bootstrap", "stacks", "tests/support", "tests
 # Each of these would add up to ten idle minutes to a fault.
 SHORTER = {
     "components/remote.py": {"DIAL_ERROR_LIMIT": 10},
-    "gpurig/remote/command.py": {"PATIENCE_SECONDS": 15},
+    "gpurig/remote/command.py": {"TIMEOUT_SECONDS": 15},
     "bootstrap/lib/common.sh": {"RETRY_SECONDS": 0},
     "bootstrap/lib/fetch.sh": {"STALL_SECONDS": 2},
 }

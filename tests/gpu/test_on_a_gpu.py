@@ -17,7 +17,7 @@ from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.config.parse import parse_spec
 from gpurig.doctor.log import diagnose
-from gpurig.machine.usage import read_glance
+from gpurig.machine.usage import parse_usage
 from gpurig.plan.facts import Facts
 from gpurig.planner import make_plan
 from gpurig.remote.inspect_host import found_in
@@ -163,7 +163,7 @@ def on_the_gpu(loop):
 @pytest.mark.parametrize(("loop", "works"), [("time.sleep(1)", False), ("(x @ x).sum().item()", True)])
 def test_idle_stop_and_status_tell_work_from_held_memory(loop, works):
     with on_the_gpu(loop):
-        look, glance = observe.look(Path("/")), read_glance(run("bash", paths.BOOTSTRAP / "tools/glance.sh").stdout)
+        look, glance = observe.look(Path("/")), parse_usage(run("bash", paths.BOOTSTRAP / "tools/glance.sh").stdout)
     assert ("GPU work" in look.busy, look.failed) == (works, {})
     assert (glance.gpus[0].utilization_percent > 50) == works
     assert glance.gpus[0].memory_used_mib >= 256

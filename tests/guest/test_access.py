@@ -21,6 +21,7 @@ from gpurig.config import stackfile
 from gpurig.engine import operations
 from gpurig.machine import ssh_config
 from gpurig.machine.tunnel import is_free, parse_forward
+from gpurig.remote.ssh import Access
 from gpurig.sandbox.guest import free_port
 from gpurig.state.target import Target
 
@@ -55,17 +56,19 @@ def plain_ssh(config):
 def plain_ssh_gets_in_also_through_a_jump_host_and_checks_the_key(machine, target, monkeypatch):
     home = Path.home()
     monkeypatch.setenv("GPURIG_HOME", str(home / "state"))
-    ssh_config.write(target, machine.access)
+    ssh_config.write(target, Access.read(machine.access))
     ssh_config.include()
     assert plain_ssh(home / ".ssh/config").stdout == "gpurig\n"
 
     # The guest is its own jump host, which is entered with a key of the user's.
     shutil.copy(next(home.glob("state/ssh/*/key")), home / ".ssh/id_ed25519")
     jump_host = {key: value for key, value in machine.access.items() if key != "private_key"}
-    ssh_config.write(target, machine.access | {"address": "localhost", "port": 22, "jump_host": jump_host})
+    ssh_config.write(target, Access.read(machine.access | {"address": "localhost", "port": 22, "jump_host": jump_host}))
     assert plain_ssh(home / ".ssh/config").stdout == "gpurig\n"
 
-    ssh_config.write(target, machine.access | {"host_key": ssh_keys.public_key_of(ssh_keys.new_private_key())})
+    ssh_config.write(
+        target, Access.read(machine.access | {"host_key": ssh_keys.public_key_of(ssh_keys.new_private_key())})
+    )
     assert "Host key verification failed" in plain_ssh(home / ".ssh/config").stderr
 
 

@@ -9,12 +9,13 @@ from support.machine import Machine, wait_for_login
 from support.needs import need_sandbox
 from support.project import LIGHT_PREPARE
 from support.scenario import Scenario
+from support.ssh import ssh_command
 from support.steps import sandbox_plan
 
 from gpurig.base import paths, ssh_keys
 from gpurig.machine import jobs
 from gpurig.plan import LOGIN_USER, Step
-from gpurig.remote.ssh import ssh_command
+from gpurig.remote.ssh import Access
 from gpurig.sandbox.guest import Description, Guest, free_port, grow_disk
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
@@ -101,11 +102,13 @@ class Vms:
     def start_job(self, script, restart=False):
         wanted = {"name": "job", "command": ["sh", "-c", script], "restart": restart, "may_sudo": True}
         wanted |= dict.fromkeys(("environment", "container", "workdir", "has_gpus"))
-        job = jobs.start_job(self.access(self.key), None, wanted | {"project": "none", "local_home": "/none"})
+        job = jobs.start_job(
+            Access.read(self.access(self.key)), None, wanted | {"project": "none", "local_home": "/none"}
+        )
         until(lambda: self.jobs()[job.id][1])
 
     def jobs(self):
-        listed = jobs.list_jobs(self.access(self.key))
+        listed = jobs.list_jobs(Access.read(self.access(self.key)))
         return {job.id: (job.state, self.run(f"cat {job.log}")) for job in listed}
 
     def is_on_the_disk(self, path):

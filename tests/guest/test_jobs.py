@@ -16,6 +16,7 @@ from gpurig.base import paths
 from gpurig.engine import operations
 from gpurig.machine import jobs
 from gpurig.plan import DATA_DEVICE, Step
+from gpurig.remote.ssh import Access
 
 pytestmark = [pytest.mark.guest, pytest.mark.more]
 PLAN = rehearsal_plan("limits.idleStop=1h")
@@ -113,7 +114,7 @@ def it_runs_under_systemd_as_the_user_in_the_synced_folder_and_the_environment(m
 def a_dropped_connection_neither_ends_the_job_nor_loses_or_doubles_output(machine):
     job = detached("seq 30000; until [ -e /tmp/go ]; do sleep 0.05; done; seq 30001 60000; exit 7")
     output, events = b"", []
-    for event in jobs.read_job(machine.access, None, job):
+    for event in jobs.read_job(Access.read(machine.access), None, job):
         if isinstance(event, jobs.Output):
             if not output:
                 # The sessions of this guest's own sshd.
@@ -151,7 +152,7 @@ def only_an_unfinished_job_that_asked_for_it_restarts(machine, how):
     plain = detached("sleep 600")
     script = "trap 'exit 0' TERM; mountpoint -q /data && echo $GPURIG_RESTARTS; [ $GPURIG_RESTARTS = 1 ] || sleep 600"
     output, again = b"", detached(script, "--restart")
-    for event in jobs.read_job(machine.access, None, again):
+    for event in jobs.read_job(Access.read(machine.access), None, again):
         if isinstance(event, jobs.Output) and not event.is_stderr:
             if not output:
                 machine.run(
@@ -159,7 +160,7 @@ def only_an_unfinished_job_that_asked_for_it_restarts(machine, how):
                 )
             output += event.data
     wait_for_login(machine)
-    found = {job.id: (job.state, job.restarts) for job in jobs.list_jobs(machine.access)}
+    found = {job.id: (job.state, job.restarts) for job in jobs.list_jobs(Access.read(machine.access))}
     assert (output, found[int(again)]) == (b"0\n1\n", ("succeeded", 1))
     assert (found[ended], found[int(plain)], units(machine)) == (("failed", 0), ("interrupted", 0), "")
 
@@ -192,14 +193,14 @@ def on_a_host_nothing_outlasts_the_stack(machine, monkeypatch, manager):
 
 def idle_after(machine, seconds):
     machine.run(f"sudo python3 - {seconds} && sudo systemctl start gpurig-idle", AGE)
-    return jobs.idle_state(machine.access)
+    return jobs.idle_state(Access.read(machine.access))
 
 
 @day.chapter
 def idle_stop_ends_when_its_key_leaves_the_stack(machine):
-    assert jobs.idle_state(machine.access) is None
+    assert jobs.idle_state(Access.read(machine.access)) is None
     machine.step(PLAN, "idle")
-    assert jobs.idle_state(machine.access).limit_minutes == 60
+    assert jobs.idle_state(Access.read(machine.access)).limit_minutes == 60
     machine.step(PLAN, "verify", STEPS="prepare", PROBES="")
     assert idle_after(machine, 7200) is None
     assert machine.attempt("systemctl is-active gpurig-idle.timer").stdout == "inactive\n"
@@ -254,7 +255,7 @@ def scratch_was_saved_and_a_login_says_so(machine):
     wait_for_login(machine)
     assert machine.run("cat /data/scratch-saved/*/result && rm -r /data/scratch-saved") == "42"
     machine.run("sudo systemctl start gpurig-idle")
-    assert "/scratch was saved to /data/scratch-saved/" in jobs.idle_state(machine.access).notes[0]
+    assert "/scratch was saved to /data/scratch-saved/" in jobs.idle_state(Access.read(machine.access)).notes[0]
     login = [*machine.ssh[:-2], "-tt", *machine.ssh[-2:]]
     assert (
         "/scratch was saved"
@@ -271,5 +272,5 @@ def test_a_sweep_of_more_than_sshd_lets_in_at_once_starts_each_job_once(machine)
     wanted = job_request(["true"], "sweep")
     wanted |= {"project": "none", "local_home": "/none", "has_gpus": False, "may_sudo": True}
     with ThreadPoolExecutor(30) as pool:
-        started = list(pool.map(lambda _: jobs.start_job(machine.access, None, wanted).id, range(30)))
-    assert sorted(started) == [job.id for job in jobs.list_jobs(machine.access)]
+        started = list(pool.map(lambda _: jobs.start_job(Access.read(machine.access), None, wanted).id, range(30)))
+    assert sorted(started) == [job.id for job in jobs.list_jobs(Access.read(machine.access))]

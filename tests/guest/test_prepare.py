@@ -6,10 +6,10 @@ import pytest
 from support.machine import booted, wait_for_login
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
+from support.ssh import ssh_command
 
 from gpurig.base import ssh_keys
 from gpurig.plan import DATA_DEVICE, LOGIN_USER
-from gpurig.remote.ssh import ssh_command
 
 pytestmark = pytest.mark.guest
 HOLD_APT_LOCK = """

@@ -8,9 +8,9 @@ from dataclasses import replace
 from gpurig.base import paths, ssh_keys
 from gpurig.plan import LOGIN_USER
 from gpurig.plan.payload import COMMAND, build_payloads
-from gpurig.remote.ssh import ssh_command
 from gpurig.sandbox.guest import Description, Guest, free_port, grow_disk
 from support.needs import need_sandbox
+from support.ssh import ssh_command
 
 
 class Machine:

@@ -7,8 +7,10 @@ import time
 from gpurig.base.problems import Refused
 from gpurig.cli.output.report import Report
 from gpurig.cli.upgrade import Upgrade, UpgradeOptions
-from gpurig.machine.upgrade import Deployed, Machine
+from gpurig.machine.upgrade import Machine
 from gpurig.plan.payload import COMMAND, build_payloads
+from gpurig.remote.ssh import Access
+from gpurig.state import SentStep
 from support.nvidia import FOLDER, Downloads
 
 # Unlike a transient unit, this one outlasts a reboot.
@@ -61,7 +63,7 @@ class Rig:
         driver, verify = (json.loads(payloads[name].stdin) for name in ("driver", "verify"))
         driver["parameters"] |= driver_parameters
         verify["files"][verify["script"]] = VERIFY
-        self.remote = Machine(access_of(machine), Deployed(COMMAND, driver), Deployed(COMMAND, verify), True, self.say)
+        self.remote = Machine(access_of(machine), SentStep(COMMAND, driver), SentStep(COMMAND, verify), True, self.say)
 
     def say(self, line):
         print(line)
@@ -106,4 +108,4 @@ def access_of(machine):
     guest = machine.guest.description
     with open(key) as file:  # noqa: PTH123
         login = {"private_key": file.read(), "host_key": machine.guest.host_key}
-    return {"address": guest.address, "port": guest.port, "user": guest.user, **login}
+    return Access(guest.address, guest.port, guest.user, **login)

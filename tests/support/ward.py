@@ -2,8 +2,8 @@
 
 import json
 
+from gpurig.cli.running import access_of
 from gpurig.config import stackfile
-from gpurig.engine import operations
 from gpurig.state.target import Target
 from support.machine import Machine
 
@@ -25,13 +25,13 @@ class Ward(Machine):
 
     def __init__(self, project, stack):
         self.project, self.stack = project, stack
-        access, ssh = operations.access(Target.of(stackfile.load(stack))), project.folder / "home" / ".ssh"
+        access, ssh = access_of(Target.of(stackfile.load(stack))), project.folder / "home" / ".ssh"
         ssh.mkdir(parents=True)
         (ssh / "key").touch(mode=0o600)
-        (ssh / "key").write_text(access["private_key"])
-        (ssh / "known_hosts").write_text(f"[{access['address']}]:{int(access['port'])} {access['host_key']}\n")
+        (ssh / "key").write_text(access.private_key)
+        (ssh / "known_hosts").write_text(f"[{access.address}]:{access.port} {access.host_key}\n")
         (ssh / "config").write_text(
-            f"Host guest\n  HostName {access['address']}\n  Port {int(access['port'])}\n  User {access['user']}\n"
+            f"Host guest\n  HostName {access.address}\n  Port {access.port}\n  User {access.user}\n"
             f"  IdentityFile {ssh}/key\n  UserKnownHostsFile {ssh}/known_hosts\n"
         )
         project.environment |= {"HOME": str(ssh.parent)}

@@ -85,6 +85,17 @@ def test_only_one_module_uses_pulumis_internals():
     assert users == ["components/pulumi_internals.py"]
 
 
+def test_only_one_module_starts_ssh():
+    def names_it(source):
+        lists = (node.elts for node in ast.walk(ast.parse(source)) if isinstance(node, ast.List | ast.Tuple))
+        return any(isinstance(word, ast.Constant) and word.value == "ssh" for words in lists for word in words)
+
+    assert [name for name, source in SOURCE.items() if names_it(source)] == ["gpurig/remote/ssh.py"]
+    # rsync starts it by itself.
+    borrowers = {name for name, source in SOURCE.items() if ".command_line(" in source}
+    assert borrowers == {"gpurig/remote/ssh.py", "gpurig/machine/sync/rsync.py"}
+
+
 def test_an_unknown_cloud_has_no_capability():
     unknown = cloud_named("azure")
     capabilities = [name for name, value in vars(Cloud).items() if isinstance(value, bool)]

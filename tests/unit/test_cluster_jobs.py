@@ -16,7 +16,7 @@ from bootstrap.jobs import cluster, peers, records, start, supervise
 from gpurig.base import paths
 from gpurig.cli.output import job_words
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import Lines, Site, Whole
+from gpurig.machine.cluster_jobs import JobNode, Lines, Whole
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="jobs need Linux")
 ADDRESSES = ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
@@ -192,5 +192,5 @@ def test_a_start_that_fails_on_one_node_is_taken_back_on_the_others(monkeypatch)
     monkeypatch.setattr(jobs, "start_part", start_part)
     monkeypatch.setattr(jobs, "cancel_jobs", lambda access, _, which: [cancelled.append((access, which))])
     with pytest.raises(cluster_jobs.NodesFailed) as failed:
-        cluster_jobs.start_everywhere([Site(rank, rank) for rank in range(3)], {})
+        cluster_jobs.start_everywhere([JobNode(rank, rank) for rank in range(3)], {})
     assert (list(failed.value.failures), sorted(cancelled)) == ([2], [(0, "21"), (1, "21")])

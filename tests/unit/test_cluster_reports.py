@@ -18,10 +18,10 @@ from gpurig.cli.output import watching
 from gpurig.clouds.gcp.provider import GcpProvider
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
-from gpurig.doctor.live.desired import Wish
+from gpurig.doctor.live.desired import DesiredStack
 from gpurig.engine import allow, status, stop
 from gpurig.machine import spending
-from gpurig.machine.usage import Glance
+from gpurig.machine.usage import MachineUsage
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
@@ -46,18 +46,18 @@ def cluster_with(*statuses):
         vm |= {"metadata": {f"gpurig-{key}": value for key, value in PLAN.vm.settings.items()}}
         own = [
             {"type": "gcp:compute/instance:Instance", "id": name, "outputs": vm},
-            {"type": "gpurig:gcp:Machine", "outputs": {"access": {"address": f"203.0.113.{rank}", "rank": rank}}},
+            {"type": "gpurig:gcp:Machine", "outputs": {"access": {"address": f"203.0.113.{rank}", "port": rank}}},
         ]
         resources += [{"urn": f"::{name}", "type": NODE_TYPE, "parent": "::rig"}] if rank else []
         resources += [one | {"urn": f"{one['type']}::{name}", "parent": f"::{name}"} for one in own]
     return State({"resources": resources})
 
 
-def glance_but(silent):
+def usage_but(silent):
     def glance(access, *_):
-        if access["rank"] == silent:
+        if access.port == silent:
             raise ConnectionError("Connection timed out")
-        return Glance([], [(HOUR, 3 * HOUR)], [], False)
+        return MachineUsage([], [(HOUR, 3 * HOUR)], [], False)
 
     return glance
 
@@ -77,7 +77,7 @@ def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, 
     monkeypatch.setattr(State, "of", lambda _: state)
     monkeypatch.setattr(status, "look_up", lambda *_, **__: found)
     monkeypatch.setattr(status.ownership, "not_ours", lambda *_: [])
-    monkeypatch.setattr(status, "glance", glance_but(2))
+    monkeypatch.setattr(status, "read_usage", usage_but(2))
     monkeypatch.setattr(status, "list_jobs", lambda *_: [])
     monkeypatch.setattr(status, "idle_state", lambda *_: None)
     monkeypatch.setattr(GcpProvider, "last_run", lambda *_: (HOUR, 2 * HOUR))
@@ -100,9 +100,9 @@ def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, 
 
 def test_stop_powers_off_what_ssh_reaches_and_has_the_cloud_stop_the_rest(target, monkeypatch):
     before, off, asked = cluster_with("RUNNING", "RUNNING", "TERMINATED"), [], []
-    monkeypatch.setattr(stop, "glance", glance_but(1))
+    monkeypatch.setattr(stop, "read_usage", usage_but(1))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
-    monkeypatch.setattr(stop, "run_briefly", lambda access, _: off.append(access["rank"]))
+    monkeypatch.setattr(stop, "run_briefly", lambda access, _: off.append(access.port))
     monkeypatch.setattr(stop, "POLL_SECONDS", 0)
     states = [before, cluster_with("TERMINATED", "STOPPING", "TERMINATED"), cluster_with(*["TERMINATED"] * 3)]
     monkeypatch.setattr(stop, "present_state", lambda *_: states.pop(0))
@@ -123,8 +123,8 @@ def test_allow_takes_the_rule_for_ssh_and_not_the_one_between_nodes():
 
 def test_an_upgrade_goes_no_further_than_the_first_node_that_fails(monkeypatch):
     def run(upgrade):
-        upgrade.report.fields["outcome"] = "rolled back" if upgrade.machine.access["rank"] else "upgraded"
-        if upgrade.machine.access["rank"]:
+        upgrade.report.fields["outcome"] = "rolled back" if upgrade.machine.access.port else "upgraded"
+        if upgrade.machine.access.port:
             raise refuse("", "It failed.", upgrade.stack)
 
     monkeypatch.setattr(upgrading, "state_of", lambda _: cluster_with(*["RUNNING"] * 3))
@@ -149,7 +149,7 @@ def test_the_doctor_sees_no_pending_change_in_what_only_the_deployment_knew():
     ]
     jobs = {name: json.loads(payload.stdin) for name, payload in build_payloads(steps).items()}
     # It grew from one machine, so its file still says auto.
-    wish = Wish(Target.of(stackfile.load(NAME, ["machine.nodes=2"])), rank=1)
+    wish = DesiredStack(Target.of(stackfile.load(NAME, ["machine.nodes=2"])), rank=1)
     assert wish.stack(jobs, None).planned == {name: job["hash"] for name, job in jobs.items()}
 
 

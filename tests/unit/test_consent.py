@@ -25,6 +25,7 @@ from gpurig.plan.facts import Facts, FoundDisk, FoundVm
 from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
 from gpurig.plan.payload import RESULT_MARK, build_payloads
 from gpurig.planner.targets import gke_changes
+from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 from gpurig.state.consent import deployed_gke_settings, unsaved_losses
 from gpurig.state.target import Target
@@ -42,7 +43,7 @@ def state_of(plan, *more):
         for node in plan.nodes
         for step, payload in build_payloads(node.steps).items()
     ]
-    machine = resource(plan.name, f"gpurig:{plan.machine.cloud}:Machine", outputs={"access": {}})
+    machine = resource(plan.name, f"gpurig:{plan.machine.cloud}:Machine", outputs={"access": {"address": "rig"}})
     return State({"resources": [resource(plan.name, "gpurig:index:Rig"), machine, *steps, *more]})
 
 
@@ -213,7 +214,7 @@ def test_the_query_after_a_start_waits_for_the_boot_and_counts_the_gpus(monkeypa
             environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "GPUS": str(gpus)}
             return subprocess.run([sys.executable, "-"], input=script, env=environment, capture_output=True, text=True)
 
-        monkeypatch.setattr(device_query, "run_command", run)
+        monkeypatch.setattr(Connection, "run", run)
         [check] = device_query.query_devices(state)
         return check["status"], check["detail"]
 
@@ -230,6 +231,6 @@ def test_start_fails_on_a_machine_that_came_back_without_its_gpu(monkeypatch, an
     monkeypatch.setattr(deploy.operations, "start", lambda *_: outcome)
     monkeypatch.setattr(deploy, "_note_the_way_in", Mock())
     monkeypatch.setattr(deploy, "ask_and_say_notes", Mock())
-    monkeypatch.setattr(device_query, "run_command", lambda *_: subprocess.CompletedProcess([], 0, answer, ""))
+    monkeypatch.setattr(Connection, "run", lambda *_: subprocess.CompletedProcess([], 0, answer, ""))
     done = CliRunner().invoke(app, ["start", "gcp-t4-exla"])
     assert (done.exit_code, "CUDA sees 0 GPUs, not 1" in done.output) == (status, bool(status)), done.output

@@ -11,7 +11,7 @@ from gpurig.base import paths
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.doctor.live import gather
-from gpurig.doctor.live.desired import Wish
+from gpurig.doctor.live.desired import DesiredStack
 from gpurig.doctor.live.facts import Environment, Toolkit
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
@@ -25,7 +25,10 @@ def put(folder, files):
 
 
 def test_it_keeps_to_the_grammar_of_python_3_6():
-    for source in [gather.script(gather.Request()), *(p.read_text() for p in paths.BOOTSTRAP.glob("doctor/*.py"))]:
+    for source in [
+        gather.script(gather.CollectorRequest()),
+        *(p.read_text() for p in paths.BOOTSTRAP.glob("doctor/*.py")),
+    ]:
         assert ast.parse(source, feature_version=(3, 6)).body
 
 
@@ -109,12 +112,12 @@ def test_an_unedited_file_plans_the_hashes_that_were_deployed(stack):
     steps = make_plan(stack, parse_spec(file.config)).steps
     next(step for step in steps if step.name == "prepare").parameters["DATA_DEVICE"] = "/dev/disk/by-id/vol-1"
     jobs = {name: json.loads(payload.stdin) for name, payload in build_payloads(steps).items()}
-    assert Wish(Target.of(file)).stack(jobs, None).planned == {name: job["hash"] for name, job in jobs.items()}
+    assert DesiredStack(Target.of(file)).stack(jobs, None).planned == {name: job["hash"] for name, job in jobs.items()}
 
 
 def test_a_mistake_in_the_file_allows_nothing_on_a_host():
-    stack = Wish(Target.of(stackfile.load("host-theano", ["machine.allowReboot=true", "machine.gpus=1"]))).stack(
-        {}, None
-    )
+    stack = DesiredStack(
+        Target.of(stackfile.load("host-theano", ["machine.allowReboot=true", "machine.gpus=1"]))
+    ).stack({}, None)
     assert "machine.gpus" in stack.planned
     assert not (stack.allow_reboot or stack.sudo)

@@ -8,12 +8,14 @@ from unittest.mock import Mock
 
 import pytest
 from pulumi import automation
+from support.ssh import NOWHERE
 
 from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.engine import failover, move, moving, update
 from gpurig.engine.calls import to_the_end
 from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.remote.ssh import Connection
 from gpurig.state import State
 from gpurig.state.target import Target
 
@@ -136,7 +138,7 @@ def test_after_ctrl_c_a_dropped_connection_is_not_made_again(updating, stack):
 
 @pytest.mark.parametrize("steps", [{}, {"verify": ("urn", "hash")}])
 def test_only_a_verified_machine_finishes_a_move(monkeypatch, updating, steps):
-    state = SimpleNamespace(machine={"access": {}}, has_moved_disk=True, steps=steps, of_type=lambda _: [])
+    state = SimpleNamespace(machine=True, access=NOWHERE, has_moved_disk=True, steps=steps, of_type=lambda _: [])
     state.nodes = [SimpleNamespace(rank=0, state=state)]
     monkeypatch.setattr(State, "of", lambda _: state)
     monkeypatch.setattr(update, "look_up", Mock())
@@ -148,8 +150,8 @@ def test_only_a_verified_machine_finishes_a_move(monkeypatch, updating, steps):
 
 def test_originals_are_deleted_one_by_one_from_the_oldest(monkeypatch, target):
     deleted = []
-    monkeypatch.setattr(move, "run_command", lambda *_: subprocess.CompletedProcess([], 0, "1700000000\n3\n"))
+    monkeypatch.setattr(Connection, "run", lambda *_: subprocess.CompletedProcess([], 0, "1700000000\n3\n"))
     monkeypatch.setattr(move, "discard", lambda _target, _config, disks: deleted.append([one.zone for one in disks]))
     facts = Facts(data_disks=(disk(C, 3, copy_of="2"),), vm_zone=C, superseded_disks=(disk(A, 2), disk(B, 1)))
-    move.finish(target, {}, facts, {}, print)
+    move.finish(target, {}, facts, NOWHERE, print)
     assert deleted == [[B], [A]]

@@ -11,7 +11,7 @@ from support.needs import need_program
 from gpurig.base import paths
 from gpurig.engine import status
 from gpurig.engine.stack_status import Status
-from gpurig.machine.usage import read_glance
+from gpurig.machine.usage import parse_usage
 from gpurig.state import State
 
 KERNEL = "linux-image-cloud-amd64"
@@ -38,11 +38,11 @@ def seen(root, installed_days, offered, lists_days=1, want="hold"):
     aged(root / "apt.conf", f'Dir "{root}/";\nDir::State::status "{root}/dpkg/status";\n', 0)
     variables = {"PATH": os.environ["PATH"], "APT_CONFIG": root / "apt.conf", "DPKG_ADMINDIR": root / "dpkg"}
     script = paths.BOOTSTRAP / "tools/glance.sh"
-    return read_glance(subprocess.check_output(["bash", script], env=variables, text=True))
+    return parse_usage(subprocess.check_output(["bash", script], env=variables, text=True))
 
 
 def warnings(glance, monkeypatch):
-    monkeypatch.setattr(status, "glance", lambda *_: glance)
+    monkeypatch.setattr(status, "read_usage", lambda *_: glance)
     monkeypatch.setattr(status, "list_jobs", lambda *_: [])
     told = Status(SimpleNamespace(name="rig", arguments="rig", kind="cloud"), "host", "running")
     machine = {"urn": "machine", "type": "gpurig:test:Machine", "outputs": {"access": {"address": "rig"}}}

@@ -15,7 +15,7 @@ from bootstrap.idle import watch
 from bootstrap.idle.decide import Look
 from gpurig.cli.output.idle_notes import ask_and_say_notes
 from gpurig.cli.output.report import Report
-from gpurig.machine import jobs
+from gpurig.remote.ssh import Connection
 
 HOUR = 3600
 
@@ -120,10 +120,10 @@ def test_the_stack_file_opts_out(cloud, scratch, expected):
 def test_start_tells_what_the_machine_has_noted_and_needs_no_answer(machine, monkeypatch, capsys):
     machine.idle(1.2)
     state = state_with({"address": "127.0.0.1"}, [])
-    monkeypatch.setattr(jobs, "_replies", lambda *_: [watch.state(machine.root)])
+    monkeypatch.setattr(Connection, "call_json", lambda *_: [watch.state(machine.root)])
     capsys.readouterr()
     ask_and_say_notes(Report(as_json=False), state)
     assert "/scratch was saved to /data/scratch-saved/" in capsys.readouterr().out
-    monkeypatch.setattr(jobs, "_replies", Mock(side_effect=ConnectionError))
+    monkeypatch.setattr(Connection, "call_json", Mock(side_effect=ConnectionError))
     ask_and_say_notes(Report(as_json=False), state)
     assert capsys.readouterr().out == ""

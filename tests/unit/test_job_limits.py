@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import typer
+from support.ssh import NOWHERE, replace_ssh
 
 from gpurig.cli import cluster_work, login, work
 from gpurig.cli.output.report import Report
 from gpurig.machine import cluster_jobs, jobs
+from gpurig.remote import ssh
 
 JOB = jobs.Job(1, "a", "succeeded", 0, 0, ["true"], ended=1)
 TARGET = SimpleNamespace(arguments="s", is_host=False)
@@ -35,7 +37,7 @@ def of_a_cluster(report, monkeypatch):
 
 def of_ssh(report, monkeypatch):
     script = f"head -c {100 * MB} /dev/zero; echo the end"
-    monkeypatch.setattr(login, "ssh_command", lambda *_, **__: nullcontext(["sh", "-c"]))
+    replace_ssh(monkeypatch, ["sh", "-c"])
     monkeypatch.setattr(login, "access_of", lambda *_: {})
     monkeypatch.setattr(login.Target, "of", lambda *_: TARGET)
     monkeypatch.setattr(login, "reporting", lambda *_, **__: nullcontext(report))
@@ -68,10 +70,10 @@ def attempts(tmp_path, monkeypatch):
         script = f"""cd {tmp_path}; grep -q '"action": "start"' || exit 3; echo >>calls
         for file in fail*; do [ ! -e $file ] || {{ cat $file >&2; rm $file; exit 255; }}; done
         echo 'gpurig-says: {reply}'"""
-        monkeypatch.setattr(jobs, "ssh_command", lambda *_, **__: nullcontext(["sh", "-c", script]))
-        monkeypatch.setattr(jobs, "time", SimpleNamespace(sleep=lambda _: None))
+        replace_ssh(monkeypatch, ["sh", "-c", script])
+        monkeypatch.setattr(ssh, "time", SimpleNamespace(sleep=lambda _: None))
         try:
-            outcome = jobs.start_job({}, None, {})
+            outcome = jobs.start_job(NOWHERE, None, {})
         except ConnectionError:
             outcome = None
         return outcome, len((tmp_path / "calls").read_text())

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from contextlib import contextmanager
 
 import pytest
+from support.ssh import NOWHERE, replace_ssh
 
 from bootstrap.keep import places, trees
 from gpurig.base.paths import BOOTSTRAP
@@ -37,7 +37,7 @@ def down(request, tmp_path, monkeypatch):
     folder, home = tmp_path / "it's ours/stack", tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setattr(command, "ssh_command", contextmanager(lambda *_, **__: (yield ["sh", "-c"])))
+    replace_ssh(monkeypatch, ["sh", "-c"])
 
     def take_down(files):
         write(folder, UNTOUCHED | {"state/steps/ready/log": "", "uninstall/undo.sh": ""}, time=1000)
@@ -45,7 +45,7 @@ def down(request, tmp_path, monkeypatch):
         shutil.copy(BOOTSTRAP / "host/uninstall.sh", folder)
         if request.param == "installed by this release":
             shutil.copy(BOOTSTRAP / "host/rescue.sh", folder / "uninstall")
-        status = command.remove({"address": "lab"}, {"folder": str(folder), "machine_id": ""})
+        status = command.remove(NOWHERE, {"folder": str(folder), "machine_id": ""})
         assert folder.exists() == bool(status)
         return None if status else read(home / "gpurig-work/stack")
 

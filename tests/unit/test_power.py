@@ -14,10 +14,10 @@ from gpurig.clouds.provider import RecordedVm
 from gpurig.config import stackfile
 from gpurig.engine import stop
 from gpurig.machine import spending
-from gpurig.machine.usage import Glance, GpuUse, read_glance
+from gpurig.machine.usage import GpuUse, MachineUsage, parse_usage
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.state import State
-from gpurig.state.holdings import Billed, billed, recorded_facts, recorded_vm
+from gpurig.state.holdings import Billed, Holding, billed, recorded_facts, recorded_vm
 from gpurig.state.ledger import Ledger
 from gpurig.state.target import Target
 
@@ -85,15 +85,17 @@ def test_the_ledger_outlives_a_vm_and_one_that_cannot_be_read_is_left_alone(targ
     now = time.time()
     for instance_id, run in (("1", (now - 9 * HOUR, now - 7 * HOUR)), ("2", (now - HOUR, now))):
         state = state_with(instance_id=instance_id)
-        spending.record(target, "gcp", state, recorded_facts(state), [run])
-    assert spending.record(target, "gcp", State({}), Facts(), []).running_hours == pytest.approx(3)
+        spending.record_together(target, "gcp", [(Holding(0, state, recorded_facts(state)), [run])])
+    assert spending.record_together(
+        target, "gcp", [(Holding(0, State({}), Facts()), [])]
+    ).running_hours == pytest.approx(3)
     spending.ledger_path(target).write_text('{"format": 2}')
     spending.note(target, state_with("TERMINATED"))
     assert spending.ledger_path(target).read_text() == '{"format": 2}'
 
 
 def test_a_glance_is_read_through_greetings_and_either_layout_of_boots():
-    seen = read_glance(
+    seen = parse_usage(
         "Welcome!gpurig|gpu|97, 14000, 15360, Tesla T4\n"
         "gpurig|gpu|[N/A], [N/A], [N/A], NVIDIA H100\n"
         "gpurig|gpu|NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.\n"
@@ -104,9 +106,9 @@ def test_a_glance_is_read_through_greetings_and_either_layout_of_boots():
     )
     assert seen.gpus == [GpuUse("Tesla T4", 97, 14000, 15360), GpuUse("NVIDIA H100", None, None, None)]
     assert seen.boots == [(HOUR, 2 * HOUR), (3 * HOUR, 4 * HOUR)]
-    assert read_glance("gpurig|uptime|60\ngpurig|time|100\n").boots == [(40, 100)]
+    assert parse_usage("gpurig|uptime|60\ngpurig|time|100\n").boots == [(40, 100)]
     with pytest.raises(ConnectionError):
-        read_glance("gpurig|uptime|60\n")
+        parse_usage("gpurig|uptime|60\n")
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ def cloud(target, monkeypatch):
         monkeypatch.setattr(stop, "present_state", lambda *_: state_with("TERMINATED") if server.requests else state)
         return stop.CloudStop(SimpleNamespace(get_all_config=lambda: config), target, print).run(state, asked.extend)
 
-    monkeypatch.setattr(stop, "glance", unreachable)
+    monkeypatch.setattr(stop, "read_usage", unreachable)
     monkeypatch.setattr(stop, "POLL_SECONDS", 0)
     with serving() as server:
         server.replies["/stop"], server.stop = {"status": "RUNNING"}, stop_it
@@ -137,7 +139,7 @@ def test_without_ssh_google_stops_it_with_its_local_ssd(cloud):
 
 
 def test_a_machine_that_does_not_power_off_is_stopped_from_outside(cloud, monkeypatch):
-    monkeypatch.setattr(stop, "glance", lambda _: Glance([], [], [], False))
+    monkeypatch.setattr(stop, "read_usage", lambda _: MachineUsage([], [], [], False))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
     monkeypatch.setattr(stop, "run_briefly", lambda *_: "")
     monkeypatch.setattr(stop, "SHUTDOWN_SECONDS", -1)
@@ -152,7 +154,7 @@ def test_an_expired_login_does_not_keep_a_machine_running(target, monkeypatch):
 
     sent = []
     monkeypatch.setattr(stop, "present_state", expired)
-    monkeypatch.setattr(stop, "glance", lambda _: Glance([], [], [], False))
+    monkeypatch.setattr(stop, "read_usage", lambda _: MachineUsage([], [], [], False))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
     monkeypatch.setattr(stop, "run_briefly", lambda _, command: sent.append(command))
     # The state is stale: somebody has started the machine since.

@@ -9,6 +9,7 @@ from faults import schedule
 
 from gpurig.base.problems import Refused
 from gpurig.engine import orphan_processes, recovery
+from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 
 VM = {"urn": "vm", "type": "aws:ec2/instance:Instance", "id": "i-1", "outputs": {"publicIp": "192.0.2.1"}}
@@ -40,7 +41,7 @@ def test_a_step_is_finished_only_if_its_record_reads_done_and_no_earlier_boot_lo
 )
 def test_a_new_host_key_stops_up_only_where_no_update_could_explain_it(monkeypatch, identity, access, outcome):
     reply = subprocess.CompletedProcess([], 255, "", "WARNING: REMOTE HOST IDENTIFICATION HAS CHANGED!")
-    monkeypatch.setattr(recovery, "run_command", lambda *_: reply)
+    monkeypatch.setattr(Connection, "run", lambda *_: reply)
     machine = {"urn": "m", "type": "gpurig:aws:Machine", "outputs": {"identity": identity, "access": access}}
     step = {"urn": "s", "type": "command:remote:Command", "inputs": {"stdin": '{"step": "ready", "hash": "a"}'}}
     with pytest.raises(outcome):

@@ -6,6 +6,7 @@ from support.needs import need_program
 
 from gpurig.config import stackfile
 from gpurig.machine import ssh_config
+from gpurig.remote.ssh import Access
 from gpurig.state.target import Target
 
 ACCESS = {"address": "127.0.0.9", "port": 22.0, "user": "gpurig", "host_key": "ssh-ed25519 AAAA", "private_key": "KEY"}
@@ -34,7 +35,7 @@ def as_ssh_reads(config, name):
 
 def test_a_real_machine_is_included_and_its_key_goes_with_it(config):
     config.write_text("Host *\n  User me\n  StrictHostKeyChecking no\n  ProxyJump elsewhere\n")
-    assert f"`ssh {NAME}` gets in" in ssh_config.write(target(), ACCESS)[-1]
+    assert f"`ssh {NAME}` gets in" in ssh_config.write(target(), Access.read(ACCESS))[-1]
     read = as_ssh_reads(config, NAME)
     assert (read["hostname"], read["user"], read["stricthostkeychecking"]) == ("127.0.0.9", "gpurig", "true")
     assert "proxyjump" not in read
@@ -51,21 +52,21 @@ def test_the_users_file_keeps_its_bytes_its_mode_and_its_link(config):
     real.write_bytes(before)
     real.chmod(0o640)
     config.symlink_to(real)
-    ssh_config.write(target(), ACCESS)
+    ssh_config.write(target(), Access.read(ACCESS))
     assert ssh_config.include() == []
     first, rest = real.read_bytes().split(b"\r\n", 1)
     assert (first[:8], rest, real.stat().st_mode & 0o777, config.is_symlink()) == (b"Include ", before, 0o640, True)
     real.write_bytes(before)
-    assert "run `gpurig ssh-config" in ssh_config.write(target(), ACCESS)[-1]
+    assert "run `gpurig ssh-config" in ssh_config.write(target(), Access.read(ACCESS))[-1]
     assert real.read_bytes() == before
 
 
 def test_nothing_but_a_real_machine_edits_the_users_file_unasked(config, monkeypatch, tmp_path):
     for local in (target(stack="sandbox"), target("rehearsal.sshPort=2222"), target(stack="host-theano")):
-        ssh_config.write(local, ACCESS)
-    assert f"`ssh {NAME}.rehearsal`" in ssh_config.write(target(rehearsal=True), ACCESS)[-1]
+        ssh_config.write(local, Access.read(ACCESS))
+    assert f"`ssh {NAME}.rehearsal`" in ssh_config.write(target(rehearsal=True), Access.read(ACCESS))[-1]
     monkeypatch.setenv("GPURIG_HOME", str(tmp_path / "elsewhere"))
-    ssh_config.write(target(), ACCESS)
+    ssh_config.write(target(), Access.read(ACCESS))
     assert not config.exists()
 
 
@@ -73,26 +74,29 @@ def test_a_host_of_the_users_is_not_shadowed(config):
     config.with_name("work").write_text(f"host=other {NAME} # mine\n  HostName 127.0.0.7\n")
     config.write_text(f'Include "{config.parent}/w*"\n')
     for _ in range(2):
-        assert f"so this machine is gpurig.{NAME}" in ssh_config.write(target(), ACCESS)[-2]
+        assert f"so this machine is gpurig.{NAME}" in ssh_config.write(target(), Access.read(ACCESS))[-2]
     assert as_ssh_reads(config, NAME)["hostname"] == "127.0.0.7"
     assert as_ssh_reads(config, f"gpurig.{NAME}")["hostname"] == "127.0.0.9"
-    assert "`ssh ada@other`" in ssh_config.write(target(stack="host-theano"), {"address": "other", "user": "ada"})[0]
+    assert (
+        "`ssh ada@other`"
+        in ssh_config.write(target(stack="host-theano"), Access.read({"address": "other", "user": "ada"}))[0]
+    )
 
 
 def test_a_read_only_config_is_left_and_the_line_is_given(config):
     config.touch(mode=0o400)
-    assert 'Put this line at its top: Include "' in ssh_config.write(target(), ACCESS)[0]
+    assert 'Put this line at its top: Include "' in ssh_config.write(target(), Access.read(ACCESS))[0]
     assert config.read_text() == ""
 
 
 @pytest.mark.parametrize("folder", ['a"b', "a%hb", "a\nHost *", "a${HOME}", "a*"])
 def test_a_folder_that_ssh_would_not_read_as_text_is_refused(monkeypatch, tmp_path, folder):
     monkeypatch.setenv("GPURIG_HOME", str(tmp_path / folder))
-    assert "GPURIG_HOME: An ssh config cannot name" in ssh_config.write(target(), ACCESS)[0]
+    assert "GPURIG_HOME: An ssh config cannot name" in ssh_config.write(target(), Access.read(ACCESS))[0]
     assert not (tmp_path / folder).exists()
 
 
 @pytest.mark.parametrize("odd", [{"address": "a\n  Port 1"}, {"user": "%u"}, {"jump_host": {"address": "$(a)"}}])
 def test_a_value_that_is_more_than_a_name_is_refused(config, odd):
-    assert "cannot be written into an ssh config" in ssh_config.write(target(), ACCESS | odd)[0]
+    assert "cannot be written into an ssh config" in ssh_config.write(target(), Access.read(ACCESS | odd))[0]
     assert not config.exists()

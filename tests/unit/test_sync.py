@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from support.needs import need_program, need_rsync
+from support.ssh import NOWHERE, replace_ssh
 
 from gpurig.base.problems import Refused
 from gpurig.cli.output.report import Report
@@ -14,6 +15,7 @@ from gpurig.machine.sync import local
 from gpurig.machine.sync.choose import Listing, Walk
 from gpurig.machine.sync.local import LocalFolder
 from gpurig.machine.sync.remote import Found, shell
+from gpurig.remote.ssh import Connection
 
 ODD = [
     "#hash",
@@ -62,8 +64,10 @@ class Sides:
     def sync(self, *paths, greeting="", **options):
         connect = ["env", f"HOME={self.home}", "sh", "-c", f'printf "{greeting}"; cd && exec sh -c "$*"', "ssh"]
         request, report = SyncRequest(*paths, **{"yes": True} | options), Report(False)
-        with shell(connect) as machine:
-            transfer(request, find_ends(request, machine, "~"), connect, report)
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            replace_ssh(monkeypatch, connect)
+            with shell(Connection(NOWHERE)) as machine:
+                transfer(request, find_ends(request, machine, "~"), report)
         self.problems = report.problems
         return report.fields
 

@@ -15,7 +15,7 @@ from gpurig.doctor.log import diagnose
 from gpurig.engine import operations
 from gpurig.plan.gke import CLUSTER
 from gpurig.planner.cost import dollars
-from gpurig.remote.ssh import run_command
+from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 from gpurig.state.target import Kind, Target
 
@@ -59,6 +59,6 @@ def _state_now(target: Target) -> State:
 
 
 def _read(state: State, logs: list[str]) -> str:
-    if not (state.machine and logs):
+    if not (state.access and logs):
         return ""
-    return run_command(state.machine["access"], shlex.join(["tail", "-c", str(_LOG_BYTES), "--", *logs])).stdout
+    return Connection(state.access).run(shlex.join(["tail", "-c", str(_LOG_BYTES), "--", *logs])).stdout

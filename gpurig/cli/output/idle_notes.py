@@ -21,7 +21,7 @@ def ask_and_say_notes(report: Report, state: State) -> None:
 
     def ask(node: Node) -> IdleState | None:
         with suppress(ConnectionError, Refused):
-            return idle_state(node.state.machine["access"]) if node.state.machine else None
+            return idle_state(node.state.access) if node.state.access else None
         return None
 
     say_notes(report, dict(zip((node.rank for node in state.nodes), at_once(ask, state.nodes), strict=True)))

@@ -9,7 +9,7 @@ from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.config.parse import parse_spec
 from gpurig.doctor.live.case import Stack
-from gpurig.doctor.live.gather import Request
+from gpurig.doctor.live.gather import CollectorRequest
 from gpurig.engine.offline_facts import offline_facts
 from gpurig.plan import LateParameter, Plan
 from gpurig.plan.facts import Facts
@@ -23,7 +23,7 @@ from gpurig.state.target import Kind, Target
 Jobs = Mapping[str, Mapping[str, Any]]
 
 
-class Wish:
+class DesiredStack:
     def __init__(self, target: Target, rank: int | None = None, is_wired: bool = False) -> None:
         """`rank` is that of a cluster's node, and `is_wired` tells whether its VM was made with the fast fabric."""
         self.target, self.rank, self.is_wired, self.mistake = target, rank, is_wired, ""
@@ -37,12 +37,12 @@ class Wish:
     def sudo(self) -> bool:
         return not self.target.is_host or bool(self.spec and self.spec.machine.sudo)
 
-    def request(self, jobs: Jobs) -> Request:
+    def request(self, jobs: Jobs) -> CollectorRequest:
         folders = list({job["folder"] for job in jobs.values() if "folder" in job})
         if not (self.target.is_host and self.spec and self.rank is None):
-            return Request(folders, self.sudo)
+            return CollectorRequest(folders, self.sudo)
         look = (resource_name(self.target.name), self.spec.machine.folder or "", "yes" if self.sudo else "")
-        return Request(folders, self.sudo, look)
+        return CollectorRequest(folders, self.sudo, look)
 
     def stack(self, jobs: Jobs, host: dict[str, Any] | None) -> Stack:
         target, machine = self.target, self.spec.machine if self.spec else None

@@ -3,15 +3,23 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused, refuse
-from gpurig.remote.ssh import explain_failure, ssh_command
+from gpurig.remote.ssh import (
+    UNREACHABLE,
+    Access,
+    Connection,
+    TimedOut,
+    capture,
+    explain_failure,
+    last_reply,
+)
 
 _MARK = "gpurig-facts: "
-_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 # No bytecode is written, and nothing in the user's home or environment is imported.
 _OPTIONS = ("-I", "-S", "-B", "-")
 # In the order in which they import each other.
@@ -33,7 +41,7 @@ class Unreachable(Refused):
     pass
 
 
-class Request(NamedTuple):
+class CollectorRequest(NamedTuple):
     # Where an installation may be, besides the usual places.
     folders: Sequence[str] = ()
     sudo: bool = True
@@ -41,48 +49,27 @@ class Request(NamedTuple):
     look: Sequence[str] = ()
 
 
-def script(request: Request) -> str:
+def script(request: CollectorRequest) -> str:
     names = ("host/look", *_MODULES) if request.look else _MODULES
     modules = [(name.partition("/")[2], (paths.BOOTSTRAP / f"{name}.py").read_text("utf-8")) for name in names]
     return _LOADER.format(request=repr(json.dumps(request._asdict() | {"modules": modules})))
 
 
-def gather(access: Mapping[str, Any] | None, request: Request) -> dict[str, Any]:
+def gather(access: Access | None, request: CollectorRequest) -> dict[str, Any]:
     """With no access, on this machine."""
-    if access is None:
-        return _facts_in(_run([sys.executable, *_OPTIONS], request))
-    with ssh_command(access, terminal=False) as ssh:
-        done = _run([*ssh, " ".join(("python3", *_OPTIONS))], request)
-    if _MARK not in done.stdout and (failure := explain_failure(access, done.returncode, done.stderr)):
-        raise Unreachable([failure])
-    return _facts_in(done)
-
-
-def _run(command: list[str], request: Request) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            command,
-            input=script(request),
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired as late:
+        if access:
+            done = Connection(access).run(" ".join(("python3", *_OPTIONS)), script(request), _TIMEOUT_SECONDS)
+        else:
+            done = capture([sys.executable, *_OPTIONS], script(request), _TIMEOUT_SECONDS)
+    except TimedOut as late:
         # A process that is stuck in the kernel can keep the connection open after the answer.
-        text = (late.stdout or b"").decode(errors="replace")
-        return subprocess.CompletedProcess(command, 1, text, f"no answer in {_SECONDS} seconds")
-
-
-def _facts_in(done: subprocess.CompletedProcess[str]) -> dict[str, Any]:
-    # Start-up files may print, too.
-    answer = done.stdout.rpartition(f"\n{_MARK}")
-    line, whole, _ = answer[2].partition("\n")
-    if not (answer[1] and whole):
+        done = subprocess.CompletedProcess([], 1, late.stdout, str(late))
+    if access and done.returncode == UNREACHABLE and _MARK not in done.stdout:
+        raise Unreachable([explain_failure(access, done.stderr)])
+    if (facts := last_reply(done.stdout, _MARK)) is None:
         last = (done.stderr.strip().splitlines() or ["no output"])[-1]
         raise refuse("", f"Could not look at the machine: {last}.", "It needs Linux, and python3 of 3.6 or later.")
-    facts = dict(json.loads(line))
     if system := facts.get("other_system"):
         fix = "Name a Linux machine, or give the failing output to `gpurig doctor --log`."
         raise refuse("", f"The machine runs {system}, and these checks are for Linux.", fix)

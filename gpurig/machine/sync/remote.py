@@ -4,17 +4,16 @@ import os
 import re
 import secrets
 import shlex
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from tempfile import TemporaryFile
-from typing import IO, Literal
+from typing import Literal
 
 from gpurig.base.problems import refuse
 from gpurig.machine.sync.choose import Listing
 from gpurig.machine.sync.ignore import Parts
 from gpurig.machine.sync.verdict import UNKNOWN, link_to
+from gpurig.remote.ssh import Connection, Stream
 
 # Paths in one command, which keeps it below any system's limit.
 _AT_ONCE = 50
@@ -50,26 +49,24 @@ apt install --no-install-recommends rsync 2>/dev/null || { apt update; apt insta
 
 
 class Shell:
-    def __init__(self, process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
-        self._process, self._errors, self._mark = process, errors, secrets.token_hex().encode()
+    def __init__(self, connection: Connection, ssh: Stream) -> None:
+        self.connection, self._ssh, self._mark = connection, ssh, secrets.token_hex().encode()
         # A greeting in ~/.bashrc, which rsync would take for its own protocol.
         self.greets = bool(self.run("true"))
 
     def run(self, script: str, *arguments: str) -> bytes:
         """Returns what the script prints. Raises ConnectionError with ssh's words, or Refused with the script's."""
-        assert self._process.stdin and self._process.stdout
-        mark = self._mark.decode()
+        mark, stdin = self._mark.decode(), self._ssh.process.stdin
+        assert stdin
         request = f"{{ said=$( (set -- {shlex.join(arguments)}\n{script}\n) 2>&1 >&3 </dev/null)\n"
         request += f'printf \'{mark}%s %s{mark}.\' "$?" "$said"; }} 3>&1\n'
         with suppress(BrokenPipeError):
-            self._process.stdin.write(os.fsencode(request))
-            self._process.stdin.flush()
+            stdin.write(os.fsencode(request))
+            stdin.flush()
         reply = bytearray()
         while not reply.endswith(self._mark + b"."):
-            if not (more := os.read(self._process.stdout.fileno(), 1 << 16)):
-                self._process.wait()
-                self._errors.seek(0)
-                raise ConnectionError(self._errors.read().decode(errors="replace").strip())
+            if not (more := os.read(self._ssh.stdout.fileno(), 1 << 16)):
+                raise ConnectionError(self._ssh.finish().stderr.strip())
             reply += more
         printed, ending, _ = bytes(reply).split(self._mark)
         status, _, said = ending.decode(errors="replace").partition(" ")
@@ -105,14 +102,13 @@ class Found:
 
 
 @contextmanager
-def shell(connect: Sequence[str]) -> Iterator[Shell]:
-    with TemporaryFile() as errors:
-        process = subprocess.Popen([*connect, "sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+def shell(connection: Connection) -> Iterator[Shell]:
+    with connection.stream("sh") as ssh:
         try:
-            yield Shell(process, errors)
+            yield Shell(connection, ssh)
         finally:
-            process.terminate()
-            process.communicate()
+            ssh.process.terminate()
+            ssh.process.communicate()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from gpurig.base.problems import refuse
+from gpurig.remote.ssh import Connection
 
 _START = "gpurig-rsync-starts"
 # Which files at the destination make way. rsync tells by their sizes and times alone.
@@ -27,7 +28,7 @@ def require_rsync() -> None:
 
 @dataclass(frozen=True)
 class Transfer:
-    connect: Sequence[str]
+    connection: Connection
     local: Path
     remote: str
     pull: bool
@@ -40,11 +41,15 @@ class Transfer:
         ends = [f"{self.local}/", "machine:./"]
         options = "-0lptv" + "n" * dry_run + _REPLACING[replacing]
         command = ["rsync", options, "--files-from=list", "-e", "sh connect", *(ends[::-1] if self.pull else ends)]
-        with tempfile.TemporaryDirectory(prefix="gpurig-sync-") as folder, tempfile.TemporaryFile() as errors:
+        with (
+            tempfile.TemporaryDirectory(prefix="gpurig-sync-") as folder,
+            tempfile.TemporaryFile() as errors,
+            self.connection.command_line() as ssh,
+        ):
             # rsync takes a name that starts with one of these for a comment, and a single ./ would copy the top's mode.
             listed = (f"././{name}" if name[0] in "#;" else name for name in names)
             Path(folder, "list").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in listed))
-            Path(folder, "connect").write_bytes(os.fsencode(self._connect_script()))
+            Path(folder, "connect").write_bytes(os.fsencode(self._connect_script(ssh)))
             known = set(names)
             with subprocess.Popen(
                 command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
@@ -55,13 +60,13 @@ class Transfer:
                 said = "\n".join(errors.read().decode(errors="replace").strip().splitlines()[-8:])
                 raise refuse("rsync", f"Not everything was copied:\n{said}\n", "Mend that, and sync again.")
 
-    def _connect_script(self) -> str:
+    def _connect_script(self, ssh: list[str]) -> str:
         """Versions of rsync differ in how they quote, so no path and no option of ssh passes through it."""
         enter = f"cd {shlex.quote(self.remote)} &&"
         if not self.past_greeting:
-            return f'shift\nexec {shlex.join([*self.connect, enter])} "$@"\n'
+            return f'shift\nexec {shlex.join([*ssh, enter])} "$@"\n'
         skip = f'while read -r line; do [ "$line" != {_START} ] || exec cat; done'
-        return f'shift\n{shlex.join([*self.connect, f"echo && echo {_START} && {enter}"])} "$@" | {skip}\n'
+        return f'shift\n{shlex.join([*ssh, f"echo && echo {_START} && {enter}"])} "$@" | {skip}\n'
 
 
 def _named_in(line: bytes, known: set[str]) -> str | None:
