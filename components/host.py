@@ -7,7 +7,7 @@ from pulumi_command import local
 
 from gpurig.base.problems import refuse
 from gpurig.plan import Plan
-from gpurig.plan.facts import Facts, FoundHost
+from gpurig.plan.facts import Facts
 from gpurig.remote import inspect_host
 from gpurig.remote.command import installation
 from gpurig.spec import Spec
@@ -16,13 +16,9 @@ from .machine import Access, Machine
 from .remote import access_environment, openssh
 
 
-def look_at_host(spec: Spec, draft: Plan) -> FoundHost:
-    return inspect_host.found_in(_ask(inspect_host.request(spec, draft)))
-
-
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     if not draft.workers:
-        return Facts(host=look_at_host(spec, draft))
+        return Facts(host=inspect_host.found_in(_ask(inspect_host.request(spec, draft))))
     head, *workers = inspect_host.all_found_in(_ask(inspect_host.request_for_all(spec, draft)), draft)
     return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
 

@@ -16,7 +16,6 @@ from .cluster import Node, values_between
 from .deployment import origin_output
 from .intents import Intents
 from .machine import components_of, public_key
-from .mtu import Mtu
 from .stored_values import remember
 
 
@@ -25,7 +24,9 @@ class Rig(pulumi.ComponentResource):
         """`stack` is the name that the plan was made under, where that is not the Pulumi stack's."""
         super().__init__("gpurig:index:Rig", plan.name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        self.mtu = Mtu(plan, child)
+        # The parent of the `mtu` step: one MTU for the cloud's network, the machine's interface and Docker.
+        mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)
+        mtu.register_outputs({"value": plan.network.mtu})
         key = None if plan.host else remember(f"{plan.name}-ssh-key", _new_key(), self, secret=True)
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
         noted = child.merge(pulumi.ResourceOptions(transformations=[*moving.naming(plan), intents.note]))
@@ -36,7 +37,7 @@ class Rig(pulumi.ComponentResource):
         self.machines = [self.machine, *(declare(one, key, under, stack, self.machine) for one, under in workers)]
 
         late = values_between(self.machines, self, plan.name)
-        self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": self.mtu}, late[0])
+        self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": mtu}, late[0])
         others = [
             Bootstrap(one.name, one.steps, self.machines[one.rank], under, None, late[one.rank], self.bootstrap)
             for one, under in workers

@@ -1,7 +1,6 @@
 """What exists in the account already. Every question goes through the provider, so mocks and rehearsals answer it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,7 +48,8 @@ def look_in(
     found = [thing for region in wanted for thing in belongings(region)]
     if everywhere or all(isinstance(thing, FoundDisk) for _, thing in found):
         found += account.elsewhere(wanted, belongings)
-    nodes = {rank: _node(node_name(name, rank), things) for rank, things in by_rank(found).items()}
+    ranks = sorted({rank for rank, _ in found})
+    nodes = {rank: _node(node_name(name, rank), [thing for its, thing in found if its == rank]) for rank in ranks}
     occupied = [zone for node in nodes.values() for zone in (*(d.zone for d in node.data_disks), node.vm_zone) if zone]
     regions = _regions([*wanted, *occupied])
     return nodes.get(0, Facts())._replace(
@@ -63,19 +63,12 @@ def look_in(
     )
 
 
-def by_rank(found: Iterable[tuple[int, T]]) -> dict[int, list[T]]:
-    grouped = defaultdict(list)
-    for rank, thing in found:
-        grouped[rank].append(thing)
-    return dict(sorted(grouped.items()))
-
-
 def _node(name: str, found: Sequence[Belonging]) -> Facts:
     disks, superseded = split_superseded([thing for thing in found if isinstance(thing, FoundDisk)])
     vms = [thing for thing in found if not isinstance(thing, FoundDisk)]
     vms = [vm for vm in vms if _found_vm(vm).moves == max(_found_vm(one).moves for one in vms)]
-    require_one("machine", "instances", name, [vm.id for vm in vms])
-    require_one("disks.data", "volumes", name, [disk.id for disk in disks])
+    _require_one("machine", "instances", name, [vm.id for vm in vms])
+    _require_one("disks.data", "volumes", name, [disk.id for disk in disks])
     vm = vms[0] if vms else None
     return Facts(
         data_disks=disks,
@@ -152,12 +145,6 @@ class Account:
                 case _:
                     ids = aws.ec2.get_security_groups(tags=tags, **where).ids
         return sorted(ids or [])
-
-    def data_disks(self, name: str, region: str) -> list[FoundDisk]:
-        return by_rank(self.data_disks_by_rank(name, region)).get(0, [])
-
-    def vms(self, name: str, region: str) -> list[aws.ec2.GetInstanceResult]:
-        return by_rank(self.vms_by_rank(name, region)).get(0, [])
 
     def data_disks_by_rank(self, name: str, region: str) -> list[tuple[int, FoundDisk]]:
         with _asking("the stack's Volume", region):
@@ -288,7 +275,7 @@ def _regions(places: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(map(region_of, places)))
 
 
-def require_one(key: str, kind: str, name: str, ids: Sequence[str]) -> None:
+def _require_one(key: str, kind: str, name: str, ids: Sequence[str]) -> None:
     """A copy made from a snapshot or an image can carry the tags along, and a guess could take the wrong one."""
     if len(ids) > 1:
         message = f"Several {kind} are tagged {STACK_TAG}={name}: {', '.join(ids)}."

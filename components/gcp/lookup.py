@@ -113,12 +113,6 @@ def _region(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
-def gpu_zones() -> list[str]:
-    """Where the catalog lists a GPU for an n1."""
-    attachable = catalog().clouds["gcp"].attachable
-    return sorted({zone for gpu in attachable for zone in offers("gcp").zones("n1-standard-8", gpu)})
-
-
 def all_zones(project: Project) -> list[str]:
     """Asked of the project and not the catalog, since a machine without a GPU can have been anywhere."""
     if note := skipping_note():

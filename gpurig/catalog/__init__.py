@@ -8,10 +8,16 @@ import tomli
 
 from gpurig.catalog.models import Catalog
 
+TABLES = Path(__file__).with_name("tables")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return tomli.loads(path.read_text(encoding="utf-8"))
+
 
 @cache
 def catalog() -> Catalog:
     tables: dict[str, Any] = {}
     for path in sorted(Path(__file__).parent.glob("*.toml")):
-        tables |= tomli.loads(path.read_text(encoding="utf-8"))
+        tables |= read_toml(path)
     return Catalog.model_validate(tables)

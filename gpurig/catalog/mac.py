@@ -1,10 +1,8 @@
 """Facts about Macs. Only a Mac's plan loads them."""
 
 from functools import cache
-from pathlib import Path
 
-import tomli
-
+from gpurig.catalog import TABLES, read_toml
 from gpurig.catalog.models.base import Entry, Sourced
 
 
@@ -76,5 +74,4 @@ class MacFacts(Entry):
 
 @cache
 def mac_facts() -> MacFacts:
-    text = (Path(__file__).parent / "tables" / "mac.toml").read_text(encoding="utf-8")
-    return MacFacts.model_validate(tomli.loads(text))
+    return MacFacts.model_validate(read_toml(TABLES / "mac.toml"))

@@ -6,10 +6,9 @@
 import json
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-TABLES = Path(__file__).with_name("tables")
+from gpurig.catalog import TABLES
 
 
 @dataclass(frozen=True)

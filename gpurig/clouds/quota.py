@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-import tomli
-
-from gpurig.catalog.offers import TABLES
+from gpurig.catalog import TABLES, read_toml
 from gpurig.clouds import vm_cloud
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
@@ -79,7 +77,7 @@ class QuotaRules(Protocol):
 
 @cache
 def names() -> dict[str, Any]:
-    return tomli.loads((TABLES / "quotas.toml").read_text(encoding="utf-8"))
+    return read_toml(TABLES / "quotas.toml")
 
 
 def needs_of(plan: Plan) -> list[Need]:

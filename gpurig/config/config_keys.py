@@ -20,6 +20,10 @@ _PULUMIS_OWN = ("config", "environment", "secretsprovider", "encryptedkey", "enc
 _OF_PROVIDERS = ("gcp:project", "gcp:region", "gcp:zone", "aws:region", "aws:profile")
 
 
+class UnknownKey(Problem):
+    """The error about a key that its section does not have."""
+
+
 def config_key(typed: str, project: str) -> str:
     """Ours get one spelling. Pulumi puts a key that has no namespace into the project's, so that is ours as well."""
     namespace, name = _parts(typed)
@@ -51,6 +55,14 @@ def settled_path(keys: list[str], project: str) -> list[str]:
         key, kind = _below(kind, typed)
         path.append(key)
     return path
+
+
+def keys_at(location: tuple[int | str, ...]) -> list[str]:
+    """Returns the keys that a user may write in the section at this place."""
+    kind: Any = Spec
+    for key in location:
+        kind = _below(kind, key)[1] if isinstance(key, str) else kind
+    return [key for key in _fields(_inner(kind)) if key != "rehearsal"]
 
 
 def outside_config(document: Mapping[Any, Any]) -> Iterator[Problem]:

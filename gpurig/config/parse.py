@@ -3,19 +3,19 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import ValidationError
-from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from gpurig.base import paths
 from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import REGISTRY
+from gpurig.config.config_keys import UnknownKey, keys_at
 from gpurig.config.defaults import with_implied
 from gpurig.config.secret_keys import parsed_with_markers
 from gpurig.spec import Spec
-from gpurig.spec.values import shortened
+from gpurig.spec.values import Invalid, shortened
 
 
 def parse_spec(
@@ -53,38 +53,27 @@ def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) ->
         raise Refused(_explain(detail) for detail in details if detail["loc"] not in parents) from None
 
 
-def _keys_at(location: tuple[int | str, ...]) -> list[str]:
-    section: Any = Spec
-    for key in location:
-        if get_origin(section) in (dict, tuple):
-            section = get_args(section)[1 if get_origin(section) is dict else 0]
-            continue
-        section = next(field for field in section.model_fields.values() if field.alias == key).annotation
-        if get_origin(section) not in (dict, tuple):
-            section = next(iter(get_args(section)), section)
-    return [to_camel(name) for name in section.model_fields if name != "rehearsal"]
-
-
 def _explain(detail: ErrorDetails) -> Problem:
     location, given, context = detail["loc"], detail["input"], detail.get("ctx", {})
     path = ".".join(str(part) for part in location if isinstance(part, str))
     match detail["type"]:
         case "extra_forbidden" | "invalid_key":
-            known = _keys_at(location[:-1])
+            known = keys_at(location[:-1])
             close = difflib.get_close_matches(str(location[-1])[:100].lower(), known, n=1)
-            message = "Unknown key."
             fix = f"Did you mean {close[0]}?" if close else f"The keys here are: {', '.join(known)}."
+            return UnknownKey("error", shortened(path), "Unknown key.", fix)
         case "missing":
             message = "This key is required."
             first, *others, last = REGISTRY
             clouds = f"Add `cloud: {first}`, `{'`, `'.join(others)}` or `{last}` under gpurig:machine."
             fix = clouds if path in ("machine", "machine.cloud") else "Add it."
         case "value_error":
-            message, _, fix = str(context["error"]).rpartition("|")
+            error = context["error"]
+            message, fix = (error.message, error.fix) if isinstance(error, Invalid) else ("", str(error))
         case "literal_error":
             message, fix = f"{given!r} is not supported.", f"Write {context['expected']}."
         case "model_type":
-            message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(_keys_at(location))}."
+            message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(keys_at(location))}."
         case _:
             message, fix = f"{given!r} does not fit.", f"{detail['msg']}."
     return Problem("error", shortened(path), shortened(message, 500), fix)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from gpurig.base.problems import Problem, Refused
 from gpurig.base.secret import Place, Secret, is_ours, is_secure, leaves, marker_of, name_of, with_leaves
+from gpurig.config.config_keys import UnknownKey
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build
 from gpurig.spec.containers import Fingerprint
@@ -172,7 +173,7 @@ def parsed_with_markers(config: Mapping[str, Any], parse: Callable[[Mapping[str,
 
 def _together(ours: list[Problem], others: tuple[Problem, ...]) -> list[Problem]:
     """A misspelt key is the better news. Whatever else is said of a marker would only mislead."""
-    misspelt = {other.path for other in others if other.message.startswith("Unknown key")}
+    misspelt = {other.path for other in others if isinstance(other, UnknownKey)}
     kept = [problem for problem in ours if problem.path not in misspelt]
     told = {_key(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
     return [*kept, *(other for other in others if _key((other.path,)) not in told)]

@@ -1,11 +1,12 @@
 """The known causes and the messages that show them, read from rules/*.toml. See docs/doctor.md for the format."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
+
+import tomli
 
 from gpurig.base.problems import Severity
 
@@ -48,5 +49,5 @@ def causes() -> Mapping[str, Cause]:
         name: Cause(**entry | {"rules": [Rule(**rule) for rule in entry["rules"]]})
         for path in sorted(GUESSES.parent.glob("*.toml"))
         if path != GUESSES
-        for name, entry in tomllib.loads(path.read_text(encoding="utf-8")).items()
+        for name, entry in tomli.loads(path.read_text(encoding="utf-8")).items()
     }

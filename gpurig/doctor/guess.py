@@ -1,12 +1,13 @@
 """For a failure that no rule knows: the cause that its words point to. See rules/guesses.toml."""
 
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
+
+import tomli
 
 from gpurig.doctor.causes import GUESSES, causes
 from gpurig.doctor.finding import Finding
@@ -83,7 +84,7 @@ def _scores(mentions: list[Mention], failures: list[int]) -> Iterator[tuple[int,
 
 @cache
 def _vocabularies() -> tuple[Vocabulary, dict[str, Vocabulary]]:
-    data = tomllib.loads(GUESSES.read_text(encoding="utf-8"))
+    data = tomli.loads(GUESSES.read_text(encoding="utf-8"))
     failure = {"failure": _words(data.pop("failure"))}
     return failure, {cause: {kind: _words(words) for kind, words in entry.items()} for cause, entry in data.items()}
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 from gpurig.doctor.text import Window, squash
 
@@ -67,13 +68,9 @@ def wordings(phrase: str) -> Iterator[Wording]:
         yield Wording(phrase, runs, tuple(_GAPS[gap] for gap in pieces[1::2]))
 
 
-def _choices(text: str) -> list[str]:
-    choice = re.search(r"\{([^{}]*)\}", text)
-    if not choice:
-        return [text]
-    return [
-        text[: choice.start()] + one + rest for one in choice[1].split("|") for rest in _choices(text[choice.end() :])
-    ]
+def _choices(text: str) -> Iterator[str]:
+    pieces = re.split(r"\{([^{}]*)\}", text)
+    return map("".join, product(*(piece.split("|") if at % 2 else [piece] for at, piece in enumerate(pieces))))
 
 
 def _words(letters: bytes, offset: int) -> memoryview:

@@ -15,7 +15,6 @@ _KEPT = (string.ascii_letters + string.digits).encode()
 _DROPPED = bytes(set(range(256)) - set(_KEPT))
 _LOWER = bytes(range(256)).lower()
 
-_MISREAD = re.compile("[\u6100-\u7aff]{3}")
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}+[@-~]|\][^\x07\x1b\n]{0,400}+(?:\x07|\x1b\\)|\([AB0])")
 # Colours whose escape byte was lost in pasting, and escapes spelled out, as in JSON.
 _PASTED_COLOUR = re.compile(rb"\[\d[\d;]{0,20}+m")
@@ -81,20 +80,10 @@ class Window:
 def windows(stream: IO[bytes]) -> Iterator[Window]:
     tail = b"\n"
     while chunk := stream.read(CHUNK):
-        text = tail + _as_utf8(chunk)
+        # Only ASCII is compared, and without its zero bytes that is what UTF-16 holds too.
+        text = tail + chunk.replace(b"\0", b"")
         tail = text[-_OVERLAP:]
         text = _ESCAPE.sub(b"", text).replace(b"\r", b"\n")
         text = _PASTED_COLOUR.sub(b"", _SPELLED_OUT.sub(b" ", text))
         readable = _PREFIXES.sub(b"\n", text)
         yield Window(readable, squash(readable))
-
-
-def _as_utf8(chunk: bytes) -> bytes:
-    """UTF-16 shows in its zero bytes. Where it is mixed or out of step, dropping them still leaves its ASCII."""
-    if b"\0" not in chunk:
-        return chunk
-    even, odd = chunk[::2].count(0), chunk[1::2].count(0)
-    wide = chunk.decode("utf-16-le" if odd > even else "utf-16-be", errors="ignore")
-    # Bytes of another width or step would be read as Chinese, and lost.
-    is_clean = max(even, odd) > len(chunk) // 8 and not _MISREAD.search(wide)
-    return (wide.encode() if is_clean else chunk).replace(b"\0", b"")

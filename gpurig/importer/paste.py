@@ -3,7 +3,7 @@
 Pastes are rarely valid shell, so shlex will not do. Every pattern here is possessive or bounded, to stay linear.
 """
 
-import codecs
+import json
 import re
 
 from gpurig.base.problems import refuse
@@ -56,15 +56,11 @@ _COMMENT = re.compile(r"[^\n]*")
 def decode(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise refuse("import", "The text is over 1 MB.", "Keep only the command that makes the machine.")
-    encoding = "utf-8"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        # The standard library tells UTF-8 from the UTF-16 that PowerShell writes.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
+        raise refuse("import", "The text is neither UTF-8 nor UTF-16.", "Save it as UTF-8.") from None
     return re.sub(r"\r\n?", "\n", text).translate(_TIDY)
 
 

@@ -4,11 +4,12 @@ import base64
 import hashlib
 import io
 import json
-import tomllib
 import zipfile
 from importlib.metadata import Distribution
 from pathlib import Path
 from typing import NamedTuple
+
+import tomli
 
 from gpurig.base import paths
 
@@ -39,7 +40,7 @@ def pin_of(installed: Distribution) -> Pin:
 
 def packaged_files() -> dict[str, Path]:
     """What a wheel of this checkout holds, by its path in the wheel."""
-    settings = tomllib.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+    settings = tomli.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
     found = {}
     for top, name in settings["package-dir"].items():
         data = settings["package-data"].get(top, [])

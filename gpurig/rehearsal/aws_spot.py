@@ -4,7 +4,7 @@ from gpurig.rehearsal.aws_account import Account, Key
 from gpurig.rehearsal.aws_kinds import api_error, random_id
 from gpurig.rehearsal.server import Properties
 
-_INTERRUPTED = "instance-stopped-no-capacity"
+INTERRUPTED = "instance-stopped-no-capacity"
 
 
 def requested(account: Account, instance: Key, launch: Properties) -> Properties:
@@ -32,13 +32,7 @@ def terminate(account: Account, instance: Key) -> None:
         account.cloud.put(
             str(another), {"inputs": request | {"tags": {}}, "computed": {"spotInstanceRequestId": key.id}}
         )
-        _note(account, key, instanceId=another.id, status="fulfilled")
-
-
-def interrupt(account: Account, instance: Key) -> None:
-    [request] = account.all_of(instance.region, "spot", instanceId=instance.id)
-    account.cloud.guest(str(instance)).stop()
-    _note(account, request, status=_INTERRUPTED)
+        note(account, key, instanceId=another.id, status="fulfilled")
 
 
 def require_startable(account: Account, key: Key, instance: Properties) -> None:
@@ -50,7 +44,7 @@ def require_startable(account: Account, key: Key, instance: Properties) -> None:
         raise api_error(
             "StartInstances", f"InsufficientInstanceCapacity: {refusal} there is no available Spot capacity."
         )
-    if conditions.early_starts or request["status"] == _INTERRUPTED:
+    if conditions.early_starts or request["status"] == INTERRUPTED:
         account.set_conditions(early_starts=max(0, conditions.early_starts - 1))
         raise api_error("StartInstances", f"IncorrectSpotRequestState: {refusal} of the state of its request.")
 
@@ -61,6 +55,6 @@ def require_same_type(instance: Properties, inputs: Properties) -> None:
         raise api_error("ModifyInstanceAttribute", text)
 
 
-def _note(account: Account, request: Key, **fields: str) -> None:
+def note(account: Account, request: Key, **fields: str) -> None:
     record = account.cloud.get(str(request)) or {}
     account.cloud.put(str(request), record | {"computed": record["computed"] | fields})

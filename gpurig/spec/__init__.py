@@ -33,6 +33,7 @@ from gpurig.spec.values import (
     Folder,
     Gigabytes,
     HostName,
+    Invalid,
     Labels,
     Minutes,
     OneOrMany,
@@ -43,7 +44,6 @@ from gpurig.spec.values import (
     Url,
     UserName,
     Word,
-    invalid,
     shortened,
 )
 
@@ -66,7 +66,7 @@ def parse_gpu(value: Any) -> Gpu:
         text = f"{before[2]}:{before[1]}"
     found = re.fullmatch(r"(?P<model>[A-Za-z][\w -]{0,40}?) *(?:: *(?P<count>[1-9][0-9]{0,2}))?", text)
     if not found:
-        raise invalid(f"{value!r} is not a GPU.", "Write a model such as T4, a model and count such as T4:2, or none.")
+        raise Invalid(f"{value!r} is not a GPU.", "Write a model such as T4, a model and count such as T4:2, or none.")
     return Gpu(gpu_name(found["model"]), int(found["count"] or 1))
 
 
@@ -74,7 +74,7 @@ def _ipv4(value: Any) -> str:
     try:
         return str(ipaddress.IPv4Address(str(value).strip()))
     except ValueError:
-        raise invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
+        raise Invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
 
 
 Ipv4Address = Annotated[str, PlainValidator(_ipv4, json_schema_input_type=str)]
@@ -95,7 +95,7 @@ class Login(Section):
             return section
         within = {key: found[key] for key in ("user", "port") if found[key]}
         if twice := [key for key in within if str(section.get(key, within[key])) != within[key]]:
-            raise invalid(f"The {twice[0]} is given twice, once within address.", "Keep one of them.")
+            raise Invalid(f"The {twice[0]} is given twice, once within address.", "Keep one of them.")
         return section | within | {"address": found["v6"] or found["address"]}
 
 
@@ -130,7 +130,7 @@ def _known_cloud(name: Any, info: ValidationInfo) -> str:
     """The registry is in a higher layer, so `parse_spec` passes its names in."""
     *others, last = known = list(info.context["clouds"]) if info.context else [name]
     if name not in known:
-        raise invalid(f"{name!r} is not supported.", f"Write {', '.join(map(repr, others))} or {last!r}.")
+        raise Invalid(f"{name!r} is not supported.", f"Write {', '.join(map(repr, others))} or {last!r}.")
     return str(name)
 
 
@@ -171,7 +171,7 @@ class Machine(Login):
     @classmethod
     def _are_no_labels(cls, tags: Any) -> Any:
         if isinstance(tags, Mapping):
-            raise invalid("These are GCP's network tags, a list.", "Put keys with values under machine.labels.")
+            raise Invalid("These are GCP's network tags, a list.", "Put keys with values under machine.labels.")
         return tags
 
 

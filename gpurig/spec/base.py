@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from gpurig.spec.values import Version, invalid, unquoted
+from gpurig.spec.values import Invalid, Version, unquoted
 
 # Within these, no pattern and no rule takes long, and a message can quote the value.
 _MAX_LETTERS, _MAX_ITEMS = 4000, 2000
@@ -17,9 +17,9 @@ _LONG_TEXTS = ("run", "configure", "command", "answers", "packages", "sshKeys", 
 def _require_usual_size(key: str, value: Any) -> None:
     items = value if isinstance(value, list | tuple) else [value]
     if len(items) > _MAX_ITEMS:
-        raise invalid(f"{key} has over {_MAX_ITEMS} items.", "Keep those that you need.")
+        raise Invalid(f"{key} has over {_MAX_ITEMS} items.", "Keep those that you need.")
     if key not in _LONG_TEXTS and any(isinstance(item, str) and len(item) > _MAX_LETTERS for item in items):
-        raise invalid(f"{key} is over {_MAX_LETTERS} characters long.", "Check what was pasted there.")
+        raise Invalid(f"{key} is over {_MAX_LETTERS} characters long.", "Check what was pasted there.")
 
 
 class Section(BaseModel):
@@ -43,7 +43,7 @@ class Section(BaseModel):
         for typed, item in value.items():
             key = cls._key_for(str(typed))
             if key in section:
-                raise invalid(f"{key} is given twice, the second time as {typed}.", "Keep one of them.")
+                raise Invalid(f"{key} is given twice, the second time as {typed}.", "Keep one of them.")
             _require_usual_size(key, item)
             # Pulumi hands over a key that has no value as either of these.
             if item not in (None, ""):
@@ -74,12 +74,12 @@ def _by_name(value: Any) -> Any:
     if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
         value = dict.fromkeys(value)
     if not isinstance(value, Mapping):
-        raise invalid("This is not a set of named sections.", "Write NAME: and put its keys below it.")
+        raise Invalid("This is not a set of named sections.", "Write NAME: and put its keys below it.")
     if len(by_name := {str(name).lower(): section for name, section in value.items()}) < len(value):
-        raise invalid("Two names differ only in their case.", "Keep one of them.")
+        raise Invalid("Two names differ only in their case.", "Keep one of them.")
     for name in by_name:
         if not re.fullmatch(r"[a-z][a-z0-9-]{0,39}", str(name)):
-            raise invalid(f"{name!r} cannot be a name.", "Use up to 40 lower-case letters, digits and -.")
+            raise Invalid(f"{name!r} cannot be a name.", "Use up to 40 lower-case letters, digits and -.")
     # Not the text "true", which is a step's command.
     return {name: {} if section in (None, "", True, "yes", "on") else section for name, section in by_name.items()}
 

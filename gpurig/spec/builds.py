@@ -8,11 +8,11 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, fie
 from gpurig.spec.base import Section
 from gpurig.spec.files import File, TextFile
 from gpurig.spec.values import (
+    Invalid,
     Minutes,
     OneOrMany,
     Word,
     checked_requirement,
-    invalid,
     login_in_address,
     split_requirements,
 )
@@ -27,7 +27,7 @@ def _repository(value: Any) -> str:
         raise login_in_address()
     if not re.fullmatch(r"https://[!-~]+|~?/[^\n\r]+", text):
         fix = "Write an https:// address. Clone a private repository on the machine, and write its path there."
-        raise invalid("This is neither an https:// address nor a full path on the machine.", fix)
+        raise Invalid("This is neither an https:// address nor a full path on the machine.", fix)
     return text.rstrip("/")
 
 
@@ -41,11 +41,11 @@ def _revision(value: Any) -> str:
     if is_commit(text.lower()):
         return text.lower()
     if re.fullmatch(r"(?=.*[a-f])[0-9a-f]{7,}", text.lower()):
-        raise invalid(f"{text} is not a whole commit id.", fix)
+        raise Invalid(f"{text} is not a whole commit id.", fix)
     if text in ("HEAD", "main", "master", "latest"):
-        raise invalid(f"{text} moves, so two machines would get different code.", fix)
+        raise Invalid(f"{text} moves, so two machines would get different code.", fix)
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_./+@-]{0,199}", text):
-        raise invalid(f"{text!r} is not a revision.", fix)
+        raise Invalid(f"{text!r} is not a revision.", fix)
     return text
 
 
@@ -54,7 +54,7 @@ def _tool(value: Any) -> str:
         r"([a-z0-9_][a-z0-9_.-]*?)(?:( +|\s*[=<>!~]+\s*)([0-9][0-9a-z.*,<>=!_]*))?", str(value).strip()
     )
     if not found:
-        raise invalid(f"{value!r} is not a package of conda-forge.", "Write one such as bazel=7.4.1.")
+        raise Invalid(f"{value!r} is not a package of conda-forge.", "Write one such as bazel=7.4.1.")
     return found[1] + ((found[2].strip() or "=") + found[3] if found[3] else "")
 
 
@@ -100,7 +100,7 @@ class Build(Section):
     def _are_patches(cls, patches: tuple[TextFile, ...]) -> tuple[TextFile, ...]:
         for patch in patches:
             if not re.search(r"^(diff --git |\+\+\+ )", patch.text, re.MULTILINE):
-                raise invalid(f"{patch.name} is not a patch.", "Save what `git diff` prints.")
+                raise Invalid(f"{patch.name} is not a patch.", "Save what `git diff` prints.")
         return patches
 
 
@@ -116,7 +116,7 @@ class UserStep(Section):
     @model_validator(mode="after")
     def _has_one_text(self) -> Self:
         if (self.run is None) == (self.script is None):
-            raise invalid("A step has either run or script.", "Write `run: COMMANDS`, or `script: FILE`.")
+            raise Invalid("A step has either run or script.", "Write `run: COMMANDS`, or `script: FILE`.")
         return self
 
     @property

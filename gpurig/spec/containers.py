@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 from gpurig.spec.base import ByName, Section
 from gpurig.spec.context import Context
 from gpurig.spec.files import File
-from gpurig.spec.values import AnyCase, Gigabytes, Minutes, OneOrMany, invalid
+from gpurig.spec.values import AnyCase, Gigabytes, Invalid, Minutes, OneOrMany
 from gpurig.spec.variables import Variables
 
 _REFERENCE = (
@@ -22,12 +22,12 @@ def _reference(value: Any) -> str:
         return value.strip()
     # It may hold a login, so it is not echoed.
     fix = "Write NAME:TAG or NAME@sha256:DIGEST, as for docker pull. A Dockerfile goes under docker.build."
-    raise invalid("One of these is not the name of an image.", fix)
+    raise Invalid("One of these is not the name of an image.", fix)
 
 
 def _fingerprint(value: Any) -> str:
     if not re.fullmatch(r"[0-9A-F]{40}", text := "".join(str(value).upper().split())):
-        raise invalid(
+        raise Invalid(
             "This is not a key's fingerprint.", "Write the 40 hexadecimal digits that gpg --show-keys prints."
         )
     return text

@@ -11,7 +11,7 @@ from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from gpurig.spec.dockerignore import Rule, is_ignored, rules_of
 from gpurig.spec.files import MAX_BYTES, locate
-from gpurig.spec.values import invalid
+from gpurig.spec.values import Invalid
 
 MAX_ENTRIES = 1000
 _LEAVE_OUT = "List it in the folder's .dockerignore."
@@ -37,12 +37,12 @@ def _walk(folder: Path, below: str, rules: list[Rule]) -> Iterator[tuple[str, Pa
 
 def _contents(name: str, path: Path, room: int) -> bytes:
     if not path.is_file():
-        raise invalid(f"{name} is not a plain file.", _LEAVE_OUT)
+        raise Invalid(f"{name} is not a plain file.", _LEAVE_OUT)
     if path.stat().st_size > room:
-        raise invalid(f"With {name} the folder is over 1 MB.", f"{_LEAVE_OUT} Keep large files on /data.")
+        raise Invalid(f"With {name} the folder is over 1 MB.", f"{_LEAVE_OUT} Keep large files on /data.")
     data = path.read_bytes()
     if path.name == ".env" or re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", data):
-        raise invalid(f"{name} looks like a secret, and would be stored in plain state.", _LEAVE_OUT)
+        raise Invalid(f"{name} looks like a secret, and would be stored in plain state.", _LEAVE_OUT)
     return data
 
 
@@ -55,7 +55,7 @@ def pack(folder: Path) -> Packed:
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as archive:
         for entries, (name, path) in enumerate(_walk(folder, "", rules), 1):
             if entries > MAX_ENTRIES:
-                raise invalid(f"With {name} the folder has over {MAX_ENTRIES} entries.", _LEAVE_OUT)
+                raise Invalid(f"With {name} the folder has over {MAX_ENTRIES} entries.", _LEAVE_OUT)
             entry, data = tarfile.TarInfo(name), b""
             if path.is_symlink():
                 entry.type, entry.linkname = tarfile.SYMTYPE, path.readlink().as_posix()
@@ -73,11 +73,11 @@ def pack(folder: Path) -> Packed:
 def _context(value: Any, info: ValidationInfo) -> Packed:
     folder = locate(value, info)
     if not folder.is_dir():
-        raise invalid(f"{value} is not a folder.", "Mend the path.")
+        raise Invalid(f"{value} is not a folder.", "Mend the path.")
     try:
         return pack(folder)
     except OSError as error:
-        raise invalid(f"Cannot read {error.filename}: {error.strerror}.", _LEAVE_OUT) from None
+        raise Invalid(f"Cannot read {error.filename}: {error.strerror}.", _LEAVE_OUT) from None
 
 
 Context = Annotated[Packed, PlainValidator(_context), WithJsonSchema({"type": "string"})]

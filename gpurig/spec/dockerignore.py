@@ -6,7 +6,7 @@ import warnings
 from itertools import groupby
 from typing import NamedTuple
 
-from gpurig.spec.values import invalid
+from gpurig.spec.values import Invalid
 
 _MAX_LETTERS = 50_000
 _STARS = ("**/", "**", "*")
@@ -25,7 +25,7 @@ class Rule(NamedTuple):
 
 def rules_of(dockerignore: str) -> list[Rule]:
     if len(dockerignore) > _MAX_LETTERS:
-        raise invalid(".dockerignore is over 50 kB.", "Name folders, in place of the files in them.")
+        raise Invalid(".dockerignore is over 50 kB.", "Name folders, in place of the files in them.")
     rules = []
     for line in dockerignore.splitlines():
         if line.startswith("#") or not line.strip().removeprefix("!").strip():
@@ -36,7 +36,7 @@ def rules_of(dockerignore: str) -> list[Rule]:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of `[[` and `--` in a class
                 pieces = tuple(map(_compiled, typed))
         except re.error:
-            raise invalid(f"{line!r} in .dockerignore is not a pattern.", "Mend it.") from None
+            raise Invalid(f"{line!r} in .dockerignore is not a pattern.", "Mend it.") from None
         holds = max((piece for piece in typed if piece[0] not in "*?[\\"), key=len, default="")
         rules.append(Rule(pieces, line.strip().startswith("!"), re.split(r"[*?\[\\]", glob)[0], holds))
     return rules

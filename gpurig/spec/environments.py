@@ -9,7 +9,7 @@ from gpurig.catalog.names import framework_name
 from gpurig.spec.base import Section, Switch, Versioned
 from gpurig.spec.builds import Build
 from gpurig.spec.files import File, TextFile
-from gpurig.spec.values import Version, checked_requirement, invalid, split_requirements
+from gpurig.spec.values import Invalid, Version, checked_requirement, split_requirements
 
 _MAX_REQUIREMENTS = 2000
 
@@ -20,7 +20,7 @@ def _requirements(value: Any) -> Any:
 
 def _not_too_many(lines: list[str]) -> list[str]:
     if len(lines) > _MAX_REQUIREMENTS:
-        raise invalid(f"There are over {_MAX_REQUIREMENTS} requirements.", "Check that this is the right list.")
+        raise Invalid(f"There are over {_MAX_REQUIREMENTS} requirements.", "Check that this is the right list.")
     return lines
 
 

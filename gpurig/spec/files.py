@@ -5,11 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
-from gpurig.spec.values import invalid
+from gpurig.spec.values import Invalid
 
 # They travel in a step's input, which Pulumi keeps in the state.
 MAX_BYTES = 1_000_000
-_BOMS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
 class TextFile(NamedTuple):
@@ -26,33 +25,33 @@ def locate(value: Any, info: ValidationInfo) -> Path:
     """Beside the stack file, or else in the project's folder."""
     folders: list[Path] = (info.context or {}).get("folders", [Path()])
     if not isinstance(value, str) or "\0" in value or len(value) > 1000:
-        raise invalid("This is not a path.", "Write one such as requirements.txt.")
+        raise Invalid("This is not a path.", "Write one such as requirements.txt.")
     for folder in folders:
         try:
             if (path := folder / Path(value.strip().replace("\\", "/")).expanduser()).exists():
                 return path
         except (OSError, RuntimeError):
             continue
-    raise invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Mend the path.")
+    raise Invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Mend the path.")
 
 
 def _text_file(value: Any, info: ValidationInfo) -> TextFile:
     path = locate(value, info)
     if not path.is_file():
-        raise invalid(f"{value} is not a file.", "Mend the path.")
+        raise Invalid(f"{value} is not a file.", "Mend the path.")
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise invalid(f"Cannot read {value}: {error.strerror}.", "Check its permissions.") from None
+        raise Invalid(f"Cannot read {value}: {error.strerror}.", "Check its permissions.") from None
     if len(data) > MAX_BYTES:
-        raise invalid(f"{value} is over 1 MB.", "Check that it is the right file.")
+        raise Invalid(f"{value} is over 1 MB.", "Check that it is the right file.")
     try:
-        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise invalid(f"{value} cannot be read as text.", "Save it as UTF-8.")
+        raise Invalid(f"{value} is not UTF-8 text.", "Save it as UTF-8.")
     return TextFile(path.name, text)
 
 

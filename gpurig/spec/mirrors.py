@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from gpurig.spec.base import Section
 from gpurig.spec.containers import Fingerprint
-from gpurig.spec.values import OneOrMany, Sha256, Url, invalid
+from gpurig.spec.values import Invalid, OneOrMany, Sha256, Url
 
 
 class Mirrors(Section):
@@ -27,5 +27,5 @@ class Mirrors(Section):
     @classmethod
     def _are_certificates(cls, certificates: tuple[str, ...]) -> tuple[str, ...]:
         if any("-----BEGIN CERTIFICATE-----" not in text or "PRIVATE KEY" in text for text in certificates):
-            raise invalid("This is not a certificate.", "Paste the PEM text, from -----BEGIN CERTIFICATE----- on.")
+            raise Invalid("This is not a certificate.", "Paste the PEM text, from -----BEGIN CERTIFICATE----- on.")
         return certificates

@@ -1,4 +1,4 @@
-"""The kinds of value in a stack file, as people type them. An error reads "what is wrong|the remedy"."""
+"""The kinds of value in a stack file, as people type them."""
 
 import base64
 import ipaddress
@@ -23,8 +23,12 @@ class Unquoted(str):
 _MAX_REQUIREMENT_LENGTH = 1000
 
 
-def invalid(message: str, fix: str) -> ValueError:
-    return ValueError(f"{shortened(message)}|{fix}")
+class Invalid(ValueError):
+    """A value that a stack file may not hold. Pydantic hands it on to `parse_spec`."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        self.message, self.fix = shortened(message), fix
+        super().__init__(self.message)
 
 
 def shortened(text: str, longest: int = 400) -> str:
@@ -35,7 +39,7 @@ def shortened(text: str, longest: int = 400) -> str:
 
 
 def login_in_address(fix: str = "Set it with `pulumi config set --secret --path`.") -> ValueError:
-    return invalid("A login in an address would be stored in plain state.", fix)
+    return Invalid("A login in an address would be stored in plain state.", fix)
 
 
 def scalar_text(value: Any) -> str:
@@ -60,7 +64,7 @@ def unquoted(value: Any) -> Any:
 def _gigabytes(value: Any) -> float:
     found = re.fullmatch(r"(?:(\d{1,3}) *x *)?(\d{1,9}(?:\.\d+)?) *(?:([mgt])i?b?)?", str(value).strip().lower())
     if not found or not (size := int(found[1] or 1) * float(found[2])):
-        raise invalid(f"{value!r} is not a size.", "Write a positive size such as 50GB or 2TB.")
+        raise Invalid(f"{value!r} is not a size.", "Write a positive size such as 50GB or 2TB.")
     return size * _GB_PER_UNIT[found[3] or ""]
 
 
@@ -71,7 +75,7 @@ def parse_version(value: Any) -> str:
     text = re.sub(r"^v|[-.]?rc\d+$|\.[x*]$", "", str(value).strip().strip(_CURLY_QUOTES).lower())
     text = re.sub(r"^cu(\d+)(\d)$", r"\1.\2", text)
     if text != "latest" and not re.fullmatch(r"[0-9]{1,6}(\.[0-9]{1,6}){0,5}", text):
-        raise invalid(f"{value!r} is not a version.", 'Write it in quotes, such as "12.9", or write latest.')
+        raise Invalid(f"{value!r} is not a version.", 'Write it in quotes, such as "12.9", or write latest.')
     return Unquoted(text) if isinstance(value, float) else text
 
 
@@ -83,7 +87,7 @@ def _ssh_source(value: Any) -> str:
         return str(ipaddress.IPv4Network(text))
     except ValueError:
         fix = "Write auto, an address such as 203.0.113.7, or a range such as 203.0.113.0/24."
-        raise invalid(f"{value!r} is not an IPv4 address or range.", fix) from None
+        raise Invalid(f"{value!r} is not an IPv4 address or range.", fix) from None
 
 
 def _url(value: Any) -> str:
@@ -93,7 +97,7 @@ def _url(value: Any) -> str:
     except ValueError:
         place = ""
     if not place:
-        raise invalid("This is not a web address.", "Write one that starts with https:// and has no spaces.")
+        raise Invalid("This is not a web address.", "Write one that starts with https:// and has no spaces.")
     if "@" in place:
         raise login_in_address()
     return text.rstrip("/")
@@ -102,7 +106,7 @@ def _url(value: Any) -> str:
 def _sha256(value: Any) -> str:
     text = str(value).strip().lower()
     if not re.fullmatch(r"[0-9a-f]{64}", text):
-        raise invalid(f"{value!r} is not a SHA-256 checksum.", "Write the 64 hexadecimal digits that sha256sum prints.")
+        raise Invalid(f"{value!r} is not a SHA-256 checksum.", "Write the 64 hexadecimal digits that sha256sum prints.")
     return text
 
 
@@ -118,7 +122,7 @@ def minutes_in(typed: str) -> int | None:
 
 def _minutes(value: Any) -> int:
     if not (minutes := minutes_in(str(value))):
-        raise invalid(f"{value!r} is not a duration.", "Write one such as 60m, 2h or 1h30m.")
+        raise Invalid(f"{value!r} is not a duration.", "Write one such as 60m, 2h or 1h30m.")
     return minutes
 
 
@@ -127,14 +131,14 @@ def _dollars(value: Any) -> float:
     amount = r"[0-9]{1,7}(?:\.[0-9]+)?|[1-9][0-9]{0,2},[0-9]{3}\.[0-9]+"
     pattern = rf"\$? *({amount})(?: *usd)?(?: *(?:/ *|an |per )(?:h|hr|hour))?"
     if not (found := re.fullmatch(pattern, str(value).strip().lower())):
-        raise invalid(f"{value!r} is not an amount of US dollars an hour.", "Write a number such as 5 or 0.75.")
+        raise Invalid(f"{value!r} is not an amount of US dollars an hour.", "Write a number such as 5 or 0.75.")
     return float(found[1].replace(",", ""))
 
 
 def _matching(pattern: str, what: str, fix: str) -> PlainValidator:
     def check(value: Any) -> str:
         if isinstance(value, bool) or not re.fullmatch(pattern, text := str(value).strip()):
-            raise invalid(f"{value!r} is not {what}.", fix)
+            raise Invalid(f"{value!r} is not {what}.", fix)
         return text
 
     return PlainValidator(check)
@@ -145,14 +149,14 @@ def _public_key(value: Any) -> str:
     text = " ".join(str(value).split())
     fix = "Paste one line of a .pub file, such as `ssh-ed25519 AAAA...`."
     if "PRIVATE KEY" in text:
-        raise invalid("This is a private key, which must not be in a stack file.", fix)
+        raise Invalid("This is a private key, which must not be in a stack file.", fix)
     found = re.fullmatch(r"([^\s=\"]+ )?((?:ssh|ecdsa|sk)-[\w@.-]+) ([A-Za-z0-9+/]{40,4000}={0,2})(?: (.*))?", text)
     if not found or " AAAA" in f" {found[4]}":
-        raise invalid("This is not one public key without options.", fix)
+        raise Invalid("This is not one public key without options.", fix)
     if found[1] and re.match(r"restrict|no-|cert-authority|@", found[1]):
-        raise invalid("Options before a key are not supported.", fix)
+        raise Invalid("Options before a key are not supported.", fix)
     if not _holds_key(found[3], found[2]):
-        raise invalid("This key is cut short or mistyped.", fix)
+        raise Invalid("This key is cut short or mistyped.", fix)
     return f"{found[2]} {found[3]}"
 
 
@@ -167,10 +171,10 @@ def _holds_key(encoded: str, kind: str) -> bool:
 
 def _labels(value: Any) -> dict[str, str]:
     if not isinstance(value, dict) or any(isinstance(item, dict | list) for item in value.values()):
-        raise invalid(f"{value!r} is not a set of labels.", "Write {team: vision, stage: dev}.")
+        raise Invalid(f"{value!r} is not a set of labels.", "Write {team: vision, stage: dev}.")
     labels = {str(key): scalar_text(item) for key, item in value.items()}
     if any(len(key + text) > 1000 for key, text in labels.items()):
-        raise invalid("A label is over 1000 characters long.", "Check what was pasted there.")
+        raise Invalid("A label is over 1000 characters long.", "Check what was pasted there.")
     return labels
 
 
@@ -237,17 +241,17 @@ def checked_requirement(value: Any) -> str:
 
     text = str(value).strip()
     if len(text) > _MAX_REQUIREMENT_LENGTH:
-        raise invalid(f"A requirement is over {_MAX_REQUIREMENT_LENGTH} characters long.", "Write one on each line.")
+        raise Invalid(f"A requirement is over {_MAX_REQUIREMENT_LENGTH} characters long.", "Write one on each line.")
     if re.search(r"://[^/\s]*@", text) and "git+ssh://git@" not in text:
         raise login_in_address("Use an address that needs none.")
     if text.startswith("-"):
         fix = "List packages only. An index goes in mirrors.pypi."
-        raise invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)
+        raise Invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)
     try:
         requirement = Requirement(text)
     except (InvalidRequirement, RecursionError):
-        raise invalid(f"{text!r} is not a requirement.", "Write one such as numpy or transformers>=5.") from None
+        raise Invalid(f"{text!r} is not a requirement.", "Write one such as numpy or transformers>=5.") from None
     if requirement.url:
         fix = "Build it under software.builds, which pins its revision."
-        raise invalid(f"{requirement.name} would come from an address, with no checksum.", fix)
+        raise Invalid(f"{requirement.name} would come from an address, with no checksum.", fix)
     return text

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from gpurig.spec.values import invalid, scalar_text
+from gpurig.spec.values import Invalid, scalar_text
 
 # Linux passes no longer variable to a program.
 MAX_VALUE_BYTES = 100_000
@@ -13,25 +13,25 @@ MAX_VALUE_BYTES = 100_000
 
 def as_text(value: Any) -> str:
     if isinstance(value, dict | list | tuple):
-        raise invalid("This is not text.", "Put it in quotes.")
+        raise Invalid("This is not text.", "Put it in quotes.")
     if isinstance(value, float):
         if not value.is_integer():
-            raise invalid(f"YAML read {value} as a number, which drops trailing zeros.", "Put it in quotes.")
+            raise Invalid(f"YAML read {value} as a number, which drops trailing zeros.", "Put it in quotes.")
         value = int(value)  # as Pulumi hands it to the program
     text = scalar_text(value)
     if re.search("[\0\ud800-\udfff]", text):
-        raise invalid("This holds a character that no command can be given.", "Remove it.")
+        raise Invalid("This holds a character that no command can be given.", "Remove it.")
     if len(text.encode()) > MAX_VALUE_BYTES:
-        raise invalid("This is over 100 kB.", "Put it in a file.")
+        raise Invalid("This is over 100 kB.", "Put it in a file.")
     return text
 
 
 def _variables(value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
-        raise invalid("This is not a set of variables.", "Write {NAME: value}.")
+        raise Invalid("This is not a set of variables.", "Write {NAME: value}.")
     for name in value:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)):
-            raise invalid(f"{name!r} cannot be a variable's name.", "Use letters, digits and _.")
+            raise Invalid(f"{name!r} cannot be a variable's name.", "Use letters, digits and _.")
     return {str(name): as_text(item) for name, item in value.items()}
 
 

@@ -16,8 +16,8 @@ from contract.clouds import Aws
 from contract.ec2_api import IMAGE, NEWER_IMAGE
 from contract.tofu import Rejected
 
-from gpurig.catalog.efa import efa_facts
 from gpurig.catalog.offers import offers
+from gpurig.clouds.aws.fabric import efa_facts
 
 pytestmark = pytest.mark.contract
 

@@ -49,7 +49,9 @@ def a_start_waits_for_the_request_to_follow_the_stop(project, account):
 @life.chapter
 def an_interruption_is_a_stock_out(project, account):
     project.set("machine.zones=[us-east-1a, us-east-1b]")
-    aws_spot.interrupt(account, only(account, "instances"))
+    account.cloud.guest(str(only(account, "instances"))).stop()
+    [request] = account.all_of(REGION, "spot", instanceId=only(account, "instances").id)
+    aws_spot.note(account, request, status=aws_spot.INTERRUPTED)
     said = gpurig(project, "start", STACK, fails=True)
     assert "us-east-1a has run out of this machine. The machine can move to us-east-1b" in " ".join(said.split())
     assert "Waiting" not in said

@@ -16,7 +16,7 @@ from support.scenario import Scenario
 from support.steps import prepare_lightly
 
 from gpurig.base import paths
-from gpurig.catalog.gcp_fabric import gcp_fabric
+from gpurig.clouds.gcp.fabric import gcp_fabric
 from gpurig.plan.payload import result_of
 from gpurig.planner import make_plan
 

@@ -6,7 +6,7 @@ from support.plans import plan_of
 from support.scenario import Scenario
 from support.steps import prepare_lightly, step_of
 
-from gpurig.catalog.gcp_fabric import gcp_fabric
+from gpurig.clouds.gcp.fabric import gcp_fabric
 
 pytestmark = pytest.mark.guest
 

@@ -16,8 +16,8 @@ from components.gcp import lookup
 from components.gcp.programs import erase
 from gpurig.base import ssh_keys
 from gpurig.catalog import catalog
-from gpurig.catalog.gcp_fabric import gcp_fabric
 from gpurig.catalog.offers import offers
+from gpurig.clouds.gcp.fabric import gcp_fabric
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
 from gpurig.engine.recovery import adopt_pending, pending_ids
 from gpurig.state import State

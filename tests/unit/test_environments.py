@@ -49,7 +49,14 @@ def test_without_a_gpu_no_cuda_is_asked_for():
     assert recipe("none", "jax", "0.12").pypi[0] == "jax==0.12.1"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_requirements_file_in_another_encoding_is_refused(tmp_path, encoding):
+    (tmp_path / "r.txt").write_bytes("numpy  # \u2013".encode(encoding))
+    with pytest.raises(Refused, match="Save it as UTF-8"):
+        recipe("L4", "pytorch", {"requirements": str(tmp_path / "r.txt")})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_requirements_file_is_read_as_people_save_it(tmp_path, encoding):
     text = "# pinned\r\nnumpy>=2,<3  # why\r\n\r\nsix==1.17.0 \\\r\n    --hash=sha256:00\r\n"
     (tmp_path / "r.txt").write_bytes(text.encode(encoding))

@@ -94,9 +94,14 @@ def test_a_paste_gives_the_words_of_a_clean_line(paste):
     assert commands_in(decode(paste.encode())) == [[*CREATE.split(), "a", "--zone=b", "--tags=c,d"]]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_any_usual_encoding_reads_alike(encoding):
     assert decode("gcloud \u2013zone\r\n".encode(encoding)) == "gcloud \u2013zone\n"
+
+
+def test_a_legacy_code_page_is_refused_and_not_guessed():
+    with pytest.raises(Refused, match="Save it as UTF-8"):
+        decode("gcloud \u2013zone".encode("cp1252"))
 
 
 def test_either_flag_style_and_roots_prompt():

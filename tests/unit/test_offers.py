@@ -4,7 +4,8 @@ from datetime import date
 
 import pytest
 
-from gpurig.catalog.offers import TABLES, MachineType, Price, offers
+from gpurig.catalog import TABLES
+from gpurig.catalog.offers import MachineType, Price, offers
 from gpurig.catalog.rebuild.manual import merge_manual
 from gpurig.catalog.rebuild.table import Table, render
 

@@ -1,48 +1,29 @@
 """The shapes of the catalog's tables."""
 
+from gpurig.catalog.models import nvidia, software
 from gpurig.catalog.models.base import Entry, Source
 from gpurig.catalog.models.clouds import CloudEntry, Gke
-from gpurig.catalog.models.nvidia import (
-    Cuda,
-    Cudnn,
-    Drivers,
-    Generation,
-    GpuModel,
-    OperatingSystem,
-)
-from gpurig.catalog.models.pypi import Pypi
-from gpurig.catalog.models.software import (
-    Containers,
-    ExlaRecipe,
-    Framework,
-    Ray,
-    ResearchCode,
-    SourceBuild,
-    TheanoRecipe,
-    Wheel,
-    Workbench,
-)
 
 
 class Catalog(Entry):
     sources: dict[str, Source]
     address_service: str
-    gpus: dict[str, GpuModel]
-    generations: dict[str, Generation]
-    drivers: Drivers
-    cuda: Cuda
-    cudnn: Cudnn
-    os: dict[str, OperatingSystem]
-    frameworks: dict[str, Framework]
-    exla: dict[str, ExlaRecipe]
-    wheels: dict[str, Wheel]
-    pypi: Pypi
-    theano: TheanoRecipe
-    nlp: Workbench
-    research: dict[str, ResearchCode]
+    gpus: dict[str, nvidia.GpuModel]
+    generations: dict[str, nvidia.Generation]
+    drivers: nvidia.Drivers
+    cuda: nvidia.Cuda
+    cudnn: nvidia.Cudnn
+    os: dict[str, nvidia.OperatingSystem]
+    frameworks: dict[str, software.Framework]
+    exla: dict[str, software.ExlaRecipe]
+    wheels: dict[str, software.Wheel]
+    pypi: software.Pypi
+    theano: software.TheanoRecipe
+    nlp: software.Workbench
+    research: dict[str, software.ResearchCode]
     shared_pins: dict[str, list[str]]
-    containers: Containers
-    ray: Ray
-    builds: dict[str, SourceBuild]
+    containers: software.Containers
+    ray: software.Ray
+    builds: dict[str, software.SourceBuild]
     clouds: dict[str, CloudEntry]
     gke: Gke

@@ -64,11 +64,6 @@ class CloudEntry(Sourced):
     retirements: list[Retirement]
 
     @property
-    def disk_type_by_machine(self) -> dict[str, str]:
-        unusual = [family for family in self.families if family.disk_types[0] != self.disk_type]
-        return {prefix: family.disk_types[0] for family in unusual for prefix in family.prefixes}
-
-    @property
     def attachable_by_accelerator(self) -> dict[str, str]:
         return {entry.accelerator_type: model for model, entry in self.attachable.items()}
 

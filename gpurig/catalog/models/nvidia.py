@@ -105,11 +105,6 @@ class Cudnn(Sourced):
     builds: list[CudnnBuild]
     series: dict[str, CudnnSeries]
 
-    @property
-    def first_wheel(self) -> str:
-        """From which on there is one for every CUDA series."""
-        return max(self.first_wheels.values(), key=float)
-
 
 class AptRecipe(Sourced):
     gcp_image: str

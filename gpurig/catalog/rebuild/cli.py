@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gpurig.base.problems import Problem, Refused, refuse
-from gpurig.catalog.offers import TABLES
+from gpurig.catalog import TABLES
 from gpurig.catalog.rebuild import aws, gcp, gcp_zones, table
 from gpurig.catalog.rebuild.manual import merge_manual
 from gpurig.catalog.rebuild.sources import download_wheel, read

@@ -1,8 +1,8 @@
 """Merge in the prices that manual.toml keeps because no source that can be rebuilt from has them."""
 
-import tomllib
 from typing import Annotated, Literal
 
+import tomli
 from pydantic import Field, ValidationError
 
 from gpurig.base.problems import refuse
@@ -36,7 +36,7 @@ class Manual(Entry):
 
 def merge_manual(tables: dict[str, Table], data: bytes) -> None:
     try:
-        manual = Manual.model_validate(tomllib.loads(data.decode()))
+        manual = Manual.model_validate(tomli.loads(data.decode()))
     except ValidationError as error:
         detail = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise refuse("manual.toml", f"{detail}.", "Correct it.") from error

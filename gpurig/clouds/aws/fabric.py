@@ -1,12 +1,43 @@
 """The fast wiring on AWS: a cluster placement group, jumbo frames, and an EFA on each network card that takes one."""
 
-from gpurig.catalog import catalog
-from gpurig.catalog.efa import efa_facts
+from functools import cache
+
+from gpurig.catalog import TABLES, catalog, read_toml
+from gpurig.catalog.models.base import Entry, Sourced
 from gpurig.catalog.offers import offers
 from gpurig.plan import FabricPlan, MachinePlan, NicPlan, Plan, Step
 from gpurig.plan.findings import Findings
 
 _PATH = "network.fabric"
+
+
+class Installer(Sourced):
+    version: str
+    url: str
+    sha256: str
+    # Those for which it has NCCL's plugin.
+    systems: list[str]
+
+
+class Cards(Entry):
+    first: int = 0
+    count: int
+    types: list[str]
+
+
+class EfaFacts(Entry):
+    installer: Installer
+    cards: list[Cards]
+
+    def cards_of(self, instance_type: str) -> range:
+        """The network cards that take an EFA."""
+        found = (range(one.first, one.first + one.count) for one in self.cards if instance_type in one.types)
+        return next(found, range(0))
+
+
+@cache
+def efa_facts() -> EfaFacts:
+    return EfaFacts.model_validate(read_toml(TABLES / "efa.toml"))
 
 
 def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:

@@ -1,15 +1,71 @@
 """The fast wiring on GCP: placement, jumbo frames, a type's extra networks, and how NCCL is to use them."""
 
 import hashlib
+from functools import cache
 from ipaddress import IPv4Network
 
-from gpurig.catalog.gcp_fabric import Wiring, gcp_fabric
+from gpurig.catalog import TABLES, read_toml
+from gpurig.catalog.models.base import Entry, Sourced
 from gpurig.clouds.gcp.resources import RDMA_NIC
 from gpurig.plan import FabricPlan, MachinePlan, NicPlan, Plan, Step
 from gpurig.plan.findings import Findings
 
 PATH = "network.fabric"
 _TRANSPORTS = {"sockets": "TCP sockets", "verbs": "its own RDMA transport", "gib": "RDMA with Google's gIB plugin"}
+
+
+class Network(Sourced):
+    jumbo_mtu: int
+    address_range: str
+
+
+class Placement(Sourced):
+    """Of the types that take a compact policy."""
+
+    prefixes: tuple[str, ...]
+    flex_start_prefixes: tuple[str, ...]
+
+
+class Wiring(Sourced):
+    """A type's interfaces besides the first."""
+
+    gvnics: int
+    rdma_nics: int = 0
+    mtu: int
+    # What Google offers for the type and gpurig cannot install, with the reason.
+    lacks: str = ""
+
+
+class Gib(Sourced):
+    """Google's NCCL plugins for RDMA."""
+
+    url: str
+    suite: str
+    key: str
+    package: str
+    version: str
+    libraries: str
+    # Within the names of the images that it runs on.
+    images: str
+
+
+class NcclVariables(Sourced):
+    sockets: dict[str, str]
+    verbs: dict[str, str]
+    gib: dict[str, str]
+
+
+class GcpFabric(Entry):
+    network: Network
+    placement: Placement
+    types: dict[str, Wiring]
+    gib: Gib
+    nccl: NcclVariables
+
+
+@cache
+def gcp_fabric() -> GcpFabric:
+    return GcpFabric.model_validate(read_toml(TABLES / "gcp-fabric.toml"))
 
 
 def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:
