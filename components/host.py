@@ -23,10 +23,6 @@ def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
 
 
-def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
-    return ExistingHost(plan, opts, head)
-
-
 def _ask(request: str) -> str:
     """Through the provider, so that mocks answer it. It changes nothing there."""
     try:
@@ -43,7 +39,7 @@ def _ask(request: str) -> str:
 
 
 class ExistingHost(Machine):
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, head: Machine | None = None) -> None:
+    def __init__(self, plan: Plan, key: None, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> None:
         super().__init__("gpurig:host:Machine", plan.name, None, opts)
         assert plan.host
         login = plan.host.login
@@ -70,3 +66,6 @@ class ExistingHost(Machine):
         self.prerequisites = [installed]
         self.private_address = pulumi.Output.from_input(plan.host.private_address)
         self.register_access(access, plan.rank)
+
+
+declare = ExistingHost

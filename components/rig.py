@@ -27,7 +27,11 @@ class Rig(pulumi.ComponentResource):
         # The parent of the `mtu` step: one MTU for the cloud's network, the machine's interface and Docker.
         mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)
         mtu.register_outputs({"value": plan.network.mtu})
-        key = None if plan.host else remember(f"{plan.name}-ssh-key", _new_key(), self, secret=True)
+        key = (
+            None
+            if plan.host
+            else remember(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
+        )
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
         noted = child.merge(pulumi.ResourceOptions(transformations=[*moving.naming(plan), intents.note]))
         declare = components_of(plan.machine.cloud).declare
@@ -81,7 +85,3 @@ class Rig(pulumi.ComponentResource):
         # A rehearsal can skip it.
         checked = self.bootstrap.result("cluster-verify") if "cluster-verify" in self.bootstrap.commands else None
         return {"nodes": nodes, "verify": checked}
-
-
-def _new_key() -> pulumi.Output[str]:
-    return pulumi.Output.secret(new_private_key())

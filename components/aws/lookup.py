@@ -30,7 +30,7 @@ _CLOSED = "UnauthorizedOperation"
 _NOTHING_CHANGED = "Nothing was changed; see docs/aws.md."
 
 
-def look_up(stack: str, spec: Spec, draft: Plan) -> Facts:
+def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts | None = None) -> Facts:
     """An AMI belongs to one region, so the machine resolves it once the plan has chosen."""
     return look_in(stack, spec.machine.zones or (str(draft.machine.region),), spec.network.subnet, draft.machine.type)
 

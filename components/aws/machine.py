@@ -9,22 +9,12 @@ from pulumi_aws.ec2transitgateway import InstanceState
 
 from gpurig.clouds.aws.resources import SPOT_TAG
 from gpurig.plan import SETTING_PREFIX, Plan
-from gpurig.plan.facts import Facts
-from gpurig.spec import Spec
 
 from ..machine import Access, Machine, public_key
-from . import lookup
 from .disk import DataDisk
 from .login import learn_host_key, new_user_data, preset_host_key
+from .lookup import look_up as look_up
 from .shared import Shared, tags_of
-
-
-def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
-    return lookup.look_up(stack, spec, draft)
-
-
-def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
-    return AwsMachine(plan, key, opts, head)
 
 
 class AwsMachine(Machine):
@@ -35,6 +25,7 @@ class AwsMachine(Machine):
         plan: Plan,
         private_key: pulumi.Output[str],
         opts: pulumi.ResourceOptions | None = None,
+        stack: str | None = None,
         head: "AwsMachine | None" = None,
     ) -> None:
         super().__init__("gpurig:aws:Machine", plan.name, None, opts)
@@ -145,6 +136,9 @@ class AwsMachine(Machine):
             tags={**tags_of(plan), **{SETTING_PREFIX + key: value for key, value in vm.settings.items()}},
             opts=self._child(options),
         )
+
+
+declare = AwsMachine
 
 
 def _connection(plan: Plan, shared: Shared) -> dict[str, Any]:

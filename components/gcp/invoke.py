@@ -50,6 +50,18 @@ def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answ
     return wait_for(ask_all())
 
 
+def ask_one(
+    function: str, question: Mapping[str, str], what: str, *absences: str, path: str = "gcp:project"
+) -> Answer | None:
+    """Returns the answer, or None for a failure with one of the `absences` in it. Raises Refused for any other."""
+    [answer] = ask_each(function, [question])
+    if not isinstance(answer, Exception):
+        return answer
+    if any(absence in str(answer) for absence in absences):
+        return None
+    raise failed(what, answer, path)
+
+
 def failed(what: str, error: Exception, path: str = "gcp:project", fix: str = "") -> Refused:
     message = f"Could not look up {what}: {' '.join(str(error).split())}"
     return refuse(path, message, fix or "Nothing was changed; see docs/gcp.md.")

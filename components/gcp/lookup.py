@@ -14,7 +14,7 @@ from gpurig.plan import settings_in
 from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
 from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 
-from .invoke import Answer, ask_each, failed
+from .invoke import Answer, ask_each, ask_one, failed
 
 # Google's words for a region, such as me-central2, that it lists but has never opened to the project.
 _NEVER_OPENED = "Access to the region is unavailable"
@@ -231,10 +231,8 @@ def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> FoundSubnet:
         message = f"This subnet is in {parts['region']}, but the machine could be in {elsewhere[0]}."
         raise refuse("network.subnet", message, "Keep machine.zones, and the data disk, within the subnet's region.")
     subnet_id = "projects/{project}/regions/{region}/subnetworks/{name}".format_map(parts)
-    [answer] = ask_each("getSubnetwork", [parts])
-    if not isinstance(answer, Exception):
-        return FoundSubnet(subnet_id, "projects/" + answer["network"].partition("projects/")[2])
-    if f"{subnet_id} not found" in str(answer):
+    answer = ask_one("getSubnetwork", parts, subnet_id, f"{subnet_id} not found", path="network.subnet")
+    if answer is None:
         fix = f"See `gcloud compute networks subnets list-usable --project {parts['project']}`."
         raise refuse("network.subnet", f"There is no {subnet_id}.", fix)
-    raise failed(subnet_id, answer, "network.subnet")
+    return FoundSubnet(subnet_id, "projects/" + answer["network"].partition("projects/")[2])

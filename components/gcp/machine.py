@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 import pulumi
 from pulumi_gcp import compute, oslogin
@@ -32,10 +31,6 @@ def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     return lookup.look_up(stack, zones, str(lookup.configured("project")), spec.network.subnet, nodes=draft.node_count)
 
 
-def declare(plan: Plan, key: Any, opts: pulumi.ResourceOptions, stack: str | None, head: Any) -> Machine:
-    return GcpMachine(plan, key, opts, head)
-
-
 class GcpMachine(Machine):
     network: Network
     fabric: Fabric | None = None
@@ -46,6 +41,7 @@ class GcpMachine(Machine):
         plan: Plan,
         private_key: pulumi.Output[str],
         opts: pulumi.ResourceOptions | None = None,
+        stack: str | None = None,
         head: "GcpMachine | None" = None,
     ) -> None:
         """A worker shares its `head`'s networks, placement and OS Login key, and does not wait for its VM."""
@@ -138,6 +134,9 @@ class GcpMachine(Machine):
         made = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project, self.vm.creation_timestamp, address)
         reading: pulumi.Output[dict[str, str]] = made.apply(read)
         return remember_or_fail(f"{plan.name}-host-key", reading["key"], reading["error"], self, [self.identity])
+
+
+declare = GcpMachine
 
 
 def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgs:

@@ -10,7 +10,7 @@ from gpurig.clouds.provider import Provider
 REGISTRY = {
     "gcp": "gpurig.clouds.gcp.cloud:Gcp",
     "aws": "gpurig.clouds.aws.cloud:Aws",
-    "gke": "gpurig.clouds.gcp.gke:Gke",
+    "gke": "gpurig.clouds.gcp.cloud:Gke",
     "host": "gpurig.clouds.host:Host",
     "sandbox": "gpurig.clouds.sandbox:Sandbox",
 }

@@ -49,6 +49,12 @@ class Cloud:
     # The MTU is a setting of the network, and not only of the machine's interface.
     network_has_mtu = False
 
+    mtu_range = (1280, 9216)
+    # None leaves the machine's interface as it is.
+    default_mtu: int | None = None
+    # The smallest and the largest disk in GB, or None where gpurig creates no disks.
+    disk_range: tuple[int, int] | None = None
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -56,20 +62,6 @@ class Cloud:
     def uses_backend(self) -> bool:
         """Whether a stack's state is in the user's own Pulumi backend."""
         return bool(self.provider or self.uses_existing_machines)
-
-    @property
-    def mtu_range(self) -> tuple[int, int]:
-        return (1280, 9216)
-
-    @property
-    def default_mtu(self) -> int | None:
-        """None leaves the machine's interface as it is."""
-        return None
-
-    @property
-    def disk_range(self) -> tuple[int, int] | None:
-        """The smallest and the largest disk in GB, or None where gpurig creates no disks."""
-        return None
 
     def default_zone(self, config: Mapping[str, Any]) -> str | None:
         """Returns the zone or region that the provider's own settings name."""
@@ -88,6 +80,10 @@ class Cloud:
     def step_parameters(self, step: str, plan: Plan) -> dict[str, str]:
         """Returns the parameters that this cloud adds to a built-in step."""
         return {}
+
+
+def _from_catalog(field: str) -> Any:
+    return property(lambda cloud: getattr(cloud.catalog, field))
 
 
 class VmCloud(Cloud, ABC):
@@ -116,17 +112,8 @@ class VmCloud(Cloud, ABC):
     def offers(self) -> Offers:
         return offers(self.name)
 
-    @property
-    def mtu_range(self) -> tuple[int, int]:
-        return self.catalog.mtu_range
-
-    @property
-    def default_mtu(self) -> int:
-        return self.catalog.default_mtu
-
-    @property
-    def disk_range(self) -> tuple[int, int]:
-        return self.catalog.disk_range
+    # Read on first use, since many commands never load the catalog.
+    title, mtu_range, default_mtu, disk_range = map(_from_catalog, ("title", "mtu_range", "default_mtu", "disk_range"))
 
     def region_of(self, place: str) -> str:
         return self.catalog.region_of(place) or place

@@ -10,7 +10,8 @@ from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
 PREFIX = "gpurig-"
 MACHINE, STOPPED_MACHINE, BOOT_DISK, CLUSTER = "machine", "stopped machine", "boot disk", "GKE cluster"
 # By kind, what a cloud's API lists, in that API's own words.
-Records = dict[str, list[dict[str, Any]]]
+Record = dict[str, Any]
+Records = dict[str, list[Record]]
 
 
 class Item(NamedTuple):
@@ -36,6 +37,11 @@ class Item(NamedTuple):
     def stack(self) -> str | None:
         """As a resource name."""
         return self.made_for and re.sub(rf"{NODE_MARK}[0-9]+$", "", self.made_for)
+
+    def as_boot_disk_of(self, vm: "Item") -> "Item":
+        """Returns the disk with what it shares with its VM, which it is deleted with."""
+        shared = {name: getattr(vm, name) for name in ("made_for", "owner", "delete_command", "part_of")}
+        return self._replace(what=BOOT_DISK, **shared)
 
 
 class Listing(NamedTuple):

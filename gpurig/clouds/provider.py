@@ -1,7 +1,8 @@
 """What the engine asks of a cloud's Pulumi provider: its resource types, its accounts, its errors and its API."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from gpurig.base.names import OWNER_LABEL
 from gpurig.base.secret import revealed
@@ -84,6 +85,8 @@ class Provider:
     restarts_spot = False
     subnets_are_zonal = False
     errors = ErrorPatterns()
+    # The module that says which quotas a plan uses; see QuotaRules.
+    quota_module = ""
 
     account_word = "account"
     # The key that must name the account. None where the credentials decide.
@@ -148,8 +151,7 @@ class Provider:
         return []
 
     def quota(self) -> "QuotaRules | None":
-        """Returns the module that says which quotas a plan uses."""
-        return None
+        return cast("QuotaRules", import_module(self.quota_module)) if self.quota_module else None
 
     def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader | None":
         """Returns None where no account is named."""
@@ -182,7 +184,7 @@ class Provider:
     def find_remains(
         self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
     ) -> list[Resource]:
-        """Returns all but the data disks that the cloud has under a stack's resource name."""
+        """Returns all but the data disks under a stack's resource name. A cluster may be in `cluster_zones`."""
         return []
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:

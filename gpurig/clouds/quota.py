@@ -58,7 +58,7 @@ class Reader(Protocol):
     access: str
 
     def read(self, quota: Quota) -> Reading | None:
-        """None where the account has no such quota. Raises Unanswered."""
+        """None where the account has no such quota. Raises CloudApiError."""
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str: ...
 

@@ -13,8 +13,8 @@ from gpurig.plan.facts import Facts
 class UseUnknown(CloudApiError):
     """The limit is known all the same, and may be too small by itself."""
 
-    def __init__(self, reason: str, limit: float) -> None:
-        super().__init__(reason)
+    def __init__(self, reason: CloudApiError, limit: float) -> None:
+        super().__init__(f"the limit is {limit:.0f}, but its use is not known: {reason}")
         self.limit = limit
 
 

@@ -80,7 +80,7 @@ class AwsStandIn(StandIn):
                 raise api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
             if restarts := key.kind == "instances" and bool(STOPS_THE_INSTANCE & set(changed_keys(before, inputs))):
                 # The provider stops it first, and asks afterwards.
-                self._stop(key)
+                self.cloud.guest(str(key)).stop()
                 aws_spot.require_same_type(before, inputs)
             self._note(key, inputs=inputs)
             if restarts:
@@ -219,17 +219,13 @@ class AwsStandIn(StandIn):
                 pass
             case "addresses" | "associations" | "attachments":
                 vm = instance(self._existing(key))
-                if self._wiring(vm) != self._wired(vm):
+                wiring = self._wiring(vm)
+                if wiring != self.cloud.guest(str(vm)).description.model_dump(include=set(wiring)):
                     self._restart_if_running(vm)
             case "groups":
                 for vm in self.account.all_of(key.region, "instances"):
-                    guest, link = self.cloud.guest(str(vm)), link_of(self.account, vm)
-                    if not guest.exists:
-                        continue
-                    if link:
-                        guest.join(link)
-                    else:
-                        guest.leave()
+                    if (guest := self.cloud.guest(str(vm))).exists:
+                        guest.join(link_of(self.account, vm))
             case "power":
                 self._start(instance(inputs))
 
@@ -265,36 +261,25 @@ class AwsStandIn(StandIn):
             "more_volumes": {aws.volume_serial(one.id): self.cloud.disk_file(str(one)) for one in more if one},
         }
 
-    def _wired(self, key: Key) -> Properties:
-        return self.cloud.guest(str(key)).description.model_dump(include=set(self._wiring(key)))
-
     def _start(self, key: Key) -> None:
         instance, guest = self._existing(key), self.cloud.guest(str(key))
         if instance["instanceState"] == "stopped":
             aws_spot.require_startable(self.account, key, instance)
             self._require_stock("StartInstances", instance["availabilityZone"], instance["instanceType"])
         if not guest.supervisor():
-            guest.describe(guest.description.model_copy(update=self._wiring(key)))
+            guest.change(**self._wiring(key))
             guest.start()
             self._note(key, booted=True)
 
     def _restart_if_running(self, key: Key) -> None:
-        guest = self.cloud.guest(str(key))
-        if guest.supervisor():
-            guest.stop()
-            guest.describe(guest.description.model_copy(update=self._wiring(key)))
-            guest.start()
+        if (guest := self.cloud.guest(str(key))).supervisor():
+            guest.restart(**self._wiring(key))
 
     def _stop_for_detaching(self, key: Key, attachment: Properties) -> None:
         if attachment.get("stopInstanceBeforeDetaching"):
-            self._stop(key)
+            self.cloud.guest(str(key)).stop()
         elif self.cloud.guest(str(key)).supervisor():
             raise ProviderError(f"waiting for EBS Volume Attachment ({key.id}) delete: timeout (last state: 'busy')")
-
-    def _stop(self, key: Key) -> None:
-        if self.account.conditions.slow_to_stop:
-            raise ProviderError(f"waiting for EC2 Instance ({key.id}) stop: timeout (last state: 'stopping')")
-        self.cloud.guest(str(key)).stop()
 
 
 def _kind(resource: Resource) -> Kind:

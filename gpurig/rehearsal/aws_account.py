@@ -25,8 +25,6 @@ class Conditions(BaseModel):
     image_release: int = 0
     # By region, the end of the refusal that every question there meets.
     closed: dict[str, str] = {}
-    # Instances take longer to stop than the provider waits.
-    slow_to_stop: bool = False
     # So many starts of a spot instance come before its request has followed the stop.
     early_starts: int = 0
     # Any subnet that is asked for exists, and then stays in the zone where it was first seen.
@@ -53,14 +51,10 @@ class Account:
 
     @property
     def conditions(self) -> Conditions:
-        path = self.cloud.folder / "aws.json"
-        return Conditions.model_validate_json(path.read_text(encoding="utf-8")) if path.exists() else Conditions()
+        return Conditions.model_validate(self.cloud.read("aws.json") or {})
 
     def set_conditions(self, **changes: Any) -> None:
-        self.cloud.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.cloud.folder / "aws.new"
-        draft.write_text(self.conditions.model_copy(update=changes).model_dump_json(), encoding="utf-8")
-        draft.replace(self.cloud.folder / "aws.json")
+        self.cloud.write("aws.json", self.conditions.model_copy(update=changes).model_dump())
 
     def all_of(self, region: str, kind: str, **inputs: str) -> dict[Key, Properties]:
         """The present properties of those whose inputs have these values."""

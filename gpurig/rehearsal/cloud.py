@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
+from gpurig.base.files import replace_file
 from gpurig.config.defaults import GUEST_OS, GUEST_SUITES, guest_system
 from gpurig.sandbox.guest import Guest, free_port
 from gpurig.spec import Backend
@@ -37,6 +38,10 @@ def system_of_ami(ami: str) -> str:
     return next((system for system in GUEST_SUITES if ami.endswith(_digest(system)[:8])), GUEST_OS)
 
 
+def _file_of(resource_id: str, suffix: str) -> str:
+    return f"resources/{resource_id.replace('/', '+')}{suffix}"
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
@@ -45,14 +50,22 @@ def _digest(text: str) -> str:
 class StandInCloud:
     folder: Path
 
+    def read(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(json.loads((self.folder / name).read_bytes()))
+        except FileNotFoundError:  # also of one that another thread has just removed
+            return None
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        replace_file(self.folder / name, json.dumps(content, indent=2).encode())
+
     def open(self, backend: Backend | None = None) -> Settings:
         """The settings, made on first use."""
-        path = self.folder / "settings.json"
-        settings = Settings.model_validate_json(path.read_text(encoding="utf-8")) if path.exists() else Settings()
-        if backend or not path.exists():
+        settings = Settings.model_validate((stored := self.read("settings.json")) or {})
+        if backend or not stored:
             settings.backend = backend or settings.backend
-            self.folder.mkdir(parents=True, exist_ok=True)
-            path.write_text(settings.model_dump_json(), encoding="utf-8")
+            self.write("settings.json", settings.model_dump())
         return settings
 
     def of_profile(self, profile: str | None) -> Self:
@@ -60,21 +73,15 @@ class StandInCloud:
         return replace(self, folder=self.folder / f"profile-{quote(profile, safe='')}") if profile else self
 
     def get(self, resource_id: str) -> dict[str, Any] | None:
-        try:
-            return dict(json.loads(self._path(resource_id, ".json").read_text(encoding="utf-8")))
-        except FileNotFoundError:  # also of one that another thread has just removed
-            return None
+        return self.read(_file_of(resource_id, ".json"))
 
     def put(self, resource_id: str, record: dict[str, Any]) -> None:
-        draft = self._path(resource_id, ".new")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(record | {"id": resource_id}, indent=2), encoding="utf-8")
-        draft.replace(self._path(resource_id, ".json"))
+        self.write(_file_of(resource_id, ".json"), record | {"id": resource_id})
 
     def remove(self, resource_id: str) -> None:
         self.guest(resource_id).remove()
         for suffix in (".img", ".json"):
-            self._path(resource_id, suffix).unlink(missing_ok=True)
+            (self.folder / _file_of(resource_id, suffix)).unlink(missing_ok=True)
 
     def clouds(self) -> set[str]:
         """Returns the names of the clouds that it holds resources of."""
@@ -85,14 +92,11 @@ class StandInCloud:
         return sorted(name for name in names if f"/{kind}" in name)
 
     def guest(self, resource_id: str) -> Guest:
-        return Guest(self._path(resource_id, ".guest"))
+        return Guest(self.folder / _file_of(resource_id, ".guest"))
 
     def disk_file(self, resource_id: str) -> Path:
-        return self._path(resource_id, ".img")
+        return self.folder / _file_of(resource_id, ".img")
 
     def copy_disk(self, source_id: str, copy_id: str) -> None:
         """Snapshots are files too. Python's own copy would write out the holes."""
         subprocess.run(["cp", "--sparse=always", self.disk_file(source_id), self.disk_file(copy_id)], check=True)
-
-    def _path(self, resource_id: str, suffix: str) -> Path:
-        return self.folder / "resources" / (resource_id.replace("/", "+") + suffix)

@@ -16,7 +16,7 @@ from gpurig.rehearsal import gcp_rules
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
 from gpurig.rehearsal.gcp_conditions import ODD_ZONES, Conditions
-from gpurig.rehearsal.gcp_guests import attach, run_guest
+from gpurig.rehearsal.gcp_guests import run_guest
 from gpurig.rehearsal.gcp_rules import API
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn
 from gpurig.sandbox.guest import Description, Link, grow_disk
@@ -73,7 +73,8 @@ class GcpStandIn(StandIn):
             self.cloud.copy_disk(inputs["sourceSnapshot"].removeprefix(API), resource_id)
         elif kind == "attachments":
             disk = self.cloud.disk_file(inputs["disk"].removeprefix(API))
-            attach(self.cloud.guest(inputs["instance"].removeprefix(API)), disk)
+            # A guest takes a disk only when it starts.
+            self.cloud.guest(inputs["instance"].removeprefix(API)).restart(data_disk=disk)
         with self._one_at_a_time:
             if kind == "instances":
                 Conditions.of(self.cloud).require_quota(inputs["zone"])
@@ -242,8 +243,7 @@ class GcpStandIn(StandIn):
             # A guest sees a file's new size only after a restart.
             for guest in map(self.cloud.guest, self._users(resource_id)):
                 if guest.supervisor():
-                    guest.stop()
-                    guest.start()
+                    guest.restart()
         elif "/instances/" in resource_id:
             self._run_instance(resource_id, actual)
 

@@ -1,7 +1,5 @@
 """How the stand-in for Google is today, and what it then refuses."""
 
-import threading
-
 from pydantic import BaseModel
 
 from gpurig.rehearsal.cloud import StandInCloud
@@ -34,13 +32,10 @@ class Conditions(BaseModel):
 
     @classmethod
     def of(cls, cloud: StandInCloud) -> "Conditions":
-        path = cloud.folder / "gcp.json"
-        return cls.model_validate_json(path.read_text(encoding="utf-8")) if path.exists() else cls()
+        return cls.model_validate(cloud.read("gcp.json") or {})
 
     def impose(self, cloud: StandInCloud) -> None:
-        draft = cloud.folder / f"gcp.{threading.get_ident()}.new"
-        draft.write_text(self.model_dump_json(), encoding="utf-8")
-        draft.replace(cloud.folder / "gcp.json")
+        cloud.write("gcp.json", self.model_dump())
 
     def require_network(self) -> None:
         if self.is_offline:

@@ -1,7 +1,6 @@
 """The guest behind a stand-in VM, with the part of Google's guest agent that makes accounts."""
 
 import subprocess
-from pathlib import Path
 
 from gpurig.rehearsal.server import ProviderError
 from gpurig.sandbox.guest import Description, Guest
@@ -31,19 +30,9 @@ def run_guest(guest: Guest, wanted: Description) -> None:
         guest.stop()
     changed = {key: getattr(wanted, key) for key in ("user", "public_key", "address", "data_disk")}
     # A VM learns its network's MTU only when it is started.
-    guest.describe(present.model_copy(update=changed | ({} if guest.supervisor() else {"mtu": wanted.mtu})))
+    guest.change(**changed, mtu=present.mtu if guest.supervisor() else wanted.mtu)
     guest.start()
-    if wanted.link:
-        guest.join(wanted.link)
-    else:
-        guest.leave()
-
-
-def attach(guest: Guest, disk: Path) -> None:
-    """A guest takes a disk only when it starts."""
-    guest.stop()
-    guest.describe(guest.description.model_copy(update={"data_disk": disk}))
-    guest.start()
+    guest.join(wanted.link)
 
 
 def _switch_login(guest: Guest, wanted: Description) -> None:

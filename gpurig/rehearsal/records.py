@@ -1,19 +1,16 @@
 """What a stand-in cloud holds, in the words in which the clouds' own APIs list it."""
 
-from typing import Any
-
 from gpurig.clouds.api_calls import Settings
 from gpurig.clouds.gcp.resources import gcp_setting
-from gpurig.clouds.inventory import Records
+from gpurig.clouds.inventory import Record, Records
 from gpurig.rehearsal.cloud import StandInCloud
-
-Record = dict[str, Any]
 
 
 def of_project(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
     project = str(gcp_setting("project", settings.get("gcp:project")))
     found: Records = {}
-    held = _held(cloud, [name for name in cloud.ids() if name.startswith(f"projects/{project}/")])
+    names = (name for name in cloud.ids() if name.startswith(f"projects/{project}/"))
+    held = {name: one["inputs"] | one["computed"] for name in names if (one := cloud.get(name))}
     users = {
         config["natIp"]: [name]
         for name, one in held.items()
@@ -82,10 +79,6 @@ def _in_ec2s_words(kind: str, own_id: str, one: Record) -> list[tuple[str, Recor
         case _:
             record = {"ImageId": own_id, "BlockDeviceMappings": [{"Ebs": {"SnapshotId": one["rootSnapshotId"]}}]}
     return [(kind, record | tags)]
-
-
-def _held(cloud: StandInCloud, names: list[str]) -> dict[str, Record]:
-    return {name: record["inputs"] | record["computed"] for name in names if (record := cloud.get(name))}
 
 
 RECORDS = {"gcp": of_project, "aws": of_regions}

@@ -90,25 +90,31 @@ class Guest:
         """Takes effect at the next start."""
         (self.folder / "guest.json").write_text(description.model_dump_json(indent=2), encoding="utf-8")
 
+    def change(self, **fields: object) -> None:
+        """Replaces these fields of the description, for the next start."""
+        self.describe(self.description.model_copy(update=fields))
+
+    def restart(self, **fields: object) -> None:
+        self.stop()
+        self.change(**fields)
+        self.start()
+
     def start(self) -> None:
         """Returns once sshd answers."""
         if not self.supervisor():
             self._admin("start")
 
-    def join(self, link: Link) -> None:
-        """Without a restart."""
-        if self.description.runtime == "qemu":
+    def join(self, link: Link | None) -> None:
+        """Moves the guest to this link, or off any, without a restart."""
+        if link and self.description.runtime == "qemu":
             fix = "Run `gpurig down` and `up`, which keep the data disk and make containers."
             raise refuse("machine.nodes", "This guest runs in QEMU, and cannot join a cluster.", fix)
         if self.description.link != link:
-            self.leave()
-            self.describe(self.description.model_copy(update={"link": link}))
-            self._admin("link")
-
-    def leave(self) -> None:
-        if self.description.link:
-            self._admin("unlink")
-            self.describe(self.description.model_copy(update={"link": None}))
+            if self.description.link:
+                self._admin("unlink")
+            self.change(link=link)
+            if link:
+                self._admin("link")
 
     def stop(self) -> None:
         if self.supervisor():

@@ -141,7 +141,7 @@ def main(action: str) -> None:
             guest.join(link_of(stack, node.rank))
         elif action == "leave":
             if guest.exists:
-                guest.leave()
+                guest.join(None)
         else:
             print(json.dumps(apply(Request.model_validate_json(text))))
     except Refused as refused:

@@ -6,13 +6,12 @@ from pulumi_gcp import compute
 from gpurig.base.names import resource_name
 from gpurig.base.problems import refuse
 from gpurig.plan import DATA_DEVICE, DATA_DEVICE_NAME
-from gpurig.planner.baking import Order
 
 from ...baking import booted, cleaned, helper_key, ordered, plan_helper, slow
 from ...deployment import this_stack
 from ...intents import noting_intents
 from .. import lookup
-from ..invoke import Answer, ask_each, failed
+from ..invoke import ask_one
 from ..machine import GcpMachine
 
 # Those that a GPU machine needs in order to boot. The provider refuses any that is newer than itself.
@@ -24,7 +23,7 @@ def main() -> None:
     with ordered() as order:
         project, zone = order.disk["project"], order.zone
         _require_free(order.name, project)
-        original = _boot_disk(order)
+        original = ask_one("getDisk", order.disk | {"zone": zone}, "the boot disk") or {}
         plan = plan_helper(order, lambda stack, spec, _: lookup.look_up(stack, [zone], project, spec.network.subnet))
 
     def snapshot(role: str, disk: pulumi.Input[str], *after: pulumi.Resource) -> compute.Snapshot:
@@ -68,16 +67,7 @@ def main() -> None:
 
 
 def _require_free(name: str, project: str) -> None:
-    [answer] = ask_each("getImage", [{"name": name, "project": project}])
-    if not isinstance(answer, Exception):
-        raise refuse("--name", f"There is an image {name} already.", "Choose another name.")
     # Google's own wording for a 404, or the provider's.
-    if not any(f"images/{name}{absent}" in str(answer) for absent in ("' was not found", " not found")):
-        raise failed(f"the image {name}", answer)
-
-
-def _boot_disk(order: Order) -> Answer:
-    [answer] = ask_each("getDisk", [order.disk | {"zone": order.zone}])
-    if isinstance(answer, Exception):
-        raise failed("the boot disk", answer)
-    return answer
+    absences = (f"images/{name}' was not found", f"images/{name} not found")
+    if ask_one("getImage", {"name": name, "project": project}, f"the image {name}", *absences) is not None:
+        raise refuse("--name", f"There is an image {name} already.", "Choose another name.")

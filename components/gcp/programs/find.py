@@ -7,7 +7,7 @@ from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 
 from .. import lookup
-from ..invoke import Answer, ask_each, failed
+from ..invoke import Answer, ask_each, ask_one
 
 
 def main() -> None:
@@ -31,9 +31,5 @@ def _regions(name: str, project: str) -> list[str]:
 
 
 def _answer(function: str, project: str, **question: str) -> Answer:
-    [answer] = ask_each(function, [{"project": project, **question}])
-    if not isinstance(answer, Exception):
-        return answer
-    if f"/networks/{question.get('name')} not found" in str(answer):
-        return {}
-    raise failed("the stack's addresses and networks", answer)
+    absence = f"/networks/{question.get('name')} not found"
+    return ask_one(function, {"project": project, **question}, "the stack's addresses and networks", absence) or {}

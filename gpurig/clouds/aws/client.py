@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,11 +40,8 @@ class Amazon:
         return None
 
     def running_instances(self) -> Iterator[dict[str, Any]]:
-        running = [{"Name": "instance-state-name", "Values": ["pending", "running"]}]
-        pages = self._ec2.get_paginator("describe_instances").paginate(
-            Filters=running, PaginationConfig={"PageSize": 1000}
-        )
-        for page in pages:
+        running = {"instance-state-name": ["pending", "running"]}
+        for page in pages(self._ec2, "instances", running, PaginationConfig={"PageSize": 1000}):
             for reservation in page["Reservations"]:
                 yield from reservation["Instances"]
 
@@ -71,9 +68,7 @@ class Amazon:
             [instance] = reservation["Instances"]
             if not (stopped := re.search(r"\((\S+ \S+) GMT\)", instance.get("StateTransitionReason", ""))):
                 raise CloudApiError("AWS does not say when it stopped")
-            return instance["LaunchTime"].timestamp(), datetime.fromisoformat(stopped[1]).replace(
-                tzinfo=UTC
-            ).timestamp()
+            return instance["LaunchTime"].timestamp(), datetime.fromisoformat(f"{stopped[1]}Z").timestamp()
 
     @cached_property
     def _ec2(self) -> Any:
@@ -129,6 +124,12 @@ class Amazon:
             config=config,
             **keys,
         )
+
+
+def pages(ec2: Any, kind: str, wanted: Mapping[str, Sequence[str]], **more: Any) -> Any:
+    """Returns the pages that describe what fits these filters. Unlike one that is asked for, an id may be unknown."""
+    filters = [{"Name": name, "Values": list(values)} for name, values in wanted.items()]
+    return ec2.get_paginator(f"describe_{kind}").paginate(Filters=filters, **more)
 
 
 def _role_request(role: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from gpurig.spec import Spec
 
 
 class Aws(VmCloud):
-    title = "AWS"
     components = ".aws.machine"
     provider = AwsProvider()
     keys = VM_KEYS | {"machine.instanceProfile"}

@@ -4,15 +4,14 @@ import re
 import shlex
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from gpurig.base.names import OWNER_LABEL
 from gpurig.catalog.offers import offers
-from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, STACK_TAG
+from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, STACK_TAG, tags_in
 from gpurig.clouds.inventory import (
-    BOOT_DISK,
     PREFIX,
     Item,
+    Record,
     Records,
     gigabytes,
     machine_words,
@@ -21,13 +20,8 @@ from gpurig.clouds.inventory import (
 )
 from gpurig.plan import settings_in
 
-Record = dict[str, Any]
 # Of an instance, EC2 tells only the last start.
 _CREATED = ("CreateTime", "StartTime", "CreationDate", "LaunchTime")
-
-
-def items_in(records: Records, region: str, profile: str | None) -> list[Item]:
-    return list(_Region(records, region, profile).items())
 
 
 def root_volume(instance: Record) -> str | None:
@@ -37,7 +31,7 @@ def root_volume(instance: Record) -> str | None:
     return volume_id
 
 
-class _Region:
+class RegionInventory:
     def __init__(self, records: Records, region: str, profile: str | None) -> None:
         self._records, self._region = records, region
         self._where = f"--region {region}" + (f" --profile {shlex.quote(profile)}" if profile else "")
@@ -66,7 +60,7 @@ class _Region:
         return " && ".join(f"aws ec2 {call} {self._where}" for call in calls)
 
     def _item(self, record: Record, key: str, what: str, detail: str, hourly: float | None, *deleting: str) -> Item:
-        tags, created = _tags(record), next(filter(None, map(record.get, _CREATED)), None)
+        tags, created = tags_in(record), next(filter(None, map(record.get, _CREATED)), None)
         name = tags.get("Name") or str(record[key])
         zone = record.get("Placement", record).get("AvailabilityZone")
         # Before images and their snapshots were tagged, only the name told.
@@ -77,7 +71,7 @@ class _Region:
         return Item(what, record[key], name, place, detail, hourly, since, made_for, owner, self._command(*deleting))
 
     def _vm(self, vm: Record) -> Item:
-        settings = settings_in(_tags(vm)) | {"type": vm["InstanceType"]}
+        settings = settings_in(tags_in(vm)) | {"type": vm["InstanceType"]}
         is_stopped = vm["State"]["Name"] in ("stopping", "stopped")
         words = machine_words("aws", settings, vm["Placement"]["AvailabilityZone"], is_stopped)
         calls = [f"terminate-instances --instance-ids {vm['InstanceId']}"]
@@ -88,13 +82,10 @@ class _Region:
 
     def _volume(self, volume: Record, booted: Item | None) -> Item:
         size, kind = volume["Size"], volume["VolumeType"]
-        what = "data disk" if DATA_VOLUME_TAGS.items() <= _tags(volume).items() else "disk"
+        what = "data disk" if DATA_VOLUME_TAGS.items() <= tags_in(volume).items() else "disk"
         hourly, call = storage_price("aws", kind, self._region, size), f"delete-volume --volume-id {volume['VolumeId']}"
         item = self._item(volume, "VolumeId", what, f"{size} GB {kind}", hourly, call)._replace(size_gb=size)
-        if not booted:
-            return item
-        shared = {name: getattr(booted, name) for name in ("name", "made_for", "owner", "delete_command", "part_of")}
-        return item._replace(what=BOOT_DISK, **shared)
+        return item.as_boot_disk_of(booted)._replace(name=booted.name) if booted else item
 
     def _address(self, address: Record, user: Item | None) -> Item:
         hourly = offers("aws").address_price(self._region, True)
@@ -124,10 +115,6 @@ def _snapshots_of(image: Record) -> list[str]:
     return [found for one in image.get("BlockDeviceMappings", []) if (found := one.get("Ebs", {}).get("SnapshotId"))]
 
 
-def _tags(record: Record) -> dict[str, str]:
-    return {tag["Key"]: tag.get("Value", "") for tag in record.get("Tags", [])}
-
-
 def _is_ours(record: Record) -> bool:
-    tags = _tags(record)
+    tags = tags_in(record)
     return STACK_TAG in tags or tags.get("Name", "").startswith(PREFIX)

@@ -7,15 +7,15 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from gpurig.clouds.api_calls import CloudApiError, answering
-from gpurig.clouds.aws.client import Amazon
+from gpurig.clouds.aws.client import Amazon, pages
 from gpurig.clouds.aws.inventory import root_volume
 from gpurig.clouds.aws.resources import LIVE_STATES, STACK_TAG
 from gpurig.clouds.inventory import PREFIX, Records
 from gpurig.plan.program_inputs import SKIP_VARIABLE, is_skipped
 
-_TAGGED = {"Name": "tag-key", "Values": [STACK_TAG]}
+_TAGGED = {"tag-key": [STACK_TAG]}
 # Filters can only narrow each other, and the first images and their snapshots had only a name.
-_NAMED = {"Name": "tag:Name", "Values": [f"{PREFIX}*"]}
+_NAMED = {"tag:Name": [f"{PREFIX}*"]}
 _IDS = {
     "instances": "InstanceId",
     "volumes": "VolumeId",
@@ -67,24 +67,20 @@ def _in_region(ec2: Any) -> tuple[Records, dict[str, list[str]]]:
 
 
 def _describe(ec2: Any, kind: str, roots: list[str]) -> Iterator[dict[str, Any]]:
-    def pages(path: str, *filters: dict[str, Any], **more: Any) -> Any:
-        return ec2.get_paginator(f"describe_{kind}").paginate(Filters=list(filters), **more).search(path)
-
     match kind:
         case "instances":
-            live = {"Name": "instance-state-name", "Values": LIVE_STATES}
-            found = [pages("Reservations[].Instances[]", _TAGGED, live)]
+            live = _TAGGED | {"instance-state-name": LIVE_STATES}
+            found = [pages(ec2, kind, live).search("Reservations[].Instances[]")]
         case "volumes":
-            some = (roots[at : at + _VALUES_A_FILTER] for at in range(0, len(roots), _VALUES_A_FILTER))
-            found = [
-                pages("Volumes", one) for one in (_TAGGED, *({"Name": "volume-id", "Values": ids} for ids in some))
-            ]
+            by_id = ({"volume-id": roots[at : at + _VALUES_A_FILTER]} for at in range(0, len(roots), _VALUES_A_FILTER))
+            found = [pages(ec2, kind, one).search("Volumes") for one in (_TAGGED, *by_id)]
         case "addresses":
-            found = [ec2.describe_addresses(Filters=[_TAGGED]).get("Addresses", [])]
+            found = [ec2.describe_addresses(Filters=[{"Name": "tag-key", "Values": [STACK_TAG]}]).get("Addresses", [])]
         case "snapshots":
-            found = [pages("Snapshots", one, OwnerIds=["self"]) for one in (_TAGGED, _NAMED)]
+            found = [pages(ec2, kind, one, OwnerIds=["self"]).search("Snapshots") for one in (_TAGGED, _NAMED)]
         case _:
-            found = [pages("Images", one, Owners=["self"], IncludeDisabled=True) for one in (_TAGGED, _NAMED)]
+            own = {"Owners": ["self"], "IncludeDisabled": True}
+            found = [pages(ec2, kind, one, **own).search("Images") for one in (_TAGGED, _NAMED)]
     # A page without the list gives None.
     return (one for listed in found for one in listed if one)
 

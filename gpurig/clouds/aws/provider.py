@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from gpurig.base.names import node_name, other_name
 from gpurig.base.secret import revealed
 from gpurig.catalog import catalog
 from gpurig.clouds.api_calls import CloudApiError, Settings, structured
-from gpurig.clouds.aws import remains
 from gpurig.clouds.aws import resources as aws
 from gpurig.clouds.provider import NAME_TAKEN, ErrorPatterns, Provider, RecordedVm, Resource, Search
 from gpurig.plan.facts import Facts
@@ -18,7 +18,7 @@ from gpurig.plan.facts import Facts
 if TYPE_CHECKING:
     from gpurig.clouds.aws.client import Amazon
     from gpurig.clouds.inventory import Item, Records
-    from gpurig.clouds.quota import QuotaRules, Reader
+    from gpurig.clouds.quota import Reader
 
 _NOTED = (
     *("profile", "assumeRoles", "sharedConfigFiles", "sharedCredentialsFiles", "region", "stsRegion", "endpoints"),
@@ -31,7 +31,7 @@ _ADVICE = {
 
 
 class AwsProvider(Provider):
-    name = "aws"
+    name, quota_module = "aws", "gpurig.clouds.aws.quota"
     vm, power, disk, address, network = aws.INSTANCE, aws.POWER, aws.VOLUME, aws.ADDRESS, aws.VPC
     regional = (address,)
     running = ("instanceState", "running")
@@ -103,14 +103,9 @@ class AwsProvider(Provider):
         return AmazonLister(settings, aws.region_of(home)).records()
 
     def items_in(self, records: "Records", scope: str, settings: Settings) -> "list[Item]":
-        from gpurig.clouds.aws.inventory import items_in
+        from gpurig.clouds.aws.inventory import RegionInventory
 
-        return items_in(records, scope, settings.get("aws:profile"))
-
-    def quota(self) -> "QuotaRules":
-        from gpurig.clouds.aws import quota
-
-        return quota
+        return list(RegionInventory(records, scope, settings.get("aws:profile")).items())
 
     def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader":
         from gpurig.clouds.aws.quota_reader import AwsQuota
@@ -148,10 +143,22 @@ class AwsProvider(Provider):
     def find_remains(
         self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
     ) -> list[Resource]:
-        return remains.find_remains(search, name, facts, zones, everywhere)
+        """Each further region costs three requests, so other regions are searched only with `everywhere`."""
+        nodes, regions = [node_name(name, rank) for rank in (0, *facts.workers)], sorted(set(map(aws.region_of, zones)))
+        tagged = _tagged(nodes, regions)
+        answer = search.ask({"gpurig:wanted": tagged, "gpurig:name": name if everywhere else ""})
+        if answer["regions"]:
+            tagged = _tagged(nodes, regions := sorted({*regions, *answer["regions"]}))
+            answer = search.ask({"gpurig:wanted": tagged})
+        names = (name, other_name(name))
+        by_name = [_in_region(kind, region, one) for kind in aws.NAMED_BY for region in regions for one in names]
+        return search.read([*_found(tagged, answer["ids"]), *by_name])
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
-        return remains.find_snapshots(search, names, zones)
+        """The names are tags, and a copy may be in the region of any of the zones."""
+        regions = sorted(set(map(aws.region_of, zones)))
+        tagged = [{"type": aws.SNAPSHOT, "region": at, "tags": {aws.MOVE_TAG: one}} for at in regions for one in names]
+        return search.read(_found(tagged, search.ask({"gpurig:wanted": tagged})["ids"]))
 
 
 def _profile(settings: Settings) -> str | None:
@@ -162,3 +169,22 @@ def _client(settings: Settings, place: str) -> "Amazon":
     from gpurig.clouds.aws.client import Amazon
 
     return Amazon(settings, aws.region_of(place))
+
+
+def _found(tagged: list[Resource], ids: list[list[str]]) -> list[Resource]:
+    return [_in_region(one["type"], one["region"], each) for one, own in zip(tagged, ids, strict=True) for each in own]
+
+
+def _tagged(nodes: list[str], regions: list[str]) -> list[Resource]:
+    """What to ask AWS for. A worker has only an instance and an address for itself."""
+    return [
+        {"type": kind, "region": region, "tags": {aws.STACK_TAG: node}}
+        for region in regions
+        for node in nodes
+        for kind in (aws.FOUND_BY_TAG if node == nodes[0] else (aws.INSTANCE, aws.ADDRESS))
+        if kind != aws.VOLUME
+    ]
+
+
+def _in_region(kind: str, region: str, resource_id: str) -> Resource:
+    return {"type": kind, "id": resource_id, "inputs": {"region": region}, "outputs": {"region": region}}

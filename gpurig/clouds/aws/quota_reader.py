@@ -22,7 +22,7 @@ class AwsQuota:
         try:
             return Reading(limit, self._use_of(quota))
         except CloudApiError as unanswered:
-            raise UseUnknown(f"the limit is {limit:.0f}, but its use is not known: {unanswered}", limit) from None
+            raise UseUnknown(unanswered, limit) from None
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         return (

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 # The provider retries a stock-out, and after attempt n pauses 2**n times 30 to 60 ms, for five minutes at most.
 # Despite its name this counts attempts: 11 pause for 61 to 123 s in all, and the default of 25 for about 50 minutes.
@@ -63,3 +65,7 @@ def data_volume_tags(name: str) -> dict[str, str]:
 def volume_serial(volume_id: str) -> str:
     """NVMe devices are numbered in the order in which they answer; only the serial stays."""
     return volume_id.replace("-", "")
+
+
+def tags_in(described: Mapping[str, Any]) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in described.get("Tags", [])}

@@ -1,11 +1,11 @@
-"""Spot requests, for which the provider has no function. Each method raises Unanswered."""
+"""Spot requests, for which the provider has no function. Each method raises CloudApiError."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpurig.clouds.api_calls import answering
-from gpurig.clouds.aws.client import Amazon
-from gpurig.clouds.aws.resources import LIVE_STATES, SPOT_TAG
+from gpurig.clouds.aws.client import Amazon, pages
+from gpurig.clouds.aws.resources import LIVE_STATES, SPOT_TAG, tags_in
 
 # One in any other state never launches again.
 _PERSISTING = ["open", "active", "disabled"]
@@ -33,9 +33,8 @@ class SpotMarket(Amazon):
 
     def living(self, instance_ids: Sequence[str]) -> set[str]:
         with answering():
-            filters = _filters({"instance-id": instance_ids, "instance-state-name": LIVE_STATES})
-            pages = self._ec2.get_paginator("describe_instances").paginate(Filters=filters)
-            return set(pages.search("Reservations[].Instances[].InstanceId"))
+            wanted = {"instance-id": instance_ids, "instance-state-name": LIVE_STATES}
+            return set(pages(self._ec2, "instances", wanted).search("Reservations[].Instances[].InstanceId"))
 
     def end(self, request_id: str) -> list[str]:
         """Cancels it, and terminates what it has launched. Returns that instance's id, if there is one."""
@@ -49,18 +48,12 @@ class SpotMarket(Amazon):
         return launched
 
     def _described(self, wanted: Mapping[str, Sequence[str]]) -> Iterator[dict[str, Any]]:
-        for page in self._ec2.get_paginator("describe_spot_instance_requests").paginate(Filters=_filters(wanted)):
+        for page in pages(self._ec2, "spot_instance_requests", wanted):
             yield from page["SpotInstanceRequests"]
 
 
-def _filters(wanted: Mapping[str, Sequence[str]]) -> list[dict[str, Any]]:
-    """Unlike an id that is asked for by itself, one in a filter may be unknown."""
-    return [{"Name": name, "Values": list(values)} for name, values in wanted.items()]
-
-
 def _request(described: Mapping[str, Any]) -> SpotRequest:
-    tags = {tag["Key"]: tag["Value"] for tag in described.get("Tags", [])}
-    made_for = tags.get(SPOT_TAG, "").partition("/")[2] or None
+    made_for = tags_in(described).get(SPOT_TAG, "").partition("/")[2] or None
     return SpotRequest(
         described["SpotInstanceRequestId"], described["Status"]["Code"], described.get("InstanceId"), made_for
     )

@@ -66,25 +66,16 @@ class Google:
         return info
 
     def instances(self) -> Iterator[dict[str, Any]]:
-        listing = self._compute.instances()
         fields = "nextPageToken,items/*/instances(zone,status,machineType,scheduling)"
-        request = listing.aggregatedList(project=self.project, fields=fields)
-        while request is not None:
-            page = request.execute()
+        for page in self._pages("instances", "aggregatedList", fields=fields):
             for in_zone in page.get("items", {}).values():
                 yield from in_zone.get("instances", [])
-            request = listing.aggregatedList_next(request, page)
 
     def labels_of_vms(self, zone: str, key: str, value: str) -> list[dict[str, str]]:
         """Of each VM that has this label."""
         with answering():
-            listing, found = self._compute.instances(), []
-            request = listing.list(project=self.project, zone=zone, filter=f'labels.{key} = "{value}"')
-            while request is not None:
-                page = request.execute()
-                found += [vm["labels"] for vm in page.get("items", [])]
-                request = listing.list_next(request, page)
-            return found
+            pages = self._pages("instances", "list", zone=zone, filter=f'labels.{key} = "{value}"')
+            return [vm["labels"] for page in pages for vm in page.get("items", [])]
 
     def cluster(self, cluster_id: str) -> dict[str, Any] | None:
         """Of GKE. None where there is none."""
@@ -114,6 +105,13 @@ class Google:
             vm = self._compute.instances().get(project=self.project, zone=zone, instance=name).execute()
             started, stopped = (datetime.fromisoformat(vm[f"last{event}Timestamp"]) for event in ("Start", "Stop"))
             return started.timestamp(), stopped.timestamp()
+
+    def _pages(self, kind: str, method: str, **arguments: str) -> Iterator[dict[str, Any]]:
+        collection = getattr(self._compute, kind)()
+        request = getattr(collection, method)(project=self.project, **arguments)
+        while request is not None:
+            yield (page := request.execute())
+            request = getattr(collection, f"{method}_next")(request, page)
 
     @cached_property
     def _compute(self) -> Any:

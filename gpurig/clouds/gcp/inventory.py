@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from gpurig.base.names import OWNER_LABEL
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
-from gpurig.clouds import vm_cloud
+from gpurig.clouds import inventory, vm_cloud
 from gpurig.clouds.gcp.resources import marks_in
 from gpurig.clouds.inventory import (
-    BOOT_DISK,
-    CLUSTER,
     PREFIX,
     Item,
+    Record,
     Records,
     gigabytes,
     machine_words,
@@ -24,7 +22,6 @@ from gpurig.clouds.inventory import (
 from gpurig.plan import settings_in
 from gpurig.plan.gke import POOL_LABEL, cluster_name
 
-Record = dict[str, Any]
 _STACK_LABEL = "gpurig"
 # Where a snapshot goes by default, as the catalog spells it.
 _MULTI_REGIONS = {"us": "us-multi", "eu": "europe-multi", "asia": "asia-multi"}
@@ -32,11 +29,7 @@ _STOPPED = ("TERMINATED", "STOPPED", "SUSPENDED")
 _PROVISIONING = {"SPOT": "spot", "FLEX_START": "flex-start", "RESERVATION_BOUND": "reservation"}
 
 
-def items_in(records: Records, project: str) -> list[Item]:
-    return list(_Project(records, project).items())
-
-
-class _Project:
+class ProjectInventory:
     def __init__(self, records: Records, project: str) -> None:
         self._records, self._project = records, project
 
@@ -79,7 +72,7 @@ class _Project:
         # GKE's own link has `zones` in it, unlike the provider's id.
         cluster = cluster | {"selfLink": self._cluster_id(cluster["location"], cluster["name"])}
         fee = catalog().gke.hourly_fee
-        return self._item(cluster, CLUSTER, cluster["location"], "management fee", fee, cluster["name"])
+        return self._item(cluster, inventory.CLUSTER, cluster["location"], "management fee", fee, cluster["name"])
 
     def _vm(self, vm: Record) -> Item:
         zone, labels = _last(vm["zone"]), _labels(vm)
@@ -99,10 +92,7 @@ class _Project:
         item = self._item(disk, what, place, f"{size} GB {kind}", hourly, _made_for(disk["name"]))._replace(
             size_gb=size
         )
-        if not booted:
-            return item
-        shared = {name: getattr(booted, name) for name in ("made_for", "owner", "delete_command", "part_of")}
-        return item._replace(what=BOOT_DISK, **shared)
+        return item.as_boot_disk_of(booted) if booted else item
 
     def _address(self, address: Record, user: Item | None) -> Item:
         region, name = _last(address["region"]), address["name"]

@@ -23,7 +23,7 @@ _INCOMPLETE = ("UNREACHABLE", "PARTIAL_SUCCESS")
 
 class GoogleLister(Google):
     def records(self) -> tuple[Records, list[str]]:
-        """Also a sentence for each thing that is missing from them. Raises Unanswered without a login."""
+        """Also a sentence for each thing that is missing from them. Raises CloudApiError without a login."""
         _ = self.token
         found: Records = {}
         missing: dict[str, list[str]] = {}
@@ -53,18 +53,14 @@ class GoogleLister(Google):
             found += reply.get("clusters", [])
             silent.update(reply.get("missingZones", []))
             return
-        collection, method = getattr(self._compute, kind)(), "list"
-        fields = f"nextPageToken,warning,items({FIELDS[kind]})"
+        method, fields = "list", f"nextPageToken,warning,items({FIELDS[kind]})"
         if kind in _AGGREGATED:
             method = "aggregatedList"
             fields = f"nextPageToken,warning,unreachables,items/*/warning,items/*/{kind}({FIELDS[kind]})"
-        request = getattr(collection, method)(project=self.project, fields=fields)
-        while request is not None:
-            page = request.execute()
+        for page in self._pages(kind, method, fields=fields):
             scopes = page.get("items", {}) if kind in _AGGREGATED else {"global": {kind: page.get("items", [])}}
             found += [one for scope in scopes.values() for one in scope.get(kind, [])]
             for name, scope in (scopes | {"some places": page}).items():
                 if scope.get("warning", {}).get("code") in _INCOMPLETE and not scope.get("unreachables"):
                     silent.add(name.rpartition("/")[2])
             silent.update(name.rpartition("/")[2] for name in page.get("unreachables", []))
-            request = getattr(collection, f"{method}_next")(request, page)

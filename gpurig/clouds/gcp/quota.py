@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gpurig.catalog.offers import offers
 from gpurig.clouds import vm_cloud
-from gpurig.clouds.quota import Need, Quota, Vm, cpus_of, names, planned_vm, quota_from, running_vm
+from gpurig.clouds.quota import Need, Vm, added_up, cpus_of, names, planned_vm, quota_from, running_vm
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 
@@ -52,12 +52,8 @@ def vm_needs(vm: Vm) -> list[Need]:
 
 
 def disk_needs(disks: Iterable[tuple[str | None, int]], region: str) -> list[Need]:
-    sizes: dict[Quota, int] = {}
-    for disk_type, size_gb in disks:
-        if name := names()["gcp"]["disks"].get(disk_type):
-            quota = quota_from(name, region)
-            sizes[quota] = sizes.get(quota, 0) + size_gb
-    return [Need("disks", "GB of disk", size, (quota,), optional=True) for quota, size in sizes.items()]
+    named = ((name, size_gb) for disk_type, size_gb in disks if (name := names()["gcp"]["disks"].get(disk_type)))
+    return added_up(Need("disks", "GB of disk", gb, (quota_from(name, region),), optional=True) for name, gb in named)
 
 
 def network_need(region: str) -> Need:

@@ -36,7 +36,7 @@ class GcpQuota:
             # No use changes what either of these allows.
             return Reading(limit, 0 if limit in (0, math.inf) else _use_of(quota, self._once("compute", self._vms)))
         except CloudApiError as unanswered:
-            raise UseUnknown(f"the limit is {limit:.0f}, but its use is not known: {unanswered}", limit) from None
+            raise UseUnknown(unanswered, limit) from None
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         project = self._google.project

@@ -12,14 +12,13 @@ class NimbusProvider(Provider):
 
 
 class Nimbus(VmCloud):
-    title = "Nimbus"
     components = ".nimbus.machine"
     provider = NimbusProvider()
     keys = VmCloud.keys - {"machine.reservation"}
     provisioning = ("standard",)
     label_rules = (r"\w+", r"\w*", "letters and digits")
     catalog = CloudEntry(
-        title=title,
+        title="Nimbus",
         sources=[],
         default_zone="north1",
         zone_pattern="([a-z]+[0-9])",
