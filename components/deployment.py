@@ -9,11 +9,16 @@ import pulumi
 
 from gpurig.base import paths
 from gpurig.base.names import StackName, resource_name
+from gpurig.base.paths import cloud_on_path
 from gpurig.base.problems import Refused, refuse
 from gpurig.clouds import cloud_named
 from gpurig.plan.facts import Facts
+from gpurig.spec import Spec
 from gpurig.state import State, origin, ownership, placement
+from gpurig.state.account import Account, note
 from gpurig.state.backend import SELF_MANAGED, Backend
+
+from .pulumi_internals import is_secret_key, whole_config
 
 # A CI runner may have another folder each time.
 _MOST_ORIGINS = 20
@@ -85,3 +90,14 @@ def _as_local_owner(stack: str, facts: Facts, adopting: bool) -> Facts:
     if not pulumi.runtime.is_dry_run() and "/" not in stack:
         origin.claim_local("sandbox", stack, _origin())
     return facts
+
+
+def note_account(spec: Spec) -> None:
+    """Notes on this computer which account an update goes to, so that `status` finds it after the stack is gone."""
+    cloud = cloud_named(spec.machine.cloud)
+    # `gpurig rehearse` keeps its cloud with its state.
+    if not cloud.provider or pulumi.runtime.is_dry_run() or (spec.rehearsal and spec.rehearsal.as_guest):
+        return
+    name, plain = cloud.provider.name, {key: value for key, value in whole_config().items() if not is_secret_key(key)}
+    if not cloud.missing_account(plain):
+        note(pulumi.get_project(), Account(name, plain, is_stand_in=bool(spec.rehearsal or cloud_on_path(name))))

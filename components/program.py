@@ -17,9 +17,8 @@ from gpurig.spec import Spec
 from gpurig.state.consent import REPLACE_VARIABLE, unsaved_losses
 
 from . import moving
-from .account import note_account
 from .config import this_spec
-from .deployment import as_owner, last_state, running_cli, this_stack
+from .deployment import as_owner, last_state, note_account, running_cli, this_stack
 from .machine import components_of
 from .pulumi_internals import is_mocked, whole_config
 from .versions import Versions, this_lock

@@ -11,11 +11,7 @@ from gpurig.plan import Plan
 
 
 def remember(
-    name: str,
-    value: pulumi.Input[str],
-    parent: pulumi.Resource | None,
-    *,
-    secret: bool = False,
+    name: str, value: pulumi.Input[str], parent: pulumi.Resource | None, *, secret: bool = False
 ) -> pulumi.Output[str]:
     """The first value ever given. A Command with nothing to run only stores its input."""
     options = pulumi.ResourceOptions(

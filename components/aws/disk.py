@@ -13,9 +13,7 @@ NOT_COMPARED = ["tags", "tagsAll"]
 
 
 class DataDisk(pulumi.ComponentResource):
-    def __init__(
-        self, plan: Plan, disk: DataDiskPlan, vm: ec2.Instance, opts: pulumi.ResourceOptions | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, disk: DataDiskPlan, vm: ec2.Instance, opts: pulumi.ResourceOptions) -> None:
         super().__init__("gpurig:aws:DataDisk", disk.name, None, opts)
         volume = ebs.Volume(
             disk.name,

@@ -92,7 +92,7 @@ class Account:
         """None under mocks, and where the stack's settings say not to ask."""
         if not running_cli() or pulumi.Config("aws").get_bool("skipRequestingAccountId"):
             return None
-        with _asking("the account's id", region):
+        with self._asking("the account's id", region):
             return aws.get_caller_identity(opts=self._opts).account_id
 
     def elsewhere(self, asked: Sequence[str], find: Callable[[str], Iterable[T]]) -> list[T]:
@@ -101,7 +101,7 @@ class Account:
             pulumi.warn(note)
         if is_skipped():
             return []
-        with _asking("the account's regions", asked[0], fix=how_to_skip()):
+        with self._asking("the account's regions", asked[0], fix=how_to_skip()):
             regions = sorted(set(aws.get_regions(opts=self._opts).names) - set(asked))
         found: list[T] = []
         closed = []
@@ -122,8 +122,7 @@ class Account:
 
     def tagged(self, resource_type: str, tags: Mapping[str, str], region: str) -> list[str]:
         """The ids of the resources of one of the types in `FOUND_BY_TAG`, or of snapshots."""
-        where: dict[str, Any] = {"region": region, "opts": self._opts}
-        with _asking(f"the stack's {resource_type.rpartition(':')[2]}", region):
+        with self._asking(f"the stack's {resource_type.rpartition(':')[2]}", region) as where:
             match resource_type:
                 case aws_provider.INSTANCE:
                     ids = aws.ec2.get_instances(instance_tags=tags, instance_state_names=LIVE_STATES, **where).ids
@@ -136,7 +135,7 @@ class Account:
                 case aws_provider.TEMPLATE:
                     ids = _one_or_none(lambda: aws.ec2.get_launch_template(tags=tags, **where).id, "Launch Template")
                 case aws_provider.SNAPSHOT:
-                    filters: Any = [{"name": f"tag:{key}", "values": [value]} for key, value in tags.items()]
+                    filters = [_filter(f"tag:{key}", value) for key, value in tags.items()]
                     ids = aws.ebs.get_snapshot_ids(owners=["self"], filters=filters, **where).ids
                 case aws_provider.VPC:
                     ids = aws.ec2.get_vpcs(tags=tags, **where).ids
@@ -147,15 +146,13 @@ class Account:
         return sorted(ids or [])
 
     def data_disks_by_rank(self, name: str, region: str) -> list[tuple[int, FoundDisk]]:
-        with _asking("the stack's Volume", region):
+        with self._asking("the stack's Volume", region):
             ids = self._volumes(DATA_VOLUME_TAGS, region, _VOLUME_STATES, _of_any_node(name))
             in_use = set(self._volumes(DATA_VOLUME_TAGS, region, ["in-use"], _of_any_node(name)) if ids else ())
         disks = []
         for volume_id in sorted(ids):
-            with _asking(volume_id, region):
-                volume = aws.ebs.get_volume(
-                    filters=[{"name": "volume-id", "values": [volume_id]}], region=region, opts=self._opts
-                )
+            with self._asking(volume_id, region) as where:
+                volume = aws.ebs.get_volume(filters=[_filter("volume-id", volume_id)], **where)
             # EC2 does not say whether a volume was ever attached, but ours is made only once its instance exists.
             attached, tags = volume_id in in_use, volume.tags or {}
             disk = FoundDisk(volume_id, volume.availability_zone, int(volume.size), attached, True, volume.volume_type)
@@ -165,8 +162,7 @@ class Account:
         return disks
 
     def vms_by_rank(self, name: str, region: str) -> list[tuple[int, aws.ec2.GetInstanceResult]]:
-        where: dict[str, Any] = {"region": region, "opts": self._opts}
-        with _asking("the stack's Instance", region):
+        with self._asking("the stack's Instance", region) as where:
             ids = aws.ec2.get_instances(filters=[_of_any_node(name)], instance_state_names=LIVE_STATES, **where).ids
             vms = [aws.ec2.get_instance(instance_id=one, **where) for one in sorted(ids or [])]
         return [(rank, vm) for vm in vms if (rank := _rank(name, vm.tags or {})) is not None]
@@ -175,24 +171,18 @@ class Account:
         for place in dict.fromkeys(places):
             region = region_of(place)
             zone = place if place != region else None
-            filters: list[aws.ec2.GetSubnetsFilterArgsDict] = [{"name": "subnet-id", "values": [subnet_id]}]
-            if zone:
-                filters.append({"name": "availability-zone", "values": [zone]})
-            with _asking(subnet_id, region, "network.subnet"):
-                if aws.ec2.get_subnets(filters=filters, region=region, opts=self._opts).ids:
-                    found = aws.ec2.get_subnet(id=subnet_id, availability_zone=zone, region=region, opts=self._opts)
+            filters = [_filter("subnet-id", subnet_id), *([_filter("availability-zone", zone)] if zone else [])]
+            with self._asking(subnet_id, region, "network.subnet") as where:
+                if aws.ec2.get_subnets(filters=filters, **where).ids:
+                    found = aws.ec2.get_subnet(id=subnet_id, availability_zone=zone, **where)
                     return FoundSubnet(subnet_id, found.vpc_id, found.availability_zone)
         message = f"There is no subnet {subnet_id} in {', '.join(_regions(places))}."
         raise refuse("network.subnet", message, "Write its id, and put its zone or region in machine.zones.")
 
     def offering(self, instance_type: str, region: str) -> list[str]:
-        with _asking(f"the zones that offer {instance_type}", region):
-            found = aws.ec2.get_instance_type_offerings(
-                filters=[{"name": "instance-type", "values": [instance_type]}],
-                location_type="availability-zone",
-                region=region,
-                opts=self._opts,
-            )
+        with self._asking(f"the zones that offer {instance_type}", region) as where:
+            filters = [_filter("instance-type", instance_type)]
+            found = aws.ec2.get_instance_type_offerings(filters=filters, location_type="availability-zone", **where)
         # Local and Wavelength Zones are listed too, under longer names.
         return sorted(zone for zone in found.locations or [] if region_of(zone) == region)
 
@@ -200,9 +190,9 @@ class Account:
         """The AMI that an id or a public SSM parameter names in this region now."""
         if image.startswith("ami-"):
             return image
-        with _asking(image, region, "machine.image"):
+        with self._asking(image, region, "machine.image") as where:
             # `value` is always marked secret. This one is empty for a SecureString, which is then left undecrypted.
-            ami = aws.ssm.get_parameter(image, region=region, with_decryption=False, opts=self._opts).insecure_value
+            ami = aws.ssm.get_parameter(image, with_decryption=False, **where).insecure_value
         if not (ami or "").startswith("ami-"):
             fix = "Write an AMI's id, or a parameter that holds one as plain text."
             raise refuse("machine.image", f"The parameter {image} does not hold an AMI's id in {region}.", fix)
@@ -210,18 +200,26 @@ class Account:
 
     def require_bootable(self, ami: str, region: str, boot_gb: int) -> None:
         """EC2 would say the same, but only once the instance that is being replaced has been deleted."""
-        with _asking(ami, region, "machine.image"):
-            found = aws.ec2.get_ami(
-                filters=[{"name": "image-id", "values": [ami]}], include_deprecated=True, region=region, opts=self._opts
-            )
+        with self._asking(ami, region, "machine.image") as where:
+            found = aws.ec2.get_ami(filters=[_filter("image-id", ami)], include_deprecated=True, **where)
         if found.architecture != "x86_64":
             raise refuse("machine.image", f"{ami} is for {found.architecture}.", "Choose an x86_64 image.")
         root = (disk.ebs for disk in found.block_device_mappings or [] if disk.device_name == found.root_device_name)
         if (image_gb := int((next(root, None) or {}).get("volume_size") or 0)) > boot_gb:
             raise refuse("disks.boot", f"The image {ami} takes {image_gb} GB.", f"Write {image_gb}GB or more.")
 
+    @contextmanager
+    def _asking(
+        self, what: str, region: str, key: str = "machine.cloud", fix: str = _NOTHING_CHANGED
+    ) -> Iterator[dict[str, Any]]:
+        """Yields the arguments that send a question to the region, and turns its failure into a refusal."""
+        try:
+            yield {"region": region, "opts": self._opts}
+        except Exception as error:  # the SDK raises nothing narrower
+            raise refuse(key, f"Could not look up {what} in {region}: {' '.join(str(error).split())}", fix) from None
+
     def _volumes(self, tags: Mapping[str, str], region: str, states: Sequence[str], *more: Any) -> Sequence[str]:
-        filters: list[aws.ebs.GetEbsVolumesFilterArgsDict] = [{"name": "status", "values": states}, *more]
+        filters = [_filter("status", *states), *more]
         return aws.ebs.get_ebs_volumes(tags=tags, filters=filters, region=region, opts=self._opts).ids or []
 
 
@@ -239,7 +237,7 @@ def _gateways(tags: Mapping[str, str], where: dict[str, Any]) -> Sequence[str]:
         if "multiple EC2 Internet Gateways matched" not in str(error):
             raise
     vpcs = aws.ec2.get_vpcs(tags=tags, **where).ids
-    return [found for vpc in vpcs for found in one({"name": "attachment.vpc-id", "values": [vpc]})]
+    return [found for vpc in vpcs for found in one(_filter("attachment.vpc-id", vpc))]
 
 
 def _one_or_none(find: Callable[[], str], title: str) -> Sequence[str]:
@@ -252,23 +250,19 @@ def _one_or_none(find: Callable[[], str], title: str) -> Sequence[str]:
         raise
 
 
+def _filter(name: str, *values: str) -> Any:
+    """Each function has a type of its own for this shape."""
+    return {"name": name, "values": list(values)}
+
+
 def _of_any_node(name: str) -> Any:
-    return {"name": f"tag:{STACK_TAG}", "values": [name, f"{name}{NODE_MARK}*"]}
+    return _filter(f"tag:{STACK_TAG}", name, f"{name}{NODE_MARK}*")
 
 
 def _rank(name: str, tags: Mapping[str, str]) -> int | None:
     """None for a tag that only starts like a worker's, as when someone has set a copy aside."""
     found = re.fullmatch(f"{name}(?:{NODE_MARK}([1-9][0-9]*))?", tags.get(STACK_TAG, name))
     return int(found[1] or 0) if found else None
-
-
-@contextmanager
-def _asking(what: str, region: str, key: str = "machine.cloud", fix: str = _NOTHING_CHANGED) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # the SDK raises nothing narrower
-        message = f"Could not look up {what} in {region}: {' '.join(str(error).split())}"
-        raise refuse(key, message, fix) from None
 
 
 def _regions(places: Iterable[str]) -> list[str]:

@@ -14,11 +14,7 @@ def adopting(disk_id: str | None, ignore_labels: bool = True) -> pulumi.Resource
 
 class DataDisk(pulumi.ComponentResource):
     def __init__(
-        self,
-        plan: DataDiskPlan,
-        machine: MachinePlan,
-        labels: dict[str, str],
-        opts: pulumi.ResourceOptions | None = None,
+        self, plan: DataDiskPlan, machine: MachinePlan, labels: dict[str, str], opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__("gpurig:gcp:DataDisk", plan.name, None, opts)
         # Retained, not protected: `protect` would make `destroy` delete nothing, and the VM would go on billing.

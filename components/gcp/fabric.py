@@ -23,7 +23,7 @@ class Fabric(pulumi.ComponentResource):
         self._plan, self._child = plan, pulumi.ResourceOptions(parent=self)
         self.placement = self._placement() if plan.fabric.compact else None
         self.firewalls: list[compute.Firewall] = []
-        self.interfaces: list[compute.InstanceNetworkInterfaceArgs] = []
+        self.interfaces: list[compute.InstanceNetworkInterfaceArgsDict] = []
         rdma = [nic for nic in plan.fabric.nics if nic.type == RDMA_NIC]
         for nic in plan.fabric.nics:
             if nic not in rdma:
@@ -88,8 +88,4 @@ class Fabric(pulumi.ComponentResource):
             ip_cidr_range=nic.subnet,
             opts=self._child,
         )
-        self.interfaces.append(
-            compute.InstanceNetworkInterfaceArgs(
-                subnetwork=subnet.id, subnetwork_project=subnet.project, nic_type=nic.type
-            )
-        )
+        self.interfaces.append({"subnetwork": subnet.id, "subnetwork_project": subnet.project, "nic_type": nic.type})

@@ -55,7 +55,7 @@ class GcpMachine(Machine):
         else:
             self.fabric = Fabric(plan, child) if plan.fabric.kind else None
             self.logins = [self._os_login(plan, plan.vm.os_login_email, key)] if plan.vm.os_login_email else []
-        self.vm = self._vm(plan, network, data, _metadata(plan, network, key))
+        self.vm = self._vm(plan, network, data, key)
 
         # `id` is made from the name, so it would not change when a VM is made again.
         self.identity = self.vm.instance_id
@@ -79,32 +79,28 @@ class GcpMachine(Machine):
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
 
-    def _vm(
-        self,
-        plan: Plan,
-        network: Network,
-        data: compute.Disk | None,
-        metadata: dict[str, pulumi.Input[str]],
-    ) -> compute.Instance:
+    def _vm(self, plan: Plan, network: Network, data: compute.Disk | None, key: pulumi.Output[str]) -> compute.Instance:
         machine, fabric = plan.machine, self.fabric
+        card, account = machine.accelerator_type, plan.vm.service_account
         return compute.Instance(
             f"{plan.name}-vm",
             name=plan.vm.name,
             zone=machine.zone,
             machine_type=machine.type,
-            guest_accelerators=vm.accelerators(plan),
+            # Unset but on an n1: even an empty list would fight the GPUs that the other families report.
+            guest_accelerators=[{"type": card, "count": machine.gpu_count}] if card else None,
             scheduling=vm.scheduling(plan),
             reservation_affinity=vm.reservation_affinity(plan),
             boot_disk={
                 "initialize_params": {"image": machine.image, "size": plan.boot_disk_gb, "type": machine.disk_type}
             },
             attached_disks=[{"source": data.self_link, "device_name": DATA_DEVICE_NAME}] if data else [],
-            scratch_disks=vm.local_ssds(plan),
+            scratch_disks=[{"interface": "NVME"} for _ in range(plan.vm.local_ssds)] or None,
             network_interfaces=[_interface(plan, network), *(fabric.interfaces if fabric else ())],
             resource_policies=fabric.placement.self_link if fabric and fabric.placement else None,
-            service_account=vm.service_account(plan),
+            service_account={"email": account, "scopes": list(plan.vm.scopes)} if account else None,
             shielded_instance_config=vm.shielded(plan),
-            metadata=metadata,
+            metadata=_metadata(plan, network, key),
             labels={**plan.vm.labels, "gpurig": plan.name},
             tags=[*plan.vm.network_tags, *network.tags] or None,
             allow_stopping_for_update=True,
@@ -139,19 +135,15 @@ class GcpMachine(Machine):
 declare = GcpMachine
 
 
-def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgs:
+def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgsDict:
     # The subnet's project and the tier are always given: left out, the provider keeps the ones from before.
-    public = None
-    if address := network.address:
-        public = [
-            compute.InstanceNetworkInterfaceAccessConfigArgs(nat_ip=address.address, network_tier=address.network_tier)
-        ]
-    return compute.InstanceNetworkInterfaceArgs(
-        subnetwork=network.subnet_id,
-        subnetwork_project=network.subnet_project,
-        nic_type=plan.vm.nic_type,
-        access_configs=public,
-    )
+    public = network.address
+    return {
+        "subnetwork": network.subnet_id,
+        "subnetwork_project": network.subnet_project,
+        "nic_type": plan.vm.nic_type,
+        "access_configs": [{"nat_ip": public.address, "network_tier": public.network_tier}] if public else None,
+    }
 
 
 def _private_address(interfaces: "Sequence[compute.outputs.InstanceNetworkInterface] | None") -> str:

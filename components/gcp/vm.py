@@ -10,13 +10,6 @@ _BOOT_IMAGE = "bootDisk.initializeParams.image"
 _BOOT_SCRIPT = 'metadata["startup-script"]'
 
 
-def accelerators(plan: Plan) -> list[compute.InstanceGuestAcceleratorArgs] | None:
-    """Unset but on an n1: even an empty list would fight the GPUs that the other families report."""
-    if not plan.machine.accelerator_type:
-        return None
-    return [compute.InstanceGuestAcceleratorArgs(type=plan.machine.accelerator_type, count=plan.machine.gpu_count)]
-
-
 def scheduling(plan: Plan) -> compute.InstanceSchedulingArgs:
     if plan.machine.provisioning == "spot":
         return compute.InstanceSchedulingArgs(
@@ -42,21 +35,13 @@ def scheduling(plan: Plan) -> compute.InstanceSchedulingArgs:
     return compute.InstanceSchedulingArgs(on_host_maintenance=maintenance, automatic_restart=True)
 
 
-def reservation_affinity(plan: Plan) -> compute.InstanceReservationAffinityArgs | None:
+def reservation_affinity(plan: Plan) -> compute.InstanceReservationAffinityArgsDict | None:
     if plan.vm.reservation:
-        named = compute.InstanceReservationAffinitySpecificReservationArgs(
-            key="compute.googleapis.com/reservation-name", values=[plan.vm.reservation]
-        )
-        return compute.InstanceReservationAffinityArgs(type="SPECIFIC_RESERVATION", specific_reservation=named)
-    if plan.machine.provisioning == "flex-start":
-        return compute.InstanceReservationAffinityArgs(type="NO_RESERVATION")
-    return None
-
-
-def service_account(plan: Plan) -> compute.InstanceServiceAccountArgs | None:
-    if not plan.vm.service_account:
-        return None
-    return compute.InstanceServiceAccountArgs(email=plan.vm.service_account, scopes=list(plan.vm.scopes))
+        return {
+            "type": "SPECIFIC_RESERVATION",
+            "specific_reservation": {"key": "compute.googleapis.com/reservation-name", "values": [plan.vm.reservation]},
+        }
+    return {"type": "NO_RESERVATION"} if plan.machine.provisioning == "flex-start" else None
 
 
 def shielded(plan: Plan) -> compute.InstanceShieldedInstanceConfigArgs | None:
@@ -68,10 +53,6 @@ def shielded(plan: Plan) -> compute.InstanceShieldedInstanceConfigArgs | None:
         enable_vtpm=wanted.vtpm,
         enable_integrity_monitoring=wanted.integrity_monitoring,
     )
-
-
-def local_ssds(plan: Plan) -> list[compute.InstanceScratchDiskArgs] | None:
-    return [compute.InstanceScratchDiskArgs(interface="NVME") for _ in range(plan.vm.local_ssds)] or None
 
 
 def options(plan: Plan) -> pulumi.ResourceOptions:

@@ -32,10 +32,10 @@ def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
 class GkeCluster(pulumi.ComponentResource):
     """Names are fixed so that a killed `up` can find what it made; two of one name cannot exist side by side."""
 
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
-        intents = Intents(remember(f"{plan.name}-mark", secrets.token_hex(), opts.parent if opts else None))
+    def __init__(self, plan: Plan) -> None:
+        intents = Intents(remember(f"{plan.name}-mark", secrets.token_hex(), None))
         noting = pulumi.ResourceOptions(transformations=[intents.note])
-        super().__init__(COMPONENT_TYPE, plan.name, None, pulumi.ResourceOptions.merge(opts, noting))
+        super().__init__(COMPONENT_TYPE, plan.name, None, noting)
         assert plan.gke
         self.cluster = self._cluster(plan, plan.gke, self._subnet(plan))
         system = pools.system_pool(plan, plan.gke, self.cluster, self)

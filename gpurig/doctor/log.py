@@ -1,7 +1,6 @@
 """Names the causes that a log shows."""
 
 import io
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import IO, get_args
@@ -20,10 +19,10 @@ def diagnose(text: str) -> list[Finding]:
 
 
 def diagnose_stream(stream: IO[bytes]) -> list[Finding]:
-    end: deque[Window] = deque(maxlen=1)
-    findings = _by_rule(_noting(windows(stream), end))
-    if end and all(finding.severity == "info" for finding in findings):
-        guessed = guess(end[0], partial(_is_notice, findings) if findings else None)
+    last = None
+    findings = _by_rule(last := window for window in windows(stream))
+    if last and all(finding.severity == "info" for finding in findings):
+        guessed = guess(last, partial(_is_notice, findings) if findings else None)
         return [guessed, *findings] if guessed else findings
     return findings
 
@@ -32,12 +31,6 @@ def _is_notice(notices: list[Finding], line: str) -> bool:
     """A line of a wrapped notice shows only in the evidence, and a repeated one only by itself."""
     is_part = any(line.strip() in notice.evidence for notice in notices)
     return is_part or bool(_by_rule(windows(io.BytesIO(line.encode()))))
-
-
-def _noting(log: Iterable[Window], last: deque[Window]) -> Iterator[Window]:
-    for window in log:
-        last.append(window)
-        yield window
 
 
 def _by_rule(log: Iterable[Window]) -> list[Finding]:

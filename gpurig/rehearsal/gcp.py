@@ -88,7 +88,7 @@ class GcpStandIn(StandIn):
             raise
         if kind == "instances":
             self._boots[resource_id] = FirstBoot()
-        Conditions.of(self.cloud).require_patience(self.cloud, kind)
+        Conditions.of(self.cloud).require_in_time(self.cloud, kind)
         return resource_id, self._outputs(resource_id)
 
     def read(self, resource: Resource, inputs: Properties, outputs: Properties) -> tuple[Properties, Properties] | None:

@@ -41,7 +41,7 @@ class Conditions(BaseModel):
         if self.is_offline:
             raise ProviderError(_NO_NETWORK)
 
-    def require_patience(self, cloud: StandInCloud, kind: str) -> None:
+    def require_in_time(self, cloud: StandInCloud, kind: str) -> None:
         """Call once the resource exists. The provider reports no id with these errors."""
         if kind not in self.outlasting:
             return

@@ -4,6 +4,8 @@ import fcntl
 import hashlib
 import json
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpurig.config.defaults import GUEST_SUITES
@@ -43,6 +45,13 @@ def run(*command: str | Path) -> str:
     ).stdout
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    with path.open("wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def remove_tree(path: Path) -> None:
     run("rm", "-rf", "--one-file-system", "--", path)
 
@@ -61,8 +70,7 @@ def base_image(images: Path, system: str) -> Path:
     recipe = hashlib.sha256(json.dumps([PACKAGES, _DPKG_OPTIONS, files]).encode()).hexdigest()[:12]
     image = images / f"{suite}-{recipe}"
     images.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with (images / "lock").open("w", encoding="utf-8") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(images / "lock"):
         if not image.exists():
             draft = images / "draft"
             remove_tree(draft)
@@ -72,19 +80,9 @@ def base_image(images: Path, system: str) -> Path:
 
 
 def _build(root: Path, suite: str, files: dict[str, str]) -> None:
-    options = [f"--dpkgopt={option}" for option in _DPKG_OPTIONS]
+    options = [f"--include={PACKAGES}", *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS)]
     # In a mount namespace of its own, so that a killed build leaves nothing mounted.
-    run(
-        "unshare",
-        "--mount",
-        "mmdebstrap",
-        "--mode=root",
-        "--variant=apt",
-        f"--include={PACKAGES}",
-        *options,
-        suite,
-        root,
-    )
+    run("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", *options, suite, root)
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).unlink(missing_ok=True)

@@ -1,23 +1,22 @@
 """The private link between a cluster's guests: a bridge in a namespace of its own, so this machine gains no device."""
 
-import fcntl
 import hashlib
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from gpurig.plan import LINK_MTU
 from gpurig.sandbox.guest import Link
-from gpurig.sandbox.image import run
+from gpurig.sandbox.image import locked, run
 
 INTERFACE = "cluster0"
+_LOCK = Path("/run/gpurig-links.lock")
 
 
 def attach(link: Link, pid: int) -> None:
     """`pid` is any process within the guest's network."""
     switch, port, mtu = _switch(link), _port(link), ("mtu", str(LINK_MTU))
-    with _alone():
+    with locked(_LOCK):
         if not _exists(switch):
             run("ip", "netns", "add", switch)
         if "bridge0" not in run("ip", "-n", switch, "-brief", "link"):
@@ -34,7 +33,7 @@ def attach(link: Link, pid: int) -> None:
 def detach(link: Link) -> None:
     """The last to leave takes the bridge along."""
     switch = _switch(link)
-    with _alone():
+    with locked(_LOCK):
         if _exists(switch):
             _unplug(link)
             if not run("ip", "-n", switch, "-brief", "link", "show", "type", "veth").strip():
@@ -62,10 +61,3 @@ def _port(link: Link) -> str:
 def _mac(link: Link) -> str:
     """The same after a restart, or the other guests would go on sending to the old one."""
     return ":".join(["02", "00", *(f"{int(part):02x}" for part in link.address.split("."))])
-
-
-@contextmanager
-def _alone() -> Iterator[None]:
-    with Path("/run/gpurig-links.lock").open("w", encoding="utf-8") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

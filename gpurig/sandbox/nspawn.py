@@ -65,15 +65,8 @@ def _private_network(guest: Description) -> Iterator[str]:
         Path("slirp.sock").unlink(missing_ok=True)
         ready, notify = os.pipe()
         options = (f"--mtu={max(guest.mtu, 1500)}", "--api-socket=slirp.sock", f"--ready-fd={notify}")
-        with child(
-            "slirp4netns",
-            "--configure",
-            "--disable-host-loopback",
-            *options,
-            str(holder.pid),
-            "tap0",
-            pass_fds=[notify],
-        ):
+        slirp = ("slirp4netns", "--configure", "--disable-host-loopback", *options, str(holder.pid), "tap0")
+        with child(*slirp, pass_fds=[notify]):
             os.close(notify)
             with os.fdopen(ready, encoding="utf-8") as signal:
                 if not signal.read(1):

@@ -45,16 +45,8 @@ def _command(guest: Description) -> list[str]:
     memory_mb = min(psutil.virtual_memory().total >> 21, 8192)
     command = [
         *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-qmp", "stdio"),
-        *(
-            "-accel",
-            "kvm" if has_kvm() else "tcg",
-            "-cpu",
-            "max",
-            "-smp",
-            str(min(os.cpu_count() or 1, 8)),
-            "-m",
-            str(memory_mb),
-        ),
+        *("-accel", "kvm" if has_kvm() else "tcg", "-cpu", "max"),
+        *("-smp", str(min(os.cpu_count() or 1, 8)), "-m", str(memory_mb)),
         *("-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console"),
         *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet"),
         *("-drive", "file=root.img,format=raw,if=none,id=root,discard=unmap", "-device", "virtio-blk-pci,drive=root"),

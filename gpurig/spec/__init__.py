@@ -5,14 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    PlainValidator,
-    PrivateAttr,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import AfterValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, field_validator
 
 from gpurig.base.names import MAX_NODES
 from gpurig.base.secret import Secret

@@ -3,22 +3,21 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from gpurig.spec.base import Section
 from gpurig.spec.files import File, TextFile
 from gpurig.spec.values import (
+    TEXT,
     Invalid,
     Minutes,
     OneOrMany,
+    Requirement,
     Word,
-    checked_requirement,
     login_in_address,
     split_requirements,
 )
 from gpurig.spec.variables import Text, Variables, as_text
-
-_TEXT = WithJsonSchema({"type": "string"})
 
 
 def _repository(value: Any) -> str:
@@ -74,20 +73,20 @@ def _answer(value: Any) -> str:
 
 
 class Build(Section):
-    repository: Annotated[str, PlainValidator(_repository), _TEXT] | None = Field(
+    repository: Annotated[str, PlainValidator(_repository), TEXT] | None = Field(
         None, description="An https:// address, or a path on the machine"
     )
-    revision: Annotated[str, PlainValidator(_revision), _TEXT] | None = Field(None, description="A commit id, or a tag")
+    revision: Annotated[str, PlainValidator(_revision), TEXT] | None = Field(None, description="A commit id, or a tag")
     patches: Annotated[tuple[File, ...], OneOrMany] = Field((), description="For git apply, in order")
-    tools: Annotated[tuple[Annotated[str, PlainValidator(_tool), _TEXT], ...], BeforeValidator(_items)] = Field(
+    tools: Annotated[tuple[Annotated[str, PlainValidator(_tool), TEXT], ...], BeforeValidator(_items)] = Field(
         (), description="From conda-forge, such as bazel=7.4.1"
     )
-    packages: Annotated[
-        tuple[Annotated[str, PlainValidator(checked_requirement), _TEXT], ...], BeforeValidator(_items)
-    ] = Field((), description="From PyPI, for the build alone")
+    packages: Annotated[tuple[Requirement, ...], BeforeValidator(_items)] = Field(
+        (), description="From PyPI, for the build alone"
+    )
     env: Variables = Field({}, description="Variables for configure and the command")
     configure: Text | None = Field(None, description="By default ./configure, if there are answers")
-    answers: Annotated[tuple[Annotated[str, PlainValidator(_answer), _TEXT], ...], BeforeValidator(_answers)] = Field(
+    answers: Annotated[tuple[Annotated[str, PlainValidator(_answer), TEXT], ...], BeforeValidator(_answers)] = Field(
         (), description="Lines for configure's standard input"
     )
     command: Text | None = Field(None, description="Leaves wheels in $WHEELS or dist/; by default pip wheel")

@@ -3,12 +3,12 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainValidator
 
 from gpurig.spec.base import ByName, Section
 from gpurig.spec.context import Context
 from gpurig.spec.files import File
-from gpurig.spec.values import AnyCase, Gigabytes, Invalid, Minutes, OneOrMany
+from gpurig.spec.values import TEXT, AnyCase, Gigabytes, Invalid, Minutes, OneOrMany
 from gpurig.spec.variables import Variables
 
 _REFERENCE = (
@@ -33,8 +33,8 @@ def _fingerprint(value: Any) -> str:
     return text
 
 
-ImageReference = Annotated[str, PlainValidator(_reference), WithJsonSchema({"type": "string"})]
-Fingerprint = Annotated[str, PlainValidator(_fingerprint), WithJsonSchema({"type": "string"})]
+ImageReference = Annotated[str, PlainValidator(_reference), TEXT]
+Fingerprint = Annotated[str, PlainValidator(_fingerprint), TEXT]
 
 
 class Image(Section):

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import PlainValidator, ValidationInfo
 
 from gpurig.spec.dockerignore import Rule, is_ignored, rules_of
 from gpurig.spec.files import MAX_BYTES, locate
-from gpurig.spec.values import Invalid
+from gpurig.spec.values import TEXT, Invalid
 
 MAX_ENTRIES = 1000
 _LEAVE_OUT = "List it in the folder's .dockerignore."
@@ -80,4 +80,4 @@ def _context(value: Any, info: ValidationInfo) -> Packed:
         raise Invalid(f"Cannot read {error.filename}: {error.strerror}.", _LEAVE_OUT) from None
 
 
-Context = Annotated[Packed, PlainValidator(_context), WithJsonSchema({"type": "string"})]
+Context = Annotated[Packed, PlainValidator(_context), TEXT]

@@ -3,13 +3,13 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from gpurig.catalog.names import framework_name
 from gpurig.spec.base import Section, Switch, Versioned
 from gpurig.spec.builds import Build
 from gpurig.spec.files import File, TextFile
-from gpurig.spec.values import Invalid, Version, checked_requirement, split_requirements
+from gpurig.spec.values import Invalid, Requirement, Version, checked_requirement, split_requirements
 
 _MAX_REQUIREMENTS = 2000
 
@@ -33,10 +33,7 @@ def _lines_of(file: TextFile) -> list[str]:
 
 class Environment(Section):
     python: Version | None = None
-    packages: Annotated[
-        tuple[Annotated[str, PlainValidator(checked_requirement), WithJsonSchema({"type": "string"})], ...],
-        BeforeValidator(_requirements),
-    ] = ()
+    packages: Annotated[tuple[Requirement, ...], BeforeValidator(_requirements)] = ()
     requirements: File | None = Field(None, description="A requirements file, beside the stack file or in the project")
 
     @field_validator("requirements")

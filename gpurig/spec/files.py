@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import PlainValidator, ValidationInfo
 
-from gpurig.spec.values import Invalid
+from gpurig.spec.values import TEXT, Invalid
 
 # They travel in a step's input, which Pulumi keeps in the state.
 MAX_BYTES = 1_000_000
@@ -55,4 +55,4 @@ def _text_file(value: Any, info: ValidationInfo) -> TextFile:
     return TextFile(path.name, text)
 
 
-File = Annotated[TextFile, PlainValidator(_text_file), WithJsonSchema({"type": "string"})]
+File = Annotated[TextFile, PlainValidator(_text_file), TEXT]

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
 # A word processor's quotes, which YAML takes for part of the text.
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
+_MAX_REQUIREMENT_LENGTH = 1000
 _GB_PER_UNIT = {"": 1.0, "m": 1 / 1024, "g": 1.0, "t": 1024.0}
 _SECONDS = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
 _DURATION = re.compile("".join(rf"(?:([0-9]{{1,5}}(?:\.[0-9]{{1,9}})?) *(?:{unit}) *)?" for unit in _SECONDS))
@@ -18,9 +19,6 @@ _DURATION = re.compile("".join(rf"(?:([0-9]{{1,5}}(?:\.[0-9]{{1,9}})?) *(?:{unit
 
 class Unquoted(str):
     """A version that YAML read as a decimal number, which drops trailing zeros: 9.1 may have been 9.10."""
-
-
-_MAX_REQUIREMENT_LENGTH = 1000
 
 
 class Invalid(ValueError):
@@ -196,7 +194,7 @@ def _lines(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-_TEXT = WithJsonSchema({"type": "string"})
+TEXT = WithJsonSchema({"type": "string"})
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 AnyCase = BeforeValidator(_lowercase)
 OneOrMany = BeforeValidator(_listed)
@@ -207,37 +205,37 @@ WholeGigabytes = Annotated[int, PlainValidator(lambda value: math.ceil(_gigabyte
 Version = Annotated[str, PlainValidator(parse_version), _TEXT_OR_NUMBER]
 Minutes = Annotated[int, PlainValidator(_minutes), _TEXT_OR_NUMBER]
 Dollars = Annotated[float, PlainValidator(_dollars), _TEXT_OR_NUMBER]
-SshSource = Annotated[str, PlainValidator(_ssh_source), _TEXT]
-Url = Annotated[str, PlainValidator(_url), _TEXT]
-PublicKey = Annotated[str, PlainValidator(_public_key), _TEXT]
+SshSource = Annotated[str, PlainValidator(_ssh_source), TEXT]
+Url = Annotated[str, PlainValidator(_url), TEXT]
+PublicKey = Annotated[str, PlainValidator(_public_key), TEXT]
 Labels = Annotated[dict[str, str], PlainValidator(_labels), WithJsonSchema({"type": "object"})]
 # None of these may start with a dash or hold what ssh, a shell or a unit file would read as more than a name.
 HostName = Annotated[
-    str, _matching(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}", "a host", "Write a name, an ssh alias or an address."), _TEXT
+    str, _matching(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}", "a host", "Write a name, an ssh alias or an address."), TEXT
 ]
 UserName = Annotated[
-    str, _matching(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}", "a user's name", "Write one such as ada."), _TEXT
+    str, _matching(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}", "a user's name", "Write one such as ada."), TEXT
 ]
 Email = Annotated[
-    str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]+", "an e-mail address", "Write the account's."), _TEXT
+    str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]+", "an e-mail address", "Write the account's."), TEXT
 ]
 CloudName = Annotated[
     str,
     _matching(r"[A-Za-z0-9][A-Za-z0-9_+=,.@:/-]{0,254}", "a name or an id", "Copy it from the cloud's console."),
-    _TEXT,
+    TEXT,
 ]
 Folder = Annotated[
     str,
     _matching(
         r"~?(/[A-Za-z0-9_+-][A-Za-z0-9_.@+-]*)+/?", "a plain path", "Start with / or ~/, and use no spaces or `..`."
     ),
-    _TEXT,
+    TEXT,
 ]
-Sha256 = Annotated[str, PlainValidator(_sha256), _TEXT]
+Sha256 = Annotated[str, PlainValidator(_sha256), TEXT]
 
 
 def checked_requirement(value: Any) -> str:
-    from packaging.requirements import InvalidRequirement, Requirement  # most plans are spared the import
+    from packaging import requirements  # most plans are spared the import
 
     text = str(value).strip()
     if len(text) > _MAX_REQUIREMENT_LENGTH:
@@ -248,10 +246,13 @@ def checked_requirement(value: Any) -> str:
         fix = "List packages only. An index goes in mirrors.pypi."
         raise Invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)
     try:
-        requirement = Requirement(text)
-    except (InvalidRequirement, RecursionError):
+        requirement = requirements.Requirement(text)
+    except (requirements.InvalidRequirement, RecursionError):
         raise Invalid(f"{text!r} is not a requirement.", "Write one such as numpy or transformers>=5.") from None
     if requirement.url:
         fix = "Build it under software.builds, which pins its revision."
         raise Invalid(f"{requirement.name} would come from an address, with no checksum.", fix)
     return text
+
+
+Requirement = Annotated[str, PlainValidator(checked_requirement), TEXT]

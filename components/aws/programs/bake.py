@@ -22,7 +22,8 @@ def main() -> None:
     with ordered() as order:
         region = region_of(order.zone)
         provider = make_provider("bake", region)
-        _require_free(order.name, region, provider)
+        where = {"region": region, "opts": pulumi.InvokeOptions(provider=provider), "include_deprecated": True}
+        _require_free(order.name, where)
         plan = plan_helper(order, lookup.look_up)
     own = pulumi.ResourceOptions(provider=provider)
     tags = {**plan.vm.labels, "Name": plan.name, STACK_TAG: plan.name}
@@ -70,7 +71,7 @@ def main() -> None:
         # The provider's defaults are paravirtual and no ENA, which no current type can boot.
         virtualization_type="hvm",
         ena_support=True,
-        boot_mode=_boot_mode(order.disk["ami"], region, provider),
+        boot_mode=_boot_mode(order.disk["ami"], where),
         root_device_name=order.disk["device"],
         ebs_block_devices=[{"device_name": order.disk["device"], "snapshot_id": clean.id, "volume_type": "gp3"}],
         tags=kept_tags,
@@ -83,27 +84,16 @@ def main() -> None:
     pulumi.export("deleteCommand", pulumi.Output.format(delete, region, ami.id, clean.id))
 
 
-def _require_free(name: str, region: str, provider: pulumi.ProviderResource) -> None:
-    taken = ec2.get_ami_ids(
-        owners=["self"],
-        filters=[{"name": "name", "values": [name]}],
-        include_deprecated=True,
-        region=region,
-        opts=pulumi.InvokeOptions(provider=provider),
-    )
+def _require_free(name: str, where: dict[str, Any]) -> None:
+    taken = ec2.get_ami_ids(owners=["self"], filters=[{"name": "name", "values": [name]}], **where)
     if taken.ids:
         raise refuse("--name", f"There is an image {name} already: {taken.ids[0]}.", "Choose another name.")
 
 
-def _boot_mode(ami: str, region: str, provider: pulumi.ProviderResource) -> str | None:
+def _boot_mode(ami: str, where: dict[str, Any]) -> str | None:
     """That of the machine's own AMI, unless it is gone. With none, EC2 takes the instance type's default."""
     try:
-        found = ec2.get_ami(
-            filters=[{"name": "image-id", "values": [ami]}],
-            include_deprecated=True,
-            region=region,
-            opts=pulumi.InvokeOptions(provider=provider),
-        )
+        found = ec2.get_ami(filters=[{"name": "image-id", "values": [ami]}], **where)
     except Exception as error:  # the SDK raises nothing narrower
         if "returned no results" in str(error):
             return None

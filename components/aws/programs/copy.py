@@ -18,12 +18,12 @@ def main() -> None:
     original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
     source, region, rank = region_of(str(original.zone)), region_of(zone), config.get_int("rank") or 0
     name = node_name(resource_name(stack), rank)
-    patient = pulumi.ResourceOptions(
+    slow = pulumi.ResourceOptions(
         provider=make_provider("copy", source), custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT)
     )
     owner, mark = {OWNER_LABEL: str(original.owner)}, move_snapshot_name(original.id, config.require_int("started"))
     tags = {"Name": f"{name}-move", STACK_TAG: name, MOVE_TAG: mark} | owner
-    snapshot_id = ebs.Snapshot("snapshot", region=source, volume_id=original.id, tags=tags, opts=patient).id
+    snapshot_id = ebs.Snapshot("snapshot", region=source, volume_id=original.id, tags=tags, opts=slow).id
     if region != source:
         snapshot_id = ebs.SnapshotCopy(
             region,
@@ -32,7 +32,7 @@ def main() -> None:
             source_snapshot_id=snapshot_id,
             encrypted=True,
             tags=tags,
-            opts=patient,
+            opts=slow,
         ).id
     copy = ebs.Volume(
         zone,
@@ -43,6 +43,6 @@ def main() -> None:
         encrypted=True,
         snapshot_id=snapshot_id,
         tags={"Name": data_disk_name(stack, rank), ORIGINAL_TAG: original.id} | data_volume_tags(name) | owner,
-        opts=patient.merge(pulumi.ResourceOptions(retain_on_delete=True)),
+        opts=slow.merge(pulumi.ResourceOptions(retain_on_delete=True)),
     )
     pulumi.export("id", copy.id)

@@ -16,7 +16,7 @@ def main() -> None:
     original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
     name = original.id.rpartition("/")[2]
     labels = {OWNER_LABEL: str(original.owner)}
-    patient = pulumi.ResourceOptions(custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT))
+    slow = pulumi.ResourceOptions(custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT))
     snapshot = compute.Snapshot(
         "snapshot",
         name=move_snapshot_name(str(original.serial), config.require_int("started")),
@@ -24,7 +24,7 @@ def main() -> None:
         zone=original.zone,
         labels=labels | {"gpurig": node_name(resource_name(this_stack()), config.require_int("rank"))},
         description=f"Made to move {name}. It can be deleted once no move is running.",
-        opts=patient,
+        opts=slow,
     )
     copy = compute.Disk(
         zone,
@@ -34,6 +34,6 @@ def main() -> None:
         size=original.size_gb,
         snapshot=snapshot.self_link,
         labels=labels,
-        opts=patient.merge(pulumi.ResourceOptions(retain_on_delete=True)),
+        opts=slow.merge(pulumi.ResourceOptions(retain_on_delete=True)),
     )
     pulumi.export("id", copy.id)
