@@ -12,7 +12,7 @@ from gpurig.plan.payload import digest
 
 from .bootstrap import Late
 from .machine import Machine
-from .stored_values import remember
+from .stored_values import store_once
 
 
 class Node(pulumi.ComponentResource):
@@ -34,6 +34,6 @@ def values_between(machines: Sequence[Machine], rig: pulumi.Resource, name: str)
         LateParameter.NODE_IDENTITIES: pulumi.Output.all(*(machine.identity for machine in machines)).apply(digest),
         LateParameter.HEAD_ADDRESS: addresses[0],
         LateParameter.HEAD_IDENTITY: machines[0].identity,
-        RAY_TOKEN: remember(f"{name}-ray-token", pulumi.Output.secret(secrets.token_hex()), rig, secret=True),
+        RAY_TOKEN: store_once(f"{name}-ray-token", pulumi.Output.secret(secrets.token_hex()), rig, secret=True),
     }
     return [shared | {LateParameter.OWN_ADDRESS: address} for address in addresses]

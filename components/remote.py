@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import pulumi
 from pulumi_command import local, remote
@@ -27,18 +28,16 @@ def run_on(
     stdin: pulumi.Input[str] | None = None,
 ) -> Command:
     """Runs again only when `triggers` change, and then at the machine's present address. It has no delete."""
+    job: dict[str, Any] = {
+        "create": command,
+        "stdin": stdin,
+        "add_previous_output_in_env": False,
+        "triggers": list(triggers),
+    }
     if access.private_key is None or access.jump_host:
         # The provider reads no ssh_config or known_hosts, and behind a jump host it cannot retry a login.
-        return local.Command(
-            name,
-            interpreter=openssh("step"),
-            environment=access_environment(access),
-            create=command,
-            stdin=stdin,
-            add_previous_output_in_env=False,
-            triggers=list(triggers),
-            opts=opts.merge(pulumi.ResourceOptions(ignore_changes=["interpreter", "environment"])),
-        )
+        options = opts.merge(pulumi.ResourceOptions(ignore_changes=["interpreter", "environment"]))
+        return local.Command(name, options, interpreter=openssh("step"), environment=access_environment(access), **job)
     connection = remote.ConnectionArgs(
         host=access.address,
         port=access.port,
@@ -48,15 +47,8 @@ def run_on(
         dial_error_limit=DIAL_ERROR_LIMIT,
         per_dial_timeout=DIAL_SECONDS,
     )
-    return remote.Command(
-        name,
-        connection=connection,
-        create=command,
-        stdin=stdin,
-        add_previous_output_in_env=False,
-        triggers=list(triggers),
-        opts=opts.merge(pulumi.ResourceOptions(ignore_changes=["connection"])),
-    )
+    options = opts.merge(pulumi.ResourceOptions(ignore_changes=["connection"]))
+    return remote.Command(name, options, connection=connection, **job)
 
 
 def own_python(module: str, *arguments: str) -> list[str]:

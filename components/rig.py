@@ -16,7 +16,7 @@ from .cluster import Node, values_between
 from .deployment import origin_output
 from .intents import Intents
 from .machine import components_of, public_key
-from .stored_values import remember
+from .stored_values import store_once
 
 
 class Rig(pulumi.ComponentResource):
@@ -30,7 +30,7 @@ class Rig(pulumi.ComponentResource):
         key = (
             None
             if plan.host
-            else remember(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
+            else store_once(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
         )
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
         noted = child.merge(pulumi.ResourceOptions(transformations=[*moving.naming(plan), intents.note]))

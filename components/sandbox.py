@@ -12,7 +12,7 @@ from gpurig.plan.facts import Facts
 from gpurig.planner.targets.changes import GUEST_KEYS
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as guests
-from gpurig.sandbox.stack import IN_CLUSTER_VARIABLE, Membership, Request, image_for, link_of
+from gpurig.sandbox.stack import IN_CLUSTER_VARIABLE, GuestRequest, Membership, image_for, link_of
 from gpurig.spec import Spec
 
 from .deployment import this_stack
@@ -44,7 +44,7 @@ class SandboxMachine(Machine):
             pulumi.warn(str(warning))
 
         def request(key: str) -> str:
-            return Request(
+            return GuestRequest(
                 stack=key_of(stack),
                 backend=plan.machine.backend,
                 public_key=key,

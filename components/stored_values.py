@@ -10,7 +10,7 @@ from pulumi_command import local
 from gpurig.plan import Plan
 
 
-def remember(
+def store_once(
     name: str, value: pulumi.Input[str], parent: pulumi.Resource | None, *, secret: bool = False
 ) -> pulumi.Output[str]:
     """The first value ever given. A Command with nothing to run only stores its input."""
@@ -20,7 +20,7 @@ def remember(
     return local.Command(name, stdin=value, triggers=[], opts=options).stdin.apply(str)
 
 
-def remember_or_fail(
+def store_once_or_fail(
     name: str,
     value: pulumi.Output[str],
     error: pulumi.Output[str],

@@ -18,7 +18,7 @@ from gpurig.state import aside
 
 from ..deployment import last_state
 from ..machine import Access, Machine, owner_label, public_key
-from ..stored_values import remember_or_fail
+from ..stored_values import store_once_or_fail
 from . import host_key, lookup, vm
 from .disk import DataDisk
 from .fabric import Fabric
@@ -129,21 +129,25 @@ class GcpMachine(Machine):
 
         made = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project, self.vm.creation_timestamp, address)
         reading: pulumi.Output[dict[str, str]] = made.apply(read)
-        return remember_or_fail(f"{plan.name}-host-key", reading["key"], reading["error"], self, [self.identity])
+        return store_once_or_fail(f"{plan.name}-host-key", reading["key"], reading["error"], self, [self.identity])
 
 
 declare = GcpMachine
 
 
-def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgsDict:
+def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgs:
     # The subnet's project and the tier are always given: left out, the provider keeps the ones from before.
-    public = network.address
-    return {
-        "subnetwork": network.subnet_id,
-        "subnetwork_project": network.subnet_project,
-        "nic_type": plan.vm.nic_type,
-        "access_configs": [{"nat_ip": public.address, "network_tier": public.network_tier}] if public else None,
-    }
+    public = None
+    if address := network.address:
+        public = [
+            compute.InstanceNetworkInterfaceAccessConfigArgs(nat_ip=address.address, network_tier=address.network_tier)
+        ]
+    return compute.InstanceNetworkInterfaceArgs(
+        subnetwork=network.subnet_id,
+        subnetwork_project=network.subnet_project,
+        nic_type=plan.vm.nic_type,
+        access_configs=public,
+    )
 
 
 def _private_address(interfaces: "Sequence[compute.outputs.InstanceNetworkInterface] | None") -> str:

@@ -1,6 +1,7 @@
 """Where the VM is plugged in: a network of its own or an existing subnet, an address, and the firewall's rules."""
 
 import hashlib
+from typing import Any
 
 import pulumi
 from pulumi_gcp import compute
@@ -44,15 +45,12 @@ class Network(pulumi.ComponentResource):
         elif found := plan.network.found_subnet:
             unique, shorter = shared_rule_names(plan.name, str(lookup.configured("project")))
             self.subnet_id, self.subnet_project, self.tags = found.id, _project_of(found.id), (unique,)
-            self.firewall = self._firewall(plan, unique, found.network_id, _project_of(found.network_id))
-            self._open_between_nodes(plan, shorter, found.network_id, _project_of(found.network_id))
+            self._open_ports(plan, unique, shorter, found.network_id, _project_of(found.network_id))
         elif plan.network.subnet:
             # A preview without a project, which cannot learn the subnet's network.
             self.subnet_id = plan.network.subnet
         else:
-            network = self._own_network(plan)
-            self.firewall = self._firewall(plan, f"{plan.name}-ssh", network.id)
-            self._open_between_nodes(plan, plan.name, network.id)
+            self._open_ports(plan, f"{plan.name}-ssh", plan.name, self._own_network(plan).id)
         self.address = self._address(plan) if plan.network.public_address else None
         self.register_outputs({})
 
@@ -87,42 +85,24 @@ class Network(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=False),
         )
 
-    def _firewall(
-        self, plan: Plan, name: str, network: pulumi.Input[str], project: str | None = None
-    ) -> compute.Firewall:
-        sources = allowed_sources(plan, self)
-        return compute.Firewall(
-            f"{plan.name}-firewall",
-            name=name,
-            project=project,
-            network=network,
-            direction="INGRESS",
-            allows=[compute.FirewallAllowArgs(protocol="tcp", ports=[str(plan.network.ssh_port)])],
-            source_ranges=sources,
-            target_tags=list(self.tags) or None,
-            opts=self._of_a_rule(),
-        )
-
-    def _open_between_nodes(
-        self, plan: Plan, name: str, network: pulumi.Input[str], project: str | None = None
+    def _open_ports(
+        self, plan: Plan, ssh_name: str, nodes_stem: str, network: pulumi.Input[str], project: str | None = None
     ) -> None:
-        """By a tag, which a running VM can be given, and which the subnet's other VMs lack."""
-        if plan.node_count == 1:
-            return
-        tag = name + NODES_TAG
-        self.tags += (tag,)
-        self.between_nodes = compute.Firewall(
-            f"{plan.name}-between-nodes",
-            name=tag,
-            project=project,
-            network=network,
-            direction="INGRESS",
-            allows=[compute.FirewallAllowArgs(protocol="all")],
-            source_tags=[tag],
-            target_tags=[tag],
-            opts=self._of_a_rule(),
-        )
+        def rule(label: str, **own: Any) -> compute.Firewall:
+            # The provider would try to move a rule to another network in place.
+            options = pulumi.ResourceOptions(parent=self, delete_before_replace=True, replace_on_changes=["network"])
+            return compute.Firewall(
+                f"{plan.name}-{label}", project=project, network=network, direction="INGRESS", opts=options, **own
+            )
 
-    def _of_a_rule(self) -> pulumi.ResourceOptions:
-        # The provider would try to move a rule to another network in place.
-        return pulumi.ResourceOptions(parent=self, delete_before_replace=True, replace_on_changes=["network"])
+        ssh, sources = [{"protocol": "tcp", "ports": [str(plan.network.ssh_port)]}], allowed_sources(plan, self)
+        self.firewall = rule(
+            "firewall", name=ssh_name, allows=ssh, source_ranges=sources, target_tags=list(self.tags) or None
+        )
+        if plan.node_count > 1:
+            # By a tag, which a running VM can be given, and which the subnet's other VMs lack.
+            tag = nodes_stem + NODES_TAG
+            self.tags += (tag,)
+            self.between_nodes = rule(
+                "between-nodes", name=tag, allows=[{"protocol": "all"}], source_tags=[tag], target_tags=[tag]
+            )

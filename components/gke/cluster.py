@@ -17,7 +17,7 @@ from gpurig.spec import Spec
 from ..deployment import origin_output
 from ..gcp.lookup import configured
 from ..intents import Intents
-from ..stored_values import allowed_sources, remember
+from ..stored_values import allowed_sources, store_once
 from . import pools
 from .verify import Verify
 
@@ -33,7 +33,7 @@ class GkeCluster(pulumi.ComponentResource):
     """Names are fixed so that a killed `up` can find what it made; two of one name cannot exist side by side."""
 
     def __init__(self, plan: Plan) -> None:
-        intents = Intents(remember(f"{plan.name}-mark", secrets.token_hex(), None))
+        intents = Intents(store_once(f"{plan.name}-mark", secrets.token_hex(), None))
         noting = pulumi.ResourceOptions(transformations=[intents.note])
         super().__init__(COMPONENT_TYPE, plan.name, None, noting)
         assert plan.gke

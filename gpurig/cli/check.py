@@ -12,7 +12,7 @@ from gpurig.cli.options import AsJson
 from gpurig.cli.output.report import reporting
 from gpurig.compat.judge import judge, values_of
 from gpurig.compat.problems import problems_of
-from gpurig.compat.request import Request
+from gpurig.compat.request import VersionRequest
 from gpurig.compat.rules import RULES
 from gpurig.spec import parse_gpu
 from gpurig.spec.values import parse_version
@@ -70,7 +70,7 @@ def check(
         values[framework_name(name)] = _version("framework", version or "latest")
         if variant:
             values[f"{framework_name(name)}.cuda"] = _version("framework", variant)
-    request = Request({}, frozenset(ignore_rule or ())).changed(values)
+    request = VersionRequest({}, frozenset(ignore_rule or ())).changed(values)
 
     with reporting(as_json) as report:
         judgement = judge(request)

@@ -22,7 +22,7 @@ from gpurig.cli.output.report import Report, plan_fields, printable, reporting
 from gpurig.cli.output.watching import watching
 from gpurig.cli.running import progress, with_root
 from gpurig.config import stackfile
-from gpurig.config.defaults import with_implied
+from gpurig.config.defaults import with_defaults
 from gpurig.config.stackfile import StackFile
 from gpurig.engine import operations
 from gpurig.engine.calls import was_interrupted
@@ -156,7 +156,7 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
             fix = f"`pulumi preview --stack {file.name}` looks at it and changes nothing."
             raise refuse("machine.cloud", "No guest can stand in for an existing host.", fix)
         guest = RehearsalSpec(ssh_port=22, skip=skip, as_guest=True)
-        real, spec = spec, with_implied(spec.model_copy(update={"rehearsal": guest}))
+        real, spec = spec, with_defaults(spec.model_copy(update={"rehearsal": guest}))
         if (real.machine, real.network) != (spec.machine, spec.network):
             report.say(f"The guest is plain {spec.machine.os}, reached directly with the stack's key.")
             if real.machine.os != spec.machine.os:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from gpurig.base.problems import Problem
@@ -103,6 +104,8 @@ class VmCloud(Cloud, ABC):
     scratch_devices = ""
     # A pattern for a label's key, one for its value, and a description of the two.
     label_rules: tuple[str, str, str]
+    # The module that exports `plan_fabric(machine, findings)` and `steps(plan, after)`. Only a cluster loads it.
+    fabric_module = ""
 
     @cached_property
     def catalog(self) -> CloudEntry:
@@ -171,7 +174,7 @@ class VmCloud(Cloud, ABC):
 
     def plan_fabric(self, spec: Spec, machine: MachinePlan, findings: Findings) -> FabricPlan:
         """Returns the fast network between a cluster's VMs."""
-        return FabricPlan()
+        return import_module(self.fabric_module).plan_fabric(machine, findings) if self.fabric_module else FabricPlan()
 
     def fabric_steps(self, plan: Plan, after: tuple[str, ...]) -> list[Step]:
-        return []
+        return import_module(self.fabric_module).steps(plan, after) if self.fabric_module else []

@@ -8,7 +8,7 @@ from typing import Literal
 from gpurig.base.versions import at_least, parts
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules
-from gpurig.compat.request import Finding, Request, known_versions, without_unknowns
+from gpurig.compat.request import Finding, VersionRequest, known_versions, without_unknowns
 from gpurig.compat.rules import FLAVOURS, RULES
 from gpurig.compat.solver import Solution, findings_of, solve
 
@@ -31,7 +31,7 @@ class Judgement:
     nearest: Mapping[str, str | None] = field(default_factory=dict)
 
 
-def judge(asked: Request) -> Judgement:
+def judge(asked: VersionRequest) -> Judgement:
     request, unknowns = without_unknowns(asked)
     solution = solve(request)
     if solution is None and _wheels_may_serve(request):
@@ -44,7 +44,7 @@ def judge(asked: Request) -> Judgement:
     return Judgement("unknown" if findings else "works", solution, findings)
 
 
-def _wheels_may_serve(request: Request) -> bool:
+def _wheels_may_serve(request: VersionRequest) -> bool:
     """With no toolkit named, NVIDIA's packages for the system do not bind frameworks that bring their own."""
     if not request.frameworks or any(request.get(key) for key in ("cuda", "cuda_source")):
         return False
@@ -52,7 +52,7 @@ def _wheels_may_serve(request: Request) -> bool:
     return all(framework_rules.release(name, version).brings_cuda for name, version in newest.items())
 
 
-def _conflicts(request: Request) -> list[Finding]:
+def _conflicts(request: VersionRequest) -> list[Finding]:
     """The findings that remain when as few rules as possible are set aside."""
     ignored = set(RULES)
     # The rules within the software are given back first, so that what remains is about a set that could exist.
@@ -65,7 +65,7 @@ def _conflicts(request: Request) -> list[Finding]:
     return [finding for finding in broken if all(map(request.get, finding.parts))] or broken
 
 
-def _nearest(request: Request) -> dict[str, str | None]:
+def _nearest(request: VersionRequest) -> dict[str, str | None]:
     own = [key for key in request.values if key.endswith(".cuda")]
     given = [key for key in (*own, *_SOFT, *request.frameworks, *_HARD) if request.get(key) not in (None, "latest")]
     soft = [key for key in given if key not in _HARD]
@@ -81,7 +81,7 @@ def _nearest(request: Request) -> dict[str, str | None]:
     return dict.fromkeys(request.frameworks)
 
 
-def _works(request: Request) -> bool:
+def _works(request: VersionRequest) -> bool:
     driver = request.get("driver")
     # The driver step cannot pin an older branch, so advising one would lead in a circle.
     if request.get("driver_source") == "nvidia" and driver and not at_least(driver, catalog().drivers.pinning_from):
@@ -89,7 +89,7 @@ def _works(request: Request) -> bool:
     return solve(request, with_doubts=False) is not None
 
 
-def _single_changes(request: Request, key: str) -> Iterator[dict[str, str | None]]:
+def _single_changes(request: VersionRequest, key: str) -> Iterator[dict[str, str | None]]:
     # Trying each value is worth it only if some value can work.
     if key not in _WORDS and not _works(_freed(request, (key,))):
         return
@@ -98,7 +98,7 @@ def _single_changes(request: Request, key: str) -> Iterator[dict[str, str | None
             yield {key: value}
 
 
-def _alternatives(request: Request, key: str) -> list[str]:
+def _alternatives(request: VersionRequest, key: str) -> list[str]:
     """Nearest to the asked value first, and of two that are as near, the newer."""
     if key in _WORDS:
         return _WORDS[key] if key in request.values else _WORDS[key][:1]
@@ -118,11 +118,11 @@ def _alternatives(request: Request, key: str) -> list[str]:
     return sorted(known, key=lambda version: abs(known.index(version) - position))
 
 
-def _freed(request: Request, keys: tuple[str, ...]) -> Request:
+def _freed(request: VersionRequest, keys: tuple[str, ...]) -> VersionRequest:
     return request.changed({key: "latest" if key in request.frameworks else None for key in keys})
 
 
-def _refilled(request: Request, keys: tuple[str, ...]) -> dict[str, str | None] | None:
+def _refilled(request: VersionRequest, keys: tuple[str, ...]) -> dict[str, str | None] | None:
     """Frees these parts together, then gives each in turn the nearest value that still works."""
     current = _freed(request, keys)
     if not _works(current):

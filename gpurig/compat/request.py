@@ -19,7 +19,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Request:
+class VersionRequest:
     """What is absent from `values` is free.
 
     The keys are gpu, os, kernel, driver, driver_source, driver_module, cuda, cuda_source, cudnn, python, a framework's
@@ -38,7 +38,7 @@ class Request:
     def frameworks(self) -> list[str]:
         return [name for name in catalog().frameworks if name in self.values]
 
-    def changed(self, changes: Mapping[str, str | None]) -> "Request":
+    def changed(self, changes: Mapping[str, str | None]) -> "VersionRequest":
         return replace(self, values={k: v for k, v in {**self.values, **changes}.items() if v is not None})
 
 
@@ -71,7 +71,7 @@ def release_of(name: str, version: str) -> str | None:
     return min((key for key in covering if parts(key) >= parts(version)[:3]), key=parts, default=None)
 
 
-def without_unknowns(request: Request) -> tuple[Request, list[Finding]]:
+def without_unknowns(request: VersionRequest) -> tuple[VersionRequest, list[Finding]]:
     """No rule speaks about what the catalog does not know, so such a part is set aside with a warning."""
     unknown = {key: value for key, value in request.values.items() if not _is_known(key, value, request)}
     findings = [
@@ -83,7 +83,7 @@ def without_unknowns(request: Request) -> tuple[Request, list[Finding]]:
     return request.changed(dict.fromkeys(unknown)), findings
 
 
-def _is_known(key: str, value: str, request: Request) -> bool:
+def _is_known(key: str, value: str, request: VersionRequest) -> bool:
     if key == "gpu":
         return value in catalog().gpus
     if key == "os":

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from gpurig.base.versions import at_least, between, leading, parts, span, within
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import Generation, GpuModel, ModuleFlavour, OperatingSystem
-from gpurig.compat.request import Finding, Request
+from gpurig.compat.request import Finding, VersionRequest
 
 # What the GPU is given to run.
 Code = Literal["compiled here", "machine code", "ptx"]
@@ -42,7 +42,7 @@ class Platform(NamedTuple):
     driver_module: str | None = None
 
     @classmethod
-    def of(cls, request: Request) -> "Platform":
+    def of(cls, request: VersionRequest) -> "Platform":
         return cls(
             *map(request.get, ("gpu", "os", "kernel", "python", "driver_source", "cuda_source", "driver_module"))
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpurig.base.versions import at_least, leading, newest_first, parts, within
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules, rules
-from gpurig.compat.request import Finding, Request, known_versions
+from gpurig.compat.request import Finding, VersionRequest, known_versions
 from gpurig.compat.rules import Platform
 
 Accept = Callable[[Iterable[Finding]], bool]
@@ -41,7 +41,7 @@ def has_own_toolkit(framework: str | None) -> bool:
     return framework is not None and catalog().frameworks[framework].own_toolkit
 
 
-def cuda_key(request: Request, framework: str | None) -> str:
+def cuda_key(request: VersionRequest, framework: str | None) -> str:
     own = f"{framework}.cuda"
     return own if request.get(own) or (request.for_machine and has_own_toolkit(framework)) else "cuda"
 
@@ -50,7 +50,7 @@ def fully_supports(driver: str | None, cuda: str | None) -> bool:
     return not (driver and cuda) or at_least(driver, rules.strict_driver(cuda) or "0")
 
 
-def solve(request: Request, with_doubts: bool = True) -> Solution | None:
+def solve(request: VersionRequest, with_doubts: bool = True) -> Solution | None:
     """The request must hold known values only. Doubts and ignored rules are accepted only if nothing else works."""
 
     def is_given(finding: Finding) -> bool:
@@ -74,7 +74,7 @@ def _all(tolerated: Callable[[Finding], bool], findings: Iterable[Finding]) -> b
     return all(map(tolerated, findings))
 
 
-def findings_of(request: Request, solution: Solution) -> list[Finding]:
+def findings_of(request: VersionRequest, solution: Solution) -> list[Finding]:
     on = Platform.of(request)
     found = [*rules.platform_rules(on), *(_driver_findings(on, solution.driver))]
     for choice in solution.choices:
@@ -102,7 +102,7 @@ def _findings(on: Platform, choice: Choice) -> tuple[Finding, ...]:
     return tuple(rules.toolkit_rules(on, cuda, "compiled here", installed=True)) if cuda else ()
 
 
-def _search(request: Request, accept: Accept) -> Solution | None:
+def _search(request: VersionRequest, accept: Accept) -> Solution | None:
     on = Platform.of(request)
     if not accept(rules.platform_rules(on)):
         return None
@@ -133,7 +133,7 @@ def _search(request: Request, accept: Accept) -> Solution | None:
     return best[1] if best else None
 
 
-def _drivers(request: Request, on: Platform) -> list[str | None]:
+def _drivers(request: VersionRequest, on: Platform) -> list[str | None]:
     wanted, drivers = request.get("driver") or "latest", catalog().drivers
     if on.driver_source == "runfile":
         builds = [build for build in newest_first(drivers.runfiles) if within(build, wanted)]
@@ -143,7 +143,7 @@ def _drivers(request: Request, on: Platform) -> list[str | None]:
     return [*ordered] or [None if wanted == "latest" else wanted]
 
 
-def _versions(request: Request, framework: str | None) -> list[str | None]:
+def _versions(request: VersionRequest, framework: str | None) -> list[str | None]:
     if framework is None:
         return [None]
     preferred = catalog().frameworks[framework].preferred
@@ -151,7 +151,7 @@ def _versions(request: Request, framework: str | None) -> list[str | None]:
 
 
 def _options(
-    request: Request, on: Platform, user: str | None, driver: str | None, accept: Accept, ways: Ways
+    request: VersionRequest, on: Platform, user: str | None, driver: str | None, accept: Accept, ways: Ways
 ) -> list[Choice]:
     """Every way to run the best version that this driver can run at all, best first."""
 
@@ -175,7 +175,7 @@ def _options(
 
 
 def _ways(
-    request: Request, on: Platform, accept: Accept, user: str | None, version: str | None
+    request: VersionRequest, on: Platform, accept: Accept, user: str | None, version: str | None
 ) -> dict[str, list[Choice]]:
     """The toolkits that this version runs on, newest first, each with its choices of cuDNN."""
     toolkits = known_versions("cuda", request.get(cuda_key(request, user)) or "latest")
@@ -183,7 +183,7 @@ def _ways(
     return {str(choice.cuda): ways for choice in fitting if (ways := list(_with_cudnn(request, on, choice, accept)))}
 
 
-def _with_cudnn(request: Request, on: Platform, choice: Choice, accept: Accept) -> Iterator[Choice]:
+def _with_cudnn(request: VersionRequest, on: Platform, choice: Choice, accept: Accept) -> Iterator[Choice]:
     if has_own_toolkit(choice.framework):
         yield choice
         return

@@ -14,7 +14,7 @@ GUEST_SUITES = {"debian-12": "bookworm", "debian-13": "trixie"}
 GUEST_OS = "debian-12"
 
 
-def with_implied(spec: Spec) -> Spec:
+def with_defaults(spec: Spec) -> Spec:
     spec = _from_image(spec) if spec.machine.image and cloud_named(spec.machine.cloud).has_vms else spec
     return _for_guest(spec) if spec.rehearsal and spec.rehearsal.as_guest else spec
 

@@ -12,7 +12,7 @@ from gpurig.base import paths
 from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import REGISTRY
 from gpurig.config.config_keys import UnknownKey, keys_at
-from gpurig.config.defaults import with_implied
+from gpurig.config.defaults import with_defaults
 from gpurig.config.secret_keys import parsed_with_markers
 from gpurig.spec import Spec
 from gpurig.spec.values import Invalid, shortened
@@ -45,7 +45,7 @@ def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) ->
     }
     try:
         context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY}
-        return with_implied(Spec.model_validate(own, context=context))
+        return with_defaults(Spec.model_validate(own, context=context))
     except ValidationError as error:
         details = error.errors()
         # A list whose only item is wrong is also reported as empty.

@@ -45,7 +45,7 @@ def _cluster(state: State, config: "automation.ConfigMap") -> Kubernetes:
     if not (outputs.get("endpoint") and certificate):
         raise Failed("the state does not have the control plane's address")
     settings = {key: entry.value for key, entry in provider_config(config, "gcp").items()}
-    return Kubernetes(outputs["endpoint"], certificate, partial(google_token, settings), print, is_patient=False)
+    return Kubernetes(outputs["endpoint"], certificate, partial(google_token, settings), print, retries=False)
 
 
 def _all(cluster: Kubernetes, path: str, **query: str) -> Iterator[dict[str, Any]]:

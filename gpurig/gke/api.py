@@ -15,8 +15,8 @@ from gpurig.gke.job import Failed
 
 POLL_SECONDS = 5.0
 # A zonal control plane is away for minutes when GKE resizes or upgrades it.
-PATIENCE_SECONDS = 600.0
-_TIMEOUT_SECONDS = 15
+TIMEOUT_SECONDS = 600.0
+_REQUEST_TIMEOUT_SECONDS = 15
 # A token lasts an hour.
 _TOKEN_SECONDS = 600
 
@@ -28,9 +28,9 @@ class Kubernetes:
         certificate: str,
         token: Callable[[], str],
         say: Callable[[str], None],
-        is_patient: bool = True,
+        retries: bool = True,
     ) -> None:
-        self._is_patient = is_patient
+        self._retries = retries
         self._endpoint, self._new_token, self._say = endpoint, token, say
         self._token, self._token_ends = "", 0.0
         # The cluster's own authority, and no other.
@@ -39,7 +39,7 @@ class Kubernetes:
         self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=context))
 
     def call(self, method: str, path: str, body: object = None, **query: str) -> dict[str, Any]:
-        give_up = time.monotonic() + (PATIENCE_SECONDS if self._is_patient else 0)
+        give_up = time.monotonic() + (TIMEOUT_SECONDS if self._retries else 0)
         while True:
             try:
                 return self._once(method, f"{path}?{urlencode(query)}" if query else path, body)
@@ -64,7 +64,7 @@ class Kubernetes:
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
         request = urllib.request.Request(f"https://{self._endpoint}{path}", data, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-        with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as reply:
+        with self._opener.open(request, timeout=_REQUEST_TIMEOUT_SECONDS) as reply:
             return dict(json.load(reply))
 
 

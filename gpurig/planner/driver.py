@@ -6,7 +6,7 @@ from gpurig.base.problems import refuse
 from gpurig.base.versions import at_least, leading, parts
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import ModuleFlavour
-from gpurig.compat.request import Request, without_unknowns
+from gpurig.compat.request import VersionRequest, without_unknowns
 from gpurig.compat.rules import FLAVOURS, Platform, unbuildable_modules, unfit_modules
 from gpurig.plan import DriverPlan
 from gpurig.plan.findings import Findings
@@ -26,7 +26,7 @@ def check_driver_keys(wanted: Driver) -> None:
         raise refuse(PATH, "A distribution carries only the current build of a branch.", fix)
 
 
-def plan_driver(wanted: Driver, version: str, request: Request, findings: Findings) -> DriverPlan:
+def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings: Findings) -> DriverPlan:
     if wanted.source == "preinstalled":
         findings.reasons["driver"] = "already on the machine; checked, never changed"
         return DriverPlan("preinstalled", None if wanted.version == "latest" else wanted.version, None)

@@ -6,7 +6,7 @@ from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.problems import problems_of
-from gpurig.compat.request import Request, known_versions
+from gpurig.compat.request import VersionRequest, known_versions
 from gpurig.compat.rules import Platform, strict_driver, unbuildable_modules
 from gpurig.compat.solver import Choice, Solution, cuda_key, fully_supports
 from gpurig.plan import DriverPlan, MachinePlan, SoftwarePlan, Toolkit
@@ -84,7 +84,7 @@ def _cloud_kernel(spec: Spec) -> str | None:
     return system.cloud_kernel if system and is_plain and cloud_named(spec.machine.cloud).has_vms else None
 
 
-def _request(spec: Spec, gpu: str | None) -> Request:
+def _request(spec: Spec, gpu: str | None) -> VersionRequest:
     wanted = spec.software
     versions = {"driver": wanted.driver.version, "cuda": wanted.cuda.version, "cudnn": wanted.cudnn.version}
     for name, framework in wanted.frameworks:
@@ -98,7 +98,7 @@ def _request(spec: Spec, gpu: str | None) -> Request:
     # One's own runfile is a source that no rule knows about.
     source = "own" if wanted.driver.sha256 else wanted.driver.source
     values = {key: version for key, version in versions.items() if version != "latest" or key in catalog().frameworks}
-    request = Request(values, frozenset(spec.ignore_rules), for_machine=True)
+    request = VersionRequest(values, frozenset(spec.ignore_rules), for_machine=True)
     return request.changed(
         {
             "gpu": gpu,
@@ -127,7 +127,7 @@ def _meaning(key: str, version: str) -> str:
     return str(meanings[0])
 
 
-def _judged(request: Request, spec: Spec) -> Judgement:
+def _judged(request: VersionRequest, spec: Spec) -> Judgement:
     # A driver that is already there may be old, so ask no more of it than of the distribution's own.
     system = catalog().os.get(spec.machine.os)
     if spec.software.driver.source == "preinstalled" and not request.get("driver") and system and system.distro_drivers:
@@ -145,7 +145,7 @@ def _as_advice(part: str, value: str | None) -> str:
     return f'set {stack_key(part)} to "{value}"' if value[0].isdigit() else f"set {stack_key(part)} to {value}"
 
 
-def _toolkit(request: Request, choice: Choice) -> Toolkit:
+def _toolkit(request: VersionRequest, choice: Choice) -> Toolkit:
     """A version that the catalog does not know is taken as it was asked for."""
     cuda, cudnn = request.get(cuda_key(request, choice.framework)), request.get("cudnn")
     cuda = leading(cuda, 2) if cuda and not known_versions("cuda", cuda) else choice.cuda
@@ -163,7 +163,7 @@ def _compiler(os: str, cuda: str) -> int:
     return min(filter(None, (wanted, toolkit.max_gcc if toolkit else 0)), default=0)
 
 
-def _give_reasons(request: Request, solution: Solution, driver: str | None, findings: Findings) -> None:
+def _give_reasons(request: VersionRequest, solution: Solution, driver: str | None, findings: Findings) -> None:
     def reason(key: str, chosen: str | None, otherwise: str) -> str:
         asked = request.get(key)
         if asked in (None, "latest"):

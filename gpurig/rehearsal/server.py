@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import grpc
-from google.protobuf import empty_pb2, json_format, struct_pb2
+from google.protobuf import empty_pb2, struct_pb2
+from google.protobuf.json_format import MessageToDict, ParseDict
 from pulumi.runtime import proto
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, provider_pb2, provider_pb2_grpc
 
@@ -69,12 +70,8 @@ def changed_keys(old: Properties, new: Properties) -> list[str]:
     return sorted(key for key in old.keys() | new.keys() if not key.startswith("__") and old.get(key) != new.get(key))
 
 
-def _plain(struct: struct_pb2.Struct) -> Properties:
-    return json_format.MessageToDict(struct)
-
-
 def _struct(properties: Properties) -> struct_pb2.Struct:
-    return json_format.ParseDict(properties, struct_pb2.Struct())
+    return ParseDict(properties, struct_pb2.Struct())
 
 
 @contextmanager
@@ -108,7 +105,7 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     def Configure(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            self.stand_in.configure(_plain(request.args))
+            self.stand_in.configure(MessageToDict(request.args))
         # The engine then unwraps secrets for us, and marks outputs of the same name secret again.
         return provider_pb2.ConfigureResponse(acceptSecrets=False, supportsPreview=True)
 
@@ -119,7 +116,7 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     def Diff(self, request: Any, context: Any) -> Any:
         changed, replaces = self.stand_in.diff(
-            self._resource(request), _plain(request.old_inputs), _plain(request.news)
+            self._resource(request), MessageToDict(request.old_inputs), MessageToDict(request.news)
         )
         kind = provider_pb2.DiffResponse.DIFF_SOME if changed else provider_pb2.DiffResponse.DIFF_NONE
         return provider_pb2.DiffResponse(changes=kind, diffs=changed, replaces=replaces)
@@ -128,18 +125,20 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
         if request.preview:
             return provider_pb2.CreateResponse(properties=request.properties)
         with _reported(context):
-            resource_id, outputs = self.stand_in.create(self._resource(request), _plain(request.properties))
+            resource_id, outputs = self.stand_in.create(self._resource(request), MessageToDict(request.properties))
         return provider_pb2.CreateResponse(id=resource_id, properties=_struct(outputs))
 
     def Read(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            found = self.stand_in.read(self._resource(request), _plain(request.inputs), _plain(request.properties))
+            found = self.stand_in.read(
+                self._resource(request), MessageToDict(request.inputs), MessageToDict(request.properties)
+            )
         if found is None:
             return provider_pb2.ReadResponse()
         return provider_pb2.ReadResponse(id=request.id, inputs=_struct(found[0]), properties=_struct(found[1]))
 
     def Update(self, request: Any, context: Any) -> Any:
-        olds, news = _plain(request.olds), _plain(request.news)
+        olds, news = MessageToDict(request.olds), MessageToDict(request.news)
         if request.preview:
             return provider_pb2.UpdateResponse(properties=_struct(self.stand_in.preview_update(olds, news)))
         with _reported(context):
@@ -148,13 +147,13 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     def Delete(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            self.stand_in.delete(self._resource(request), _plain(request.properties))
+            self.stand_in.delete(self._resource(request), MessageToDict(request.properties))
         return empty_pb2.Empty()
 
     def Invoke(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            result = self.stand_in.invoke(request.tok, _plain(request.args))
-        return json_format.ParseDict({"return": result}, provider_pb2.InvokeResponse())
+            result = self.stand_in.invoke(request.tok, MessageToDict(request.args))
+        return ParseDict({"return": result}, provider_pb2.InvokeResponse())
 
     def Cancel(self, request: Any, context: Any) -> Any:
         return empty_pb2.Empty()

@@ -23,7 +23,7 @@ IN_CLUSTER_VARIABLE = "GPURIG_IN_CLUSTER"
 _EXT4_MKFS_TIME = 1024 + 0x108
 
 
-class Request(BaseModel):
+class GuestRequest(BaseModel):
     stack: str
     backend: Backend
     public_key: str
@@ -98,7 +98,7 @@ def image_for(stack: str, wanted: str | None, rank: int = 0) -> tuple[str | None
     return image, Problem("warning", "machine.image", message, fix)
 
 
-def apply(request: Request) -> dict[str, object]:
+def apply(request: GuestRequest) -> dict[str, object]:
     backend = "nspawn" if os.environ.get(IN_CLUSTER_VARIABLE) else request.backend
     host.prepare(backend)
     stack = StackName.from_key(request.stack)
@@ -143,7 +143,7 @@ def main(action: str) -> None:
             if guest.exists:
                 guest.join(None)
         else:
-            print(json.dumps(apply(Request.model_validate_json(text))))
+            print(json.dumps(apply(GuestRequest.model_validate_json(text))))
     except Refused as refused:
         sys.exit(str(refused))
 

@@ -16,7 +16,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
 from gpurig.planner.baking import Contents, helper_config, helper_stack, image_name, require_bakeable
 from gpurig.sandbox.host import ROOT_PATH
-from gpurig.sandbox.stack import Request, image_for
+from gpurig.sandbox.stack import GuestRequest, image_for
 
 NOW = datetime(2026, 12, 25, 9, 30)
 SCRIPTS = {"prepare": "prepare", "driver": "driver", "jax": "environment", "mine": "user", "build-x": "build"}
@@ -79,7 +79,7 @@ def test_the_helper_is_cheap_and_has_no_gpu_or_data_disk(stack, zone):
 def test_a_sandbox_stack_that_names_no_baked_image_asks_for_the_guest_that_it_always_did():
     image, warning = image_for("old", "debian-cloud/debian-12")
     assert warning.severity == "warning"
-    request = Request(stack="s", backend="auto", public_key="k", boot_gb=1, data_gb=None, mtu=2, image=image)
+    request = GuestRequest(stack="s", backend="auto", public_key="k", boot_gb=1, data_gb=None, mtu=2, image=image)
     assert request.as_json() == '{"stack":"s","backend":"auto","public_key":"k","boot_gb":1,"data_gb":null,"mtu":2}'
 
 

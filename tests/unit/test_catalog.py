@@ -12,7 +12,7 @@ from gpurig.catalog.models.base import Sourced
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.catalog.offers import offers
 from gpurig.compat.judge import judge
-from gpurig.compat.request import Request
+from gpurig.compat.request import VersionRequest
 from gpurig.compat.rules import generation_of
 
 FACTS = catalog()
@@ -74,11 +74,15 @@ def test_the_clouds_speak_only_of_known_gpus_and_of_successors_that_exist():
 
 def test_every_gpu_has_a_generation_and_something_that_works():
     assert all(generation_of(gpu).modules for gpu in FACTS.gpus.values())
-    assert [name for name in FACTS.gpus if judge(Request({"gpu": name, "cudnn": "latest"})).verdict != "works"] == []
+    assert [
+        name for name in FACTS.gpus if judge(VersionRequest({"gpu": name, "cudnn": "latest"})).verdict != "works"
+    ] == []
 
 
 @pytest.mark.parametrize("name", FACTS.frameworks)
 def test_every_release_can_work_and_every_build_is_used(name):
     framework = FACTS.frameworks[name]
     assert {build for release in framework.releases.values() for build in release.builds} == framework.builds.keys()
-    assert [version for version in framework.releases if judge(Request({name: version})).verdict != "works"] == []
+    assert [
+        version for version in framework.releases if judge(VersionRequest({name: version})).verdict != "works"
+    ] == []

@@ -12,7 +12,7 @@ from gpurig.config import stackfile
 from gpurig.config.defaults import guest_system
 from gpurig.rehearsal.cloud import stand_in_ami, system_of_ami
 from gpurig.sandbox.guest import Description
-from gpurig.sandbox.stack import Request
+from gpurig.sandbox.stack import GuestRequest
 
 STANDS_IN = [("debian-12", "debian-12"), ("debian-13", "debian-13"), ("ubuntu-24.04", "debian-12")]
 
@@ -43,4 +43,4 @@ def test_what_was_stored_without_a_system_is_debian_12_and_stays_as_it_is():
     stored = {"runtime": "nspawn", "port": 22, "user": "gpurig", "public_key": "key", "boot_gb": 25, "mtu": 1500}
     assert Description.model_validate(stored).system == "debian-12"
     asked = {"stack": "a", "backend": "auto", "public_key": "key", "boot_gb": 25, "data_gb": None, "mtu": 1500}
-    assert json.loads(Request(**asked, system="debian-12").as_json()) == asked
+    assert json.loads(GuestRequest(**asked, system="debian-12").as_json()) == asked

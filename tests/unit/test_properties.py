@@ -11,7 +11,7 @@ from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.compat.judge import judge, values_of
-from gpurig.compat.request import Request, known_versions
+from gpurig.compat.request import VersionRequest, known_versions
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.planner import draft_plan
@@ -25,7 +25,7 @@ def random_request(dice):
     values = {key: dice.choice(options) for key, options in choices.items() if dice.random() < 0.4}
     for name in dice.sample([*FACTS.frameworks], dice.choice([0, 1, 1, 1, 2])):
         values[name] = dice.choice(["latest", dice.choice(known_versions(name))])
-    return Request(values | {"cuda_source": dice.choice(["nvidia", "conda-forge"])})
+    return VersionRequest(values | {"cuda_source": dice.choice(["nvidia", "conda-forge"])})
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,14 +8,14 @@ from gpurig.catalog.models.nvidia import AptRecipe
 from gpurig.clouds.aws.provider import AwsProvider
 from gpurig.clouds.aws.resources import DEFAULT_ADDRESS_QUOTA, aws_region, region_of
 from gpurig.clouds.interface import VM_KEYS, VmCloud
-from gpurig.plan import FabricPlan, MachinePlan, Plan, SoftwarePlan, Step, VmPlan
+from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.plan.findings import Findings
 from gpurig.spec import Spec
 
 
 class Aws(VmCloud):
-    components = ".aws.machine"
+    components, fabric_module = ".aws.machine", "gpurig.clouds.aws.fabric"
     provider = AwsProvider()
     keys = VM_KEYS | {"machine.instanceProfile"}
     # gpurig's volumes are encrypted.
@@ -81,13 +81,3 @@ class Aws(VmCloud):
             return {"DATA_NOISE": "yes" if plan.data_disk.starts_as_noise else ""}
         # AWS does not say whether a VPC's router echoes a jumbo frame.
         return {"ready": {"RETIRE_HOST_KEY": "yes"}, "verify": {"GATEWAY_ECHOES": "1500"}}.get(step, {})
-
-    def plan_fabric(self, spec: Spec, machine: MachinePlan, findings: Findings) -> FabricPlan:
-        from gpurig.clouds.aws import fabric  # only a cluster's plan loads it
-
-        return fabric.plan_fabric(machine, findings)
-
-    def fabric_steps(self, plan: Plan, after: tuple[str, ...]) -> list[Step]:
-        from gpurig.clouds.aws import fabric
-
-        return fabric.steps(plan, after)

@@ -12,7 +12,7 @@ from gpurig.clouds.gcp.provider import GcpProvider
 from gpurig.clouds.gcp.resources import NO_PROJECT, gcp_place, gcp_setting
 from gpurig.clouds.interface import VM_KEYS, Cloud, VmCloud
 from gpurig.clouds.provider import Provider
-from gpurig.plan import FabricPlan, MachinePlan, Plan, SoftwarePlan, Step, VmPlan
+from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.plan.findings import Findings
 from gpurig.spec import Machine, Spec
@@ -40,7 +40,7 @@ class Gke(_InAProject):
 
 
 class Gcp(_InAProject, VmCloud):
-    components = ".gcp.machine"
+    components, fabric_module = ".gcp.machine", "gpurig.clouds.gcp.fabric"
     keys = VM_KEYS | {
         *("machine.tags", "machine.shielded", "machine.serviceAccount", "machine.scopes", "machine.osLogin"),
         *("machine.maxRunDuration", "network.tier", "network.nic"),
@@ -99,16 +99,6 @@ class Gcp(_InAProject, VmCloud):
     def can_resize(self, before: str, machine: MachinePlan) -> bool:
         family = self.catalog.family_of(str(machine.type))
         return family.resizable and family is self.catalog.family_of(before)
-
-    def plan_fabric(self, spec: Spec, machine: MachinePlan, findings: Findings) -> FabricPlan:
-        from gpurig.clouds.gcp import fabric  # only a cluster's plan loads it
-
-        return fabric.plan_fabric(machine, findings)
-
-    def fabric_steps(self, plan: Plan, after: tuple[str, ...]) -> list[Step]:
-        from gpurig.clouds.gcp import fabric
-
-        return fabric.steps(plan, after)
 
 
 def _max_run_seconds(wanted: Machine, findings: Findings) -> int | None:

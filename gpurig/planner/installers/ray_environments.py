@@ -9,7 +9,7 @@ from dataclasses import replace
 from gpurig.base.versions import at_least, between
 from gpurig.catalog import catalog
 from gpurig.compat.judge import judge
-from gpurig.compat.request import Request
+from gpurig.compat.request import VersionRequest
 from gpurig.compat.rules import driver_floor
 from gpurig.plan import PREFIXES, Recipe, Toolkit
 from gpurig.planner.installers import frameworks
@@ -56,7 +56,7 @@ def _for_the_gpu(request: SoftwareRequest) -> Recipe | None:
     software = request.software
     driver = software.driver.version or (request.host and request.host.driver) or driver_floor(software.cuda)
     values = {"gpu": str(request.machine.gpu), "os": request.machine.os, "driver": driver, "pytorch": "latest"}
-    solution = judge(Request(values, frozenset(request.spec.ignore_rules))).solution
+    solution = judge(VersionRequest(values, frozenset(request.spec.ignore_rules))).solution
     choice = next((one for one in solution.choices if one.framework == "pytorch"), None) if solution else None
     if not (choice and choice.version and at_least(choice.version, _TORCHRUN_FROM)):
         return None

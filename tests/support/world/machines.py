@@ -64,7 +64,7 @@ class LightGuest(Guest):
 
 class LightCloud(StandInCloud):
     def guest(self, resource_id):
-        return LightGuest(self._path(resource_id, ".guest"))
+        return LightGuest(super().guest(resource_id).folder)
 
 
 def guest_at(cloud, address):
