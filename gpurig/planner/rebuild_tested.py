@@ -29,7 +29,8 @@ def _with_linux_files(recipe: Recipe) -> Recipe:
     if not recipe.pypi:
         return recipe
     pins = [pin.split() for pin in recipe.pypi_pins]
-    files = uv_compile(recipe.pypi, recipe.python, None, tuple(pin[0] for pin in pins), ("--format=pylock.toml",))
+    pinned = replace(recipe, constraints=tuple(pin[0] for pin in pins), torch_backend=None)
+    files = uv_compile(pinned, Mirrors(), "--format=pylock.toml")
     kept = ([name, *(one for one in hashes if one.rpartition(":")[2] in files)] for name, *hashes in pins)
     return replace(recipe, pypi_pins=tuple(map(" ".join, kept)))
 

@@ -13,14 +13,6 @@ from gpurig.planner.pypi import with_limits
 from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 
 
-def recipes_of(request: SoftwareRequest) -> dict[str, Recipe]:
-    driver = _driver(request.software, request.machine.os)
-    made = {"driver": driver} if driver else {}
-    for installer in INSTALLERS:
-        made |= installer.recipes(request)
-    return {name: with_limits(recipe, recipe.pypi) for name, recipe in made.items()}
-
-
 def with_recipes(request: SoftwareRequest) -> SoftwarePlan:
     """Those that it has stay. An earlier release locked none for a step that it could not do."""
     if request.machine.os.startswith("macos") or cloud_named(request.machine.cloud).manages_nodes:
@@ -29,7 +21,11 @@ def with_recipes(request: SoftwareRequest) -> SoftwarePlan:
     # Its JAX was for the CPU alone.
     if request.machine.gpu and "jax" in kept and "NAME" not in kept["jax"].parameters:
         del kept["jax"]
-    recipes, glibc = recipes_of(request) | kept, glibc_of(request.machine.os, request.host)
+    made = {"driver": driver} if (driver := _driver(request.software, request.machine.os)) else {}
+    for installer in INSTALLERS:
+        made |= installer.recipes(request)
+    recipes = {name: with_limits(recipe, recipe.pypi) for name, recipe in made.items()} | kept
+    glibc = glibc_of(request.machine.os, request.host)
     for name, recipe in bases_first(recipes):
         # One that was kept without pins is installed already, and a tested set would move it.
         if name not in kept:

@@ -35,7 +35,6 @@ from gpurig.spec.mirrors import Mirrors
 
 # Debian 12's, which installs the wheels that hold only libraries.
 _TOOLS_PYTHON = "3.11"
-_INDEX = "--index="
 
 
 def make_lock(
@@ -127,10 +126,10 @@ def resolved(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: 
     if recipe.pypi and not recipe.pypi_pins:
         base = recipe.parameters.get(ADDED_TO)
         wanted = _around(others[base], recipe) if base else recipe
-        pins = _from_pypi(wanted, mirrors)
+        pins = pypi_pins(wanted, mirrors)
         if broken_limit(pins):
             # The package that needs the limit came in through another.
-            pins = _from_pypi(with_limits(wanted, pins), mirrors)
+            pins = pypi_pins(with_limits(wanted, pins), mirrors)
         recipe = replace(recipe, pypi_pins=pins)
     return recipe
 
@@ -140,14 +139,6 @@ def _around(environment: Recipe, addition: Recipe) -> Recipe:
     theirs = {pin.partition("==")[0]: pin.split()[0] for pin in environment.pypi_pins}
     ours = {constraint.partition("==")[0]: constraint for constraint in addition.constraints}
     return replace(addition, constraints=tuple((ours | theirs).values()))
-
-
-def _from_pypi(recipe: Recipe, mirrors: Mirrors) -> tuple[str, ...]:
-    options: tuple[str, ...] = ()
-    if backend := recipe.torch_backend:
-        index = torch_index(backend, mirrors)
-        options = (f"{_INDEX}{index}/{backend}" if index else f"--torch-backend={backend}",)
-    return pypi_pins(recipe.pypi, recipe.python, mirrors.pypi, recipe.constraints, options)
 
 
 def conda_pins(specs: tuple[str, ...], glibc: str, mirror: str | None) -> tuple[str, ...]:
@@ -167,35 +158,25 @@ def conda_pins(specs: tuple[str, ...], glibc: str, mirror: str | None) -> tuple[
     return tuple(sorted(f"{r.name.normalized} {r.version} {r.build} {(r.sha256 or b'').hex()}" for r in records))
 
 
-def pypi_pins(
-    wanted: tuple[str, ...],
-    python: str | None,
-    mirror: str | None,
-    constraints: tuple[str, ...] = (),
-    options: tuple[str, ...] = (),
-) -> tuple[str, ...]:
-    return tuple(re.sub(r" *\\\n *", " ", uv_compile(wanted, python, mirror, constraints, options)).splitlines())
+def pypi_pins(recipe: Recipe, mirrors: Mirrors) -> tuple[str, ...]:
+    return tuple(re.sub(r" *\\\n *", " ", uv_compile(recipe, mirrors)).splitlines())
 
 
-def uv_compile(
-    wanted: tuple[str, ...],
-    python: str | None,
-    mirror: str | None,
-    constraints: tuple[str, ...],
-    options: tuple[str, ...],
-) -> str:
+def uv_compile(recipe: Recipe, mirrors: Mirrors, *options: str) -> str:
+    wanted, python = recipe.pypi, recipe.python
     command = [find_uv_bin(), "--no-config", "--no-python-downloads", "pip", "compile", "-", "--quiet"]
-    command += ["--generate-hashes", "--no-header", "--no-annotate"]
-    command += [option for option in options if not option.startswith(_INDEX)]
+    command += ["--generate-hashes", "--no-header", "--no-annotate", *options]
     # uv names only some glibc versions, and every system that the steps support has this one.
     command += ["--python-platform=x86_64-manylinux_2_28", f"--python-version={python or _TOOLS_PYTHON}"]
     command += [] if python else ["--no-deps"]
     # An address may hold a token, so it is no argument.
-    environment = os.environ | ({"UV_DEFAULT_INDEX": mirror} if mirror else {})
-    if indexes := [option.removeprefix(_INDEX) for option in options if option.startswith(_INDEX)]:
-        environment["UV_INDEX"] = " ".join(indexes)
+    environment = os.environ | ({"UV_DEFAULT_INDEX": mirrors.pypi} if mirrors.pypi else {})
+    if (backend := recipe.torch_backend) and (index := torch_index(backend, mirrors)):
+        environment["UV_INDEX"] = f"{index}/{backend}"
+    elif backend:
+        command.append(f"--torch-backend={backend}")
     with tempfile.TemporaryDirectory(prefix="gpurig-") as folder:
-        Path(folder, "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
+        Path(folder, "constraints.txt").write_text("\n".join(recipe.constraints), encoding="utf-8")
         command += ["--constraints", str(Path(folder, "constraints.txt"))]
         done = subprocess.run(
             command, input="\n".join(wanted), env=environment, capture_output=True, encoding="utf-8", check=False

@@ -11,6 +11,7 @@ from unittest.mock import Mock
 import pytest
 from support.needs import need_program
 from support.plans import plan_of
+from support.shipped import SERVER
 from typer.testing import CliRunner
 
 from bootstrap.tools.report import report
@@ -26,6 +27,7 @@ from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
 from gpurig.plan.payload import RESULT_MARK, build_payloads
 from gpurig.planner.targets import gke_changes
 from gpurig.remote.ssh import Connection
+from gpurig.review.deployed import review_update
 from gpurig.state import State, pulumi_errors
 from gpurig.state.consent import deployed_gke_settings, unsaved_losses
 from gpurig.state.target import Target
@@ -159,6 +161,23 @@ def test_a_new_sandbox_guest_ends_no_job_without_consent(monkeypatch, capsys):
     with pytest.raises(Refused, match=r"job 3 \(fit\)"):
         consenting.UsersConsent(target, Report(False)).to_update(Mock(), state, None, ())
     assert "This replaces the guest, because of: `machine.backend`" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("identity", "why"),
+    [
+        (f"id:{SERVER.folder}", "It keeps running."),
+        (f"other:{SERVER.folder}", "`machine.address` changes."),
+        ("id:/old", "`machine.folder` changes,"),
+    ],
+)
+def test_a_host_is_replaced_only_if_it_is_another_machine_or_folder(identity, why):
+    file, facts = stackfile.load("host-theano"), Facts(host=SERVER)
+    plan = plan_of(stack="host-theano", facts=facts)
+    state = state_of(plan)
+    state.of_type("gpurig:host:Machine")[0]["outputs"]["identity"] = identity
+    effect, said = review_update(file, file.spec, plan, facts, state, ()).machine
+    assert (effect == "replace", said.startswith(why)) == ("changes" in why, True)
 
 
 def test_workload_identity_keeps_an_older_cluster_and_is_announced():

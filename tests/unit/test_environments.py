@@ -4,6 +4,7 @@ import re
 import runpy
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from support.plans import spec_of
@@ -160,9 +161,11 @@ def test_every_pytorch_variant_is_one_that_the_pinned_uv_knows_or_comes_from_pyt
 def test_a_variant_that_uv_lacks_is_named_by_its_index_in_the_step_and_in_the_lock(monkeypatch, cuda, index):
     plan = planned("L4", frameworks={"pytorch": {"version": "2.14", "cuda": cuda}})
     assert step_of(plan, "pytorch").parameters["TORCH_MIRROR"] == index
-    monkeypatch.setattr(resolve, "pypi_pins", lambda *arguments: arguments[-1])
-    [option] = resolve.resolved(plan.software.recipes["pytorch"], {}, "2.36", Mirrors()).pypi_pins
-    assert option == (f"--index={index}/cu134" if index else "--torch-backend=cu126")
+    monkeypatch.delenv("UV_INDEX", raising=False)
+    monkeypatch.setattr(resolve.subprocess, "run", run := Mock(return_value=Mock(returncode=0, stdout="")))
+    resolve.pypi_pins(plan.software.recipes["pytorch"], Mirrors())
+    given = run.call_args.kwargs["env"].get("UV_INDEX"), "--torch-backend=cu126" in run.call_args.args[0]
+    assert given == ((f"{index}/cu134", False) if index else (None, True))
 
 
 @pytest.mark.parametrize(
@@ -181,8 +184,9 @@ def test_wherever_tensorflow_is_installed_numpy_is_one_that_it_imports_with(gpu,
 
 
 def test_a_lock_holds_numpy_back_where_tensorflow_comes_in_through_another_package(monkeypatch):
-    def pypi_pins(wanted, python, mirror, constraints, options):
-        return (f"numpy=={'2.5.5' if 'numpy<2.6' in constraints else '2.6.0'} --hash=0", "tensorflow==2.22.0 --hash=0")
+    def pypi_pins(recipe, mirrors):
+        numpy = "2.5.5" if "numpy<2.6" in recipe.constraints else "2.6.0"
+        return (f"numpy=={numpy} --hash=0", "tensorflow==2.22.0 --hash=0")
 
     monkeypatch.setattr(resolve, "pypi_pins", pypi_pins)
     wanted = planned("T4", environments={"mine": {"packages": ["tf-keras"]}}).software.recipes["env-mine"]

@@ -43,8 +43,8 @@ class Stack:
 @pytest.fixture
 def stack(tmp_path, monkeypatch):
     clock = itertools.count()
-    for name in ("conda_pins", "pypi_pins"):
-        monkeypatch.setattr(resolve, name, lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
+    monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
+    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, _: resolve.conda_pins(recipe.pypi, "", None))
     monkeypatch.setattr(tested, "tested_sets", dict)
     stack = Stack(tmp_path)
     stack.gpurig("lock")

@@ -57,8 +57,8 @@ def test_the_pytorch_for_the_proof_fits_an_old_driver():
 
 @pytest.mark.parametrize(("packages", "ray"), [([], "ray==2.60.1"), (["ray==2.55.0"], "ray==2.55.0")])
 def test_a_lock_of_one_node_fits_and_ray_is_pinned_around_it(monkeypatch, packages, ray):
-    def pypi_pins(wanted, python, mirror, constraints, options):
-        resolved = constraints if wanted == ("ray[default]",) else ("protobuf==5.1", *packages)
+    def pypi_pins(recipe, mirrors):
+        resolved = recipe.constraints if recipe.pypi == ("ray[default]",) else ("protobuf==5.1", *packages)
         return tuple(f"{pin} --hash=sha256:0" for pin in resolved)
 
     monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: wanted)
@@ -142,7 +142,7 @@ def test_a_sandbox_can_do_without_a_driver_and_a_toolkit(software, steps):
 
 def test_a_lock_pins_ray(monkeypatch):
     monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: wanted)
-    monkeypatch.setattr(resolve, "pypi_pins", lambda wanted, *_: (f"{wanted[0]}==1 --hash=sha256:0",))
+    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, _: (f"{recipe.pypi[0]}==1 --hash=sha256:0",))
     spec = spec_of(SANDBOX | {"nodes": 2})
     step = step_of(make_plan("test", spec, lock=resolve.make_lock("test", spec, Facts(), None, newest=True)), "ray")
     assert step.parameters["PYPI_PINS"] == "ray[default]==1 --hash=sha256:0"

@@ -104,12 +104,7 @@ def _install(context: StepContext, home: str, names: dict[str, str]) -> Step:
 
 def _start(context: StepContext, names: dict[str, str]) -> Step:
     """Ray's tasks get the variables that the machine has at its start, so it comes after all that sets any."""
-    parameters = {
-        "INTO": names["INTO"],
-        "LOGIN_USER": names["LOGIN_USER"],
-        "GPUS": str(context.gpus),
-        "OWN_ADDRESS": "",
-    }
+    parameters = {key: names[key] for key in ("INTO", "LOGIN_USER")} | {"GPUS": str(context.gpus), "OWN_ADDRESS": ""}
     if context.plan.rank:
         parameters |= {"HEAD_ADDRESS": "", "HEAD_IDENTITY": ""}
     parameters |= {"RAY_TOKEN": RAY_TOKEN, "TOKEN_FROM": catalog().ray.token_from}

@@ -89,10 +89,8 @@ def steps(context: StepContext) -> list[Step]:
         made.append(Step(cuda, minutes, parameters, _FILES, after=("prepare",), script=f"steps/{script}.sh"))
         probe = "probes/cuda_libraries_probe.py" if _is_libraries(recipe) else "probes/cuda_probe.cu"
         for name in cudnn:
-            parameters = _parameters(context.recipes[name], context.spec) | {
-                "CUDA": folder(recipe.parameters["PREFIX"])
-            }
-            parameters |= loading
+            parameters = _parameters(context.recipes[name], context.spec)
+            parameters |= {"CUDA": folder(recipe.parameters["PREFIX"]), **loading}
             probes = () if owner else (probe,)
             made.append(
                 Step(name, 20, parameters, _FILES, built_on=(cuda,), script="steps/cudnn.sh", probe_files=probes)
