@@ -64,7 +64,7 @@ class LightGuest(Guest):
 
 class LightCloud(StandInCloud):
     def guest(self, resource_id):
-        return LightGuest(super().guest(resource_id).folder)
+        return LightGuest(self.disk_file(resource_id).with_suffix(".guest"))
 
 
 def guest_at(cloud, address):
