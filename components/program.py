@@ -30,7 +30,7 @@ def plan_this_stack() -> Plan:
         spec, lock = this_spec(), this_lock(stack)
         plan = plan_found(stack, spec, lock, f"Run `gpurig start {stack}`.")
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
     note_account(spec)
     moving.keep_record()
     say_findings(plan)

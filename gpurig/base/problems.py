@@ -1,10 +1,17 @@
 """Findings that name a key and a remedy."""
 
+import json
+import os
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "info"]
+# Set by `gpurig` for its own processes, which then add their problems as JSON, on a line that starts with the mark.
+# Unlike a file, that passes through Pulumi's filter for secrets.
+JSON_VARIABLE, JSON_MARK = "GPURIG_PROBLEMS_AS_JSON", "gpurig-problems: "
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,11 @@ class Refused(Exception):
         self.problems = tuple(problems)
         super().__init__("\n".join(map(str, self.problems)))
 
+    def handed_over(self) -> str:
+        """Returns what a process that ends with this prints, for a person and for `problems_in`."""
+        as_json = json.dumps(list(map(asdict, self.problems)), ensure_ascii=False)
+        return f"{self}\n{JSON_MARK}{as_json}" if os.environ.get(JSON_VARIABLE) else str(self)
+
 
 class Interrupted(Refused):
     """By Ctrl-C. Its problems say what is left."""
@@ -42,3 +54,13 @@ def unless_errors(problems: list[Problem]) -> list[Problem]:
     if errors := [problem for problem in problems if problem.severity == "error"]:
         raise Refused(errors)
     return problems
+
+
+def problems_in(output: str) -> list[Problem]:
+    """Returns the problems that processes of ours have handed over in this output."""
+    found = []
+    for line in re.findall(rf"^ *{JSON_MARK}(.*)", output, re.MULTILINE):
+        # The filter for secrets may have struck a key.
+        with suppress(ValueError, TypeError):
+            found += [Problem(**fields) for fields in json.loads(line)]
+    return list(dict.fromkeys(found))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpurig.base.problems import Problem, Refused
+from gpurig.base.problems import JSON_MARK, Problem, Refused
 from gpurig.cli.output.report import Report
 from gpurig.engine import deployed, operations
 from gpurig.engine.calls import Say, engine_errors
@@ -14,7 +14,7 @@ from gpurig.state.nodes import access_to, chosen_nodes, of_node
 from gpurig.state.target import Kind, Target
 
 # A step's result is shown as a table at the end, and Pulumi's advice on `stack rm` would delete the stack file.
-_NOT_SHOWN = (" result: {", "history and configuration associated with the stack", "`pulumi stack rm ")
+_NOT_SHOWN = (" result: {", JSON_MARK, "history and configuration associated with the stack", "`pulumi stack rm ")
 
 
 def as_deployed(

@@ -188,11 +188,10 @@ class Failover:
         self.say(f"{zone} has run out of this machine.")
 
     def _nowhere(self, machine: MachinePlan) -> Problem:
-        fix = "Try later or another type, or name more zones in machine.zones."
         if not self._ran_out:
             return Problem("error", "machine.zones", f"None of these zones can take {machine.type}.", "Name another.")
         message = f"There is no {machine.type} now in {', '.join(self._ran_out)}. The last answer: {self._last_answer}"
-        return Problem("error", "machine.zones", message, fix)
+        return Problem("error", "machine.zones", message, pulumi_errors.TRY_ELSEWHERE)
 
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
         if facts.together.vm and not self.had_vm and pulumi_errors.lacks_address(str(error)):
@@ -223,9 +222,7 @@ class Failover:
 
 
 def _vm_was_denied(error: automation.CommandError) -> bool:
-    return not was_interrupted(error) and (
-        pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
-    )
+    return not was_interrupted(error) and pulumi_errors.was_denied(str(error))
 
 
 def held_disk(facts: Facts) -> FoundDisk | None:

@@ -32,11 +32,10 @@ class FailedCreates:
 
     def adopt(self, stack: automation.Stack, target: Target, error: automation.CommandError, say: Say) -> None:
         """At once, since they cannot be left pending as a killed engine's are: an import drops those."""
-        was_denied = pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
         if self.resources and pulumi_errors.has_lost_provider(str(error)):
             present.adopt(stack, target, State(with_pending(State.of(stack), self.resources)))
             stack.refresh(show_secrets=False)
-        elif len(self.resources) > (1 if was_denied else 0):
+        elif len(self.resources) > (1 if pulumi_errors.was_denied(str(error)) else 0):
             try:
                 strays.adopt(stack, target, present.present_state(stack, target, say), say)
             except automation.CommandError:

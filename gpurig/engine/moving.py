@@ -85,9 +85,7 @@ def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]
 
 def _ends_the_move(error: BaseException) -> bool:
     if isinstance(error, automation.CommandError):
-        return (
-            was_interrupted(error) or pulumi_errors.is_stock_out(str(error)) or pulumi_errors.is_over_quota(str(error))
-        )
+        return was_interrupted(error) or pulumi_errors.was_denied(str(error))
     return isinstance(error, KeyboardInterrupt)
 
 

@@ -16,7 +16,7 @@ from pulumi import automation
 
 from gpurig import pulumi_cli
 from gpurig.base import paths
-from gpurig.base.problems import refuse
+from gpurig.base.problems import JSON_VARIABLE, refuse
 from gpurig.config import bounded_yaml
 from gpurig.engine.orphan_processes import RUN_VARIABLE, mark_of
 from gpurig.pulumi_cli.release import ONLY_PLUGINS_IN_USE
@@ -118,6 +118,7 @@ def workspace_in(
         # With a passphrase of its own, Pulumi cannot hand the program the stack's secrets.
         **(decryption.passed_on(target.file) if "PULUMI_CONFIG_PASSPHRASE" in environment else {}),
         "GPURIG_HOME": str(paths.home()),
+        JSON_VARIABLE: "1",
         RUN_VARIABLE: run_mark(target),
         ADOPT_VARIABLE: "1" if target.adopt else "",
         # Steps use the stack's own key, and a stale agent socket would fail every one of them.

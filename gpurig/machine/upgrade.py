@@ -1,7 +1,6 @@
 """A deployed machine, as an upgrade sees it. The work is in bootstrap/upgrade, and runs as steps of the runner."""
 
 import json
-import shlex
 import time
 import uuid
 from collections.abc import Callable
@@ -9,21 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Refused, problems_in, refuse
 from gpurig.base.secret import Secret
 from gpurig.machine import jobs
+from gpurig.machine.usage import tail_command
 from gpurig.plan import Step
 from gpurig.plan.payload import MAC_SCRIPTS, build_payloads, result_of
 from gpurig.remote.command import TIMEOUT_SECONDS, send_step
 from gpurig.remote.ssh import UNREACHABLE, Access, Connection, explain_failure
-from gpurig.state import SentStep, State
+from gpurig.state import SentStep, State, pulumi_errors
 
 # Two builds of the module, at the driver step's limit each.
 _MINUTES = 90
 _LIBRARY = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh")
 _GPU_PROCESSES = "nvidia-smi --query-compute-apps=pid,process_name --format=csv,noheader"
-_LOG_MARK = "The whole log is on the machine: "
-_LOG_BYTES = 1_000_000
 
 # bootstrap/upgrade/record.py's Record, with the machine's `boot_id`.
 Status = dict[str, Any]
@@ -109,7 +107,7 @@ class Machine:
         ]
 
     def read_log(self, path: str) -> str:
-        return self.ask(shlex.join(["tail", "-c", str(_LOG_BYTES), "--", path]))
+        return self.ask(tail_command([path]))
 
     def ask(self, command: str) -> str:
         try:
@@ -122,19 +120,14 @@ class Machine:
 
     def _run(self, command: str, job: dict[str, Any]) -> dict[str, Any]:
         def say(line: str) -> None:
-            if not line.startswith(("Step ", "  | ", _LOG_MARK, "error: ")):
+            if not line.startswith(("Step ", "  | ", pulumi_errors.LOG_MARK, "error: ")):
                 self.say(line)
 
         status, output = send_step(self.access, command, job, say)
-        if status != 0:
-            raise _failure_in(output.splitlines())
-        return result_of(output)
-
-
-def _failure_in(lines: list[str]) -> Exception:
-    causes = [line.partition(" failed: ")[2] for line in lines if line.startswith("Step ")]
-    logs = [line.removeprefix(_LOG_MARK) for line in lines if line.startswith(_LOG_MARK)]
-    if causes:
-        return StepFailed(causes[0].rstrip("."), *logs[:1])
-    last = lines[-1] if lines else "ssh gave no reason"
-    return ConnectionError(last.removeprefix("error: ")) if last.startswith("error: ") else StepFailed(last)
+        if status == 0:
+            return result_of(output)
+        if causes := list(pulumi_errors.failed_steps(output).values()):
+            raise StepFailed(causes[0].rstrip("."), *pulumi_errors.step_logs(output)[:1])
+        if problems := problems_in(output):
+            raise ConnectionError(str(problems[0]))
+        raise StepFailed(output.rpartition("\n")[2] or "ssh gave no reason")

@@ -1,6 +1,7 @@
 """One look at a running machine: its GPUs, its boots, and what a stop would cut short."""
 
 import re
+import shlex
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from gpurig.base import paths
 from gpurig.remote.ssh import Access, Connection, last_words
 
 _TIMEOUT_SECONDS = 60
+_LOG_BYTES = 1_000_000
 
 
 class GpuUse(NamedTuple):
@@ -55,6 +57,10 @@ def run_briefly(access: Access, command: str, stdin: str = "") -> str:
     if done.returncode != 0:
         raise ConnectionError(last_words(done))
     return done.stdout
+
+
+def tail_command(logs: list[str]) -> str:
+    return shlex.join(["tail", "-c", str(_LOG_BYTES), "--", *logs])
 
 
 def parse_usage(output: str) -> MachineUsage:

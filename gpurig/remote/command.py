@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
+from gpurig.base.problems import JSON_MARK, JSON_VARIABLE, Refused
 from gpurig.base.secret import hiding, replacing
 from gpurig.plan import HostPlan
 from gpurig.plan.payload import MAC_SCRIPTS, RESULT_MARK
@@ -68,12 +68,12 @@ def run_step(access: Access, command: str, stdin: str) -> int:
 def send_step(access: Access, step: str, job: dict[str, Any], say: Callable[[str], None]) -> tuple[int, str]:
     """Runs a step as Pulumi does for a host, which outlasts a reboot or a dropped connection.
 
-    Returns its status and its output. `say` gets each line but the result's.
+    Returns its status and its output. `say` gets each line but those of JSON.
     """
     lines = []
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "gpurig.remote.command", "step", step],
-        env=os.environ | {ACCESS_VARIABLE: json.dumps(asdict(access))},
+        env=os.environ | {ACCESS_VARIABLE: json.dumps(asdict(access)), JSON_VARIABLE: "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -85,7 +85,7 @@ def send_step(access: Access, step: str, job: dict[str, Any], say: Callable[[str
             process.stdin.write(json.dumps(job))
         for line in map(str.rstrip, process.stdout):
             lines.append(line)
-            if not line.startswith(RESULT_MARK):
+            if not line.startswith((RESULT_MARK, JSON_MARK)):
                 say(line)
     return process.returncode, "\n".join(lines)
 
@@ -136,4 +136,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main(*sys.argv[1:]))
     except Refused as refused:
-        sys.exit(f"error: {refused}")
+        sys.exit(f"error: {refused.handed_over()}")

@@ -145,7 +145,7 @@ def main(action: str) -> None:
         else:
             print(json.dumps(apply(GuestRequest.model_validate_json(text))))
     except Refused as refused:
-        sys.exit(str(refused))
+        sys.exit(refused.handed_over())
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ class Backend:
 
     def mend(self, error: str) -> bool:
         """A kill can leave a state's attributes file empty, and Pulumi needs none. Returns whether to try again."""
-        if "failed to load checkpoint" not in error or not self._files:
+        if not (pulumi_errors.checkpoint_error(error) and self._files):
             return False
         empty = [path for path in (self._files / ".pulumi/stacks").rglob("*.attrs") if not path.stat().st_size]
         for path in empty:

@@ -1,8 +1,9 @@
 """Turns Pulumi's account of a failed run into problems with a remedy."""
 
 import re
+from dataclasses import replace
 
-from gpurig.base.problems import Problem
+from gpurig.base.problems import Problem, problems_in
 from gpurig.clouds import providers
 from gpurig.plan.loss import what_is_lost
 from gpurig.state.local_state import START_OVER
@@ -11,6 +12,7 @@ BLOCKED = (
     "If your address has changed, run `gpurig allow` on the stack, "
     "or add it: `sshFrom: [auto, YOUR_ADDRESS]` under gpurig:network."
 )
+TRY_ELSEWHERE = "Try later or another type, or name more zones in machine.zones."
 _RUN_AGAIN = "Run the command again: it takes over whatever was being made."
 _DROPPED = re.compile(
     r"without exit status or exit signal|tcp \S+: \w+: (?:connection reset|connection timed|broken pipe)"
@@ -23,6 +25,7 @@ _LOST_PROVIDER = re.compile(
     r"error reading from server: (?:EOF|read tcp 127\.0\.0\.1)|transport is closing|exited prematurely"
     r"|Error while dialing:? dial tcp 127\.0\.0\.1"
 )
+LOG_MARK = "The whole log is on the machine: "
 _CRASHED = "Program failed with an unhandled exception"
 
 
@@ -35,6 +38,11 @@ def failed_steps(output: str) -> dict[str, str]:
     """The cause of each, by its name."""
     # A start-up file may have left a line open. A bar marks a line of the step's log.
     return dict(re.findall(r"^[^|\n]*?Step (\S+) failed: (.*)$", output, re.MULTILINE))
+
+
+def step_logs(output: str) -> list[str]:
+    """Returns the paths of the failed steps' logs."""
+    return list(dict.fromkeys(re.findall(rf"{LOG_MARK}(/.*)$", output, re.MULTILINE)))
 
 
 def is_locked(output: str) -> bool:
@@ -64,6 +72,11 @@ def is_stock_out(output: str) -> bool:
     return not failed_steps(output) and not is_over_quota(output) and bool(_search("stock_out", output))
 
 
+def was_denied(output: str) -> bool:
+    """Whether the cloud had no room, or no quota."""
+    return is_stock_out(output) or is_over_quota(output)
+
+
 def is_dropped(output: str) -> bool:
     is_worse = failed_steps(output) or "failed attempts" in output or has_lost_provider(output) or was_killed(output)
     return not is_worse and bool(_DROPPED.search(output))
@@ -83,30 +96,31 @@ def changed_host_key(has_data_disk: bool | None) -> Problem:
     return Problem("error", "machine", message, fix)
 
 
+def checkpoint_error(output: str) -> str | None:
+    """Returns why Pulumi could not read the state's file, if that happened."""
+    found = re.search(r"failed to load checkpoint:?(.*)", output)
+    return found[1].strip() if found else None
+
+
 def is_local_state_damaged(output: str) -> bool:
     """Its passphrase is kept beside it, so one that does not fit is damage too."""
-    return bool(re.search("failed to load checkpoint|snapshot integrity failure|incorrect passphrase", output))
+    return bool(checkpoint_error(output) or re.search("snapshot integrity failure|incorrect passphrase", output))
 
 
 def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
     """`output` is the text of the Automation API's error: the command's standard output, then its standard error."""
     if steps := failed_steps(output):
-        return [
-            Problem("error", f"step {name}", cause.rstrip(".") + ".", _resume(cause)) for name, cause in steps.items()
-        ]
+        return [Problem("error", f"step {name}", why.rstrip(".") + ".", _resume(why)) for name, why in steps.items()]
     if was_killed(output):
         return [Problem("error", "pulumi", "Pulumi was killed, perhaps for want of memory.", _RUN_AGAIN)]
     if has_lost_provider(output):
         return [Problem("error", "pulumi", "A provider plugin of Pulumi ended unexpectedly.", _RUN_AGAIN)]
     if "passphrase" in output.partition("stderr:")[2]:
-        return [
-            Problem(
-                "error", "PULUMI_CONFIG_PASSPHRASE", "The stack's passphrase is missing or wrong.", "Set this variable."
-            )
-        ]
-    if damaged := re.search(r"failed to load checkpoint: (.*)", output):
+        message = "The stack's passphrase is missing or wrong."
+        return [Problem("error", "PULUMI_CONFIG_PASSPHRASE", message, "Set this variable.")]
+    if damaged := checkpoint_error(output):
         fix = f"{START_OVER} For any other stack, restore the .bak file beside its state, or see docs/ownership.md."
-        return [Problem("error", "pulumi", f"The stack's state is damaged: {damaged[1].strip()}.", fix)]
+        return [Problem("error", "pulumi", f"The stack's state is damaged: {damaged}.", fix)]
     if account := re.search(r"AWS account ID not allowed: *([0-9]+)", output):
         message = f"Your credentials are those of account {account[1]}, and the stack is deployed in another."
         return [Problem("error", "aws:profile", message, "Use the profile or AWS_PROFILE that deployed it.")]
@@ -117,26 +131,33 @@ def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
             return [changed_host_key(has_data_disk)]
         return [Problem("error", "network.sshFrom", f"The machine could not be reached: {dial[1]}.", BLOCKED)]
     if is_dropped(output):
-        return [
-            Problem("error", "", "The connection dropped; the step goes on without it.", "Run again to attach to it.")
-        ]
+        message = "The connection dropped; the step goes on without it."
+        return [Problem("error", "", message, "Run again to attach to it.")]
     if crash := re.findall(r"^\s*([\w.]*(?:Error|Exception)\b.*)$", output.partition(_CRASHED)[2], re.MULTILINE):
         fix = "`pulumi preview` shows where. If the program is gpurig's own, this is a bug in gpurig."
         return [Problem("error", "program", f"The Pulumi program failed with {crash[-1].rstrip('.')}.", fix)]
+    own = problems_in(output)
+    others = [line for line in _error_lines(output, bool(own)) if not any(line in str(problem) for problem in own)]
+    # A refusal may quote a cloud's error, for which there is better advice.
+    advised = [replace(one, fix=advice[1]) if (advice := _advice(str(one))) else one for one in own]
+    return [*advised, *map(_from_line, others)] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
+
+
+def _error_lines(output: str, is_explained: bool) -> list[str]:
     # A provider lists its errors on the lines after "1 error occurred:".
-    errors = dict.fromkeys(
-        re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)
-    )
-    telling = [
-        line
-        for line in errors
-        if not re.match(r"(update|preview) failed|an unhandled error occurred: Program exited", line)
-    ]
+    errors = re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)
+    summary = r"(update|preview) failed|an unhandled error occurred: Program exited"
+    errors = [line for line in dict.fromkeys(errors) if not re.match(summary, line)]
     # A local command's own last words say more than the provider's echo of the command.
-    telling = [line for line in telling if not re.match(r"exit status \d+: running ", line)] or telling
+    telling = [line for line in errors if not re.match(r"exit status \d+: running ", line)]
+    telling = telling if telling or is_explained else errors
     if where_else := _search("other_zones", output):
-        telling = [f"{line} {where_else[1]}" if is_stock_out(line) else line for line in telling]
-    return [_from_line(line) for line in telling] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
+        return [f"{line} {where_else[1]}" if is_stock_out(line) else line for line in telling]
+    return telling
+
+
+def _advice(line: str) -> tuple[str, str] | None:
+    return next(filter(None, (provider.advice(line) for provider in providers().values())), None)
 
 
 def _resume(cause: str) -> str:
@@ -145,27 +166,17 @@ def _resume(cause: str) -> str:
 
 
 def _from_line(line: str) -> Problem:
-    advice = next(filter(None, (provider.advice(line) for provider in providers().values())), None)
-    # The program's own refusals start with their key.
-    own = re.match(r"(gcp:\w+|(?:machine|disks|network|software|mirrors|steps)[\w.]*): (.*)", line)
-    if own:
-        # What went wrong is its first sentence, and the way forward the rest.
+    advice = _advice(line)
+    # A refusal that was printed without `handed_over` starts with its key, and its first sentence is the message.
+    if own := re.match(r"(gcp:\w+|(?:machine|disks|network|software|mirrors|steps)[\w.]*): (.*)", line):
         message, _, fix = own[2].replace(". ", ".\n", 1).partition("\n")
         return Problem("error", own[1], message, advice[1] if advice else fix)
     if advice:
         return Problem("error", advice[0], line, advice[1])
     if quota := _search("over_quota", line):
-        keys = (
-            key
-            for one in providers().values()
-            for name, key in one.errors.quota_keys.items()
-            if re.search(name, quota[0])
-        )
-        return Problem(
-            "error", next(keys, ""), line, "Ask for more; docs/quota.md says how. Another zone would not help."
-        )
+        keys = (pair for one in providers().values() for pair in one.errors.quota_keys.items())
+        key = next((key for name, key in keys if re.search(name, quota[0])), "")
+        return Problem("error", key, line, "Ask for more; docs/quota.md says how. Another zone would not help.")
     if is_stock_out(line):
-        return Problem(
-            "error", "machine.zones", line, "Try later or another type, or name more zones in machine.zones."
-        )
+        return Problem("error", "machine.zones", line, TRY_ELSEWHERE)
     return Problem("error", "", line, "")

@@ -1,7 +1,10 @@
 """What `up` says of the clouds' refusals, in the providers' own layout."""
 
+from textwrap import indent
+
 import pytest
 
+from gpurig.base.problems import JSON_VARIABLE, Problem, Refused
 from gpurig.state import pulumi_errors
 
 STOCK_OUT = (
@@ -66,3 +69,19 @@ def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key
 def test_a_new_account_is_told_what_it_lacks(text, remedy):
     [problem] = pulumi_errors.explain(failed(text))
     assert remedy in problem.fix
+
+
+OWN = (
+    Problem("error", "limits.hourlyCost", "It costs $3. That is over the limit.", "Raise the limit.", rule="cost"),
+    Problem("error", "", 'Another "one",\nof two lines.', ""),
+)
+
+
+def test_a_refusal_of_our_own_arrives_whole_beside_a_clouds_error(monkeypatch):
+    monkeypatch.setenv(JSON_VARIABLE, "1")
+    output = indent(f"error: {Refused(OWN).handed_over()}\nerror: no route\n", "    ") + "error: update failed"
+    assert pulumi_errors.explain(output) == [*OWN, Problem("error", "", "no route", "")]
+
+
+def test_under_bare_pulumi_a_refusal_is_only_text():
+    assert Refused(OWN).handed_over() == str(Refused(OWN))

@@ -4,7 +4,7 @@ import pulumi
 from pulumi_aws import ebs, ec2
 
 from gpurig.base.names import OWNER_LABEL, resource_name
-from gpurig.base.problems import Refused
+from gpurig.base.problems import Refused, refuse
 from gpurig.clouds.aws.resources import region_of
 
 from ...deployment import this_stack
@@ -23,10 +23,11 @@ def main() -> None:
     try:
         found = [disk for region, one in providers.items() for _, disk in Account(one).data_disks_by_rank(name, region)]
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
     disks = [disk for disk in found if disk.id in only]
     if not owner and (attached := next((disk for disk in disks if disk.attached), None)):
-        raise pulumi.RunError(f"disks.data: {attached.id} is attached to a VM outside this stack. Detach it first.")
+        in_use = refuse("disks.data", f"{attached.id} is attached to a VM outside this stack.", "Detach it first.")
+        raise pulumi.RunError(in_use.handed_over())
     for disk in disks:
         region = region_of(str(disk.zone))
         options = pulumi.ResourceOptions(provider=providers[region])

@@ -14,5 +14,5 @@ def main() -> None:
     try:
         facts = look_in(this_stack(), search.places, search.subnet, search.machine_type, search.everywhere)
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
     pulumi.export("facts", facts_text(facts))

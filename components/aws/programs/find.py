@@ -22,4 +22,4 @@ def main() -> None:
         pulumi.export("regions", account.elsewhere(asked, if_used) if name else [])
         pulumi.export("ids", [account.tagged(one["type"], one["tags"], one["region"]) for one in wanted])
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None

@@ -4,7 +4,7 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpurig.base.names import MAX_NODES, OWNER_LABEL, data_disk_name
-from gpurig.base.problems import Refused
+from gpurig.base.problems import Refused, refuse
 from gpurig.clouds.gcp.resources import NO_PROJECT
 from gpurig.plan.facts import FoundDisk
 
@@ -16,16 +16,17 @@ from ..disk import adopting
 def main() -> None:
     stack, project, config = this_stack(), lookup.configured("project"), pulumi.Config("gpurig")
     if project is None:
-        raise pulumi.RunError(str(NO_PROJECT))
+        raise pulumi.RunError(Refused([NO_PROJECT]).handed_over())
     zones, owner = sorted(filter(None, config.require_object("zones"))), config.get("owner")
     try:
         disks = _only(stack, project, zones, config.require_object("only"))
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
     for disk in disks:
         # The provider would detach it and carry on.
         if disk.attached and not owner:
-            raise pulumi.RunError(f"disks.data: {disk.id} is attached to a VM outside this stack. Detach it first.")
+            in_use = refuse("disks.data", f"{disk.id} is attached to a VM outside this stack.", "Detach it first.")
+            raise pulumi.RunError(in_use.handed_over())
     for disk in disks:
         name = disk.id.rpartition("/")[2]
         # An older Pulumi refuses to import and change a resource in one update, so the label comes in a second.

@@ -13,11 +13,11 @@ from .. import lookup
 def main() -> None:
     search, project = Search(**pulumi.Config("gpurig").require_object("search")), lookup.configured("project")
     if project is None:
-        raise pulumi.RunError(str(NO_PROJECT))
+        raise pulumi.RunError(Refused([NO_PROJECT]).handed_over())
     try:
         facts = lookup.look_up(
             this_stack(), search.places, project, search.subnet, search.everywhere, search.nodes, search.every_node
         )
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
     pulumi.export("facts", facts_text(facts))

@@ -18,7 +18,7 @@ def main() -> None:
     try:
         pulumi.export("regions", _regions(name, project) if name else [])
     except Refused as refused:
-        raise pulumi.RunError(str(refused)) from None
+        raise pulumi.RunError(refused.handed_over()) from None
 
 
 def _regions(name: str, project: str) -> list[str]:

@@ -1,8 +1,8 @@
 """What is said after an update has failed."""
 
 import re
-import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from pulumi import automation
@@ -13,28 +13,28 @@ from gpurig.cli.output.report import Report
 from gpurig.clouds import providers
 from gpurig.doctor.log import diagnose
 from gpurig.engine import operations
+from gpurig.machine.usage import tail_command
 from gpurig.plan.gke import CLUSTER
 from gpurig.planner.cost import dollars
 from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 from gpurig.state.target import Kind, Target
 
-_LOG_BYTES = 1_000_000
-
 
 def explained(target: Target, report: Report, output: str) -> Refused:
     """Shows the end of each failed step's log, and what the doctor makes of the whole of it."""
-    state = _state_now(target) if "Updating (" in output else State({})
+    state = State({})
+    with suppress(automation.CommandError):
+        state = operations.state_of(target) if "Updating (" in output else state
     problems = pulumi_errors.explain(output, state.mounts_data_disk if state.machine else None)
-    for line in dict.fromkeys(re.findall(r"^ *(\| .*|The whole log is on the machine: .*)$", output, re.MULTILINE)):
+    for line in dict.fromkeys(re.findall(rf"^ *(\| .*|{pulumi_errors.LOG_MARK}.*)$", output, re.MULTILINE)):
         report.say(f"  {line}")
     if steps := pulumi_errors.failed_steps(output):
-        logs = dict.fromkeys(re.findall(r"The whole log is on the machine: (/.*)$", output, re.MULTILINE))
-        text = "\n".join([*steps.values(), _read(state, list(logs)) or output])
-        show_causes(report, diagnose(text))
-    if target.kind == Kind.BACKEND and any(
-        map(state.of_type, [CLUSTER, *(cloud.vm for cloud in providers().values())])
-    ):
+        logs = pulumi_errors.step_logs(output)
+        log = Connection(state.access).run(tail_command(logs)).stdout if state.access and logs else ""
+        show_causes(report, diagnose("\n".join([*steps.values(), log or output])))
+    billed_types = [CLUSTER, *(cloud.vm for cloud in providers().values())]
+    if target.kind == Kind.BACKEND and any(map(state.of_type, billed_types)):
         message = f"Whatever exists stays, and is billed{_rate(report.fields.get('cost', {}))}."
         if not state.of_type(CLUSTER):
             message += " A new VM that is left unfinished powers itself off once it is idle, by default after an hour."
@@ -49,16 +49,3 @@ def _rate(cost: Mapping[str, Any]) -> str:
     if estimate := cost.get("estimate"):
         return f" at an estimated {dollars(estimate['hourly'])} an hour"
     return f" at up to {dollars(cost['hourly'])} an hour" if cost.get("hourly") else ""
-
-
-def _state_now(target: Target) -> State:
-    try:
-        return operations.state_of(target)
-    except automation.CommandError:
-        return State({})
-
-
-def _read(state: State, logs: list[str]) -> str:
-    if not (state.access and logs):
-        return ""
-    return Connection(state.access).run(shlex.join(["tail", "-c", str(_LOG_BYTES), "--", *logs])).stdout

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpurig.base.names import ACROSS_NODES, NODE_MARK
+from gpurig.base.problems import JSON_MARK
 from gpurig.cli.output.report import Report, duration, printable
 from gpurig.clouds import provider_of_type
 from gpurig.plan.payload import RESULT_MARK
@@ -107,7 +108,7 @@ class Watcher:
             if message not in self._warned:
                 self._say(f"warning: {message.removeprefix('warning: ')}")
             self._warned.add(message)
-        elif work and message and severity.startswith("info") and not message.startswith(RESULT_MARK):
+        elif work and message and severity.startswith("info") and not message.startswith((RESULT_MARK, JSON_MARK)):
             work.doing = printable(message.splitlines()[-1])
             if self._every_line and not message.startswith("|"):
                 self._say(f"{work.title}: {work.doing}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gpurig.base.problems import Severity
+from gpurig.base.versions import at_least
 from gpurig.compat import rules
 from gpurig.compat.request import Finding, known_versions
 from gpurig.compat.rules import Platform
@@ -34,7 +35,9 @@ def faults(
     check = " ".join(["gpurig check", *(f"--{part} {value}" for part, value in given.items() if value), flags]).strip()
     for finding in broken:
         if cause := _CAUSES.get(finding.rule):
-            if finding.rule == "gpu-driver" and "is the last" in finding.message:
+            # A driver that is new enough fails this rule only by having dropped the GPU.
+            is_new_enough = on.gpu and at_least(case.driver_version or "0", on.gpu.first_driver)
+            if (finding.rule, finding.verdict) == ("gpu-driver", "fails") and is_new_enough:
                 cause = "gpu-arch-unsupported"
             summary = finding.message + (f" The driver is {case.driver_version}." if "driver" in finding.parts else "")
             fix = "Change to the nearest that works, which `gpurig check` names."
