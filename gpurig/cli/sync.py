@@ -192,7 +192,7 @@ def _choose(request: SyncRequest, ends: Ends) -> Choice:
     if ends.only:
         return Choice(copy=[(ends.only,)])
     source, destination = (ends.remote, ends.local) if request.pull else (ends.local, ends.remote)
-    included = parse(b"\n".join(os.fsencode(re.sub(r"^\./", "/", pattern)) for pattern in request.include), 0)
+    included = parse("\n".join(re.sub(r"^\./", "/", pattern) for pattern in request.include), 0)
     options = request.pull, request.delete, request.no_ignore, included, PurePosixPath(source.path).parts[1:]
     return Walk(source.list, destination.list, ends.local.repository(), *options).choose()
 

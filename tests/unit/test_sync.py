@@ -367,3 +367,17 @@ def test_delete_is_refused_for_a_system_folder_here_and_allowed_for_a_project():
         find_ends(SyncRequest("/data/app", "/usr", pull=True, delete=True), Machine(), "/data")
     for folder in ("/data/app", "/data/home/me/app", "/users/me/app", "/opt/app", "/usr/src/app", "/workspace"):
         find_ends(SyncRequest(".", folder, delete=True), Machine(), "/data")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_a_gitignore_that_is_not_utf_8_is_refused_on_either_side(sides, encoding):
+    plant(sides.here, {"a.pt": "x"})
+    plant(sides.there, {"b.pt": "x"})
+    for folder in (sides.here, sides.there):
+        (folder / ".gitignore").write_bytes("*.pt\ncaf\xe9\n".encode(encoding))
+    with pytest.raises(Refused, match=r"^\.gitignore: This file is not UTF-8"):
+        sides.sync()
+    (sides.here / ".gitignore").write_bytes("*.pt\n".encode("utf-8-sig"))
+    with pytest.raises(Refused, match=r"^\.gitignore on the machine: This file is not UTF-8"):
+        sides.sync(pull=True)
+    assert sides.sync(overwrite=True)["copied"] == [".gitignore"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse
+from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse_file
 from gpurig.machine.sync.private import ENVIRONMENT_PARTS, is_environment, is_private
 
 # Two halves of a repository's own files would corrupt it, and only root can read the other.
@@ -87,9 +87,13 @@ class Walk:
 
     def _visit(self, visit: _Visit, source: Listing, destination: Listing, choice: Choice) -> list[_Visit]:
         depth, deeper = len(self.repository.prefix) + len(visit.path), []
+        file = "/".join((*visit.path, ".gitignore"))
+        names = (f"{file} on the machine", file) if self.pull else (file, f"{file} on the machine")
+        # A plain copy needs no rule of the destination's, and must be able to replace a broken file there.
+        theirs = destination.gitignore if self.pull or self.delete else b""
         visit = visit._replace(
-            source_rules=visit.source_rules + parse(source.gitignore, depth),
-            destination_rules=visit.destination_rules + parse(destination.gitignore, depth),
+            source_rules=visit.source_rules + parse_file(source.gitignore, depth, names[0]),
+            destination_rules=visit.destination_rules + parse_file(theirs, depth, names[1]),
         )
         is_an_environment = is_environment((source if visit.in_source else destination).entries)
         if not visit.path:

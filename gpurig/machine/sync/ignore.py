@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gpurig.base.problems import refuse
+
 Parts = tuple[str, ...]
 # None stands for `**`.
 _Matcher = Callable[[str], object] | None
@@ -36,12 +38,20 @@ class Rule(NamedTuple):
 Rules = tuple[Rule, ...]
 
 
-def parse(content: bytes, depth: int) -> Rules:
+def parse_file(content: bytes, depth: int, name: str) -> Rules:
+    """Refuses a file that is not UTF-8, since what it names would be copied."""
+    try:
+        # UTF-16 without a byte order mark would decode, and match nothing.
+        return parse(content.replace(b"\0", b"\xff").decode("utf-8-sig"), depth)
+    except UnicodeDecodeError:
+        fix = "Save it as UTF-8; PowerShell's `>` writes UTF-16."
+        raise refuse(name, "This file is not UTF-8, so its rules cannot be read.", fix) from None
+
+
+def parse(text: str, depth: int) -> Rules:
     """`depth` is the number of names in the path of the folder that holds the file."""
-    # PowerShell's `>` writes UTF-16, whose NULs cannot cross a shell.
-    text = re.sub(b"^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)", b"", content.replace(b"\0", b""))
     rules = []
-    for line in text.decode(errors="surrogateescape").replace("\r\n", "\n").split("\n"):
+    for line in text.replace("\r\n", "\n").split("\n"):
         pattern = line.rstrip(" ")
         if (len(pattern) - len(pattern.rstrip("\\"))) % 2 and pattern != line:
             pattern += " "

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gpurig.machine.sync import private
 from gpurig.machine.sync.choose import Listing, Repository
-from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse
+from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse_file
 from gpurig.machine.sync.verdict import UNKNOWN, link_to
 
 # The coarsest clock of a file system.
@@ -55,7 +55,7 @@ class LocalFolder:
             return Repository()
         prefix, rules = self.path.relative_to(top).parts, _excludes(top)
         for depth in range(len(prefix)):
-            rules += parse(_content(top.joinpath(*prefix[:depth], ".gitignore")), depth)
+            rules += _rules_in(top.joinpath(*prefix[:depth], ".gitignore"), depth)
             if is_ignored(rules, prefix[: depth + 1], is_folder=True):
                 return Repository()
         listed = _git(self.path, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").split("\0")
@@ -99,11 +99,15 @@ def _content(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
 
 
+def _rules_in(file: Path, depth: int) -> Rules:
+    return parse_file(_content(file), depth, str(file))
+
+
 def _excludes(top: Path) -> Rules:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"
     users = _git(top, "config", "--path", "core.excludesFile") or usual
     repositorys = _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
-    return parse(_content(top / users), 0) + parse(_content(top / repositorys), 0)
+    return _rules_in(top / users, 0) + _rules_in(top / repositorys, 0)
 
 
 def _git(folder: Path, *arguments: str) -> str:

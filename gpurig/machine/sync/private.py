@@ -13,7 +13,7 @@ id_rsa* id_dsa* id_ecdsa* id_ed25519* !*.pub *.pem *.key *.p12 *.pfx *.ppk
 credentials.json *_credentials.json service[-_]account*.json client_secret*.json
 .venv venv/
 """
-_RULES = parse("\n".join(_PATTERNS.split()).encode(), 0)
+_RULES = parse("\n".join(_PATTERNS.split()), 0)
 # A key file, or a cloud account's key in JSON, which comes under a name that nobody could guess.
 _KEY = re.compile(rb'(\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY')
 KEY_SUFFIXES = ("", ".json", ".txt")

@@ -33,12 +33,13 @@ $tool </dev/null >/dev/null || exit
 printf '%s\000' "$@" | xargs -0 $tool || true
 """
 _ESCAPES = {"n": "\n", "r": "\r"}
+# A NUL in a .gitignore would end its record, so it becomes a byte that is no UTF-8.
 _LIST = r"""
 find "$@" -mindepth 1 -maxdepth 1 \( -type d -exec printf 'd%s\000' {} + \
   -o \( -type f -o -type l \) -exec printf 'f%s\000' {} + \) || exit
 for folder do
   [ -f "$folder/.gitignore" ] || continue
-  printf 'i%s/' "$folder" && printf '\000' && LC_ALL=C tr -d '\000' <"$folder/.gitignore" && printf '\000' || exit
+  printf 'i%s/' "$folder" && printf '\000' && LC_ALL=C tr '\000' '\377' <"$folder/.gitignore" && printf '\000' || exit
 done
 """
 # The lists may be stale, or missing; and first boot's own apt may hold a lock that apt does not wait for.
