@@ -86,7 +86,7 @@ def ignore_rules(times: int, _: Path) -> Work:
     data = "".join(f"*.ext{n}\n/build-{n}/\n!docs/**/keep-{n}.[ch]\n" for n in range(50 * times)).encode()
 
     def judge_500_paths() -> int:
-        rules = ignore.parse(data, 0)
+        rules = ignore.parse_file(data, 0, ".gitignore")
         return sum(ignore.is_ignored(rules, ("src", f"file.ext{n * 7}"), False) for n in range(500))
 
     return len(data), judge_500_paths

@@ -196,10 +196,8 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
             # An earlier release noted no versions. This update does, so the next can lock them.
             if state and not held:
                 return
-            try:
+            with report.warning_of_refusals():
                 planning.write_lock(target.file, report, update=False, held=held)
-            except Refused as refused:
-                report.note(dataclasses.replace(problem, severity="warning") for problem in refused.problems)
 
     approve = (lambda: typer.confirm("Go ahead?", err=True)) if ask else None
     with _watching(target, report, choices, verbose) as choices:
@@ -271,5 +269,4 @@ def _note_the_way_in(target: Target, report: Report, state: State) -> None:
         if planned.get("zone") != state.zone:
             report.say(f"The machine is in {state.zone}.")
         planned["zone"] = state.zone
-    for line in ssh_config.write(target, state.access, state) if state.access else ():
-        report.say(line)
+    report.say_each(ssh_config.write(target, state.access, state) if state.access else ())

@@ -21,7 +21,7 @@ from gpurig.config.stackfile import names_starting
 from gpurig.doctor.finding import Finding
 from gpurig.doctor.log import diagnose_stream
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 def doctor(
@@ -78,7 +78,7 @@ def is_piped() -> bool:
         mode = os.fstat(stream.fileno()).st_mode
     except io.UnsupportedOperation:
         return bool(stream.read(1)) and stream.seek(0) == 0
-    if not select.select([stream], [], [], _PATIENCE_SECONDS)[0]:
+    if not select.select([stream], [], [], _TIMEOUT_SECONDS)[0]:
         # A shell's pipeline may be slow to start. A silent socket is only a parent that never writes.
         if not stat.S_ISFIFO(mode):
             return False

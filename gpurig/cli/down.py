@@ -44,7 +44,44 @@ def down(
     with reporting(as_json, changes=None) as report:
         target = as_deployed(stack, overrides, report, rehearsal, adopt)
         need_terminal_or_yes(yes)
-        _remove(target, report, delete_data, ask=not yes)
+        left_behind: dict[str, None] = {}
+
+        def say(line: str) -> None:
+            if LEFT_BEHIND in line:
+                left_behind[line[line.index(LEFT_BEHIND) :].strip()] = None
+            else:
+                progress(report)(line)
+
+        asking = _Asking(target, report, not yes, delete_data)
+        questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
+        removal = engine.Removal(with_root(target), say, questions)
+        try:
+            with engine_errors():
+                removal.run(delete_data)
+        except KeyboardInterrupt:
+            raise Interrupted([_what_remains(removal)]) from None
+        except Refused:
+            if removal.changes:
+                report.say(f"{removal.changes} resources deleted, but `down` did not reach its end.")
+            raise
+        finally:
+            report.fields |= {"changes": removal.changes, "kept": removal.kept}
+        ssh_config.remove(target)
+        report.note(Problem("error", "machine.address", message, "") for message in list(left_behind)[:1])
+        if removal.is_unknown:
+            where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
+            report.say(f"{target.name} was never deployed {where}.")
+        report.say(f"{removal.changes} resources deleted.")
+        fix = "Delete it in Google's console once you no longer need it."
+        report.note(
+            Problem("warning", target.name, f"This may still be billed: {one}.", fix) for one in asking.outliving
+        )
+        for disk in removal.kept:
+            billed = ", and billed" if target.kind == Kind.BACKEND else ""
+            report.say(
+                f"The data disk is kept{billed}: {disk}\nDelete it with `gpurig down {target.arguments} --delete-data`."
+            )
+        report.note([*removal.problems, *_running_elsewhere(removal)])
 
 
 def describe(disk: FoundDisk, now: float) -> str:
@@ -121,45 +158,6 @@ def _running_jobs(state: State) -> list[str]:
             listed = [whole.job for whole in cluster_jobs.list_everywhere(nodes)[0]]
             return [job.name or str(job.id) for job in listed if not job.is_over]
     return []
-
-
-def _remove(target: Target, report: Report, delete_data: bool, ask: bool) -> None:
-    left_behind: dict[str, None] = {}
-
-    def say(line: str) -> None:
-        if LEFT_BEHIND in line:
-            left_behind[line[line.index(LEFT_BEHIND) :].strip()] = None
-        else:
-            progress(report)(line)
-
-    asking = _Asking(target, report, ask, delete_data)
-    questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
-    removal = engine.Removal(with_root(target), say, questions)
-    try:
-        with engine_errors():
-            removal.run(delete_data)
-    except KeyboardInterrupt:
-        raise Interrupted([_what_remains(removal)]) from None
-    except Refused:
-        if removal.changes:
-            report.say(f"{removal.changes} resources deleted, but `down` did not reach its end.")
-        raise
-    finally:
-        report.fields |= {"changes": removal.changes, "kept": removal.kept}
-    ssh_config.remove(target)
-    report.note(Problem("error", "machine.address", message, "") for message in list(left_behind)[:1])
-    if removal.is_unknown:
-        where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
-        report.say(f"{target.name} was never deployed {where}.")
-    report.say(f"{removal.changes} resources deleted.")
-    fix = "Delete it in Google's console once you no longer need it."
-    report.note(Problem("warning", target.name, f"This may still be billed: {one}.", fix) for one in asking.outliving)
-    for disk in removal.kept:
-        billed = ", and billed" if target.kind == Kind.BACKEND else ""
-        report.say(
-            f"The data disk is kept{billed}: {disk}\nDelete it with `gpurig down {target.arguments} --delete-data`."
-        )
-    report.note([*removal.problems, *_running_elsewhere(removal)])
 
 
 def _running_elsewhere(removal: engine.Removal) -> list[Problem]:

@@ -1,5 +1,6 @@
 """`gpurig ssh` and `ssh-config`: ways to log in."""
 
+import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import IO, Annotated
 import typer
 
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
-from gpurig.cli.output.kept_output import KeptOutput
+from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import access_of, state_of, unreachable
 from gpurig.config import stackfile
@@ -41,11 +42,11 @@ def ssh(
 
 
 def _run(connection: Connection, command: list[str], report: Report) -> int:
-    kept = KeptOutput()
+    output = RemoteOutput(report)
 
     def keep(is_stderr: bool, stream: IO[bytes] | None) -> None:
         while stream and (data := stream.read(1 << 16)):
-            kept.add(is_stderr, data)
+            output.write(is_stderr, data)
 
     with (
         connection.popen(command, subprocess.PIPE if report.as_json else None) as process,
@@ -56,8 +57,7 @@ def _run(connection: Connection, command: list[str], report: Report) -> int:
             status = process.wait()
         finally:
             process.kill()
-    if report.as_json:
-        kept.put_in(report)
+    output.close()
     return status
 
 
@@ -81,7 +81,6 @@ def configure_ssh(
         ):
             report.say(line)
         report.fields["included"] = ssh_config.is_included()
-        for line in ssh_config.describe(target, entry, others):
-            report.say(line)
+        report.say_each(ssh_config.describe(target, entry, others))
         if entry.file and not report.fields["included"]:
-            report.say(f"Until then, `{ssh_config.explicit_command(entry)}` gets in.")
+            report.say(f"Until then, `ssh -F {shlex.quote(str(entry.file))} {entry.name}` gets in.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gpurig.base.problems import Problem, Refused
+from gpurig.base.problems import Problem
 from gpurig.cli.options import AsJson, Overrides, Stack, load_anywhere
 from gpurig.cli.output.report import Report, plan_fields, reporting
 from gpurig.clouds import cloud_named
@@ -85,9 +85,7 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
 def _decrypted(file: StackFile, report: Report) -> dict[str, str]:
     from gpurig.state.decryption import Encrypted, with_decrypted
 
-    try:
+    with report.warning_of_refusals():
         secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).secrets
-    except Refused as refused:
-        report.note(replace(problem, severity="warning") for problem in refused.problems)
-        return {}
-    return {marker: secret.text for marker, secret in secrets.items()}
+        return {marker: secret.text for marker, secret in secrets.items()}
+    return {}

@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 from contextlib import chdir, suppress
-from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,7 @@ import typer
 from gpurig import pulumi_cli
 from gpurig.base import paths
 from gpurig.base.names import new_project_name
-from gpurig.base.problems import Problem, Refused
+from gpurig.base.problems import Problem
 from gpurig.cli.options import AsJson
 from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
@@ -54,16 +53,10 @@ def init(
         report.fields |= {"requirement": pin.requirement, "written": written, "kept": kept}
         report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
         report.note(_kept(path, pin) for path in kept if path != "README.md")
-        try:
-            with chdir(folder):
-                parse_spec(file.config, Path("stacks").resolve())
-        except Refused as refused:
-            fix = "Copy what the stack file names beside it."
-            report.note(replace(problem, severity="warning", fix=fix) for problem in refused.problems)
-        try:
+        with report.warning_of_refusals(fix="Copy what the stack file names beside it."), chdir(folder):
+            parse_spec(file.config, Path("stacks").resolve())
+        with report.warning_of_refusals():
             pulumi_cli.install()
-        except Refused as refused:
-            report.note(replace(problem, severity="warning") for problem in refused.problems)
         report.say("Next:")
         report.say(f"  cd {shlex.quote(str(folder))}")
         if (folder / ".venv/bin/activate").exists():

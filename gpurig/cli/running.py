@@ -68,9 +68,11 @@ def unreachable(target: Target, message: str = "ssh did not reach the machine.",
 
 @contextmanager
 def reaching(target: Target, access: Access, rank: int | None) -> Iterator[None]:
-    """Turns a ConnectionError with ssh's words into a refusal."""
+    """Turns a ConnectionError with ssh's words into a refusal. In a cluster, every refusal names its node."""
     try:
         yield
+    except Refused as refused:
+        raise refused if rank is None else Refused(of_node(rank, one) for one in refused.problems) from None
     except BrokenPipeError:
         raise
     except ConnectionError as error:

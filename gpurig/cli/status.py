@@ -135,8 +135,7 @@ def _show(status: Status, report: Report) -> None:
     report.say(f"{name}: {state}" + (f" ({where})" if where else ""))
     if not status.is_in_backend:
         report.say("It was never deployed in this Pulumi backend.")
-    for line in [_node(node) for node in status.nodes] or _work_of(status):
-        report.say(line)
+    report.say_each([_node(node) for node in status.nodes] or _work_of(status))
     if (jobs := _jobs_of(status)) is not None:
         report.say(_jobs(jobs))
     if told := [node for node in status.nodes or [status] if node.has_told_idle]:

@@ -1,32 +1,23 @@
 """`gpurig run`, `logs`, `jobs`, `cancel` and `snooze`."""
 
 import re
-import signal
-import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gpurig.base.problems import refuse
-from gpurig.cli.cluster_work import Cluster
+from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
 from gpurig.cli.output import job_words
 from gpurig.cli.output.job_words import standing, table, way_back
-from gpurig.cli.output.kept_output import KeptOutput
-from gpurig.cli.output.report import Report, escaped, reporting
-from gpurig.cli.running import reaching, state_of
+from gpurig.cli.output.report import escaped, reporting
 from gpurig.config import stackfile
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import JobNode
-from gpurig.plan.payload import MAC_SCRIPTS
-from gpurig.remote.ssh import Access
 from gpurig.spec.values import minutes_in
-from gpurig.state.nodes import access_to, chosen_nodes, naming, node_names
+from gpurig.state.nodes import node_names
 from gpurig.state.target import Target
 
 _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
@@ -78,9 +69,8 @@ def run(
         message = "it takes the name of a Python environment; for a variable, write -- env NAME=VALUE COMMAND"
         raise typer.BadParameter(message, param_hint="--env")
     with reporting(as_json, job=None, exit_status=None) as report:
-        [machine, *others], nodes = _machines(
-            Target.of(load_anywhere(stack, overrides, report), rehearsal), node, needs_all=True
-        )
+        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        [machine, *others], nodes = machines_of(target, node, needs_all=True)
         cluster = Cluster(machine.target, nodes, report)
         request = {
             "command": command,
@@ -95,7 +85,7 @@ def run(
             "may_sudo": not machine.folder or machine.target.file.spec.machine.sudo,
         }
         try:
-            whole = cluster.start(request) if others else _start_on(machine, nodes, request)
+            whole = cluster.start(request) if others else machine.start(nodes, request)
         except KeyboardInterrupt:
             job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
             raise
@@ -112,8 +102,8 @@ def run(
         if others and not detach:
             cluster.follow(whole)
         elif not detach:
-            with _reaching(machine):
-                follow(machine, report, str(job.id))
+            with machine.reaching():
+                machine.follow(report, str(job.id))
     raise typer.Exit(report.fields["exit_status"] or 0)
 
 
@@ -129,7 +119,7 @@ def logs(
 ) -> None:
     """Show a job's output, follow it, and exit with its status."""
     with reporting(as_json, job=None, exit_status=None) as report:
-        machines, nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        machines, nodes = machines_of(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         whole = None
         if len(machines) > 1:
             cluster = Cluster(machines[0].target, nodes, report)
@@ -138,8 +128,8 @@ def logs(
         if whole and whole.job.node_count > 1:
             cluster.follow(whole, waits, tail)
         else:
-            with _reaching(machines[0]):
-                follow(machines[0], report, job, waits, tail)
+            with machines[0].reaching():
+                machines[0].follow(report, job, waits, tail)
     raise typer.Exit((report.fields["exit_status"] or 0) if waits else 0)
 
 
@@ -152,15 +142,14 @@ def show_jobs(
 ) -> None:
     """List the machine's jobs."""
     with reporting(as_json, jobs=[]) as report:
-        [machine, *others], nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        [machine, *others], nodes = machines_of(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         if others:
             Cluster(machine.target, nodes, report).show_jobs()
             return
-        with _reaching(machine):
+        with machine.reaching():
             found = jobs.list_jobs(machine.access, machine.folder)
         report.fields["jobs"] = [asdict(job) for job in found]
-        for line in table(found) if found else ["The machine has no jobs."]:
-            report.say(line)
+        report.say_each(table(found) if found else ["The machine has no jobs."])
 
 
 def cancel(
@@ -176,15 +165,14 @@ def cancel(
 ) -> None:
     """End a job: SIGTERM, and SIGKILL after 20 seconds."""
     with reporting(as_json, jobs=[]) as report:
-        [machine, *others], nodes = _machines(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
+        [machine, *others], nodes = machines_of(Target.of(load_anywhere(stack, overrides, report), rehearsal), node)
         if others:
             Cluster(machine.target, nodes, report).cancel(job, everything)
             return
-        with _reaching(machine):
+        with machine.reaching():
             ended = jobs.cancel_jobs(machine.access, machine.folder, job, everything)
         report.fields["jobs"] = [asdict(one) for one in ended]
-        for line in [standing(one) for one in ended] or ["No job is running."]:
-            report.say(line)
+        report.say_each([standing(one) for one in ended] or ["No job is running."])
 
 
 def snooze(
@@ -199,13 +187,11 @@ def snooze(
     if minutes is None or minutes > _LONGEST_SNOOZE_MINUTES:
         raise typer.BadParameter("write one such as 90m or 2h, up to 7d; or off", param_hint="DURATION")
     with reporting(as_json, idle=None) as report:
-        target, answers = (
-            Target.of(stackfile.load(stack, overrides or ()), rehearsal),
-            dict[int, jobs.IdleState | None](),
-        )
-        machines, nodes = ([], []) if target.is_host else _machines(target, None)
+        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        answers: dict[int, jobs.IdleState | None] = {}
+        machines, nodes = ([], []) if target.is_host else machines_of(target, None)
         if len(machines) == 1:
-            with _reaching(machines[0]):
+            with machines[0].reaching():
                 answers = {0: jobs.idle_state(machines[0].access, minutes)}
         elif machines:
             answers, failures = cluster_jobs.ask_each(nodes, lambda one: jobs.idle_state(one.access, minutes))
@@ -223,89 +209,7 @@ def snooze(
         report.say(f"{done}{where}. If it stays idle, the {what} stops on {stop}.")
 
 
-@dataclass(frozen=True)
-class Machine:
-    target: Target
-    access: Access
-    folder: str | None = None
-    has_gpus: bool = False
-    # None for a single machine.
-    node: int | None = None
-
-
-def _machines(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[JobNode]]:
-    """Those that are meant, and every node that has a machine."""
-    state, machines = state_of(target), []
-    meant = chosen_nodes(target, state, node)
-    for one in meant if needs_all or len(meant) == 1 else [one for one in meant if one.state.machine]:
-        steps = one.state.jobs.values()
-        if len(state.nodes) == 1 and not steps:
-            raise target.not_up()
-        if any(step.get("script", "").startswith(MAC_SCRIPTS) for step in steps):
-            raise refuse("machine.os", "Jobs need Linux.", f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`.")
-        has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
-        rank = one.rank if len(state.nodes) > 1 else None
-        machines.append(Machine(target, access_to(target, one), jobs.folder_of(one.state), has_gpus, rank))
-    return machines, cluster_jobs.job_nodes(state)
-
-
-@contextmanager
-def _reaching(machine: Machine) -> Iterator[None]:
-    with reaching(machine.target, machine.access, machine.node), naming(machine.node):
-        yield
-
-
-def _start_on(machine: Machine, nodes: Sequence[JobNode], request: dict[str, Any]) -> cluster_jobs.Whole:
-    numbered = {} if machine.node is None else {"number": cluster_jobs.next_number(nodes)[0]}
-    with _reaching(machine):
-        job = jobs.start_job(machine.access, machine.folder, request | numbered)
-    return cluster_jobs.Whole({machine.node or 0: job})
-
-
 def default_name(command: Sequence[str]) -> str:
     names = [PurePosixPath(word).name for word in command]
     scripts = [name for name in names if re.fullmatch(r"\w[\w.-]{0,56}\.(py|sh|exs|ipynb)", name)]
     return scripts[0] if scripts else names[0] if re.fullmatch(r"[A-Za-z][\w.+-]{0,63}", names[0]) else "job"
-
-
-def follow(machine: Machine, report: Report, which: str | None, waits: bool = True, tail: int | None = None) -> None:
-    """Standard output holds the job's alone."""
-    job, kept, ends_a_line = None, KeptOutput(), True
-
-    def tell(line: str) -> None:
-        nonlocal ends_a_line
-        job_words.tell(line if ends_a_line else f"\n{line}")
-        ends_a_line = True
-
-    try:
-        for event in jobs.read_job(machine.access, machine.folder, which, waits, tail):
-            match event:
-                case jobs.Output(is_stderr, data) if report.as_json:
-                    kept.add(is_stderr, data)
-                case jobs.Output(is_stderr, data):
-                    stream = (sys.stderr if is_stderr else sys.stdout).buffer
-                    stream.write(data)
-                    stream.flush()
-                    ends_a_line = data.endswith(b"\n") if is_stderr or stream.isatty() else ends_a_line
-                case jobs.Lost():
-                    tell(f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes.")
-                case jobs.Job():
-                    if event.state == "waiting" and not (job and job.state == "waiting"):
-                        tell(standing(event))
-                    job, which = event, str(event.id)
-                    report.fields["job"] = asdict(job)
-    except KeyboardInterrupt:
-        tell(f"\nThe job goes on. {way_back(machine.target, which)}")
-        report.fields["exit_status"] = 128 + signal.SIGINT
-        return
-    except ConnectionError as error:
-        if job and not isinstance(error, BrokenPipeError):
-            tell(f"The job may still be running. {way_back(machine.target, which)}")
-        raise
-    finally:
-        if report.as_json:
-            kept.put_in(report)
-    assert job
-    report.fields["exit_status"] = job_words.exit_status(job)
-    for line in job_words.closing_lines(job):
-        tell(line)

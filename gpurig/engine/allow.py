@@ -42,7 +42,7 @@ def has_secret_ranges(state: State) -> bool:
 
 def allow_address(target: Target, network: Network, address: str, say: Say) -> Allowed:
     with open_stack(target) as stack:
-        before = own_state(target, State.of(stack) if stack else State({}))
+        before = own_state(target, State.of(stack))
         if not stack or not (firewall := _firewall(before)):
             raise target.not_up()
         ranges = _ssh_ranges(firewall)

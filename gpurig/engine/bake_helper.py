@@ -14,8 +14,8 @@ from gpurig.base.problems import refuse
 from gpurig.base.secret import revealed
 from gpurig.clouds import providers
 from gpurig.clouds.aws import resources as aws
-from gpurig.engine import capacity, strays
-from gpurig.engine.calls import Say, shown, to_the_end
+from gpurig.engine import capacity, recovery, strays
+from gpurig.engine.calls import Say, destroy, shown, to_the_end
 from gpurig.engine.present import present_state
 from gpurig.engine.recovery import without_half_replaced
 from gpurig.engine.throwaway import side_stack, throwaway_stack
@@ -65,9 +65,8 @@ def _open(target: Target, config: automation.ConfigMap, own: dict[str, str]) -> 
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (kept := folder / "secrets.json").exists():
         kept.write_text(json.dumps({"format": FORMAT, "passphrase": secrets.token_hex()}), encoding="utf-8")
-    return side_stack(
-        folder, json.loads(kept.read_text(encoding="utf-8"))["passphrase"], target, cloud, "bake", own, config
-    )
+    passphrase = json.loads(kept.read_text(encoding="utf-8"))["passphrase"]
+    return side_stack(folder, passphrase, target, cloud, "bake", own, config)
 
 
 def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:
@@ -82,8 +81,8 @@ def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:
     if snapshots:
         deployment = without_half_replaced(deployment | {"resources": [*deployment["resources"], *snapshots]})
     if (deployment := with_image_retained(deployment)) != state.deployment:
-        to_the_end(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
-    to_the_end(stack, lambda: stack.destroy(show_secrets=False, **shown(say)))
+        to_the_end(stack, lambda: recovery.write_state(stack, deployment))
+    destroy(stack, say)
     shutil.rmtree(folder_of(target))
 
 

@@ -7,11 +7,11 @@ from pulumi import automation
 
 from gpurig.base.problems import Problem, unless_errors
 from gpurig.clouds import provider_of_type
-from gpurig.clouds.provider import provider_config
 from gpurig.clouds.quota import Need
 from gpurig.clouds.quota_check import check_quota
 from gpurig.config.parse import parse_spec
 from gpurig.engine.facts import spec_of
+from gpurig.engine.workspace import config_values
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.planner import draft_plan
@@ -26,14 +26,14 @@ def require_quota(
     """Raises Refused where it is lacking, and returns warnings."""
     if not needs_capacity(plan, facts):
         return []
-    return unless_errors(check_quota(plan, _settings(target, config), facts, networking_in(state)))
+    return unless_errors(check_quota(plan, config_values(config, target.cloud.name), facts, networking_in(state)))
 
 
 def require_quota_to_bake(target: Target, config: automation.ConfigMap, helper: Mapping[str, Any]) -> list[Problem]:
     """`helper` is the stack of the VM that scrubs a copy of the boot disk, which counts as its data disk."""
     spec = parse_spec({**helper, "gpurig:disks": {"data": str(spec_of(target).disks.boot)}})
     plan = draft_plan(helper_stack(target.name), spec)
-    return unless_errors(check_quota(plan, _settings(target, config), Facts(), subject="A bake"))
+    return unless_errors(check_quota(plan, config_values(config, target.cloud.name), Facts(), subject="A bake"))
 
 
 def networking_in(state: State) -> list[Need]:
@@ -45,10 +45,6 @@ def networking_in(state: State) -> list[Need]:
             need = {provider.network: rules.network_need, provider.address: rules.address_need}.get(resource["type"])
             held += [need(region)] if need else []
     return held
-
-
-def _settings(target: Target, config: automation.ConfigMap) -> dict[str, str]:
-    return {key: value.value for key, value in provider_config(config, target.cloud.name).items()}
 
 
 def needs_capacity(plan: Plan, facts: Facts) -> bool:

@@ -19,7 +19,7 @@ def have_removed(stack: automation.Stack, state: State, say: Say) -> None:
     """By the next update. `state` is freshly refreshed."""
     if (deployment := with_removal_due(state)) != state.deployment:
         say(f"A failed run left the cluster's {_NAME}, which is billed. The update deletes it.")
-        recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+        recovery.write_state(stack, deployment)
 
 
 def with_removal_due(state: State) -> dict[str, Any]:

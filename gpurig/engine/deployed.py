@@ -17,10 +17,9 @@ from gpurig.machine.spending import ledger_path
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin
 from gpurig.state.backend import has_made_something
+from gpurig.state.decryption import PROVIDER_KEYS
 from gpurig.state.placement import Place, place_named, place_of, provider_settings
 from gpurig.state.target import Kind, Target
-
-_ENCRYPTION = ("encryptionsalt", "secretsprovider", "encryptedkey")
 
 
 class Deployed(NamedTuple):
@@ -184,7 +183,7 @@ def _encryption(state: State) -> dict[str, str]:
     provider = state.deployment.get("secrets_providers") or {}
     kept = provider.get("state") or {}
     values = (kept.get("salt"), provider.get("type") == "cloud" and kept.get("url"), kept.get("encryptedkey"))
-    return {key: value for key, value in zip(_ENCRYPTION, values, strict=True) if value}
+    return {key: value for key, value in zip(PROVIDER_KEYS, values, strict=True) if value}
 
 
 def _with(

@@ -8,14 +8,14 @@ from pulumi import automation
 from gpurig.base.problems import Problem, refuse
 from gpurig.clouds import REGISTRY, providers
 from gpurig.engine import moving, strays
-from gpurig.engine.calls import Say, count, shown, to_the_end
+from gpurig.engine.calls import Say, destroy
 from gpurig.engine.erase import erase_disks, mark_disks
 from gpurig.engine.facts import look_up, places_of
 from gpurig.engine.operations import discard_rehearsal
 from gpurig.engine.present import present_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.workspace import backend_of, open_stack, require_own_folder
+from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.machine import spending
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.plan.program_inputs import skipping_note
@@ -58,7 +58,7 @@ class Removal:
     def run(self, delete_data: bool) -> None:
         target = self.target
         if target.kind != Kind.BACKEND:
-            require_own_folder(target)
+            target.require_own_folder()
             if self._is_state_damaged():
                 # A local state lists only what can be found without it.
                 self.questions.damaged_state()
@@ -100,8 +100,7 @@ class Removal:
                 if any(one["type"].startswith("gpurig:") for one in state.resources):
                     self.questions.machine(state)
                 spending.note(target, state)
-                destroyed = to_the_end(stack, lambda: stack.destroy(show_secrets=False, **shown(self.say)))
-                self.changes += count(destroyed.summary)
+                self.changes += destroy(stack, self.say)
                 if left := names_in(State.of(stack)):
                     raise refuse(target.name, f"Pulumi ended, but these are left: {left}.", "Run the command again.")
             else:
@@ -152,16 +151,14 @@ class Removal:
     def _erase(self, config: automation.ConfigMap, place: Place, disks: Sequence[FoundDisk]) -> None:
         self.questions.data(place, disks)
         self.is_erasing = True
-        zones, ids = [str(disk.zone) for disk in disks], [disk.id for disk in disks]
-        self.changes += erase_disks(self.target, config, zones, self.say, ids)
-        self.kept = [one for one in self.kept if one not in ids]
+        self.changes += erase_disks(self.target, config, disks, self.say)
+        self.kept = [one for one in self.kept if all(disk.id != one for disk in disks)]
 
     def _is_state_damaged(self) -> bool:
         """Any other failure to open it is raised."""
         try:
             with open_stack(self.target) as stack:
-                if stack:
-                    State.of(stack)
+                State.of(stack)
         except DamagedState:
             return True
         except automation.CommandError as error:
@@ -181,8 +178,7 @@ class Removal:
                 self.questions.machine(state)
             self.is_unknown = not (guests or disks or stack)
             if stack and state.resources:
-                destroyed = to_the_end(stack, lambda: stack.destroy(show_secrets=False, **shown(self.say)))
-                self.changes += count(destroyed.summary)
+                self.changes += destroy(stack, self.say)
         self.changes += remove_guests(name)
         if delete_data and disks:
             self.questions.data(Place("sandbox"), disks)

@@ -8,7 +8,7 @@ from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.clouds import vm_cloud
 from gpurig.config.parse import parse_spec
-from gpurig.engine.throwaway import throwaway_stack, unencrypted_provider_config
+from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, read_lock
@@ -23,7 +23,7 @@ from gpurig.state.target import Kind, Target
 
 def look_up(
     target: Target,
-    config: automation.ConfigMap | None = None,
+    config: automation.ConfigMap,
     everywhere: bool = True,
     *,
     also: Sequence[str] = (),
@@ -37,9 +37,8 @@ def look_up(
     search = _search(target)
     places = list(dict.fromkeys([*search.places, *also]))
     search = search._replace(places=places, everywhere=everywhere, every_node=every_node)
-    settings = unencrypted_provider_config(target) if config is None else config
     with throwaway_stack(
-        target, target.cloud.name, "export_facts", {"gpurig:search": search._asdict()}, settings
+        target, target.cloud.name, "export_facts", {"gpurig:search": search._asdict()}, config
     ) as stack:
         if nearby:
             stack.workspace.env_vars = {**stack.workspace.env_vars, SKIP_VARIABLE: "all"}

@@ -12,7 +12,8 @@ from pulumi import automation
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.clouds import providers
 from gpurig.engine import capacity, move, moving
-from gpurig.engine.calls import Say, to_the_end, was_interrupted
+from gpurig.engine.calls import Say, cause_of, destroy_only, was_interrupted
+from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.present import present_state, vms
 from gpurig.machine import spending
@@ -58,10 +59,8 @@ class Failover:
 
     def out_of(self, zone: str, facts: Facts, attempt: Callable[[str], T]) -> T:
         """For a stack that no longer names the zone of its data disk."""
-        machine = plan_with(
-            self.target, facts.with_each(lambda node: node.without_vm()._replace(data_disks=()))
-        ).machine
-        return self._try_elsewhere(facts, machine, zone, attempt)
+        empty = facts.with_each(lambda node: node.without_vm()._replace(data_disks=()))
+        return self._try_elsewhere(facts, plan_with(self.target, empty).machine, zone, attempt)
 
     @property
     def _config(self) -> automation.ConfigMap:
@@ -184,7 +183,7 @@ class Failover:
     def _note_ran_out(self, zone: str, error: automation.CommandError) -> None:
         self._ran_out.append(zone)
         # The cloud may name zones that have the machine.
-        self._last_answer = pulumi_errors.explain(str(error))[0].message
+        self._last_answer = cause_of(error)
         self.say(f"{zone} has run out of this machine.")
 
     def _nowhere(self, machine: MachinePlan) -> Problem:
@@ -196,9 +195,8 @@ class Failover:
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
         if facts.together.vm and not self.had_vm and pulumi_errors.lacks_address(str(error)):
             self.say("Deleting what did start, since it cannot be reached without an address.")
-            facts = _with_unused(
-                facts.with_each(Facts.without_vm), facts.together.data_disks if self.starts_empty else ()
-            )
+            made = facts.together.data_disks if self.starts_empty else ()
+            facts = _with_unused(facts.with_each(Facts.without_vm), made)
         have, wanted = sum(node.vm is not None for node in facts.nodes), spec_of(self.target).machine.nodes
         if 0 < have < wanted:
             self.say(
@@ -216,9 +214,8 @@ class Failover:
         cloud, state = providers()[self.target.cloud.name], present_state(self.stack, self.target, self.say)
         spending.note(self.target, state)
         kinds = (cloud.vm, cloud.disk, *(cloud.regional if and_region else ()))
-        if urns := [resource["urn"] for kind in kinds for resource in state.of_type(kind)]:
-            to_the_end(self.stack, lambda: self.stack.destroy(target=urns, target_dependents=True, show_secrets=False))
-        move.discard(self.target, self._config, [disk for disk in facts.together.data_disks if not disk.ever_attached])
+        destroy_only(self.stack, [resource["urn"] for kind in kinds for resource in state.of_type(kind)])
+        erase_disks(self.target, self._config, [disk for disk in facts.together.data_disks if not disk.ever_attached])
 
 
 def _vm_was_denied(error: automation.CommandError) -> bool:

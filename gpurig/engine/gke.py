@@ -11,12 +11,11 @@ from gpurig.catalog import catalog
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.inventory import MACHINE
-from gpurig.clouds.provider import provider_config
 from gpurig.engine import gke_contents
 from gpurig.engine.capacity import networking_in
 from gpurig.engine.facts import plan_with
 from gpurig.engine.stack_status import Status
-from gpurig.engine.workspace import open_stack
+from gpurig.engine.workspace import config_values, open_stack
 from gpurig.gke.job import Failed
 from gpurig.plan import MachinePlan
 from gpurig.plan.facts import Facts
@@ -30,10 +29,6 @@ from gpurig.state.holdings import Billed
 from gpurig.state.target import Target
 
 
-def _settings(config: automation.ConfigMap) -> dict[str, str]:
-    return {key: entry.value for key, entry in provider_config(config, "gcp").items()}
-
-
 def before_update(target: Target, state: State, config: automation.ConfigMap, check_quota: bool) -> list[Problem]:
     """Raises Refused where a new cluster could not have even one GPU node, and returns warnings."""
     plan = plan_with(target, Facts(default_zone=target.file.default_zone("gke")))
@@ -41,11 +36,13 @@ def before_update(target: Target, state: State, config: automation.ConfigMap, ch
     change = change_since(deployed_gke_settings(state), plan.vm.settings)
     problems = [change.problem] if change else []
     assert plan.gke
-    most = max((_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in _pools(state)), default=0)
+    most = max(
+        (_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in state.of_type(NODE_POOL)), default=0
+    )
     if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):
         from gpurig.clouds.gcp.pool_quota import check_pool_quota
 
-        problems += check_pool_quota(plan, _settings(config), exists, networking_in(state))
+        problems += check_pool_quota(plan, config_values(config, "gcp"), exists, networking_in(state))
     return unless_errors(problems)
 
 
@@ -72,10 +69,10 @@ def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
                 "The cluster is being made, or was when a run was killed.", f"Run `gpurig up {name}` or `down`."
             )
         return
-    cluster_id, pools = clusters[0]["id"], {_inputs(pool)["name"]: _inputs(pool) for pool in _pools(state)}
+    cluster_id, pools = clusters[0]["id"], {_inputs(pool)["name"]: _inputs(pool) for pool in state.of_type(NODE_POOL)}
     _, project, _, zone, *_ = cluster_id.split("/")
     status.zone, status.type = zone, pools.get(GPU_POOL, {}).get("nodeConfig", {}).get("machineType")
-    google = Google(_settings(config), project)
+    google = Google(config_values(config, "gcp"), project)
     try:
         found = google.cluster(cluster_id)
         nodes = google.labels_of_vms(zone, "gpurig", _inputs(clusters[0])["resourceLabels"]["gpurig"]) if found else []
@@ -97,10 +94,6 @@ def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
         for name in dict.fromkeys([*pools, *counts])
         if counts[name] or status.state == "running"
     ]
-
-
-def _pools(state: State) -> list[dict[str, Any]]:
-    return state.of_type(NODE_POOL)
 
 
 def _inputs(resource: dict[str, Any]) -> dict[str, Any]:

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from pulumi import automation
 
 from gpurig.base.secret import revealed
-from gpurig.clouds.provider import provider_config
+from gpurig.engine.workspace import config_values
 from gpurig.gke.api import Kubernetes
 from gpurig.gke.job import LABELS, Failed
 from gpurig.gke.verify import google_token
 from gpurig.plan.gke import CLUSTER
 from gpurig.state import State
 
-if TYPE_CHECKING:
-    from pulumi import automation
-
 # How the names of the namespaces start that GKE fills by itself.
 _GKES_OWN = ("kube-", "gke-", "gmp-")
 
 
-def left_billing(state: State, config: "automation.ConfigMap") -> list[str]:
+def left_billing(state: State, config: automation.ConfigMap) -> list[str]:
     """In words, what Kubernetes had Google make, and what may outlive the cluster. Raises Failed."""
     cluster = _cluster(state, config)
     services = [one for one in _all(cluster, "/api/v1/services") if one["spec"].get("type") == "LoadBalancer"]
@@ -29,7 +28,7 @@ def left_billing(state: State, config: "automation.ConfigMap") -> list[str]:
     return found + [_volume(one) for one in _all(cluster, "/api/v1/persistentvolumes")]
 
 
-def running_pods(state: State, config: "automation.ConfigMap") -> list[str]:
+def running_pods(state: State, config: automation.ConfigMap) -> list[str]:
     """In words, the user's own. Those that cannot be listed may be running."""
     try:
         pods = list(_all(_cluster(state, config), "/api/v1/pods", fieldSelector="status.phase=Running"))
@@ -39,12 +38,12 @@ def running_pods(state: State, config: "automation.ConfigMap") -> list[str]:
     return [f"Pod {_name(one)}" for one in own if not LABELS.items() <= one["metadata"].get("labels", {}).items()]
 
 
-def _cluster(state: State, config: "automation.ConfigMap") -> Kubernetes:
+def _cluster(state: State, config: automation.ConfigMap) -> Kubernetes:
     outputs = revealed(state.of_type(CLUSTER)[0].get("outputs") or {})
     certificate = (outputs.get("masterAuth") or {}).get("clusterCaCertificate")
     if not (outputs.get("endpoint") and certificate):
         raise Failed("the state does not have the control plane's address")
-    settings = {key: entry.value for key, entry in provider_config(config, "gcp").items()}
+    settings = config_values(config, "gcp")
     return Kubernetes(outputs["endpoint"], certificate, partial(google_token, settings), print, retries=False)
 
 

@@ -10,14 +10,13 @@ from pulumi import automation
 from gpurig.base.problems import Problem, refuse
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.gcp.resources import move_snapshot_name
-from gpurig.engine.calls import Say, to_the_end, was_interrupted
+from gpurig.engine.calls import Say, cause_of, to_the_end, was_interrupted
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.remains import snapshots_of
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.engine.workspace import backend_of
 from gpurig.plan.facts import Facts, FoundDisk
 from gpurig.remote.ssh import Access, Connection
-from gpurig.state import pulumi_errors
 from gpurig.state.target import Target
 
 # When the file system was made, then how many files it has: listing them all checks the checksum of every inode.
@@ -56,8 +55,7 @@ def delete_snapshots(
     except automation.CommandError as error:
         if was_interrupted(error):
             raise
-        cause = pulumi_errors.explain(str(error))[0].message
-        say(f"The move's snapshots may be left, and billed. `gpurig status` lists them. The cause: {cause}")
+        say(f"The move's snapshots may be left, and billed. `gpurig status` lists them. The cause: {cause_of(error)}")
 
 
 def catch_up(target: Target, config: automation.ConfigMap, facts: Facts, say: Say) -> None:
@@ -73,12 +71,6 @@ def catch_up(target: Target, config: automation.ConfigMap, facts: Facts, say: Sa
                 copy_to(zone)
         finally:
             delete_snapshots(target, config, [str(disk.serial)], began, [str(disk.zone), zone], say)
-
-
-def discard(target: Target, config: automation.ConfigMap, disks: Sequence[FoundDisk]) -> None:
-    if disks:
-        zones, ids = [str(disk.zone) for disk in disks], [disk.id for disk in disks]
-        erase_disks(target, config, zones, lambda _: None, only=ids)
 
 
 def doubt_about(copy: FoundDisk, status: int, survey: str) -> str | None:
@@ -103,7 +95,7 @@ def finish(target: Target, config: automation.ConfigMap, facts: Facts, access: A
         return [Problem("warning", "disks.data", message, f"If /data looks right, run: {commands}")]
     # Oldest first: without the copy that names it, an original would pass for the stack's disk.
     for disk in sorted(facts.superseded_disks, key=lambda disk: disk.created or ""):
-        discard(target, config, [disk])
+        erase_disks(target, config, [disk])
     zones, files = " and ".join(str(disk.zone) for disk in facts.superseded_disks), reply.stdout.split()[-1]
     say(f"The copy in {copy.zone} is mounted and lists {files} files. Deleted the original in {zones}.")
     return []

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from pulumi import automation
 
@@ -12,12 +11,13 @@ from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.config.stackfile import project_name
 from gpurig.engine import move, recovery, strays
-from gpurig.engine.calls import Say, to_the_end, was_interrupted
+from gpurig.engine.calls import Say, cause_of, destroy_only, was_interrupted
+from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, spec_of
 from gpurig.engine.present import present_state, vms
 from gpurig.engine.stack_status import Status
-from gpurig.engine.stop import CloudStop, is_stand_in, settings_of
-from gpurig.engine.workspace import backend_of
+from gpurig.engine.stop import CloudStop, is_stand_in
+from gpurig.engine.workspace import backend_of, config_values
 from gpurig.machine import spending
 from gpurig.plan.facts import Facts
 from gpurig.planner.machine import lies_in
@@ -31,19 +31,16 @@ from gpurig.state.target import Target
 def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, zones: list[str], say: Say) -> Move:
     """Stops the old machine, so that its disks are copied at rest, and sets it aside. `state` is freshly refreshed."""
     # A VM that was made a moment ago, beside one that was denied, holds nothing and lets nobody in to stop it.
-    if unused := [
-        urn for node in state.nodes if not (node.state.machine or node.state.steps) for urn in vms(node.state)
-    ]:
-        to_the_end(stack, lambda: stack.destroy(target=unused, target_dependents=True, show_secrets=False))
+    fresh = [node for node in state.nodes if not (node.state.machine or node.state.steps)]
+    if unused := [urn for node in fresh for urn in vms(node.state)]:
+        destroy_only(stack, unused)
         state = State.of(stack)
     if any(vm and vm.power != "stopped" for vm in (recorded_vm(node.state) for node in state.nodes)):
-        stopped = CloudStop(stack, target, say).run(
-            state, lambda losses: say(f"Its stop loses {' and '.join(losses)}.")
-        )
+        stopped = CloudStop(stack, target, say).run(state, lambda lost: say(f"Its stop loses {' and '.join(lost)}."))
         if stopped.state == "unknown":
             raise Refused([*stopped.problems, *refuse(target.name, "It was not moved.", "Try again.").problems])
     spending.note(target, state := State.of(stack))
-    move.discard(target, stack.get_all_config(), [one for one in facts.together.data_disks if not one.ever_attached])
+    erase_disks(target, stack.get_all_config(), [one for one in facts.together.data_disks if not one.ever_attached])
     held = list(facts.used_disks.values())
     record = Move(
         began=int(time.time()),
@@ -54,7 +51,7 @@ def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, z
         disks=[disk.id for disk in ownership.disks_in(facts)],
         originals=[str(disk.serial) for disk in held],
     )
-    _store(stack, aside.set_aside(state if state.resources else _empty(target, state), record))
+    recovery.write_state(stack, aside.set_aside(state if state.resources else _empty(target, state), record))
     return record
 
 
@@ -79,7 +76,7 @@ def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]
                     say("Going back. Ctrl-C leaves that to the next command.")
                     go_back(stack, target, say)
         except (automation.CommandError, Refused) as failure:
-            say(f"Could not go back: {_cause(failure)} `gpurig start {target.arguments}` tries again.")
+            say(f"Could not go back: {cause_of(failure)} `gpurig start {target.arguments}` tries again.")
         raise
 
 
@@ -113,11 +110,10 @@ def _has_run_since(stack: automation.Stack, target: Target, former: State, recor
     for vm in filter(None, (recorded_vm(node.state) for node in former.nodes)):
         if vm.power != "stopped":
             return True
+        if is_stand_in(target, former):
+            continue
         with suppress(CloudApiError):
-            if (
-                not is_stand_in(target, former)
-                and providers()[vm.cloud].last_run(vm, settings_of(stack))[0] > record.began
-            ):
+            if providers()[vm.cloud].last_run(vm, config_values(stack.get_all_config()))[0] > record.began:
                 return True
     return False
 
@@ -126,13 +122,12 @@ def clear_new(stack: automation.Stack, target: Target, record: Move, say: Say) -
     """Deletes what a try has made. No command lets anyone in there, so its disks hold nothing of their own."""
     state = strays.adopt(stack, target, present_state(stack, target, say), say)
     spending.note(target, state)
-    if urns := [one["urn"] for one in aside.own_in_cloud(state)]:
-        to_the_end(stack, lambda: stack.destroy(target=urns, target_dependents=True, show_secrets=False))
+    destroy_only(stack, [one["urn"] for one in aside.own_in_cloud(state)])
     config = stack.get_all_config()
     facts = look_up(target, config, also=aside.zones_of(state), nearby=True)
     new = [disk for disk in ownership.disks_in(facts) if disk.zone in record.zones and disk.id not in record.disks]
     own = ownership.own_disks(facts, backend_of(target).claim(state))
-    move.discard(target, config, [disk for disk in new if disk in own])
+    erase_disks(target, config, [disk for disk in new if disk in own])
 
 
 def go_back(stack: automation.Stack, target: Target, say: Say) -> State:
@@ -140,7 +135,7 @@ def go_back(stack: automation.Stack, target: Target, say: Say) -> State:
     assert record
     clear_new(stack, target, record, say)
     _delete_snapshots(stack, target, record, say)
-    _store(stack, (before := aside.former(State.of(stack))).deployment)
+    recovery.write_state(stack, (before := aside.former(State.of(stack))).deployment)
     if vms(before):
         stopped = f" `gpurig start {target.arguments}` starts it." * (not all(vms(before).values()))
         say(f"The machine is in {record.origin} as before, with all its files.{stopped}")
@@ -152,7 +147,7 @@ def conclude(stack: automation.Stack, target: Target, state: State, say: Say) ->
     if not (record := aside.move_in(state)) or aside.has_former(state):
         return state
     _delete_snapshots(stack, target, record, say)
-    _store(stack, aside.without_record(state))
+    recovery.write_state(stack, aside.without_record(state))
     return State.of(stack)
 
 
@@ -166,7 +161,7 @@ def before_down(stack: automation.Stack, target: Target, state: State, say: Say)
     except (automation.CommandError, Refused) as failure:
         if isinstance(failure, automation.CommandError) and was_interrupted(failure):
             raise
-        say(f"Could not undo the move: {_cause(failure)}")
+        say(f"Could not undo the move: {cause_of(failure)}")
         return State.of(stack)
     return state
 
@@ -188,11 +183,3 @@ def add_to(status: Status, state: State) -> None:
 def _delete_snapshots(stack: automation.Stack, target: Target, record: Move, say: Say) -> None:
     zones = [record.origin, *record.zones]
     move.delete_snapshots(target, stack.get_all_config(), record.originals, record.began, zones, say)
-
-
-def _store(stack: automation.Stack, deployment: dict[str, Any]) -> None:
-    recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
-
-
-def _cause(failure: automation.CommandError | Refused) -> str:
-    return (failure.problems if isinstance(failure, Refused) else pulumi_errors.explain(str(failure)))[0].message

@@ -13,7 +13,7 @@ from gpurig.engine import moving
 from gpurig.engine.calls import Say, count
 from gpurig.engine.present import present_state
 from gpurig.engine.update import Choices, Update
-from gpurig.engine.workspace import open_stack, require_own_folder
+from gpurig.engine.workspace import open_stack
 from gpurig.gke import kubeconfig
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State
@@ -53,7 +53,7 @@ def start(target: Target, say: Say, choices: Choices) -> Outcome:
     if target.is_host:
         raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it on yourself.")
     if target.kind == Kind.SANDBOX:
-        require_own_folder(target)
+        target.require_own_folder()
         if not (guests := sandbox.guests_of(target.name).values()):
             raise target.not_up()
         stopped = [guest for guest in guests if not guest.supervisor()]
@@ -77,4 +77,4 @@ def discard_rehearsal(target: Target) -> None:
 
 def state_of(target: Target) -> State:
     with open_stack(target) as stack:
-        return own_state(target, State.of(stack) if stack else State({}))
+        return own_state(target, State.of(stack))

@@ -16,7 +16,7 @@ _ENGINE = re.compile(r"pulumi(\.exe)?")
 _HELPER = re.compile(r"pulumi-(language|resource)-.*|gpurig\.remote\.command")
 # These may be making a guest, and end by themselves.
 _BUILDER = re.compile(r"gpurig\.(sandbox\.stack|rehearsal\.plugins)")
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 def mark_of(*deployment: object) -> str:
@@ -69,7 +69,7 @@ def _killed(processes: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def _wait(processes: Iterable[psutil.Process]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     for process in processes:
         while is_alive(process.pid) and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -1,7 +1,5 @@
 """What is really there before an operation, and what it must do again."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from pulumi import automation
 
 from gpurig.base.problems import Refused, refuse
@@ -14,10 +12,9 @@ from gpurig.plan.facts import Facts, FoundDisk, FoundVm
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State, ownership
 from gpurig.state.holdings import recorded_facts
+from gpurig.state.nodes import at_once
 from gpurig.state.placement import Place, moved, place_of, with_account_guard
 from gpurig.state.target import Kind, Target, own_state
-
-_NODES_AT_ONCE = 8
 
 
 def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
@@ -25,7 +22,7 @@ def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
     end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
     state = own_state(target, State.of(stack))
     if (guarded := with_account_guard(state)) and not state.deployment.get("pending_operations"):
-        recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, guarded)))
+        recovery.write_state(stack, guarded)
         state = State(guarded)
     spot.end_strays(stack, target, state, say)
     if state.deployment.get("pending_operations"):
@@ -36,7 +33,7 @@ def present_state(stack: automation.Stack, target: Target, say: Say) -> State:
         say("An earlier run was killed; adopting what it was making.")
         adopt(stack, target, state)
     elif (whole := recovery.without_half_replaced(state.deployment)) != state.deployment:
-        recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, whole)))
+        recovery.write_state(stack, whole)
     elif target.kind == Kind.SANDBOX or not state.resources or (target.is_host and not vms(state)):
         return state
     recovery.past_dead_lock(stack, lambda: stack.refresh(show_secrets=False))
@@ -71,7 +68,7 @@ def adopt(stack: automation.Stack, target: Target, state: State) -> None:
     config = stack.get_all_config()
     state = strays.without_others(state, target, config)
     adopted = recovery.adopt_pending(state, recovery.pending_ids(state, target, config))
-    stack.import_stack(automation.Deployment(3, recovery.without_half_replaced(adopted)))
+    recovery.write_state(stack, recovery.without_half_replaced(adopted))
 
 
 def vms(state: State) -> dict[str, bool]:
@@ -80,8 +77,7 @@ def vms(state: State) -> dict[str, bool]:
 
 
 def what_to_redo(target: Target, state: State, say: Say) -> list[str]:
-    with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
-        return [urn for urns in pool.map(lambda node: _to_redo_on(node, target, say), state.nodes) for urn in urns]
+    return [urn for urns in at_once(lambda node: _to_redo_on(node, target, say), state.nodes) for urn in urns]
 
 
 def _to_redo_on(node: Node, target: Target, say: Say) -> list[str]:

@@ -17,9 +17,10 @@ from gpurig.base.secret import revealed
 from gpurig.clouds import provider_of_type, providers
 from gpurig.engine.orphan_processes import RUN_VARIABLE, end_leftovers, is_alive
 from gpurig.engine.throwaway import throwaway_stack
+from gpurig.engine.workspace import config_values
 from gpurig.plan import RECORDS
 from gpurig.remote.ssh import Access, Connection
-from gpurig.state import State, pulumi_errors
+from gpurig.state import State, aside, pulumi_errors
 from gpurig.state.target import Target
 
 T = TypeVar("T")
@@ -58,9 +59,14 @@ def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
     return _tidily(stack, operation)
 
 
+def write_state(stack: automation.Stack, deployment: dict[str, Any]) -> None:
+    """Replaces the stack's state. Every edit that is not Pulumi's own goes through here."""
+    past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+
+
 def pending_ids(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
     """Returns by URN the id that each resource has if the cloud went on to create it after the run was killed."""
-    settings, pending, ids = {key: entry.value for key, entry in config.items()}, being_created(state), {}
+    settings, pending, ids = config_values(config), being_created(state), {}
     for one in pending:
         provider = provider_of_type(one["type"])
         if provider and (known := provider.id_of(one["type"], revealed(one["inputs"]), settings)):
@@ -123,12 +129,8 @@ def _with_adopted(resources: list[dict[str, Any]], adopted: dict[str, Any]) -> l
         if old["urn"] == adopted["urn"] and not old.get("delete"):
             # A replacement that deletes first leaves its predecessor listed, though gone. Any other is still billed.
             is_gone = old.get("pendingReplacement") or old["id"] == adopted["id"]
-            return [
-                *resources[:place],
-                adopted,
-                *([] if is_gone else [old | {"delete": True}]),
-                *resources[place + 1 :],
-            ]
+            replaced = [] if is_gone else [old | {"delete": True}]
+            return [*resources[:place], adopted, *replaced, *resources[place + 1 :]]
     return [*resources, adopted]
 
 
@@ -139,18 +141,8 @@ def without_half_replaced(deployment: dict[str, Any]) -> dict[str, Any]:
     """
     resources = [resource for resource in deployment.get("resources") or [] if not resource.get("pendingReplacement")]
     listed = {resource["urn"] for resource in resources}
-
-    def pruned(resource: dict[str, Any]) -> dict[str, Any]:
-        kept = dict(resource)
-        if urns := resource.get("dependencies"):
-            kept["dependencies"] = [urn for urn in urns if urn in listed]
-        if by_input := resource.get("propertyDependencies"):
-            kept["propertyDependencies"] = {
-                name: urns and [urn for urn in urns if urn in listed] for name, urns in by_input.items()
-            }
-        return kept
-
-    return deployment | {"resources": [pruned(resource) for resource in resources]} if resources else deployment
+    pruned = [aside.with_dependencies(one, lambda urns: [urn for urn in urns if urn in listed]) for one in resources]
+    return deployment | {"resources": pruned} if resources else deployment
 
 
 def unproved_host_key(state: State) -> str | None:

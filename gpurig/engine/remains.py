@@ -12,7 +12,8 @@ from pulumi import automation
 from gpurig.base.names import resource_name
 from gpurig.base.secret import revealed
 from gpurig.clouds.provider import Provider, Resource
-from gpurig.engine.calls import Say, count, shown, to_the_end
+from gpurig.engine import recovery
+from gpurig.engine.calls import Say, destroy
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan.facts import Facts
 from gpurig.state import State
@@ -69,7 +70,7 @@ class Remains:
         if not self.found:
             return 0
         self._list(self.found)
-        return count(to_the_end(self._stack, lambda: self._stack.destroy(show_secrets=False, **shown(say))).summary)
+        return destroy(self._stack, say)
 
     def read(self, candidates: list[Resource]) -> list[Resource]:
         """Those that exist, and that the real state does not list."""
@@ -92,8 +93,7 @@ class Remains:
                 | {"provider": f"{provider['urn']}::{provider['id']}"}
                 | {"dependencies": [other["urn"] for other in listed if levels[other["type"]] < levels[one["type"]]]}
             )
-        deployment = self._base.deployment | {"resources": [*self._base.resources, *listed]}
-        self._stack.import_stack(automation.Deployment(3, deployment))
+        recovery.write_state(self._stack, self._base.deployment | {"resources": [*self._base.resources, *listed]})
 
 
 @contextmanager

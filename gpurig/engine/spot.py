@@ -11,8 +11,8 @@ from gpurig.base.names import NODE_MARK, resource_name
 from gpurig.base.problems import Problem, refuse
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.aws import resources as aws
-from gpurig.clouds.provider import provider_config
 from gpurig.engine.calls import Say, was_interrupted
+from gpurig.engine.workspace import config_values
 from gpurig.state import State
 from gpurig.state.target import Target
 
@@ -109,7 +109,7 @@ def _markets(stack: automation.Stack, target: Target, state: State) -> list["Spo
         return []
     from gpurig.clouds.aws.spot import SpotMarket
 
-    settings = {key: entry.value for key, entry in provider_config(stack.get_all_config(), "aws").items()}
+    settings = config_values(stack.get_all_config(), "aws")
     return [SpotMarket(settings, region) for region in sorted(regions)]
 
 

@@ -14,7 +14,7 @@ from gpurig.engine.facts import look_up
 from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import is_stand_in
 from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.workspace import backend_of, open_stack
+from gpurig.engine.workspace import backend_of, config_values, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import folder_of, idle_state, list_jobs
 from gpurig.machine.usage import read_usage
@@ -34,7 +34,7 @@ _STATES = ("running", "unknown", "stopped", "absent")
 
 def status_of(target: Target) -> Status:
     with open_stack(target) as stack:
-        state = own_state(target, State.of(stack) if stack else State({}))
+        state = own_state(target, State.of(stack))
         is_host = bool(state.of_type("gpurig:host:Machine"))
         status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud.name)
         status.is_stand_in = is_stand_in(target, state)
@@ -120,7 +120,7 @@ def _guest(status: Status, held: Holding) -> None:
 
 
 def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> None:
-    found, settings = _looked_up(status, state, config), {key: entry.value for key, entry in config.items()}
+    found, settings = _looked_up(status, state, config), config_values(config)
     held, runs = holdings(state, found), dict[int, spending.Runs]()
 
     def look(node: Status, one: Holding) -> None:
@@ -203,10 +203,10 @@ def _ask_the_machine(status: Status, state: State) -> None:
 
 
 @contextmanager
-def _or_warn(status: Status, what: str, fix: str = "") -> Iterator[None]:
+def _or_warn(status: Status, what: str) -> Iterator[None]:
     try:
         yield
     except automation.CommandError as error:
         status.warn(f"{what}: {pulumi_errors.explain(str(error))[0]}")
     except (Refused, OSError) as error:
-        status.warn(f"{what}: {str(error).rstrip('.')}.", fix)
+        status.warn(f"{what}: {str(error).rstrip('.')}.")

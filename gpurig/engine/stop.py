@@ -9,18 +9,17 @@ from pulumi import automation
 
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.clouds import providers, vm_cloud
-from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.provider import RecordedVm
-from gpurig.engine.calls import Say
+from gpurig.engine.calls import Say, cause_of
 from gpurig.engine.present import present_state, require_own
-from gpurig.engine.workspace import open_stack, require_own_folder
+from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import list_jobs
 from gpurig.machine.usage import MachineUsage, read_usage, run_briefly
 from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State
-from gpurig.state import pulumi_errors as failures
 from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm
 from gpurig.state.nodes import access_to, at_once, node_names
 from gpurig.state.target import Kind, Target
@@ -51,7 +50,7 @@ def stop(target: Target, say: Say, consent: Consent) -> Stopped:
     if target.kind == Kind.SANDBOX:
         return _stop_sandbox(target, consent)
     with open_stack(target) as stack:
-        state = State.of(stack) if stack else State({})
+        state = State.of(stack)
         if state.of_type("gpurig:host:Machine") or (target.is_host and not recorded_vm(state)):
             raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it off yourself.")
         if stack is None:
@@ -62,10 +61,6 @@ def stop(target: Target, say: Say, consent: Consent) -> Stopped:
 def is_stand_in(target: Target, state: State) -> bool:
     """No client may be asked about one: a real VM of that name would answer for it."""
     return target.is_local or bool(state.access and state.access.address.startswith("127."))
-
-
-def settings_of(stack: automation.Stack) -> Settings:
-    return {key: entry.value for key, entry in stack.get_all_config().items()}
 
 
 @dataclass
@@ -81,11 +76,8 @@ class CloudStop:
         require_own(self.target, state, "up")
         if not (vms := _vms_in(state)):
             raise _no_machine(self.target)
-        running = [
-            node
-            for node in state.nodes
-            if node.rank in vms and (vms[node.rank].power == "running" or self.blind is not None)
-        ]
+        may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.blind is not None}
+        running = [node for node in state.nodes if node.rank in may_run]
         seen = _look_first(self.target, state, running, consent)
         if running:
             told = at_once(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
@@ -118,7 +110,7 @@ class CloudStop:
         except automation.ConcurrentUpdateError:
             raise refuse(self.target.name, "Another run is changing the stack.", "Wait for it to end.") from None
         except automation.CommandError as error:
-            self.blind = failures.explain(str(error))[0].message
+            self.blind = cause_of(error)
         return state
 
     def _waited_for(self, state: State) -> State:
@@ -148,7 +140,7 @@ class CloudStop:
                 continue
             self.say(f"Asking the cloud to stop {f'node {rank}' if len(state.nodes) > 1 else 'it'}, since {why}.")
             try:
-                providers()[vm.cloud].stop(vm, settings_of(self.stack))
+                providers()[vm.cloud].stop(vm, config_values(self.stack.get_all_config()))
             except CloudApiError as unanswered:
                 message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {unanswered}."
                 failures.append(self._error(state, rank, message, _by_hand(vm)))
@@ -173,13 +165,13 @@ def _as_stopped(state: State) -> list[Holding]:
 
 
 def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
-    require_own_folder(target)
+    target.require_own_folder()
     guests = sandbox.guests_of(target.name)
     if not guests:
         raise _no_machine(target)
     if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
         with open_stack(target) as stack:
-            state = State.of(stack) if stack else State({})
+            state = State.of(stack)
         _look_first(target, state, [node for node in state.nodes if node.rank in running], consent)
         at_once(lambda rank: guests[rank].stop(), running)
     return Stopped(was_running=bool(running), node_count=len(guests))

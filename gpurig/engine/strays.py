@@ -4,7 +4,6 @@ The program notes its intents in the state. One that the state does not list is 
 if it shows that this deployment made it: a name proves nothing, since another state may have a stack of the same one.
 """
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pulumi import automation
@@ -17,6 +16,7 @@ from gpurig.clouds.gcp.resources import marks_in
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say
 from gpurig.engine.throwaway import throwaway_stack
+from gpurig.engine.workspace import config_values
 from gpurig.plan.program_inputs import INTENTS_OUTPUT
 from gpurig.state import State
 from gpurig.state.target import Target
@@ -69,8 +69,7 @@ def adopt(stack: automation.Stack, target: Target, state: State, say: Say) -> St
     for one in own:
         kept = " It is kept, and billed." if one["retainOnDelete"] else ""
         say(f"Taking over {one['id']}, which exists although its create had failed.{kept}")
-    deployment = recovery.with_adopted(state, [_as_listed(one, state) for one in own])
-    recovery.past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+    recovery.write_state(stack, recovery.with_adopted(state, [_as_listed(one, state) for one in own]))
     return State.of(stack)
 
 
@@ -116,7 +115,7 @@ def read(target: Target, config: automation.ConfigMap, state: State, candidates:
     with throwaway_stack(target, candidates[0]["type"].partition(":")[0], "export_facts", {}, config) as side:
         salt = side.workspace.stack_settings(side.name).encryption_salt
         encryption = {"type": "passphrase", "state": {"salt": salt}}
-        side.import_stack(automation.Deployment(3, {"secrets_providers": encryption, "resources": providers + listed}))
+        recovery.write_state(side, {"secrets_providers": encryption, "resources": providers + listed})
         has_failed = False
         try:
             side.refresh(show_secrets=False)
@@ -147,30 +146,24 @@ def _as_listed(found: Resource, state: State) -> Resource:
     keys = ("urn", "type", "id", "provider", "inputs", "outputs", "retainOnDelete")
     listed: Resource = {key: found[key] for key in keys} | {"custom": True}
     # A `destroy` that failed half way may have taken its parent.
-    listed["parent"] = found["parent"] if found.get("parent") in _urns(state.resources) else state.resources[0]["urn"]
+    urns = [one["urn"] for one in state.resources]
+    listed["parent"] = found["parent"] if found.get("parent") in urns else urns[0]
     overrides = providers()[found["type"].partition(":")[0]].adopted_inputs.get(found["type"], {})
     listed |= {key: {**listed[key], **overrides} for key in ("inputs", "outputs")}
     return listed | {"dependencies": recovery.dependencies_of(listed, state)}
 
 
-def _urns(resources: Iterable[Resource]) -> set[str]:
-    return {one["urn"] for one in resources}
-
-
 def without_others(state: State, target: Target, config: automation.ConfigMap) -> State:
     """Without the pending creates whose name is taken by a resource that does not show their mark."""
-    settings, marked = {key: entry.value for key, entry in config.items()}, dict[str, Resource]()
+    settings, marked = config_values(config), dict[str, Resource]()
     for one in recovery.being_created(state):
         provider, inputs = provider_of_type(one["type"]), revealed(one["inputs"])
-        if (
-            provider
-            and marks_in([inputs.get("description")])
-            and (known := provider.id_of(one["type"], inputs, settings))
-        ):
+        is_marked = marks_in([inputs.get("description")])
+        if provider and is_marked and (known := provider.id_of(one["type"], inputs, settings)):
             marked[one["urn"]] = one | {"id": known, "mark": inputs["description"], "inputs": {}}
     found = read(target, config, state, list(marked.values()))
     foreign = [one for one in found.existing if one["outputs"].get("description") != one["mark"]]
-    others = _urns([*found.unknown, *foreign])
+    others = {one["urn"] for one in (*found.unknown, *foreign)}
     pending = state.deployment.get("pending_operations") or []
     own = [one for one in pending if one["resource"]["urn"] not in others]
     return State(state.deployment | {"pending_operations": own})

@@ -8,7 +8,7 @@ from pulumi import automation
 
 from gpurig.base.problems import Problem, refuse
 from gpurig.engine import capacity, default_pool, gke, move, moving, spot, strays
-from gpurig.engine.calls import Say, count, restore_outputs, shown, to_the_end, was_interrupted
+from gpurig.engine.calls import Say, cause_of, count, restore_outputs, shown, to_the_end, was_interrupted
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.failover import Failover, held_disk
 from gpurig.engine.interrupted_creates import FailedCreates
@@ -67,10 +67,10 @@ class Update:
     _found_original: bool = False
 
     def __post_init__(self) -> None:
+        self._set("GPURIG_STARTS_MACHINE", "1")
         self._set(REPLACE_VARIABLE, "1" if self.choices.consent.is_given else "")
 
     def run(self, approve: Callable[[], bool] | None, before: Callable[[State | None], None]) -> automation.UpResult:
-        self._set("GPURIG_STARTS_MACHINE", "1")
         state = strays.adopt(self.stack, self.target, present_state(self.stack, self.target, self.say), self.say)
         state = moving.settle(self.stack, self.target, state, self.say, may_go_on=True)
         if aside.open_move(state):
@@ -121,7 +121,6 @@ class Update:
 
     def start(self, power: list[str], before: State) -> automation.UpResult:
         """Updates the resources with these URNs alone, unless the machine has to move."""
-        self._set("GPURIG_STARTS_MACHINE", "1")
         if automation.OpType.REPLACE in self.stack.preview(target=power).change_summary:
             fix = "Run `gpurig up`, or undo the edit."
             raise refuse(self.target.name, "The stack file now asks for a new VM.", fix)
@@ -158,8 +157,7 @@ class Update:
             if self.choices.wants_move:
                 raise
             # The update may have credentials that this lacks, from a Pulumi environment. If not, it says so itself.
-            message = f"Quota was not checked: {pulumi_errors.explain(str(error))[0].message}"
-            self.choices.note([Problem("warning", "machine.cloud", message, "")])
+            self.choices.note([Problem("warning", "machine.cloud", f"Quota was not checked: {cause_of(error)}", "")])
             return None
 
     def _zone_to_leave(self, facts: Facts) -> str | None:

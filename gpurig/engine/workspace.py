@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base import paths
 from gpurig.base.problems import JSON_VARIABLE, refuse
+from gpurig.clouds.provider import provider_config
 from gpurig.config import bounded_yaml
 from gpurig.engine.orphan_processes import RUN_VARIABLE, mark_of
 from gpurig.pulumi_cli.release import ONLY_PLUGINS_IN_USE
@@ -28,17 +29,19 @@ from gpurig.state.local_state import local_secrets, offline, private_state
 from gpurig.state.ownership import ADOPT_VARIABLE
 from gpurig.state.target import Kind, Target
 
+INTERRUPTED = "The user pressed Ctrl-C."
+
 
 @contextmanager
 def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stack | None]:
     """Yields None where the stack does not exist and is not to be created."""
     if target.kind != Kind.BACKEND:
-        require_own_folder(target)
+        target.require_own_folder()
         if create:
             origin.claim_local(target.kind, target.name, target.file.origin)
-    if target.kind != Kind.BACKEND and not create and not (target.folder / "state").exists():
-        yield None
-        return
+        elif not (target.folder / "state").exists():
+            yield None
+            return
     with tempfile.TemporaryDirectory(prefix="gpurig-") as folder:
         workspace = write_project(target, Path(folder))
         stack: automation.Stack | None
@@ -62,11 +65,6 @@ def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.
         if not backend_of(target).mend(str(error)):
             raise
     return automation.Stack.select(target.name, workspace)
-
-
-def require_own_folder(target: Target) -> None:
-    if not (target.adopt or target.is_checked):
-        origin.require_local(target.kind, target.name, target.file.origin)
 
 
 def backend_of(target: Target) -> Backend:
@@ -126,25 +124,39 @@ def workspace_in(
         AGENT_VARIABLE: os.environ.get("SSH_AUTH_SOCK", ""),
         **environment,
     }
-    return automation.LocalWorkspace(work_dir=str(folder), env_vars=environment, pulumi_command=_pulumi_command())
+    command = _PatientCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)
+    return automation.LocalWorkspace(work_dir=str(folder), env_vars=environment, pulumi_command=command)
+
+
+def config_values(config: automation.ConfigMap, cloud: str | None = None) -> dict[str, str]:
+    """Returns all of a stack's settings as text, or those of one cloud's provider."""
+    return {key: entry.value for key, entry in (provider_config(config, cloud) if cloud else config).items()}
+
+
+@contextmanager
+def deferring_ctrl_c(keeps_errors: bool) -> Iterator[None]:
+    """Ctrl-C reaches Pulumi too. Leaving before that has wound down would kill it, and leave its lock.
+
+    Raises KeyboardInterrupt afterwards, or with `keeps_errors` notes it on an error that has come meanwhile.
+    """
+    caught: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    except Exception as error:
+        if caught:
+            error.add_note(INTERRUPTED)
+        if keeps_errors or not caught:
+            raise
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if caught:
+        raise KeyboardInterrupt
 
 
 class _PatientCommand(automation.PulumiCommand):
-    """Ctrl-C reaches Pulumi too, and is raised once that has wound down. Leaving sooner would leave its lock."""
-
     def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
         is_ours = threading.current_thread() is threading.main_thread()
-        if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        is_unhandled = is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        with deferring_ctrl_c(keeps_errors=False) if is_unhandled else nullcontext():
             return super().run(*arguments, **options)
-        caught: list[int] = []
-        signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
-        try:
-            return super().run(*arguments, **options)
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            if caught:
-                raise KeyboardInterrupt from None
-
-
-def _pulumi_command() -> automation.PulumiCommand:
-    return _PatientCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -101,8 +100,8 @@ def include() -> list[str]:
     return [f"Added one Include line at the top of {user_ssh_config.path()}."]
 
 
-def describe(target: Target, entry: Entry, workers: Mapping[int, Entry] | None = None) -> list[str]:
-    entries = [entry, *(workers or {}).values()]
+def describe(target: Target, entry: Entry, workers: Mapping[int, Entry]) -> list[str]:
+    entries = [entry, *workers.values()]
     remarks = [one.remark for one in entries if one.remark]
     if names := [one.name for one in entries[1:]]:
         listed = ", ".join(names if len(names) <= _NAMES_SHOWN else [names[0], "...", names[-1]])
@@ -110,11 +109,6 @@ def describe(target: Target, entry: Entry, workers: Mapping[int, Entry] | None =
     if not any(one.file for one in entries) or is_included():
         return [*remarks, f"`ssh {entry.name}` gets in, as do rsync and VS Code."]
     return [*remarks, f"For `ssh {entry.name}`, rsync and VS Code, run `gpurig ssh-config {target.arguments}` once."]
-
-
-def explicit_command(entry: Entry) -> str:
-    """What works without the Include line."""
-    return f"ssh -F {shlex.quote(str(entry.file))} {entry.name}" if entry.file else f"ssh {entry.name}"
 
 
 def _includes_unasked(target: Target) -> bool:

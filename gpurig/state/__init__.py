@@ -26,8 +26,8 @@ class State:
     deployment: dict[str, Any]
 
     @classmethod
-    def of(cls, stack: "automation.Stack") -> "State":
-        return cls(dict(stack.export_stack().deployment or {}))
+    def of(cls, stack: "automation.Stack | None") -> "State":
+        return cls(dict(stack.export_stack().deployment or {}) if stack else {})
 
     @property
     def resources(self) -> list[dict[str, Any]]:
@@ -43,9 +43,8 @@ class State:
         """Of the clouds' resources, and of installations on existing hosts."""
         every = self.deployment.get("resources") or []
         installed = [one["inputs"]["triggers"][0] for one in every if _INSTALLATION.search(one["urn"])]
-        return {one["id"] for one in every if one.get("id") and one["type"].partition(":")[0] in providers()} | {
-            *installed
-        }
+        in_cloud = [one["id"] for one in every if one.get("id") and one["type"].partition(":")[0] in providers()]
+        return {*in_cloud, *installed}
 
     def urn_ending(self, suffix: str) -> str | None:
         return next((resource["urn"] for resource in self.resources if resource["urn"].endswith(suffix)), None)

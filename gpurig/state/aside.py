@@ -133,7 +133,7 @@ def _component(stack: Resource, kind: str, name: str, outputs: dict[str, Any]) -
 
 
 def _renamed(resource: Resource, rename: Callable[[str], str]) -> Resource:
-    renamed = _with_dependencies(resource, lambda urns: list(map(rename, urns)))
+    renamed = with_dependencies(resource, lambda urns: list(map(rename, urns)))
     renamed |= {key: rename(resource[key]) for key in ("urn", "parent") if resource.get(key)}
     if provider := resource.get("provider"):
         urn, _, own_id = provider.rpartition("::")
@@ -145,12 +145,12 @@ def _whole(resources: list[Resource]) -> list[Resource]:
     """Pulumi refuses a state in which a resource depends on one that is not listed before it."""
     seen, listed = set[str](), []
     for one in resources:
-        listed.append(_with_dependencies(one, lambda urns: [urn for urn in urns if urn in seen]))
+        listed.append(with_dependencies(one, lambda urns: [urn for urn in urns if urn in seen]))
         seen.add(one["urn"])
     return listed
 
 
-def _with_dependencies(resource: Resource, change: Callable[[list[str]], list[str]]) -> Resource:
+def with_dependencies(resource: Resource, change: Callable[[list[str]], list[str]]) -> Resource:
     changed = dict(resource)
     if urns := resource.get("dependencies"):
         changed["dependencies"] = change(urns)

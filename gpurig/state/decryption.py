@@ -19,7 +19,7 @@ from gpurig.state.local_state import offline
 
 # How a program that has a passphrase of its own learns of the stack's secrets.
 VARIABLE = "GPURIG_ENCRYPTED"
-_PROVIDER_KEYS = ("encryptionsalt", "secretsprovider", "encryptedkey")
+PROVIDER_KEYS = ("encryptionsalt", "secretsprovider", "encryptedkey")
 
 
 class Encrypted(NamedTuple):
@@ -37,7 +37,7 @@ class Encrypted(NamedTuple):
     def of(cls, file: StackFile) -> "Encrypted | None":
         if not (values := {marker_of(place): text for place, text in encrypted_in(file.config).items()}):
             return None
-        provider = {key: str(file.document[key]) for key in _PROVIDER_KEYS if key in file.document}
+        provider = {key: str(file.document[key]) for key in PROVIDER_KEYS if key in file.document}
         settings = {name: value for name, value in os.environ.items() if name.startswith("PULUMI_")}
         return cls(
             pulumi_cli.in_use() or "pulumi",

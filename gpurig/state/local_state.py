@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from gpurig.base.files import replace_file
 from gpurig.base.problems import Problem, Refused, refuse
 
 STATE_FORMAT = 1
@@ -38,10 +39,7 @@ def local_secrets(folder: Path, salt: str | None = None) -> dict[str, Any]:
     kept = _read(path) if path.exists() else {"format": STATE_FORMAT, "passphrase": secrets.token_hex(), "salt": None}
     if salt or not path.exists():
         kept["salt"] = salt
-        draft = path.with_suffix(".new")
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps(kept), encoding="utf-8")
-        draft.replace(path)
+        replace_file(path, json.dumps(kept).encode())
     return dict(kept)
 
 

@@ -1,18 +1,16 @@
 """The nodes that a command acts on, and how it asks them all at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from gpurig.base.names import ACROSS_NODES, NODE_MARK
-from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.base.problems import Problem, refuse
 from gpurig.remote.ssh import Access
-from gpurig.state import aside
+from gpurig.state import Node, State, aside
 
 if TYPE_CHECKING:
-    from gpurig.state import Node, State
     from gpurig.state.target import Target
 
 Item = TypeVar("Item")
@@ -22,9 +20,11 @@ AT_ONCE = 8
 _STEP_PARENTS = ("gpurig:index:Bootstrap", "gpurig:index:Mtu", "gpurig:gke:Verify")
 
 
-def chosen_nodes(target: "Target", state: "State", rank: int | None = None) -> "list[Node]":
+def chosen_nodes(target: "Target", state: State, rank: int | None = None) -> list[Node]:
     """All of them, or the one that --node names."""
-    require_settled(target, state)
+    # Going back from a move deletes the new machine's disks, so nobody may work there until it is verified.
+    if record := aside.open_move(state):
+        raise refuse(target.name, *unfinished_move(target, record))
     if not any(node.state.machine for node in state.nodes):
         raise target.not_up()
     found = [node for node in state.nodes if rank in (None, node.rank)]
@@ -35,13 +35,7 @@ def chosen_nodes(target: "Target", state: "State", rank: int | None = None) -> "
     return found
 
 
-def require_settled(target: "Target", state: "State") -> None:
-    """Going back from a move deletes the new machine's disks, so nobody may work there until it is verified."""
-    if record := aside.open_move(state):
-        raise refuse(target.name, *unfinished_move(target, record))
-
-
-def access_to(target: "Target", node: "Node") -> Access:
+def access_to(target: "Target", node: Node) -> Access:
     if (access := node.state.access) is None:
         raise refuse(f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
     return access
@@ -60,17 +54,6 @@ def at_once(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answe
 def of_node(rank: int, problem: Problem) -> Problem:
     name = f"node {rank}"
     return problem if problem.path.startswith(name) else replace(problem, path=f"{name}: {problem.path}".rstrip(": "))
-
-
-@contextmanager
-def naming(rank: int | None) -> Iterator[None]:
-    """Puts the node's name on what is refused within. None is for a single machine."""
-    try:
-        yield
-    except Refused as refused:
-        if rank is None:
-            raise
-        raise Refused(of_node(rank, problem) for problem in refused.problems) from None
 
 
 def node_names(ranks: Sequence[int]) -> str:

@@ -133,12 +133,16 @@ class Target:
             }
         return {"config": config}
 
+    def require_own_folder(self) -> None:
+        """Refuses a sandbox or a rehearsal that another project has made under this name."""
+        if not (self.adopt or self.is_checked):
+            require_local(self.kind, self.name, self.file.origin)
+
 
 def own_state(target: Target, state: State) -> State:
     """`state`, unless it is another project's."""
-    if target.kind == Kind.BACKEND and not (target.adopt or target.is_checked):
-        named = place_named(target.cloud.name, target.file.config)
-        require_same_project(target.name, target.file.origin, state, named)
+    if target.kind != Kind.BACKEND:
+        target.require_own_folder()
     elif not (target.adopt or target.is_checked):
-        require_local(target.kind, target.name, target.file.origin)
+        require_same_project(target.name, target.file.origin, state, place_named(target.cloud.name, target.file.config))
     return state

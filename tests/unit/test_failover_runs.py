@@ -151,7 +151,9 @@ def test_only_a_verified_machine_finishes_a_move(monkeypatch, updating, steps):
 def test_originals_are_deleted_one_by_one_from_the_oldest(monkeypatch, target):
     deleted = []
     monkeypatch.setattr(Connection, "run", lambda *_: subprocess.CompletedProcess([], 0, "1700000000\n3\n"))
-    monkeypatch.setattr(move, "discard", lambda _target, _config, disks: deleted.append([one.zone for one in disks]))
+    monkeypatch.setattr(
+        move, "erase_disks", lambda _target, _config, disks: deleted.append([one.zone for one in disks])
+    )
     facts = Facts(data_disks=(disk(C, 3, copy_of="2"),), vm_zone=C, superseded_disks=(disk(A, 2), disk(B, 1)))
     move.finish(target, {}, facts, NOWHERE, print)
     assert deleted == [[B], [A]]

@@ -9,7 +9,7 @@ import pytest
 import typer
 from support.ssh import NOWHERE, replace_ssh
 
-from gpurig.cli import cluster_work, login, work
+from gpurig.cli import job_places, login
 from gpurig.cli.output.report import Report
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.remote import ssh
@@ -27,12 +27,12 @@ def long_log():
 
 def of_one_machine(report, monkeypatch):
     monkeypatch.setattr(jobs, "read_job", lambda *_: long_log())
-    work.follow(work.Machine(TARGET, {}), report, None)
+    job_places.Machine(TARGET, NOWHERE).follow(report, None)
 
 
 def of_a_cluster(report, monkeypatch):
     monkeypatch.setattr(cluster_jobs, "read_parts", lambda *_: ((0, event) for event in long_log()))
-    cluster_work.Cluster(TARGET, [], report).follow(cluster_jobs.Whole({0: JOB}))
+    job_places.Cluster(TARGET, [], report).follow(cluster_jobs.Whole({0: JOB}))
 
 
 def of_ssh(report, monkeypatch):

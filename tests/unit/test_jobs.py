@@ -13,7 +13,9 @@ from support.jobs import gpurig
 from bootstrap.jobs import records, serve, start, supervise
 from gpurig.base import paths
 from gpurig.cli import work
+from gpurig.cli.job_places import Machine
 from gpurig.cli.output.job_words import table
+from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.machine import jobs
 
@@ -119,8 +121,8 @@ def test_ctrl_c_leaves_the_job_and_says_how_to_get_back(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(jobs, "read_job", interrupted)
-    report, target = work.Report(False), work.Target.of(stackfile.load("sandbox"))
-    work.follow(work.Machine(target, {}), report, None)
+    report, target = Report(False), work.Target.of(stackfile.load("sandbox"))
+    Machine(target, {}).follow(report, None)
     assert (report.fields["exit_status"], "`gpurig logs sandbox 3`" in capsys.readouterr().err) == (130, True)
 
 

@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING
 
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.report import Report
+from gpurig.state import Node
 from gpurig.state.nodes import at_once, node_names, of_node
-
-if TYPE_CHECKING:
-    from gpurig.state import Node
 
 
 class NodeReport(Report):
@@ -35,16 +32,16 @@ class NodeReport(Report):
 
 
 def for_each_node(
-    nodes: "Sequence[Node]",
+    nodes: Sequence[Node],
     report: Report,
-    work: "Callable[[Node, Report], None]",
+    work: Callable[[Node, Report], None],
     together: bool = False,
     stop_at_failure: bool = False,
 ) -> None:
     """`nodes` gets each node's fields. The report's own are those of the first that failed, or else of the first."""
     speaking = threading.Lock()
 
-    def attempt(node: "Node") -> NodeReport:
+    def attempt(node: Node) -> NodeReport:
         told = NodeReport(report, node.rank, speaking)
         try:
             work(node, told)

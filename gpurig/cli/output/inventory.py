@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from gpurig.base.problems import Problem
@@ -16,7 +17,7 @@ from gpurig.engine.inventory.listing import list_account
 from gpurig.engine.stack_status import Status
 from gpurig.state.account import Account
 from gpurig.state.holdings import Billed
-from gpurig.state.target import Kind
+from gpurig.state.target import Kind, Target
 
 _WHOSE = {"this project": "this project's", "another project": "another project's", "unknown": "owner not known"}
 
@@ -55,9 +56,7 @@ def show_accounts(
         # Two profiles may lead to one account.
         items = [item for item in listing.items if (account.folder, item.id) not in seen]
         seen |= {(account.folder, item.id) for item in items}
-        near = [
-            one for one in statuses if account.folder == (one.target.stand_in.folder if _is_rehearsal(one) else None)
-        ]
+        near = [one for one in statuses if account.folder == _stand_in_folder(one.target)]
         shown = {found: one.target.name for one in near for found in counted(one.target.name, one.billed, items)}
         rest = [item for item in items if item.id not in shown]
         report.fields["accounts"].append(
@@ -76,8 +75,8 @@ def show_accounts(
     return billed
 
 
-def _is_rehearsal(status: Status) -> bool:
-    return status.target.kind == Kind.REHEARSAL
+def _stand_in_folder(target: Target) -> Path | None:
+    return target.stand_in.folder if target.kind == Kind.REHEARSAL else None
 
 
 def _account_of(status: Status, report: Report) -> Account | None:

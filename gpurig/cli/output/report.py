@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import typer
@@ -70,6 +70,18 @@ class Report:
         # With --json, standard output holds the object alone.
         typer.echo(line, err=self.as_json)
 
+    def say_each(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.say(line)
+
+    @contextmanager
+    def warning_of_refusals(self, **changes: str) -> Iterator[None]:
+        """The command goes on after one."""
+        try:
+            yield
+        except Refused as refused:
+            self.note(replace(problem, severity="warning", **changes) for problem in refused.problems)
+
     def note(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
             self.problems.append(problem)
@@ -82,9 +94,8 @@ class Report:
             ("gpu", f"{machine.gpu_count} x {machine.gpu}" if machine.gpu else "none"),
         ]
         rows += [(key, value) for key, value in (("type", machine.type), ("zone", machine.zone)) if value]
-        rows.append(("disks", _disks(plan)))
-        if plan.host:
-            rows.pop()
+        if not plan.host:
+            rows.append(("disks", _disks(plan)))
         if plan.gke:
             rows += [("GPU nodes", f"0 to {plan.gke.max_nodes}"), ("system node", plan.gke.system.machine_type)]
         if "scratch" in plan.reasons:
@@ -99,14 +110,8 @@ class Report:
         rows += [("driver", software.versions()["driver"]), ("cuda", software.cuda), ("cudnn", software.cudnn)]
         for name, version in software.frameworks.items():
             own = software.toolkits.get(name)
-            rows.append(
-                (
-                    name,
-                    version
-                    + (f", with CUDA {own.cuda}" if own else "")
-                    + (f" and cuDNN {own.cudnn}" if own and own.cudnn else ""),
-                )
-            )
+            cudnn = f" and cuDNN {own.cudnn}" if own and own.cudnn else ""
+            rows.append((name, f"{version}, with CUDA {own.cuda}{cudnn}" if own else version))
         if machine.os.startswith("macos") and software.cuda == "none":
             rows = [row for row in rows if row[0] not in ("driver", "cuda", "cudnn")]
         elif cloud_named(machine.cloud).runs_local_guests:

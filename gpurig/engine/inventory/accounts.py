@@ -10,9 +10,8 @@ from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.clouds.provider import provider_config
 from gpurig.config import stackfile
-from gpurig.engine.stop import settings_of
 from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.workspace import open_stack
+from gpurig.engine.workspace import config_values, open_stack
 from gpurig.state.account import Account, noted
 from gpurig.state.target import REHEARSAL_PROJECT, Kind, Target
 
@@ -28,10 +27,9 @@ def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str 
     cloud = provider.name
     if target.kind == Kind.REHEARSAL:
         return Account(cloud, {"gcp:project": REHEARSAL_PROJECT}, is_stand_in=True, folder=target.stand_in.folder)
-    settings = {key: entry.value for key, entry in provider_config(unencrypted_provider_config(target), cloud).items()}
-    if any(
-        value is not None and key not in settings for key, value in provider_config(target.file.config, cloud).items()
-    ):
+    settings = config_values(unencrypted_provider_config(target), cloud)
+    written = provider_config(target.file.config, cloud)
+    if any(value is not None and key not in settings for key, value in written.items()):
         settings = _decrypted(target, cloud)
     listed = provider.listing_settings(settings, zone or str(target.file.machine_value("zones")))
     return None if listed is None else Account(cloud, listed, is_stand_in or target.is_local)
@@ -69,5 +67,5 @@ def _meant_by(target: Target) -> Account | None:
 def _decrypted(target: Target, cloud: str) -> dict[str, str]:
     with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
         if stack:
-            return provider_config(settings_of(stack), cloud)
+            return config_values(stack.get_all_config(), cloud)
     raise Locked
