@@ -15,7 +15,7 @@ _PANELS = {
         "check": "check:check",
         "lock": "planning:lock",
         "schema": "planning:schema",
-        "diff": "commands.review:diff",
+        "diff": "diff:diff",
         "rehearse": "deploy:rehearse",
     },
     "The machine": {
@@ -64,7 +64,7 @@ class _LazyCommands(TyperGroup):
             self.commands = {name: TyperCommand(name) for name in COMMANDS}
             return None
         panel, module, function = COMMANDS[cmd_name]
-        source = ast.parse((Path(__file__).parent / f"{module.replace('.', '/')}.py").read_bytes())
+        source = ast.parse(Path(__file__).with_name(f"{module}.py").read_bytes())
         [found] = (one for one in source.body if isinstance(one, ast.FunctionDef) and one.name == function)
         return TyperCommand(cmd_name, help=ast.get_docstring(found), rich_help_panel=panel)
 
