@@ -181,7 +181,10 @@ def lock(dice):
 
 
 def _keeps_all(content):
-    rules = ignore.parse(content, 0)
+    try:
+        rules = ignore.parse_file(content, 0, ".gitignore")
+    except Refused:
+        return False
     names = [("src", "a.py"), ("a" * 255,), ("a",) * 100, ("\udc80", "a\nb")]
     return not [path for path in names for is_folder in (True, False) if ignore.is_ignored(rules, path, is_folder)]
 

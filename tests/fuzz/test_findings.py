@@ -111,5 +111,5 @@ def test_a_dockerignore_of_many_stars_is_decided():
 
 
 def test_a_bracket_that_is_never_closed_stands_for_itself():
-    rules = ignore.parse(b"a[b\n", 0)
+    rules = ignore.parse("a[b\n", 0)
     assert [ignore.is_ignored(rules, (name,), False) for name in ("a[b", "ab")] == [True, False]
