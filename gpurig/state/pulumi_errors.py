@@ -146,7 +146,7 @@ def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
 def _error_lines(output: str, is_explained: bool) -> list[str]:
     # A provider lists its errors on the lines after "1 error occurred:".
     errors = re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)
-    summary = r"(update|preview) failed|an unhandled error occurred: Program exited"
+    summary = r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited"
     errors = [line for line in dict.fromkeys(errors) if not re.match(summary, line)]
     # A local command's own last words say more than the provider's echo of the command.
     telling = [line for line in errors if not re.match(r"exit status \d+: running ", line)]

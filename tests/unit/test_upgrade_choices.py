@@ -1,16 +1,19 @@
 import json
+import os
 
 import pytest
 import typer
+from support.ssh import NOWHERE
 
 from bootstrap.upgrade import choose, grub, record
 from bootstrap.upgrade.system import Failure
 from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.cli.upgrade import check_host_allows, wait_minutes
+from gpurig.machine import upgrade
 from gpurig.machine.upgrade import deployed_steps
 from gpurig.spec import Machine
-from gpurig.state import State
+from gpurig.state import SentStep, State
 
 POLICY = """\
 libcuda1:
@@ -177,3 +180,21 @@ def test_the_wait_is_a_duration_or_zero():
     assert [wait_minutes(text) for text in ("0", "0m", " 90 min", "2H")] == [0, 0, 90, 120]
     with pytest.raises(typer.BadParameter):
         wait_minutes("soon")
+
+
+def test_an_upgrade_tells_a_failed_step_from_a_machine_that_was_not_reached(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    said, step = [], SentStep("runner", {})
+
+    def verify_through(script):
+        (tmp_path / "ssh").write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / "ssh").chmod(0o755)
+        upgrade.Machine(NOWHERE, step, step, True, said.append).verify()
+
+    with pytest.raises(upgrade.StepFailed, match=r"^no GPU$") as failed:
+        verify_through(
+            "echo begun; echo 'Step verify failed: no GPU.'; echo 'The whole log is on the machine: /l'; false"
+        )
+    with pytest.raises(ConnectionError, match=r"^machine\.address: .* a host key is not known"):
+        verify_through("echo 'Host key verification failed.' >&2; exit 255")
+    assert (failed.value.log, said) == ("/l", ["begun"])
