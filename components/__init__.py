@@ -1,6 +1,6 @@
-"""Component resources. They take a Plan and decide nothing. Installed as `gpurig.components`.
+"""The Pulumi program and its component resources. Installed as `gpurig.components`.
 
-`GpuMachine` is the one for other Pulumi programs; see docs/package.md. No cloud's SDK is imported until it is used.
+`GpuMachine` is for use in other Pulumi programs; see docs/getting-started.md. A cloud's SDK is imported on first use.
 """
 
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        # On demand, so that the small programs among the components do not load the planner.
+        # Imported on demand, so that the small programs in this package do not load the planner.
         if name != "GpuMachine":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from .gpu_machine import GpuMachine

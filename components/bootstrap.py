@@ -11,7 +11,7 @@ from gpurig.plan.payload import Payload, build_payloads, digest, result_of
 from .machine import Machine
 from .remote import Command, run_on
 
-# Values for the parameters of these names, or the secrets of these markers, which are known only once resources exist.
+# Values that are known only once resources exist, by the name of a parameter or the marker of a secret.
 Late = Mapping[str, pulumi.Output[str]]
 
 
@@ -56,7 +56,7 @@ class Bootstrap(pulumi.ComponentResource):
     ) -> None:
         payload, machine = self._payloads[step.name], self._machine
         earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
-        # Every input is hashed in: with the connection ignored, a mere update would dial the old address.
+        # Every input is a trigger: changes of the connection are ignored, so an update would dial the old address.
         known, bases = self._known[step.name], [self._payloads[other].inputs_hash for other in step.built_on]
         # The provider repeats its inputs among its outputs, and makes none secret by itself.
         hidden = [*(["triggers"] if known.seal else []), *(["stdin"] if known.stdin_is_secret else [])]
@@ -80,12 +80,12 @@ def _secret_if(is_secret: object, value: pulumi.Output[str]) -> pulumi.Output[st
 
 
 def _payloads(steps: Sequence[Step], known: Mapping[str, Payload], late: Late) -> dict[str, pulumi.Output[Payload]]:
-    """Each waits only for the late values that it or its foundations use, so that a preview still knows the others."""
+    """Returns each step's payload. Each waits only for the late values it depends on, so a preview shows the rest."""
     needs: dict[str, frozenset[str]] = {}
     for step in steps:
         own = frozenset(late.keys() & {*step.parameters, *step.secrets})
         needs[step.name] = own.union(*map(needs.__getitem__, step.built_on))
-    # Each payload says what of it is secret. A late secret would make all of them so, with their hashes.
+    # Each payload marks its own secret parts. A secret late value would make every payload and hash secret.
     plain = {key: pulumi.Output.unsecret(value) for key, value in late.items()}
     filled = {
         keys: pulumi.Output.all(**{key: plain[key] for key in keys}).apply(

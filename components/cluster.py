@@ -1,4 +1,4 @@
-"""What a cluster adds to its machines: a parent for each further node, and the values that nodes need of each other."""
+"""What a cluster adds to its machines: a parent for each worker, and the values that nodes need from each other."""
 
 import secrets
 from collections.abc import Sequence
@@ -16,15 +16,15 @@ from .stored_values import store_once
 
 
 class Node(pulumi.ComponentResource):
-    """The parent of all that a worker has for itself. The head's resources stay where a single machine has them."""
+    """The parent of a worker's own resources. The head's resources stay where a single machine has them."""
 
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(NODE_TYPE, plan.name, None, opts)
         self.register_outputs({})
 
 
-def values_between(machines: Sequence[Machine], rig: pulumi.Resource, name: str) -> list[Late]:
-    """For each machine, in the order of their ranks."""
+def late_values_of_nodes(machines: Sequence[Machine], rig: pulumi.Resource, name: str) -> list[Late]:
+    """Returns each machine's late values, in rank order."""
     if len(machines) == 1:
         return [{}]
     # There are no values where `--target` left a VM out.

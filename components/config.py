@@ -1,4 +1,4 @@
-"""From the config that Pulumi hands the program to a Spec."""
+"""Turns the config that Pulumi hands the program into a Spec."""
 
 import json
 import os
@@ -24,8 +24,9 @@ _FOLDER_VARIABLE = "GPURIG_STACK_FOLDER"
 
 
 def this_spec() -> Spec:
-    config, problems = config_keys.settled(_decoded_config(), pulumi.get_project())
-    # Both see a key that is given twice, each in its own spelling.
+    decoded = {key: _decoded(value) for key, value in whole_config().items()}
+    config, problems = config_keys.normalize_config(decoded, pulumi.get_project())
+    # The file and the config both report a duplicate key, each in its own words, so report it once.
     in_file = _problems_in_file()
     problems = in_file + [one for one in problems if one.path not in {problem.path for problem in in_file}]
     for problem in problems:
@@ -36,7 +37,7 @@ def this_spec() -> Spec:
 
 
 def spec_to_deploy(config: Mapping[str, Any], folder: Path | None = None, found: Iterable[Problem] = ()) -> Spec:
-    """From here on, resources get the secrets in place of their markers."""
+    """Returns the parsed Spec. Resources declared from now on get the secrets in place of their markers."""
     spec = parse_spec(with_decrypted(config), folder, found=found)
     require_decrypted(spec)
     fill_in_inputs(spec)
@@ -48,15 +49,11 @@ def _own_file() -> Path:
 
 
 def _problems_in_file() -> list[Problem]:
-    """What Pulumi has dropped or changed before the program starts. `gpurig` has checked a file that it copied."""
+    """Returns problems that Pulumi hides by dropping or changing keys. `gpurig` has checked any file it copied."""
     path = _own_file()
     if _FOLDER_VARIABLE in os.environ or not path.is_file():
         return []
     return stackfile.read(path, pulumi.get_project(), needs_config=False)[1]
-
-
-def _decoded_config() -> dict[str, Any]:
-    return {key: _decoded(value) for key, value in whole_config().items()}
 
 
 def _decoded(value: str) -> Any:
@@ -67,9 +64,9 @@ def _decoded(value: str) -> Any:
 
 
 def _secrets_in(config: Mapping[str, Any]) -> dict[Place, Secret]:
-    """Pulumi decrypts them, and tells only which sections held one. The stack file tells which values.
+    """Returns the config's secrets. Pulumi tells only which sections held one, so the stack file tells which values.
 
-    What the file does not show, as from an ESC environment or --config-file, is a secret wherever it can be one.
+    A value that is not in the file, as from an ESC environment or --config-file, is secret wherever its key allows it.
     """
     marked = filter(is_secret_key, whole_config())
     keys = {config_keys.config_key(key, pulumi.get_project()) for key in marked}

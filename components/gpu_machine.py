@@ -13,7 +13,7 @@ from gpurig.plan import Plan
 from gpurig.plan.lock import Lock, read_lock
 from gpurig.spec import Spec
 
-from .program import plan_found, say_findings
+from .program import plan_with_lookup, report_findings
 from .rig import Rig
 from .secret_inputs import require_decrypted
 
@@ -22,15 +22,15 @@ class GpuMachine(pulumi.ComponentResource):
     """Plans the machine, creates it, installs its software and verifies it.
 
     `config` holds the sections of a stack file, without `gpurig:`. Its values must be known now, so no Outputs, and
-    the files that it names are looked for in `folder`. `lock` is a file from `gpurig lock`. What cannot be built
-    raises `pulumi.RunError`, with each key and its remedy.
+    the files that it names are looked for in `folder`. `lock` is a file from `gpurig lock`. Any error
+    raises `pulumi.RunError`, which names each key and its fix.
 
     The data disk outlives the machine, and is found again by the names of the project, the stack and this resource.
     """
 
     plan: Plan
     address: pulumi.Output[str]
-    # None where an existing host leaves it to your own SSH settings.
+    # On an existing host, these four are None where your own SSH settings decide.
     port: pulumi.Output[int | None]
     user: str | None
     host_key: pulumi.Output[str | None]
@@ -48,20 +48,20 @@ class GpuMachine(pulumi.ComponentResource):
         folder: str | Path = ".",
     ) -> None:
         super().__init__("gpurig:index:GpuMachine", name, None, opts)
-        # Takes the place of a stack's name, from which every cloud resource's is made. A contract.
+        # Stands in for the stack name, from which every cloud resource's name is derived. It must never change.
         stack = f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
         try:
             spec = parse_spec(config, Path(folder).resolve())
             require_decrypted(spec)
             if cloud_named(spec.machine.cloud).manages_nodes:
-                raise refuse("machine.cloud", "A GKE cluster is no machine.", "Give it a stack file of its own.")
+                message = "GpuMachine cannot create a GKE cluster."
+                raise refuse("unsupported", "machine.cloud", message, "Give it a stack file of its own.")
             self._require_default_providers(spec)
-            self.plan = plan_found(
-                stack, spec, _read(lock), "Start it in the cloud's console, and run `pulumi refresh`."
-            )
+            how_to_start = "Start it in the cloud's console, and run `pulumi refresh`."
+            self.plan = plan_with_lookup(stack, spec, _read_lock(lock), how_to_start)
         except Refused as refused:
             raise pulumi.RunError(f"{name}: {refused}") from None
-        say_findings(self.plan, self)
+        report_findings(self.plan, self)
 
         rig = Rig(self.plan, pulumi.ResourceOptions(parent=self), stack)
         access = rig.machine.access
@@ -74,14 +74,14 @@ class GpuMachine(pulumi.ComponentResource):
         self.register_outputs({"address": self.address, "verify": self.verify})
 
     def _require_default_providers(self, spec: Spec) -> None:
-        """The search for a kept disk goes by the stack's config, so with another provider it would look elsewhere."""
+        """Refuses an explicit provider. The search for a kept disk uses the stack's config, and could miss the disk."""
         cloud = spec.machine.cloud
         if self.get_provider(f"{cloud}:index:Any"):
             fix = f"Give the provider's settings as `{cloud}:` keys of the stack's config."
-            raise refuse("opts", f"GpuMachine cannot use an explicit {cloud} provider.", fix)
+            raise refuse("unsupported", "opts", f"GpuMachine cannot use an explicit {cloud} provider.", fix)
 
 
-def _read(lock: str | Path | None) -> Lock | None:
+def _read_lock(lock: str | Path | None) -> Lock | None:
     if lock is not None and not Path(lock).is_file():
-        raise refuse("lock", f"There is no {lock}.", "Write one with `gpurig lock`, or mend the path.")
+        raise refuse("not-found", "lock", f"There is no {lock}.", "Write one with `gpurig lock`, or fix the path.")
     return None if lock is None else read_lock(Path(lock))

@@ -1,4 +1,4 @@
-"""A machine that exists already, and that stays when the stack goes."""
+"""A machine that exists already, and that remains after the stack is destroyed."""
 
 from typing import Any
 
@@ -18,13 +18,13 @@ from .remote import access_environment, openssh
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     if not draft.workers:
-        return Facts(host=inspect_host.found_in(_ask(inspect_host.request(spec, draft))))
-    head, *workers = inspect_host.all_found_in(_ask(inspect_host.request_for_all(spec, draft)), draft)
+        return Facts(host=inspect_host.parse_host_facts(_inspect(inspect_host.request(spec, draft))))
+    head, *workers = inspect_host.parse_all_host_facts(_inspect(inspect_host.request_for_all(spec, draft)), draft)
     return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
 
 
-def _ask(request: str) -> str:
-    """Through the provider, so that mocks answer it. It changes nothing there."""
+def _inspect(request: str) -> str:
+    """Inspects the host without changing it. The call goes through the provider, so that mocks answer it."""
     try:
         reply = local.run(
             interpreter=openssh("look"),
@@ -34,7 +34,7 @@ def _ask(request: str) -> str:
             logging=local.Logging.NONE,
         )
     except Exception as error:  # the SDK raises nothing narrower
-        raise refuse("machine.address", f"Could not look at the host: {error}", "") from None
+        raise refuse("pulumi-error", "machine.address", f"Could not inspect the host: {error}") from None
     return reply.stdout
 
 
@@ -45,7 +45,7 @@ class ExistingHost(Machine):
         login = plan.host.login
         access = Access(login.address, login.port, login.host_key, None, login.user, plan.network.jump_host)
         identity = f"{plan.host.machine_id}:{plan.host.folder}"
-        # The steps install, and have no delete. This undoes them all, and is kept up to date with the way in.
+        # The steps have no delete. This resource uninstalls them all, and always holds the current SSH settings.
         installed = local.Command(
             f"{plan.name}-installation",
             interpreter=openssh("remove"),

@@ -1,4 +1,4 @@
-"""Notes in the state what is about to be made. A provider that gives up on a create leaves no trace of it there."""
+"""Records in the state what is about to be created. A provider that gives up on a create leaves no trace there."""
 
 import hashlib
 import secrets
@@ -14,25 +14,25 @@ from gpurig.plan.program_inputs import INTENTS_OUTPUT
 
 
 class Intents:
-    """On GCP each resource also gets a description that no other deployment's has, however alike their names are."""
+    """On GCP each resource also gets a description that is unique to its deployment, even if the names are equal."""
 
     def __init__(self, seed: pulumi.Input[str], owner: str | None = None) -> None:
         """`seed` is the same in each run of one deployment."""
         mark = pulumi.Output.from_input(seed).apply(
             lambda text: mark_text(hashlib.sha256(text.encode()).hexdigest(), owner)
         )
-        # Without the dependency, which would keep `--target` from updating a firewall by itself.
+        # Drops the dependency, which would keep `--target` from updating a firewall by itself.
         self._mark: pulumi.Output[Any] = pulumi.Output.from_input(mark.future())
         self._noted: list[dict[str, Any]] = []
 
     @property
     def outputs(self) -> dict[str, Any]:
-        """None of them waits for a cloud, so they are stored while the creates are under way."""
+        """Returns the records. None waits for a cloud, so they are stored while the creates are under way."""
         return {INTENTS_OUTPUT: self._noted} if self._noted else {}
 
     def note(self, args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
         kind, props, opts = args.type_, dict(args.props), args.opts
-        # A data disk is found by the program itself, and a description would have it replaced when it is taken back.
+        # The program finds a data disk by itself, and a description would force a replacement when it is reimported.
         if kind.endswith((":Disk", ":Volume")) and opts.retain_on_delete:
             return None
         if kind in aws.FOUND_BY_TAG:
@@ -41,7 +41,7 @@ class Intents:
             own: Any = props.get("description")
             props["description"] = self._mark.apply(lambda mark: mark and " ".join(filter(None, (own, mark))))
             self._add(args, id=gcp_id(kind, project, props), mark=self._mark, retained=bool(opts.retain_on_delete))
-            # A new description would replace most kinds.
+            # A new description would replace most types of resource.
             unchanging = opts.merge(pulumi.ResourceOptions(ignore_changes=["description"]))
             return pulumi.ResourceTransformationResult(props, unchanging)
         return None
@@ -53,8 +53,8 @@ class Intents:
 
 
 @contextmanager
-def noting_intents() -> Iterator[None]:
-    """Of all that a small program declares meanwhile."""
+def recording_intents() -> Iterator[None]:
+    """Records the intent to create each resource that a small program declares within the block."""
     intents = Intents(secrets.token_hex())
     pulumi.runtime.register_stack_transformation(intents.note)
     yield

@@ -16,7 +16,7 @@ from gpurig.spec import Spec
 
 @dataclass(frozen=True)
 class Access:
-    """On an existing host, what is None is left to the user's own ssh_config, known_hosts and keys."""
+    """How to connect over SSH. On an existing host, None defers to the user's ssh_config, known_hosts and keys."""
 
     address: pulumi.Input[str]
     port: pulumi.Input[int] | None
@@ -31,29 +31,28 @@ class Access:
 
 
 class Machine(pulumi.ComponentResource):
-    # Changes whenever the machine is made anew, even under the same name and address.
+    # Changes whenever the machine is recreated, even under the same name and address.
     identity: pulumi.Output[str]
     access: Access
     # What must exist before a step can connect.
     prerequisites: list[pulumi.Resource]
     # Set where the data disk's path is not known until the disk exists.
     data_device: pulumi.Output[str] | None = None
-    # Where a cluster's other nodes reach it.
+    # The address at which a cluster's other nodes reach this machine.
     private_address: pulumi.Output[str]
 
     def register_access(self, access: Access, rank: int = 0) -> None:
-        """`gpurig ssh` reads this from the state: a failed first `up` leaves no stack outputs.
+        """Stores the access in the state for `gpurig ssh`, since a failed first `up` leaves no stack outputs.
 
-        `rank` is for a node whose name does not tell it.
+        Pass `rank` for a node whose name does not show it.
         """
         self.access = access
-        self.register_outputs(
-            {"identity": self.identity, "access": access.as_dict()} | ({"rank": rank} if rank else {})
-        )
+        outputs = {"identity": self.identity, "access": access.as_dict()}
+        self.register_outputs(outputs | ({"rank": rank} if rank else {}))
 
 
 class CloudComponents(Protocol):
-    """What the module that `Cloud.components` names exports."""
+    """The exports of the module that `Cloud.components` names."""
 
     def look_up(self, stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
         """Returns what exists already. `draft` was planned with the `offline` facts."""
@@ -65,7 +64,7 @@ class CloudComponents(Protocol):
 
 
 def components_of(cloud: str) -> CloudComponents:
-    """Imports on demand, so that each stack loads only its own cloud's SDK."""
+    """Returns the cloud's module, imported on demand so that each stack loads only its own cloud's SDK."""
     return cast(CloudComponents, import_module(cloud_named(cloud).components, __package__))
 
 

@@ -10,7 +10,7 @@ from .rig import Rig
 def main() -> None:
     # A current Pulumi interrupts the program after a failed step, and Python's own handler would add a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # A cloud's SDK defines thousands of classes. Searching them for garbage takes a third of its import.
+    # A cloud's SDK defines thousands of classes. Garbage collection over them takes a third of its import time.
     gc.set_threshold(100_000)
     plan = plan_this_stack()
     if plan.gke:

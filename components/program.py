@@ -11,7 +11,7 @@ from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock
 from gpurig.plan.program_inputs import FIREWALL_ONLY_VARIABLE, ZONE_VARIABLE
-from gpurig.planner import plan_unseen
+from gpurig.planner import plan_before_lookup
 from gpurig.planner.cost import describe_cost
 from gpurig.spec import Spec
 from gpurig.state.consent import REPLACE_VARIABLE, unsaved_losses
@@ -19,6 +19,7 @@ from gpurig.state.consent import REPLACE_VARIABLE, unsaved_losses
 from . import moving
 from .config import this_spec
 from .deployment import as_owner, last_state, note_account, running_cli, this_stack
+from .errors import reporting_refusals
 from .machine import components_of
 from .pulumi_internals import is_mocked, whole_config
 from .versions import Versions, this_lock
@@ -26,29 +27,27 @@ from .versions import Versions, this_lock
 
 def plan_this_stack() -> Plan:
     stack = this_stack()
-    try:
+    with reporting_refusals():
         spec, lock = this_spec(), this_lock(stack)
-        plan = plan_found(stack, spec, lock, f"Run `gpurig start {stack}`.")
-    except Refused as refused:
-        raise pulumi.RunError(refused.handed_over()) from None
+        plan = plan_with_lookup(stack, spec, lock, f"Run `gpurig start {stack}`.")
     note_account(spec)
     moving.keep_record()
-    say_findings(plan)
+    report_findings(plan)
     return plan
 
 
-def plan_found(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> Plan:
-    """The plan, given what exists already under this name."""
+def plan_with_lookup(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> Plan:
+    """Returns the plan, given what already exists under this name."""
     # Offline first, so that a mistake in the file is reported without credentials.
     cloud, versions = cloud_named(spec.machine.cloud), Versions(stack, spec, lock)
     offline = Facts(default_zone=cloud.default_zone(whole_config()))
-    draft = plan_unseen(stack, spec, offline, versions.lock(offline))
+    draft = plan_before_lookup(stack, spec, offline, versions.lock(offline))
     if problem := moving.unfinished_move(stack):
         raise Refused([problem])
     if no_account := cloud.missing_account(whole_config()):
-        _stop_an_update(no_account)
+        _refuse_unless_preview(no_account)
     facts = offline if no_account else components_of(cloud.name).look_up(stack, spec, draft, offline)
-    facts = as_owner(stack, cloud.name, moving.without_former(facts))
+    facts = as_owner(stack, cloud.name, moving.without_old_vms(facts))
     facts = facts._replace(has_home_on_boot_disk=last_state().has_home_on_boot_disk(draft.name))
     plan = versions.plan(draft, facts._replace(fallback_zone=os.environ.get(ZONE_VARIABLE) or None))
     plan = moving.with_moves(plan, facts)
@@ -57,18 +56,18 @@ def plan_found(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> 
     stopped = [node.rank for node in plan.nodes if facts.of_node(node.rank).vm_stopped]
     if touches_vm and stopped and not os.environ.get("GPURIG_STARTS_MACHINE"):
         which = f"Node {stopped[0]}" if len(stopped) < plan.node_count else "The machine"
-        _stop_an_update(Problem("error", "machine", f"{which} is stopped.", how_to_start))
+        _refuse_unless_preview(Problem("error", "stopped", "machine", f"{which} is stopped.", how_to_start))
     if touches_vm and (problem := next(filter(None, (node.vm.stop_first for node in plan.nodes)), None)):
-        _stop_an_update(problem)
+        _refuse_unless_preview(problem)
     if touches_vm and os.environ.get(REPLACE_VARIABLE) != "1":
         # An inline program of the Automation API has a state, and cannot read it. Mocks have none.
         state = last_state() if running_cli() or is_mocked() else None
         if losses := unsaved_losses(plan, facts, state, f"set {REPLACE_VARIABLE}=1 (with `gpurig`, pass --replace)"):
-            _stop_an_update(*losses)
+            _refuse_unless_preview(*losses)
     return plan
 
 
-def say_findings(plan: Plan, resource: pulumi.Resource | None = None) -> None:
+def report_findings(plan: Plan, resource: pulumi.Resource | None = None) -> None:
     if plan.cost.as_of:
         pulumi.info(describe_cost(plan.cost), resource)
     if plan.idle_minutes:
@@ -86,8 +85,8 @@ def export(rig: _HasOutputs) -> None:
         pulumi.export(name, value)
 
 
-def _stop_an_update(*problems: Problem) -> None:
-    """A preview can still show something useful, so there it is only a warning."""
+def _refuse_unless_preview(*problems: Problem) -> None:
+    """Raises Refused in an update. A preview can still show something useful, so it only warns."""
     if not pulumi.runtime.is_dry_run():
         raise Refused(problems)
     for problem in problems:

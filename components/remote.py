@@ -27,7 +27,7 @@ def run_on(
     opts: pulumi.ResourceOptions,
     stdin: pulumi.Input[str] | None = None,
 ) -> Command:
-    """Runs again only when `triggers` change, and then at the machine's present address. It has no delete."""
+    """Declares a command with no delete. It reruns only when `triggers` change, at the machine's current address."""
     job: dict[str, Any] = {
         "create": command,
         "stdin": stdin,
@@ -51,15 +51,15 @@ def run_on(
     return remote.Command(name, options, connection=connection, **job)
 
 
-def own_python(module: str, *arguments: str) -> list[str]:
-    """The state keeps the Python that made a resource; `gpurig down` names its own, in case that one has moved."""
+def python_interpreter(module: str, *arguments: str) -> list[str]:
+    """Returns an interpreter for the module. The state stores this Python; `gpurig down` overrides it if it moved."""
     return ["/bin/sh", "-c", f'exec "${{GPURIG_PYTHON:-$0}}" -m {module} "$@"', sys.executable, *arguments]
 
 
 def openssh(mode: str) -> list[str]:
-    return own_python("gpurig.remote.command", mode)
+    return python_interpreter("gpurig.remote.command", mode)
 
 
 def access_environment(access: Access) -> dict[str, pulumi.Output[str]]:
-    """Secret whenever it holds a private key."""
+    """Returns the access as an environment variable, which is secret whenever it holds a private key."""
     return {ACCESS_VARIABLE: pulumi.Output.json_dumps(access.as_dict())}

@@ -12,7 +12,7 @@ from gpurig.planner import held_versions
 
 from . import moving
 from .bootstrap import Bootstrap
-from .cluster import Node, values_between
+from .cluster import Node, late_values_of_nodes
 from .deployment import origin_output
 from .intents import Intents
 from .machine import components_of, public_key
@@ -27,20 +27,20 @@ class Rig(pulumi.ComponentResource):
         # The parent of the `mtu` step: one MTU for the cloud's network, the machine's interface and Docker.
         mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)
         mtu.register_outputs({"value": plan.network.mtu})
-        key = (
-            None
-            if plan.host
-            else store_once(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
-        )
+        key = None
+        if not plan.host:
+            key = store_once(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
-        noted = child.merge(pulumi.ResourceOptions(transformations=[*moving.naming(plan), intents.note]))
+        noted = child.merge(
+            pulumi.ResourceOptions(transformations=[*moving.rename_transformations(plan), intents.note])
+        )
         declare = components_of(plan.machine.cloud).declare
         self.machine = declare(plan, key, noted, stack, None)
         parents = [pulumi.ResourceOptions(parent=Node(worker, noted)) for worker in plan.workers]
         workers = list(zip(plan.workers, parents, strict=True))
         self.machines = [self.machine, *(declare(one, key, under, stack, self.machine) for one, under in workers)]
 
-        late = values_between(self.machines, self, plan.name)
+        late = late_values_of_nodes(self.machines, self, plan.name)
         self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": mtu}, late[0])
         others = [
             Bootstrap(one.name, one.steps, self.machines[one.rank], under, None, late[one.rank], self.bootstrap)
@@ -62,13 +62,12 @@ class Rig(pulumi.ComponentResource):
             delete = f"gpurig down {pulumi.get_stack()}{rehearsal} --delete-data"
             self.outputs["dataDisk"] = {"name": plan.data_disk.name, "keptAfterDestroy": True, "deleteWith": delete}
             if cloud_named(plan.machine.cloud).provider:
-                # Said now, because `pulumi destroy` runs no program.
+                # Printed now, because `pulumi destroy` runs no program.
                 end = f"delete {plan.data_disk.name} yourself" if stack else f"run `{delete}`"
                 pulumi.info(f"The data disk outlives `destroy`, and is billed until you {end}.", self)
-        # Here, because a `destroy` that fails half way leaves this component for last.
-        self.register_outputs(
-            intents.outputs | origin_output() | moving.outputs(plan) | {held_versions.OUTPUT: plan.held}
-        )
+        # Stored on this component, because `destroy` deletes it last, so it survives one that fails half way.
+        records = intents.outputs | origin_output() | moving.outputs(plan) | {held_versions.OUTPUT: plan.held}
+        self.register_outputs(records)
 
     def _cluster(self, plan: Plan, bootstraps: list[Bootstrap]) -> dict[str, Any]:
         nodes = [
@@ -82,6 +81,6 @@ class Rig(pulumi.ComponentResource):
             }
             for node, machine, bootstrap in zip(plan.nodes, self.machines, bootstraps, strict=True)
         ]
-        # A rehearsal can skip it.
+        # A rehearsal can skip this step.
         checked = self.bootstrap.result("cluster-verify") if "cluster-verify" in self.bootstrap.commands else None
         return {"nodes": nodes, "verify": checked}

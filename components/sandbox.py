@@ -1,4 +1,4 @@
-"""A guest on this machine."""
+"""A guest on this computer."""
 
 import json
 from typing import Any
@@ -17,7 +17,7 @@ from gpurig.spec import Spec
 
 from .deployment import this_stack
 from .machine import Access, Machine, public_key
-from .remote import own_python
+from .remote import python_interpreter
 
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
@@ -56,18 +56,17 @@ class SandboxMachine(Machine):
                 system=plan.machine.os,
             ).as_json()
 
+        ignored = ["interpreter", "environment"]
         guest = local.Command(
             f"{plan.name}-guest",
-            interpreter=own_python("gpurig.sandbox.stack"),
+            interpreter=python_interpreter("gpurig.sandbox.stack"),
             create="apply",
             delete="remove",
             stdin=key.apply(request),
             environment={IN_CLUSTER_VARIABLE: "yes"} if plan.node_count > 1 else None,
             triggers=[*(getattr(plan.machine, name) for name in GUEST_KEYS), key],
             add_previous_output_in_env=False,
-            opts=pulumi.ResourceOptions(
-                parent=self, delete_before_replace=True, ignore_changes=["interpreter", "environment"]
-            ),
+            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, ignore_changes=ignored),
         )
         found = guest.stdout.apply(json.loads)
         self.identity = found["id"]
@@ -80,7 +79,7 @@ class SandboxMachine(Machine):
     def _link(self, plan: Plan, stack: str) -> pulumi.Resource:
         return local.Command(
             f"{plan.name}-link",
-            interpreter=own_python("gpurig.sandbox.stack"),
+            interpreter=python_interpreter("gpurig.sandbox.stack"),
             create="join",
             delete="leave",
             stdin=Membership(stack=key_of(stack), rank=plan.rank).model_dump_json(),

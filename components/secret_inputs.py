@@ -1,4 +1,4 @@
-"""Puts secret labels into whichever resources have their markers, as Pulumi's secrets."""
+"""Replaces the markers of secret labels in resources' inputs with Pulumi secrets."""
 
 import copy
 from collections.abc import Mapping
@@ -18,7 +18,8 @@ def require_decrypted(spec: Spec) -> None:
     for marker, secret in spec.secrets.items():
         if secret.is_encrypted:
             message = "This value is encrypted, and Pulumi decrypts only a stack's own config."
-            raise refuse(marker.removeprefix(MARK).removesuffix("]"), message, "Set it with `pulumi config set`.")
+            path = marker.removeprefix(MARK).removesuffix("]")
+            raise refuse("invalid-value", path, message, "Set it with `pulumi config set`.")
 
 
 def fill_in_inputs(spec: Spec) -> None:
@@ -36,7 +37,7 @@ def fill_in_inputs(spec: Spec) -> None:
 
 
 def _filled(value: Any, texts: Mapping[str, str]) -> Any:
-    """The very same object if it holds no marker."""
+    """Returns the value with secrets in place of markers, or the very same object if it holds no marker."""
     if isinstance(value, str):
         return pulumi.Output.secret(texts[value]) if value in texts else value
     if isinstance(value, list | tuple):
@@ -46,7 +47,7 @@ def _filled(value: Any, texts: Mapping[str, str]) -> Any:
         values = list(value.values())
         filled = _filled(values, texts)
         return value if filled is values else dict(zip(value, filled, strict=True))
-    # The SDKs' classes of arguments.
+    # The SDKs' argument classes.
     if type(value).__name__.endswith("Args") and (filled := _filled(vars(value), texts)) is not vars(value):
         value = copy.copy(value)
         vars(value).update(filled)

@@ -1,4 +1,4 @@
-"""Values that are worked out once and then kept in the state."""
+"""Values that are computed once and then kept in the state."""
 
 import sys
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from gpurig.plan import Plan
 def store_once(
     name: str, value: pulumi.Input[str], parent: pulumi.Resource | None, *, secret: bool = False
 ) -> pulumi.Output[str]:
-    """The first value ever given. A Command with nothing to run only stores its input."""
+    """Returns the first value ever given. A Command with nothing to run only stores its input."""
     options = pulumi.ResourceOptions(
         parent=parent, ignore_changes=["stdin"], additional_secret_outputs=["stdin"] if secret else None
     )
@@ -27,7 +27,7 @@ def store_once_or_fail(
     parent: pulumi.Resource,
     until_changed: Sequence[pulumi.Input[str]],
 ) -> pulumi.Output[str]:
-    """An `error` stops the run only if no value is stored yet, which a program cannot tell. Nothing is stored then."""
+    """Returns the stored value. If there is none yet, which a program cannot tell, an `error` fails the create."""
     failing = [sys.executable, "-c", "import sys; sys.exit('error: ' + sys.argv[1])"]
     interpreter: pulumi.Output[Any] = error.apply(lambda text: [*failing, text] if text else None)
     create: pulumi.Output[Any] = error.apply(lambda text: "fail" if text else None)
@@ -43,7 +43,7 @@ def store_once_or_fail(
 
 
 def deployer_address(name: str, service: str, parent: pulumi.Resource) -> pulumi.Output[str]:
-    """Asked for when this resource is made: never in a preview, and again only when `gpurig allow` replaces it."""
+    """Returns this computer's public IP range, fetched on create: never in a preview, and again by `gpurig allow`."""
     lookup = local.Command(
         name,
         interpreter=[sys.executable, "-m", "gpurig.deployer_address"],
@@ -55,7 +55,7 @@ def deployer_address(name: str, service: str, parent: pulumi.Resource) -> pulumi
 
 
 def allowed_sources(plan: Plan, parent: pulumi.Resource) -> list[pulumi.Input[str]]:
-    """The ranges of `network.sshFrom`, with the deployer's for `auto`."""
+    """Returns the ranges of `network.sshFrom`, with the deployer's address for `auto`."""
     service = plan.network.address_service
     own = [deployer_address(f"{plan.name}-deployer-address", service, parent)] if service else []
     hidden = {marker: pulumi.Output.secret(secret.text) for marker, secret in plan.secret_sources.items()}

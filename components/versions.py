@@ -1,4 +1,4 @@
-"""What holds a machine's versions still: its lock, or else what the state says that it was last planned with."""
+"""Holds a machine's versions fixed, by its lock file or else by the versions that the state recorded last."""
 
 import json
 import os
@@ -22,11 +22,11 @@ from gpurig.spec import Spec
 
 from .deployment import last_state, running_cli
 
-_RESOLVING_SECONDS = 180
+_RESOLVE_TIMEOUT_SECONDS = 180
 
 
 def this_lock(stack: str) -> Lock | None:
-    # `gpurig` names the lock of a stack file that lives elsewhere, or none.
+    # `gpurig` names the lock of a stack file that lives elsewhere, or sets this empty for no lock.
     path = os.environ.get("GPURIG_LOCK", str(lock_path(Path("stacks"), stack)))
     return read_lock(Path(path)) if path else None
 
@@ -40,15 +40,15 @@ class Versions:
         return self._written or (self._held.lock_for(self._spec, facts) if self._held else None)
 
     def plan(self, draft: Plan, facts: Facts) -> Plan:
-        """With what the next run is to hold on to. `draft` is the plan from before anything was looked up."""
+        """Returns the plan, with the versions that the next run must keep. `draft` was planned before any lookup."""
         stack, spec, lock = self._stack, self._spec, self.lock(facts)
         plan = make_plan(stack, spec, facts, lock)
-        # As in a lock, where the planner chose it. The zone of a VM or a disk holds by itself.
+        # As in a lock, the zone is held only if the planner chose it. A VM or a disk already fixes its own zone.
         zone = None if spec.machine.zones or facts.default_zone else draft.machine.zone
         held = Held.of(spec, facts, plan.machine.type, zone, plan.software)
         if not self._written and (pinned := self._pinned(held.lock, plan, facts)) != held.lock:
             held = held._replace(lock=pinned)
-            # The findings stay those of the first plan, which knows why it chose what it did.
+            # Keep the first plan's findings, since only that plan knows why it chose each version.
             steps_from = make_plan(stack, spec, facts, pinned.model_copy(update={"zone": lock and lock.zone}))
             plan = steps_from._replace(problems=plan.problems, reasons=plan.reasons)
         return plan._replace(held=held.text)
@@ -62,7 +62,7 @@ class Versions:
         lock = lock.model_copy(update={"software": software})
         new = [name for name, recipe in software.recipes.items() if lacks_pins(recipe) and recipe != earlier.get(name)]
         is_real = running_cli() and not cloud_named(spec.machine.cloud).runs_local_guests and not spec.rehearsal
-        # An earlier release noted nothing, and today's newest may not be what its steps installed.
+        # An earlier release recorded no versions, and today's newest may not be what its steps installed.
         is_unknown = self._held is None and any(f"::{plan.name}-" in urn for urn in last_state().jobs)
         if not is_real or pulumi.runtime.is_dry_run():
             return lock
@@ -78,16 +78,17 @@ def _secrets(spec: Spec) -> dict[str, str]:
 
 
 def _resolved(lock: Lock, names: list[str], glibc: str, spec: Spec) -> Lock:
-    """In a process of its own: a mirror may be silent to all but the machine, and the solver's threads can crash."""
+    """Returns the lock with these recipes pinned, or unchanged and with a warning if that fails."""
     mirrors = spec.mirrors.model_dump(include={"pypi", "pytorch", "conda"})
     order = {"lock": lock.model_dump(mode="json"), "names": names, "glibc": glibc, "mirrors": mirrors}
     try:
+        # A separate process, because a mirror may answer only the machine, and the solver's threads can crash.
         done = subprocess.run(
             [sys.executable, "-m", "gpurig.planner.resolve"],
             input=json.dumps(order | {"secrets": _secrets(spec)}),
             capture_output=True,
             encoding="utf-8",
-            timeout=_RESOLVING_SECONDS,
+            timeout=_RESOLVE_TIMEOUT_SECONDS,
         )
         if done.stdout:
             return Lock.model_validate_json(done.stdout)

@@ -5,7 +5,7 @@ import sys
 
 
 def _open_closed_streams() -> None:
-    """Otherwise every writer would have to check, and the next file that is opened would take the stream's number."""
+    """Opens /dev/null for each closed standard stream, so that writers need no check and no file takes its number."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, stream := open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
@@ -14,8 +14,8 @@ def _open_closed_streams() -> None:
 
 def main() -> None:
     _open_closed_streams()
-    # Start-up is most of what `gpurig plan` costs. Imports make no garbage worth collecting, then or at exit,
-    # and pydantic would search every installed package for plugins.
+    # Start-up is most of the time that `gpurig plan` takes. So skip pydantic's search of every package for plugins,
+    # and keep the garbage collector away from what the imports create, both now and at exit.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.disable()
     from gpurig.cli.app import app

@@ -1,4 +1,4 @@
-"""Print this machine's public address as a firewall range: python -m gpurig.deployer_address SERVICE_URL"""
+"""Prints this computer's public address as a firewall range: python -m gpurig.deployer_address SERVICE_URL"""
 
 import http.client
 import ipaddress
@@ -14,11 +14,12 @@ def look_up(service: str) -> str:
             return f"{ipaddress.IPv4Address(reply.read(64).decode().strip())}/32"
     except (OSError, ValueError, http.client.HTTPException) as error:
         fix = "Write your address in place of auto, or set network.addressService."
-        raise refuse("network.sshFrom", f"{service} did not give an IPv4 address: {error}.", fix) from None
+        message = f"{service} did not give an IPv4 address: {error}."
+        raise refuse("download-failed", "network.sshFrom", message, fix) from None
 
 
 if __name__ == "__main__":
     try:
         print(look_up(sys.argv[1]))
     except Refused as refused:
-        sys.exit(f"error: {refused}")
+        sys.exit(f"error: {refused.handed_over()}")

@@ -11,7 +11,7 @@ config:
     boot: 60GB
     data: 200GB # mounted at /data, with the model caches; outlives the VM
   gpurig:limits:
-    idleStop: 60m # powers off when unused; `gpurig start` brings it back
+    idleStop: 60m # powers off when idle; `gpurig start` starts it again
   gpurig:software:
     frameworks:
       pytorch:

@@ -11,14 +11,14 @@ config:
     boot: 100GB
     data: 100GB # mounted at /data, with the model caches; outlives the VM
   gpurig:limits:
-    idleStop: 60m # powers off when unused; `gpurig start` brings it back
+    idleStop: 60m # powers off when idle; `gpurig start` starts it again
   gpurig:software:
     cuda:
       source: nvidia # Theano needs CUDA's headers
     frameworks:
       tensorflow: latest # also the backend of the workbench's Keras
       theano: "1.0.4" # gets a CUDA and cuDNN of its own
-    environments: # activate NAME
+    environments: # on the machine, switch to one with: activate NAME
       nlp: # NumPy to spaCy, Vowpal Wabbit and Keras; add to it with packages: [...]
       lda2vec:
       skip-thoughts:

@@ -7,7 +7,7 @@ config:
     cloud: gcp
     type: a3-highgpu-8g # with gVNIC, and 6 TB of local NVMe at /scratch
     zones: [europe-west4-b, europe-west4-c]
-    image: deep-learning # Google's, with the driver; or plain
+    image: deep-learning # Google's image with a preinstalled driver; or write plain
     shielded: {secureBoot: false, vtpm: true, integrityMonitoring: true}
     tags: [training]
     labels: {purpose: training}
@@ -25,4 +25,4 @@ config:
       tensorflow: "2.21"
   gpurig:limits:
     hourlyCost: 115
-    idleStop: 60m # powers off when unused; `gpurig start` brings it back
+    idleStop: 60m # powers off when idle; `gpurig start` starts it again

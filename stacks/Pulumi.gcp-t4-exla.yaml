@@ -7,13 +7,13 @@ config:
     cloud: gcp
     gpu: T4
     memory: 30GB # 15 GB is too little to fine-tune BERT
-    zones: [us-central1-a, us-central1-b, us-central1-c, us-central1-f] # quota does not mean stock
+    zones: [us-central1-a, us-central1-b, us-central1-c, us-central1-f] # one zone may be out of GPUs
   gpurig:disks:
     boot: 50GB
     data: 100GB # mounted at /data; outlives the VM
   gpurig:limits:
-    idleStop: 60m # powers off when unused; `gpurig start` brings it back
+    idleStop: 60m # powers off when idle; `gpurig start` starts it again
   gpurig:software:
-    # The driver, CUDA and cuDNN follow from this. `gpurig plan gcp-t4-exla` shows which, and why.
+    # gpurig chooses the driver, CUDA and cuDNN to fit. `gpurig plan gcp-t4-exla` shows its choices and reasons.
     frameworks:
       exla: "0.12"

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
-# An old Theano study on a server that others use too. It needs no sudo, and leaves their toolkits alone.
-# Afterwards: run-in theano theano-report
+# An old Theano study on a shared server. It needs no sudo, and does not touch other users' toolkits.
+# After `up`, try on the machine: run-in theano theano-report
 config:
   gpurig:machine:
     cloud: host

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # Three Debian guests on this machine: no account, no GPU. They form a Ray cluster,
-# and prove an all-reduce with torchrun on the CPU.
+# and verify an all-reduce with torchrun on the CPU.
 config:
   gpurig:machine:
     cloud: sandbox
@@ -10,4 +10,4 @@ config:
     data: 2GB
   gpurig:software:
     driver:
-      source: preinstalled # in a sandbox: no driver, and no CUDA unless it is named
+      source: preinstalled # in a sandbox, this installs no driver, and no CUDA unless the stack names it

@@ -1,1 +1,1 @@
-"""gpurig against Ansible and pyinfra, and against itself. docs/speed.md has the method."""
+"""gpurig against Ansible and pyinfra, and against itself. docs/evidence.md has the method."""

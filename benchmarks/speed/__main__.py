@@ -1,4 +1,4 @@
-"""Measures the table of docs/speed.md. Run as root, from the repository: python -m benchmarks.speed"""
+"""Measures the table of docs/evidence.md. Run as root, from the repository: python -m benchmarks.speed"""
 
 import argparse
 import fcntl
@@ -81,7 +81,12 @@ def main() -> int:
     if not options.report:
         host.require_linux()
         if os.geteuid():
-            raise refuse("benchmark", "It makes and shapes a network link, which takes root.", "Run it with sudo.")
+            raise refuse(
+                "invalid-value",
+                "benchmark",
+                "It makes and shapes a network link, which takes root.",
+                "Run it with sudo.",
+            )
         # So that the guest is removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         for made in (folder, results.parent):
@@ -90,7 +95,7 @@ def main() -> int:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise refuse("--folder", f"Another run is using {folder}.", "Wait for it.") from None
+                raise refuse("invalid-value", "--folder", f"Another run is using {folder}.", "Wait for it.") from None
             _measure(options, folder, results)
     report = Report(samples.read(results))
     print(report.text())

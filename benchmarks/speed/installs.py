@@ -71,10 +71,14 @@ class Installs:
         busy, root = _busy_seconds() - busy, guest.folder / "root"
         megabytes, beside = megabytes_received(guest)
         if beside > _MOST_MEGABYTES_BESIDE_THE_LINK:
-            raise refuse(job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy.")
+            raise refuse(
+                "invalid-value", job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy."
+            )
         report = root / (f"{STEPS}/verify/work/result.json" if job.tool == "gpurig" else peers.REPORT)
         if not report.exists():
-            raise refuse(job.tool, "It ended without verifying the guest.", f"See {Path('../logs').resolve()}.")
+            raise refuse(
+                "invalid-value", job.tool, "It ended without verifying the guest.", f"See {Path('../logs').resolve()}."
+            )
         return Sample(
             job=job,
             values={"seconds": [seconds], "cpu": [busy], "megabytes": [megabytes]},

@@ -1,4 +1,4 @@
-"""The tables of docs/speed.md, from whatever samples there are."""
+"""The tables of docs/evidence.md, from whatever samples there are."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median

@@ -50,7 +50,9 @@ def read(path: Path) -> list[Sample]:
     try:
         return [sample for sample in map(Sample.model_validate_json, lines) if not sample.misses]
     except ValidationError:
-        raise refuse("--results", f"{path} has a line that is no sample.", "Delete it, or name another file.") from None
+        raise refuse(
+            "invalid-value", "--results", f"{path} has a line that is no sample.", "Delete it, or name another file."
+        ) from None
 
 
 def append(path: Path, sample: Sample) -> None:

@@ -25,9 +25,9 @@ class DataDisk(pulumi.ComponentResource):
             tags={"Name": disk.name} | data_volume_tags(plan.name) | owner_label(plan),
             opts=pulumi.ResourceOptions(
                 parent=self,
-                # So that a stock-out leaves no volume to hold the stack to its zone.
+                # Created after the instance, so that a stock-out leaves no volume that ties the stack to its zone.
                 depends_on=[vm],
-                # Retained, not protected: `protect` would make `destroy` delete nothing, and the VM go on billing.
+                # Retained, not protected: with `protect`, `destroy` would delete nothing, not even the billed VM.
                 retain_on_delete=True,
                 import_=disk.existing_id,
                 ignore_changes=NOT_COMPARED,

@@ -1,7 +1,7 @@
-"""The login user, and a host key that is trusted without trusting a first contact.
+"""The login user, and a host key that is never trusted on first use.
 
-cloud-init presets an ECDSA host key. Any process on the VM can read user data, so that key serves for one
-connection, which has the VM make an Ed25519 key. The first step then deletes the preset one.
+cloud-init presets an ECDSA host key. Any process on the VM can read user data, so that key is used for only one
+connection, which generates an Ed25519 key on the VM. The first step then deletes the preset key.
 """
 
 import base64
@@ -31,7 +31,7 @@ _ALL_BUT_TRIGGERS = ["create", "stdin", "addPreviousOutputInEnv"]
 
 
 def new_user_data(user: str, public_key: str) -> str:
-    """In base64, which every version of the provider reads back as it was given; of text, some keep only a hash."""
+    """Returns user data in base64. Of plain text, some versions of the provider would store only a hash."""
     preset = ec.generate_private_key(ec.SECP256R1())
     private = preset.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
     login = {"name": user, "shell": "/bin/bash", "sudo": "ALL=(ALL) NOPASSWD:ALL", "ssh_authorized_keys": [public_key]}
@@ -46,10 +46,10 @@ def new_user_data(user: str, public_key: str) -> str:
 
 
 def preset_host_key(user_data: pulumi.Output[str]) -> pulumi.Output[str]:
-    """From the instance's own user data: this run's is thrown away unless it makes the instance."""
+    """Returns the preset key from the instance's own user data. This run's data is used only by a new instance."""
 
     def public_half(encoded: str | None) -> str:
-        # There is none where `--target` left the instance out.
+        # There is no user data where `--target` left the instance out.
         if not encoded:
             return ""
         config = json.loads(base64.b64decode(encoded).partition(b"\n")[2])
@@ -61,22 +61,22 @@ def preset_host_key(user_data: pulumi.Output[str]) -> pulumi.Output[str]:
 def learn_host_key(
     name: str, preset: Access, identity: pulumi.Output[str], parent: pulumi.Resource, after: Sequence[pulumi.Resource]
 ) -> pulumi.Output[str]:
-    """The VM's own key, asked for once in its life: later the preset key is gone, and asking would fail."""
-    direct, jumping = f"{name}-host-key", f"{name}-jump-host-key"
+    """Returns the VM's own host key. It is read once per VM, since a later read would fail without the preset key."""
+    direct, jumped = f"{name}-host-key", f"{name}-jump-host-key"
     options = pulumi.ResourceOptions(parent=parent, depends_on=list(after), ignore_changes=_ALL_BUT_TRIGGERS)
-    asked = run_on(jumping if preset.jump_host else direct, preset, MAKE_HOST_KEY, triggers=[identity], opts=options)
+    read = run_on(jumped if preset.jump_host else direct, preset, MAKE_HOST_KEY, triggers=[identity], opts=options)
 
-    # A jump host changes the command's type, so adding or dropping one would make a new command, and that would ask.
-    # Hence the other type is there from the start, with nothing to run.
+    # A jump host changes the command's type, so adding or removing one would create a new command and read again.
+    # To prevent that, a command of the other type exists from the start, with nothing to run.
     idle: Command
-    options = pulumi.ResourceOptions(parent=parent, depends_on=[asked])
+    options = pulumi.ResourceOptions(parent=parent, depends_on=[read])
     if preset.jump_host:
         options.ignore_changes = [*_ALL_BUT_TRIGGERS, "connection"]
         idle = remote.Command(direct, connection={"host": preset.address}, triggers=[identity], opts=options)
     else:
         options.ignore_changes = [*_ALL_BUT_TRIGGERS, "interpreter", "environment"]
-        idle = local.Command(jumping, triggers=[identity], opts=options)
-    return pulumi.Output.unsecret(pulumi.Output.all(asked.stdout, idle.stdout).apply(_printed_key))
+        idle = local.Command(jumped, triggers=[identity], opts=options)
+    return pulumi.Output.unsecret(pulumi.Output.all(read.stdout, idle.stdout).apply(_printed_key))
 
 
 def _printed_key(outputs: Sequence[str | None]) -> str:

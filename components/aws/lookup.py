@@ -1,4 +1,4 @@
-"""What exists in the account already. Every question goes through the provider, so mocks and rehearsals answer it."""
+"""Looks up what exists in the account. Every query goes through the provider, so mocks and rehearsals answer it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from gpurig.base.problems import Refused, refuse
 from gpurig.clouds.aws import resources as aws_provider
 from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
 from gpurig.plan import Plan, settings_in
-from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
 from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec
 
@@ -22,16 +22,16 @@ from ..deployment import running_cli
 from .provider import make_provider
 
 T = TypeVar("T")
-Belonging = FoundDisk | aws.ec2.GetInstanceResult
+DiskOrVm = DiskFacts | aws.ec2.GetInstanceResult
 
 _VOLUME_STATES = ["creating", "available", "in-use", "error"]
-# EC2's code for a refusal by any kind of policy. The words after it differ with the kind.
-_CLOSED = "UnauthorizedOperation"
+# EC2's error code when any kind of policy denies a request. The text after the code differs by kind.
+_DENIED = "UnauthorizedOperation"
 _NOTHING_CHANGED = "Nothing was changed; see docs/aws.md."
 
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts | None = None) -> Facts:
-    """An AMI belongs to one region, so the machine resolves it once the plan has chosen."""
+    """Returns the stack's facts. The AMI is regional, so the machine resolves it once the plan has a region."""
     return look_in(stack, spec.machine.zones or (str(draft.machine.region),), spec.network.subnet, draft.machine.type)
 
 
@@ -41,15 +41,15 @@ def look_in(
     name, wanted = resource_name(stack), _regions(places)
     account = Account(make_provider(f"{name}-lookup", wanted[0]))
 
-    def belongings(region: str) -> Iterator[tuple[int, Belonging]]:
+    def disks_and_vms(region: str) -> Iterator[tuple[int, DiskOrVm]]:
         yield from account.data_disks_by_rank(name, region)
         yield from account.vms_by_rank(name, region)
 
-    found = [thing for region in wanted for thing in belongings(region)]
-    if everywhere or all(isinstance(thing, FoundDisk) for _, thing in found):
-        found += account.elsewhere(wanted, belongings)
+    found = [thing for region in wanted for thing in disks_and_vms(region)]
+    if everywhere or all(isinstance(thing, DiskFacts) for _, thing in found):
+        found += account.elsewhere(wanted, disks_and_vms)
     ranks = sorted({rank for rank, _ in found})
-    nodes = {rank: _node(node_name(name, rank), [thing for its, thing in found if its == rank]) for rank in ranks}
+    nodes = {rank: _facts_of(node_name(name, rank), [thing for at, thing in found if at == rank]) for rank in ranks}
     occupied = [zone for node in nodes.values() for zone in (*(d.zone for d in node.data_disks), node.vm_zone) if zone]
     regions = _regions([*wanted, *occupied])
     return nodes.get(0, Facts())._replace(
@@ -63,10 +63,10 @@ def look_in(
     )
 
 
-def _node(name: str, found: Sequence[Belonging]) -> Facts:
-    disks, superseded = split_superseded([thing for thing in found if isinstance(thing, FoundDisk)])
-    vms = [thing for thing in found if not isinstance(thing, FoundDisk)]
-    vms = [vm for vm in vms if _found_vm(vm).moves == max(_found_vm(one).moves for one in vms)]
+def _facts_of(name: str, found: Sequence[DiskOrVm]) -> Facts:
+    disks, superseded = split_superseded([thing for thing in found if isinstance(thing, DiskFacts)])
+    vms = [thing for thing in found if not isinstance(thing, DiskFacts)]
+    vms = [vm for vm in vms if _vm_facts(vm).moves == max(_vm_facts(one).moves for one in vms)]
     _require_one("machine", "instances", name, [vm.id for vm in vms])
     _require_one("disks.data", "volumes", name, [disk.id for disk in disks])
     vm = vms[0] if vms else None
@@ -75,13 +75,13 @@ def _node(name: str, found: Sequence[Belonging]) -> Facts:
         superseded_disks=superseded,
         vm_zone=vm.availability_zone if vm else None,
         vm_stopped=vm is not None and vm.instance_state in ("stopping", "stopped"),
-        vm=_found_vm(vm) if vm else None,
+        vm=_vm_facts(vm) if vm else None,
     )
 
 
-def _found_vm(vm: aws.ec2.GetInstanceResult) -> FoundVm:
+def _vm_facts(vm: aws.ec2.GetInstanceResult) -> VmFacts:
     tags, boot_gb = vm.tags or {}, int(vm.root_block_devices[0].volume_size)
-    return FoundVm(settings_in(tags), boot_gb, id=vm.id, owner=tags.get(OWNER_LABEL))
+    return VmFacts(settings_in(tags), boot_gb, id=vm.id, owner=tags.get(OWNER_LABEL))
 
 
 class Account:
@@ -89,20 +89,20 @@ class Account:
         self._opts = pulumi.InvokeOptions(provider=provider)
 
     def id(self, region: str) -> str | None:
-        """None under mocks, and where the stack's settings say not to ask."""
+        """Returns the account's id, or None under mocks and with `aws:skipRequestingAccountId`."""
         if not running_cli() or pulumi.Config("aws").get_bool("skipRequestingAccountId"):
             return None
-        with self._asking("the account's id", region):
+        with self._querying("the account's id", region):
             return aws.get_caller_identity(opts=self._opts).account_id
 
-    def elsewhere(self, asked: Sequence[str], find: Callable[[str], Iterable[T]]) -> list[T]:
-        """What `find` gives in the account's other enabled regions."""
+    def elsewhere(self, searched: Sequence[str], find: Callable[[str], Iterable[T]]) -> list[T]:
+        """Returns what `find` yields in each enabled region that has not been `searched`."""
         if note := skipping_note():
             pulumi.warn(note)
         if is_skipped():
             return []
-        with self._asking("the account's regions", asked[0], fix=how_to_skip()):
-            regions = sorted(set(aws.get_regions(opts=self._opts).names) - set(asked))
+        with self._querying("the account's regions", searched[0], fix=how_to_skip()):
+            regions = sorted(set(aws.get_regions(opts=self._opts).names) - set(searched))
         found: list[T] = []
         closed = []
         for region in (region for region in regions if not is_skipped(region)):
@@ -112,17 +112,17 @@ class Account:
             except Refused as refused:
                 if len(found) > before:
                     raise
-                if _CLOSED not in str(refused):
+                if _DENIED not in str(refused):
                     raise Refused(replace(one, fix=how_to_skip(region)) for one in refused.problems) from None
-                # Policies commonly close all but a few regions, and this identity can make nothing in those.
+                # Policies commonly close all but a few regions, and this identity can create nothing in the rest.
                 closed.append(region)
         if closed:
             pulumi.warn(f"A policy closes {', '.join(closed)} to you, so a VM or a data disk there would not be found.")
         return found
 
     def tagged(self, resource_type: str, tags: Mapping[str, str], region: str) -> list[str]:
-        """The ids of the resources of one of the types in `FOUND_BY_TAG`, or of snapshots."""
-        with self._asking(f"the stack's {resource_type.rpartition(':')[2]}", region) as where:
+        """Returns the ids of the resources with these tags. The type is a snapshot's or one of `FOUND_BY_TAG`."""
+        with self._querying(f"the stack's {resource_type.rpartition(':')[2]}", region) as where:
             match resource_type:
                 case aws_provider.INSTANCE:
                     ids = aws.ec2.get_instances(instance_tags=tags, instance_state_names=LIVE_STATES, **where).ids
@@ -145,78 +145,84 @@ class Account:
                     ids = aws.ec2.get_security_groups(tags=tags, **where).ids
         return sorted(ids or [])
 
-    def data_disks_by_rank(self, name: str, region: str) -> list[tuple[int, FoundDisk]]:
-        with self._asking("the stack's Volume", region):
+    def data_disks_by_rank(self, name: str, region: str) -> list[tuple[int, DiskFacts]]:
+        with self._querying("the stack's Volume", region):
             ids = self._volumes(DATA_VOLUME_TAGS, region, _VOLUME_STATES, _of_any_node(name))
             in_use = set(self._volumes(DATA_VOLUME_TAGS, region, ["in-use"], _of_any_node(name)) if ids else ())
         disks = []
         for volume_id in sorted(ids):
-            with self._asking(volume_id, region) as where:
+            with self._querying(volume_id, region) as where:
                 volume = aws.ebs.get_volume(filters=[_filter("volume-id", volume_id)], **where)
             # EC2 does not say whether a volume was ever attached, but ours is made only once its instance exists.
             attached, tags = volume_id in in_use, volume.tags or {}
-            disk = FoundDisk(volume_id, volume.availability_zone, int(volume.size), attached, True, volume.volume_type)
+            disk = DiskFacts(volume_id, volume.availability_zone, int(volume.size), attached, True, volume.volume_type)
             disk = disk._replace(serial=volume_id, copy_of=tags.get(ORIGINAL_TAG), created=volume.create_time)
             disk = disk._replace(is_restored=bool(volume.snapshot_id) and not disk.copy_of, owner=tags.get(OWNER_LABEL))
-            disks += [(rank, disk)] if (rank := _rank(name, tags)) is not None else []
+            if (rank := _rank(name, tags)) is not None:
+                disks.append((rank, disk))
         return disks
 
     def vms_by_rank(self, name: str, region: str) -> list[tuple[int, aws.ec2.GetInstanceResult]]:
-        with self._asking("the stack's Instance", region) as where:
+        with self._querying("the stack's Instance", region) as where:
             ids = aws.ec2.get_instances(filters=[_of_any_node(name)], instance_state_names=LIVE_STATES, **where).ids
             vms = [aws.ec2.get_instance(instance_id=one, **where) for one in sorted(ids or [])]
         return [(rank, vm) for vm in vms if (rank := _rank(name, vm.tags or {})) is not None]
 
-    def subnet(self, subnet_id: str, places: Sequence[str]) -> FoundSubnet:
+    def subnet(self, subnet_id: str, places: Sequence[str]) -> SubnetFacts:
         for place in dict.fromkeys(places):
             region = region_of(place)
             zone = place if place != region else None
             filters = [_filter("subnet-id", subnet_id), *([_filter("availability-zone", zone)] if zone else [])]
-            with self._asking(subnet_id, region, "network.subnet") as where:
+            with self._querying(subnet_id, region, "network.subnet") as where:
                 if aws.ec2.get_subnets(filters=filters, **where).ids:
                     found = aws.ec2.get_subnet(id=subnet_id, availability_zone=zone, **where)
-                    return FoundSubnet(subnet_id, found.vpc_id, found.availability_zone)
+                    return SubnetFacts(subnet_id, found.vpc_id, found.availability_zone)
         message = f"There is no subnet {subnet_id} in {', '.join(_regions(places))}."
-        raise refuse("network.subnet", message, "Write its id, and put its zone or region in machine.zones.")
+        fix = "Write its id, and put its zone or region in machine.zones."
+        raise refuse("invalid-value", "network.subnet", message, fix)
 
     def offering(self, instance_type: str, region: str) -> list[str]:
-        with self._asking(f"the zones that offer {instance_type}", region) as where:
+        with self._querying(f"the zones that offer {instance_type}", region) as where:
             filters = [_filter("instance-type", instance_type)]
             found = aws.ec2.get_instance_type_offerings(filters=filters, location_type="availability-zone", **where)
         # Local and Wavelength Zones are listed too, under longer names.
         return sorted(zone for zone in found.locations or [] if region_of(zone) == region)
 
     def resolve_image(self, image: str, region: str) -> str:
-        """The AMI that an id or a public SSM parameter names in this region now."""
+        """Returns the AMI that an id or a public SSM parameter currently names in this region."""
         if image.startswith("ami-"):
             return image
-        with self._asking(image, region, "machine.image") as where:
-            # `value` is always marked secret. This one is empty for a SecureString, which is then left undecrypted.
+        with self._querying(image, region, "machine.image") as where:
+            # `value` is always marked secret. `insecure_value` is empty for a SecureString, which stays encrypted.
             ami = aws.ssm.get_parameter(image, with_decryption=False, **where).insecure_value
         if not (ami or "").startswith("ami-"):
             fix = "Write an AMI's id, or a parameter that holds one as plain text."
-            raise refuse("machine.image", f"The parameter {image} does not hold an AMI's id in {region}.", fix)
+            message = f"The parameter {image} does not hold an AMI's id in {region}."
+            raise refuse("invalid-value", "machine.image", message, fix)
         return ami
 
     def require_bootable(self, ami: str, region: str, boot_gb: int) -> None:
-        """EC2 would say the same, but only once the instance that is being replaced has been deleted."""
-        with self._asking(ami, region, "machine.image") as where:
+        """Raises Refused if the AMI cannot boot. EC2 would say so only after the old instance has been deleted."""
+        with self._querying(ami, region, "machine.image") as where:
             found = aws.ec2.get_ami(filters=[_filter("image-id", ami)], include_deprecated=True, **where)
         if found.architecture != "x86_64":
-            raise refuse("machine.image", f"{ami} is for {found.architecture}.", "Choose an x86_64 image.")
+            message = f"{ami} is for {found.architecture}."
+            raise refuse("incompatible", "machine.image", message, "Choose an x86_64 image.")
         root = (disk.ebs for disk in found.block_device_mappings or [] if disk.device_name == found.root_device_name)
         if (image_gb := int((next(root, None) or {}).get("volume_size") or 0)) > boot_gb:
-            raise refuse("disks.boot", f"The image {ami} takes {image_gb} GB.", f"Write {image_gb}GB or more.")
+            message = f"The image {ami} takes {image_gb} GB."
+            raise refuse("invalid-value", "disks.boot", message, f"Write {image_gb}GB or more.")
 
     @contextmanager
-    def _asking(
+    def _querying(
         self, what: str, region: str, key: str = "machine.cloud", fix: str = _NOTHING_CHANGED
     ) -> Iterator[dict[str, Any]]:
-        """Yields the arguments that send a question to the region, and turns its failure into a refusal."""
+        """Yields the arguments that send a query to the region, and turns a failure into Refused."""
         try:
             yield {"region": region, "opts": self._opts}
         except Exception as error:  # the SDK raises nothing narrower
-            raise refuse(key, f"Could not look up {what} in {region}: {' '.join(str(error).split())}", fix) from None
+            message = f"Could not look up {what} in {region}: {' '.join(str(error).split())}"
+            raise refuse("cloud-error", key, message, fix) from None
 
     def _volumes(self, tags: Mapping[str, str], region: str, states: Sequence[str], *more: Any) -> Sequence[str]:
         filters = [_filter("status", *states), *more]
@@ -224,7 +230,7 @@ class Account:
 
 
 def _gateways(tags: Mapping[str, str], where: dict[str, Any]) -> Sequence[str]:
-    """No function lists them, and each lost state can have left one. Several are told apart by their VPCs."""
+    """Returns the tagged gateways. No function lists them, so several (from lost states) are found by their VPCs."""
 
     def one(*filters: aws.ec2.GetInternetGatewayFilterArgsDict) -> Sequence[str]:
         return _one_or_none(
@@ -241,7 +247,7 @@ def _gateways(tags: Mapping[str, str], where: dict[str, Any]) -> Sequence[str]:
 
 
 def _one_or_none(find: Callable[[], str], title: str) -> Sequence[str]:
-    """For the kinds that no function lists."""
+    """Returns the id that `find` gives, or nothing. This is for the types that no function lists."""
     try:
         return [find()]
     except Exception as error:  # the SDK raises nothing narrower
@@ -251,7 +257,7 @@ def _one_or_none(find: Callable[[], str], title: str) -> Sequence[str]:
 
 
 def _filter(name: str, *values: str) -> Any:
-    """Each function has a type of its own for this shape."""
+    """Returns a filter, typed Any because each SDK function declares its own type for this shape."""
     return {"name": name, "values": list(values)}
 
 
@@ -260,7 +266,7 @@ def _of_any_node(name: str) -> Any:
 
 
 def _rank(name: str, tags: Mapping[str, str]) -> int | None:
-    """None for a tag that only starts like a worker's, as when someone has set a copy aside."""
+    """Returns the node's rank, or None for a tag that only starts like a worker's, as on a copy set aside by hand."""
     found = re.fullmatch(f"{name}(?:{NODE_MARK}([1-9][0-9]*))?", tags.get(STACK_TAG, name))
     return int(found[1] or 0) if found else None
 
@@ -270,7 +276,7 @@ def _regions(places: Iterable[str]) -> list[str]:
 
 
 def _require_one(key: str, kind: str, name: str, ids: Sequence[str]) -> None:
-    """A copy made from a snapshot or an image can carry the tags along, and a guess could take the wrong one."""
+    """Raises Refused for several ids. A copy from a snapshot or an image can inherit tags, so a guess is unsafe."""
     if len(ids) > 1:
         message = f"Several {kind} are tagged {STACK_TAG}={name}: {', '.join(ids)}."
-        raise refuse(key, message, "Remove that tag from all but the stack's own.")
+        raise refuse("conflict", key, message, "Remove that tag from all but the stack's own.")

@@ -18,7 +18,7 @@ from .shared import Shared, tags_of
 
 
 class AwsMachine(Machine):
-    """Every resource names its region: a provider's new region would not move them, but lose sight of them."""
+    """Every resource names its region. Otherwise a change of the provider's region would lose track of them."""
 
     def __init__(
         self,
@@ -45,20 +45,14 @@ class AwsMachine(Machine):
             part = pulumi.ResourceOptions(parent=self, providers=[self.shared.provider])
             data = DataDisk(plan, plan.data_disk, self.vm, part)
             self.data_device = data.device
-            # So that the steps, which wait for the power state, find the volume.
+            # The steps wait for the power state, and this makes the power state wait for the volume.
             instance_id = data.attachment.instance_id
         options = self._child(pulumi.ResourceOptions(depends_on=list(self.prerequisites)))
         power = InstanceState(f"{name}-power", region=region, instance_id=instance_id, state="running", opts=options)
         self.prerequisites.append(power)
 
-        preset = Access(
-            address,
-            plan.network.ssh_port,
-            preset_host_key(self.vm.user_data_base64),
-            private_key,
-            plan.login_user,
-            plan.network.jump_host,
-        )
+        first_key = preset_host_key(self.vm.user_data_base64)
+        preset = Access(address, plan.network.ssh_port, first_key, private_key, plan.login_user, plan.network.jump_host)
         host_key = learn_host_key(name, preset, self.identity, self, self.prerequisites)
         self.register_access(replace(preset, host_key=host_key))
 
@@ -66,7 +60,7 @@ class AwsMachine(Machine):
         return options.merge(pulumi.ResourceOptions(parent=self, provider=self.shared.provider))
 
     def _tag_spot_request(self, plan: Plan) -> None:
-        """It outlives an instance that is terminated by hand. By this, gpurig finds it once the state has forgotten."""
+        """Tags the spot request, which outlives an instance terminated by hand, so it can be found without state."""
         ec2.Tag(
             f"{plan.name}-spot-tag",
             region=plan.machine.region,
@@ -77,7 +71,7 @@ class AwsMachine(Machine):
         )
 
     def _public_address(self, plan: Plan) -> pulumi.Output[str]:
-        """Made after the instance, so a stock-out leaves none billed. It stays when the instance is replaced."""
+        """Returns an Elastic IP that outlives a replaced instance. It is created last, so a stock-out leaves none."""
         region, has_several_interfaces = plan.machine.region, bool(plan.fabric.nics)
         after = [*self.shared.network.routing, *([self.vm] if has_several_interfaces else [])]
         eip = ec2.Eip(
@@ -90,13 +84,13 @@ class AwsMachine(Machine):
         )
         self.prerequisites.append(eip)
         if has_several_interfaces:
-            # EC2 then wants to be told the interface. The address's own field would keep the old instance beside it.
+            # EC2 then needs the interface. Set on the Eip itself, it would be sent along with the old instance's id.
             association = ec2.EipAssociation(
                 f"{plan.name}-association",
                 region=region,
                 allocation_id=eip.id,
                 network_interface_id=self.vm.primary_network_interface_id,
-                # A killed run may have made it already.
+                # A killed run may have created the association already.
                 allow_reassociation=True,
                 opts=self._child(pulumi.ResourceOptions(delete_before_replace=True)),
             )
@@ -108,7 +102,7 @@ class AwsMachine(Machine):
         options = pulumi.ResourceOptions(
             # Two instances would need twice the quota, and could not share the volume.
             delete_before_replace=True,
-            # New user data would stop the instance, and cloud-init would not read it. A replacement gets the new.
+            # New user data would stop the instance, and cloud-init would not read it. A new instance gets it.
             ignore_changes=["userDataBase64", "associatePublicIpAddress", *(["ami"] if vm.keeps_image else [])],
             replace_on_changes=["tags"] if vm.must_replace else None,
             additional_secret_outputs=["userData", "userDataBase64"],
@@ -124,7 +118,7 @@ class AwsMachine(Machine):
             key_name=shared.key_pair.key_name,
             user_data_base64=pulumi.Output.secret(user_data),
             iam_instance_profile=vm.instance_profile,
-            # A container is one hop further away.
+            # A container is one more hop away from the metadata service.
             metadata_options=ec2.InstanceMetadataOptionsArgs(
                 http_endpoint="enabled", http_tokens="required", http_put_response_hop_limit=2
             ),
@@ -144,7 +138,7 @@ declare = AwsMachine
 def _connection(plan: Plan, shared: Shared) -> dict[str, Any]:
     network = shared.network
     if shared.template:
-        # Through the zone the engine sees that a subnet which is being replaced has to lose the instance first.
+        # The zone is a dependency on the subnet, so the engine deletes the instance before it replaces the subnet.
         return {"launch_template": {"id": shared.template.id}, "availability_zone": network.zone}
     return {
         "subnet_id": network.subnet_id,

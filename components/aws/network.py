@@ -1,4 +1,4 @@
-"""A network of the machine's own, or a place in an existing one. From outside, only SSH gets in."""
+"""The machine's own network, or a place in an existing one. Only SSH is open to the outside."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ class Network(pulumi.ComponentResource):
 
     def __init__(self, plan: Plan, tags: Mapping[str, str], opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("gpurig:aws:Network", plan.name, None, opts)
-        # What the way in and out goes through.
+        # The resources that internet traffic depends on.
         self.routing: list[pulumi.Resource] = []
         vpc_id: pulumi.Input[str]
         if found := plan.network.found_subnet:
@@ -46,7 +46,7 @@ class Network(pulumi.ComponentResource):
         name, region, child = plan.name, plan.machine.region, pulumi.ResourceOptions(parent=self)
         vpc = ec2.Vpc(f"{name}-network", region=region, cidr_block=_RANGE, tags=tags, opts=child)
         gateway = ec2.InternetGateway(f"{name}-gateway", region=region, vpc_id=vpc.id, tags=tags, opts=child)
-        # The VPC's own table needs no association, and goes with the VPC.
+        # The VPC's own table needs no association, and is deleted with the VPC.
         routes = ec2.DefaultRouteTable(
             f"{name}-routes",
             region=region,
@@ -62,7 +62,7 @@ class Network(pulumi.ComponentResource):
             availability_zone=plan.machine.zone,
             cidr_block=_RANGE,
             tags=tags,
-            # Its successor in another zone needs the range.
+            # A replacement in another zone needs the same address range.
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
         self.subnet_id, self.zone, self.routing = subnet.id, subnet.availability_zone, [gateway, routes]
@@ -71,12 +71,10 @@ class Network(pulumi.ComponentResource):
     def _ingress(self, plan: Plan) -> list[ec2.SecurityGroupIngressArgs]:
         network, rules = plan.network, []
         if sources := allowed_sources(plan, self):
-            # EC2 refuses a source that is given twice, and the deployer may be listed by name as well.
-            distinct = pulumi.Output.all(*sources).apply(lambda all_of_them: list(dict.fromkeys(all_of_them)))
+            # EC2 refuses a source that is given twice, and the deployer may also be listed explicitly.
+            cidrs = pulumi.Output.all(*sources).apply(lambda ranges: list(dict.fromkeys(ranges)))
             port = network.ssh_port
-            rules.append(
-                ec2.SecurityGroupIngressArgs(protocol="tcp", from_port=port, to_port=port, cidr_blocks=distinct)
-            )
+            rules.append(ec2.SecurityGroupIngressArgs(protocol="tcp", from_port=port, to_port=port, cidr_blocks=cidrs))
         if (network.mtu or 0) > _GATEWAY_MTU:
             # For ICMP the ports are type and code: "fragmentation needed", from any router on the way.
             rules.append(ec2.SecurityGroupIngressArgs(protocol="icmp", from_port=3, to_port=4, cidr_blocks=[_ANYWHERE]))
@@ -87,6 +85,6 @@ class Network(pulumi.ComponentResource):
 
 
 def _egress(plan: Plan) -> list[ec2.SecurityGroupEgressArgs]:
-    # EFA's traffic is not IP, so no range covers it. One rule for both, as EC2 reads them back.
+    # EFA's traffic is not IP, so no range covers it. The peers share the range's rule, as EC2 reports them.
     to_peers = True if plan.fabric.nics else None
     return [ec2.SecurityGroupEgressArgs(protocol="-1", from_port=0, to_port=0, cidr_blocks=[_ANYWHERE], self=to_peers)]

@@ -6,9 +6,9 @@ from pulumi_gcp import compute
 from gpurig.plan import DataDiskPlan, MachinePlan
 
 
-def adopting(disk_id: str | None, ignore_labels: bool = True) -> pulumi.ResourceOptions:
-    # A disk restored from a snapshot names it, and the provider would replace the disk to forget that.
-    # An import reads no labels, and an older Pulumi refuses it over any difference.
+def import_options(disk_id: str | None, ignore_labels: bool = True) -> pulumi.ResourceOptions:
+    # A disk restored from a snapshot names it, and the provider would replace the disk to clear that field.
+    # An import reads no labels, and an older Pulumi refuses an import over any difference.
     return pulumi.ResourceOptions(import_=disk_id, ignore_changes=["snapshot", *(["labels"] if ignore_labels else [])])
 
 
@@ -17,9 +17,9 @@ class DataDisk(pulumi.ComponentResource):
         self, plan: DataDiskPlan, machine: MachinePlan, labels: dict[str, str], opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__("gpurig:gcp:DataDisk", plan.name, None, opts)
-        # Retained, not protected: `protect` would make `destroy` delete nothing, and the VM would go on billing.
-        options = adopting(plan.existing_id).merge(pulumi.ResourceOptions(parent=self, retain_on_delete=True))
-        # No description, since a change of it replaces the disk.
+        # Retained, not protected: with `protect`, `destroy` would delete nothing, not even the billed VM.
+        options = import_options(plan.existing_id).merge(pulumi.ResourceOptions(parent=self, retain_on_delete=True))
+        # No description, since changing it replaces the disk.
         self.disk = compute.Disk(
             plan.name,
             name=plan.name,

@@ -13,9 +13,9 @@ from . import lookup
 
 
 class Fabric(pulumi.ComponentResource):
-    """What belongs to one region or zone has that in its Pulumi name, and so is never replaced.
+    """A regional or zonal resource has its location in its Pulumi name, so it is never replaced.
 
-    A replaced one would keep its name in the cloud until an `up` succeeds, and block a return after a stock-out.
+    A replaced resource would keep its cloud name until an `up` succeeds, and block a return after a stock-out.
     """
 
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None) -> None:
@@ -33,7 +33,7 @@ class Fabric(pulumi.ComponentResource):
         self.register_outputs({})
 
     def _cloud_name(self, ending: str) -> str:
-        """Nine characters are left beside the longest stack's name."""
+        """Returns a resource's name in the cloud. The longest stack name leaves nine characters for the rest."""
         return f"{self._plan.name}{NODE_MARK}{ending}"
 
     def _placement(self) -> compute.ResourcePolicy:
@@ -42,7 +42,7 @@ class Fabric(pulumi.ComponentResource):
             f"{self._plan.name}-placement-{region}",
             name=self._cloud_name("compact"),
             region=region,
-            # With a count, no VM would start before all were asked for, and the cluster could not grow.
+            # With a count, no VM would start until all were requested, and the cluster could not grow.
             group_placement_policy=compute.ResourcePolicyGroupPlacementPolicyArgs(collocation="COLLOCATED"),
             opts=self._child,
         )
@@ -50,7 +50,7 @@ class Fabric(pulumi.ComponentResource):
     def _add_ethernet(self, nic: NicPlan) -> None:
         label, name = f"{self._plan.name}-{nic.network}", self._cloud_name(nic.network)
         network = compute.Network(label, name=name, auto_create_subnetworks=False, mtu=nic.mtu, opts=self._child)
-        self._plug_in(nic, network, label, name)
+        self._add_interface(nic, network, label, name)
         # Only the nodes are in this subnet.
         rule = compute.Firewall(
             f"{label}-between-nodes",
@@ -64,7 +64,7 @@ class Fabric(pulumi.ComponentResource):
         self.firewalls.append(rule)
 
     def _add_rdma(self, nics: list[NicPlan]) -> None:
-        """Such a network lies in one zone. It takes no firewall rule, and is open within itself."""
+        """Declares the RDMA network, which is zonal, takes no firewall rule, and allows all internal traffic."""
         zone = str(self._plan.machine.zone)
         label, mark = f"{self._plan.name}-rdma-{zone}", hashlib.sha256(zone.encode()).hexdigest()[:4]
         network = compute.Network(
@@ -76,9 +76,9 @@ class Fabric(pulumi.ComponentResource):
             opts=self._child,
         )
         for number, nic in enumerate(nics, 1):
-            self._plug_in(nic, network, f"{label}-{number}", self._cloud_name(f"r{number}-{mark}"))
+            self._add_interface(nic, network, f"{label}-{number}", self._cloud_name(f"r{number}-{mark}"))
 
-    def _plug_in(self, nic: NicPlan, network: compute.Network, label: str, name: str) -> None:
+    def _add_interface(self, nic: NicPlan, network: compute.Network, label: str, name: str) -> None:
         region = self._plan.machine.region
         subnet = compute.Subnetwork(
             f"{label}-subnet-{region}",

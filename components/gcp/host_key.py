@@ -10,10 +10,10 @@ from .invoke import ask, ask_provider
 
 KIND = "ssh-ed25519"
 TICK_SECONDS = 5
-_TICKS = 120
+_MAX_TICKS = 120
 # Google allows ten queries a minute about a VM's guest attributes. The guest's six writes count, and may be dropped.
-_TICKS_A_READING = 4
-# How many equal readings settle it without sshd's word: behind a jump host, and where the port should have answered.
+_TICKS_PER_READING = 4
+# How many equal readings are trusted without sshd's confirmation: behind a jump host, and when the port stays silent.
 _STEADY_UNSEEN, _STEADY_BLOCKED = 3, 7
 _FIRST_BOOT = timedelta(minutes=10)
 
@@ -29,8 +29,8 @@ class Vm(NamedTuple):
 
 class Reading(NamedTuple):
     key: str
-    # Why there is none.
-    trouble: str = ""
+    # Why there is no key.
+    error: str = ""
 
 
 def has_booted_by(created: str | None, now: datetime) -> bool:
@@ -39,7 +39,7 @@ def has_booted_by(created: str | None, now: datetime) -> bool:
     return False
 
 
-async def published(vm: Vm) -> Reading:
+async def read_published_key(vm: Vm) -> Reading:
     question = {"name": vm.name, "zone": vm.zone, "project": vm.project, "queryPath": "hostkeys/"}
     answer = await ask("getInstanceGuestAttributes", question)
     # The provider answers "not yet" and "not allowed" alike, with nothing.
@@ -51,17 +51,17 @@ async def published(vm: Vm) -> Reading:
     return Reading("", f"{vm.name} is billed, but has published no Ed25519 host key. {cause}")
 
 
-async def settled(vm: Vm, tick_seconds: float) -> Reading:
-    """The published key, once sshd offers it too: sshd starts after the agent. The trust comes from Google alone."""
+async def wait_for_key(vm: Vm, tick_seconds: float) -> Reading:
+    """Returns the published key once sshd, which starts after the agent, offers it too. Only Google is trusted."""
     steady = _STEADY_BLOCKED if vm.address else _STEADY_UNSEEN
     readings: list[Reading] = []
     next_reading, offered = 0, None
-    for tick in range(_TICKS):
+    for tick in range(_MAX_TICKS):
         started, was_silent = time.monotonic(), offered is None
         offered = await _offered(vm) or offered
         if tick >= next_reading or (offered and was_silent):
-            readings.append(last := await published(vm))
-            next_reading = tick + _TICKS_A_READING
+            readings.append(last := await read_published_key(vm))
+            next_reading = tick + _TICKS_PER_READING
             is_settled = last.key == offered if offered else readings[-steady:] == [last] * steady
             if last.key and is_settled:
                 return last
@@ -72,7 +72,7 @@ async def settled(vm: Vm, tick_seconds: float) -> Reading:
 
 
 async def _offered(vm: Vm) -> str | None:
-    """Through the provider, so that mocks answer it."""
+    """Returns the key that sshd offers. The scan goes through the provider, so that mocks answer it."""
     if not vm.address:
         return None
     scan = ["ssh-keyscan", "-T", "4", "-t", "ed25519", "-p", str(vm.port), "--"]

@@ -1,4 +1,4 @@
-"""The provider's functions, many at a time. Its typed ones block, and a search of every zone would take minutes."""
+"""Calls the provider's functions concurrently. The typed ones block, so a search of all zones would take minutes."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from gpurig.base.problems import Refused, refuse
 from ..pulumi_internals import wait_for
 
 Answer = dict[str, Any]
-_AT_ONCE = 32
+_MAX_CONCURRENT = 32
 
 
 @cache
@@ -22,7 +22,7 @@ def _sdk_version(package: str) -> str:
 
 
 async def ask(function: str, question: Mapping[str, str]) -> Answer | Exception:
-    """The answer of a Compute function such as getDisk, or its failure."""
+    """Returns the answer of a Compute function such as getDisk, or its error."""
     return await ask_provider(f"gcp:compute/{function}:{function}", question)
 
 
@@ -36,17 +36,16 @@ async def ask_provider(token: str, question: Mapping[str, Any]) -> Answer | Exce
 
 
 def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answer | Exception]:
-    """In the order of the questions."""
+    """Returns the answers or errors in the order of the questions."""
 
-    async def in_turn(question: Mapping[str, str], turn: asyncio.Semaphore) -> Answer | Exception:
-        async with turn:
+    async def ask_limited(question: Mapping[str, str], limit: asyncio.Semaphore) -> Answer | Exception:
+        async with limit:
             return await ask(function, question)
 
     async def ask_all() -> list[Answer | Exception]:
-        turn = asyncio.Semaphore(_AT_ONCE)
-        return await asyncio.gather(*(in_turn(question, turn) for question in questions))
+        limit = asyncio.Semaphore(_MAX_CONCURRENT)
+        return await asyncio.gather(*(ask_limited(question, limit) for question in questions))
 
-    # What the SDK's own blocking functions wait with.
     return wait_for(ask_all())
 
 
@@ -59,9 +58,9 @@ def ask_one(
         return answer
     if any(absence in str(answer) for absence in absences):
         return None
-    raise failed(what, answer, path)
+    raise lookup_failed(what, answer, path)
 
 
-def failed(what: str, error: Exception, path: str = "gcp:project", fix: str = "") -> Refused:
+def lookup_failed(what: str, error: Exception, path: str = "gcp:project", fix: str = "") -> Refused:
     message = f"Could not look up {what}: {' '.join(str(error).split())}"
-    return refuse(path, message, fix or "Nothing was changed; see docs/gcp.md.")
+    return refuse("cloud-error", path, message, fix or "Nothing was changed; see docs/gcp.md.")

@@ -1,4 +1,4 @@
-"""What exists in the project already. Every question goes through the provider, so mocks and rehearsals answer it."""
+"""Looks up what exists in the project. Every query goes through the provider, so mocks and rehearsals answer it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -11,19 +11,19 @@ from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.clouds.gcp.resources import gcp_place, gcp_setting, original_in, subnet_parts
 from gpurig.plan import settings_in
-from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
 from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 
-from .invoke import Answer, ask_each, ask_one, failed
+from .invoke import Answer, ask_each, ask_one, lookup_failed
 
-# Google's words for a region, such as me-central2, that it lists but has never opened to the project.
+# Google's error for a region, such as me-central2, that it lists but has never opened to the project.
 _NEVER_OPENED = "Access to the region is unavailable"
-# And those for any zone that it lists, and in which the project can have nothing.
+# Google's errors for a listed zone in which the project can have nothing.
 _CLOSED = ("Permission denied on 'locations/", "LOCATION_POLICY_VIOLATED", "Unknown zone")
-# Of nodes that have left the cluster and whose disks someone has deleted.
+# How many ranks in a row may be missing, because those nodes left the cluster and their disks were deleted.
 _LONGEST_GAP = 8
 _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceStorageObject")
-# What every VM had before its settings were recorded on it. Its image's family and its MTU cannot be read back.
+# The settings of a VM from before gpurig recorded them. Its image family and its MTU cannot be read back.
 _UNRECORDED = {"provisioning": "standard", "boot-type": "pd-balanced"} | dict.fromkeys(
     ("reservation", "max-run", "account", "shielded", "local-ssds", "subnet", "nic"), "none"
 )
@@ -35,7 +35,7 @@ class Project(NamedTuple):
     zones: Sequence[str]
 
     def is_home(self, region: str) -> bool:
-        """A stock-out can have moved the stack to any zone of such a region."""
+        """Returns whether the stack has a zone in this region. A stock-out can have moved it to any zone there."""
         return region in map(_region, self.zones)
 
 
@@ -56,14 +56,14 @@ def look_up(
     place = Project(project, zones)
     found, vms = find_data_disks(stack, place, zones), _find_vms(name, place, zones)
     searched = list(zones)
-    # No function lists disks or VMs across zones. A VM in a wanted zone spares asking each in turn.
+    # No function lists disks or VMs across zones. If a wanted zone has the VM, the others need not be queried.
     if everywhere or not vms:
         others = [zone for zone in all_zones(place) if zone not in zones]
         found += find_data_disks(stack, place, others)
         used = [str(disk.zone) for disk in found if disk.ever_attached]
         vms = vms or _find_vms(name, place, used or others)
         if every_node:
-            # The second node's disk is sought everywhere, and every other node's wherever the stack has been.
+            # Search all zones for the second node's disk, and the stack's known zones for the other nodes' disks.
             searched += [str(disk.zone) for disk in (*found, *find_data_disks(stack, place, others, (1,)))]
             far = _data_disks(stack, place, searched, range(1, MAX_NODES))
             nodes = max([nodes, *(rank + 1 for rank, disks in far.items() if disks)])
@@ -73,39 +73,39 @@ def look_up(
     reach = nodes + _LONGEST_GAP if everywhere else nodes
     workers = _find_workers(stack, place, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
     default = gcp_place(*map(pulumi.Config("gcp").get, ("zone", "region")))
-    facts = _node(found, vms)._replace(project=project, default_zone=default, workers=workers)
-    # A used disk holds the machine to its zone, which need not be the first.
+    facts = _facts_of(found, vms)._replace(project=project, default_zone=default, workers=workers)
+    # A used disk ties the machine to its zone, which need not be the first of `zones`.
     places = [str(disk.zone) for disk in facts.together.data_disks if disk.ever_attached] or zones
     return facts._replace(subnet=_find_subnet(subnet, project, places) if subnet else None)
 
 
 def _find_vms(name: str, project: Project, zones: Sequence[str]) -> dict[str, Answer]:
-    """The head's, by zone. gpurig 0.1 gave every VM its stack's name."""
+    """Returns the head's VMs by zone. gpurig 0.1 gave every VM its stack's name."""
     found = _find("instances", {vm_name(name), name}, project, zones)
     return found[vm_name(name)] or found[name]
 
 
 def _find_workers(stack: str, project: Project, zones: Sequence[str], last: int) -> dict[int, Facts]:
-    """Each is asked for by name: up to the rank `last`, and then onward for as long as any turns up."""
+    """Returns the workers by rank. Each is queried by name, up to rank `last` and onward while any is found."""
     workers: dict[int, Facts] = {}
     asked = 0
     while ranks := range(asked + 1, min(last + 1, MAX_NODES)):
         names = {rank: node_name(resource_name(stack), rank) for rank in ranks}
         disks, vms = _data_disks(stack, project, zones, ranks), _find("instances", names.values(), project, zones)
-        workers |= {rank: _node(disks[rank], vms[name]) for rank, name in names.items() if disks[rank] or vms[name]}
+        workers |= {rank: _facts_of(disks[rank], vms[name]) for rank, name in names.items() if disks[rank] or vms[name]}
         asked, last = ranks[-1], max(workers) + _LONGEST_GAP if workers else 0
     return workers
 
 
-def _node(found: Sequence[FoundDisk], vms: Mapping[str, Answer]) -> Facts:
+def _facts_of(found: Sequence[DiskFacts], vms: Mapping[str, Answer]) -> Facts:
     disks, superseded = split_superseded(found)
-    vm_zone, vm = max(vms.items(), key=lambda one: _found_vm(one[1]).moves, default=(None, None))
+    vm_zone, vm = max(vms.items(), key=lambda one: _vm_facts(one[1]).moves, default=(None, None))
     return Facts(
         data_disks=disks,
         superseded_disks=superseded,
         vm_zone=vm_zone,
         vm_stopped=vm is not None and vm.get("currentStatus") in ("STOPPING", "STOPPED", "TERMINATED"),
-        vm=_found_vm(vm) if vm else None,
+        vm=_vm_facts(vm) if vm else None,
     )
 
 
@@ -114,7 +114,7 @@ def _region(zone: str) -> str:
 
 
 def all_zones(project: Project) -> list[str]:
-    """Asked of the project and not the catalog, since a machine without a GPU can have been anywhere."""
+    """Returns the project's zones. The catalog's would not do, since a machine without a GPU can be anywhere."""
     if note := skipping_note():
         pulumi.warn(note)
     homes = sorted(set(map(_region, project.zones)))
@@ -127,35 +127,35 @@ def _names(function: str, questions: list[dict[str, str]]) -> list[str]:
     names: list[str] = []
     for answer in ask_each(function, questions):
         if isinstance(answer, Exception):
-            raise failed("the project's zones", answer)
+            raise lookup_failed("the project's zones", answer)
         names += answer.get("names") or []
     return sorted(names)
 
 
 def find_data_disks(
     stack: str, project: Project, zones: Iterable[str], ranks: Sequence[int] = (0,)
-) -> tuple[FoundDisk, ...]:
+) -> tuple[DiskFacts, ...]:
     return tuple(disk for disks in _data_disks(stack, project, zones, ranks).values() for disk in disks)
 
 
-def _data_disks(stack: str, project: Project, zones: Iterable[str], ranks: Sequence[int]) -> dict[int, list[FoundDisk]]:
+def _data_disks(stack: str, project: Project, zones: Iterable[str], ranks: Sequence[int]) -> dict[int, list[DiskFacts]]:
     names = {rank: data_disk_name(stack, rank) for rank in ranks}
     found = _find("disks", names.values(), project, zones)
-    return {
-        rank: [
-            _found_disk(project.id, zone, name, disk) for zone, disk in found[name].items() if not _boots(name, disk)
-        ]
-        for rank, name in names.items()
-    }
+
+    def disks_named(name: str) -> list[DiskFacts]:
+        in_zones = found[name].items()
+        return [_disk_facts(project.id, zone, name, disk) for zone, disk in in_zones if not _is_boot_disk(name, disk)]
+
+    return {rank: disks_named(name) for rank, name in names.items()}
 
 
-def _boots(name: str, disk: Answer) -> bool:
-    """Whether it is the boot disk of a VM that gpurig 0.1 made for a stack whose name ends in -data."""
+def _is_boot_disk(name: str, disk: Answer) -> bool:
+    """Returns whether this is the boot disk of a VM that gpurig 0.1 made for a stack whose name ends in -data."""
     return any(user.endswith(f"/instances/{name}") for user in disk.get("users") or [])
 
 
-def _found_disk(project: str, zone: str, name: str, disk: Answer) -> FoundDisk:
-    return FoundDisk(
+def _disk_facts(project: str, zone: str, name: str, disk: Answer) -> DiskFacts:
+    return DiskFacts(
         # The full id: before CLI 3.252, importing by a shorter one could get the disk deleted later.
         id=f"projects/{project}/zones/{zone}/disks/{name}",
         zone=zone,
@@ -171,35 +171,37 @@ def _found_disk(project: str, zone: str, name: str, disk: Answer) -> FoundDisk:
 
 
 def _find(kind: str, names: Iterable[str], project: Project, zones: Iterable[str]) -> dict[str, dict[str, Answer]]:
-    """By name, and then by zone."""
+    """Returns the disks or instances that exist, by name and then by zone."""
     found: dict[str, dict[str, Answer]] = {name: {} for name in names}
     places = [(name, zone) for zone in dict.fromkeys(zones) for name in found]
     questions = [{"name": name, "zone": zone, "project": project.id} for name, zone in places]
     answers = ask_each("getDisk" if kind == "disks" else "getInstance", questions)
     for (name, zone), answer in zip(places, answers, strict=True):
-        # The provider's whole wording for a 404: some refusals also say "not found", about the project.
+        # Match the provider's full text for a 404, since some denials also say "not found" about the project.
         absences = (f"/{kind}/{name} not found", _NEVER_OPENED, *(() if zone in project.zones else _CLOSED))
         if not isinstance(answer, Exception):
             found[name][zone] = answer | {"id": f"projects/{project.id}/zones/{zone}/{kind}/{name}"}
         elif not any(absence in str(answer) for absence in absences):
-            raise _unanswered(f"{kind}/{name} in {zone}", answer, project, _region(zone))
+            raise _lookup_error(f"{kind}/{name} in {zone}", answer, project, _region(zone))
     return found
 
 
-def _unanswered(what: str, error: Exception, project: Project, region: str) -> Refused:
+def _lookup_error(what: str, error: Exception, project: Project, region: str) -> Refused:
     if any(words in str(error) for words in _CLOSED):
-        return failed(what, error, "machine.zones", "Google has not opened this zone to the project. Name another.")
+        return lookup_failed(
+            what, error, "machine.zones", "Google has not opened this zone to the project. Name another."
+        )
     if project.is_home(region):
-        return failed(what, error)
-    return failed(what, error, "machine.cloud", how_to_skip(region))
+        return lookup_failed(what, error)
+    return lookup_failed(what, error, "machine.cloud", how_to_skip(region))
 
 
-def _found_vm(vm: Answer) -> FoundVm:
+def _vm_facts(vm: Answer) -> VmFacts:
     metadata = vm.get("metadata") or {}
     settings = settings_in(metadata)
     # The provider leaves these out where it may not read the boot disk.
     sizes = [params.get("size") for disk in vm.get("bootDisks") or [] for params in disk.get("initializeParams") or []]
-    return FoundVm(
+    return VmFacts(
         settings or _UNRECORDED | _type_and_gpu(vm),
         boot_gb=int(next(filter(None, sizes), 0)),
         has_local_ssd=bool(vm.get("scratchDisks")),
@@ -222,17 +224,18 @@ def _type_and_gpu(vm: Answer) -> dict[str, str]:
     return {"type": machine_type, "gpu": gpu}
 
 
-def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> FoundSubnet:
+def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> SubnetFacts:
     regions = list(map(_region, zones))
     if not (parts := subnet_parts(typed, project, regions[0])):
         fix = "Write its name, or projects/PROJECT/regions/REGION/subnetworks/NAME."
-        raise refuse("network.subnet", f"{typed} is not a subnet of GCP.", fix)
+        raise refuse("invalid-value", "network.subnet", f"{typed} is not a subnet of GCP.", fix)
     if elsewhere := [zone for zone, region in zip(zones, regions, strict=True) if region != parts["region"]]:
         message = f"This subnet is in {parts['region']}, but the machine could be in {elsewhere[0]}."
-        raise refuse("network.subnet", message, "Keep machine.zones, and the data disk, within the subnet's region.")
+        fix = "Keep machine.zones, and the data disk, within the subnet's region."
+        raise refuse("invalid-value", "network.subnet", message, fix)
     subnet_id = "projects/{project}/regions/{region}/subnetworks/{name}".format_map(parts)
     answer = ask_one("getSubnetwork", parts, subnet_id, f"{subnet_id} not found", path="network.subnet")
     if answer is None:
         fix = f"See `gcloud compute networks subnets list-usable --project {parts['project']}`."
-        raise refuse("network.subnet", f"There is no {subnet_id}.", fix)
-    return FoundSubnet(subnet_id, "projects/" + answer["network"].partition("projects/")[2])
+        raise refuse("invalid-value", "network.subnet", f"There is no {subnet_id}.", fix)
+    return SubnetFacts(subnet_id, "projects/" + answer["network"].partition("projects/")[2])

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pulumi
 from pulumi_gcp import compute, oslogin
 
+from gpurig.base.problems import refuse
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
 from gpurig.plan import DATA_DEVICE_NAME, SETTING_PREFIX, Plan
@@ -57,7 +58,7 @@ class GcpMachine(Machine):
             self.logins = [self._os_login(plan, plan.vm.os_login_email, key)] if plan.vm.os_login_email else []
         self.vm = self._vm(plan, network, data, key)
 
-        # `id` is made from the name, so it would not change when a VM is made again.
+        # `id` is made from the name, so it would not change when a VM is recreated.
         self.identity = self.vm.instance_id
         rules = [network.firewall, network.between_nodes, *(self.fabric.firewalls if self.fabric else ())]
         self.prerequisites = [self.vm, *self.logins, *filter(None, rules)]
@@ -65,9 +66,8 @@ class GcpMachine(Machine):
         self.private_address = private.apply(link_address) if plan.rehearsal else private
         address = network.address.address if network.address else private
         pinned = self._host_key(plan, address)
-        self.register_access(
-            Access(address, plan.network.ssh_port, pinned, private_key, plan.login_user, plan.network.jump_host)
-        )
+        access = Access(address, plan.network.ssh_port, pinned, private_key, plan.login_user, plan.network.jump_host)
+        self.register_access(access)
 
     def _os_login(self, plan: Plan, email: str, key: pulumi.Output[str]) -> pulumi.Resource:
         return oslogin.SshPublicKey(
@@ -75,7 +75,7 @@ class GcpMachine(Machine):
             user=email,
             key=key,
             project=lookup.configured("project"),
-            # An account holds a key once, so deleting the old entry last could take the new one with it.
+            # An account holds a key once, so deleting the old entry last could delete the new one too.
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True),
         )
 
@@ -87,7 +87,7 @@ class GcpMachine(Machine):
             name=plan.vm.name,
             zone=machine.zone,
             machine_type=machine.type,
-            # Unset but on an n1: even an empty list would fight the GPUs that the other families report.
+            # Set only on an n1: even an empty list would conflict with the GPUs that other families report.
             guest_accelerators=[{"type": card, "count": machine.gpu_count}] if card else None,
             scheduling=vm.scheduling(plan),
             reservation_affinity=vm.reservation_affinity(plan),
@@ -116,16 +116,15 @@ class GcpMachine(Machine):
             # There is no identity where `--target` left the VM out.
             if pulumi.runtime.is_dry_run() or not identity or os.environ.get(FIREWALL_ONLY_VARIABLE):
                 return {"key": "", "error": ""}
-            network = plan.network
-            where = host_key.Vm(
-                str(plan.vm.name), zone, project, None if network.jump_host else reached_at, network.ssh_port
-            )
+            scanned = None if plan.network.jump_host else reached_at
+            where = host_key.Vm(str(plan.vm.name), zone, project, scanned, plan.network.ssh_port)
             if host_key.has_booted_by(created, started):
-                key, trouble = await host_key.published(where)
+                key, error = await host_key.read_published_key(where)
             else:
                 tick = host_key.TICK_SECONDS / (CLOCK_SPEED if plan.rehearsal else 1)
-                key, trouble = await host_key.settled(where, tick)
-            return {"key": key, "error": trouble and f"machine: {trouble} See docs/gcp.md."}
+                key, error = await host_key.wait_for_key(where, tick)
+            error = error and refuse("host-key", "machine", error, "See docs/gcp.md.").handed_over()
+            return {"key": key, "error": error}
 
         made = pulumi.Output.all(self.identity, self.vm.zone, self.vm.project, self.vm.creation_timestamp, address)
         reading: pulumi.Output[dict[str, str]] = made.apply(read)
@@ -136,7 +135,7 @@ declare = GcpMachine
 
 
 def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterfaceArgs:
-    # The subnet's project and the tier are always given: left out, the provider keeps the ones from before.
+    # The subnet's project and the tier are always set. Otherwise the provider would keep their old values.
     public = None
     if address := network.address:
         public = [
@@ -151,14 +150,14 @@ def _interface(plan: Plan, network: Network) -> compute.InstanceNetworkInterface
 
 
 def _private_address(interfaces: "Sequence[compute.outputs.InstanceNetworkInterface] | None") -> str:
-    # There are none where `--target` left the VM out.
+    # There are no interfaces where `--target` left the VM out.
     return (interfaces[0].network_ip or "") if interfaces else ""
 
 
 def _metadata(plan: Plan, network: Network, key: pulumi.Output[str]) -> dict[str, pulumi.Input[str]]:
     settings: dict[str, pulumi.Input[str]] = dict(plan.vm.settings)
     if network.mtu is not None:
-        # What the network has, not what is asked: an update of the VM alone must leave a new MTU still to be made.
+        # The network's actual MTU, not the planned one: after an update of only the VM, a new MTU must stay pending.
         settings["mtu"] = network.mtu.apply(str)
     metadata = {SETTING_PREFIX + name: value for name, value in settings.items()}
     metadata |= {"block-project-ssh-keys": "TRUE", "enable-guest-attributes": "TRUE", "startup-script": boot_script()}

@@ -1,4 +1,4 @@
-"""Where the VM is plugged in: a network of its own or an existing subnet, an address, and the firewall's rules."""
+"""The VM's networking: its own network or an existing subnet, an address, and the firewall rules."""
 
 import hashlib
 from typing import Any
@@ -14,7 +14,7 @@ from . import lookup
 
 
 def _subnet_range(region: str | None) -> str:
-    """Differs by region, because the old and the new subnet share the network while the VM moves."""
+    """Returns a range that differs by region, because the old and new subnets share the network during a move."""
     first, second, *_ = hashlib.sha256(str(region).encode()).digest()
     # 10.128.0.0/9 is what GCP's automatic networks use.
     return f"10.{first % 128}.{second}.0/24"
@@ -25,19 +25,19 @@ def _project_of(resource_id: str) -> str:
 
 
 class Network(pulumi.ComponentResource):
-    """Names are fixed so that a killed `up` can find what it made; two of one name cannot exist side by side."""
+    """Names are fixed so that the resources of a killed `up` can be found. Two of one name cannot coexist."""
 
     subnet_id: pulumi.Input[str]
     subnet_project: pulumi.Input[str] | None = None
-    # Of the stack's own network alone.
+    # Set only for the stack's own network.
     mtu: pulumi.Output[int] | None = None
     firewall: compute.Firewall | None = None
     between_nodes: compute.Firewall | None = None
-    # What the VM must carry for the firewall rules to apply to it.
+    # The network tags that make the firewall rules apply to the VM.
     tags: tuple[str, ...] = ()
 
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, head: "Network | None" = None) -> None:
-        """A worker has only its address for itself."""
+        """A worker shares its `head`'s network and rules, and declares only an address."""
         super().__init__("gpurig:gcp:Network", plan.name, None, opts)
         if head:
             self.subnet_id, self.subnet_project, self.mtu = head.subnet_id, head.subnet_project, head.mtu
@@ -78,7 +78,7 @@ class Network(pulumi.ComponentResource):
         tier = plan.network.tier
         return compute.Address(
             f"{plan.name}-address",
-            # An address that the VM holds cannot be deleted, so one of another tier must be able to exist beside it.
+            # An address that the VM holds cannot be deleted, so each tier needs its own name.
             name=f"{plan.name}-{tier.lower()}"[:63] if tier else plan.name,
             region=plan.machine.region,
             network_tier=tier,
@@ -96,13 +96,11 @@ class Network(pulumi.ComponentResource):
             )
 
         ssh, sources = [{"protocol": "tcp", "ports": [str(plan.network.ssh_port)]}], allowed_sources(plan, self)
-        self.firewall = rule(
-            "firewall", name=ssh_name, allows=ssh, source_ranges=sources, target_tags=list(self.tags) or None
-        )
+        targets = list(self.tags) or None
+        self.firewall = rule("firewall", name=ssh_name, allows=ssh, source_ranges=sources, target_tags=targets)
         if plan.node_count > 1:
-            # By a tag, which a running VM can be given, and which the subnet's other VMs lack.
+            # The rule matches a tag, which a running VM can be given and which the subnet's other VMs lack.
             tag = nodes_stem + NODES_TAG
             self.tags += (tag,)
-            self.between_nodes = rule(
-                "between-nodes", name=tag, allows=[{"protocol": "all"}], source_tags=[tag], target_tags=[tag]
-            )
+            anything = [{"protocol": "all"}]
+            self.between_nodes = rule("between-nodes", name=tag, allows=anything, source_tags=[tag], target_tags=[tag])

@@ -1,4 +1,4 @@
-"""A plan's values, as the blocks of a Compute Engine instance."""
+"""Turns a plan's values into the argument blocks of a Compute Engine instance."""
 
 import pulumi
 from pulumi_gcp import compute
@@ -6,7 +6,7 @@ from pulumi_gcp import compute
 from gpurig.plan import Plan
 
 _BOOT_IMAGE = "bootDisk.initializeParams.image"
-# A VM keeps the one that it was made with, or none: a new one could power off a machine that is in use.
+# A VM keeps the script that it was created with, if any: a new script could power off a machine that is in use.
 _BOOT_SCRIPT = 'metadata["startup-script"]'
 
 
@@ -17,7 +17,7 @@ def scheduling(plan: Plan) -> compute.InstanceSchedulingArgs:
             preemptible=True,
             automatic_restart=False,
             on_host_maintenance="TERMINATE",
-            # Google's default, but left out it would be a difference on every run.
+            # This is Google's default, but omitting it would show a diff on every run.
             instance_termination_action="STOP",
         )
     if plan.machine.provisioning == "flex-start" or plan.vm.reservation_bound:
@@ -45,7 +45,7 @@ def reservation_affinity(plan: Plan) -> compute.InstanceReservationAffinityArgsD
 
 
 def shielded(plan: Plan) -> compute.InstanceShieldedInstanceConfigArgs | None:
-    """Unset unless asked for, since an image without UEFI refuses even the defaults."""
+    """Returns None unless the stack asks for it, since an image without UEFI refuses even the defaults."""
     if not (wanted := plan.vm.shielded):
         return None
     return compute.InstanceShieldedInstanceConfigArgs(
@@ -56,10 +56,10 @@ def shielded(plan: Plan) -> compute.InstanceShieldedInstanceConfigArgs | None:
 
 
 def options(plan: Plan) -> pulumi.ResourceOptions:
-    # Those that come with a type show as undeclared ones, which the provider would replace the VM to remove.
+    # Local SSDs that come with a type look undeclared, and the provider would replace the VM to remove them.
     ignored = [] if plan.vm.local_ssds else ["scratchDisks"]
-    # The provider matches an image to its family by name, and fails on some. Never ignored for a replacement:
-    # CLI 3.125 would hand a nested value on to the new VM, and the old image may be gone by then.
+    # The provider matches an image to its family by name, and fails on some. A replacement must not ignore the image:
+    # CLI 3.125 would pass the old nested value to the new VM, and the old image may be gone by then.
     if plan.vm.keeps_image and not plan.vm.must_replace:
         ignored += [_BOOT_IMAGE, _BOOT_SCRIPT]
     return pulumi.ResourceOptions(

@@ -30,7 +30,7 @@ def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
 
 
 class GkeCluster(pulumi.ComponentResource):
-    """Names are fixed so that a killed `up` can find what it made; two of one name cannot exist side by side."""
+    """Names are fixed so that the resources of a killed `up` can be found. Two of one name cannot coexist."""
 
     def __init__(self, plan: Plan) -> None:
         intents = Intents(store_once(f"{plan.name}-mark", secrets.token_hex(), None))
@@ -42,7 +42,7 @@ class GkeCluster(pulumi.ComponentResource):
         gpu = pools.gpu_pool(plan, plan.gke, self.cluster, self, after=system)
 
         endpoint = self.cluster.endpoint
-        # There is none where `--target` left the cluster out.
+        # There is no certificate where `--target` left the cluster out.
         certificate = self.cluster.master_auth.apply(lambda auth: (auth and auth.cluster_ca_certificate) or "")
         verify = Verify(plan, endpoint, certificate, [system, gpu], pulumi.ResourceOptions(parent=self))
         config = pulumi.Output.all(self.cluster.name, endpoint, certificate).apply(lambda a: kubeconfig.kubeconfig(*a))
@@ -56,7 +56,7 @@ class GkeCluster(pulumi.ComponentResource):
         self.register_outputs(kept | intents.outputs | origin_output())
 
     def _subnet(self, plan: Plan) -> compute.Subnetwork:
-        # Not a machine's names, since both exist for a while when a stack changes from one cloud to the other.
+        # A machine's network has another name, since both exist for a while when a stack switches between gcp and gke.
         name = f"{plan.name}{NODE_MARK}gke"
         self.network = compute.Network(
             f"{plan.name}-network",
@@ -94,14 +94,14 @@ class GkeCluster(pulumi.ComponentResource):
             datapath_provider="ADVANCED_DATAPATH",
             master_authorized_networks_config={
                 "cidr_blocks": [{"cidr_block": source} for source in sources],
-                # Or else every VM of Google's customers is let in.
+                # Otherwise any Google Cloud customer's VM could connect.
                 "gcp_public_cidrs_access_enabled": False,
             },
             workload_identity_config={"workload_pool": f"{configured('project')}.svc.id.goog"},
             release_channel={"channel": gke.channel},
             resource_labels=pools.labels(plan),
             deletion_protection=False,
-            # A cluster is born with a pool, which could not be changed without replacing the cluster.
+            # A cluster starts with a default pool, which could not be changed without replacing the cluster.
             initial_node_count=1,
             remove_default_node_pool=True,
             node_config=container.ClusterNodeConfigArgs(**pools.node_basics(plan, gke.system)),

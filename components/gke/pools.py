@@ -9,7 +9,7 @@ from gpurig.plan import Plan
 from gpurig.plan.gke import GPU_POOL, POOL_LABEL, SYSTEM_POOL, GkePlan, PoolPlan
 
 _SCOPE = "https://www.googleapis.com/auth/"
-# The provider's own defaults, given because it would keep an account's wider scope. The driver comes from a bucket.
+# The provider's defaults. If omitted, it would keep a former account's wider scope. The driver comes from a bucket.
 _DEFAULT_SCOPES = (
     *("devstorage.read_only", "logging.write", "monitoring"),
     *("service.management.readonly", "servicecontrol", "trace.append"),
@@ -58,7 +58,7 @@ def system_pool(plan: Plan, gke: GkePlan, cluster: container.Cluster, parent: pu
 def gpu_pool(
     plan: Plan, gke: GkePlan, cluster: container.Cluster, parent: pulumi.Resource, after: pulumi.Resource
 ) -> container.NodePool:
-    """`after` is the system pool: GKE taints GPU nodes, which keeps other Pods off them, only if there is one."""
+    """Declares the GPU pool `after` the system pool: GKE taints GPU nodes against other Pods only if that exists."""
     machine, reservation = plan.machine, plan.vm.reservation
     accelerator = {
         "type": machine.accelerator_type,
@@ -91,7 +91,7 @@ def gpu_pool(
             parent=parent,
             depends_on=[after],
             delete_before_replace=True,
-            # A resize sets the first, and GKE the others for a type with Local SSDs. Each would replace the pool.
+            # A resize sets the count, and GKE sets the Local SSD fields for some types. Each would replace the pool.
             ignore_changes=[
                 "initialNodeCount",
                 "nodeConfig.ephemeralStorageLocalSsdConfig",

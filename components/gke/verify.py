@@ -13,7 +13,7 @@ from gpurig.plan.gke import VERIFY_TYPE
 from gpurig.plan.payload import digest, result_of
 
 from ..pulumi_internals import whole_config
-from ..remote import own_python
+from ..remote import python_interpreter
 
 
 class Verify(pulumi.ComponentResource):
@@ -30,12 +30,12 @@ class Verify(pulumi.ComponentResource):
         work = {"job": job.manifest(step), "expected": dict(step.parameters)}
         command = local.Command(
             f"{plan.name}-{step.name}",
-            interpreter=own_python("gpurig.gke.verify"),
+            interpreter=python_interpreter("gpurig.gke.verify"),
             create=step.name,
             stdin=pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work}),
             environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(whole_config("gcp:")))},
             add_previous_output_in_env=False,
-            # A cluster's id is its name, but its authority is new whenever it is.
+            # A recreated cluster has the same id, which is its name, but a new certificate authority.
             triggers=[endpoint, certificate.apply(digest), digest(work)],
             opts=pulumi.ResourceOptions(parent=self, depends_on=pools, ignore_changes=["interpreter", "environment"]),
         )

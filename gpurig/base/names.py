@@ -1,4 +1,4 @@
-"""Names of cloud resources. They are a contract: a kept disk is found again by its name."""
+"""Names of cloud resources. They must never change, because a kept disk is found again by its name."""
 
 import hashlib
 import re
@@ -7,26 +7,30 @@ from typing import Self
 
 _MAX_STACK_CHARACTERS = 40
 NODE_MARK = "--"
-# Of the component that holds a worker, by which the state tells the nodes apart.
+# The type of the component that holds a worker's resources. It tells the nodes apart in the state.
 NODE_TYPE = "gpurig:index:Node"
-# Ends the URNs of the old machine's resources during a move. A contract.
+# Ends the URNs of the old machine's resources during a move. States store it, so it must never change.
 ASIDE_MARK = "~former"
-# With a third digit, the longest name of a data disk would pass GCP's 63 characters.
+# A three-digit rank would make the longest data disk name exceed GCP's 63 characters.
 MAX_NODES = 100
+# The label, or on AWS the tag, that holds a deployment's identity. Deployed resources carry it, so never change it.
+OWNER_LABEL = "gpurig-owner"
+# The only step that belongs to no node's Bootstrap.
+ACROSS_NODES = "cluster-verify"
 
 
 def new_project_name(folder: str) -> str:
-    """A Pulumi name that no other project has."""
+    """Returns a Pulumi project name that no other project has."""
     return "-".join(filter(None, ("gpurig", _plain(folder), secrets.token_hex(4))))
 
 
 def is_unique_project(name: str) -> bool:
-    """Whether it came from `new_project_name`. Any other, such as `gpurig`, may be that of many projects."""
+    """Returns whether `new_project_name` made the name. Many projects may share any other, such as `gpurig`."""
     return bool(re.fullmatch(r"gpurig(-[-a-z0-9]+)?-[0-9a-f]{8}", name))
 
 
 class StackName(str):
-    """Reads as the name that users type, and knows its Pulumi project where that has a unique name."""
+    """A stack's name as users type it. It also records its Pulumi project, if that project's name is unique."""
 
     project: str | None
 
@@ -46,12 +50,12 @@ def project_of(stack: str) -> str | None:
 
 
 def key_of(stack: str) -> str:
-    """Tells the stack from another project's of the same name, where plain text is needed."""
+    """Returns a plain string that distinguishes the stack from another project's stack of the same name."""
     return f"{stack}@{project}" if (project := project_of(stack)) else str(stack)
 
 
 def resource_name(stack: str) -> str:
-    """A name that GCP accepts. Where it cannot spell out the stack's key, it ends in a hash of that."""
+    """Returns a name that GCP accepts. It ends in a hash of the stack's key if it cannot contain the key verbatim."""
     plain, key = _plain(stack), key_of(stack)
     if plain == key:
         return f"gpurig-{plain}"
@@ -63,38 +67,31 @@ def _plain(name: str) -> str:
 
 
 def node_name(name: str, rank: int) -> str:
-    """The first node keeps the stack's own name, so that it outlasts growing. No stack's name has a double hyphen."""
+    """Returns a node's name, which cannot clash with another stack's: `resource_name` has no double hyphen."""
+    # The first node keeps the stack's own name, so that adding nodes does not replace it.
     return f"{name}{NODE_MARK}{rank}" if rank else name
 
 
-def other_name(name: str) -> str:
-    """Of a network, a rule, an address or a key, after an odd number of moves. GCP allows 63 characters."""
+def alternate_name(name: str) -> str:
+    """Returns the name of a network, rule, address or key after an odd number of moves, within GCP's 63 characters."""
     short = name if len(name) <= 59 else name[:53] + hashlib.sha256(name.encode()).hexdigest()[:6]
     return f"{short}{NODE_MARK}mv"
 
 
 def host_node_name(name: str, address: str, port: int | None) -> str:
-    """By address and not by rank, so that taking a host out of the list leaves those after it alone."""
+    """Returns a name based on the address, not the rank, so that removing a host does not rename later hosts."""
     return f"{name}{NODE_MARK}h{hashlib.sha256(f'{address.lower()}:{port}'.encode()).hexdigest()[:8]}"
 
 
 def node_host(rank: int) -> str:
-    """What resolves between a cluster's nodes."""
+    """Returns the host name by which a cluster's other nodes reach this node."""
     return f"gpurig-node{rank}"
 
 
 def vm_name(node: str) -> str:
-    """GCP names a boot disk after its VM, and would boot stack X-data from the data disk of stack X."""
+    """Returns a VM's name. GCP names a boot disk after its VM, so stack X-data would boot from stack X's data disk."""
     return f"{node}{NODE_MARK}vm" if node.endswith("-data") else node
 
 
 def data_disk_name(stack: str, rank: int = 0) -> str:
     return f"{node_name(resource_name(stack), rank)}-data"
-
-
-# The label, or on AWS the tag, that holds a deployment's identity. A contract.
-OWNER_LABEL = "gpurig-owner"
-
-
-# The one step that belongs to no node's Bootstrap.
-ACROSS_NODES = "cluster-verify"

@@ -1,4 +1,4 @@
-"""Where gpurig's own files are, and where it keeps what it stores."""
+"""Locates gpurig's own files, its stored data and the current project."""
 
 import os
 import shutil
@@ -8,10 +8,12 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds these folders inside the package; a checkout holds them beside it.
 ROOT = _PACKAGE if (_PACKAGE / "bootstrap").is_dir() else _PACKAGE.parent
 BOOTSTRAP = ROOT / "bootstrap"
+# The symlink, next to the stand-in providers' launchers, that points to the stand-in cloud's folder.
+CLOUD_LINK = "stand-in-cloud"
 
 
 def home() -> Path:
-    """The folder for sandbox guests and for the state of sandbox stacks and rehearsals."""
+    """Returns the folder for sandbox guests and for the state of sandbox stacks and rehearsals."""
     if chosen := os.environ.get("GPURIG_HOME"):
         return Path(chosen).expanduser().resolve()
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "gpurig"
@@ -22,25 +24,21 @@ def is_project(folder: Path) -> bool:
 
 
 def origin_of(stack_folder: Path, project: Path) -> Path:
-    """The project that a stack file lies in, or else the one that runs it."""
+    """Returns the project that contains the stack file, or else the project that runs it."""
     return stack_folder.parent if is_project(stack_folder.parent) else project
 
 
 def enclosing_project() -> Path | None:
-    """The nearest Pulumi project above the working directory that uses gpurig."""
+    """Returns the nearest gpurig project at or above the working directory."""
     return next(filter(is_project, (Path.cwd(), *Path.cwd().parents)), None)
 
 
 def project_dir() -> Path:
-    """Outside any project, gpurig's own folder."""
+    """Returns the enclosing project, or gpurig's own folder if there is none."""
     return enclosing_project() or ROOT
 
 
-# Beside the launchers, a link to the folder that holds their cloud.
-CLOUD_LINK = "stand-in-cloud"
-
-
-def cloud_on_path(name: str) -> Path | None:
-    """The stand-in cloud's folder, where the provider that Pulumi would start is a stand-in."""
+def stand_in_cloud_folder(name: str) -> Path | None:
+    """Returns the stand-in cloud's folder if the provider on PATH is a stand-in, and otherwise None."""
     launcher = shutil.which(f"pulumi-resource-{name}")
     return link.readlink() if launcher and (link := Path(launcher).with_name(CLOUD_LINK)).is_symlink() else None

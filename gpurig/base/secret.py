@@ -1,6 +1,6 @@
-"""A secret's place is held by a marker, such as [secret:mirrors.pypi], in the Spec, the Plan and every hash.
+"""Markers, such as [secret:mirrors.pypi], that replace secrets in the Spec, the Plan and every hash.
 
-So planning needs no passphrase and can print nothing secret. Only the program and the machine put the values in.
+Planning therefore needs no passphrase and cannot print a secret. Only the program and the machine insert the values.
 """
 
 import json
@@ -12,14 +12,15 @@ from typing import Any
 # The keys and indexes that lead to a value of the config.
 Place = tuple[str | int, ...]
 MARK = "[secret:"
-# Made by the program, for each cluster.
+# The program generates this secret for each cluster.
 RAY_TOKEN = f"{MARK}ray-token]"
+_SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
 
 @dataclass(frozen=True)
 class Secret:
     text: str = field(repr=False)
-    # As the stack file has it, which only Pulumi can read.
+    # Whether `text` is still the stack file's ciphertext, which only Pulumi can decrypt.
     is_encrypted: bool = False
 
 
@@ -36,11 +37,11 @@ def is_marker(text: str) -> bool:
 
 
 def is_secure(value: Any) -> bool:
-    """Whether it is what `pulumi config set --secret` writes."""
+    """Returns whether the value has the form that `pulumi config set --secret` writes."""
     return isinstance(value, Mapping) and list(value) == ["secure"] and isinstance(value["secure"], str)
 
 
-def is_ours(place: Place) -> bool:
+def is_gpurig_key(place: Place) -> bool:
     return str(place[0]).startswith("gpurig:") or ":" not in str(place[0])
 
 
@@ -63,37 +64,34 @@ def with_leaves(value: Any, changed: Mapping[Place, Any], place: Place = ()) -> 
 
 
 def encrypted_in(config: Mapping[str, Any]) -> dict[Place, str]:
-    return {place: value["secure"] for place, value in leaves(config) if is_secure(value) and is_ours(place)}
+    return {place: value["secure"] for place, value in leaves(config) if is_secure(value) and is_gpurig_key(place)}
 
 
 def with_markers(config: Mapping[str, Any]) -> dict[str, Any]:
-    """For a Pulumi that has another passphrase, and would fail on what it cannot decrypt."""
+    """Replaces encrypted values with markers, since a Pulumi with another passphrase would fail to decrypt them."""
     return dict(with_leaves(config, {place: marker_of(place) for place in encrypted_in(config)}))
 
 
-def replacing(texts: Mapping[str, str]) -> Callable[[str], str]:
-    """In one pass, so that what is put in stays as it is."""
+def make_replacer(texts: Mapping[str, str]) -> Callable[[str], str]:
+    """Returns a function that makes all replacements in one pass, so that inserted text is never replaced again."""
     pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
     return lambda text: pattern.sub(lambda found: texts[found[0]], text)
 
 
-def hiding(texts: Iterable[str]) -> Callable[[str], str]:
-    """For a tool's words about an address: the whole of it, and each longer part, since a redirect keeps the token."""
+def make_redactor(texts: Iterable[str]) -> Callable[[str], str]:
+    """Returns a function that masks these URLs, and each long part of them, since a redirect keeps the token."""
     parts = (part for text in texts for part in (text, *re.split(r"[/?&=:@]", text)))
-    return replacing({part: "[secret]" for part in parts if len(part) >= 8})
-
-
-_SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
+    return make_replacer({part: "[secret]" for part in parts if len(part) >= 8})
 
 
 def holds_secret(value: Any) -> bool:
     return _SECRET_SIGNATURE in json.dumps(value)
 
 
-def revealed(value: Any) -> Any:
+def reveal_secrets(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if _SECRET_SIGNATURE in value:
         # A state that was exported without its secrets has ciphertext instead.
-        return revealed(json.loads(value.get("plaintext", "null")))
-    return {key: revealed(item) for key, item in value.items()}
+        return reveal_secrets(json.loads(value.get("plaintext", "null")))
+    return {key: reveal_secrets(item) for key, item in value.items()}

@@ -5,10 +5,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 
 def new_private_key() -> str:
-    key = Ed25519PrivateKey.generate()
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
-    ).decode()
+    formats = (serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH)
+    return Ed25519PrivateKey.generate().private_bytes(*formats, serialization.NoEncryption()).decode()
 
 
 def public_key_of(private_key: str) -> str:

@@ -1,4 +1,4 @@
-"""Comparing dotted versions, of which a request may give only the leading parts."""
+"""Compares dotted versions. A request may give only a version's leading parts."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -20,12 +20,12 @@ def within(version: str, series: str) -> bool:
 
 @cache
 def at_least(version: str, floor: str) -> bool:
-    """A bare branch stands for its newest build, so 580 is at least 580.65.06."""
+    """Returns whether `version` >= `floor`. A bare branch means its newest build, so 580 is at least 580.65.06."""
     return parts(version) >= parts(floor)[: len(parts(version))]
 
 
 def between(version: str, bounds: tuple[str, str] | None) -> bool:
-    """Both ends count whole: 8.9.7 is between 8.1 and 8.9."""
+    """Returns whether the version is in the range. Each bound covers its whole series: 8.9.7 is in 8.1 to 8.9."""
     if bounds is None:
         return False
     low, high = bounds
@@ -36,7 +36,7 @@ def newest_first(versions: Iterable[str]) -> list[str]:
     return sorted(versions, key=parts, reverse=True)
 
 
-def span(bounds: tuple[str, str]) -> str:
+def format_range(bounds: tuple[str, str]) -> str:
     low, high = bounds
     if low == high:
         return low

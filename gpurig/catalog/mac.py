@@ -12,7 +12,7 @@ class Metal(Sourced):
 
 
 class Teams(Sourced):
-    """The ids in the certificates with which packages are signed."""
+    """The team ids in the certificates that sign the packages."""
 
     nvidia: str
     mactex: str
@@ -25,7 +25,7 @@ class Download(Sourced):
 
 class WebDriver(Download):
     macos: str
-    # It loads on this build of macOS alone.
+    # The only build of macOS on which the driver loads.
     build: str
     cuda_driver: str
     cuda_driver_url: str
@@ -50,12 +50,12 @@ class SourceBuild(Sourced):
     last: str
     repository: str
     revision: str
-    # What that tag must still name.
+    # The commit that the tag in `revision` must still point to.
     commit: str
     python: str
     module: str
     probe: str
-    # From PyPI, before the build.
+    # Installed from PyPI before the build.
     packages: list[str]
     env: dict[str, str]
     configure: str = ""

@@ -1,4 +1,4 @@
-"""The catalog's name for a GPU, system or framework, however it was typed. An unknown one is returned tidied."""
+"""Maps a typed name of a GPU, system or framework to the catalog's name. An unknown name is only normalised."""
 
 import re
 
@@ -23,7 +23,7 @@ def os_name(text: str) -> str:
         for name, system in catalog().os.items():
             if _key(bare) in map(_key, (name, *system.aliases)):
                 return name
-        # A point release, such as 22.04.3.
+        # Try again without the last part, for a point release such as 22.04.3.
         bare = bare.rpartition(".")[0]
     return typed
 

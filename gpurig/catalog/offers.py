@@ -37,7 +37,7 @@ class Offers:
         }
 
     def zones(self, machine_type: str, gpu: str) -> frozenset[str]:
-        """On AWS these are regions, since each account maps zone names to places in its own way."""
+        """Returns the zones that offer the type. On AWS they are regions, since zone names differ by account."""
         listed_in = self._table["offered"].get(machine_type, {}).get(gpu)
         return frozenset(self._table["zone_lists"].get(listed_in, ()))
 
@@ -45,15 +45,15 @@ class Offers:
         return frozenset(zone for zones in self._table["zone_lists"].values() for zone in zones)
 
     def machine_price(self, machine_type: str, region: str, spot: bool = False) -> Price | None:
-        """The host alone for an n1. Other types include their GPUs and bundled local disks."""
+        """Returns the type's price. It includes the GPUs and bundled local disks, except for an n1."""
         return self._price("machine_prices", machine_type, region, spot)
 
     def gpu_price(self, gpu: str, region: str, spot: bool = False) -> Price | None:
-        """One GPU attached to an n1."""
+        """Returns the price of one GPU attached to an n1."""
         return self._price("gpu_prices", gpu, region, spot)
 
     def disk_price(self, disk_type: str, region: str) -> float | None:
-        """Per GB and month."""
+        """Returns the price per GB and month."""
         price: float | None = self._table["disk_prices"].get(disk_type, {}).get(region)
         return price
 
@@ -61,11 +61,11 @@ class Offers:
         return list(self._table["machine_prices"].get(machine_type, ()))
 
     def disk_prices(self, disk_type: str) -> list[float]:
-        """Of every region that has one."""
+        """Returns the disk type's price in every region that lists one."""
         return list(self._table["disk_prices"].get(disk_type, {}).values())
 
     def address_price(self, region: str, running: bool) -> float | None:
-        """Per hour, for a static external IPv4 address that a VM holds."""
+        """Returns the hourly price of a static external IPv4 address that a VM holds."""
         price: float | None = self._table["address_prices"]["running" if running else "stopped"].get(region)
         return price
 

@@ -1,4 +1,4 @@
-"""`gpurig allow`: lets SSH in from the present address."""
+"""`gpurig allow`: allows SSH from the user's current address."""
 
 from gpurig import deployer_address
 from gpurig.base.problems import refuse
@@ -13,11 +13,12 @@ from gpurig.state.target import Kind, Target
 
 
 def allow(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = False, as_json: AsJson = False) -> None:
-    """Let SSH in from your present address. Only the firewall changes."""
+    """Allow SSH from your current public IP address. Only the firewall changes."""
     with reporting(as_json, address=None, ssh_from=None, changes=None) as report:
         target = Target.of(load_anywhere(stack, overrides, report), rehearsal, allow_managed=True)
         if target.is_host:
-            raise refuse("machine.cloud", "gpurig keeps no firewall for an existing host.", "Ask its administrator.")
+            message = "gpurig does not manage the firewall of an existing host."
+            raise refuse("unsupported", "machine.cloud", message, "Ask its administrator.")
         spec = target.file.spec
         if target.kind != Kind.BACKEND or spec.rehearsal:
             report.fields["changes"] = 0
@@ -27,21 +28,23 @@ def allow(stack: Stack, overrides: Overrides = None, rehearsal: Rehearsal = Fals
         if network.jump_host or not network.public_address:
             way = "the jump host" if network.jump_host else "your private network"
             fix = f"Write the address of {way} there, and run `gpurig up {target.name}`."
-            raise refuse("network.sshFrom", f"SSH comes from {way}, and not from your public address.", fix)
+            message = f"SSH comes from {way}, and not from your public address."
+            raise refuse("unsupported", "network.sshFrom", message, fix)
         address = deployer_address.look_up(network.address_service or catalog().address_service)
         with engine_errors():
             done = allow_address(target, network, address, report.say)
         if any(map(is_marker, network.ssh_from)):
             if not covers(done.after, done.address):
-                raise refuse("network.sshFrom", "It has neither auto nor your address.", f"Add {address} to it.")
-            # The state does not tell which of the others is the secret.
+                message = "This list contains neither auto nor your address."
+                raise refuse("invalid-value", "network.sshFrom", message, f"Add {address} to it.")
+            # The state does not record which address is the secret, so all that the file does not show are hidden.
             shown = (done.address, *network.ssh_from)
             done = done._replace(before=[], after=[one if one in shown else "[secret]" for one in done.after])
         report.fields |= {"address": done.address, "ssh_from": done.after, "changes": done.changes}
         way = "kubectl" if cloud_named(spec.machine.cloud).manages_nodes else "SSH"
         if not done.changes:
-            report.say(f"{way} from {done.address} is let in already.")
+            report.say(f"{way} from {done.address} is already allowed.")
             return
         dropped = [one for one in done.before if one not in done.after]
         ending = f", and no longer from {', '.join(dropped)}." if dropped else "."
-        report.say(f"{way} from {done.address} is let in{ending}")
+        report.say(f"{way} from {done.address} is allowed{ending}")

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-# By the panel that lists it in --help, each command and where its function is.
+# The panels of --help. Each maps its commands to "module:function".
 _PANELS = {
-    "Before you pay": {
+    "Before you create a machine": {
         "plan": "planning:plan",
         "check": "check:check",
         "lock": "planning:lock",
@@ -18,7 +18,7 @@ _PANELS = {
         "diff": "diff:diff",
         "rehearse": "deploy:rehearse",
     },
-    "The machine": {
+    "Managing the machine": {
         "up": "deploy:up",
         "down": "down:down",
         "start": "deploy:start",
@@ -29,7 +29,7 @@ _PANELS = {
         "doctor": "doctor:doctor",
         "upgrade": "upgrade:upgrade",
     },
-    "Working on it": {
+    "Working on the machine": {
         "ssh": "login:ssh",
         "ssh-config": "login:configure_ssh",
         "tunnel": "tunnel:tunnel",
@@ -40,7 +40,7 @@ _PANELS = {
         "jobs": "work:show_jobs",
         "cancel": "work:cancel",
     },
-    "Starting out": {"init": "project:init", "import": "importing:import_command"},
+    "Getting started": {"init": "project:init", "import": "importing:import_command"},
 }
 COMMANDS = {name: (panel, *place.split(":")) for panel, commands in _PANELS.items() for name, place in commands.items()}
 
@@ -58,9 +58,9 @@ class _LazyCommands(TyperGroup):
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> TyperCommand | None:
-        """Returns a command that only has its summary. That is read from the source, which loads no Pulumi."""
+        """Returns a stub with only the command's summary, parsed from the source so that Pulumi is not imported."""
         if cmd_name not in COMMANDS:
-            # Typer suggests the nearest of these.
+            # Typer suggests the closest of these names.
             self.commands = {name: TyperCommand(name) for name in COMMANDS}
             return None
         panel, module, function = COMMANDS[cmd_name]
@@ -75,8 +75,8 @@ class _LazyCommands(TyperGroup):
 
 _EPILOG = (
     "Start with `gpurig init my-machines --from gcp-t4-exla`, then `gpurig plan gcp-t4-exla` there. "
-    "STACK is a name under stacks/, or the path of a stack file. "
-    "Exit status: 0 fine, 1 a problem was found or the work failed, 2 wrong usage, 130 interrupted. "
+    "STACK is the name of a stack in stacks/, or the path of a stack file. "
+    "Exit status: 0 success, 1 a problem was found or the work failed, 2 wrong usage, 130 interrupted. "
     "NO_COLOR turns colour off."
 )
 app = typer.Typer(
@@ -102,4 +102,4 @@ def _gpurig(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print gpurig's version.")
     ] = False,
 ) -> None:
-    """A short stack file in, a verified GPU machine out."""
+    """Turn a short stack file into a verified GPU machine on GCP, AWS, an existing host or a local sandbox."""

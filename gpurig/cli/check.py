@@ -1,4 +1,4 @@
-"""`gpurig check`: can these work together?"""
+"""`gpurig check`: says whether a set of versions can work together."""
 
 import re
 from enum import StrEnum
@@ -26,43 +26,35 @@ class CudaSource(StrEnum):
 
 
 def check(
-    gpu: Annotated[str | None, typer.Option(help="A model, such as T4.")] = None,
-    os: Annotated[str | None, typer.Option(help="Such as debian-12 or jammy.")] = None,
-    kernel: Annotated[str | None, typer.Option(help="By default, the system's stock kernel.")] = None,
-    driver: Annotated[str | None, typer.Option(help="A branch or a full version.")] = None,
-    cuda: Annotated[str | None, typer.Option(help="For PyTorch, the wheel variant.")] = None,
+    gpu: Annotated[str | None, typer.Option(help="A GPU model, such as T4.")] = None,
+    os: Annotated[str | None, typer.Option(help="An operating system, such as debian-12 or jammy.")] = None,
+    kernel: Annotated[str | None, typer.Option(help="A kernel version. Default: the OS's stock kernel.")] = None,
+    driver: Annotated[str | None, typer.Option(help="An NVIDIA driver branch or full version.")] = None,
+    cuda: Annotated[str | None, typer.Option(help="A CUDA version. For PyTorch, the wheel variant.")] = None,
     cuda_source: Annotated[
-        CudaSource | None, typer.Option(help="By default, NVIDIA's packages for the system.")
+        CudaSource | None, typer.Option(help="Where CUDA comes from. Default: NVIDIA's packages for the OS.")
     ] = None,
-    cudnn: Annotated[str | None, typer.Option(help="Such as 9 or 8.9.7.")] = None,
-    python: Annotated[str | None, typer.Option(help="Such as 3.12.")] = None,
-    framework: Annotated[list[str] | None, typer.Option(metavar="NAME[=VERSION]", help="Can be repeated.")] = None,
-    ignore_rule: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Proceed past this rule.")] = None,
+    cudnn: Annotated[str | None, typer.Option(help="A cuDNN version, such as 9 or 8.9.7.")] = None,
+    python: Annotated[str | None, typer.Option(help="A Python version, such as 3.12.")] = None,
+    framework: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[=VERSION]", help="A framework, such as pytorch. Can be repeated.")
+    ] = None,
+    ignore_rule: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Ignore this rule.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether these can work together: works, fails or unknown. What you leave out is free. Offline."""
+    """Say whether versions work together: works, fails or unknown. An omitted flag is unconstrained. Offline."""
     if unknown := set(ignore_rule or ()) - RULES.keys():
         raise typer.BadParameter(f"{unknown.pop()} is not one of: {', '.join(RULES)}", param_hint="--ignore-rule")
-    versions = {
-        "kernel": kernel and _upstream_kernel(kernel),
-        "driver": driver,
-        "cuda": cuda,
-        "cudnn": cudnn,
-        "python": python,
-    }
+    kernel = kernel and _upstream_kernel(kernel)
+    versions = {"kernel": kernel, "driver": driver, "cuda": cuda, "cudnn": cudnn, "python": python}
     values: dict[str, str | None] = {key: _version(key, text) for key, text in versions.items() if text}
     values = {key: version for key, version in values.items() if version != "latest"}
-    values |= {
-        "gpu": _model(gpu) if gpu else None,
-        "os": os_name(os) if os else None,
-        "cuda_source": cuda_source,
-    }
+    values |= {"gpu": _model(gpu) if gpu else None, "os": os_name(os) if os else None, "cuda_source": cuda_source}
     for text in framework or ():
         name, version, variant = [*re.split(r"=+|\+", text, maxsplit=2), "", ""][:3]
         if framework_name(name) in _PARTS or not re.fullmatch(r"[\w -]+", name):
-            raise typer.BadParameter(
-                f"{name!r} is not one of: {', '.join(catalog().frameworks)}", param_hint="--framework"
-            )
+            message = f"{name!r} is not one of: {', '.join(catalog().frameworks)}"
+            raise typer.BadParameter(message, param_hint="--framework")
         if framework_name(name) in values:
             raise typer.BadParameter(f"{name} is given twice", param_hint="--framework")
         if variant and cuda and len(framework or ()) == 1:
@@ -83,7 +75,8 @@ def check(
 
 
 def _upstream_kernel(release: str) -> str:
-    """From `uname -r`. Debian 12 hides the patch level, so the builds at which a rule begins are named."""
+    """Returns the upstream version for a `uname -r` release."""
+    # Debian 12 hides the patch level, so the builds at which a rule starts to apply are listed here.
     debian = re.fullmatch(r"6\.1\.0-(\d+)-(cloud-)?amd64", release)
     known = (upstream for abi, upstream in ((52, "6.1.178"), (18, "6.1.76")) if debian and int(debian[1]) >= abi)
     return next(known, re.split("[-+]", release)[0])

@@ -11,7 +11,7 @@ from pulumi import automation
 
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Interrupted, Problem, Refused, refuse, unless_errors
+from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors, refuse
 from gpurig.cli import planning
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
@@ -20,7 +20,7 @@ from gpurig.cli.output import failed
 from gpurig.cli.output.idle_notes import ask_and_say_notes
 from gpurig.cli.output.report import Report, plan_fields, printable, reporting
 from gpurig.cli.output.watching import watching
-from gpurig.cli.running import progress, with_root
+from gpurig.cli.running import progress, require_root_if_local
 from gpurig.config import stackfile
 from gpurig.config.defaults import with_defaults
 from gpurig.config.stackfile import StackFile
@@ -29,9 +29,9 @@ from gpurig.engine.calls import was_interrupted
 from gpurig.engine.device_query import query_devices
 from gpurig.engine.offline_facts import facts_with_host
 from gpurig.engine.update import Choices
-from gpurig.gke.kubeconfig import how_to_get_in
+from gpurig.gke.kubeconfig import how_to_connect
 from gpurig.machine import ssh_config
-from gpurig.planner import plan_unseen
+from gpurig.planner import plan_before_lookup
 from gpurig.planner.held_versions import Held
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
@@ -39,20 +39,12 @@ from gpurig.spec import Rehearsal as RehearsalSpec
 from gpurig.state import State
 from gpurig.state.target import Kind, Target
 
-Move = Annotated[
-    bool,
-    typer.Option(
-        "--move", help="Let the machine change zone: it gets a new VM, and the data disk is copied by snapshot."
-    ),
-]
-Replace = Annotated[
-    bool,
-    typer.Option(
-        "--replace", help="Go ahead even if that ends running jobs, or deletes a machine that has no data disk."
-    ),
-]
+_MOVE_HELP = "Allow a move to another zone: the machine gets a new VM, and its data disk is copied by snapshot."
+Move = Annotated[bool, typer.Option("--move", help=_MOVE_HELP)]
+_REPLACE_HELP = "Go ahead even if that ends running jobs, or deletes a machine that has no data disk."
+Replace = Annotated[bool, typer.Option("--replace", help=_REPLACE_HELP)]
 RequireVerified = Annotated[
-    bool, typer.Option("--require-verified", help='Exit with 1 if the result is "not verified", as without a GPU.')
+    bool, typer.Option("--require-verified", help='Exit with 1 if the result is "not verified", as it is with no GPU.')
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show Pulumi's own output.")]
 
@@ -65,15 +57,13 @@ def up(
     move: Move = False,
     replace: Replace = False,
     adopt: Adopt = False,
-    skip_quota_check: Annotated[
-        bool, typer.Option("--skip-quota-check", help="Leave it to the cloud to refuse.")
-    ] = False,
+    skip_quota_check: Annotated[bool, typer.Option("--skip-quota-check", help="Do not check quota first.")] = False,
     require_verified: RequireVerified = False,
     verbose: Verbose = False,
 ) -> None:
     """Create or update the machine. Checks quota, tries other zones, and recovers from a killed or failed run."""
     with reporting(as_json, changes=None) as report:
-        target = checked(stackfile.load(stack, overrides or ()), report)
+        target = checked_target(stackfile.load(stack, overrides or ()), report)
         need_terminal_or_yes(yes)
         if adopt:
             target = take_over(target, report, ask=not yes, may_replace=replace)
@@ -92,20 +82,20 @@ def start(
     require_verified: RequireVerified = False,
     verbose: Verbose = False,
 ) -> None:
-    """Start a stopped machine, and check that it sees its GPUs. No step runs, unless it has to move."""
+    """Start a stopped machine and check its GPUs. No setup step runs, unless the machine has to change zone."""
     with reporting(as_json, changes=None) as report:
         file = stackfile.load(stack, overrides or ())
-        # Pulumi gets a copy, in which the program could no longer see these.
-        report.note(unless_errors(list(file.problems)))
-        target = with_root(Target.of(file, rehearsal))
+        # Pulumi gets a copy of the file, in which the program could no longer detect these problems.
+        report.note(raise_on_errors(list(file.problems)))
+        target = require_root_if_local(Target.of(file, rehearsal))
         choices = _choices(target, report, move, replace, ask=sys.stdin.isatty() and not move)
         with _watching(target, report, choices, verbose) as choices:
             outcome = operations.start(target, progress(report), choices)
         report.fields["changes"] = outcome.changes
         report.say("The machine is running.")
         _note_the_way_in(target, report, outcome.state)
-        # First, since it waits for the boot.
-        is_verified = _sees_its_gpus(target, report, outcome.state)
+        # The GPU check comes first, because it waits for the boot.
+        is_verified = _check_gpus(target, report, outcome.state)
         ask_and_say_notes(report, outcome.state)
         if require_verified and not is_verified:
             raise _not_verified(target)
@@ -115,7 +105,7 @@ def rehearse(
     stack: Stack,
     overrides: Overrides = None,
     skip: Annotated[
-        list[str] | None, typer.Option(metavar="STEP", help="Leave out a step, and those built on it.")
+        list[str] | None, typer.Option(metavar="STEP", help="Skip this step and the steps that build on it.")
     ] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Leave the guest running afterwards.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accepted for scripts; a rehearsal never asks.")] = False,
@@ -124,13 +114,13 @@ def rehearse(
     replace: Replace = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run a cloud stack against a local guest. No cloud is contacted and nothing is billed."""
+    """Try a cloud stack on a local guest instead of a VM. No cloud is contacted and nothing is billed."""
     with reporting(as_json, changes=None, rehearsal=True) as report:
         file = stackfile.load(stack, overrides or ())
         report.say("This is a rehearsal: a local guest stands in for the VM, and no cloud is contacted.")
-        target = checked(file, report, rehearsal=True, skip=tuple(skip or ()))
+        target = checked_target(file, report, rehearsal=True, skip=tuple(skip or ()))
         name = target.arguments
-        kept = f"Get in with `gpurig ssh {name}`; remove it with `gpurig down {name} --delete-data`."
+        kept = f"Log in with `gpurig ssh {name}`; remove it with `gpurig down {name} --delete-data`."
         try:
             _update(target, report, _choices(target, report, move, replace, ask=False), verbose, ask=False)
         except Refused:
@@ -145,16 +135,16 @@ def rehearse(
             report.say("The rehearsal is over, and its guest and disk are removed.")
 
 
-def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
-    """Refuses a bad stack before anything is installed or created."""
+def checked_target(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
+    """Plans the stack and returns its target. Refuses a bad stack before anything is installed or created."""
     report.note(file.warnings)
     target, spec = Target.of(file, rehearsal, skip, allow_managed=True), file.spec
     if rehearsal:
         if target.cloud.runs_local_guests:
-            raise refuse("machine.cloud", "This stack already runs locally.", f"Run `gpurig up {file.name}`.")
+            raise refuse("usage", "machine.cloud", "This stack already runs locally.", f"Run `gpurig up {file.name}`.")
         if target.is_host:
-            fix = f"`pulumi preview --stack {file.name}` looks at it and changes nothing."
-            raise refuse("machine.cloud", "No guest can stand in for an existing host.", fix)
+            fix = f"`pulumi preview --stack {file.name}` inspects it and changes nothing."
+            raise refuse("unsupported", "machine.cloud", "No guest can stand in for an existing host.", fix)
         guest = RehearsalSpec(ssh_port=22, skip=skip, as_guest=True)
         real, spec = spec, with_defaults(spec.model_copy(update={"rehearsal": guest}))
         if (real.machine, real.network) != (spec.machine, spec.network):
@@ -164,7 +154,7 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
             file = dataclasses.replace(file, overridden=True)
     facts = sandbox.look_up(file.name) if target.kind == Kind.SANDBOX else facts_with_host(file, spec)
     lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)
-    plan = plan_unseen(file.name, spec, facts, lock)
+    plan = plan_before_lookup(file.name, spec, facts, lock)
     target = dataclasses.replace(target, use_lock=lock is not None or not rehearsal)
     if target.kind == Kind.BACKEND and (problem := target.cloud.missing_account(file.config)):
         raise Refused([problem])
@@ -178,7 +168,7 @@ def checked(file: StackFile, report: Report, rehearsal: bool = False, skip: tupl
 
 
 def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask: bool) -> bool:
-    """Returns whether the machine is verified."""
+    """Runs the update, and returns whether the machine is verified."""
     spec = target.file.spec
     if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
@@ -193,7 +183,7 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
         real = target.kind == Kind.BACKEND and spec.rehearsal is None
         if real and not target.file.overridden and not target.lock_file.exists():
             held = Held.among(state.resources, resource_name(target.name)) if state else None
-            # An earlier release noted no versions. This update does, so the next can lock them.
+            # An earlier release recorded no versions. This update records them, so the next one can write the lock.
             if state and not held:
                 return
             with report.warning_of_refusals():
@@ -202,7 +192,7 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
     approve = (lambda: typer.confirm("Go ahead?", err=True)) if ask else None
     with _watching(target, report, choices, verbose) as choices:
         outcome = operations.up(target, progress(report), approve, lock_a_real_machine, choices)
-    verify = _whole_report(outcome.outputs)
+    verify = _verify_report(outcome.outputs)
     report.fields |= {"changes": outcome.changes, "outputs": outcome.outputs, "verify": verify}
     report.verification(verify)
     unchanged = "Nothing changed; the checks above are from the last change."
@@ -210,29 +200,31 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
     _note_the_way_in(target, report, outcome.state)
     is_verified: bool = verify["status"] == "verified"
     if outcome.has_started:
-        is_verified &= _sees_its_gpus(target, report, outcome.state)
+        is_verified &= _check_gpus(target, report, outcome.state)
     return is_verified
 
 
-def _sees_its_gpus(target: Target, report: Report, state: State) -> bool:
-    """False also where it has none, or could not be asked. Raises Refused where it was asked, and lacks them."""
+def _check_gpus(target: Target, report: Report, state: State) -> bool:
+    """Returns whether CUDA sees the GPUs; False with no GPUs or no answer. Raises Refused if some are missing."""
     checks = report.fields["device_query"] = query_devices(state)
     report.table([check["name"], check["status"], printable(check["detail"])] for check in checks)
-    fix = f"It runs, and is billed. `gpurig doctor {target.arguments}` looks for the cause."
-    if failed_checks := [check for check in checks if check["status"] == "failed"]:
-        raise Refused(Problem("error", one["name"], f"{printable(one['detail'])}.", fix) for one in failed_checks)
+    fix = f"The machine is running, and is billed. `gpurig doctor {target.arguments}` looks for the cause."
+    failures = [(check["name"], f"{printable(check['detail'])}.") for check in checks if check["status"] == "failed"]
+    if failures:
+        raise Refused(Problem("error", "machine-error", name, detail, fix) for name, detail in failures)
     return {check["status"] for check in checks} == {"passed"}
 
 
 def _not_verified(target: Target) -> Refused:
-    return refuse(target.name, "The machine runs, but is not verified.", "This fails because of --require-verified.")
+    message = "The machine runs, but is not verified."
+    return refuse("not-verified", target.name, message, "This fails because of --require-verified.")
 
 
 def _choices(target: Target, report: Report, move: bool, replace: bool, ask: bool, check_quota: bool = True) -> Choices:
-    def may_move(told: str) -> bool:
+    def may_move(explanation: str) -> bool:
         if not (move or ask):
             return False
-        report.say(told)
+        report.say(explanation)
         return not ask or typer.confirm("Move it?", default=move, err=True)
 
     return Choices(may_move, move, check_quota, note=report.note, consent=UsersConsent(target, report, replace))
@@ -245,12 +237,12 @@ def _watching(target: Target, report: Report, choices: Choices, verbose: bool) -
         with watching(report, resource_name(target.name)) as watch:
             yield dataclasses.replace(choices, watch=None if verbose else watch)
     except automation.CommandError as error:
-        refused = failed.explained(target, report, str(error))
+        refused = failed.explain_failed_update(target, report, str(error))
         raise Interrupted(refused.problems) if was_interrupted(error) else refused from None
 
 
-def _whole_report(outputs: dict[str, Any]) -> dict[str, Any]:
-    """Of a cluster: the head's checks and those across the nodes, under the worst status of any node."""
+def _verify_report(outputs: dict[str, Any]) -> dict[str, Any]:
+    """Returns the verify report. A cluster's has the head's and the cross-node checks, and the worst status."""
     cluster = outputs.get("cluster") or {}
     if not cluster.get("nodes"):
         return dict(outputs["verify"])
@@ -263,7 +255,7 @@ def _whole_report(outputs: dict[str, Any]) -> dict[str, Any]:
 
 def _note_the_way_in(target: Target, report: Report, state: State) -> None:
     if target.cloud.manages_nodes:
-        report.say(how_to_get_in(target.name))
+        report.say(how_to_connect(target.name))
     if state.zone:
         planned = report.fields.setdefault("machine", {})
         if planned.get("zone") != state.zone:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpurig.base.problems import Problem, refuse
+from gpurig.base.problems import Code, Problem, refuse
 from gpurig.cli.options import AsJson, Overrides
 from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
@@ -20,35 +20,34 @@ from gpurig.review.compare import Review, compare
 from gpurig.review.engine import Preview
 from gpurig.review.pairs import find_pairs
 
+_STACK_HELP = "A stack's name or file. Default: every affected stack."
+
 
 def diff(
-    base: Annotated[str, typer.Option(metavar="FILE|REVISION", help="The earlier stack file, or a git revision.")],
+    base: Annotated[str, typer.Option(metavar="FILE|REVISION", help="The stack file or git revision to compare to.")],
     stack: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="STACK", help="A name or a path. Without one, every affected stack.", autocompletion=names_starting
-        ),
+        str | None, typer.Argument(metavar="STACK", help=_STACK_HELP, autocompletion=names_starting)
     ] = None,
     preview: Annotated[Path | None, typer.Option(metavar="FILE", help="A saved `pulumi preview --json`.")] = None,
     preview_on: Annotated[
         list[str] | None,
-        typer.Option("--run-preview", metavar="gcp,aws,host", help="Run that preview on these, with your credentials."),
+        typer.Option("--run-preview", metavar="gcp,aws,host", help="Run `pulumi preview` for stacks on these clouds."),
     ] = None,
     fail_on: Annotated[
-        list[str] | None, typer.Option(metavar="replace,data,budget", help="Exit with 1 on any of these.")
+        list[str] | None, typer.Option(metavar="replace,data,budget", help="Exit with 1 on any of these outcomes.")
     ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write, as Markdown, what a change would do to the machine, its data and the bill. Offline."""
-    gates = _chosen("--fail-on", fail_on, ("replace", "data", "budget"))
-    clouds = _chosen("--run-preview", preview_on, ("gcp", "aws", "host"))
+    """Print a Markdown report of what a change does to the machine, its data and its cost. Offline by default."""
+    gates = _parse_choices("--fail-on", fail_on, ("replace", "data", "budget"))
+    clouds = _parse_choices("--run-preview", preview_on, ("gcp", "aws", "host"))
     if preview and clouds:
         raise typer.BadParameter("give this or --run-preview, not both", param_hint="--preview")
     if stack is None and (preview or overrides):
         raise typer.BadParameter("name the stack that this is for", param_hint="--preview" if preview else "--set")
     with reporting(as_json, stacks=[]) as report:
-        saved = _read(preview) if preview else None
+        saved = _read_preview(preview) if preview else None
         pairs, notes = find_pairs(stack, base, overrides or ())
         reviews, previews = [], {}
         for pair in pairs:
@@ -76,39 +75,42 @@ def diff(
                 report.note(_failures(review, previews.get(review.stack) or Preview(), gates))
 
 
-def _chosen(option: str, given: list[str] | None, known: tuple[str, ...]) -> set[str]:
+def _parse_choices(option: str, given: list[str] | None, known: tuple[str, ...]) -> set[str]:
     words = set(re.findall(r"[^,\s]+", ",".join(given or ()).lower())) - {"none"}
     if unknown := sorted(words - set(known)):
         raise typer.BadParameter(f"{unknown[0]!r} is not one of {', '.join(known)}, none", param_hint=option)
     return words
 
 
-def _read(path: Path) -> Preview:
+def _read_preview(path: Path) -> Preview:
     if path.is_dir() or not path.exists():
-        raise refuse("--preview", f"There is no file {path}.", "Save it with `pulumi preview --json >FILE`.")
+        fix = "Save it with `pulumi preview --json >FILE`."
+        raise refuse("not-found", "--preview", f"There is no file {path}.", fix)
     with path.open("rb") as file:
         return engine.read_preview(file.read(engine.MAX_BYTES + 1), str(path))
 
 
 def _failures(review: Review, preview: Preview, fail_on: Collection[str]) -> Iterator[Problem]:
     if review.status == "refused":
-        yield Problem("error", review.stack, "`up` would refuse this stack.", "The report says why.")
+        code: Code = next((one.code for one in review.problems if one.severity == "error"), "invalid-value")
+        yield Problem("error", code, review.stack, "`up` would refuse this stack.", "The report says why.")
     elif preview.errors:
-        yield Problem("error", review.stack, "The preview failed.", "Run `pulumi preview` to read all of its errors.")
+        fix = "Run `pulumi preview` to read all of its errors."
+        yield Problem("error", "pulumi-error", review.stack, "The preview failed.", fix)
     if review.status == "unknown" and not preview.stack and (unchecked := sorted({"replace", "data"} & {*fail_on})):
-        message = f"The base does not plan, so `--fail-on {','.join(unchecked)}` was not checked."
-        yield Problem("warning", review.stack, message, "A preview can tell.")
-    loses_boot_disk = (
-        preview.replaces_machine and not review.has_data_disk and not cloud_named(review.cloud).uses_existing_machines
-    )
-    gates = {
-        "replace": (review.machine.effect == "replace" or preview.replaces_machine, "The machine would be replaced."),
-        "data": (review.data.at_risk or preview.drops_data or loses_boot_disk, "Data is at risk."),
-        "budget": (review.over_budget, "The stack is over budget."),
-    }
-    for name, (is_met, message) in gates.items():
+        message = f"The base cannot be planned, so `--fail-on {','.join(unchecked)}` was not checked."
+        yield Problem("warning", "not-checked", review.stack, message, "Pass --preview or --run-preview to check it.")
+    replaces_only_disk = preview.replaces_machine and not review.has_data_disk
+    loses_boot_disk = replaces_only_disk and not cloud_named(review.cloud).uses_existing_machines
+    replaces_machine = review.machine.effect == "replace" or preview.replaces_machine
+    gates: list[tuple[str, bool, Code, str]] = [
+        ("replace", replaces_machine, "machine-change", "The machine would be replaced."),
+        ("data", review.data.at_risk or preview.drops_data or loses_boot_disk, "data-loss", "Data is at risk."),
+        ("budget", review.over_budget, "over-budget", "The stack is over budget."),
+    ]
+    for name, is_met, code, message in gates:
         if is_met and name in fail_on:
-            yield Problem("error", review.stack, message, f"This fails because of `--fail-on {name}`.")
+            yield Problem("error", code, review.stack, message, f"This fails because of `--fail-on {name}`.")
 
 
 def _fields(review: Review, preview: Preview | None) -> dict[str, Any]:

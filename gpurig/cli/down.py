@@ -1,4 +1,4 @@
-"""`gpurig down`, and what `up --adopt` asks before it deletes."""
+"""`gpurig down`, and the confirmation that `up --adopt` asks for before it deletes anything."""
 
 import time
 from collections.abc import Sequence
@@ -13,15 +13,15 @@ from pulumi import automation
 from gpurig.base.problems import Interrupted, Problem, Refused, refuse
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
 from gpurig.cli.output.report import Report, age, printable, reporting
-from gpurig.cli.running import as_deployed, progress, with_root
+from gpurig.cli.running import deployed_target, progress, require_root_if_local
 from gpurig.engine import deployed, gke
 from gpurig.engine import down as engine
 from gpurig.engine import take_over as taking
 from gpurig.engine.calls import engine_errors
-from gpurig.engine.orphan_processes import end_leftovers
+from gpurig.engine.orphan_processes import end_orphans
 from gpurig.engine.workspace import backend_of, run_mark
 from gpurig.machine import cluster_jobs, ssh_config
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.loss import what_is_lost
 from gpurig.remote.command import LEFT_BEHIND
 from gpurig.sandbox import stack as sandbox
@@ -35,14 +35,14 @@ def down(
     stack: Stack,
     overrides: Overrides = None,
     yes: Yes = False,
-    delete_data: Annotated[bool, typer.Option("--delete-data", help="Also delete the data disk, for good.")] = False,
+    delete_data: Annotated[bool, typer.Option("--delete-data", help="Delete the data disk too. No undo.")] = False,
     adopt: Adopt = False,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete the machine and its network. The data disk stays."""
+    """Delete the machine and its network. The data disk is kept, unless you pass --delete-data."""
     with reporting(as_json, changes=None) as report:
-        target = as_deployed(stack, overrides, report, rehearsal, adopt)
+        target = deployed_target(stack, overrides, report, rehearsal, adopt)
         need_terminal_or_yes(yes)
         left_behind: dict[str, None] = {}
 
@@ -54,37 +54,35 @@ def down(
 
         asking = _Asking(target, report, not yes, delete_data)
         questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
-        removal = engine.Removal(with_root(target), say, questions)
+        removal = engine.Removal(require_root_if_local(target), say, questions)
         try:
             with engine_errors():
                 removal.run(delete_data)
         except KeyboardInterrupt:
-            raise Interrupted([_what_remains(removal)]) from None
+            raise Interrupted([_interruption_problem(removal)]) from None
         except Refused:
             if removal.changes:
-                report.say(f"{removal.changes} resources deleted, but `down` did not reach its end.")
+                report.say(f"{removal.changes} resources deleted, but `down` did not finish.")
             raise
         finally:
             report.fields |= {"changes": removal.changes, "kept": removal.kept}
         ssh_config.remove(target)
-        report.note(Problem("error", "machine.address", message, "") for message in list(left_behind)[:1])
+        report.note(Problem("error", "unreachable", "machine.address", message) for message in list(left_behind)[:1])
         if removal.is_unknown:
             where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
             report.say(f"{target.name} was never deployed {where}.")
         report.say(f"{removal.changes} resources deleted.")
         fix = "Delete it in Google's console once you no longer need it."
-        report.note(
-            Problem("warning", target.name, f"This may still be billed: {one}.", fix) for one in asking.outliving
-        )
+        for one in asking.outliving:
+            report.note([Problem("warning", "still-billed", target.name, f"This may still be billed: {one}.", fix)])
         for disk in removal.kept:
             billed = ", and billed" if target.kind == Kind.BACKEND else ""
-            report.say(
-                f"The data disk is kept{billed}: {disk}\nDelete it with `gpurig down {target.arguments} --delete-data`."
-            )
+            report.say(f"The data disk is kept{billed}: {disk}")
+            report.say(f"Delete it with `gpurig down {target.arguments} --delete-data`.")
         report.note([*removal.problems, *_running_elsewhere(removal)])
 
 
-def describe(disk: FoundDisk, now: float) -> str:
+def describe(disk: DiskFacts, now: float) -> str:
     old = disk.created and age(now - datetime.fromisoformat(disk.created).timestamp())
     where = f" in {disk.zone}" if disk.zone and disk.zone not in disk.id else ""
     return f"{disk.id}{where}, {disk.size_gb} GB" + (f", made {old} ago" if old else "")
@@ -98,8 +96,8 @@ class _Asking:
     delete_data: bool = False
     has_agreed: bool = False
     # The ids of the disks that the user has seen, and agreed to delete.
-    doomed: set[str] = field(default_factory=set)
-    # What Kubernetes has made beside a GKE cluster.
+    confirmed_ids: set[str] = field(default_factory=set)
+    # Cloud resources that Kubernetes created, which outlive the GKE cluster.
     outliving: list[str] = field(default_factory=list)
 
     def machine(self, state: State) -> None:
@@ -113,11 +111,11 @@ class _Asking:
             question = f"Remove what {name} installed on its host, with everything in that folder?"
         if self.target.cloud.manages_nodes:
             question = f"Delete the cluster of {name}{where}, with everything that runs in it?"
-            self.outliving = list(map(printable, gke.outliving(self.target, state)))
+            self.outliving = list(map(printable, gke.outliving_resources(self.target, state)))
             for one in self.outliving:
-                self.report.say(f"Not in the stack, and may go on billing: {one}")
+                self.report.say(f"Not in the stack, and may still be billed afterwards: {one}")
             if self.outliving:
-                question = f"To be rid of those, say no and delete them with kubectl first. {question}"
+                question = f"To remove those too, answer no and delete them with kubectl first. {question}"
         if self.ask and (running := _running_jobs(state)):
             question = f"These jobs are running, and would be ended: {', '.join(running)}. {question}"
         if self.delete_data:
@@ -126,13 +124,12 @@ class _Asking:
 
     def remains(self, ids: list[str], facts: Facts) -> None:
         self.report.say("These have the stack's name, but its state does not list them:")
-        for one in ids:
-            self.report.say(f"  {one}")
+        self.report.say_each(f"  {one}" for one in ids)
         loss = f", with {what_is_lost(bool(disks_in(facts)))}" if vms_in(facts) else ""
         self._confirm(f"Delete them{loss}?")
 
-    def data(self, place: Place, disks: Sequence[FoundDisk]) -> None:
-        if unseen := [disk for disk in disks if disk.id not in self.doomed]:
+    def data(self, place: Place, disks: Sequence[DiskFacts]) -> None:
+        if unseen := [disk for disk in disks if disk.id not in self.confirmed_ids]:
             self._show(place, unseen)
             self._confirm("Delete this data, for good?")
 
@@ -140,19 +137,19 @@ class _Asking:
         self.report.say(f"The state in {self.target.folder} is damaged.")
         self._confirm("Delete the state, and look for the machine without it?")
 
-    def _show(self, place: Place, disks: Sequence[FoundDisk]) -> None:
-        for disk in disks:
-            self.report.say(f"Data to delete, in {place}: {describe(disk, time.time())}")
-        self.doomed |= {disk.id for disk in disks}
+    def _show(self, place: Place, disks: Sequence[DiskFacts]) -> None:
+        self.report.say_each(f"Data to delete, in {place}: {describe(disk, time.time())}" for disk in disks)
+        self.confirmed_ids |= {disk.id for disk in disks}
 
     def _confirm(self, question: str) -> None:
         if self.ask and not typer.confirm(question, err=True):
-            raise refuse(self.target.name, "The rest is kept." if self.has_agreed else "Nothing was changed.", "")
+            message = "The rest is kept." if self.has_agreed else "Nothing was changed."
+            raise refuse("cancelled", self.target.name, message)
         self.has_agreed = True
 
 
 def _running_jobs(state: State) -> list[str]:
-    """None where that cannot be told: nothing may keep `down` from a billed VM."""
+    """Returns the unfinished jobs' names, or [] on any failure: nothing may stop `down` deleting a billed VM."""
     with suppress(OSError, Refused):
         if nodes := cluster_jobs.job_nodes(state):
             listed = [whole.job for whole in cluster_jobs.list_everywhere(nodes)[0]]
@@ -161,35 +158,35 @@ def _running_jobs(state: State) -> list[str]:
 
 
 def _running_elsewhere(removal: engine.Removal) -> list[Problem]:
-    """What the user may well have meant."""
+    """Returns an error if a machine still exists that the user probably meant to delete."""
     target = removal.target
-    if removal.is_unknown and (others := deployed.without_a_file(target)):
+    if removal.is_unknown and (others := deployed.stacks_without_file(target)):
         message = f"These stacks have a machine and no file: {', '.join(others)}."
-        fix = f"If you renamed one's file, run `gpurig down {target.arguments.replace(target.name, others[0], 1)}`."
-        return [Problem("error", target.name, message, fix)]
+        fix = f"If you renamed a stack file, run `gpurig down {target.arguments.replace(target.name, others[0], 1)}`."
+        return [Problem("error", "not-as-deployed", target.name, message, fix)]
     if target.kind == Kind.SANDBOX and (place := deployed.machine_in_the_backend(target)):
         message = f"The sandbox is gone, but this stack also has a machine in {place}."
-        return [Problem("error", target.name, message, "Run the command again to delete that too.")]
+        return [Problem("error", "still-billed", target.name, message, "Run the command again to delete that too.")]
     return []
 
 
-def _what_remains(removal: engine.Removal) -> Problem:
+def _interruption_problem(removal: engine.Removal) -> Problem:
     target, left = removal.target, "what it had"
-    end_leftovers(run_mark(target))
+    end_orphans(run_mark(target))
     with suppress(Refused, automation.CommandError, KeyboardInterrupt):
         left = engine.names_in(backend_of(target).state())
     billed = ", and may be billed" if target.kind == Kind.BACKEND and not target.is_host else ""
-    told = ["Interrupted.", f"These remain{billed}: {left}." if left else "The state lists no machine."]
+    sentences = ["Interrupted.", f"These remain{billed}: {left}." if left else "The state lists no machine."]
     if removal.is_erasing:
-        told.append(f"The deletion of {', '.join(removal.kept)} may have begun.")
+        sentences.append(f"The deletion of {', '.join(removal.kept)} may have begun.")
     elif not target.is_host:
-        told.append("No data disk was deleted.")
-    fix = f"`gpurig status {target.arguments}` shows what is left, and `gpurig down {target.arguments}` goes on."
-    return Problem("error", target.name, " ".join(told), fix)
+        sentences.append("No data disk was deleted.")
+    fix = f"`gpurig status {target.arguments}` shows what is left, and `gpurig down {target.arguments}` resumes."
+    return Problem("error", "cancelled", target.name, " ".join(sentences), fix)
 
 
 def take_over(target: Target, report: Report, ask: bool, may_replace: bool) -> Target:
-    """For `up --adopt`."""
+    """Deletes the unlisted resources that have the stack's name, for `up --adopt`. Returns the adopting target."""
     target = replace(target, adopt=True)
 
     def agree(ids: list[str], facts: Facts) -> None:
@@ -197,9 +194,10 @@ def take_over(target: Target, report: Report, ask: bool, may_replace: bool) -> T
         if has_machine and not may_replace:
             message = f"Only the state that made {ids[0]} can log in to it, so taking it over replaces it. "
             message += f"That ends whatever runs there, and {what_is_lost(bool(disks_in(facts)))} is lost."
-            raise refuse(target.name, message, "Use the `pulumi login` that made it, or add --replace.")
+            fix = "Use the `pulumi login` that made it, or add --replace."
+            raise refuse("machine-change", target.name, message, fix)
         _Asking(target, report, ask).remains(ids, facts)
 
     with engine_errors():
-        taking.take_over(with_root(target), progress(report), agree)
+        taking.take_over(require_root_if_local(target), progress(report), agree)
     return target

@@ -15,10 +15,10 @@ from gpurig.importer.paste import ENVIRONMENT, MAX_BYTES
 
 
 def import_command(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Holds the pasted command; - for standard input.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file with the command; - is standard input.")],
     as_json: AsJson = False,
 ) -> None:
-    """Print a stack file for a `gcloud compute instances create` or `aws ec2 run-instances` line. Runs nothing."""
+    """Convert a `gcloud compute instances create` or `aws ec2 run-instances` line to a stack file. Runs nothing."""
     if " --" in file and file.split()[0] in ENVIRONMENT:
         raise typer.BadParameter("put the command in a file, or pass - and paste it", param_hint="FILE")
     with reporting(as_json, name=None, stack_file=None, not_carried=[]) as report:
@@ -31,5 +31,5 @@ def import_command(
         report.fields["not_carried"] = [{"flag": flag, "reason": reason} for flag, reason in left]
         if not as_json:
             typer.echo(imported.text, nl=False)
-        report.note(Problem("warning", flag, f"Not carried over. {reason}", "") for flag, reason in left)
+        report.note(Problem("warning", "unsupported", flag, f"Not carried over. {reason}") for flag, reason in left)
         report.note(imported.problems)

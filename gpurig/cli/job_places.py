@@ -1,4 +1,4 @@
-"""Where `run`, `logs`, `jobs` and `cancel` act: on one machine, or on a cluster whose nodes each have a part."""
+"""The two places where `run`, `logs`, `jobs` and `cancel` can act: one machine, or all nodes of a cluster."""
 
 import signal
 import sys
@@ -9,15 +9,15 @@ from typing import Any
 
 from gpurig.base.problems import Problem, Refused, Severity, refuse
 from gpurig.cli.output import job_words
-from gpurig.cli.output.job_words import standing, tell, way_back
+from gpurig.cli.output.job_words import describe_state, print_to_stderr, reattach_hint
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report
-from gpurig.cli.running import reaching, state_of, unreachable
+from gpurig.cli.running import ssh_errors, state_of, unreachable_problem
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import Failure, JobNode, Lines, Whole
+from gpurig.machine.cluster_jobs import ClusterJob, Failure, JobNode, LinePrefixer
 from gpurig.plan.payload import MAC_SCRIPTS
 from gpurig.remote.ssh import Access
-from gpurig.state.nodes import access_to, chosen_nodes, of_node
+from gpurig.state.nodes import access_to, chosen_nodes, problem_on_node
 from gpurig.state.target import Target
 
 
@@ -31,20 +31,20 @@ class Machine:
     node: int | None = None
 
     def reaching(self) -> AbstractContextManager[None]:
-        return reaching(self.target, self.access, self.node)
+        return ssh_errors(self.target, self.access, self.node)
 
-    def start(self, nodes: Sequence[JobNode], request: dict[str, Any]) -> Whole:
+    def start(self, nodes: Sequence[JobNode], request: dict[str, Any]) -> ClusterJob:
         numbered = {} if self.node is None else {"number": cluster_jobs.next_number(nodes)[0]}
         with self.reaching():
-            return Whole({self.node or 0: jobs.start_job(self.access, self.folder, request | numbered)})
+            return ClusterJob({self.node or 0: jobs.start_job(self.access, self.folder, request | numbered)})
 
     def follow(self, report: Report, which: str | None, waits: bool = True, tail: int | None = None) -> None:
-        """Standard output holds the job's alone."""
+        """Streams the job's output. Nothing else is written to standard output."""
         job, output, ends_a_line = None, RemoteOutput(report), True
 
         def tell(line: str) -> None:
             nonlocal ends_a_line
-            job_words.tell(line if ends_a_line else f"\n{line}")
+            job_words.print_to_stderr(line if ends_a_line else f"\n{line}")
             ends_a_line = True
 
         try:
@@ -54,39 +54,42 @@ class Machine:
                         output.write(is_stderr, data)
                         if not report.as_json and (is_stderr or sys.stdout.isatty()):
                             ends_a_line = data.endswith(b"\n")
-                    case jobs.Lost():
-                        tell(f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes.")
+                    case jobs.ConnectionLost():
+                        print_to_stderr(
+                            f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes."
+                        )
                     case jobs.Job():
                         if event.state == "waiting" and not (job and job.state == "waiting"):
-                            tell(standing(event))
+                            print_to_stderr(describe_state(event))
                         job, which = event, str(event.id)
                         report.fields["job"] = asdict(job)
         except KeyboardInterrupt:
-            tell(f"\nThe job goes on. {way_back(self.target, which)}")
+            print_to_stderr(f"\nThe job keeps running. {reattach_hint(self.target, which)}")
             report.fields["exit_status"] = 128 + signal.SIGINT
             return
         except ConnectionError as error:
             if job and not isinstance(error, BrokenPipeError):
-                tell(f"The job may still be running. {way_back(self.target, which)}")
+                print_to_stderr(f"The job may still be running. {reattach_hint(self.target, which)}")
             raise
         finally:
             output.close()
         assert job
         report.fields["exit_status"] = job_words.exit_status(job)
         for line in job_words.closing_lines(job):
-            tell(line)
+            print_to_stderr(line)
 
 
 def machines_of(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[JobNode]]:
-    """Those that are meant, and every node that has a machine."""
+    """Returns the selected machines, and every node that has a machine."""
     state, machines = state_of(target), []
-    meant = chosen_nodes(target, state, node)
-    for one in meant if needs_all or len(meant) == 1 else [one for one in meant if one.state.machine]:
+    selected = chosen_nodes(target, state, node)
+    for one in selected if needs_all or len(selected) == 1 else [one for one in selected if one.state.machine]:
         steps = one.state.jobs.values()
         if len(state.nodes) == 1 and not steps:
             raise target.not_up()
         if any(step.get("script", "").startswith(MAC_SCRIPTS) for step in steps):
-            raise refuse("machine.os", "Jobs need Linux.", f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`.")
+            fix = f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`."
+            raise refuse("unsupported", "machine.os", "Jobs need Linux.", fix)
         has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
         rank = one.rank if len(state.nodes) > 1 else None
         machines.append(Machine(target, access_to(target, one), jobs.folder_of(one.state), has_gpus, rank))
@@ -103,81 +106,85 @@ class Cluster:
         found: list[Problem] = []
         for rank, failure in sorted(failures.items()):
             if isinstance(failure, Refused):
-                found += [of_node(rank, problem) for problem in failure.problems]
+                found += [problem_on_node(rank, problem) for problem in failure.problems]
             else:
-                found.append(unreachable(self.target, f"ssh did not reach it: {failure}.", rank))
+                found.append(unreachable_problem(self.target, f"ssh did not reach it: {failure}.", rank))
         return [replace(problem, severity=severity) for problem in found]
 
-    def start(self, wanted: Mapping[str, Any]) -> Whole:
+    def start(self, wanted: Mapping[str, Any]) -> ClusterJob:
         try:
             return cluster_jobs.start_everywhere(self.nodes, wanted)
         except cluster_jobs.NodesFailed as failed:
-            tell("The command has not run on any node.")
+            print_to_stderr("The command has not run on any node.")
             raise Refused(self.problems(failed.failures)) from None
 
-    def listed(self) -> list[Whole]:
-        """A node that does not answer hides only the jobs that ran on it alone."""
+    def listed(self) -> list[ClusterJob]:
+        """Returns the cluster's jobs. An unreachable node hides only the jobs that ran on that node alone."""
         wholes, failures = cluster_jobs.list_everywhere(self.nodes)
         if len(failures) == len(self.nodes):
             raise Refused(self.problems(failures))
         self.report.note(self.problems(failures, "warning"))
         return wholes
 
-    def nodes_of(self, whole: Whole) -> list[JobNode]:
+    def nodes_of(self, whole: ClusterJob) -> list[JobNode]:
         return [node for node in self.nodes if node.rank in whole.parts]
 
     def show_jobs(self) -> None:
         wholes = self.listed()
         self.report.fields["jobs"] = [whole.fields for whole in wholes]
         where = [f"all {one.job.node_count}" if one.job.node_count > 1 else f"node {min(one.parts)}" for one in wholes]
-        for line in job_words.table([one.job for one in wholes], where) if wholes else ["The cluster has no jobs."]:
-            self.report.say(line)
+        lines = job_words.table([one.job for one in wholes], where) if wholes else ["The cluster has no jobs."]
+        self.report.say_each(lines)
 
     def cancel(self, which: str | None, everything: bool) -> None:
-        found = self.listed() if which is None else cluster_jobs.named(self.listed(), which)
-        going = [whole for whole in found if not whole.job.is_over]
-        if len(going) > 1 and not everything:
-            message = f"Several have not ended: {cluster_jobs.choices(going)}."
-            raise refuse("JOB", message, "Give one's number, or pass --all.")
+        found = self.listed() if which is None else cluster_jobs.jobs_named(self.listed(), which)
+        unfinished = [whole for whole in found if not whole.job.is_over]
+        if len(unfinished) > 1 and not everything:
+            message = f"Several have not ended: {cluster_jobs.choices(unfinished)}."
+            raise refuse("usage", "JOB", message, "Give one's number, or pass --all.")
         ended = []
-        for whole in going:
+        for whole in unfinished:
             parts, failures = cluster_jobs.cancel_parts(self.nodes_of(whole), whole.job.id)
             self.report.note(self.problems(failures))
-            ended.append(Whole(parts or whole.parts))
+            ended.append(ClusterJob(parts or whole.parts))
         ended = ended or (found[-1:] if which else [])
         self.report.fields["jobs"] = [whole.fields for whole in ended]
-        self.report.say_each([job_words.standing(whole.job) for whole in ended] or ["No job is running."])
+        self.report.say_each([job_words.describe_state(whole.job) for whole in ended] or ["No job is running."])
 
-    def follow(self, whole: Whole, waits: bool = True, tail: int | None = None) -> None:
+    def follow(self, whole: ClusterJob, waits: bool = True, tail: int | None = None) -> None:
         number, parts, failures = whole.job.id, dict(whole.parts), dict[int, Failure]()
-        lines: dict[tuple[int, bool], Lines] = {}
-        output, back = RemoteOutput(self.report), job_words.way_back(self.target, str(number))
+        lines: dict[tuple[int, bool], LinePrefixer] = {}
+        output, back = RemoteOutput(self.report), job_words.reattach_hint(self.target, str(number))
         try:
             for rank, event in cluster_jobs.read_parts(self.nodes_of(whole), number, waits, tail):
                 match event:
                     case jobs.Output(is_stderr, data):
-                        output.write(is_stderr, lines.setdefault((rank, is_stderr), Lines(f"[node {rank}] ")).add(data))
-                    case jobs.Lost():
-                        tell(f"The connection to node {rank} dropped. Trying again.")
+                        output.write(
+                            is_stderr, lines.setdefault((rank, is_stderr), LinePrefixer(f"[node {rank}] ")).add(data)
+                        )
+                    case jobs.ConnectionLost():
+                        print_to_stderr(f"The connection to node {rank} dropped. Trying again.")
                     case jobs.Job():
                         parts[rank] = event
                         if event.state == "waiting":
-                            tell(f"Node {rank}: {job_words.standing(event)}")
+                            print_to_stderr(f"Node {rank}: {job_words.describe_state(event)}")
                     case _:
                         failures[rank] = event
         except KeyboardInterrupt:
-            tell(f"\nThe job goes on. {back}")
+            print_to_stderr(f"\nThe job keeps running. {back}")
             self.report.fields["exit_status"] = 128 + signal.SIGINT
             return
         finally:
             for (_, is_stderr), held_back in lines.items():
                 output.write(is_stderr, held_back.rest())
             output.close()
-            # What a lost node said last is stale.
-            whole = Whole({rank: part for rank, part in parts.items() if part.is_over or rank not in failures} or parts)
+            # The last state that a lost node reported is stale.
+            whole = ClusterJob(
+                {rank: part for rank, part in parts.items() if part.is_over or rank not in failures} or parts
+            )
             self.report.fields["job"] = whole.fields
         self.report.fields["exit_status"] = job_words.exit_status(whole.job)
         is_unknown = bool(failures) and not whole.job.is_over
         self.report.note(self.problems(failures, "error" if is_unknown else "warning"))
         for line in [f"The job may still be running. {back}"] if is_unknown else job_words.closing_lines(whole.job):
-            tell(line)
+            print_to_stderr(line)

@@ -11,7 +11,7 @@ import typer
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, state_of, unreachable
+from gpurig.cli.running import access_of, state_of, unreachable_problem
 from gpurig.config import stackfile
 from gpurig.machine import ssh_config
 from gpurig.remote.ssh import UNREACHABLE, Connection
@@ -22,21 +22,21 @@ from gpurig.state.target import Target
 def ssh(
     stack: Stack,
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Read by the remote shell, as with ssh.")
+        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="A command for the remote shell, as with ssh.")
     ] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
     node: WhichNode = 0,
 ) -> None:
-    """Log in, or run a command and exit with its status."""
+    """Log in to the machine, or run a command on it and exit with its status."""
     if as_json and not command:
         raise typer.BadParameter("it needs a command after --", param_hint="--json")
     with reporting(as_json, exit_status=None) as report:
         target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
         status = report.fields["exit_status"] = _run(Connection(access_of(target, node)), command or [], report)
         if status == UNREACHABLE and not target.is_host:
-            problem = unreachable(target, "ssh may not have reached the machine.", node or None)
+            problem = unreachable_problem(target, "ssh may not have reached the machine.", node or None)
             report.note([replace(problem, severity="warning")])
     raise typer.Exit(report.fields["exit_status"])
 
@@ -48,10 +48,8 @@ def _run(connection: Connection, command: list[str], report: Report) -> int:
         while stream and (data := stream.read(1 << 16)):
             output.write(is_stderr, data)
 
-    with (
-        connection.popen(command, subprocess.PIPE if report.as_json else None) as process,
-        ThreadPoolExecutor() as pool,
-    ):
+    pipe = subprocess.PIPE if report.as_json else None
+    with connection.popen(command, pipe) as process, ThreadPoolExecutor() as pool:
         try:
             list(pool.map(keep, (False, True), (process.stdout, process.stderr)))
             status = process.wait()
@@ -68,7 +66,7 @@ def configure_ssh(
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make `ssh NAME`, rsync and VS Code work, through one Include line in ~/.ssh/config."""
+    """Make plain `ssh STACK`, rsync and VS Code work, by adding one Include line to ~/.ssh/config."""
     with reporting(as_json, host=None, config=None, included=None) as report:
         target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
         state = state_of(target)
@@ -76,11 +74,9 @@ def configure_ssh(
         others = ssh_config.write_workers(target, state)
         report.fields["nodes"] = [{"node": rank, "host": one.name} for rank, one in {0: entry, **others}.items()]
         report.fields |= {"host": entry.name, "config": entry.file and str(entry.file)}
-        for line in (
-            ssh_config.include() if not no_include and any(one.file for one in (entry, *others.values())) else []
-        ):
-            report.say(line)
+        if not no_include and any(one.file for one in (entry, *others.values())):
+            report.say_each(ssh_config.include())
         report.fields["included"] = ssh_config.is_included()
         report.say_each(ssh_config.describe(target, entry, others))
         if entry.file and not report.fields["included"]:
-            report.say(f"Until then, `ssh -F {shlex.quote(str(entry.file))} {entry.name}` gets in.")
+            report.say(f"Until then, `ssh -F {shlex.quote(str(entry.file))} {entry.name}` connects.")

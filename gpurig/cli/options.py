@@ -8,30 +8,24 @@ import typer
 from gpurig.cli.output.report import Report
 from gpurig.config.stackfile import StackFile, load, names_starting
 
-Stack = Annotated[
-    str,
-    typer.Argument(
-        metavar="STACK", help="A name under stacks/, or the path of a stack file.", autocompletion=names_starting
-    ),
-]
+STACK_HELP = "The name of a stack in stacks/, or the path of a stack file."
+Stack = Annotated[str, typer.Argument(metavar="STACK", help=STACK_HELP, autocompletion=names_starting)]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one value, such as machine.gpu=T4:2.")
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a stack value, as in machine.gpu=T4:2.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Rehearsal = Annotated[bool, typer.Option("--rehearsal", help="Act on the stack's kept rehearsal, not the real stack.")]
-Adopt = Annotated[
-    bool,
-    typer.Option("--adopt", help="Take over what another project, or a lost state, has made under this stack's name."),
-]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+Rehearsal = Annotated[bool, typer.Option("--rehearsal", help="Act on the local guest that `rehearse --keep` left.")]
+_ADOPT_HELP = "Take over resources with this stack's name that belong to another project or to a lost state."
+Adopt = Annotated[bool, typer.Option("--adopt", help=_ADOPT_HELP)]
 OneNode = Annotated[
-    int | None, typer.Option("--node", min=0, metavar="N", help="Of a cluster, this node alone. The head is 0.")
+    int | None, typer.Option("--node", min=0, metavar="N", help="Act only on this node of a cluster. The head is 0.")
 ]
-WhichNode = Annotated[int, typer.Option("--node", min=0, metavar="N", help="Of a cluster, which node. The head is 0.")]
+WhichNode = Annotated[int, typer.Option("--node", min=0, metavar="N", help="A cluster's node to use. The head is 0.")]
 
 
 def load_anywhere(stack: str, overrides: list[str] | None, report: Report) -> StackFile:
-    """For `plan`, and for what is run from the folder of one's code on a stack of gpurig's own checkout."""
+    """Loads a stack file, even one that gpurig ships, so that `plan` or `run` works from any code folder."""
     file = load(stack, overrides or (), shipped_too=True)
     report.note(file.warnings)
     return file

@@ -36,7 +36,7 @@ def plan(stack: Stack, overrides: Overrides = None, as_json: AsJson = False) -> 
 
 def lock(
     stack: Stack,
-    update: Annotated[bool, typer.Option("--update", help="Resolve everything again, even what still fits.")] = False,
+    update: Annotated[bool, typer.Option("--update", help="Resolve all versions again, even valid ones.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Freeze the resolved versions and package hashes in a file beside the stack file."""
@@ -52,16 +52,16 @@ def schema() -> None:
 
 
 def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool) -> Lock | None:
-    """Trying something out with --set need not touch the lock, as long as no real machine is changed."""
+    """Returns the stack's lock. With `may_ignore` (no real machine changes), returns None if --set contradicts it."""
     lock = read_lock(lock_path(file.folder, file.name))
     if lock and may_ignore and file.overridden and (changed := lock.changed_keys(spec)):
-        report.note([Problem("warning", changed[0], "This differs from the lock, so the lock is not used.", "")])
+        report.note([Problem("warning", "lock", changed[0], "This differs from the lock, so the lock is not used.")])
         return None
     return lock
 
 
 def write_lock(file: StackFile, report: Report, update: bool, held: Held | None = None) -> None:
-    """`held` is what the stack's machine was deployed with, which the lock then moves nothing of."""
+    """Writes the lock file. `held` has the versions on the deployed machine, which the lock leaves unchanged."""
     from gpurig.planner.resolve import make_lock  # loads the package solvers
 
     spec, path = file.spec, lock_path(file.folder, file.name)
@@ -74,12 +74,13 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
     report.fields |= {"lock": str(path), "software": lock.software.versions()}
     report.say(f"{path} is up to date." if lock == before else f"Wrote {path}; commit it with the stack file.")
     if not lock.software.recipes:
-        report.say("Only versions are frozen, and no package's hash.")
+        report.say("Only versions are frozen, not package hashes.")
         return
     report.say("Not frozen: the driver's build within its branch, and other apt packages.")
     if loose := [name for name, recipe in lock.software.recipes.items() if lacks_pins(recipe)]:
         fix = f"`gpurig lock {file.name}` freezes the newest that fit, which may differ from a machine's."
-        report.note([Problem("warning", "software", f"The packages of {', '.join(loose)} are not frozen.", fix)])
+        message = f"The packages of {', '.join(loose)} are not frozen."
+        report.note([Problem("warning", "lock", "software", message, fix)])
 
 
 def _decrypted(file: StackFile, report: Report) -> dict[str, str]:

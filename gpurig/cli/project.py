@@ -22,6 +22,8 @@ from gpurig.config.parse import parse_spec
 from gpurig.project.files import project_files, write_new
 from gpurig.project.pin import Pin, pin_of
 
+_FROM_HELP = "The stack to copy: an example such as gcp-t4-exla, or the path of a stack file."
+
 
 def _stacks_starting(incomplete: str) -> list[str]:
     shipped = (stackfile.name_of(path.name) for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml"))
@@ -29,15 +31,9 @@ def _stacks_starting(incomplete: str) -> list[str]:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is missing. No file in it is overwritten.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Created if missing. No file in it is overwritten.")],
     stack: Annotated[
-        str,
-        typer.Option(
-            "--from",
-            metavar="STACK",
-            help="A shipped stack, such as gcp-t4-exla, or the path of a stack file.",
-            autocompletion=_stacks_starting,
-        ),
+        str, typer.Option("--from", metavar="STACK", help=_FROM_HELP, autocompletion=_stacks_starting)
     ] = "sandbox",
     as_json: AsJson = False,
 ) -> None:
@@ -52,8 +48,8 @@ def init(
         report.fields |= {"folder": str(folder.resolve()), "project": project, "stack": file.name}
         report.fields |= {"requirement": pin.requirement, "written": written, "kept": kept}
         report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
-        report.note(_kept(path, pin) for path in kept if path != "README.md")
-        with report.warning_of_refusals(fix="Copy what the stack file names beside it."), chdir(folder):
+        report.note(_kept_warning(path, pin) for path in kept if path != "README.md")
+        with report.warning_of_refusals(fix="Copy the files that the stack file refers to next to it."), chdir(folder):
             parse_spec(file.config, Path("stacks").resolve())
         with report.warning_of_refusals():
             pulumi_cli.install()
@@ -67,7 +63,7 @@ def init(
 
 
 def _link_environment(folder: Path) -> list[str]:
-    """So that bare Pulumi runs the same gpurig as this command, with nothing to install. Failing that it makes one."""
+    """Links .venv to this environment, so that plain Pulumi runs this gpurig. Otherwise Pulumi creates a .venv."""
     if sys.prefix != sys.base_prefix and not os.path.lexists(folder / ".venv"):
         with suppress(OSError):
             (folder / ".venv").symlink_to(sys.prefix, target_is_directory=True)
@@ -75,9 +71,10 @@ def _link_environment(folder: Path) -> list[str]:
     return []
 
 
-def _kept(path: str, pin: Pin) -> Problem:
+def _kept_warning(path: str, pin: Pin) -> Problem:
     fixes = {
-        "requirements.txt": f"It must install gpurig, as by: {pin.requirement}",
-        ".gitignore": "It should hold .venv.",
+        "requirements.txt": f"It must install gpurig, for example with: {pin.requirement}",
+        ".gitignore": "It should list .venv.",
     }
-    return Problem("warning", path, "This file was there, and is kept as it is.", fixes.get(path, ""))
+    message = "This file already exists, and was left unchanged."
+    return Problem("warning", "conflict", path, message, fixes.get(path, ""))

@@ -1,7 +1,8 @@
-"""What the commands that run the engine, or reach a machine, have in common."""
+"""Helpers shared by the commands that run the engine or connect to a machine."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from gpurig.base.problems import JSON_MARK, Problem, Refused
 from gpurig.cli.output.report import Report
@@ -10,28 +11,28 @@ from gpurig.engine.calls import Say, engine_errors
 from gpurig.remote.ssh import Access, explain_failure
 from gpurig.sandbox import host
 from gpurig.state import State
-from gpurig.state.nodes import access_to, chosen_nodes, of_node
+from gpurig.state.nodes import access_to, chosen_nodes, problem_on_node
 from gpurig.state.target import Kind, Target
 
 # A step's result is shown as a table at the end, and Pulumi's advice on `stack rm` would delete the stack file.
 _NOT_SHOWN = (" result: {", JSON_MARK, "history and configuration associated with the stack", "`pulumi stack rm ")
 
 
-def as_deployed(
+def deployed_target(
     stack: str, overrides: list[str] | None, report: Report, rehearsal: bool, adopt: bool = False
 ) -> Target:
     found = deployed.find(stack, overrides or [], rehearsal, adopt)
-    tell_disagreements(found, report)
+    report_disagreements(found, report)
     return found.target
 
 
-def tell_disagreements(found: deployed.Deployed, report: Report) -> None:
+def report_disagreements(found: deployed.Deployed, report: Report) -> None:
     report.note(found.warnings)
     if found.edited:
         report.say(f"The file of {found.target.name} differs from what was deployed, in: {', '.join(found.edited)}.")
 
 
-def with_root(target: Target) -> Target:
+def require_root_if_local(target: Target) -> Target:
     if target.kind != Kind.BACKEND:
         host.require_root()
     return target
@@ -54,29 +55,35 @@ def access_of(target: Target, rank: int = 0) -> Access:
     return access_to(target, chosen_nodes(target, state_of(target), rank)[0])
 
 
-def unreachable(target: Target, message: str = "ssh did not reach the machine.", rank: int | None = None) -> Problem:
-    """`rank` is None for a single machine."""
+def unreachable_problem(
+    target: Target, message: str = "ssh did not reach the machine.", rank: int | None = None
+) -> Problem:
+    """Returns the error for a machine that ssh cannot reach. `rank` is None for a single machine."""
     if target.is_host:
-        fix = "Check that plain ssh gets in without a prompt."
+        fix = "Check that plain ssh connects without a prompt."
     elif rank is not None:
         fix = f"`gpurig {target.up_command}` restores it; `gpurig status {target.arguments}` shows every node."
     else:
         fix = f"If it is stopped, run `gpurig start {target.arguments}`."
         fix += f" If your address has changed, run `gpurig allow {target.name}`." * (target.kind == Kind.BACKEND)
-    return Problem("error", target.name if rank is None else f"node {rank}", message, fix)
+    return Problem("error", "unreachable", target.name if rank is None else f"node {rank}", message, fix)
+
+
+def with_cloud_remedy(target: Target, ssh_failure: Problem, rank: int | None) -> Problem:
+    return replace(unreachable_problem(target, ssh_failure.message, rank), code=ssh_failure.code)
 
 
 @contextmanager
-def reaching(target: Target, access: Access, rank: int | None) -> Iterator[None]:
-    """Turns a ConnectionError with ssh's words into a refusal. In a cluster, every refusal names its node."""
+def ssh_errors(target: Target, access: Access, rank: int | None) -> Iterator[None]:
+    """Turns a ConnectionError from ssh into a refusal. In a cluster, every refusal names its node."""
     try:
         yield
     except Refused as refused:
-        raise refused if rank is None else Refused(of_node(rank, one) for one in refused.problems) from None
+        raise refused if rank is None else Refused(problem_on_node(rank, one) for one in refused.problems) from None
     except BrokenPipeError:
         raise
     except ConnectionError as error:
         problem = explain_failure(access, str(error))
         if not target.is_host:
-            problem = unreachable(target, problem.message, rank)
-        raise Refused([problem if rank is None else of_node(rank, problem)]) from None
+            problem = with_cloud_remedy(target, problem, rank)
+        raise Refused([problem if rank is None else problem_on_node(rank, problem)]) from None

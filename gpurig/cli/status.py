@@ -13,8 +13,8 @@ from gpurig.cli.options import AsJson, Overrides, Rehearsal
 from gpurig.cli.output import inventory, job_words
 from gpurig.cli.output.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
 from gpurig.cli.output.idle_notes import say_notes
-from gpurig.cli.output.report import Report, duration, reporting
-from gpurig.cli.running import as_deployed, tell_disagreements
+from gpurig.cli.output.report import Report, code_of, duration, reporting
+from gpurig.cli.running import deployed_target, report_disagreements
 from gpurig.clouds import cloud_named, providers, vm_cloud
 from gpurig.config import stackfile
 from gpurig.engine import deployed
@@ -22,31 +22,27 @@ from gpurig.engine.calls import engine_errors
 from gpurig.engine.stack_status import Status
 from gpurig.engine.status import status_of
 from gpurig.engine.workspace import backend_of
-from gpurig.machine.cluster_jobs import joined
+from gpurig.machine.cluster_jobs import merge_job_lists
 from gpurig.machine.jobs import IdleState, Job
 from gpurig.machine.usage import GpuUse
 from gpurig.planner.cost import dollars
 from gpurig.state.target import Kind, Target
 
-# Each runs Pulumi with a provider, which takes some hundred MB.
-_AT_ONCE = 3
+# Each stack runs Pulumi with a provider, which takes several hundred MB.
+_MAX_PARALLEL = 3
+_STACK_HELP = "A stack's name or file. Default: all deployed stacks."
 _STATES = {"absent": "no machine", "unknown": "state unknown"}
 
 
 def show_status(
     stack: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[STACK]",
-            help="A name or a path. Without one, all that are deployed.",
-            autocompletion=stackfile.names_starting,
-        ),
+        str | None, typer.Argument(metavar="[STACK]", help=_STACK_HELP, autocompletion=stackfile.names_starting)
     ] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the machine's state, GPU use and jobs, the cost so far, and what still bills."""
+    """Show the machine's state, GPU use and jobs, the cost so far, and what is still billed."""
     if stack is None and overrides:
         raise typer.BadParameter("it needs a STACK", param_hint="--set")
     with reporting(as_json) as report:
@@ -54,7 +50,7 @@ def show_status(
             show_all(report, only_rehearsals=rehearsal)
             return
         report.fields["state"] = None
-        target = as_deployed(stack, overrides, report, rehearsal)
+        target = deployed_target(stack, overrides, report, rehearsal)
         with engine_errors():
             found = status_of(target)
         report.fields |= _fields(found)
@@ -66,10 +62,9 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
     report.fields["stacks"] = []
     local = [target for target in deployed.local_targets() if target.kind == Kind.REHEARSAL or not only_rehearsals]
     every: list[Status] = []
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for status in pool.map(
-            _status_or_failure, [*([] if only_rehearsals else _real_targets(report, every)), *local]
-        ):
+    real = [] if only_rehearsals else _real_targets(report, every)
+    with ThreadPoolExecutor(_MAX_PARALLEL) as pool:
+        for status in pool.map(_status_or_failure, [*real, *local]):
             every.append(status)
             if status.state == "absent" and not (status.billed or status.problems):
                 continue
@@ -86,11 +81,11 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
         report.say(f"\nBilling now, for all of these: {total_rate(items)}.")
 
 
-def _real_targets(report: Report, not_entered: list[Status]) -> list[Target]:
-    """A stack that may be another project's is added to `not_entered`, so that only its account is listed."""
+def _real_targets(report: Report, account_only: list[Status]) -> list[Target]:
+    """Returns the backend's stacks. One that may be another project's goes to `account_only`, to list its account."""
     try:
         with engine_errors():
-            names = deployed.in_the_backend()
+            names = deployed.backend_stack_names()
     except Refused as refused:
         # Someone who has only tried the sandbox has never logged in.
         cause = refused.problems[0]
@@ -104,14 +99,14 @@ def _real_targets(report: Report, not_entered: list[Status]) -> list[Target]:
             report.note(replace(problem, severity="warning") for problem in refused.problems)
             with suppress(Refused):
                 target = deployed.find(name, [], adopt=True).target
-                not_entered.append(Status(target, target.cloud.name, "unknown"))
+                account_only.append(Status(target, target.cloud.name, "unknown"))
             continue
-        tell_disagreements(found, report)
-        # A sandbox's state is here too if bare Pulumi made it, and it is shown with the local ones.
+        report_disagreements(found, report)
+        # A sandbox that plain Pulumi created is in the backend too, but is shown with the local stacks.
         if found.target.kind == Kind.BACKEND or not (found.target.folder / "state").exists():
             targets.append(found.target)
         elif deployed.machine_in_the_backend(found.target):
-            targets.append(deployed.in_the_cloud(found.target).target)
+            targets.append(deployed.cloud_deployment(found.target).target)
     return targets
 
 
@@ -120,7 +115,8 @@ def _status_or_failure(target: Target) -> Status:
         with engine_errors():
             return status_of(target)
     except (Refused, OSError) as error:
-        return Status(target, target.cloud.name, "unknown", problems=[Problem("error", target.name, str(error), "")])
+        code = error.problems[0].code if isinstance(error, Refused) else code_of(error)
+        return Status(target, target.cloud.name, "unknown", problems=[Problem("error", code, target.name, str(error))])
 
 
 def _show(status: Status, report: Report) -> None:
@@ -138,8 +134,8 @@ def _show(status: Status, report: Report) -> None:
     report.say_each([_node(node) for node in status.nodes] or _work_of(status))
     if (jobs := _jobs_of(status)) is not None:
         report.say(_jobs(jobs))
-    if told := [node for node in status.nodes or [status] if node.has_told_idle]:
-        last = max(told, key=lambda node: node.idle.stops_in_seconds if node.idle else -1)
+    if reporting_idle := [node for node in status.nodes or [status] if node.has_told_idle]:
+        last = max(reporting_idle, key=lambda node: node.idle.stops_in_seconds if node.idle else -1)
         report.say(f"Idle stop: {_idle(last.idle, last.rank if status.nodes else None)}")
         say_notes(report, {node.rank or 0: node.idle for node in status.nodes or [status]})
     if cloud_named(status.cloud).provider:
@@ -162,7 +158,7 @@ def _work_of(status: Status) -> list[str]:
 
 
 def _node(node: Status) -> str:
-    """One line, since there may be a hundred."""
+    """Returns a one-line summary of a node, since a cluster may have a hundred."""
     parts = ["unreachable" if node.silence else _STATES.get(node.state, node.state)]
     if node.seen and (gpus := node.seen.gpus):
         loads = " ".join("?" if gpu.utilization_percent is None else f"{gpu.utilization_percent}%" for gpu in gpus)
@@ -176,7 +172,7 @@ def _node(node: Status) -> str:
 
 def _jobs_of(status: Status) -> list[Job] | None:
     listed = {node.rank or 0: node.jobs for node in status.nodes if node.jobs is not None}
-    return [whole.job for whole in joined(listed)] if listed else status.jobs
+    return [whole.job for whole in merge_job_lists(listed)] if listed else status.jobs
 
 
 def _show_cost(status: Status, report: Report) -> None:
@@ -191,9 +187,9 @@ def _show_cost(status: Status, report: Report) -> None:
         if ledger.unpriced:
             report.say(f"  No price is known for: {', '.join(ledger.unpriced)}.")
         if status.is_undercounted:
-            report.say("  It may be more: time since gpurig last reached the machine is added when it next does.")
+            report.say("  It may be more: running time since gpurig last reached the machine is not counted yet.")
     if status.billed:
-        report.say(f"{'Billing now' if is_real else 'It would bill'}: {total_rate(status.billed)}")
+        report.say(f"{'Billing now' if is_real else 'It would cost'}: {total_rate(status.billed)}")
         report.table(billing_rows(status.billed))
 
 
@@ -237,16 +233,16 @@ def _since(status: Status) -> str:
 
 
 def _gpu(number: int, gpu: GpuUse) -> str:
-    load = "load not told" if gpu.utilization_percent is None else f"{gpu.utilization_percent}% busy"
+    load = "load unknown" if gpu.utilization_percent is None else f"{gpu.utilization_percent}% busy"
     memory = f", {gpu.memory_used_mib} of {gpu.memory_total_mib} MiB" if gpu.memory_used_mib is not None else ""
     return f"GPU {number}: {gpu.name}, {load}{memory}"
 
 
 def _jobs(jobs: list[Job]) -> str:
-    """Those that go on, or else the last."""
+    """Returns a line for each unfinished job, or else for the latest job."""
     lines = []
     for job in [job for job in jobs if not job.is_over] or jobs[-1:]:
-        state = f"{job.state} {job_words.blame(job)}".strip()
+        state = f"{job.state} {job_words.culprit_suffix(job)}".strip()
         ending = f" with status {job.exit_status}" if job.exit_status else ""
         lines.append(f"Job {job.id} ({job.name}): {state}{ending}: {job_words.command(job)}")
     return "\n".join(lines) or "Jobs: none"

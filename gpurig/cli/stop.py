@@ -9,7 +9,7 @@ from gpurig.base.problems import refuse
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack
 from gpurig.cli.output.billing import billing_fields, billing_rows, total_rate
 from gpurig.cli.output.report import reporting
-from gpurig.cli.running import as_deployed, with_root
+from gpurig.cli.running import deployed_target, require_root_if_local
 from gpurig.engine import stop as engine
 from gpurig.engine.calls import engine_errors
 from gpurig.state.target import Kind
@@ -20,7 +20,7 @@ _ENDINGS = {"stopped": "The machine is stopped.", "stopping": "The cloud is stil
 def stop(
     stack: Stack,
     overrides: Overrides = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Also if that ends jobs, or wipes /scratch.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Stop even if that ends jobs or wipes /scratch.")] = False,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
@@ -31,15 +31,15 @@ def stop(
         if yes:
             report.say(warning)
         elif not sys.stdin.isatty():
-            raise refuse(target.name, warning, "Pass --yes to stop it all the same.")
+            raise refuse("data-loss", target.name, warning, "Pass --yes to stop it all the same.")
         elif not typer.confirm(f"{warning} Stop it?", err=True):
-            raise refuse(target.name, "Nothing was changed.", "")
+            raise refuse("cancelled", target.name, "Nothing was changed.")
 
     with reporting(as_json, changes=None, state=None) as report:
-        target = as_deployed(stack, overrides, report, rehearsal)
+        target = deployed_target(stack, overrides, report, rehearsal)
         target.require_machine()
         with engine_errors():
-            outcome = engine.stop(with_root(target), report.say, consent)
+            outcome = engine.stop(require_root_if_local(target), report.say, consent)
         report.fields |= {"changes": int(outcome.was_running), "state": outcome.state}
         report.fields["billing"] = billing_fields(outcome.billed)
         report.note(outcome.problems)
@@ -50,6 +50,6 @@ def stop(
                 ending = ending.replace("machine", f"cluster of {outcome.node_count} nodes")
             report.say(f"{ending} `gpurig start {target.arguments}` starts it again.")
         if outcome.billed:
-            lead = "A real one would still bill" if target.kind == Kind.REHEARSAL else "Still billed, at list prices"
+            lead = "A real one would still cost" if target.kind == Kind.REHEARSAL else "Still billed, at list prices"
             report.say(f"{lead}: {total_rate(outcome.billed)}.")
             report.table(billing_rows(outcome.billed))

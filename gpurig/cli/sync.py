@@ -14,7 +14,7 @@ from gpurig.base.problems import Problem, refuse
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, load_anywhere, need_terminal_or_yes
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.report import Report, escaped, reporting
-from gpurig.cli.running import reaching, state_of
+from gpurig.cli.running import ssh_errors, state_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
 from gpurig.machine.sync.guarded import what_is_guarded
@@ -29,6 +29,8 @@ from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
 
 _NAMES_SHOWN = 5
+_DESTINATION_HELP = "A folder. Default: /data/NAME, or ~/NAME without a data disk; NAME is the local folder's name."
+_INCLUDE_HELP = "Also copy this name or pattern, even a .env, a key or a virtual environment. Repeatable."
 
 
 @dataclass(frozen=True)
@@ -49,39 +51,33 @@ class SyncRequest:
 class Ends:
     local: LocalFolder
     remote: RemoteFolder
-    # Where the source is one file, its name.
+    # The file's name, if the source is a single file.
     only: str | None = None
 
 
 def sync(
     stack: Stack,
     source: Annotated[
-        str | None, typer.Argument(metavar="[SOURCE]", help="A folder or a file. By default, the current folder.")
+        str | None, typer.Argument(metavar="[SOURCE]", help="A folder or a file. Default: the current folder.")
     ] = None,
-    destination: Annotated[
-        str | None,
-        typer.Argument(metavar="[DESTINATION]", help="A folder. By default /data/NAME, or ~/NAME without a data disk."),
-    ] = None,
-    pull: Annotated[bool, typer.Option("--pull", help="From the machine to here; the defaults swap.")] = False,
+    destination: Annotated[str | None, typer.Argument(metavar="[DESTINATION]", help=_DESTINATION_HELP)] = None,
+    pull: Annotated[bool, typer.Option("--pull", help="Copy from the machine; the defaults swap.")] = False,
     delete: Annotated[
-        bool, typer.Option("--delete", help="Delete what an earlier sync copied and the source lacks.")
+        bool, typer.Option("--delete", help="Delete previously synced files that are gone from the source.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would happen.")] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Also replace, or delete, what was made or edited at the destination.")
     ] = False,
-    no_ignore: Annotated[bool, typer.Option("--no-ignore", help="Copy what .gitignore names too.")] = False,
-    include: Annotated[
-        list[str] | None,
-        typer.Option("--include", metavar="NAME", help="Copy this too, even a .env, a key or a virtual environment."),
-    ] = None,
+    no_ignore: Annotated[bool, typer.Option("--no-ignore", help="Also copy files that .gitignore lists.")] = False,
+    include: Annotated[list[str] | None, typer.Option("--include", metavar="NAME", help=_INCLUDE_HELP)] = None,
     yes: Yes = False,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
     node: OneNode = None,
 ) -> None:
-    """Copy a folder to the machine, or to every node, or back; without keys or what .gitignore names."""
+    """Copy a folder to the machine or every node, or back with --pull. Skips keys and what .gitignore lists."""
     if "" in (source, destination):
         raise typer.BadParameter("it is empty, as an unset variable would be", param_hint="SOURCE or DESTINATION")
     if delete and not dry_run:
@@ -95,26 +91,28 @@ def sync(
 def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
     require_rsync()
     if not request.pull and not _local_path(request.source).exists():
-        raise refuse(str(request.source), "There is no such file or folder here.", "To fetch it, add --pull.")
+        message = "There is no such file or folder here."
+        raise refuse("not-found", str(request.source), message, "To fetch it, add --pull.")
     if not (request.pull or request.source) and Path.home().resolve().is_relative_to(_local_path(None)):
-        raise refuse("SOURCE", "This would copy your whole home folder, keys included.", "Name the folder to copy.")
+        message = "This would copy your whole home folder, keys included."
+        raise refuse("insecure", "SOURCE", message, "Name the folder to copy.")
     state = state_of(target)
     is_cluster, usual_parent = len(state.nodes) > 1, "/data" if state.mounts_data_disk else "~"
 
-    def with_one(node: Node, told: Report) -> None:
+    def sync_node(node: Node, node_report: Report) -> None:
         access = access_to(target, node)
-        with reaching(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
+        with ssh_errors(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
             ends = find_ends(request, machine, usual_parent)
-            _provide_rsync(machine, target, told)
-            transfer(request, ends, told, f"{key_of(target.name)} {target.kind} {node.rank}")
+            _ensure_rsync(machine, target, node_report)
+            transfer(request, ends, node_report, f"{key_of(target.name)} {target.kind} {node.rank}")
 
-    # Several nodes' files would overwrite each other here.
+    # A pull reads from one node only, because several nodes' files would overwrite each other.
     nodes = chosen_nodes(target, state, (request.node or 0) if request.pull else request.node)
     if is_cluster:
         asks = request.delete and not (request.yes or request.dry_run)
-        for_each_node(nodes, report, with_one, together=not asks)
+        for_each_node(nodes, report, sync_node, together=not asks)
     else:
-        with_one(nodes[0], report)
+        sync_node(nodes[0], report)
 
 
 def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
@@ -125,7 +123,7 @@ def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
         remote = PurePosixPath(found.path)
         if found.kind is None:
             fix = "Name it after STACK; a relative path starts at the home folder there."
-            raise refuse(found.path, "The machine has no such file or folder.", fix)
+            raise refuse("not-found", found.path, "The machine has no such file or folder.", fix)
         if found.kind == "file":
             only, remote = remote.name, remote.parent
         elif request.source and not request.destination and remote.name != local.name:
@@ -140,52 +138,53 @@ def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
         typed, home = _remote_path(request.destination), found.home
     destination = str(local if request.pull else remote)
     if local.is_file() if request.pull else found.kind == "file":
-        raise refuse(destination, "This is a file, and the destination is a folder.", "Name the folder to copy into.")
-    # As it was typed too, since /data may be a link.
+        message = "This is a file, but the destination must be a folder."
+        raise refuse("usage", destination, message, "Name the folder to copy into.")
+    # Check the path as typed too, because /data may be a symlink.
     for path in (destination, typed) if request.delete else ():
         if path and path[0] == "/" and (what := what_is_guarded(PurePosixPath(path), PurePosixPath(home))):
-            raise refuse(destination, f"--delete would empty {what}.", "Name your project's own folder.")
+            raise refuse("data-loss", destination, f"--delete would empty {what}.", "Name your project's own folder.")
     return Ends(LocalFolder(local), RemoteFolder(machine, str(remote), found.kind is not None), only)
 
 
 def transfer(request: SyncRequest, ends: Ends, report: Report, machine: str = "") -> None:
-    """`machine` tells this machine's record from another's."""
+    """Copies and deletes the chosen files. `machine` keeps this machine's sync record apart from others."""
     source, destination = (ends.remote, ends.local) if request.pull else (ends.local, ends.remote)
     report.fields |= {"source": str(source.path), "destination": str(destination.path)}
     choice = _choose(request, ends)
     report.fields |= {"ignored": _names(sorted(choice.ignored + choice.private)), "private": _names(choice.private)}
     if choice.clashes:
-        message = f"A folder on one side is a file or a link on the other: {_some(_names(choice.clashes))}."
-        raise refuse(str(destination.path), message, "Rename or remove one of them, or add it to .gitignore.")
-    files, extra = (
-        _names([path for path in paths if path not in choice.folders]) for paths in (choice.copy, choice.extra)
-    )
+        message = f"A folder on one side is a file or a link on the other: {_few(_names(choice.clashes))}."
+        fix = "Rename or remove one of them, or add it to .gitignore."
+        raise refuse("conflict", str(destination.path), message, fix)
+    files = _names([path for path in choice.copy if path not in choice.folders])
+    extra = _names([path for path in choice.extra if path not in choice.folders])
     if extra and not files:
         message = f"The source has no file to copy, so --delete would empty {escaped(str(destination.path))}."
-        raise refuse(str(source.path), message, "Check the folder's name. To empty the destination, use rm.")
+        fix = "Check the folder's name. To empty the destination, use rm."
+        raise refuse("data-loss", str(source.path), message, fix)
 
     copying = _prepare(request, ends, machine)
-    doomed = copying.deletable(extra)
-    if doomed and not (request.yes or request.dry_run):
-        typer.echo("\n".join(map(escaped, doomed)), err=True)
-        if not typer.confirm(f"Delete these {len(doomed)} from {destination.path}?", err=True):
-            raise refuse("--delete", "Nothing was changed.", "")
-        # One may have been edited while the question waited.
-        doomed = copying.deletable(doomed)
-    # First, since on a Mac a name that differs only in case is the very file that is about to be copied.
+    to_delete = copying.deletable(extra)
+    if to_delete and not (request.yes or request.dry_run):
+        typer.echo("\n".join(map(escaped, to_delete)), err=True)
+        if not typer.confirm(f"Delete these {len(to_delete)} from {destination.path}?", err=True):
+            raise refuse("cancelled", "--delete", "Nothing was changed.")
+        # A file may have been edited while the prompt waited.
+        to_delete = copying.deletable(to_delete)
+    # Delete before copying: on a Mac, a name that differs only in case is the same file as the new copy.
     if not request.dry_run:
         folders = [path for path in reversed(choice.extra) if path in choice.folders]
-        destination.delete([(name,) for name in doomed], folders)
-        copying.record.update(dict.fromkeys(doomed))
-    report.fields |= {"deleted": doomed, "copied": []}
-    for name in doomed:
-        report.say(f"delete {escaped(name)}")
+        destination.delete([(name,) for name in to_delete], folders)
+        copying.record.update(dict.fromkeys(to_delete))
+    report.fields |= {"deleted": to_delete, "copied": []}
+    report.say_each(f"delete {escaped(name)}" for name in to_delete)
     for name in copying.copy(files, _names([path for path in choice.copy if path in choice.folders])):
         report.fields["copied"].append(name)
         report.say(escaped(name))
     report.fields["copied"].sort()
-    theirs = sorted({*extra, *copying.having("theirs")}.difference(doomed))
-    _sum_up(request, choice, theirs, copying.having("conflict"), report)
+    theirs = sorted({*extra, *copying.having("theirs")}.difference(to_delete))
+    _summarise(request, choice, theirs, copying.having("conflict"), report)
 
 
 def _choose(request: SyncRequest, ends: Ends) -> Choice:
@@ -203,14 +202,14 @@ def _prepare(request: SyncRequest, ends: Ends, machine: str) -> Copying:
     if is_new and not request.dry_run:
         local.path.mkdir(parents=True, exist_ok=True)
         remote.shell.run('mkdir -p "$1"', remote.path)
-    # Only a folder that exists tells its path without links.
+    # Resolve the remote path again, because only an existing folder's symlinks can be resolved.
     record = Record(machine, local.path, remote.shell.look(remote.path).path)
     rsync = Transfer(remote.shell.connection, local.path, remote.path, request.pull, remote.shell.greets)
     source, destination = (remote, local) if request.pull else (local, remote)
     return Copying(source, destination, rsync, record, request.dry_run, request.overwrite, is_new)
 
 
-def _sum_up(request: SyncRequest, choice: Choice, theirs: list[str], conflicts: list[str], report: Report) -> None:
+def _summarise(request: SyncRequest, choice: Choice, theirs: list[str], conflicts: list[str], report: Report) -> None:
     fields = report.fields
     fields |= {"kept": sorted(theirs + conflicts), "conflicts": conflicts}
     copied, deleted = ("Would copy", "delete") if request.dry_run else ("Copied", "deleted")
@@ -218,25 +217,26 @@ def _sum_up(request: SyncRequest, choice: Choice, theirs: list[str], conflicts: 
     summary = f"{copied} {count} file{'s' * (count != 1)} to {escaped(fields['destination'])} {place}"
     report.say(summary + (f", and {deleted} {len(fields['deleted'])}." if request.delete else "."))
     if choice.ignored:
-        report.say(f"Ignored: {_some(_names(choice.ignored))}. --no-ignore copies them too.")
+        report.say(f"Ignored: {_few(_names(choice.ignored))}. --no-ignore copies them too.")
     if choice.private:
-        report.say(f"Left out as credentials or environments: {_some(fields['private'])}. --include NAME copies one.")
+        report.say(f"Left out as credentials or environments: {_few(fields['private'])}. --include NAME copies one.")
     if theirs:
-        message = f"These were made or edited {place}, and were kept: {_some(theirs)}."
+        message = f"These were made or edited {place}, and were kept: {_few(theirs)}."
         fix = f"A sync {'without' if request.pull else 'with'} --pull copies them over; --overwrite discards them."
-        report.note([Problem("warning", "", message, fix)])
+        report.note([Problem("warning", "conflict", "", message, fix)])
     if conflicts:
         # An error, so that `sync && run` does not run a file that lacks the edit.
-        message = f"These were edited on both sides, or never synced between them, and were kept: {_some(conflicts)}."
+        message = f"These were edited on both sides, or never synced between them, and were kept: {_few(conflicts)}."
         fix = f"Merge them, or choose another DESTINATION; --overwrite discards the versions {place}."
-        report.note([Problem("error", "", message, fix)])
+        report.note([Problem("error", "conflict", "", message, fix)])
 
 
-def _provide_rsync(machine: Shell, target: Target, report: Report) -> None:
+def _ensure_rsync(machine: Shell, target: Target, report: Report) -> None:
     if machine.has_rsync():
         return
     if target.is_host:
-        raise refuse("rsync", "The host has no rsync.", "Install it there, or ask its administrator to.")
+        fix = "Install it there, or ask its administrator to."
+        raise refuse("missing-tool", "rsync", "The host has no rsync.", fix)
     report.say("Installing rsync on the machine.")
     machine.install_rsync()
 
@@ -246,7 +246,7 @@ def _local_path(typed: str | None) -> Path:
 
 
 def _remote_path(typed: str | None) -> str | None:
-    """The local shell has put this machine's home in place of an unquoted ~."""
+    """Returns the path with the local home folder turned back into ~, undoing the local shell's expansion."""
     home = Path.home()
     if typed and home.name and PurePosixPath(typed).is_relative_to(home):
         return f"~/{PurePosixPath(typed).relative_to(home)}"
@@ -257,6 +257,6 @@ def _names(paths: Sequence[Parts]) -> list[str]:
     return ["/".join(path) for path in paths]
 
 
-def _some(names: Sequence[str]) -> str:
+def _few(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(map(escaped, names[:_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")

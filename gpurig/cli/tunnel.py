@@ -1,4 +1,4 @@
-"""`gpurig tunnel`: brings the machine's ports to this computer."""
+"""`gpurig tunnel`: forwards the machine's ports to this computer."""
 
 import signal
 import sys
@@ -10,42 +10,31 @@ from typing import Annotated
 import typer
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.options import (
-    AsJson,
-    Overrides,
-    Rehearsal,
-    Stack,
-    WhichNode,
-    load_anywhere,
-)
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, reaching, unreachable
+from gpurig.cli.running import access_of, ssh_errors, unreachable_problem
 from gpurig.machine import tunnel as ports
 from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, SERVICES, Forward
 from gpurig.state.target import Target
 
+_WHAT_HELP = "jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. By default, the first three."
+
 
 def tunnel(
     stack: Stack,
-    what: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[WHAT]...",
-            help="jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. By default, the first three.",
-        ),
-    ] = None,
+    what: Annotated[list[str] | None, typer.Argument(metavar="[WHAT]...", help=_WHAT_HELP)] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
     node: WhichNode = 0,
 ) -> None:
-    """Bring Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this machine's loopback, until Ctrl-C."""
+    """Forward Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this computer, until Ctrl-C."""
     try:
         wanted = [ports.parse_forward(port) for port in what or ()]
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="WHAT") from None
     with ExitStack() as cleanup:
-        # A script needs the object while the tunnel is open.
+        # The report ends here, because a script needs the JSON while the tunnel is open.
         with reporting(as_json, tunnels=[]) as report:
             target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
             process = start(target, wanted, report, cleanup, node)
@@ -54,7 +43,7 @@ def tunnel(
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with suppress(KeyboardInterrupt):
                 process.wait()
-                raise Refused([unreachable(target, "The connection has ended.")])
+                raise Refused([unreachable_problem(target, "The connection has ended.")])
 
 
 def start(
@@ -67,8 +56,9 @@ def start(
             hidden.append(IFRAMES)
         else:
             message = "This port is in use here, so Livebook's smart cells and charts will not load."
-            report.note([Problem("warning", str(IFRAMES.local), message, "End what uses it, and tunnel again.")])
-    with reaching(target, access := access_of(target, node), node or None):
+            fix = "Stop the program that uses it, and open the tunnel again."
+            report.note([Problem("warning", "conflict", str(IFRAMES.local), message, fix)])
+    with ssh_errors(target, access := access_of(target, node), node or None):
         process, listening = cleanup.enter_context(ports.open_tunnel(access, [*forwards, *hidden]))
     _describe(target, forwards, listening, report, bool(wanted), node)
     report.say("Ctrl-C closes the tunnel.")
@@ -76,7 +66,7 @@ def start(
 
 
 def _iframe_port(wanted: Sequence[Forward]) -> list[int]:
-    """Kept from every other forward, unless one asks for it."""
+    """Returns the port to reserve for Livebook's iframes, unless a forward asks for that port."""
     has_livebook = not wanted or any(forward.name == "livebook" for forward in wanted)
     return [IFRAMES.local] if has_livebook and all(forward.local != IFRAMES.local for forward in wanted) else []
 
@@ -84,7 +74,7 @@ def _iframe_port(wanted: Sequence[Forward]) -> list[int]:
 def _describe(
     target: Target, forwards: list[Forward], listening: Mapping[int, list[str]], report: Report, severe: bool, node: int
 ) -> None:
-    # sshd listens, so an empty table is one that could not be read.
+    # sshd always listens, so an empty table means that the ports could not be read.
     states = [forward.remote in listening if listening else None for forward in forwards]
     report.fields["tunnels"] = [
         {"name": forward.name, "local": forward.local, "remote": forward.remote, "url": forward.url, "listening": state}
@@ -94,20 +84,19 @@ def _describe(
     report.table([forward.name, forward.url, f"port {forward.remote} of {where}"] for forward in forwards)
     for forward, state in zip(forwards, states, strict=True):
         if forward.name == RAY.name and state:
-            report.say(
-                f"Ray asks for its token. To see it: gpurig ssh {target.arguments} -- 'cat $RAY_AUTH_TOKEN_PATH'"
-            )
+            command = f"gpurig ssh {target.arguments} -- 'cat $RAY_AUTH_TOKEN_PATH'"
+            report.say(f"Ray asks for its token. To see it: {command}")
         if state is False:
-            fix = _how_to_start(target, forward, node)
-            report.note([Problem("warning" if severe else "info", forward.name, "Nothing listens there yet.", fix)])
+            message, fix = "Nothing listens there yet.", _how_to_start(target, forward, node)
+            report.note([Problem("warning" if severe else "info", "not-found", forward.name, message, fix)])
         elif exposed := [address for address in listening.get(forward.remote, []) if not ports.is_loopback(address)]:
             message = f"It listens on {exposed[0]}, so only a firewall keeps others out."
-            report.note([Problem("warning", forward.name, message, f"Start it on {LOOPBACK}.")])
+            report.note([Problem("warning", "insecure", forward.name, message, f"Start it on {LOOPBACK}.")])
 
 
 def _how_to_start(target: Target, forward: Forward, node: int) -> str:
     if forward.name == RAY.name:
-        return "Ray's dashboard is on a cluster's head, node 0; `systemctl status 'gpurig-ray*'` there tells how it is."
+        return "Ray's dashboard is on a cluster's head, node 0; `systemctl status 'gpurig-ray*'` there shows its state."
     if not forward.start:
         return f"Start your server on {LOOPBACK}; the tunnel stays open."
     # Without --node, a cluster would start one on every node.

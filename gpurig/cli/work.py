@@ -12,7 +12,7 @@ import typer
 from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
 from gpurig.cli.output import job_words
-from gpurig.cli.output.job_words import standing, table, way_back
+from gpurig.cli.output.job_words import describe_state, reattach_hint, table
 from gpurig.cli.output.report import escaped, reporting
 from gpurig.config import stackfile
 from gpurig.machine import cluster_jobs, jobs
@@ -41,7 +41,7 @@ def _image(image: str | None) -> str | None:
 def run(
     stack: Stack,
     command: Annotated[
-        list[str], typer.Argument(metavar="COMMAND", help="After --, a program and its arguments. No shell reads them.")
+        list[str], typer.Argument(metavar="COMMAND", help="A program and its arguments, after --. No shell is used.")
     ],
     environment: Annotated[
         str | None, typer.Option("--env", metavar="NAME", help="Activate this Python environment.")
@@ -50,19 +50,19 @@ def run(
         str | None, typer.Option(metavar="IMAGE", callback=_image, help="Run in a new container of this image.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option("--name", callback=_job_name, help="By default, the script's or the program's.")
+        str | None, typer.Option("--name", callback=_job_name, help="The job's name. Default: the script or program.")
     ] = None,
     workdir: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="By default the folder that `sync` fills, or else home.")
+        str | None, typer.Option(metavar="FOLDER", help="Where the job runs. Default: `sync`'s folder, or home.")
     ] = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once it has started.")] = False,
-    restart: Annotated[bool, typer.Option("--restart", help="Start it again after a reboot or preemption.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the job has started.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Run it again after a reboot or preemption.")] = False,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
     node: OneNode = None,
 ) -> None:
-    """Start a job that outlives the connection, on every node; follow it, and exit with its status."""
+    """Start a job that survives a disconnect, on every node. Follow its output, and exit with its status."""
     if environment is not None and container is not None:
         raise typer.BadParameter("a container brings its own environment, so leave --env out", param_hint="--container")
     if environment is not None and (not environment or "=" in environment):
@@ -87,18 +87,18 @@ def run(
         try:
             whole = cluster.start(request) if others else machine.start(nodes, request)
         except KeyboardInterrupt:
-            job_words.tell(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
+            job_words.print_to_stderr(f"The job may have started; `gpurig jobs {machine.target.arguments}` shows it.")
             raise
         job = whole.job
         report.fields["job"] = whole.fields if others else asdict(job)
         where = f" on {len(nodes)} nodes" if others else "" if machine.node is None else f" on node {machine.node}"
         started = f"Started job {job.id} ({job.name}) in {escaped(job.workdir)}{where}."
         if detach:
-            report.say(f"{started} {way_back(machine.target, str(job.id))}")
+            report.say(f"{started} {reattach_hint(machine.target, str(job.id))}")
         else:
-            job_words.tell(started)
+            job_words.print_to_stderr(started)
         if job.manager == "detached":
-            report.note([job_words.without_systemd(restart)])
+            report.note([job_words.detached_warning(restart)])
         if others and not detach:
             cluster.follow(whole)
         elif not detach:
@@ -111,7 +111,7 @@ def logs(
     stack: Stack,
     job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the latest.")] = None,
     waits: Annotated[bool, typer.Option("--follow/--no-follow", "-f", help="Wait for the job to end.")] = True,
-    tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start this far before the end.")] = None,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start with the last LINES lines.")] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
@@ -123,7 +123,7 @@ def logs(
         whole = None
         if len(machines) > 1:
             cluster = Cluster(machines[0].target, nodes, report)
-            whole = cluster_jobs.named(cluster.listed(), job)[-1]
+            whole = cluster_jobs.jobs_named(cluster.listed(), job)[-1]
             machines, job = [one for one in machines if one.node in whole.parts], str(whole.job.id)
         if whole and whole.job.node_count > 1:
             cluster.follow(whole, waits, tail)
@@ -155,9 +155,9 @@ def show_jobs(
 def cancel(
     stack: Stack,
     job: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the only one that runs.")
+        str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the only unfinished job.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every job, or every job of that name.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Cancel all jobs, or all that are named JOB.")] = False,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
@@ -172,20 +172,20 @@ def cancel(
         with machine.reaching():
             ended = jobs.cancel_jobs(machine.access, machine.folder, job, everything)
         report.fields["jobs"] = [asdict(one) for one in ended]
-        report.say_each([standing(one) for one in ended] or ["No job is running."])
+        report.say_each([describe_state(one) for one in ended] or ["No job is running."])
 
 
 def snooze(
     stack: Stack,
-    duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="From now, up to 7d; or off.")] = "2h",
+    duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="Such as 90m, up to 7d; or off.")] = "2h",
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
-    """Keep idle stop from stopping the machine for a while."""
+    """Postpone idle stop, which powers off a machine that nobody is using."""
     minutes = 0 if duration.strip().lower() == "off" else minutes_in(duration)
     if minutes is None or minutes > _LONGEST_SNOOZE_MINUTES:
-        raise typer.BadParameter("write one such as 90m or 2h, up to 7d; or off", param_hint="DURATION")
+        raise typer.BadParameter("write a duration such as 90m or 2h, up to 7d; or off", param_hint="DURATION")
     with reporting(as_json, idle=None) as report:
         target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
         answers: dict[int, jobs.IdleState | None] = {}

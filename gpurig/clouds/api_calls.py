@@ -1,4 +1,4 @@
-"""What calls to either cloud have in common."""
+"""Error handling and settings that are common to every cloud's API client."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -12,11 +12,11 @@ Settings = Mapping[str, str]
 
 
 class CloudApiError(Exception):
-    """The cloud did not tell. The text is the reason, on one line and without a full stop."""
+    """A call to the cloud failed. The text is the reason, on one line and without a full stop."""
 
 
 @contextmanager
-def answering() -> Iterator[None]:
+def as_api_errors() -> Iterator[None]:
     try:
         yield
     except CloudApiError:
@@ -29,8 +29,8 @@ def answering() -> Iterator[None]:
         raise CloudApiError(reason[:400].rstrip(".") or type(error).__name__) from error
 
 
-class Once:
-    """Asks each question once. A service that could not be reached is not waited for again."""
+class CallCache:
+    """Caches each call's result or error. After a service was unreachable, its other calls fail without waiting."""
 
     def __init__(self) -> None:
         self._answers: dict[object, Any] = {}
@@ -40,19 +40,19 @@ class Once:
         question = (ask, arguments)
         if question not in self._answers and service not in self._unreachable:
             try:
-                with answering():
+                with as_api_errors():
                     self._answers[question] = ask(*arguments)
-            except CloudApiError as unanswered:
-                self._answers[question] = unanswered
-                if isinstance(unanswered.__cause__, OSError):
-                    self._unreachable[service] = unanswered
+            except CloudApiError as error:
+                self._answers[question] = error
+                if isinstance(error.__cause__, OSError):
+                    self._unreachable[service] = error
         answer: T | CloudApiError = self._answers[question] if question in self._answers else self._unreachable[service]
         if isinstance(answer, CloudApiError):
             raise answer
         return answer
 
 
-def structured(settings: Settings, key: str, default: Any) -> Any:
+def json_setting(settings: Settings, key: str, default: Any) -> Any:
     try:
         value = json.loads(settings[key]) if settings.get(key) else default
     except ValueError:

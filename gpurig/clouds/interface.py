@@ -13,7 +13,7 @@ from gpurig.catalog.models.nvidia import AptRecipe
 from gpurig.catalog.offers import Offers, offers
 from gpurig.clouds.provider import Provider
 from gpurig.plan import FabricPlan, MachinePlan, Plan, SoftwarePlan, Step, VmPlan
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.findings import Findings
 from gpurig.spec import Spec
 
@@ -30,11 +30,11 @@ VM_KEYS = NEW_MACHINE_KEYS | {
 class Cloud:
     """One value of `machine.cloud`. Every capability is off unless a subclass declares it."""
 
-    # As a sentence starts with it.
+    # The name for messages, capitalised as at the start of a sentence.
     title = ""
     # The module that exports `look_up` and `declare`, relative to the components package.
     components = ""
-    # The optional keys that it uses. Any other optional key gets a warning.
+    # The optional keys that this cloud uses. Any other optional key gets a warning.
     keys: frozenset[str] = frozenset()
     # None where nothing is billed.
     provider: Provider | None = None
@@ -61,7 +61,7 @@ class Cloud:
 
     @property
     def uses_backend(self) -> bool:
-        """Whether a stack's state is in the user's own Pulumi backend."""
+        """Returns whether a stack's state is in the user's own Pulumi backend."""
         return bool(self.provider or self.uses_existing_machines)
 
     def default_zone(self, config: Mapping[str, Any]) -> str | None:
@@ -141,7 +141,7 @@ class VmCloud(Cloud, ABC):
         """Returns the cloud's public image of an operating system."""
 
     @abstractmethod
-    def delete_disk_command(self, disk: FoundDisk) -> str:
+    def delete_disk_command(self, disk: DiskFacts) -> str:
         """Returns the command with which a user deletes the disk."""
 
     @abstractmethod

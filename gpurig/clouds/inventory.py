@@ -1,4 +1,4 @@
-"""One thing that bills, on either cloud."""
+"""A billed resource on any cloud, and helpers that describe and price one."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
 
 PREFIX = "gpurig-"
 MACHINE, STOPPED_MACHINE, BOOT_DISK, CLUSTER = "machine", "stopped machine", "boot disk", "GKE cluster"
-# By kind, what a cloud's API lists, in that API's own words.
+# What a cloud's API lists, with that API's own field names. `Records` groups them by kind.
 Record = dict[str, Any]
 Records = dict[str, list[Record]]
 
@@ -30,16 +30,16 @@ class Item(NamedTuple):
     owner: str | None
     delete_command: str
     size_gb: float | None = None
-    # Of a VM and its boot disk, the id that is never reused. Of a GKE node and its disk, the cluster's.
+    # For a VM and its boot disk, the VM's id that is never reused. For a GKE node and its disk, the cluster's id.
     part_of: str | None = None
 
     @property
     def stack(self) -> str | None:
-        """As a resource name."""
+        """Returns the resource name of the stack, without a worker's suffix."""
         return self.made_for and re.sub(rf"{NODE_MARK}[0-9]+$", "", self.made_for)
 
     def as_boot_disk_of(self, vm: "Item") -> "Item":
-        """Returns the disk with what it shares with its VM, which it is deleted with."""
+        """Returns the disk with the stack, owner and delete command of its VM, since the two are deleted together."""
         shared = {name: getattr(vm, name) for name in ("made_for", "owner", "delete_command", "part_of")}
         return self._replace(what=BOOT_DISK, **shared)
 
@@ -50,26 +50,24 @@ class Listing(NamedTuple):
     gaps: list[str]
 
 
-def machine_words(
-    cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool
-) -> tuple[str, str, float | None]:
-    """What it is, its detail and its price. `settings` are as gpurig records them on a VM."""
+def describe_vm(cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool) -> tuple[str, str, float | None]:
+    """Returns a VM's `what`, `detail` and `hourly` for an Item. `settings` are as gpurig records them on a VM."""
     detail, hourly = running_price(cloud, settings, zone)
     return (STOPPED_MACHINE, detail, 0.0) if is_stopped else (MACHINE, detail, hourly)
 
 
 def storage_price(cloud: str, kind: str, region: str, size_gb: float | None) -> float | None:
-    """For an hour."""
+    """Returns the price for an hour."""
     monthly = None if size_gb is None else disk_price(cloud, kind, region, size_gb)
     return None if monthly is None else monthly / HOURS_A_MONTH
 
 
 def gigabytes(size: int | str | None) -> float | None:
-    """Of so many bytes. Both clouds bill by the binary unit."""
+    """Converts bytes to GiB, the unit in which both clouds charge."""
     return None if size is None else round(int(size) / 2**30, 2)
 
 
 def stack_of_image(name: str) -> str | None:
-    """An image from before they were labelled tells its stack only by the name that `bake` proposes."""
+    """Returns the stack in a name that `bake` proposed. Early images have no label that names their stack."""
     found = re.fullmatch(rf"({PREFIX}.+)-[0-9]{{8}}-[0-9]{{6}}", name)
     return found[1] if found else None

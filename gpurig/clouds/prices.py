@@ -10,7 +10,7 @@ LOCAL_SSD_GB = 375
 
 
 def machine_price(cloud: str, machine: MachineType, region: str, provisioning: str) -> Price | None:
-    """With its GPUs. A reservation is billed as on demand; flex-start has rates that the tables lack."""
+    """Returns the price with GPUs. A reservation costs the on-demand rate; the tables lack flex-start's rates."""
     if provisioning == "flex-start":
         return None
     table, spot = vm_cloud(cloud).offers, provisioning == "spot"

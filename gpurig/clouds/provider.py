@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from gpurig.base.names import OWNER_LABEL
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds.api_calls import CloudApiError, Settings
 from gpurig.plan.facts import Facts
 
@@ -32,7 +32,7 @@ class ErrorPatterns(NamedTuple):
     zone: str = _NEVER
     # Captures a later paragraph of a stock-out, which may name zones that have the machine.
     other_zones: str = _NEVER
-    # By a part of what `over_quota` matches, the stack key that uses that quota.
+    # Maps a pattern within the `over_quota` match to the stack key that uses that quota.
     quota_keys: Mapping[str, str] = {}
 
 
@@ -71,7 +71,7 @@ class Provider:
     address = network = ""
     # The types that are billed, or have a fixed name, within one region.
     regional: tuple[str, ...] = ()
-    # The VM's output that tells whether it runs, and its value then.
+    # The name of the VM's status output, and its value while the VM runs.
     running: tuple[str, str]
     # The names of a VM's or a disk's outputs.
     zone_output, labels_output = "zone", "labels"
@@ -98,10 +98,10 @@ class Provider:
         return bool(vm["outputs"].get(self.running[0]) == self.running[1])
 
     def vm_outputs(self, vm: Resource) -> dict[str, Any]:
-        return dict(revealed(vm["outputs"]))
+        return dict(reveal_secrets(vm["outputs"]))
 
     def labels_of(self, outputs: Mapping[str, Any]) -> Mapping[str, str]:
-        return revealed(outputs.get(self.labels_output)) or {}
+        return reveal_secrets(outputs.get(self.labels_output)) or {}
 
     def owner_of(self, outputs: Mapping[str, Any]) -> str | None:
         """Returns the deployment whose mark a resource of any type carries."""
@@ -154,7 +154,7 @@ class Provider:
         return cast("QuotaRules", import_module(self.quota_module)) if self.quota_module else None
 
     def quota_reader(self, settings: Settings, region: str, account: str | None) -> "Reader | None":
-        """Returns None where no account is named."""
+        """Returns a reader of the account's quota, or None where no account is named."""
         return None
 
     def stop(self, vm: RecordedVm, settings: Settings) -> None:
@@ -184,7 +184,7 @@ class Provider:
     def find_remains(
         self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
     ) -> list[Resource]:
-        """Returns all but the data disks under a stack's resource name. A cluster may be in `cluster_zones`."""
+        """Returns every resource under a stack's name except its data disks. A cluster may be in `cluster_zones`."""
         return []
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:

@@ -15,24 +15,24 @@ _PLURALS = {"network": "networks", "address": "addresses"}
 
 class Quota(NamedTuple):
     name: str
-    # None for one that counts all regions together.
+    # None for a quota that counts all regions together.
     region: str | None = None
-    # In Cloud Quotas, or in Service Quotas.
+    # The id in Google's Cloud Quotas or AWS's Service Quotas.
     id: str | None = None
     # Google's dimension and its value, where one id serves several families.
     family: tuple[str, str] | None = None
-    # In Service Quotas.
+    # The service code in AWS's Service Quotas.
     service: str = "ec2"
 
 
 class Need(NamedTuple):
-    # The stack's key that asks for it.
+    # The stack key that causes this need.
     path: str
     unit: str
     amount: int
-    # One with room is enough.
+    # Room in any one of these is enough.
     quotas: tuple[Quota, ...]
-    # Takes the place of those, once the project has any of it.
+    # Counts instead of `quotas` if its limit is above zero.
     preemptible: Quota | None = None
     # Many projects have no such limit.
     optional: bool = False
@@ -42,23 +42,23 @@ class Vm(NamedTuple):
     type: str
     region: str
     provisioning: str = "standard"
-    # The catalog knows these of every type but an n1.
+    # Needed only for an n1, since the catalog knows every other type's GPUs.
     gpu: str | None = None
     gpu_count: int = 0
 
 
 class Reading(NamedTuple):
-    # Infinite where there is none.
+    # Infinite where there is no limit.
     limit: float
     used: float
 
 
 class Reader(Protocol):
-    # What reading takes, for someone who could not.
+    # The fix to show when a quota cannot be read.
     access: str
 
     def read(self, quota: Quota) -> Reading | None:
-        """None where the account has no such quota. Raises CloudApiError."""
+        """Returns the limit and usage, or None where the account has no such quota. Raises CloudApiError."""
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str: ...
 
@@ -81,13 +81,13 @@ def names() -> dict[str, Any]:
 
 
 def needs_of(plan: Plan) -> list[Need]:
-    """Of all its nodes together."""
+    """Returns the needs of all the plan's nodes together."""
     among = f" for {len(plan.nodes)} nodes" if plan.workers else ""
-    needs = added_up(need for node in plan.nodes for need in _rules(plan).needs_of_node(node))
+    needs = sum_needs(need for node in plan.nodes for need in _rules(plan).needs_of_node(node))
     return [need._replace(unit=need.unit + among) for need in needs]
 
 
-def added_up(needs: Iterable[Need]) -> list[Need]:
+def sum_needs(needs: Iterable[Need]) -> list[Need]:
     totals: dict[Need, int] = {}
     for need in needs:
         kind = need._replace(amount=0)
@@ -99,13 +99,13 @@ def added_up(needs: Iterable[Need]) -> list[Need]:
 
 
 def held_by(plan: Plan, facts: Facts) -> list[Need]:
-    """What counts as used today, but is kept for the planned machine or given up before it is made."""
+    """Returns the current usage that the planned machine keeps, or that is released before it is created."""
     # A node that leaves is deleted last, so it makes no room.
     return [need for node in plan.nodes for need in _rules(plan).held_by_node(node, facts.of_node(node.rank))]
 
 
 def cpus_of(cloud: str, machine_type: str) -> int:
-    """0 where that is not known."""
+    """Returns the type's number of vCPUs, or 0 if it is not known."""
     if listed := vm_cloud(cloud).offers.machine_types.get(machine_type):
         return listed.cpus
     named = re.match(r"\w+-(?:standard|highmem|highcpu|custom)-([0-9]+)", machine_type)

@@ -1,1 +1,1 @@
-"""Whether a GPU, a system, a driver, CUDA, cuDNN and frameworks fit together, and what does if they do not."""
+"""Checks whether a GPU, a system, a driver, CUDA, cuDNN and frameworks fit together, and suggests a set that does."""

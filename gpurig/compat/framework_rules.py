@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpurig.base.versions import at_least, between, leading, span
+from gpurig.base.versions import at_least, between, format_range, leading
 from gpurig.catalog import catalog
 from gpurig.catalog.models.software import Build, Release
 from gpurig.compat import rules
@@ -10,7 +10,7 @@ from gpurig.compat.request import Finding, release_of
 from gpurig.compat.rules import Platform, doubt, fails
 
 # Only these were ever built for CUDA on a Mac, and then mostly from source.
-_ON_A_MAC = ("tensorflow", "theano", "pytorch")
+_CUDA_ON_MAC = ("tensorflow", "theano", "pytorch")
 
 
 def release(name: str, version: str) -> Release:
@@ -31,33 +31,32 @@ def _build_for(name: str, version: str, cuda: str) -> Build | None:
 
 def release_rules(on: Platform, name: str, version: str) -> Iterator[Finding]:
     needs, label = release(name, version), _label(name, version)
-    if on.on_mac and name not in _ON_A_MAC:
+    if on.on_mac and name not in _CUDA_ON_MAC:
         yield fails("framework-os", ("os", name), f"{label} has no CUDA build for macOS.")
     elif on.on_mac and name == "pytorch":
         yield doubt("framework-os", ("os", name), f"{label} would have to be built from source for CUDA on macOS.")
     elif on.os and on.os.glibc and not at_least(on.os.glibc, needs.glibc):
         yield fails("framework-os", (name, "os"), f"{label} needs glibc {needs.glibc}; {on.os_name} has {on.os.glibc}.")
     if on.python and needs.python and not between(on.python, needs.python):
-        yield fails("framework-python", ("python", name), f"{label} runs on Python {span(needs.python)}.")
+        yield fails("framework-python", ("python", name), f"{label} runs on Python {format_range(needs.python)}.")
 
 
 def build_rules(on: Platform, name: str, version: str, cuda: str) -> Iterator[Finding]:
     build, label = _build_for(name, version, cuda), _label(name, version)
     # Machine code runs on later GPUs of the same major version; beyond that, only PTX can be compiled for them.
-    has_code = bool(
-        on.gpu and build and build.compute and at_least(leading(build.compute[1], 1), leading(on.gpu.compute, 1))
-    )
+    compiled = build.compute if build else None
+    has_code = bool(on.gpu and compiled and at_least(leading(compiled[1], 1), leading(on.gpu.compute, 1)))
     kind: rules.Code = "compiled here" if build and not build.compute else "machine code" if has_code else "ptx"
     yield from rules.toolkit_rules(on, cuda, kind, installed=not catalog().frameworks[name].own_toolkit)
     if build and on.os and on.os.glibc and not at_least(on.os.glibc, build.glibc):
         yield fails("framework-os", ("cuda", name, "os"), f"{label} for CUDA {cuda} needs glibc {build.glibc}.")
     if build is None or not between(cuda, build.cuda):
-        offered = ", ".join(span(other.cuda) for other in _builds(name, version) if other.cuda)
+        offered = ", ".join(format_range(other.cuda) for other in _builds(name, version) if other.cuda)
         yield (doubt if build else fails)("framework-cuda", ("cuda", name), f"{label} is built for CUDA {offered}.")
     if not (build and build.compute and on.gpu):
         return
     compute = on.gpu.compute
-    message = f"{label} for CUDA {cuda} is built for compute capability {span(build.compute)}"
+    message = f"{label} for CUDA {cuda} is built for compute capability {format_range(build.compute)}"
     message += f"; the {on.gpu_name} has {compute}."
     about = ("cuda", name, "gpu")
     if compute in build.broken_on:
@@ -72,9 +71,9 @@ def build_cudnn_rule(on: Platform, name: str, version: str, cuda: str, cudnn: st
     build = _build_for(name, version, cuda)
     if build is None or build.cudnn is None or between(cudnn, build.cudnn):
         return
-    message = f"{_label(name, version)} needs cuDNN {span(build.cudnn)}."
+    message = f"{_label(name, version)} needs cuDNN {format_range(build.cudnn)}."
     if not between(cudnn, build.maybe_cudnn):
         yield fails("framework-cudnn", ("cudnn", name), message)
-    # The doubt is about the wheel, and a Mac builds from source.
+    # The uncertainty applies only to the wheel, and a Mac builds from source.
     elif not on.on_mac:
         yield doubt("framework-cudnn", ("cudnn", name), message)

@@ -1,4 +1,4 @@
-"""The verdict on a request. For one that fails: the rules that it breaks, and the nearest request that works."""
+"""Judges a request. If it fails, finds the rules that it breaks and the nearest request that works."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,10 +12,10 @@ from gpurig.compat.request import Finding, VersionRequest, known_versions, witho
 from gpurig.compat.rules import FLAVOURS, RULES
 from gpurig.compat.solver import Solution, findings_of, solve
 
-# What a person gives up most readily comes first. Frameworks come between `driver` and `kernel`.
+# The parts that users change most readily come first. Frameworks come between `driver` and `kernel`.
 _SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_source", "driver")
 _HARD = ("kernel", "os", "gpu")
-_WORDS: dict[str, list[str]] = {
+_CHOICES: dict[str, list[str]] = {
     "cuda_source": ["conda-forge", "nvidia"],
     "driver_source": ["nvidia", "distro", "runfile"],
     "driver_module": [*FLAVOURS],
@@ -27,14 +27,14 @@ class Judgement:
     verdict: Literal["works", "fails", "unknown"]
     solution: Solution | None
     findings: list[Finding]
-    # For a request that fails: the values to change, and None for one to leave out.
+    # For a request that fails: the new value of each part to change, or None to omit that part.
     nearest: Mapping[str, str | None] = field(default_factory=dict)
 
 
 def judge(asked: VersionRequest) -> Judgement:
     request, unknowns = without_unknowns(asked)
     solution = solve(request)
-    if solution is None and _wheels_may_serve(request):
+    if solution is None and _wheels_bring_cuda(request):
         request = request.changed({"cuda_source": "conda-forge"})
         solution = solve(request)
     if solution is None:
@@ -44,8 +44,8 @@ def judge(asked: VersionRequest) -> Judgement:
     return Judgement("unknown" if findings else "works", solution, findings)
 
 
-def _wheels_may_serve(request: VersionRequest) -> bool:
-    """With no toolkit named, NVIDIA's packages for the system do not bind frameworks that bring their own."""
+def _wheels_bring_cuda(request: VersionRequest) -> bool:
+    """Returns whether no toolkit is named and all frameworks bring their own, so NVIDIA's packages do not matter."""
     if not request.frameworks or any(request.get(key) for key in ("cuda", "cuda_source")):
         return False
     newest = {name: known_versions(name, request.values[name])[0] for name in request.frameworks}
@@ -53,9 +53,9 @@ def _wheels_may_serve(request: VersionRequest) -> bool:
 
 
 def _conflicts(request: VersionRequest) -> list[Finding]:
-    """The findings that remain when as few rules as possible are set aside."""
+    """Returns the findings that remain when as few rules as possible are ignored."""
     ignored = set(RULES)
-    # The rules within the software are given back first, so that what remains is about a set that could exist.
+    # Rules between software parts are restored first, so that the findings describe a combination that could exist.
     for rule in sorted(RULES, key=lambda rule: (rule != "framework-cuda", "gpu" in rule)):
         if solve(replace(request, ignored_rules=request.ignored_rules | (ignored - {rule}))):
             ignored.remove(rule)
@@ -72,18 +72,18 @@ def _nearest(request: VersionRequest) -> dict[str, str | None]:
     for key in ["cuda_source", *soft]:
         if change := next(_single_changes(request, key), None):
             return change
-    # Every way to change the software comes before another system or GPU.
+    # Try every change to the software before suggesting another system or GPU.
     for keys in (soft, given):
         for size in range(1, len(keys) + 1):
-            for freed in combinations(keys, size):
-                if changes := _refilled(request, freed):
+            for subset in combinations(keys, size):
+                if changes := _joint_changes(request, subset):
                     return changes
     return dict.fromkeys(request.frameworks)
 
 
 def _works(request: VersionRequest) -> bool:
     driver = request.get("driver")
-    # The driver step cannot pin an older branch, so advising one would lead in a circle.
+    # The driver step cannot pin an older branch, so such a suggestion would be refused in turn.
     if request.get("driver_source") == "nvidia" and driver and not at_least(driver, catalog().drivers.pinning_from):
         return False
     return solve(request, with_doubts=False) is not None
@@ -91,7 +91,7 @@ def _works(request: VersionRequest) -> bool:
 
 def _single_changes(request: VersionRequest, key: str) -> Iterator[dict[str, str | None]]:
     # Trying each value is worth it only if some value can work.
-    if key not in _WORDS and not _works(_freed(request, (key,))):
+    if key not in _CHOICES and not _works(_unconstrained(request, (key,))):
         return
     for value in _alternatives(request, key):
         if value != request.get(key) and _works(request.changed({key: value})):
@@ -99,18 +99,16 @@ def _single_changes(request: VersionRequest, key: str) -> Iterator[dict[str, str
 
 
 def _alternatives(request: VersionRequest, key: str) -> list[str]:
-    """Nearest to the asked value first, and of two that are as near, the newer."""
-    if key in _WORDS:
-        return _WORDS[key] if key in request.values else _WORDS[key][:1]
+    """Returns the values to try, nearest to the requested value first. Of two equally near, the newer is first."""
+    if key in _CHOICES:
+        return _CHOICES[key] if key in request.values else _CHOICES[key][:1]
     if key == "os":
         systems = catalog().os
         family = request.values["os"].partition("-")[0]
         return sorted(systems, key=lambda name: (systems[name].successor is not None, not name.startswith(family)))
     if key == "gpu":
-        gpus = catalog().gpus
-        return sorted(
-            gpus, key=lambda name: abs(float(gpus[name].compute) - float(gpus[request.values["gpu"]].compute))
-        )
+        computes = {name: float(gpu.compute) for name, gpu in catalog().gpus.items()}
+        return sorted(computes, key=lambda name: abs(computes[name] - computes[request.values["gpu"]]))
     if key == "kernel":
         return []
     known = [f"3.{minor}" for minor in range(14, 3, -1)] + ["2.7"] if key == "python" else list(known_versions(key))
@@ -118,28 +116,28 @@ def _alternatives(request: VersionRequest, key: str) -> list[str]:
     return sorted(known, key=lambda version: abs(known.index(version) - position))
 
 
-def _freed(request: VersionRequest, keys: tuple[str, ...]) -> VersionRequest:
+def _unconstrained(request: VersionRequest, keys: tuple[str, ...]) -> VersionRequest:
     return request.changed({key: "latest" if key in request.frameworks else None for key in keys})
 
 
-def _refilled(request: VersionRequest, keys: tuple[str, ...]) -> dict[str, str | None] | None:
-    """Frees these parts together, then gives each in turn the nearest value that still works."""
-    current = _freed(request, keys)
+def _joint_changes(request: VersionRequest, keys: tuple[str, ...]) -> dict[str, str | None] | None:
+    """Returns the changes found by unconstraining these parts, then giving each the nearest value that works."""
+    current = _unconstrained(request, keys)
     if not _works(current):
         return None
     changes: dict[str, str | None] = {}
     for key in reversed(keys):
         options = (value for value in _alternatives(request, key) if _works(current.changed({key: value})))
         changes[key] = next(options, None)
-        # A machine cannot do without these.
-        if changes[key] is None and key in ("os", "gpu", *_WORDS) and request.for_machine:
+        # A real machine needs a value for each of these parts.
+        if changes[key] is None and key in ("os", "gpu", *_CHOICES) and request.for_machine:
             return None
         current = current.changed({key: changes[key]})
     return {key: value for key, value in changes.items() if value != request.get(key)}
 
 
 def values_of(solution: Solution) -> dict[str, str]:
-    """The solution, as the values of a request that names it in full."""
+    """Returns the values of a request that specifies the whole solution."""
     values = {"driver": solution.driver}
     shared = len({(choice.cuda, choice.cudnn) for choice in solution.choices}) == 1
     for choice in solution.choices:

@@ -1,4 +1,4 @@
-"""A request, and the catalog entries that its values stand for."""
+"""A request for versions, and the catalog entries that its values refer to."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,17 +13,17 @@ from gpurig.catalog import catalog
 class Finding:
     verdict: Literal["fails", "unknown"]
     rule: str
-    # The parts of a request that it is about, the one to change first.
+    # The parts of the request that the finding concerns, starting with the best one to change.
     parts: tuple[str, ...]
     message: str
 
 
 @dataclass(frozen=True)
 class VersionRequest:
-    """What is absent from `values` is free.
+    """The requested versions. A part that is absent from `values` is unconstrained.
 
     The keys are gpu, os, kernel, driver, driver_source, driver_module, cuda, cuda_source, cudnn, python, a framework's
-    name (with a version, or "latest"), and NAME.cuda or NAME.cudnn for a toolkit of that framework's own.
+    name (with a version, or "latest"), and NAME.cuda or NAME.cudnn for that framework's own toolkit.
     """
 
     values: Mapping[str, str]
@@ -44,7 +44,7 @@ class VersionRequest:
 
 @cache
 def known_versions(key: str, wanted: str = "latest") -> tuple[str, ...]:
-    """What the wanted version of a part can be, newest first. Empty where the catalog does not know it."""
+    """Returns the catalog's versions of a part that match `wanted`, newest first. There are none if it is unknown."""
     if key in catalog().frameworks:
         return _releases(key, wanted)
     tables: dict[str, Iterable[str]] = {
@@ -66,20 +66,18 @@ def _releases(name: str, wanted: str) -> tuple[str, ...]:
 
 @cache
 def release_of(name: str, version: str) -> str | None:
-    """The key of the catalog entry that covers this exact version."""
+    """Returns the key of the catalog entry that covers this exact version."""
     covering = [key for key in catalog().frameworks[name].releases if within(key, leading(version, 2))]
     return min((key for key in covering if parts(key) >= parts(version)[:3]), key=parts, default=None)
 
 
 def without_unknowns(request: VersionRequest) -> tuple[VersionRequest, list[Finding]]:
-    """No rule speaks about what the catalog does not know, so such a part is set aside with a warning."""
+    """Returns the request without the parts that the catalog lacks, which no rule covers, and a warning for each."""
     unknown = {key: value for key, value in request.values.items() if not _is_known(key, value, request)}
-    findings = [
-        Finding(
-            "unknown", "not-in-catalog", (key,), f"{_title(key)} {value} is not in the catalog, so it was not checked."
-        )
-        for key, value in unknown.items()
-    ]
+    findings = []
+    for key, value in unknown.items():
+        message = f"{_title(key)} {value} is not in the catalog, so it was not checked."
+        findings.append(Finding("unknown", "not-in-catalog", (key,), message))
     return request.changed(dict.fromkeys(unknown)), findings
 
 
@@ -88,14 +86,12 @@ def _is_known(key: str, value: str, request: VersionRequest) -> bool:
         return value in catalog().gpus
     if key == "os":
         system = catalog().os.get(value)
-        # With nothing of NVIDIA's asked for, a current Mac means Metal, on which there are no rules.
+        # If no NVIDIA part is requested, a current Mac means Metal, which no rule covers.
         nvidia = any(request.get(part) for part in ("gpu", "driver", "cuda", "cudnn"))
         return system is not None and (system.toolkits is not None or nvidia)
     if key == "python":
-        ranges = [
-            r.python for framework in catalog().frameworks.values() for r in framework.releases.values() if r.python
-        ]
-        return any(parts(value)[:2] <= parts(last) for _, last in ranges)
+        releases = (release for framework in catalog().frameworks.values() for release in framework.releases.values())
+        return any(parts(value)[:2] <= parts(release.python[1]) for release in releases if release.python)
     if key in ("kernel", "driver_source", "driver_module", "cuda_source"):
         return True
     is_part = key in catalog().frameworks or key.rpartition(".")[2] in ("driver", "cuda", "cudnn")

@@ -1,15 +1,15 @@
-"""The rules between the hardware, the system and NVIDIA's software. Each yields what is wrong or not known."""
+"""The rules between the hardware, the system and NVIDIA's software. Each yields what fails or is unknown."""
 
 from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from gpurig.base.versions import at_least, between, leading, parts, span, within
+from gpurig.base.versions import at_least, between, format_range, leading, parts, within
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import Generation, GpuModel, ModuleFlavour, OperatingSystem
 from gpurig.compat.request import Finding, VersionRequest
 
-# What the GPU is given to run.
+# The form in which GPU code reaches the GPU.
 Code = Literal["compiled here", "machine code", "ptx"]
 FLAVOURS: tuple[ModuleFlavour, ...] = ("open", "proprietary")
 RULES = {
@@ -43,9 +43,8 @@ class Platform(NamedTuple):
 
     @classmethod
     def of(cls, request: VersionRequest) -> "Platform":
-        return cls(
-            *map(request.get, ("gpu", "os", "kernel", "python", "driver_source", "cuda_source", "driver_module"))
-        )
+        keys = ("gpu", "os", "kernel", "python", "driver_source", "cuda_source", "driver_module")
+        return cls(*map(request.get, keys))
 
     @property
     def gpu(self) -> GpuModel | None:
@@ -73,14 +72,14 @@ def generation_of(gpu: GpuModel) -> Generation:
 
 
 @cache
-def driver_floor(cuda: str) -> str:
-    """The oldest driver that runs the toolkit at all."""
-    floors = (catalog().cuda.minor_version_floors.get(leading(cuda, 1)), strict_driver(cuda))
+def minimum_driver(cuda: str) -> str:
+    """Returns the oldest driver that can run the toolkit at all."""
+    floors = (catalog().cuda.minor_version_floors.get(leading(cuda, 1)), full_support_driver(cuda))
     return min(filter(None, floors), key=parts, default="0")
 
 
 @cache
-def strict_driver(cuda: str) -> str | None:
+def full_support_driver(cuda: str) -> str | None:
     toolkit = catalog().cuda.toolkits.get(leading(cuda, 2))
     return toolkit.driver if toolkit else None
 
@@ -89,7 +88,7 @@ def platform_rules(on: Platform) -> Iterator[Finding]:
     if on.os and on.os.toolkits is None:
         yield fails("gpu-os", ("os",), "NVIDIA has no driver for macOS after 10.13.")
     elif on.os and on.gpu and on.os.max_compute and not at_least(on.os.max_compute, on.gpu.compute):
-        yield fails("gpu-os", ("os", "gpu"), f"NVIDIA's driver for {on.os_name} ends before the {on.gpu_name}.")
+        yield fails("gpu-os", ("os", "gpu"), f"NVIDIA's driver for {on.os_name} is too old for the {on.gpu_name}.")
 
 
 def driver_rules(on: Platform, driver: str) -> Iterator[Finding]:
@@ -99,13 +98,10 @@ def driver_rules(on: Platform, driver: str) -> Iterator[Finding]:
         if not at_least(build, gpu.first_driver):
             yield fails("gpu-driver", about, f"The {on.gpu_name} needs driver {gpu.first_driver} or later.")
         elif not at_least(build, gpu.proven_driver):
-            yield doubt(
-                "gpu-driver", about, f"The {on.gpu_name} is known to work only from driver {gpu.proven_driver}."
-            )
+            message = f"The {on.gpu_name} is known to work only from driver {gpu.proven_driver}."
+            yield doubt("gpu-driver", about, message)
         elif between(branch, gpu.doubtful_drivers):
-            yield doubt(
-                "gpu-driver", about, f"A driver near branch {branch} is reported to turn the {on.gpu_name} away."
-            )
+            yield doubt("gpu-driver", about, f"A driver near branch {branch} is reported to reject the {on.gpu_name}.")
         elif last and not at_least(last, branch):
             yield fails("gpu-driver", about, f"Branch {last} is the last driver for the {on.gpu_name}.")
     yield from _driver_kernel_rule(on, build)
@@ -118,7 +114,7 @@ def _build_of(driver: str) -> str:
 
 
 def unfit_modules(gpu_name: str | None, driver: str) -> dict[ModuleFlavour, str]:
-    """The flavours that the branch lacks or that cannot drive the GPU, each with the reason."""
+    """Returns the module flavours that the branch lacks or that cannot drive the GPU, each with the reason."""
     drivers, branch, gpu = catalog().drivers, leading(driver, 1), catalog().gpus.get(gpu_name or "")
     unfit: dict[ModuleFlavour, str] = {}
     if not at_least(branch, drivers.open_module_from):
@@ -132,10 +128,10 @@ def unfit_modules(gpu_name: str | None, driver: str) -> dict[ModuleFlavour, str]
 
 
 def unbuildable_modules(on: Platform, driver: str) -> dict[ModuleFlavour, str]:
-    """The flavours that do not compile, each with the kernel that stops it."""
+    """Returns the module flavours that do not compile, each with the kernel version that breaks it."""
     kernel = on.kernel or (on.os.kernel if on.os else None)
     found: dict[ModuleFlavour, str] = {}
-    # A distribution patches its packages, and its recipe lists those that build. A module that is there has been built.
+    # A distribution patches its packages, and its recipe lists those that build. A preinstalled module is built.
     from_nvidia = on.driver_source not in ("distro", "preinstalled")
     for conflict in catalog().drivers.kernel_conflicts:
         if not conflict.covers(_build_of(driver)) or (conflict.module and not from_nvidia):
@@ -143,7 +139,7 @@ def unbuildable_modules(on: Platform, driver: str) -> dict[ModuleFlavour, str]:
         flavours = (conflict.module,) if conflict.module else FLAVOURS
         if kernel and conflict.holds_for(kernel):
             found |= dict.fromkeys(flavours, kernel)
-        # A report on a system counts unless the request names its own kernel.
+        # A conflict that was reported for a system applies unless the request names its own kernel.
         elif conflict.os and conflict.os == on.os_name and not on.kernel:
             found |= dict.fromkeys(flavours, conflict.kernel)
     return found
@@ -166,11 +162,10 @@ def _driver_source_rule(on: Platform, driver: str, branch: str) -> Iterator[Find
         yield fails("driver-source", about, message)
     if system is None or system.drivers is None:
         return
-    carried = f"NVIDIA's repository for {on.os_name} carries the drivers {span(system.drivers)}."
+    carried = f"NVIDIA's repository for {on.os_name} carries the drivers {format_range(system.drivers)}."
     if on.driver_source == "distro" and branch not in system.distro_drivers:
-        yield fails(
-            "driver-source", about, f"{on.os_name} itself carries {', '.join(system.distro_drivers) or 'no driver'}."
-        )
+        message = f"{on.os_name} itself carries {', '.join(system.distro_drivers) or 'no driver'}."
+        yield fails("driver-source", about, message)
     elif on.driver_source == "nvidia" and not between(branch, system.drivers):
         yield fails("driver-source", about, carried)
     elif on.driver_source is None and not between(branch, system.drivers) and branch not in system.distro_drivers:
@@ -179,12 +174,12 @@ def _driver_source_rule(on: Platform, driver: str, branch: str) -> Iterator[Find
 
 def driver_cuda_rule(on: Platform, driver: str | None, cuda: str | None) -> Iterator[Finding]:
     # On macOS, CUDA's driver is a separate package from the display driver.
-    if driver and cuda and not on.on_mac and not at_least(driver, driver_floor(cuda)):
-        yield fails("driver-cuda", ("cuda", "driver"), f"CUDA {cuda} needs driver {driver_floor(cuda)} or later.")
+    if driver and cuda and not on.on_mac and not at_least(driver, minimum_driver(cuda)):
+        yield fails("driver-cuda", ("cuda", "driver"), f"CUDA {cuda} needs driver {minimum_driver(cuda)} or later.")
 
 
 def toolkit_rules(on: Platform, cuda: str, code: Code, installed: bool) -> Iterator[Finding]:
-    """`installed`: it goes on the machine, and is not inside a wheel."""
+    """Yields the findings on a toolkit. `installed` means that it goes on the machine, not inside a wheel."""
     if gpu := on.gpu:
         last = generation_of(gpu).last_cuda
         if last and not at_least(last, cuda):
@@ -193,9 +188,8 @@ def toolkit_rules(on: Platform, cuda: str, code: Code, installed: bool) -> Itera
             # Code that was built for an earlier GPU may run, but not PTX from a whole CUDA series before.
             series_before = not at_least(leading(cuda, 1), leading(gpu.first_cuda, 1))
             certain = code == "compiled here" or (code == "ptx" and series_before)
-            yield (fails if certain else doubt)(
-                "gpu-cuda", ("cuda", "gpu"), f"CUDA supports the {on.gpu_name} from {gpu.first_cuda}."
-            )
+            message = f"CUDA supports the {on.gpu_name} from {gpu.first_cuda}."
+            yield (fails if certain else doubt)("gpu-cuda", ("cuda", "gpu"), message)
     if not installed:
         return
     on_conda_forge = catalog().cuda.toolkits[cuda].conda_forge
@@ -205,25 +199,24 @@ def toolkit_rules(on: Platform, cuda: str, code: Code, installed: bool) -> Itera
         elif on_conda_forge == "unknown":
             yield doubt("cuda-source", ("cuda", "cuda_source"), f"conda-forge's CUDA {cuda} is not confirmed.")
     elif on.cuda_source == "nvidia" and not on.on_mac and cuda in catalog().cuda.installers:
-        # It is unpacked from the installer and given a compiler of its own, so the system does not matter.
+        # The toolkit is unpacked from the installer and gets its own compiler, so the system does not matter.
         return
     elif on.os and on.os.toolkits and not between(cuda, on.os.toolkits):
-        yield fails("cuda-source", ("cuda", "os"), f"NVIDIA offers CUDA {span(on.os.toolkits)} for {on.os_name}.")
+        yield fails(
+            "cuda-source", ("cuda", "os"), f"NVIDIA offers CUDA {format_range(on.os.toolkits)} for {on.os_name}."
+        )
 
 
 def cudnn_rules(on: Platform, cuda: str, cudnn: str) -> Iterator[Finding]:
     series = catalog().cudnn.series[cudnn]
     if not between(cuda, series.cuda):
-        yield fails("cuda-cudnn", ("cudnn", "cuda"), f"cuDNN {cudnn} is built for CUDA {span(series.cuda)}.")
+        yield fails("cuda-cudnn", ("cudnn", "cuda"), f"cuDNN {cudnn} is built for CUDA {format_range(series.cuda)}.")
     if gpu := on.gpu:
         about = ("cudnn", "gpu")
         if not at_least(gpu.compute, series.min_compute):
-            message = (
-                f"cuDNN {cudnn} needs compute capability {series.min_compute}; the {on.gpu_name} has {gpu.compute}."
-            )
-            yield fails("gpu-cudnn", about, message)
+            needs = f"cuDNN {cudnn} needs compute capability {series.min_compute}"
+            yield fails("gpu-cudnn", about, f"{needs}; the {on.gpu_name} has {gpu.compute}.")
         elif not at_least(cudnn, gpu.first_cudnn):
             certain = not within(cudnn, leading(gpu.first_cudnn, 1))
-            yield (fails if certain else doubt)(
-                "gpu-cudnn", about, f"cuDNN supports the {on.gpu_name} from {gpu.first_cudnn}."
-            )
+            message = f"cuDNN supports the {on.gpu_name} from {gpu.first_cudnn}."
+            yield (fails if certain else doubt)("gpu-cudnn", about, message)

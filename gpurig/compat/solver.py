@@ -15,7 +15,7 @@ Accept = Callable[[Iterable[Finding]], bool]
 
 
 class Choice(NamedTuple):
-    """What one framework uses. With no framework, it is the machine's own toolkit."""
+    """The versions that one framework uses. Without a framework, it describes the machine's own toolkit."""
 
     framework: str | None = None
     version: str | None = None
@@ -33,7 +33,7 @@ class Solution:
 
     @property
     def toolkit(self) -> Choice | None:
-        """The first choice whose CUDA is installed on the machine."""
+        """Returns the first choice whose CUDA is installed on the machine."""
         return next((choice for choice in self.choices if not has_own_toolkit(choice.framework)), None)
 
 
@@ -47,23 +47,21 @@ def cuda_key(request: VersionRequest, framework: str | None) -> str:
 
 
 def fully_supports(driver: str | None, cuda: str | None) -> bool:
-    return not (driver and cuda) or at_least(driver, rules.strict_driver(cuda) or "0")
+    return not (driver and cuda) or at_least(driver, rules.full_support_driver(cuda) or "0")
 
 
 def solve(request: VersionRequest, with_doubts: bool = True) -> Solution | None:
-    """The request must hold known values only. Doubts and ignored rules are accepted only if nothing else works."""
+    """Solves a request that has only known values. Doubts and ignored rules are accepted only as a last resort."""
+
+    def is_waivable(finding: Finding) -> bool:
+        return finding.verdict == "unknown" or finding.rule in request.ignored_rules
 
     def is_given(finding: Finding) -> bool:
         return all(request.get(part) not in (None, "latest") for part in finding.parts)
 
     tolerances: list[Callable[[Finding], bool]] = [lambda finding: False]
     if with_doubts:
-        tolerances += [
-            lambda finding: (
-                is_given(finding) and (finding.verdict == "unknown" or finding.rule in request.ignored_rules)
-            ),
-            lambda finding: finding.verdict == "unknown" or finding.rule in request.ignored_rules,
-        ]
+        tolerances += [lambda finding: is_given(finding) and is_waivable(finding), is_waivable]
     for tolerated in tolerances:
         if solution := _search(request, partial(_all, tolerated)):
             return solution
@@ -91,7 +89,7 @@ def _driver_findings(on: Platform, driver: str | None) -> tuple[Finding, ...]:
 
 @cache
 def _findings(on: Platform, choice: Choice) -> tuple[Finding, ...]:
-    """A choice that is filled in only partly gets the findings on what it has."""
+    """Returns the findings on the parts of the choice that are filled in so far."""
     name, version, cuda, cudnn = choice.framework, choice.version, choice.cuda, choice.cudnn
     if cuda and cudnn:
         found = [*_findings(on, choice._replace(cudnn=None)), *rules.cudnn_rules(on, cuda, cudnn)]
@@ -109,7 +107,7 @@ def _search(request: VersionRequest, accept: Accept) -> Solution | None:
     users: list[str | None] = [*request.frameworks]
     if not users or (request.for_machine and all(cuda_key(request, name) != "cuda" for name in users)):
         users.insert(0, None)
-    # The same for every driver, so worked out once.
+    # The result is the same for every driver, so it is cached.
     ways = cache(partial(_ways, request, on, accept))
     best: tuple[tuple[object, ...], Solution] | None = None
     for driver in _drivers(request, on):
@@ -119,16 +117,13 @@ def _search(request: VersionRequest, accept: Accept) -> Solution | None:
         if not all(options):
             continue
         choices = _sharing_a_toolkit(options)
-        # Newer frameworks outweigh the preferred driver, and so does running a toolkit in full.
-        lateness = [_versions(request, c.framework).index(c.version) for c in choices]
-        rank = (
-            lateness,
-            sum(c.cuda is None for c in choices),
-            sum(not fully_supports(driver, c.cuda) for c in choices),
-        )
+        # Newer frameworks, and full support for a toolkit, matter more than the preferred driver.
+        version_ranks = [_versions(request, c.framework).index(c.version) for c in choices]
+        partly_supported = sum(not fully_supports(driver, c.cuda) for c in choices)
+        rank = (version_ranks, sum(c.cuda is None for c in choices), partly_supported)
         if best is None or rank < best[0]:
             best = (rank, Solution(driver, choices))
-        if not any((*lateness, *rank[1:])):
+        if not any((*version_ranks, *rank[1:])):
             break
     return best[1] if best else None
 
@@ -153,23 +148,22 @@ def _versions(request: VersionRequest, framework: str | None) -> list[str | None
 def _options(
     request: VersionRequest, on: Platform, user: str | None, driver: str | None, accept: Accept, ways: Ways
 ) -> list[Choice]:
-    """Every way to run the best version that this driver can run at all, best first."""
+    """Returns every way to run the best framework version that this driver can run at all, best first."""
 
     def preference(version: str | None, cuda: str) -> tuple[bool, bool, bool, int]:
         lacks_nvcc = on.cuda_source == "conda-forge" and catalog().cuda.toolkits[cuda].conda_forge != "toolkit"
-        # Of the toolkits that the driver runs only in part, the nearest to it is the safest.
-        in_part = not fully_supports(driver, cuda)
+        # Among the toolkits that the driver only partly supports, the oldest is nearest to it, and so the safest.
+        is_partial = not fully_supports(driver, cuda)
         # The wheel on PyPI needs no second index, and is the one that other packages are built against.
         on_pypi = framework_rules.release(user, version).pypi_cuda if user and version and request.for_machine else None
-        elsewhere = on_pypi not in (None, cuda)
-        return lacks_nvcc and not has_own_toolkit(user), in_part, elsewhere, parts(cuda)[1] if in_part else 0
+        not_on_pypi = on_pypi not in (None, cuda)
+        return lacks_nvcc and not has_own_toolkit(user), is_partial, not_on_pypi, parts(cuda)[1] if is_partial else 0
 
     for version in _versions(request, user):
         by_toolkit = ways(user, version)
         if toolkits := [cuda for cuda in by_toolkit if accept(rules.driver_cuda_rule(on, driver, cuda))]:
-            return [
-                choice for cuda in sorted(toolkits, key=partial(preference, version)) for choice in by_toolkit[cuda]
-            ]
+            toolkits.sort(key=partial(preference, version))
+            return [choice for cuda in toolkits for choice in by_toolkit[cuda]]
     nothing_asked = user is None and not (request.get("cuda") or request.get("cudnn") or request.for_machine)
     return [Choice()] if nothing_asked else []
 
@@ -177,7 +171,7 @@ def _options(
 def _ways(
     request: VersionRequest, on: Platform, accept: Accept, user: str | None, version: str | None
 ) -> dict[str, list[Choice]]:
-    """The toolkits that this version runs on, newest first, each with its choices of cuDNN."""
+    """Returns the toolkits that this version runs on, newest first, each with its choices of cuDNN."""
     toolkits = known_versions("cuda", request.get(cuda_key(request, user)) or "latest")
     fitting = (Choice(user, version, cuda) for cuda in toolkits if accept(_findings(on, Choice(user, version, cuda))))
     return {str(choice.cuda): ways for choice in fitting if (ways := list(_with_cudnn(request, on, choice, accept)))}
@@ -198,11 +192,8 @@ def _with_cudnn(request: VersionRequest, on: Platform, choice: Choice, accept: A
 
 
 def _sharing_a_toolkit(options: list[list[Choice]]) -> tuple[Choice, ...]:
-    """One toolkit and cuDNN for all frameworks that are installed beside them, if there is such a pair."""
-    installed = [
-        {(c.cuda, c.cudnn): c for c in choices} for choices in options if not has_own_toolkit(choices[0].framework)
-    ]
-    shared = next(
-        (pair for first in installed[:1] for pair in first if all(pair in other for other in installed)), None
-    )
+    """Returns a choice for each framework, with one installed toolkit and cuDNN shared among them if possible."""
+    sharing = (choices for choices in options if not has_own_toolkit(choices[0].framework))
+    pairs = [dict.fromkeys((c.cuda, c.cudnn) for c in choices) for choices in sharing]
+    shared = next((pair for first in pairs[:1] for pair in first if all(pair in other for other in pairs)), None)
     return tuple(next((c for c in choices if (c.cuda, c.cudnn) == shared), choices[0]) for choices in options)

@@ -1,4 +1,4 @@
-"""YAML from a user, read as Pulumi reads it. No text can take much time or memory, and every fault has its line."""
+"""Reads a user's YAML as Pulumi does, in bounded time and memory, and reports each error with its line."""
 
 import re
 from typing import Any, cast
@@ -10,7 +10,7 @@ MAX_VALUES = 10_000
 MAX_DEPTH = 30
 _LONGEST_NUMBER = 200
 _TAG, _MISREAD = "tag:yaml.org,2002:", "!misread"
-# What Pulumi's YAML library makes of an unquoted word; the first that fits counts. Unlike PyYAML, it leaves `no`, `off`
+# How Pulumi's YAML library types an unquoted word; the first match wins. Unlike PyYAML, it leaves `no`, `off`
 # and `1:30` as text.
 _NOT_TEXT = {
     f"{_TAG}null": r"~|null|Null|NULL|",
@@ -32,17 +32,17 @@ class SecondDocument(yaml.MarkedYAMLError):
 
 
 class TooLarge(Exception):
-    """Its arguments are what the text does, and the remedy."""
+    """Raised for text that exceeds a limit. Its arguments are a phrase about the limit, and the remedy."""
 
 
 class _Bounded(yaml.composer.Composer):
-    """Counts while it reads, with aliases followed, before any value is built."""
+    """Enforces the limits while reading, with aliases expanded, before any value is built."""
 
-    _depth = _deepest = _values = _letters = 0
+    _depth = _deepest = _values = _characters = 0
     _has_aliases = False
 
     def get_single_node(self) -> yaml.Node | None:
-        """Pulumi reads the first document alone, so a later one may only be empty, as after a closing `---`."""
+        """Returns the first document. Pulumi reads no other, so later ones must be empty, as after a final `---`."""
         first = self.get_node() if self.check_node() else None
         while self.check_node():
             if (later := self.get_node()) and later.value != "":
@@ -50,31 +50,31 @@ class _Bounded(yaml.composer.Composer):
         return first
 
     def compose_document(self) -> yaml.Node:
-        # For each node that is read to its end: its height, its values and their letters.
+        # For each completely read node: its height, its number of values and its number of characters.
         self._sizes: dict[yaml.Node, tuple[int, int, int]] = {}
         return cast(yaml.Node, super().compose_document())
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         if self.check_event(yaml.AliasEvent):  # type: ignore[attr-defined]
             node, self._has_aliases = super().compose_node(parent, index), True
-            # One that holds itself has no end.
+            # An alias inside its own anchor has no size yet, and would expand forever.
             self._count(*self._sizes.get(node, (0, MAX_VALUES, 0)))
             return node
-        deepest, values, letters = self._deepest, self._values, self._letters
+        deepest, values, characters = self._deepest, self._values, self._characters
         self._deepest = 0
         self._count(1, 1, 0)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
         self._count(0, 0, len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
-        self._sizes[node] = (self._deepest - self._depth, self._values - values, self._letters - letters)
+        self._sizes[node] = (self._deepest - self._depth, self._values - values, self._characters - characters)
         self._deepest = max(self._deepest, deepest)
         return node
 
-    def _count(self, height: int, values: int, letters: int) -> None:
+    def _count(self, height: int, values: int, characters: int) -> None:
         self._deepest = max(self._deepest, self._depth + height)
-        self._values, self._letters = self._values + values, self._letters + letters
-        if self._values > MAX_VALUES or self._letters > MAX_BYTES:
+        self._values, self._characters = self._values + values, self._characters + characters
+        if self._values > MAX_VALUES or self._characters > MAX_BYTES:
             if not self._has_aliases:
                 fix = "Put a long list of packages in a file, and name that under `requirements`."
                 raise TooLarge(f"has over {MAX_VALUES} values", fix)
@@ -93,12 +93,12 @@ class _Typed(_Bounded, yaml.SafeLoader):
         try:
             return super().construct_object(node, deep)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            # PyYAML trusts a value to fit its tag, and a date to exist.
-            problem = f"this is no {kind}; if it is text, put it in quotes"
+            # PyYAML assumes that a value fits its tag and that a date exists.
+            problem = f"this is not a valid {kind}; if it is text, put it in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # PyYAML would keep the last of two equal keys without a word.
+        # PyYAML would silently keep the last of two equal keys.
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
@@ -114,7 +114,7 @@ class _AllText(_Bounded, yaml.BaseLoader):
 
 class _Quoting(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        # In an ASCII locale, that is how Python holds the accents of a path or an argument.
+        # In an ASCII locale, Python stores the non-ASCII bytes of a path or an argument as these surrogates.
         return super().represent_str(re.sub("[\udc80-\udcff]+", _as_utf8, data))
 
 
@@ -131,14 +131,14 @@ _Quoting.add_multi_representer(str, lambda dumper, text: dumper.represent_str(st
 
 
 def dump(document: Any) -> str:
-    """With quotes around any text that either Pulumi or PyYAML would take for something else."""
+    """Returns YAML with quotes around any text that Pulumi or PyYAML would read as another type."""
     return yaml.dump(document, Dumper=_Quoting)
 
 
 def load(text: str | bytes, typed: bool = True) -> Any:
-    """Raises TooLarge or yaml.YAMLError. Unless `typed`, every scalar stays text."""
+    """Returns the document, or raises TooLarge or yaml.YAMLError. Unless `typed`, every scalar stays text."""
     try:
         return yaml.load(text, _Typed if typed else _AllText)
     except (OverflowError, ValueError) as error:
-        # An escape beyond Unicode.
+        # These come from an escape sequence beyond Unicode's range.
         raise yaml.MarkedYAMLError(problem="an escape stands for no character") from error

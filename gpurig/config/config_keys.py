@@ -1,4 +1,4 @@
-"""Which keys of a stack file are ours, how each is spelt, and which of them Pulumi would drop or misread."""
+"""Normalises the spelling of gpurig's keys in a stack file, and finds keys that Pulumi would drop or misread."""
 
 import difflib
 import re
@@ -7,31 +7,27 @@ from typing import Any, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
 
-from gpurig.base.problems import Problem
+from gpurig.base.problems import Code, Problem
 from gpurig.config.bounded_yaml import Misread
 from gpurig.spec import Spec
 from gpurig.spec.base import Section
 from gpurig.spec.values import shortened
 
 PREFIX = "gpurig:"
-# The fields of Pulumi's ProjectStack. It passes over any other key at the top of the file.
-_PULUMIS_OWN = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
-# The providers' keys that a plan goes by. Pulumi knows them in this case only.
-_OF_PROVIDERS = ("gcp:project", "gcp:region", "gcp:zone", "aws:region", "aws:profile")
-
-
-class UnknownKey(Problem):
-    """The error about a key that its section does not have."""
+# The fields of Pulumi's ProjectStack. Pulumi ignores any other key at the top of the file.
+_PULUMI_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
+# The providers' keys that a plan uses. Pulumi recognises them in lower case only.
+_PROVIDER_KEYS = ("gcp:project", "gcp:region", "gcp:zone", "aws:region", "aws:profile")
 
 
 def config_key(typed: str, project: str) -> str:
-    """Ours get one spelling. Pulumi puts a key that has no namespace into the project's, so that is ours as well."""
-    namespace, name = _parts(typed)
-    return PREFIX + _below(Spec, name)[0] if namespace.lower() in ("", "gpurig", project.lower()) else typed
+    """Returns a key's standard spelling. A key with no namespace is gpurig's, as Pulumi gives it the project's."""
+    namespace, name = _split_key(typed)
+    return PREFIX + _field_for(Spec, name)[0] if namespace.lower() in ("", "gpurig", project.lower()) else typed
 
 
-def settled(config: Mapping[str, Any], project: str) -> tuple[dict[str, Any], list[Problem]]:
-    """The config with each of our keys as the docs spell it, and what is wrong with its keys."""
+def normalize_config(config: Mapping[str, Any], project: str) -> tuple[dict[str, Any], list[Problem]]:
+    """Returns the config with gpurig's keys spelt as in the docs, and the problems with its keys."""
     result: dict[str, Any] = {}
     spellings: dict[str, str] = {}
     problems: list[Problem] = []
@@ -39,20 +35,20 @@ def settled(config: Mapping[str, Any], project: str) -> tuple[dict[str, Any], li
         key = config_key(typed, project)
         if key in result:
             message = f"This is given twice, as {shortened(spellings[key])} and as {shortened(typed)}."
-            problems.append(_error(key.removeprefix(PREFIX), message, "Merge the two."))
+            problems.append(_error("invalid-value", key.removeprefix(PREFIX), message, "Merge the two."))
         is_ours, name = key.startswith(PREFIX), key.removeprefix(PREFIX)
-        problems += () if is_ours else _disguised(key, value)
+        problems += () if is_ours else _misplaced_keys(key, value)
         spellings[key] = typed
-        result[key] = _respelt(value, _below(Spec, name)[1] if is_ours else None, name, problems)
+        result[key] = _respelt(value, _field_for(Spec, name)[1] if is_ours else None, name, problems)
     return result, problems
 
 
-def settled_path(keys: list[str], project: str) -> list[str]:
-    """The same for the keys of `--set a.b.c`."""
+def normalize_key_path(keys: list[str], project: str) -> list[str]:
+    """Returns the keys of `--set a.b.c`, spelt as in the docs."""
     path = [config_key(keys[0], project)]
-    kind = _below(Spec, path[0].removeprefix(PREFIX))[1] if path[0].startswith(PREFIX) else None
+    kind = _field_for(Spec, path[0].removeprefix(PREFIX))[1] if path[0].startswith(PREFIX) else None
     for typed in keys[1:]:
-        key, kind = _below(kind, typed)
+        key, kind = _field_for(kind, typed)
         path.append(key)
     return path
 
@@ -61,40 +57,43 @@ def keys_at(location: tuple[int | str, ...]) -> list[str]:
     """Returns the keys that a user may write in the section at this place."""
     kind: Any = Spec
     for key in location:
-        kind = _below(kind, key)[1] if isinstance(key, str) else kind
-    return [key for key in _fields(_inner(kind)) if key != "rehearsal"]
+        kind = _field_for(kind, key)[1] if isinstance(key, str) else kind
+    return [key for key in _fields(_unwrapped(kind)) if key != "rehearsal"]
 
 
-def outside_config(document: Mapping[Any, Any]) -> Iterator[Problem]:
-    ours = [*_fields(Spec), *(key for kind in _fields(Spec).values() for key in _fields(_inner(kind)))]
+def top_level_problems(document: Mapping[Any, Any]) -> Iterator[Problem]:
+    ours = [*_fields(Spec), *(key for kind in _fields(Spec).values() for key in _fields(_unwrapped(kind)))]
     for key in map(str, document):
-        if key in _PULUMIS_OWN:
+        if key in _PULUMI_KEYS:
             continue
         if _is_like(key, ["config"]):
-            yield _error(key, "Pulumi passes over this key.", "Move its keys under `config:`.")
+            yield _error("unknown-key", key, "Pulumi ignores this key.", "Move its keys under `config:`.")
         elif ":" in key or _is_like(key, ["gpurig", *ours]):
-            yield _error(key, "This is outside `config:`, where Pulumi passes over it.", "Indent it under `config:`.")
+            message = "This is outside `config:`, so Pulumi ignores it."
+            yield _error("unknown-key", key, message, "Indent it under `config:`.")
         else:
-            # It may be there to hold an anchor, or for a newer Pulumi.
-            yield Problem("warning", shortened(key), "Neither Pulumi nor gpurig reads this key.", "")
+            # This is only a warning, since the key may hold an anchor or be meant for a newer Pulumi.
+            yield Problem("warning", "unused-key", shortened(key), "Neither Pulumi nor gpurig reads this key.")
 
 
-def _disguised(key: str, value: Any) -> Iterator[Problem]:
-    """No provider has a setting with the name of one of our sections."""
-    namespace, name = _parts(key)
-    if (section := _below(Spec, name)[0]) in _fields(Spec) or _is_like(namespace, ["gpurig"]):
-        yield _error(key, "Nothing reads a key with this prefix.", f"Write {PREFIX}{shortened(section)}.")
-    elif key != key.lower() and key.lower() in _OF_PROVIDERS:
-        yield _error(key, "A provider's key is read in one letter case only.", f"Write {key.lower()}.")
+def _misplaced_keys(key: str, value: Any) -> Iterator[Problem]:
+    """Yields errors for misprefixed or misplaced keys. No provider has a setting named like a gpurig section."""
+    namespace, name = _split_key(key)
+    if (section := _field_for(Spec, name)[0]) in _fields(Spec) or _is_like(namespace, ["gpurig"]):
+        fix = f"Write {PREFIX}{shortened(section)}."
+        yield _error("unknown-key", key, "Nothing reads a key with this prefix.", fix)
+    elif key != key.lower() and key.lower() in _PROVIDER_KEYS:
+        yield _error("unknown-key", key, "A provider's key is case-sensitive.", f"Write {key.lower()}.")
     for inner in map(str, value) if isinstance(value, Mapping) else ():
-        if inner.startswith(PREFIX) and _below(Spec, _parts(inner)[1])[0] in _fields(Spec):
-            yield _error(inner, f"This is indented under {shortened(key)}.", "Put it directly under `config:`.")
+        if inner.startswith(PREFIX) and _field_for(Spec, _split_key(inner)[1])[0] in _fields(Spec):
+            message = f"This is indented under {shortened(key)}."
+            yield _error("unknown-key", inner, message, "Put it directly under `config:`.")
 
 
 def _respelt(value: Any, kind: Any, path: str, problems: list[Problem]) -> Any:
     if isinstance(value, Misread):
         fix = "Write a plain number, or put it in quotes if it is text."
-        problems.append(_error(path, f"Pulumi does not read {shortened(value)} as it is typed.", fix))
+        problems.append(_error("invalid-value", path, f"Pulumi does not read {shortened(value)} as it is typed.", fix))
         return str(value)
     if isinstance(value, list):
         return [_respelt(item, kind, path, problems) for item in value]
@@ -102,16 +101,16 @@ def _respelt(value: Any, kind: Any, path: str, problems: list[Problem]) -> Any:
         return value
     result = {}
     for typed, item in value.items():
-        key, inner = _below(kind, str(typed))
-        # Both spellings of one key stay, for the section to refuse.
+        key, inner = _field_for(kind, str(typed))
+        # If a key has two spellings, keep both so that the section refuses them.
         key = str(typed) if key != typed and (key in value or key in result) else key
         result[key] = _respelt(item, inner, f"{path}.{key}", problems)
     return result
 
 
-def _below(kind: Any, typed: str) -> tuple[str, Any]:
-    """How a value of this type spells the key, and the type of what the key holds. None is any type."""
-    kind = _inner(kind)
+def _field_for(kind: Any, typed: str) -> tuple[str, Any]:
+    """Returns how this type spells the key, and the type of the key's value. None stands for any type."""
+    kind = _unwrapped(kind)
     if get_origin(kind) is dict:
         return typed, get_args(kind)[1]
     if not (fields := _fields(kind)):
@@ -120,8 +119,8 @@ def _below(kind: Any, typed: str) -> tuple[str, Any]:
     return key, fields.get(key)
 
 
-def _inner(kind: Any) -> Any:
-    """Within what makes it optional, a list, or annotated."""
+def _unwrapped(kind: Any) -> Any:
+    """Returns the type inside any optional, list or annotated wrappers."""
     while get_origin(kind) not in (None, dict):
         kind = get_args(kind)[0]
     return kind
@@ -132,18 +131,18 @@ def _fields(kind: Any) -> dict[str, Any]:
     return {to_camel(name): field.annotation for name, field in kind.model_fields.items()} if is_section else {}
 
 
-def _parts(key: str) -> tuple[str, str]:
-    """Pulumi still takes its old form, NAMESPACE:config:NAME."""
+def _split_key(key: str) -> tuple[str, str]:
+    """Returns a key's namespace and name. Pulumi still accepts the old form NAMESPACE:config:NAME."""
     namespace, colon, name = key.partition(":")
     return (namespace, name.removeprefix("config:")) if colon else ("", key)
 
 
 def _is_like(typed: str, names: list[str]) -> bool:
-    """By its first word too, as in `gpurig.limits`, or in the name of another project of ours."""
+    """Returns whether the text or its first word resembles a name, as in `gpurig.limits` or another project's name."""
     words = re.findall(r"[a-z0-9]+", typed[:100].lower())
     known = [name.lower() for name in names]
     return any(difflib.get_close_matches(word, known, cutoff=0.8) for word in ("".join(words), *words[:1]))
 
 
-def _error(path: str, message: str, fix: str) -> Problem:
-    return Problem("error", shortened(path), message, fix)
+def _error(code: Code, path: str, message: str, fix: str) -> Problem:
+    return Problem("error", code, shortened(path), message, fix)

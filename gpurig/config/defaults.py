@@ -25,7 +25,7 @@ def with_values(spec: Spec, machine: dict[str, Any] | None = None, driver: dict[
 
 
 def system_in(image: str) -> str | None:
-    """The system that the name of an image, or of an AMI's parameter, gives away."""
+    """Returns the operating system that the name of an image, or of an AMI's SSM parameter, indicates."""
     name = image if image.startswith("/") else image.rpartition("/")[2]
     pattern = r"(debian|ubuntu|centos|rocky|rhel)(?:-accelerator|-linux|/server|/release)?[-/]([0-9][0-9.]*)"
     named = (os_name("-".join(found)) for found in re.findall(pattern, name))
@@ -33,13 +33,14 @@ def system_in(image: str) -> str | None:
 
 
 def guest_system(named: str) -> str:
-    """What stands in for a system, or for an image whose name gives one away."""
+    """Returns the guest system that stands in for an operating system, or for an image whose name indicates one."""
     system = system_in(named)
     return system if system in GUEST_SUITES else GUEST_OS
 
 
 def is_baked_name(image: str) -> bool:
-    """By GCP's rule and AWS's least length. The sandbox keeps to it too, which makes it safe as a folder's name."""
+    """Returns whether a baked image may have this name, by GCP's rule and AWS's minimum length."""
+    # The sandbox follows the same rule, which makes the name safe for a folder.
     is_kind = image in ("plain", *DRIVER_IMAGE_KINDS)
     return not is_kind and bool(re.fullmatch(r"[a-z][-a-z0-9]{1,61}[a-z0-9]", image))
 
@@ -61,7 +62,7 @@ def _from_image(spec: Spec) -> Spec:
         return with_values(spec, {"image": None})
     if kind in DRIVER_IMAGE_KINDS:
         offered = [known for known in vm_cloud(wanted.cloud).catalog.driver_images if stated in (None, known.os)]
-        # AWS has one kind, which stands for both.
+        # AWS has only one kind of driver image, which serves for both.
         image = next((known.name for known in sorted(offered, key=lambda known: known.kind != kind)), kind)
     driver: dict[str, Any] = {}
     if brings_driver(image) and "source" not in spec.software.driver.model_fields_set:
@@ -72,15 +73,12 @@ def _from_image(spec: Spec) -> Spec:
 
 
 def _for_guest(spec: Spec) -> Spec:
-    """A guest is plain Debian with the stack's key, and no jump host may be contacted for it."""
+    """Returns the spec for a guest, which is plain Debian with the stack's key and must never use a jump host."""
     assert spec.rehearsal
     skip = spec.rehearsal.skip
     if brings_driver(spec.machine.image) and spec.software.driver.source == "preinstalled":
         skip = (*skip, "driver")
     plain = {"os": guest_system(spec.machine.os), "image": None, "os_login": None, "shielded": None}
-    return with_values(spec, plain).model_copy(
-        update={
-            "network": spec.network.model_copy(update={"jump_host": None, "public_address": True}),
-            "rehearsal": spec.rehearsal.model_copy(update={"skip": skip}),
-        }
-    )
+    network = spec.network.model_copy(update={"jump_host": None, "public_address": True})
+    rehearsal = spec.rehearsal.model_copy(update={"skip": skip})
+    return with_values(spec, plain).model_copy(update={"network": network, "rehearsal": rehearsal})

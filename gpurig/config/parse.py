@@ -1,4 +1,4 @@
-"""From a stack's config to a Spec, or to problems that each name a key and a remedy."""
+"""Parses a stack's config into a Spec, or into problems that each name a key and a remedy."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -9,9 +9,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gpurig.base import paths
-from gpurig.base.problems import Problem, Refused
+from gpurig.base.problems import Code, Problem, Refused
+from gpurig.base.secret import is_gpurig_key
 from gpurig.clouds import REGISTRY
-from gpurig.config.config_keys import UnknownKey, keys_at
+from gpurig.config.config_keys import keys_at
 from gpurig.config.defaults import with_defaults
 from gpurig.config.secret_keys import parsed_with_markers
 from gpurig.spec import Spec
@@ -21,28 +22,24 @@ from gpurig.spec.values import Invalid, shortened
 def parse_spec(
     config: Mapping[str, Any], folder: Path | None = None, project: Path | None = None, found: Iterable[Problem] = ()
 ) -> Spec:
-    """Read the `gpurig:` keys of a stack's config, reporting every mistake at once, after the errors `found` so far.
+    """Returns the Spec for a config's `gpurig:` keys, or raises Refused with the errors in `found` and every mistake.
 
-    The files that it names are in `folder`, which is the stack file's, or else in `project`.
+    Files that the config names are looked up in `folder`, which contains the stack file, and then in `project`.
     """
     errors = [problem for problem in found if problem.severity == "error"]
     try:
         spec = parsed_with_markers(config, lambda plain: _validated(plain, folder, project or paths.project_dir()))
     except Refused as refused:
-        # A value that is misread may not fit either, which is no second mistake.
-        told = {problem.path for problem in errors}
-        raise Refused([*errors, *(problem for problem in refused.problems if problem.path not in told)]) from None
+        # A misread value may also fail validation, which should not be reported as a second mistake.
+        reported = {problem.path for problem in errors}
+        raise Refused([*errors, *(problem for problem in refused.problems if problem.path not in reported)]) from None
     if errors:
         raise Refused(errors)
     return spec
 
 
 def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) -> Spec:
-    own = {
-        key.removeprefix("gpurig:"): value
-        for key, value in config.items()
-        if key.startswith("gpurig:") or ":" not in key
-    }
+    own = {key.removeprefix("gpurig:"): value for key, value in config.items() if is_gpurig_key((key,))}
     try:
         context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY}
         return with_defaults(Spec.model_validate(own, context=context))
@@ -56,24 +53,26 @@ def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) ->
 def _explain(detail: ErrorDetails) -> Problem:
     location, given, context = detail["loc"], detail["input"], detail.get("ctx", {})
     path = ".".join(str(part) for part in location if isinstance(part, str))
+    code: Code = "invalid-value"
     match detail["type"]:
         case "extra_forbidden" | "invalid_key":
             known = keys_at(location[:-1])
             close = difflib.get_close_matches(str(location[-1])[:100].lower(), known, n=1)
             fix = f"Did you mean {close[0]}?" if close else f"The keys here are: {', '.join(known)}."
-            return UnknownKey("error", shortened(path), "Unknown key.", fix)
+            return Problem("error", "unknown-key", shortened(path), "Unknown key.", fix)
         case "missing":
-            message = "This key is required."
+            code, message = "missing-key", "This key is required."
             first, *others, last = REGISTRY
             clouds = f"Add `cloud: {first}`, `{'`, `'.join(others)}` or `{last}` under gpurig:machine."
             fix = clouds if path in ("machine", "machine.cloud") else "Add it."
+        case "value_error" if isinstance(error := context["error"], Invalid):
+            code, message, fix = error.code, error.message, error.fix
         case "value_error":
-            error = context["error"]
-            message, fix = (error.message, error.fix) if isinstance(error, Invalid) else ("", str(error))
+            message, fix = "", str(context["error"])
         case "literal_error":
             message, fix = f"{given!r} is not supported.", f"Write {context['expected']}."
         case "model_type":
             message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(keys_at(location))}."
         case _:
             message, fix = f"{given!r} does not fit.", f"{detail['msg']}."
-    return Problem("error", shortened(path), shortened(message, 500), fix)
+    return Problem("error", code, shortened(path), shortened(message, 500), fix)

@@ -15,23 +15,17 @@ def stack_file_schema() -> dict[str, Any]:
     machine = definitions["Machine"]["properties"]
     machine["cloud"] = {"enum": list(REGISTRY), "type": "string"}
     machine["gpu"]["examples"] = [*catalog().gpus, "none"]
-    machine["os"]["examples"] = [
-        name for name, system in catalog().os.items() if not (system.successor or system.is_mac)
-    ]
+    systems = catalog().os.items()
+    machine["os"]["examples"] = [name for name, system in systems if not (system.successor or system.is_mac)]
     for name, definition in definitions.items():
         if _sections()[name].shorthand:
             definition["type"] = ["object", "string", "number"]
         elif name in ("Docker", "Build", "Environment"):
             definition["type"] = ["object", "boolean", "null"]
-    config = {
-        "type": "object",
-        "properties": {f"gpurig:{name}": section for name, section in sections.items()},
-        "required": ["gpurig:machine"],
-        # The providers' keys pass, and a misspelt one of ours does not.
-        "propertyNames": {
-            "anyOf": [{"enum": [f"gpurig:{name}" for name in sections]}, {"not": {"pattern": "^gpurig:"}}]
-        },
-    }
+    properties = {f"gpurig:{name}": section for name, section in sections.items()}
+    # This allows the providers' keys, but not a misspelt gpurig key.
+    names = {"anyOf": [{"enum": list(properties)}, {"not": {"pattern": "^gpurig:"}}]}
+    config = {"type": "object", "properties": properties, "required": ["gpurig:machine"], "propertyNames": names}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "gpurig stack file",
@@ -43,15 +37,14 @@ def stack_file_schema() -> dict[str, Any]:
 
 
 def _sections(base: type[Section] = Section) -> dict[str, type[Section]]:
-    return {
-        name: found
-        for kind in base.__subclasses__()
-        for name, found in {kind.__name__: kind, **_sections(kind)}.items()
-    }
+    sections: dict[str, type[Section]] = {}
+    for kind in base.__subclasses__():
+        sections |= {kind.__name__: kind, **_sections(kind)}
+    return sections
 
 
 def _with_short_forms(node: Any) -> Any:
-    """Allows one value where a list goes, and drops what only repeats a key's name or a whole section."""
+    """Returns the schema with a string allowed for any list, and without titles and defaults of whole sections."""
     if isinstance(node, list):
         return [_with_short_forms(item) for item in node]
     if not isinstance(node, dict):

@@ -1,4 +1,4 @@
-"""Which keys can hold a secret, and how a config with secrets becomes a Spec with markers."""
+"""Defines which keys can hold a secret, and turns a config with secrets into a Spec with markers."""
 
 import base64
 import hashlib
@@ -10,8 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, TypeAdapter
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.base.secret import Place, Secret, is_ours, is_secure, leaves, marker_of, name_of, with_leaves
-from gpurig.config.config_keys import UnknownKey
+from gpurig.base.secret import Place, Secret, is_gpurig_key, is_secure, leaves, marker_of, name_of, with_leaves
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build
 from gpurig.spec.containers import Fingerprint
@@ -24,26 +23,26 @@ _VARIABLES = rf"(steps\.[^.]+\.env|{_BUILD}\.env|software\.docker\.build\.[^.]+\
 _SECRET_NAME = r"(?i).*(TOKEN|PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY|_PAT)"
 _LOGIN = r"(?<=://)[^/@\s]+@"
 _ED25519 = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"
-# The planner tells the layout of NVIDIA's mirror by this ending.
+# The planner recognises the layout of an NVIDIA mirror by this suffix, so it stays outside the secret.
 _NVIDIA_LAYOUT = "/cuda/repos"
 
 
 class Kind(NamedTuple):
-    # The keys, in lower case and without indexes.
+    # A pattern for the keys, in lower case and without indexes.
     keys: str
     what: str
-    # From a checksum of the marker: a value that passes for one of this kind while the rest is checked.
+    # Turns the marker's checksum into a valid placeholder, which replaces the secret while the config is validated.
     stand_in: Callable[[bytes], str]
     # Returns the value as the steps need it, or raises ValueError.
     check: Callable[[str], str]
 
 
-def _as(kind: Any) -> Callable[[str], Any]:
+def _check_as(kind: Any) -> Callable[[str], Any]:
     return lambda text: TypeAdapter(kind).validate_python(text)
 
 
 def _with_login(check: Callable[[str], Any]) -> Callable[[str], str]:
-    """An address may hold a login only where it is a secret."""
+    """Extends a check to accept a login in the address, which is allowed only in a secret."""
 
     def checked(text: str) -> str:
         login = re.search(_LOGIN, text)
@@ -68,7 +67,7 @@ _KINDS = (
         r"mirrors\.(pypi|pytorch|conda|hex|github|nvidia|docker|containertoolkit)|software\.(driver|cuda)\.url",
         "a web address",
         _address,
-        _with_login(_as(Url)),
+        _with_login(_check_as(Url)),
     ),
     Kind(
         rf"{_BUILD}\.repository",
@@ -76,8 +75,8 @@ _KINDS = (
         _address,
         _with_login(lambda text: Build(repository=text).repository),
     ),
-    Kind(r"mirrors\.nvidiakeyringsha256", "a SHA-256 checksum", bytes.hex, _as(Sha256)),
-    Kind(r"mirrors\.\w+key", "a key's fingerprint", lambda digest: digest[:20].hex().upper(), _as(Fingerprint)),
+    Kind(r"mirrors\.nvidiakeyringsha256", "a SHA-256 checksum", bytes.hex, _check_as(Sha256)),
+    Kind(r"mirrors\.\w+key", "a key's fingerprint", lambda digest: digest[:20].hex().upper(), _check_as(Fingerprint)),
     Kind(
         r"mirrors\.cacertificates",
         "a certificate",
@@ -88,21 +87,21 @@ _KINDS = (
         r"network\.sshkeys",
         "a public key",
         lambda digest: f"ssh-ed25519 {base64.b64encode(_ED25519 + digest).decode()}",
-        lambda text: "\n".join(_as(Annotated[tuple[PublicKey, ...], OneOrManyLines])(text)),
+        lambda text: "\n".join(_check_as(Annotated[tuple[PublicKey, ...], OneOrManyLines])(text)),
     ),
     Kind(
         r"network\.sshfrom",
         "one IPv4 address or range",
         lambda digest: str(ipaddress.IPv4Network(b"\xf0" + digest[:3])),
-        lambda text: str(ipaddress.IPv4Network(_as(SshSource)(text))),
+        lambda text: str(ipaddress.IPv4Network(_check_as(SshSource)(text))),
     ),
 )
-_WRITE_IT = "Set it without --secret."
-# Why the others cannot be, with the remedy.
+_SET_PLAIN = "Set it without --secret."
+# Why each other key cannot be a secret, with the remedy.
 _CAUSES = (
     (
         r"[^.]+|steps\.[^.]+\.env|machine\.labels",
-        "gpurig must see which keys this section has, also where it cannot decrypt.",
+        "gpurig must see which keys this section has, even when it cannot decrypt.",
         "Mark single values as secret, with `pulumi config set --secret --path`.",
     ),
     (
@@ -110,8 +109,8 @@ _CAUSES = (
         "ssh takes the login as an argument, which `ps` shows.",
         "Keep it in ~/.ssh/config and known_hosts, and write its alias here.",
     ),
-    (r"software\.docker\.images|network\.addressservice", "It becomes an argument, which `ps` shows.", _WRITE_IT),
-    (r".*", "gpurig plans with this value, also where it cannot decrypt, and shows it in plans and locks.", _WRITE_IT),
+    (r"software\.docker\.images|network\.addressservice", "It becomes an argument, which `ps` shows.", _SET_PLAIN),
+    (r".*", "gpurig plans with this value, even when it cannot decrypt, and shows it in plans and locks.", _SET_PLAIN),
 )
 
 
@@ -132,51 +131,51 @@ def _secret_at(place: Place, value: Any) -> Secret | None:
         return None
     if value == marker_of(place):
         return Secret("", is_encrypted=True)
-    # Nobody means a token to be shown. A switch such as USE_TOKEN=false is none.
+    # A token is treated as a secret even if it is not encrypted. A switch such as USE_TOKEN=false is not a token.
     looks_secret = re.fullmatch(_SECRET_NAME, str(place[-1])) or re.search(r"://[^/@:\s]*:[^/@\s]+@", value)
     is_switch = value.lower() in ("", "0", "1", "true", "false", "yes", "no", "on", "off")
     return Secret(value) if looks_secret and not is_switch and re.fullmatch(_VARIABLES, _key(place)) else None
 
 
 def parsed_with_markers(config: Mapping[str, Any], parse: Callable[[Mapping[str, Any]], Spec]) -> Spec:
-    """`parse` never sees a secret, so none of its messages can quote one."""
-    found = {
-        place: secret for place, value in leaves(config) if is_ours(place) and (secret := _secret_at(place, value))
-    }
+    """Returns the Spec with markers for its secrets. `parse` never sees a secret, so its messages cannot quote one."""
+    own = ((place, value) for place, value in leaves(config) if is_gpurig_key(place))
+    found = {place: secret for place, value in own if (secret := _secret_at(place, value))}
     if not found:
         return parse(config)
     problems, stand_ins, markers, secrets = [], {}, {}, {}
     for place, secret in found.items():
         marker, kind, name = marker_of(place), kind_at(place), shortened(name_of(place))
         if kind is None:
-            cause, fix = next(told for keys, *told in _CAUSES if re.fullmatch(keys, _key(place), re.DOTALL))
-            problems.append(Problem("error", name, f"This cannot be a secret. {cause}", fix))
+            cause, fix = next(texts for keys, *texts in _CAUSES if re.fullmatch(keys, _key(place), re.DOTALL))
+            problems.append(Problem("error", "unsupported", name, f"This cannot be a secret. {cause}", fix))
             stand_ins[place] = marker
             continue
         stand_ins[place] = stand_in = kind.stand_in(hashlib.sha256(ascii(marker).encode()).digest())
         try:
             text = secret.text if secret.is_encrypted else kind.check(secret.text)
         except ValueError:
-            problems.append(Problem("error", name, f"This secret is not {kind.what}.", "Set it again."))
+            message = f"This secret is not {kind.what}."
+            problems.append(Problem("error", "invalid-value", name, message, "Set it again."))
             continue
         ending = _NVIDIA_LAYOUT if _key(place) == "mirrors.nvidia" and text.endswith(_NVIDIA_LAYOUT) else ""
         markers[stand_in], secrets[marker] = marker + ending, Secret(text.removesuffix(ending), secret.is_encrypted)
     try:
         spec = parse(with_leaves(config, stand_ins))
     except Refused as refused:
-        raise Refused(_together(problems, refused.problems)) from None
+        raise Refused(_merge_problems(problems, refused.problems)) from None
     if problems:
         raise Refused(problems)
     marked: Spec = _marked(spec, markers)
     return marked.with_secrets(secrets)
 
 
-def _together(ours: list[Problem], others: tuple[Problem, ...]) -> list[Problem]:
-    """A misspelt key is the better news. Whatever else is said of a marker would only mislead."""
-    misspelt = {other.path for other in others if isinstance(other, UnknownKey)}
+def _merge_problems(ours: list[Problem], others: tuple[Problem, ...]) -> list[Problem]:
+    """Merges the problems. An unknown key is the more useful error; other errors about a marker would mislead."""
+    misspelt = {other.path for other in others if other.code == "unknown-key"}
     kept = [problem for problem in ours if problem.path not in misspelt]
-    told = {_key(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
-    return [*kept, *(other for other in others if _key((other.path,)) not in told)]
+    reported = {_key(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
+    return [*kept, *(other for other in others if _key((other.path,)) not in reported)]
 
 
 def _marked(value: Any, markers: Mapping[str, str]) -> Any:

@@ -1,4 +1,4 @@
-"""Find a stack file, read it once, and apply `--set` overrides to the copy in memory."""
+"""Finds a stack file, reads it once, and applies `--set` overrides to the copy in memory."""
 
 import difflib
 import re
@@ -19,28 +19,21 @@ from gpurig.config import bounded_yaml, config_keys
 from gpurig.config.bounded_yaml import MAX_BYTES
 from gpurig.config.parse import parse_spec
 from gpurig.spec import Spec
-from gpurig.spec.values import shortened, unquoted
-
-_ENVIRONMENT = Problem(
-    "warning",
-    "environment",
-    "gpurig does not open a Pulumi environment, so it plans and checks without any config from there.",
-    "Keep the gpurig: sections, the project and the region in this file.",
-)
+from gpurig.spec.values import shortened, strip_curly_quotes
 
 
 class NoProject(Refused):
-    """A stack's name means nothing outside a project, so nothing that is deployed under it may be touched."""
+    """Raised for a stack name outside any project. Nothing that is deployed under that name may be touched."""
 
 
 @dataclass(frozen=True)
 class StackFile:
     name: str
-    # Our keys are spelt as in the docs, whatever was typed.
+    # gpurig's keys are spelt as in the docs, however they were typed.
     document: dict[str, Any]
     folder: Path
     overridden: bool
-    # What reading found. It is `spec` that refuses the errors, since none may keep `down` from a billed VM.
+    # Problems found while reading. Only `spec` raises the errors, so that `down` can still delete a billed VM.
     problems: tuple[Problem, ...] = ()
 
     @property
@@ -57,7 +50,7 @@ class StackFile:
 
     @cached_property
     def spec(self) -> Spec:
-        """Raises Refused, with every mistake in the file."""
+        """Returns the Spec, or raises Refused with every mistake in the file."""
         return parse_spec(self.config, self.folder, self.project, self.problems)
 
     @property
@@ -69,25 +62,25 @@ class StackFile:
         return value if isinstance(value, str) else None
 
     def default_zone(self, cloud: str) -> str | None:
-        """From the provider's own keys and variables. It may be a region."""
+        """Returns the zone or region that the provider's own keys and environment variables set."""
         return cloud_named(cloud).default_zone(self.config)
 
     def machine_value(self, key: str) -> Any:
-        """None where it is not given. As typed if the file is wrong, which must not keep `down` from a billed VM."""
+        """Returns a machine key's value, or None. An invalid file gives the value as typed, so that `down` works."""
         machine = self.config.get("gpurig:machine")
         if (typed := machine.get(key) if isinstance(machine, dict) else None) in (None, ""):
             return typed
         try:
             value = getattr(self.spec.machine, to_snake(key))
         except Refused:
-            return unquoted(typed)
+            return strip_curly_quotes(typed)
         return list(value) if type(value) is tuple else value
 
 
 def load(stack: str, overrides: Sequence[str] = (), shipped_too: bool = False) -> StackFile:
-    """`stack` is a name under stacks/ or the path of a stack file.
+    """Reads a stack, given its name under stacks/ or the path of its file.
 
-    With `shipped_too`, a name outside any project means gpurig's own stack, and the file's warnings say so.
+    With `shipped_too`, a name outside any project refers to gpurig's own stack, and the file's warnings say so.
     """
     is_shipped = shipped_too and _lacks_project(stack)
     path = find(stack, is_shipped)
@@ -97,17 +90,20 @@ def load(stack: str, overrides: Sequence[str] = (), shipped_too: bool = False) -
     for override in overrides:
         _apply(document["config"], override, project, problems)
     if "environment" in document:
-        problems.append(_ENVIRONMENT)
+        message = "gpurig does not open a Pulumi environment, so it plans and checks without any config from there."
+        fix = "Keep the gpurig: sections, the project and the region in this file."
+        problems.append(Problem("warning", "limitation", "environment", message, fix))
     if is_shipped:
         message = f"This folder is in no gpurig project, so gpurig's own {path} is used."
-        problems.append(Problem("warning", stack, message, "For a stack of another project, give its file's path."))
+        fix = "For a stack of another project, give its file's path."
+        problems.append(Problem("warning", "limitation", stack, message, fix))
     return StackFile(StackName(name_of(stack), project), document, folder, bool(overrides), tuple(problems))
 
 
 def project_for(folder: Path) -> Path:
-    """The project whose state a stack file in `folder` uses.
+    """Returns the project whose state a stack file in `folder` uses.
 
-    That is its own if that has a unique name or no other is in use, and else the one in use.
+    That is the file's own project if its name is unique or no other project is in use, and otherwise the current one.
     """
     own = folder.parent
     if is_unique_project(project_name(own)) or (paths.is_project(own) and not paths.enclosing_project()):
@@ -116,7 +112,7 @@ def project_for(folder: Path) -> Path:
 
 
 def project_name(project: Path) -> str:
-    """Empty where the folder has no Pulumi.yaml that tells it."""
+    """Returns the name in the folder's Pulumi.yaml, or an empty string if there is none."""
     try:
         return str(yaml.safe_load((project / "Pulumi.yaml").read_bytes())["name"])
     except (OSError, yaml.YAMLError, LookupError, TypeError):
@@ -126,7 +122,8 @@ def project_name(project: Path) -> str:
 def name_of(stack: str) -> str:
     name = re.sub(r"^Pulumi\.|\.ya?ml$", "", Path(stack).name)
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
-        raise refuse(stack, f"{name!r} cannot be a stack's name.", "Use letters, digits, '-', '_' and '.' only.")
+        fix = "Use letters, digits, '-', '_' and '.' only."
+        raise refuse("usage", stack, f"{name!r} cannot be a stack's name.", fix)
     return name
 
 
@@ -136,11 +133,11 @@ def _lacks_project(stack: str) -> bool:
 
 
 def require_project(stack: str) -> None:
-    """Another project may well have a stack with the name of a shipped one."""
+    """Refuses a stack name outside any project, since another project's stack may share a shipped stack's name."""
     if _lacks_project(stack):
         fix = "Run this in the folder with Pulumi.yaml and stacks/, or give the stack file's path."
-        message = "This folder is in no gpurig project."
-        raise NoProject([Problem("error", shortened(stack), message, f"{fix} `gpurig init DIR` makes a project.")])
+        fix += " `gpurig init DIR` makes a project."
+        raise NoProject([Problem("error", "not-found", shortened(stack), "This folder is in no gpurig project.", fix)])
 
 
 def find(stack: str, shipped_too: bool = False) -> Path:
@@ -153,11 +150,11 @@ def find(stack: str, shipped_too: bool = False) -> Path:
     names = sorted({name for folder in folders for name in _names_in(folder)})
     close = difflib.get_close_matches(stack, names, n=1)
     fix = f"Did you mean {close[0]}?" if close else f"Give a stack file's path, or one of: {', '.join(names)}."
-    raise refuse(stack, "No such stack.", fix)
+    raise refuse("not-found", stack, "No such stack.", fix)
 
 
 def names_starting(incomplete: str) -> list[str]:
-    """For shell completion."""
+    """Returns the stack names that start with this text, for shell completion."""
     return sorted(name for name in _names_in(paths.project_dir() / "stacks") if name.startswith(incomplete))
 
 
@@ -166,22 +163,19 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def read(path: Path, project: str, needs_config: bool = True) -> tuple[dict[str, Any], list[Problem]]:
-    """The file's content, and what is wrong with its keys. `project` is the Pulumi project's name."""
+    """Returns the file's content and the problems with its keys. `project` is the Pulumi project's name."""
     document = _yaml_in(path) or {}
     config = document.get("config") if isinstance(document, dict) else None
-    problems = list(config_keys.outside_config(document)) if isinstance(document, dict) else []
+    problems = list(config_keys.top_level_problems(document)) if isinstance(document, dict) else []
     # Pulumi also takes config from an environment, and from Pulumi.yaml.
     if config is None and isinstance(document, dict) and ("environment" in document or not needs_config):
         config = {}
     if not isinstance(config, dict) or not all(isinstance(key, str) for key in config):
-        fix = (
-            "Put `config:` on the first line, and indent the sections under it."
-            if problems
-            else "Start from a file in stacks/."
-        )
-        raise refuse(str(path), "The file has no `config:` section.", fix)
-    config, within = config_keys.settled(config, project)
-    return {**document, "config": config}, problems + within
+        indent = "Put `config:` on the first line, and indent the sections under it."
+        fix = indent if problems else "Start from a file in stacks/."
+        raise refuse("bad-file", str(path), "The file has no `config:` section.", fix)
+    config, key_problems = config_keys.normalize_config(config, project)
+    return {**document, "config": config}, problems + key_problems
 
 
 def _yaml_in(path: Path) -> Any:
@@ -190,23 +184,24 @@ def _yaml_in(path: Path) -> Any:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise refuse(where, "The file is over 1 MB.", "Check that it is a stack file.")
+            raise refuse("too-large", where, "The file is over 1 MB.", "Check that it is a stack file.")
         return bounded_yaml.load(data)
     except bounded_yaml.TooLarge as error:
-        raise refuse(where, f"The file {error.args[0]}.", error.args[1]) from None
+        raise refuse("too-large", where, f"The file {error.args[0]}.", error.args[1]) from None
     except OSError as error:
-        raise refuse(where, f"Cannot read the file: {error.strerror}.", "Check its permissions.") from None
+        raise refuse("bad-file", where, f"Cannot read the file: {error.strerror}.", "Check its permissions.") from None
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
         if isinstance(error, bounded_yaml.SecondDocument):
             message = "A second document starts here, and Pulumi reads only the first."
-            raise refuse(where + line, message, "Remove the `---` above it, and keep one `config:`.") from None
-        fix = "Mend that line; indent with spaces."
+            fix = "Remove the `---` above it, and keep one `config:`."
+            raise refuse("bad-file", where + line, message, fix) from None
+        fix = "Fix that line; indent with spaces."
         if "\N{NO-BREAK SPACE}".encode() in data:
             fix = "The file has no-break spaces, as pasted from a web page: retype them."
-        raise refuse(where + line, f"Not valid YAML: {shortened(str(error.problem))}.", fix) from None
+        raise refuse("bad-file", where + line, f"Not valid YAML: {shortened(str(error.problem))}.", fix) from None
     except yaml.YAMLError:
-        raise refuse(where, "The file cannot be read as YAML text.", "Save it as UTF-8.") from None
+        raise refuse("bad-file", where, "The file cannot be read as YAML text.", "Save it as UTF-8.") from None
 
 
 def _apply(config: dict[str, Any], override: str, project: str, problems: list[Problem]) -> None:
@@ -214,22 +209,22 @@ def _apply(config: dict[str, Any], override: str, project: str, problems: list[P
     keys = path.strip().split(".")
     if not equals or not all(keys) or len(keys) > bounded_yaml.MAX_DEPTH:
         message = f"{shortened(repr(override))} is not KEY=VALUE."
-        raise refuse("--set", message, "Write, for example, --set machine.gpu=T4:2.")
-    keys = config_keys.settled_path(keys, project)
+        raise refuse("usage", "--set", message, "Write, for example, --set machine.gpu=T4:2.")
+    keys = config_keys.normalize_key_path(keys, project)
     section = config
     for key in keys[:-1]:
         current = section.get(key)
-        # A copy, since an alias may share the section with another key.
+        # Copy the section, since an alias may share it with another key.
         section[key] = dict(current) if isinstance(current, dict) else {} if current is None else {"version": current}
         section = section[key]
     try:
         # Every scalar stays text, so that 9.10 is not shortened to 9.1.
         section[keys[-1]] = bounded_yaml.load(text, typed=False) if text.startswith(("[", "{")) else text
     except bounded_yaml.TooLarge as error:
-        raise refuse(path, f"The value {error.args[0]}.", error.args[1]) from None
+        raise refuse("too-large", path, f"The value {error.args[0]}.", error.args[1]) from None
     except yaml.YAMLError:
         message = f"{shortened(repr(text))} is not a list or a section."
-        raise refuse(path, message, "Write [a, b] or {key: value}.") from None
-    changed, found = config_keys.settled({keys[0]: config[keys[0]]}, project)
+        raise refuse("usage", path, message, "Write [a, b] or {key: value}.") from None
+    changed, found = config_keys.normalize_config({keys[0]: config[keys[0]]}, project)
     config |= changed
     problems += [problem for problem in found if problem not in problems]

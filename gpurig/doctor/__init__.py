@@ -1,1 +1,1 @@
-"""Names the cause of a failure, from a log or from a look at a machine."""
+"""Diagnoses a failure from a log, or by inspecting a machine."""

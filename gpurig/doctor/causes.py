@@ -1,4 +1,4 @@
-"""The known causes and the messages that show them, read from rules/*.toml. See docs/doctor.md for the format."""
+"""The known causes and the messages that show them, read from rules/*.toml. See docs/development.md for the format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ import tomli
 from gpurig.base.problems import Severity
 
 GUESSES = Path(__file__).with_name("rules") / "guesses.toml"
-# From a message that names what is wrong, down to one that many faults end in.
+# Strongest evidence first: `root` names what is wrong, while many different faults end in the same `symptom`.
 Weight = Literal["root", "sure", "likely", "symptom"]
 
 
 @dataclass(frozen=True)
 class Rule:
     weight: Weight
-    # Any one of these phrases is the evidence.
+    # The rule matches if the log has any one of these phrases.
     says: list[str]
-    # Anywhere in the log: one of `given` must be there, and none of `unless`.
+    # The log must also have one of the `given` phrases somewhere, and none of the `unless` phrases.
     given: list[str] | None = None
     unless: list[str] | None = None
     severity: Severity = "error"
-    # Other causes that print the same.
+    # Other causes that print the same message.
     candidates: list[str] | None = None
-    # In place of the cause's own.
+    # If set, these override the cause's summary and fix.
     summary: str = ""
     fix: str = ""
 

@@ -9,10 +9,10 @@ BENIGN = "benign"
 
 @dataclass(frozen=True)
 class Candidate:
-    """One of the causes that can lie behind an ambiguous line."""
+    """One of the possible causes of an ambiguous message."""
 
     cause: str
-    # How to tell it from the others.
+    # How to tell this cause from the other candidates.
     confirm: str
 
 
@@ -21,10 +21,10 @@ class Finding:
     cause: str
     severity: Severity
     summary: str
-    # The line that shows it.
+    # The line that shows the problem.
     evidence: str = ""
     fix: str = ""
-    # What to run to be sure.
+    # What to run to confirm the diagnosis.
     confirm: str = ""
     candidates: tuple[Candidate, ...] = ()
     # The steps that --fix would rerun.

@@ -1,4 +1,4 @@
-"""For a failure that no rule knows: the cause that its words point to. See rules/guesses.toml."""
+"""Guesses the cause of a failure that no rule matches, from the words near it. See rules/guesses.toml."""
 
 import re
 from collections import Counter
@@ -15,14 +15,14 @@ from gpurig.doctor.text import Window, squash
 
 # A failure that ends a run is near the end of its log.
 _END_BYTES, _END_LINES = 6000, 60
-# In letters: how far apart the words of one message may stand.
+# The greatest distance, in letters, between two words of one message.
 _REACH = 130
 _POINTS = {"telling": 4, "subjects": 2, "hints": 1}
-# A subject with a hint. Harmless notices have neighbours that sound as bad, so among them it takes more.
-_ENOUGH, _ENOUGH_AMONG_NOTICES = 3, 4
+# A guess needs at least a subject and a hint. It needs more near harmless notices, whose context often sounds alarming.
+_MIN_POINTS, _MIN_POINTS_AMONG_NOTICES = 3, 4
 _WORD_PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
-# By kind, the words.
+# Maps each kind of word to its words.
 Vocabulary = dict[str, list[bytes]]
 
 
@@ -34,9 +34,9 @@ class Mention:
 
 
 def guess(window: Window, is_notice: Callable[[str], bool] | None) -> Finding | None:
-    """The cause with the most points around one word. `is_notice` is for a log that has harmless lines."""
+    """Returns the cause that scores highest around one word. Pass `is_notice` if the log has harmless lines."""
     lines = window.readable[-_END_BYTES:].splitlines()[-_END_LINES:]
-    # A harmless line may well hold the words that a guess goes by.
+    # Harmless lines are dropped, because they often contain the words that a guess relies on.
     text = b"\n".join(line for line in lines if not (is_notice and is_notice(line.decode(errors="ignore"))))
     end, starts = Window(text, squash(text)), _word_starts(text)
     failure, by_cause = _vocabularies()
@@ -45,19 +45,19 @@ def guess(window: Window, is_notice: Callable[[str], bool] | None) -> Finding | 
         (points, cause, anchor)
         for cause, vocabulary in by_cause.items()
         for points, anchor in _scores(list(_mentions(vocabulary, end.letters, starts)), failures)
-        if points >= (_ENOUGH_AMONG_NOTICES if is_notice else _ENOUGH)
+        if points >= (_MIN_POINTS_AMONG_NOTICES if is_notice else _MIN_POINTS)
     ]
     if not scored:
         return None
     _, cause, anchor = max(scored, key=lambda one: one[0])
     known = causes()[cause]
-    summary = f"A guess from the wording, since no known message is there. {known.summary}"
+    summary = f"A guess from the wording, since the log has no known message. {known.summary}"
     evidence = end.quote(anchor.place, anchor.place + len(anchor.word))
     return Finding(cause, "warning", summary, evidence, known.fix, known.confirm)
 
 
 def _word_starts(text: bytes) -> set[int]:
-    """As places in the letters. A change of case, or from letters to digits, also starts a word."""
+    """Returns where words start in the squashed text. A change of case, or from letters to digits, starts one too."""
     return set(accumulate(map(len, _WORD_PART.findall(text)), initial=0))
 
 
@@ -77,7 +77,7 @@ def _scores(mentions: list[Mention], failures: list[int]) -> Iterator[tuple[int,
         if anchor.kind != "hints" and any(abs(place - anchor.place) <= _REACH for place in failures):
             near = {(one.kind, one.word) for one in mentions if abs(one.place - anchor.place) <= _REACH}
             counts = Counter(kind for kind, _ in near)
-            # However many subjects a message names, it is the other words that say what is wrong with them.
+            # Subjects count only once, because it is the other words that say what is wrong.
             counts["subjects"] = min(counts["subjects"], 1)
             yield sum(_POINTS[kind] * count for kind, count in counts.items()), anchor
 

@@ -1,4 +1,4 @@
-"""Names the causes that a log shows."""
+"""Diagnoses a log by matching it against the rules."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ from gpurig.doctor.text import Window, windows
 
 
 def diagnose(text: str) -> list[Finding]:
-    """The findings, the likeliest root cause first. Empty if nothing in the text is known."""
+    """Returns the findings, with the likeliest root cause first. The list is empty if nothing is recognised."""
     return diagnose_stream(io.BytesIO(text.encode(errors="replace")))
 
 
@@ -28,7 +28,7 @@ def diagnose_stream(stream: IO[bytes]) -> list[Finding]:
 
 
 def _is_notice(notices: list[Finding], line: str) -> bool:
-    """A line of a wrapped notice shows only in the evidence, and a repeated one only by itself."""
+    """Returns whether the line is part of a quoted notice, which may be wrapped, or is a whole notice in itself."""
     is_part = any(line.strip() in notice.evidence for notice in notices)
     return is_part or bool(_by_rule(windows(io.BytesIO(line.encode()))))
 
@@ -36,7 +36,7 @@ def _is_notice(notices: list[Finding], line: str) -> bool:
 def _by_rule(log: Iterable[Window]) -> list[Finding]:
     findings: dict[tuple[str, str], Finding] = {}
     for name, rule, sighting in sorted(_matches(_finder().first_sightings(log)), key=_rank):
-        # A cause is told once, by its best evidence. Each kind of harmless line has its own explanation.
+        # Each cause is reported once, with its best evidence, but each kind of harmless line gets its own finding.
         findings.setdefault((name, rule.summary if name == BENIGN else ""), _finding(name, rule, sighting))
     return list(findings.values())
 
@@ -55,7 +55,7 @@ def _matches(seen: Mapping[str, Sighting]) -> Iterator[tuple[str, Rule, Sighting
 
 
 def _rank(match: tuple[str, Rule, Sighting]) -> tuple[int, int, tuple[int, int]]:
-    """Between equals the earlier wins, since what follows a failure tends to follow from it."""
+    """Returns the sort key. The earlier match wins a tie, since later errors tend to be caused by earlier ones."""
     _, rule, sighting = match
     return get_args(Severity).index(rule.severity), get_args(Weight).index(rule.weight), sighting.place
 

@@ -18,7 +18,7 @@ _GAPS = {"#": 6, "*": 50, "**": 400}
 # The text is sampled as 8-byte words at every fourth byte, so a run of 11 letters always covers one.
 _WORD, _STRIDE = 8, 4
 INDEXED_LENGTH = _WORD + _STRIDE - 1
-# No wording spans more letters.
+# The most letters that a wording can span.
 REACH = 1000
 
 Span = tuple[int, int]
@@ -26,14 +26,14 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Sighting:
-    # The window's number, and the place in it.
+    # The window's number, and the offset within that window.
     place: tuple[int, int]
     line: str
 
 
 @dataclass(frozen=True)
 class Wording:
-    """One choice of a phrase's alternatives."""
+    """A phrase with one choice made for each of its `{a|b}` alternatives."""
 
     phrase: str
     runs: tuple[bytes, ...]
@@ -41,12 +41,12 @@ class Wording:
 
     @property
     def anchor(self) -> bytes:
-        """The run to look for first. One that is too short to index is looked for in every window."""
+        """Returns the run to search for first. A run that is too short to index is searched for in every window."""
         longest = max(self.runs, key=len)
         return longest if len(longest) >= INDEXED_LENGTH else self.runs[0]
 
     def find(self, letters: bytes) -> Span | None:
-        """No run's place ever moves back, so near misses cannot make this slow."""
+        """Returns the span of the first match. No run's position moves back, so near misses cannot make this slow."""
         places, index = [0] * len(self.runs), 0
         while index < len(self.runs):
             earliest = places[index - 1] + len(self.runs[index - 1]) if index else 0
@@ -78,8 +78,8 @@ def _words(letters: bytes, offset: int) -> memoryview:
 
 
 @cache
-def _marks(run: bytes) -> list[tuple[int, ...]]:
-    """For each way that a run can lie against the sampling, its whole words."""
+def _fingerprints(run: bytes) -> list[tuple[int, ...]]:
+    """Returns the run's whole 8-byte words, for each way in which it can be aligned with the sampling."""
     return [(*_words(run, offset), *_words(run, offset + _STRIDE)) for offset in range(_STRIDE)]
 
 
@@ -93,12 +93,12 @@ class _Index:
         self._short = {run for run in runs if len(run) < INDEXED_LENGTH}
         self._by_word: dict[int, list[tuple[tuple[int, ...], bytes]]] = defaultdict(list)
         for run in runs - self._short:
-            for words in _marks(run):
+            for words in _fingerprints(run):
                 self._by_word[words[-1]].append((words, run))
         self._vocabulary = {word for marks in self._by_word.values() for words, _ in marks for word in words}
 
     def without(self, found: Container[str]) -> "_Index":
-        """What was found once is of no more use, and in a log that repeats it would be most of the work."""
+        """Returns an index that may omit the phrases already found, which are most of the work in a repetitive log."""
         left = [wording for wording in self.sought if wording.phrase not in found]
         return _Index(left) if len(left) < 0.9 * len(self.sought) else self
 
@@ -144,7 +144,7 @@ class Finder:
 
 
 def _surroundings(anchor: bytes, letters: bytes) -> bytes:
-    """All that a wording with this anchor can reach. A log repeats itself, so this is mostly short."""
+    """Returns the text within reach of each match of the anchor. Logs repeat themselves, so this is usually short."""
     pieces, place = set(), letters.find(anchor)
     while place >= 0:
         end = place + REACH

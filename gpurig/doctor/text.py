@@ -1,4 +1,4 @@
-"""Turns a log's bytes into windows of bare letters and digits, in which layout and encoding no longer show."""
+"""Turns a log's bytes into windows of bare letters and digits, so that layout and encoding do not affect matching."""
 
 import re
 import string
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import IO
 
 CHUNK = 1 << 18
-# Each window repeats this much of the last, so that no message falls between two.
+# Each window repeats this much of the previous window, so that no message is split between two.
 _OVERLAP = 1 << 13
 _EVIDENCE_MARGIN, _EVIDENCE_LIMIT = 200, 1000
 
@@ -21,7 +21,7 @@ _PASTED_COLOUR = re.compile(rb"\[\d[\d;]{0,20}+m")
 _SPELLED_OUT = re.compile(rb"\\(?:[nrt]|u[0-9a-f]{4}|x[0-9a-f]{2}|033)")
 _CLOCK = rb"\d\d:\d\d:\d\d(?:[.,:]\d++)?+(?:Z|[ ]?[+-]\d\d:?\d\d|[ ](?:UTC|[AP]M))?+"
 _LEVEL = rb"(?:[ -]{1,3}+(?:DEBUG|INFO|WARNING|WARN|ERROR)[ ])?+"
-# What a logger puts before every line, and so in the middle of a wrapped message.
+# Prefixes that loggers put before every line, and therefore also in the middle of a wrapped message.
 _PREFIXES = re.compile(
     rb"\n(?=[^\n]{5})(?:[ \t]{0,40}+(?:"
     + b"|".join(
@@ -48,12 +48,12 @@ def squash(text: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Window:
-    # Without colours and prefixes, but still in lines.
+    # The text without colours and prefixes, but still in lines.
     readable: bytes
     letters: bytes
 
     def quote(self, start: int, end: int) -> str:
-        """The lines that hold `letters[start:end]`, as one printable line."""
+        """Returns the lines that contain `letters[start:end]`, joined into one printable line."""
         first, last = self._place_of(start), self._place_of(end - 1) + 1
         before = self.readable[max(0, first - _EVIDENCE_MARGIN) : first].rpartition(b"\n")[2]
         after = self.readable[last : last + _EVIDENCE_MARGIN].partition(b"\n")[0]
@@ -61,7 +61,7 @@ class Window:
         return "".join(filter(str.isprintable, " ".join(filter(None, map(str.strip, lines)))))[:_EVIDENCE_LIMIT]
 
     def span_of(self, match: re.Match[bytes]) -> tuple[int, int]:
-        """Where a match in `readable` lies in `letters`."""
+        """Returns the span in `letters` of a match in `readable`."""
         start = len(squash(self.readable[: match.start()]))
         return start, start + len(squash(match[0]))
 
@@ -80,7 +80,7 @@ class Window:
 def windows(stream: IO[bytes]) -> Iterator[Window]:
     tail = b"\n"
     while chunk := stream.read(CHUNK):
-        # Only ASCII is compared, and without its zero bytes that is what UTF-16 holds too.
+        # Only ASCII is compared, and dropping the zero bytes turns UTF-16 into ASCII too.
         text = tail + chunk.replace(b"\0", b"")
         tail = text[-_OVERLAP:]
         text = _ESCAPE.sub(b"", text).replace(b"\r", b"\n")

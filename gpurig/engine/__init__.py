@@ -1,1 +1,1 @@
-"""Runs the Pulumi program through the Automation API, and does around it what Pulumi cannot."""
+"""Runs the Pulumi program through the Automation API, and does the surrounding work that Pulumi cannot."""

@@ -1,4 +1,4 @@
-"""Makes an image of a running machine. Only ever a copy is scrubbed, so no failure can cost the machine its keys."""
+"""Makes an image of a running machine. Only a copy is scrubbed, so no failure can cost the machine its keys."""
 
 import json
 import shlex
@@ -27,13 +27,13 @@ _MARK = b"held: "
 
 
 def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[str] = ()) -> tuple[Image, Contents]:
-    """Raises ConnectionError where the machine cannot be reached."""
-    whole, config = _stack(target)
+    """Returns the new image and its contents. Raises ConnectionError if the machine cannot be reached."""
+    whole, config = _state_and_config(target)
     [node] = chosen_nodes(target, whole, rank)
     state, contents = node.state, Contents.of(node.state.jobs)._replace(allowed=tuple(allowed))
     if len(whole.nodes) > 1:
-        say(f"Baking node {rank}, without its place in this cluster. The image serves for every node of a new one.")
-    with _held(connection := Connection(access_to(target, node)), contents.builds) as found:
+        say(f"Baking node {rank}, without its cluster settings. The image works for every node of a new cluster.")
+    with _holding(connection := Connection(access_to(target, node)), contents.builds) as found:
         require_bakeable(target.name, contents, found)
         if later := ran_since_verify(found):
             say(f"Verifying again, since these steps ran after the last time: {', '.join(later)}.")
@@ -47,32 +47,34 @@ def bake(target: Target, name: str, say: Say, rank: int = 0, allowed: Sequence[s
 
 
 def clean_up(target: Target, say: Say) -> bool:
-    """Returns whether a killed bake had left anything."""
+    """Deletes what a killed bake has left, and returns whether there was anything."""
     if target.kind == Kind.SANDBOX:
         return baked.discard_draft(target.name)
-    return bake_helper.clean_up(target, _stack(target)[1], say)
+    return bake_helper.clean_up(target, _state_and_config(target)[1], say)
 
 
 def _bake_guest(stack: str, name: str, connection: Connection, steps: str) -> Image:
-    """The image takes its name only once it is whole and scrubbed."""
+    """Makes an image of a sandbox guest. The image gets its name only once it is complete and scrubbed."""
     image, draft = baked.folder_of(name), baked.draft_of(stack)
     if image.exists():
-        raise refuse("--name", f"There is an image {name} already.", f"Choose another name, or delete {image}.")
+        fix = f"Choose another name, or delete {image}."
+        raise refuse("conflict", "--name", f"There is an image {name} already.", fix)
     image.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
         with connection.stream(baked.PACK, b"") as pack:
-            command = baked.own_command("unpack", str(draft), steps)
+            command = baked.root_command("unpack", str(draft), steps)
             unpack = subprocess.run(command, stdin=pack.stdout, stderr=pack.stderr, check=False)
             packed = pack.finish()
         if unpack.returncode != 0 or packed.returncode not in (0, baked.CHANGED_WHILE_READ):
-            raise refuse(stack, f"No image was made: {packed.stderr[-1000:].strip()}.", "The guest is unchanged.")
+            message = f"No image was made: {packed.stderr[-1000:].strip()}."
+            raise refuse("local-error", stack, message, "The guest is unchanged.")
         draft.rename(image)
     finally:
         baked.discard_draft(stack)
     return Image(name, f"sudo rm -rf {shlex.quote(str(image))}")
 
 
-def _stack(target: Target) -> tuple[State, automation.ConfigMap]:
+def _state_and_config(target: Target) -> tuple[State, automation.ConfigMap]:
     with open_stack(target) as stack:
         if not stack:
             return State({}), unencrypted_provider_config(target)
@@ -84,12 +86,13 @@ def _verify_again(connection: Connection, state: State) -> None:
     if done.returncode == UNREACHABLE:
         raise ConnectionError(done.stderr)
     if done.returncode != 0:
-        raise refuse("step verify", f"The machine no longer passes:\n{done.stdout}{done.stderr}", "No image was made.")
+        message = f"The machine no longer passes:\n{done.stdout}{done.stderr}"
+        raise refuse("step-failed", "step verify", message, "No image was made.")
 
 
 @contextmanager
-def _held(connection: Connection, builds: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """What the machine says of itself. Meanwhile neither idle stop nor a second bake touches it."""
+def _holding(connection: Connection, builds: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yields the machine's report on itself. Meanwhile, neither idle stop nor a second bake touches the machine."""
     program = (paths.BOOTSTRAP / "bake/hold.py").read_text(encoding="utf-8")
     command = shlex.join(["sudo", "-n", "python3", "-c", program, str(LIMIT_HOURS * 3600), *builds])
     with connection.stream(command) as holder:
@@ -101,4 +104,4 @@ def _held(connection: Connection, builds: Sequence[str]) -> Iterator[dict[str, A
     reason = done.stderr.strip()[-500:]
     if done.returncode == UNREACHABLE:
         raise ConnectionError(reason)
-    raise refuse("bake", f"The machine cannot be baked now: {reason}", "")
+    raise refuse("machine-error", "bake", f"The machine cannot be baked now: {reason}")

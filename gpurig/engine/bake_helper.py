@@ -1,4 +1,4 @@
-"""Runs a bake on a cloud. Its state outlives a killed run, so that the next one can delete what was left billing."""
+"""Runs a bake on a cloud. Its state outlives a killed run, so that the next run can delete what is still billed."""
 
 import json
 import secrets
@@ -11,15 +11,15 @@ from pulumi import automation
 from gpurig.base import paths
 from gpurig.base.names import key_of
 from gpurig.base.problems import refuse
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds import providers
 from gpurig.clouds.aws import resources as aws
 from gpurig.engine import capacity, recovery, strays
-from gpurig.engine.calls import Say, destroy, shown, to_the_end
-from gpurig.engine.present import present_state
+from gpurig.engine.calls import Say, destroy, display_options, run_to_completion
+from gpurig.engine.present import refreshed_state
 from gpurig.engine.recovery import without_half_replaced
 from gpurig.engine.throwaway import side_stack, throwaway_stack
-from gpurig.planner.baking import AMI, PART_OF_IMAGE, Contents, Image, Order, helper_config
+from gpurig.planner.baking import AMI, PART_OF_IMAGE, BakeRequest, Contents, Image, helper_config
 from gpurig.state import State
 from gpurig.state.target import Kind, Target
 
@@ -33,19 +33,20 @@ def folder_of(target: Target) -> Path:
 def bake(target: Target, state: State, config: automation.ConfigMap, name: str, contents: Contents, say: Say) -> Image:
     cloud = target.cloud.name
     if not (vms := state.of_type(providers()[cloud].vm)):
-        raise refuse("machine.cloud", f"The machine is not on {cloud}.", "Undo the edit, or run `gpurig up` first.")
-    vm = revealed(vms[0]["outputs"])
+        fix = "Undo the edit, or run `gpurig up` first."
+        raise refuse("not-as-deployed", "machine.cloud", f"The machine is not on {cloud}.", fix)
+    vm = reveal_secrets(vms[0]["outputs"])
     zone = vm[providers()[cloud].zone_output]
-    # Not from `config`, where the secrets are decrypted.
+    # These do not come from `config`, in which the secrets are decrypted.
     sections = target.document()["config"]
-    order = Order(name, providers()[cloud].boot_disk(vm), zone, contents.for_scrub, helper_config(sections, zone))
+    order = BakeRequest(name, providers()[cloud].boot_disk(vm), zone, contents.for_scrub, helper_config(sections, zone))
     for warning in capacity.require_quota_to_bake(target, config, order.helper):
         say(f"warning: {warning}")
     stack = _open(target, config, {"gpurig:order": json.dumps(order._asdict(), default=str)})
     try:
-        made = to_the_end(stack, lambda: stack.up(show_secrets=False, **shown(say))).outputs
+        made = run_to_completion(stack, lambda: stack.up(show_secrets=False, **display_options(say))).outputs
         image = Image(made["reference"].value, made["deleteCommand"].value)
-        # Said now, in case the rest fails.
+        # Reported now, in case the cleanup fails.
         say(f"The image {image.reference} is made.")
         return image
     finally:
@@ -70,43 +71,38 @@ def _open(target: Target, config: automation.ConfigMap, own: dict[str, str]) -> 
 
 
 def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:
-    """Deletes all but a finished image."""
+    """Deletes everything except a finished image."""
     say("Deleting the helper VM and the copies.")
-    state, snapshots = State.of(stack), []
-    if state.deployment.get("pending_operations"):
-        snapshots = _snapshots_being_made(stack, target, state)
-    # Also because the provider fails to delete a helper that is gone already.
-    state = strays.adopt(stack, target, present_state(stack, target, say), say)
+    snapshots = _snapshots_being_made(stack, target, State.of(stack))
+    # The refresh is also needed because the provider fails to delete a helper that is already gone.
+    state = strays.adopt(stack, target, refreshed_state(stack, target, say), say)
     deployment = state.deployment
     if snapshots:
         deployment = without_half_replaced(deployment | {"resources": [*deployment["resources"], *snapshots]})
     if (deployment := with_image_retained(deployment)) != state.deployment:
-        to_the_end(stack, lambda: recovery.write_state(stack, deployment))
+        run_to_completion(stack, lambda: recovery.write_state(stack, deployment))
     destroy(stack, say)
     shutil.rmtree(folder_of(target))
 
 
 def _snapshots_being_made(stack: automation.Stack, target: Target, state: State) -> list[dict[str, Any]]:
-    """Recovery knows no snapshot of EBS, and one that is not scrubbed yet holds the machine's keys."""
+    """Returns the pending EBS snapshots. Recovery misses them, and an unscrubbed one holds the machine's keys."""
     adopted = []
-    for resource in (one["resource"] for one in state.deployment["pending_operations"] if one["type"] == "creating"):
+    for resource in recovery.being_created(state):
         if resource["type"] == aws.SNAPSHOT:
             inputs = resource["inputs"]
             wanted = {"volume": inputs["volumeId"], "name": inputs["tags"]["Name"], "region": inputs["region"]}
-            with throwaway_stack(
-                target, "aws", "snapshots", {"gpurig:snapshot": wanted}, stack.get_all_config()
-            ) as find:
+            config = stack.get_all_config()
+            with throwaway_stack(target, "aws", "snapshots", {"gpurig:snapshot": wanted}, config) as find:
                 ids = find.up(show_secrets=False).outputs["ids"].value
             adopted += [resource | {"id": found, "outputs": inputs} for found in ids[:1]]
     return adopted
 
 
 def with_image_retained(deployment: dict[str, Any]) -> dict[str, Any]:
-    """An AMI is only a name for its snapshot. Retained from the start, that would be left billing by a failure."""
+    """Retains an AMI's snapshot once the AMI exists. If retained from the start, a failure would leave it billed."""
     resources = deployment.get("resources") or []
     if not any(resource["type"] == AMI for resource in resources):
         return deployment
-    retained = {"retainOnDelete": True}
-    return deployment | {
-        "resources": [one | retained if one["urn"].endswith(PART_OF_IMAGE) else one for one in resources]
-    }
+    retained = [one | {"retainOnDelete": True} if one["urn"].endswith(PART_OF_IMAGE) else one for one in resources]
+    return deployment | {"resources": retained}

@@ -1,4 +1,4 @@
-"""How the engine's operations are called."""
+"""Wraps calls of Pulumi's operations, to handle Ctrl-C, stale locks, output and errors."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,14 +15,14 @@ T = TypeVar("T")
 Say = Callable[[str], None]
 
 
-def to_the_end(stack: automation.Stack, operation: Callable[[], T]) -> T:
-    """After Ctrl-C raises KeyboardInterrupt, since a cancelled operation may report success."""
+def run_to_completion(stack: automation.Stack, operation: Callable[[], T]) -> T:
+    """Runs the operation to its end. After Ctrl-C, raises KeyboardInterrupt: a cancelled run may report success."""
     with deferring_ctrl_c(keeps_errors=True):
-        return recovery.past_dead_lock(stack, operation)
+        return recovery.retry_after_stale_lock(stack, operation)
 
 
 def was_interrupted(error: automation.CommandError) -> bool:
-    """Pulumi lets what is under way end first, so the error may read as a stock-out or a drop all the same."""
+    """Returns whether Ctrl-C was pressed. Pulumi finishes pending work first, so the error may show another cause."""
     return INTERRUPTED in getattr(error, "__notes__", ())
 
 
@@ -30,27 +30,29 @@ def cause_of(failure: automation.CommandError | Refused) -> str:
     return (failure.problems if isinstance(failure, Refused) else pulumi_errors.explain(str(failure)))[0].message
 
 
-def shown(say: Say) -> dict[str, Any]:
+def display_options(say: Say) -> dict[str, Any]:
     return {"on_output": say, "color": "never", "suppress_progress": True, "suppress_outputs": True}
 
 
-def count(summary: automation.UpdateSummary) -> int:
-    return sum(count for operation, count in (summary.resource_changes or {}).items() if operation != "same")
+def count_changes(summary: automation.UpdateSummary) -> int:
+    return sum(number for operation, number in (summary.resource_changes or {}).items() if operation != "same")
 
 
 def destroy(stack: automation.Stack, say: Say) -> int:
-    """Deletes all that the state lists, and returns how many resources that was."""
-    return count(to_the_end(stack, lambda: stack.destroy(show_secrets=False, **shown(say))).summary)
+    """Deletes everything that the state lists, and returns the number of resources."""
+    return count_changes(
+        run_to_completion(stack, lambda: stack.destroy(show_secrets=False, **display_options(say))).summary
+    )
 
 
 def destroy_only(stack: automation.Stack, urns: list[str]) -> None:
-    """Deletes these, if any, and what depends on them."""
+    """Deletes these resources, if any, and what depends on them."""
     if urns:
-        to_the_end(stack, lambda: stack.destroy(target=urns, target_dependents=True, show_secrets=False))
+        run_to_completion(stack, lambda: stack.destroy(target=urns, target_dependents=True, show_secrets=False))
 
 
 def restore_outputs(stack: automation.Stack, before: State) -> None:
-    """Even a targeted update stores the outputs of the stack and its components, with edits that it did not apply."""
+    """Restores the stack's and components' outputs. A targeted update stores them with edits that it did not apply."""
     kept = {one["urn"]: one["outputs"] for one in before.resources if not one.get("custom") and "outputs" in one}
     now = State.of(stack).deployment
     resources = [one | {"outputs": kept[one["urn"]]} if one["urn"] in kept else one for one in now["resources"]]

@@ -1,11 +1,11 @@
-"""When to ask a cloud about its quota."""
+"""Decides when to check a cloud's quota."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from pulumi import automation
 
-from gpurig.base.problems import Problem, unless_errors
+from gpurig.base.problems import Problem, raise_on_errors
 from gpurig.clouds import provider_of_type
 from gpurig.clouds.quota import Need
 from gpurig.clouds.quota_check import check_quota
@@ -23,21 +23,21 @@ from gpurig.state.target import Target
 def require_quota(
     target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts, state: State
 ) -> list[Problem]:
-    """Raises Refused where it is lacking, and returns warnings."""
+    """Raises Refused if quota is lacking, and otherwise returns warnings."""
     if not needs_capacity(plan, facts):
         return []
-    return unless_errors(check_quota(plan, config_values(config, target.cloud.name), facts, networking_in(state)))
+    return raise_on_errors(check_quota(plan, config_values(config, target.cloud.name), facts, networking_in(state)))
 
 
 def require_quota_to_bake(target: Target, config: automation.ConfigMap, helper: Mapping[str, Any]) -> list[Problem]:
-    """`helper` is the stack of the VM that scrubs a copy of the boot disk, which counts as its data disk."""
+    """Checks the quota for `helper`, the stack of the VM that scrubs a copy of the boot disk as its data disk."""
     spec = parse_spec({**helper, "gpurig:disks": {"data": str(spec_of(target).disks.boot)}})
     plan = draft_plan(helper_stack(target.name), spec)
-    return unless_errors(check_quota(plan, config_values(config, target.cloud.name), Facts(), subject="A bake"))
+    return raise_on_errors(check_quota(plan, config_values(config, target.cloud.name), Facts(), subject="A bake"))
 
 
 def networking_in(state: State) -> list[Need]:
-    """No lookup finds these, and they outlast a VM that could not be made."""
+    """Returns the quota that the state's networks and addresses use. No lookup finds them; they outlast a failed VM."""
     held = []
     for resource in state.resources:
         region = str(resource.get("outputs", {}).get("region"))
@@ -48,7 +48,7 @@ def networking_in(state: State) -> list[Need]:
 
 
 def needs_capacity(plan: Plan, facts: Facts) -> bool:
-    """Whether this plan starts, resizes or makes a VM."""
+    """Returns whether this plan starts, resizes or creates a VM."""
     return any(_needs_capacity(node, facts.of_node(node.rank)) for node in plan.nodes)
 
 

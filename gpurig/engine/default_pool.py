@@ -1,10 +1,10 @@
-"""The pool that a GKE cluster is born with. The provider removes it last, so a create that failed leaves it billing."""
+"""Removes a GKE cluster's initial pool. The provider removes it last, so after a failed create it is still billed."""
 
 from typing import Any
 
 from pulumi import automation
 
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say
 from gpurig.plan.gke import CLUSTER
@@ -15,15 +15,15 @@ _NAME = "default-pool"
 _NOT_REMOVED = {"removeDefaultNodePool": False}
 
 
-def have_removed(stack: automation.Stack, state: State, say: Say) -> None:
-    """By the next update. `state` is freshly refreshed."""
+def schedule_removal(stack: automation.Stack, state: State, say: Say) -> None:
+    """Edits the state so that the next update deletes the pool. `state` must be freshly refreshed."""
     if (deployment := with_removal_due(state)) != state.deployment:
         say(f"A failed run left the cluster's {_NAME}, which is billed. The update deletes it.")
         recovery.write_state(stack, deployment)
 
 
 def with_removal_due(state: State) -> dict[str, Any]:
-    if not (urns := [one["urn"] for one in state.of_type(CLUSTER) if _has_it(one)]):
+    if not (urns := [one["urn"] for one in state.of_type(CLUSTER) if _has_default_pool(one)]):
         return state.deployment
     resources = [
         one | {key: one[key] | _NOT_REMOVED for key in ("inputs", "outputs")} if one["urn"] in urns else one
@@ -32,5 +32,5 @@ def with_removal_due(state: State) -> dict[str, Any]:
     return state.deployment | {"resources": resources}
 
 
-def _has_it(cluster: dict[str, Any]) -> bool:
-    return any(pool["name"] == _NAME for pool in revealed(cluster["outputs"]).get("nodePools") or [])
+def _has_default_pool(cluster: dict[str, Any]) -> bool:
+    return any(pool["name"] == _NAME for pool in reveal_secrets(cluster["outputs"]).get("nodePools") or [])

@@ -24,19 +24,19 @@ from gpurig.state.target import Kind, Target
 
 class Deployed(NamedTuple):
     target: Target
-    # Where the file does not lead to the deployment.
+    # Set if the file does not lead to the deployment.
     warnings: list[Problem]
-    # The sections in which it differs otherwise.
+    # The sections in which the file differs from the deployment in other ways.
     edited: Sequence[str] = ()
 
 
 def find(stack: str, overrides: list[str], rehearsal: bool = False, adopt: bool = False) -> Deployed:
-    """Raises the file's own refusal only if nothing was ever deployed under the name."""
+    """Returns the stack as deployed. Raises the file's own refusal only if nothing was deployed under the name."""
     stackfile.require_project(stack)
     try:
         file, unreadable = stackfile.load(stack), None
     except Refused as refused:
-        file, unreadable = _named(stack), refused
+        file, unreadable = _empty_file(stack), refused
     if overrides and not unreadable:
         file = stackfile.load(stack, overrides)
     found: Deployed | None
@@ -47,23 +47,23 @@ def find(stack: str, overrides: list[str], rehearsal: bool = False, adopt: bool 
     if unreadable and (found is None or not _is_known(found.target)):
         raise unreadable
     if found is None:
-        # For a refusal that names the key.
+        # The file's own target is returned, so that the later refusal names the key.
         return Deployed(replace(Target.of(file, allow_managed=True), adopt=adopt), [])
     if unreadable:
         cause = unreadable.problems[0]
-        message = f"Going by what was deployed, since its file cannot be used: {cause.path}: {cause.message}"
-        return found._replace(warnings=[Problem("warning", file.name, message, "")])
+        message = f"Using what was deployed, since the stack file cannot be used: {cause.path}: {cause.message}"
+        return found._replace(warnings=[Problem("warning", "bad-file", file.name, message)])
     return found
 
 
 def _sandbox_or_cloud(target: Target) -> Deployed | None:
-    """The one that has a machine. Where both or neither have, the one that the file names."""
-    local = replace(target, file=_with(target.file, "sandbox"), kind=Kind.SANDBOX)
+    """Returns the deployment that has a machine. If both or neither have one, returns the one that the file names."""
+    local = replace(target, file=_on_cloud(target.file, "sandbox"), kind=Kind.SANDBOX)
     has_guest = bool(sandbox.guests_of(target.name))
     if target.cloud.runs_local_guests:
         if has_guest or not machine_in_the_backend(target):
             return Deployed(replace(target, kind=Kind.SANDBOX), [])
-        return in_the_cloud(target)
+        return cloud_deployment(target)
     try:
         state = backend_of(target).state()
     except Refused:
@@ -79,14 +79,14 @@ def _sandbox_or_cloud(target: Target) -> Deployed | None:
     return Deployed(target, []) if is_named else _as_last_deployed(target, state)
 
 
-def in_the_cloud(target: Target) -> Deployed:
-    """Of a stack that has a machine in the user's backend, although its file names the sandbox."""
+def cloud_deployment(target: Target) -> Deployed:
+    """Returns the deployment of a stack that has a machine in the user's backend, though its file names the sandbox."""
     state = backend_of(target := replace(target, kind=Kind.BACKEND)).state()
     return _as_deployed(target, state, _place(state) or Place(target.cloud.name))
 
 
 def machine_in_the_backend(target: Target) -> Place | None:
-    """Someone who has only tried the sandbox has never logged in, so a failure counts as none."""
+    """Returns where the backend's machine is. A failure counts as None: a sandbox user may never have logged in."""
     with suppress(Refused):
         return _place(backend_of(replace(target, kind=Kind.BACKEND)).state())
     return None
@@ -113,25 +113,24 @@ def _as_deployed(target: Target, state: State, place: Place) -> Deployed:
             secret = provider_settings(backend_of(target).state(with_secrets=True), provider.name, secret=True)
     if stand_in := target.file.config.get("gpurig:rehearsal") or _last_config(target).get("gpurig:rehearsal"):
         config["gpurig:rehearsal"] = stand_in
-    file = _with(target.file, place.cloud, config, _encryption(state))
+    file = _on_cloud(target.file, place.cloud, config, _encryption(state))
     return Deployed(replace(target, file=file, secret_settings=secret), [_disagreement(target, place)])
 
 
 def _as_last_deployed(target: Target, state: State) -> Deployed | None:
-    """After a `down`, only the history tells where the data disk is."""
+    """Returns the deployment from the stack's history. After a `down`, nothing else tells where the data disk is."""
     config = _last_config(target)
     machine = config.get("gpurig:machine") or {}
     if not cloud_named(cloud := str(machine.get("cloud")).strip().lower()).uses_backend:
         return None
-    kept = {
-        key: value for key, value in config.items() if key.partition(":")[0] in providers() or key == "gpurig:rehearsal"
-    }
+    kept = {key: config[key] for key in config if key.partition(":")[0] in providers() or key == "gpurig:rehearsal"}
     place = place_named(cloud, kept)
     has_been_here = Path(target.file.folder, f"Pulumi.{target.name}.yaml").exists() or ledger_path(target).exists()
     if not (target.adopt or project_of(target.name) or has_been_here):
         message = "This stack has no file here, and may be that of another project with the same Pulumi name."
-        raise refuse(target.name, message, "If it is yours, restore its file, or add --adopt to `gpurig down`.")
-    file = _with(target.file, cloud, kept, _encryption(state))
+        fix = "If it is yours, restore its file, or add --adopt to `gpurig down`."
+        raise refuse("not-owner", target.name, message, fix)
+    file = _on_cloud(target.file, cloud, kept, _encryption(state))
     return Deployed(replace(target, file=file, is_checked=True), [_disagreement(target, place)])
 
 
@@ -139,7 +138,8 @@ def _rehearsal(target: Target) -> Deployed:
     kinds = target.stand_in.clouds()
     if not kinds or target.cloud.name in kinds:
         return Deployed(target, [])
-    return Deployed(replace(target, file=_with(target.file, min(kinds))), [_disagreement(target, Place(min(kinds)))])
+    cloud = min(kinds)
+    return Deployed(replace(target, file=_on_cloud(target.file, cloud)), [_disagreement(target, Place(cloud))])
 
 
 def _is_known(target: Target) -> bool:
@@ -148,8 +148,8 @@ def _is_known(target: Target) -> bool:
 
 def _disagreement(target: Target, place: Place) -> Problem:
     named = place_named(target.cloud.name, target.file.config)
-    message = f"The stack file names {named}, but {target.name} was deployed in {place}. Going by what was deployed."
-    return Problem("warning", target.name, message, "")
+    message = f"The stack file names {named}, but {target.name} was deployed in {place}. Using what was deployed."
+    return Problem("warning", "not-as-deployed", target.name, message)
 
 
 def _edited(target: Target) -> list[str]:
@@ -160,7 +160,7 @@ def _edited(target: Target) -> list[str]:
 
 
 def _comparable(value: Any) -> Any:
-    """Pulumi stores 13.0 as 13, and `--set` gives it as text."""
+    """Normalizes a value for comparison, since Pulumi stores 13.0 as 13, and `--set` gives it as text."""
     if isinstance(value, dict):
         return {str(key).lower(): _comparable(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -171,53 +171,52 @@ def _comparable(value: Any) -> Any:
 
 
 def _last_config(target: Target) -> dict[str, Any]:
-    """Without its secrets."""
+    """Returns the config of the last update that created something, without its secrets."""
     last = next(filter(has_made_something, backend_of(target).history), {})
     entries = (last.get("config") or {}).items()
     plain = {key: entry.get("objectValue", entry.get("value")) for key, entry in entries if not entry.get("secret")}
-    return config_keys.settled(plain, target.project_name)[0]
+    return config_keys.normalize_config(plain, target.project_name)[0]
 
 
 def _encryption(state: State) -> dict[str, str]:
-    """The stack file's keys that say how the state's secrets are encrypted."""
+    """Returns the stack file keys that say how the state's secrets are encrypted."""
     provider = state.deployment.get("secrets_providers") or {}
     kept = provider.get("state") or {}
     values = (kept.get("salt"), provider.get("type") == "cloud" and kept.get("url"), kept.get("encryptedkey"))
     return {key: value for key, value in zip(PROVIDER_KEYS, values, strict=True) if value}
 
 
-def _with(
+def _on_cloud(
     file: StackFile, cloud: str, config: dict[str, Any] | None = None, top: dict[str, str] | None = None
 ) -> StackFile:
-    return replace(
-        file, document={**(top or {}), "config": {**(config or {}), "gpurig:machine": {"cloud": cloud}}}, problems=()
-    )
+    document = {**(top or {}), "config": {**(config or {}), "gpurig:machine": {"cloud": cloud}}}
+    return replace(file, document=document, problems=())
 
 
-def _named(stack: str) -> StackFile:
+def _empty_file(stack: str) -> StackFile:
     folder = Path(stack).resolve().parent if stack.endswith((".yaml", ".yml")) else paths.project_dir() / "stacks"
     name = StackName(stackfile.name_of(stack), stackfile.project_name(stackfile.project_for(folder)))
     return StackFile(name, {"config": {}}, folder, False)
 
 
 def own_identity() -> str | None:
-    """Of the project in use. None where its backend cannot be asked."""
+    """Returns the current project's identity, or None if its backend cannot be queried."""
     with suppress(Refused):
-        return backend_of(Target(_named(next(iter(in_the_backend()), "none")), Kind.BACKEND)).owner
+        return backend_of(Target(_empty_file(next(iter(backend_stack_names()), "none")), Kind.BACKEND)).owner
     return None
 
 
-def in_the_backend(with_resources: bool = False) -> list[str]:
-    """Unless `with_resources`, also those that were destroyed, since their data disk may be kept."""
-    stacks = backend_of(Target(_named("none"), Kind.BACKEND)).stacks
+def backend_stack_names(with_resources: bool = False) -> list[str]:
+    """Returns the stacks' names. Unless `with_resources`, includes destroyed stacks, whose data disk may be kept."""
+    stacks = backend_of(Target(_empty_file("none"), Kind.BACKEND)).stacks
     used = (one for one in stacks if one.get("resourceCount") or (one.get("lastUpdate") and not with_resources))
     return sorted({one["name"].rpartition("/")[2] for one in used})
 
 
-def without_a_file(target: Target) -> list[str]:
-    """The project's other stacks that have a machine and no file beside this one's, as after a file is renamed."""
+def stacks_without_file(target: Target) -> list[str]:
+    """Returns the project's stacks that have a machine but no file in this stack's folder, as after a rename."""
     if target.kind == Kind.BACKEND:
-        names = in_the_backend(with_resources=True)
+        names = backend_stack_names(with_resources=True)
     else:
         same = [one for one in local_targets() if (one.kind, one.file.origin) == (target.kind, target.file.origin)]
         names = [one.name for one in same if sandbox.guests_of(one.name) or one.stand_in.ids("instances/")]
@@ -225,8 +224,8 @@ def without_a_file(target: Target) -> list[str]:
 
 
 def local_targets() -> list[Target]:
-    """Sandbox stacks and kept rehearsals. They belong to this machine, so their files may be in any project."""
-    sandboxes = [Target(_with(file, "sandbox"), Kind.SANDBOX, is_checked=True) for file in _with_state(Kind.SANDBOX)]
+    """Returns this computer's sandbox stacks and kept rehearsals, whose files may be in any project."""
+    sandboxes = [Target(_on_cloud(one, "sandbox"), Kind.SANDBOX, is_checked=True) for one in _with_state(Kind.SANDBOX)]
     rehearsals = (Target(file, Kind.REHEARSAL, is_checked=True) for file in _with_state(Kind.REHEARSAL))
     return [*sandboxes, *(_rehearsal(target).target for target in rehearsals)]
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 
 from pulumi import automation
 
-from gpurig.base.problems import Problem, refuse
+from gpurig.base.problems import Problem, Severity, refuse
 from gpurig.clouds import REGISTRY, providers
 from gpurig.engine import moving, strays
 from gpurig.engine.calls import Say, destroy
 from gpurig.engine.erase import erase_disks, mark_disks
 from gpurig.engine.facts import look_up, places_of
 from gpurig.engine.operations import discard_rehearsal
-from gpurig.engine.present import present_state, require_own
+from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.machine import spending
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
@@ -31,18 +31,18 @@ from gpurig.state.target import Kind, Target
 
 @dataclass(frozen=True)
 class Questions:
-    """Each is called before anything of its kind is deleted, and raises Refused unless the user agrees."""
+    """The confirmations. Each precedes any deletion of its kind, and raises Refused unless the user agrees."""
 
     machine: Callable[[State], None]
-    # Is given the ids of what no state lists, and the facts.
+    # Takes the ids of the resources that no state lists, and the facts.
     remains: Callable[[list[str], Facts], None]
-    data: Callable[[Place, Sequence[FoundDisk]], None]
+    data: Callable[[Place, Sequence[DiskFacts]], None]
     damaged_state: Callable[[], None]
 
 
 @dataclass
 class Removal:
-    """Fills in as it goes, so that an interrupted one can tell how far it came."""
+    """One `gpurig down`. It records its progress, so that an interrupted run can report how far it got."""
 
     target: Target
     say: Say
@@ -64,51 +64,52 @@ class Removal:
                 self.questions.damaged_state()
                 discard_state(target.folder)
         if target.kind == Kind.SANDBOX:
-            return self._sandbox(delete_data)
+            return self._remove_sandbox(delete_data)
         if target.kind == Kind.REHEARSAL and not target.folder.exists():
             self.is_unknown = True
             return None
         state, config, claim = self._destroy()
         if target.cloud.provider:
-            self._check(state, config, claim, delete_data)
+            self._check_cloud(state, config, claim, delete_data)
         elif not target.is_host:
-            clouds = ", ".join(REGISTRY)
-            raise refuse("machine.cloud", "It is not clear where to look for a machine.", f"Write one of: {clouds}.")
+            fix = f"Write one of: {', '.join(REGISTRY)}."
+            raise refuse("invalid-value", "machine.cloud", "It is not clear where to look for a machine.", fix)
         if delete_data and not (self.kept or self.problems):
-            spending.forget(target)
+            spending.delete_ledger(target)
             if target.kind == Kind.REHEARSAL:
                 discard_rehearsal(target)
         return None
 
     @property
-    def _takes_all(self) -> bool:
-        """A rehearsal's cloud is its own."""
+    def _owns_all(self) -> bool:
+        """Returns whether to ignore owners' labels: with --adopt, or in a rehearsal, whose cloud is its own."""
         return self.target.adopt or self.target.kind == Kind.REHEARSAL
 
     def _destroy(self) -> tuple[State, automation.ConfigMap, Claim]:
-        """Returns the state as it was."""
+        """Destroys the stack, and returns the state from before that, the config and the claim."""
         target, backend = self.target, backend_of(self.target)
         with open_stack(target, create=target.adopt) as stack:
             if stack is None:
                 self.is_unknown = True
                 return State({}), unencrypted_provider_config(target), backend.claim(State({}))
-            state = strays.adopt(stack, target, present_state(stack, target, self.say), self.say)
+            state = strays.adopt(stack, target, refreshed_state(stack, target, self.say), self.say)
             require_own(target, state, "down")
             state = moving.before_down(stack, target, state, self.say)
             self.kept = [disk.id for disk in disks_listed(state)]
             if state.resources:
                 if any(one["type"].startswith("gpurig:") for one in state.resources):
                     self.questions.machine(state)
-                spending.note(target, state)
+                spending.update_ledger(target, state)
                 self.changes += destroy(stack, self.say)
                 if left := names_in(State.of(stack)):
-                    raise refuse(target.name, f"Pulumi ended, but these are left: {left}.", "Run the command again.")
+                    message = f"Pulumi ended, but these are left: {left}."
+                    raise refuse("still-billed", target.name, message, "Run the command again.")
             else:
                 self.is_unknown = not backend.history
             return state, stack.get_all_config(), backend.claim(state)
 
-    def _check(self, state: State, config: automation.ConfigMap, claim: Claim, delete_data: bool) -> None:
-        """Asks the cloud, since a state can be lost, and a create can outlast the run that asked for it."""
+    def _check_cloud(self, state: State, config: automation.ConfigMap, claim: Claim, delete_data: bool) -> None:
+        """Checks the cloud for leftovers, since a state can be lost, and a create can outlast its run."""
         target, was_up = self.target, place_of(state) is not None
         place = place_named(target.cloud.name, target.document()["config"])
         account_key = target.cloud.provider and target.cloud.provider.account_key
@@ -121,23 +122,24 @@ class Removal:
         facts = Facts()
         if target.cloud.has_vms:
             facts = look_up(target, config, also=zones, nearby=was_up and not delete_data, every_node=delete_data)
-        vms, others = ownership.vms_in(facts), [] if self._takes_all else ownership.not_ours(facts, claim)
+        vms, others = ownership.vms_in(facts), [] if self._owns_all else ownership.foreign_resources(facts, claim)
+        severity: Severity = "warning" if was_up else "error"
         if others:
             problem = ownership.belongs_to_another(target.name, others, f"down {target.name} --adopt", claim.owner)
-            self.problems.append(replace(problem, severity="warning" if was_up else "error"))
-        places, everywhere = [*places_of(target), *zones], delete_data or self._takes_all or not was_up
+            self.problems.append(replace(problem, severity=severity))
+        places, everywhere = [*places_of(target), *zones], delete_data or self._owns_all or not was_up
         with remains_of(target, config, facts, places, (), everywhere) as remains:
-            # What has no mark goes with the VM.
+            # An unlabelled resource belongs to the VM's owner.
             owners = (claim.owner, None) if vms and not others else (claim.owner,)
-            unmarked = [] if self._takes_all else remains.keep_only(*owners)
+            unmarked = [] if self._owns_all else remains.keep_only(*owners)
             if remains.ids:
                 self.questions.remains(remains.ids, facts)
                 self.changes += remains.delete(self.say)
         if unmarked and not others:
             message = f"These have the stack's name, but its state does not list them: {', '.join(unmarked)}."
             fix = f"If they are yours, as after a lost state, `gpurig down {target.name} --adopt` deletes them."
-            self.problems.append(Problem("warning" if was_up else "error", target.name, message, fix))
-        disks = ownership.disks_in(facts) if self._takes_all else ownership.own_disks(facts, claim)
+            self.problems.append(Problem(severity, "not-as-deployed", target.name, message, fix))
+        disks = ownership.disks_in(facts) if self._owns_all else ownership.own_disks(facts, claim)
         theirs = {disk.id for disk in ownership.disks_in(facts) if disk not in disks}
         self.kept = [one for one in dict.fromkeys([*self.kept, *(disk.id for disk in disks)]) if one not in theirs]
         if not delete_data:
@@ -146,16 +148,17 @@ class Removal:
             self._erase(config, place._replace(account=facts.project), disks)
         if delete_data and self.kept:
             message = f"These were not deleted, since they no longer have the stack's name: {', '.join(self.kept)}."
-            self.problems.append(Problem("error", "disks.data", message, "Delete them in the cloud's console."))
+            fix = "Delete them in the cloud's console."
+            self.problems.append(Problem("error", "still-billed", "disks.data", message, fix))
 
-    def _erase(self, config: automation.ConfigMap, place: Place, disks: Sequence[FoundDisk]) -> None:
+    def _erase(self, config: automation.ConfigMap, place: Place, disks: Sequence[DiskFacts]) -> None:
         self.questions.data(place, disks)
         self.is_erasing = True
         self.changes += erase_disks(self.target, config, disks, self.say)
         self.kept = [one for one in self.kept if all(disk.id != one for disk in disks)]
 
     def _is_state_damaged(self) -> bool:
-        """Any other failure to open it is raised."""
+        """Returns whether the local state is damaged. Raises any other failure to open it."""
         try:
             with open_stack(self.target) as stack:
                 State.of(stack)
@@ -167,13 +170,13 @@ class Removal:
             raise
         return False
 
-    def _sandbox(self, delete_data: bool) -> None:
+    def _remove_sandbox(self, delete_data: bool) -> None:
         name = self.target.name
         host.require_linux()
         disks = ownership.disks_in(sandbox.look_up(name))
         self.kept = [disk.id for disk in disks]
         with open_stack(self.target) as stack:
-            state = present_state(stack, self.target, self.say) if stack else State({})
+            state = refreshed_state(stack, self.target, self.say) if stack else State({})
             if guests := sandbox.guests_of(name) or state.resources:
                 self.questions.machine(state)
             self.is_unknown = not (guests or disks or stack)
@@ -192,19 +195,19 @@ class Removal:
 
 
 def remove_guests(stack: str) -> int:
-    """Also one whose creation was cut short, which is in no state."""
+    """Removes the stack's guests and returns their number. Includes a half-created guest, which no state lists."""
     guests = [guest for rank in sandbox.ranks_of(stack) if (guest := sandbox.guest_of(stack, rank)).folder.exists()]
     for guest in guests:
         guest.remove()
     return len(guests)
 
 
-def disks_listed(state: State) -> list[FoundDisk]:
+def disks_listed(state: State) -> list[DiskFacts]:
     return [disk for node in state.nodes for disk in recorded_facts(node.state).data_disks]
 
 
 def names_in(state: State) -> str:
-    """What it lists in a cloud, or else on a host or this computer, but for data disks. The machines come first."""
+    """Names the state's cloud resources, VMs first and without data disks, or else its guests and installations."""
     kept = [cloud.disk for cloud in providers().values()]
     every = [one for one in state.deployment.get("resources") or [] if one.get("custom") and one["type"] not in kept]
     names = [one["urn"].rpartition("::")[2] for one in reversed(every) if one["type"].partition(":")[0] in providers()]

@@ -12,7 +12,7 @@ from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, read_lock
-from gpurig.plan.program_inputs import SKIP_VARIABLE, Search, facts_in
+from gpurig.plan.program_inputs import SKIP_VARIABLE, Search, facts_from_json
 from gpurig.planner import draft_plan, make_plan
 from gpurig.planner.held_versions import Held
 from gpurig.spec import Spec
@@ -30,28 +30,27 @@ def look_up(
     nearby: bool = False,
     every_node: bool = False,
 ) -> Facts:
-    """Of a stack on GCP or AWS. `config` is the stack's own, for provider settings that are secret.
+    """Returns what a stack has on GCP or AWS. `config` is the stack's own, and supplies secret provider settings.
 
-    `also` are further zones of its own. With `nearby`, no region but its own is asked.
+    `also` lists further zones of the stack. With `nearby`, only the stack's own regions are searched.
     """
     search = _search(target)
     places = list(dict.fromkeys([*search.places, *also]))
     search = search._replace(places=places, everywhere=everywhere, every_node=every_node)
-    with throwaway_stack(
-        target, target.cloud.name, "export_facts", {"gpurig:search": search._asdict()}, config
-    ) as stack:
+    settings = {"gpurig:search": search._asdict()}
+    with throwaway_stack(target, target.cloud.name, "export_facts", settings, config) as stack:
         if nearby:
             stack.workspace.env_vars = {**stack.workspace.env_vars, SKIP_VARIABLE: "all"}
-        return facts_in(stack.up(show_secrets=False).outputs["facts"].value)
+        return facts_from_json(stack.up(show_secrets=False).outputs["facts"].value)
 
 
 def places_of(target: Target) -> list[str]:
-    """The zones, or on AWS regions, that the stack's file leads to."""
+    """Returns the zones, or on AWS the regions, that the stack's file leads to."""
     return list(_search(target).places)
 
 
 def spec_of(target: Target) -> Spec:
-    """As the program will read it."""
+    """Returns the spec as the program will read it."""
     file = target.file
     if target.kind != Kind.REHEARSAL:
         return file.spec
@@ -59,12 +58,12 @@ def spec_of(target: Target) -> Spec:
 
 
 def plan_with(target: Target, facts: Facts) -> Plan:
-    """The plan that the program makes when it finds these facts."""
+    """Returns the plan that the program makes when it finds these facts."""
     return make_plan(target.name, spec_of(target), facts, _lock_of(target))
 
 
-def plan_over(target: Target, facts: Facts, state: State) -> tuple[Spec, Plan]:
-    """As `plan_with`, but fit to compare with the state: with the versions that it holds, and secrets decrypted."""
+def plan_against_state(target: Target, facts: Facts, state: State) -> tuple[Spec, Plan]:
+    """Returns a spec and plan to compare with the state: with the state's held versions, and secrets decrypted."""
     file, spec, lock = target.file, spec_of(target), _lock_of(target)
     if encrypted := Encrypted.of(file):
         spec = parse_spec(with_decrypted(target.document()["config"], encrypted), file.folder, file.project)

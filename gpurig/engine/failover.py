@@ -1,4 +1,4 @@
-"""Finds a zone that has the machine, and leaves nothing billing in those that had not."""
+"""Finds a zone that has capacity for the machine, and leaves nothing billed in the zones that had none."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -15,10 +15,10 @@ from gpurig.engine import capacity, move, moving
 from gpurig.engine.calls import Say, cause_of, destroy_only, was_interrupted
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, plan_with, spec_of
-from gpurig.engine.present import present_state, vms
+from gpurig.engine.present import refreshed_state, vms
 from gpurig.machine import spending
 from gpurig.plan import MachinePlan
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.loss import lost_with
 from gpurig.planner.machine import fallback_zones, region_of_zone
 from gpurig.state import State, aside, pulumi_errors
@@ -33,23 +33,23 @@ class Failover:
     stack: automation.Stack
     target: Target
     say: Say
-    # Is given what would be lost or copied.
+    # Takes a description of what would be lost or copied.
     may_move: Callable[[str], bool]
     check_quota: bool
     # A machine that has been in use keeps its address when no zone has room.
     had_vm: bool
-    # Known only where every zone was asked beforehand, and none had a VM or a used disk.
+    # True only if every zone was searched beforehand, and none had a VM or a used disk.
     starts_empty: bool = False
-    # Is given the state, the facts and the first zone to try. Raises Refused where more than the move needs consent.
+    # Takes the state, the facts and the first zone to try. Raises Refused if more than the move needs consent.
     before_move: Callable[[State, Facts, str], None] = lambda *_: None
     _ran_out: list[str] = field(default_factory=list)
     _last_answer: str = ""
 
     def after(self, error: automation.CommandError, attempt: Callable[[str], T]) -> T:
-        """Raises `error` again if another zone would not help."""
+        """Tries other zones after a failed update. Raises `error` again if another zone would not help."""
         if not _vm_was_denied(error):
             raise error
-        facts = self._look()
+        facts = self._look_up()
         machine = plan_with(self.target, facts).machine
         failed = pulumi_errors.zone_in(str(error)) or str(machine.zone)
         if pulumi_errors.is_over_quota(str(error)):
@@ -58,7 +58,7 @@ class Failover:
         return self._try_elsewhere(facts, machine, failed, attempt)
 
     def out_of(self, zone: str, facts: Facts, attempt: Callable[[str], T]) -> T:
-        """For a stack that no longer names the zone of its data disk."""
+        """Moves a stack that no longer names the zone of its data disk."""
         empty = facts.with_each(lambda node: node.without_vm()._replace(data_disks=()))
         return self._try_elsewhere(facts, plan_with(self.target, empty).machine, zone, attempt)
 
@@ -66,8 +66,8 @@ class Failover:
     def _config(self) -> automation.ConfigMap:
         return self.stack.get_all_config()
 
-    def _look(self) -> Facts:
-        """GCP may record a disk as attached to a VM that it then fails to make."""
+    def _look_up(self) -> Facts:
+        """Returns the current facts. GCP may record a disk as attached to a VM that it then fails to create."""
         facts = look_up(self.target, self._config, also=aside.zones_of(State.of(self.stack)))
         if not self.starts_empty:
             return facts
@@ -82,7 +82,7 @@ class Failover:
         zones = fallback_zones(wanted, machine, facts, last)
         if facts.together.vm or facts.used_disks:
             return self._move(facts, machine, zones, attempt)
-        for zone in self._usable(zones, facts, keeps_network=False):
+        for zone in self._usable_zones(zones, facts, keeps_network=False):
             self._clear(facts, and_region=region_of_zone(wanted, zone) != region_of_zone(wanted, last))
             try:
                 self.say(f"Trying {zone}.")
@@ -90,28 +90,28 @@ class Failover:
             except automation.CommandError as error:
                 if not _vm_was_denied(error):
                     raise
-                facts, last = self._look(), zone
+                facts, last = self._look_up(), zone
                 if pulumi_errors.is_over_quota(str(error)):
                     raise self._giving_up(facts, error) from None
                 self._note_ran_out(zone, error)
                 if facts.together.vm:
-                    # It ran, however briefly, so its disk is the one that counts now.
+                    # The VM ran, however briefly, so its disk is now the stack's data disk.
                     break
-        raise self._giving_up(facts, Refused([self._nowhere(machine)]))
+        raise self._giving_up(facts, Refused([self._no_zone_error(machine)]))
 
     def _move(self, facts: Facts, machine: MachinePlan, zones: list[str], attempt: Callable[[str], T]) -> T:
-        usable = self._usable(zones, facts, keeps_network=True)
+        usable = self._usable_zones(zones, facts, keeps_network=True)
         if (first := next(usable, None)) is None:
-            raise self._giving_up(facts, Refused([self._nowhere(machine)]))
-        state = present_state(self.stack, self.target, self.say)
+            raise self._giving_up(facts, Refused([self._no_zone_error(machine)]))
+        state = refreshed_state(self.stack, self.target, self.say)
         self._require_movable(state, facts)
         try:
-            self._ask(state, facts, first)
+            self._confirm_move(state, facts, first)
         except Refused as refused:
             raise self._giving_up(facts, refused) from None
         record = moving.begin(self.stack, self.target, state, facts, zones, self.say)
         ending: Exception
-        with moving.or_back(self.stack, self.target, self.say), ExitStack() as cleanup:
+        with moving.rollback_on_failure(self.stack, self.target, self.say), ExitStack() as cleanup:
             copiers = {
                 rank: cleanup.enter_context(move.copier(self.target, self._config, original, rank, record.began))
                 for rank, original in facts.used_disks.items()
@@ -135,19 +135,19 @@ class Failover:
                         break
                     self._note_ran_out(zone, error)
             else:
-                ending = Refused([self._nowhere(machine)])
-        moving.go_back(self.stack, self.target, self.say)
+                ending = Refused([self._no_zone_error(machine)])
+        moving.roll_back(self.stack, self.target, self.say)
         raise self._giving_up(facts, ending) if not facts.together.vm else ending
 
-    def _usable(self, zones: list[str], facts: Facts, keeps_network: bool) -> Iterator[str]:
-        """Those whose plan holds, as with the budget, and whose region has the quota."""
+    def _usable_zones(self, zones: list[str], facts: Facts, keeps_network: bool) -> Iterator[str]:
+        """Yields the zones in which the plan is valid, including its budget, and whose region has the quota."""
         occupied = {disk.zone for node in facts.nodes for disk in node.superseded_disks}
         occupied |= {disk.zone for disk in facts.together.data_disks if disk.ever_attached}
         for zone in zones:
             there = facts.with_each(partial(_moved_to, zone))._replace(fallback_zone=zone)
             try:
                 if zone in occupied:
-                    raise refuse("disks.data", "An earlier data disk of this stack is there.", "")
+                    raise refuse("conflict", "disks.data", "An earlier data disk of this stack is there.")
                 plan = plan_with(self.target, there)
                 if self.check_quota:
                     reused = State({}) if keeps_network else State.of(self.stack)
@@ -161,11 +161,12 @@ class Failover:
         for rank, disk in facts.used_disks.items():
             # The copy would become the stack's disk while that VM goes on writing to the original.
             if disk.attached and not (facts.of_node(rank).vm and vms(state)):
-                raise refuse("disks.data", f"{disk.id} is attached to a VM outside this stack.", "Detach it first.")
+                message = f"{disk.id} is attached to a VM outside this stack."
+                raise refuse("conflict", "disks.data", message, "Detach it first.")
         if record := aside.move_in(state):
-            raise refuse("machine.zones", *unfinished_move(self.target, record))
+            raise refuse("unfinished", "machine.zones", *unfinished_move(self.target, record))
 
-    def _ask(self, state: State, facts: Facts, zone: str) -> None:
+    def _confirm_move(self, state: State, facts: Facts, zone: str) -> None:
         self.before_move(state, facts, zone)
         what, the = ("cluster", "each") if facts.workers else ("machine", "the")
         effects = []
@@ -174,11 +175,11 @@ class Failover:
             effects.append(f"{the} VM is stopped, and once the new one is verified it is deleted, with {lost}")
         if held := held_disk(facts):
             effects.append(f"{the} data disk is copied, and its original in {held.zone} stays until the copy is proved")
-        told = f"The {what} can move to {zone}, where it gets a new address: {'; '.join(effects)}."
-        if not self.may_move(told):
+        description = f"The {what} can move to {zone}, where it gets a new address: {'; '.join(effects)}."
+        if not self.may_move(description):
             ran_out = f"{self._ran_out[0]} has run out of this machine. " if self._ran_out else ""
             fix = f"Try later, or agree with `gpurig {self.target.up_command} --move`."
-            raise refuse("machine.zones", ran_out + told, fix)
+            raise refuse("stock-out" if ran_out else "machine-change", "machine.zones", ran_out + description, fix)
 
     def _note_ran_out(self, zone: str, error: automation.CommandError) -> None:
         self._ran_out.append(zone)
@@ -186,11 +187,12 @@ class Failover:
         self._last_answer = cause_of(error)
         self.say(f"{zone} has run out of this machine.")
 
-    def _nowhere(self, machine: MachinePlan) -> Problem:
+    def _no_zone_error(self, machine: MachinePlan) -> Problem:
         if not self._ran_out:
-            return Problem("error", "machine.zones", f"None of these zones can take {machine.type}.", "Name another.")
+            message = f"None of these zones can take {machine.type}."
+            return Problem("error", "unsupported", "machine.zones", message, "Name another.")
         message = f"There is no {machine.type} now in {', '.join(self._ran_out)}. The last answer: {self._last_answer}"
-        return Problem("error", "machine.zones", message, pulumi_errors.TRY_ELSEWHERE)
+        return Problem("error", "stock-out", "machine.zones", message, pulumi_errors.TRY_ELSEWHERE)
 
     def _giving_up(self, facts: Facts, error: Exception) -> Exception:
         if facts.together.vm and not self.had_vm and pulumi_errors.lacks_address(str(error)):
@@ -199,9 +201,8 @@ class Failover:
             facts = _with_unused(facts.with_each(Facts.without_vm), made)
         have, wanted = sum(node.vm is not None for node in facts.nodes), spec_of(self.target).machine.nodes
         if 0 < have < wanted:
-            self.say(
-                f"{have} of {wanted} nodes exist, and are billed. `gpurig down` deletes them and keeps their data."
-            )
+            fix = "`gpurig down` deletes them and keeps their data."
+            self.say(f"{have} of {wanted} nodes exist, and are billed. {fix}")
         if not have:
             self._clear(facts, and_region=not self.had_vm)
             self.say("There is no VM, and no unused disk is left.")
@@ -210,9 +211,9 @@ class Failover:
         return error
 
     def _clear(self, facts: Facts, and_region: bool) -> None:
-        """Deletes the VM and every disk that holds nothing. One that holds data only leaves the state."""
-        cloud, state = providers()[self.target.cloud.name], present_state(self.stack, self.target, self.say)
-        spending.note(self.target, state)
+        """Deletes the VM and every empty disk. A disk that holds data is only removed from the state."""
+        cloud, state = providers()[self.target.cloud.name], refreshed_state(self.stack, self.target, self.say)
+        spending.update_ledger(self.target, state)
         kinds = (cloud.vm, cloud.disk, *(cloud.regional if and_region else ()))
         destroy_only(self.stack, [resource["urn"] for kind in kinds for resource in state.of_type(kind)])
         erase_disks(self.target, self._config, [disk for disk in facts.together.data_disks if not disk.ever_attached])
@@ -222,7 +223,7 @@ def _vm_was_denied(error: automation.CommandError) -> bool:
     return not was_interrupted(error) and pulumi_errors.was_denied(str(error))
 
 
-def held_disk(facts: Facts) -> FoundDisk | None:
+def held_disk(facts: Facts) -> DiskFacts | None:
     return next(iter(facts.used_disks.values()), None)
 
 
@@ -231,8 +232,8 @@ def _moved_to(zone: str, node: Facts) -> Facts:
     return node.without_vm()._replace(data_disks=tuple(used[:1]))
 
 
-def _with_unused(facts: Facts, made: Sequence[FoundDisk]) -> Facts:
-    """A disk that this run made for a VM that never came is blank, or holds nothing that its original lacks."""
+def _with_unused(facts: Facts, made: Sequence[DiskFacts]) -> Facts:
+    """Marks the disks `made` for a VM that never came as unused. Each is blank, or only a copy of its original."""
     ids = set() if facts.together.vm else {disk.id for disk in made}
 
     def marked(node: Facts) -> Facts:

@@ -1,12 +1,12 @@
-"""What `up` checks, and `status` and `down` tell, of a GKE cluster."""
+"""Checks a GKE cluster before `up`, and describes it for `status` and `down`."""
 
 from collections import Counter
 from typing import Any
 
 from pulumi import automation
 
-from gpurig.base.problems import Problem, unless_errors
-from gpurig.base.secret import revealed
+from gpurig.base.problems import Problem, raise_on_errors
+from gpurig.base.secret import reveal_secrets
 from gpurig.catalog import catalog
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.api_calls import CloudApiError
@@ -30,24 +30,23 @@ from gpurig.state.target import Target
 
 
 def before_update(target: Target, state: State, config: automation.ConfigMap, check_quota: bool) -> list[Problem]:
-    """Raises Refused where a new cluster could not have even one GPU node, and returns warnings."""
+    """Raises Refused if a new cluster could not have even one GPU node, and otherwise returns warnings."""
     plan = plan_with(target, Facts(default_zone=target.file.default_zone("gke")))
     exists = bool(state.of_type(CLUSTER))
     change = change_since(deployed_gke_settings(state), plan.vm.settings)
     problems = [change.problem] if change else []
     assert plan.gke
-    most = max(
-        (_inputs(pool).get("autoscaling", {}).get("maxNodeCount", 0) for pool in state.of_type(NODE_POOL)), default=0
-    )
+    scaling = (_inputs(pool).get("autoscaling", {}) for pool in state.of_type(NODE_POOL))
+    most = max((one.get("maxNodeCount", 0) for one in scaling), default=0)
     if check_quota and not plan.rehearsal and (change or plan.gke.max_nodes > most):
         from gpurig.clouds.gcp.pool_quota import check_pool_quota
 
         problems += check_pool_quota(plan, config_values(config, "gcp"), exists, networking_in(state))
-    return unless_errors(problems)
+    return raise_on_errors(problems)
 
 
-def outliving(target: Target, state: State) -> list[str]:
-    """In words, the load balancers and volumes that deleting the cluster may leave billing."""
+def outliving_resources(target: Target, state: State) -> list[str]:
+    """Describes the load balancers and volumes that may still be billed after the cluster is deleted."""
     if not state.of_type(CLUSTER):
         return []
     with open_stack(target) as stack:
@@ -57,17 +56,16 @@ def outliving(target: Target, state: State) -> list[str]:
             return [f"any load balancer or volume (none could be listed: {failed})"]
 
 
-def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
-    """Asks Google, not Kubernetes, so it also works from an address that the control plane does not let in."""
+def fill_status(status: Status, state: State, config: automation.ConfigMap) -> None:
+    """Fills in the status. Asks Google, not Kubernetes, so it works from an address that the control plane blocks."""
     from gpurig.clouds.gcp.client import Google
 
     status.cloud = "gke"
     if not (clusters := state.of_type(CLUSTER)):
         if state.deployment.get("pending_operations"):
             status.state, name = "unknown", status.target.name
-            status.warn(
-                "The cluster is being made, or was when a run was killed.", f"Run `gpurig up {name}` or `down`."
-            )
+            message = "The cluster is being made, or was when a run was killed."
+            status.warn("unfinished", message, f"Run `gpurig up {name}` or `down`.")
         return
     cluster_id, pools = clusters[0]["id"], {_inputs(pool)["name"]: _inputs(pool) for pool in state.of_type(NODE_POOL)}
     _, project, _, zone, *_ = cluster_id.split("/")
@@ -78,15 +76,17 @@ def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
         nodes = google.labels_of_vms(zone, "gpurig", _inputs(clusters[0])["resourceLabels"]["gpurig"]) if found else []
     except CloudApiError as unanswered:
         status.state = "unknown"
-        status.warn(f"The cloud could not be asked, so GPU nodes may bill besides these: {unanswered}.")
+        message = f"The cloud could not be asked, so more GPU nodes than these may be billed: {unanswered}."
+        status.warn("not-checked", message)
         counts = Counter({name: int(pool.get("nodeCount", 0)) for name, pool in pools.items()})
     else:
         if found is None:
-            status.warn("The state's cluster no longer exists.", f"Run `gpurig up {status.target.name}` or `down`.")
+            fix = f"Run `gpurig up {status.target.name}` or `down`."
+            status.warn("not-as-deployed", "The state's cluster no longer exists.", fix)
             return
         status.state = "running" if found.get("status") in ("RUNNING", "RECONCILING") else "unknown"
         if status.state != "running":
-            status.warn(f"GKE calls the cluster {found.get('status')}.", found.get("statusMessage", ""))
+            status.warn("cloud-error", f"GKE calls the cluster {found.get('status')}.", found.get("statusMessage", ""))
         counts = Counter(labels.get(POOL_LABEL, "other") for labels in nodes)
     status.billed = [Billed("management fee", cluster_id, "before the free tier's credit", catalog().gke.hourly_fee)]
     status.billed += [
@@ -97,7 +97,7 @@ def look_at(status: Status, state: State, config: automation.ConfigMap) -> None:
 
 
 def _inputs(resource: dict[str, Any]) -> dict[str, Any]:
-    return dict(revealed(resource["inputs"]))
+    return dict(reveal_secrets(resource["inputs"]))
 
 
 def _billed(pool_id: str, pool: dict[str, Any] | None, count: int, zone: str) -> Billed:

@@ -1,4 +1,4 @@
-"""What a GKE cluster holds that is not in the stack. Only Kubernetes knows."""
+"""Asks Kubernetes what a GKE cluster holds besides the stack's own resources."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.engine.workspace import config_values
 from gpurig.gke.api import Kubernetes
 from gpurig.gke.job import LABELS, Failed
@@ -14,12 +14,12 @@ from gpurig.gke.verify import google_token
 from gpurig.plan.gke import CLUSTER
 from gpurig.state import State
 
-# How the names of the namespaces start that GKE fills by itself.
-_GKES_OWN = ("kube-", "gke-", "gmp-")
+# The prefixes of the namespaces that GKE manages itself.
+_SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
 
 def left_billing(state: State, config: automation.ConfigMap) -> list[str]:
-    """In words, what Kubernetes had Google make, and what may outlive the cluster. Raises Failed."""
+    """Describes what Kubernetes had Google create, which may outlive the cluster. Raises Failed."""
     cluster = _cluster(state, config)
     services = [one for one in _all(cluster, "/api/v1/services") if one["spec"].get("type") == "LoadBalancer"]
     found = [f"the load balancer of Service {_name(one)}{_at(one)}" for one in services]
@@ -29,17 +29,17 @@ def left_billing(state: State, config: automation.ConfigMap) -> list[str]:
 
 
 def running_pods(state: State, config: automation.ConfigMap) -> list[str]:
-    """In words, the user's own. Those that cannot be listed may be running."""
+    """Describes the user's own running Pods. If Pods cannot be listed, some are assumed to be running."""
     try:
         pods = list(_all(_cluster(state, config), "/api/v1/pods", fieldSelector="status.phase=Running"))
     except Failed as failed:
         return [f"any Pod there (none could be listed: {failed})"]
-    own = (one for one in pods if not one["metadata"]["namespace"].startswith(_GKES_OWN))
+    own = (one for one in pods if not one["metadata"]["namespace"].startswith(_SYSTEM_NAMESPACES))
     return [f"Pod {_name(one)}" for one in own if not LABELS.items() <= one["metadata"].get("labels", {}).items()]
 
 
 def _cluster(state: State, config: automation.ConfigMap) -> Kubernetes:
-    outputs = revealed(state.of_type(CLUSTER)[0].get("outputs") or {})
+    outputs = reveal_secrets(state.of_type(CLUSTER)[0].get("outputs") or {})
     certificate = (outputs.get("masterAuth") or {}).get("clusterCaCertificate")
     if not (outputs.get("endpoint") and certificate):
         raise Failed("the state does not have the control plane's address")
@@ -48,7 +48,7 @@ def _cluster(state: State, config: automation.ConfigMap) -> Kubernetes:
 
 
 def _all(cluster: Kubernetes, path: str, **query: str) -> Iterator[dict[str, Any]]:
-    """Without a limit, Kubernetes answers with the whole list."""
+    """Yields every item at this path. Without a limit, Kubernetes answers with the whole list."""
     yield from cluster.call("GET", path, **query).get("items") or []
 
 

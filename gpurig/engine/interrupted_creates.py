@@ -1,4 +1,4 @@
-"""Pulumi forgets what a provider was creating when it died or gave up, though the cloud may go on and bill for it."""
+"""Adopts what a provider was creating when it died or gave up. Pulumi forgets that, but it may exist and be billed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _CREATES = (automation.OpType.CREATE, automation.OpType.CREATE_REPLACEMENT)
 
 @dataclass
 class FailedCreates:
-    """Listens to the events of one update."""
+    """Collects the failed creates from the events of one update."""
 
     also: Callable[[automation.EngineEvent], None] | None = None
     resources: list[dict[str, Any]] = field(default_factory=list)
@@ -31,13 +31,13 @@ class FailedCreates:
             self.also(event)
 
     def adopt(self, stack: automation.Stack, target: Target, error: automation.CommandError, say: Say) -> None:
-        """At once, since they cannot be left pending as a killed engine's are: an import drops those."""
+        """Adopts the failed creates now. They cannot be left pending for later, since an import drops those."""
         if self.resources and pulumi_errors.has_lost_provider(str(error)):
             present.adopt(stack, target, State(with_pending(State.of(stack), self.resources)))
             stack.refresh(show_secrets=False)
         elif len(self.resources) > (1 if pulumi_errors.was_denied(str(error)) else 0):
             try:
-                strays.adopt(stack, target, present.present_state(stack, target, say), say)
+                strays.adopt(stack, target, present.refreshed_state(stack, target, say), say)
             except automation.CommandError:
                 names = ", ".join(one["urn"].rpartition("::")[2] for one in self.resources)
                 ways = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}`"
@@ -45,13 +45,13 @@ class FailedCreates:
 
 
 def _must_be_found(resource_type: str) -> bool:
-    """The program itself finds a data disk, and only it knows that the disk is to be retained."""
+    """Returns whether to adopt this type. The program finds a data disk itself, and alone knows to retain it."""
     cloud = providers().get(resource_type.partition(":")[0])
     return cloud is not None and resource_type != cloud.disk
 
 
 def _without_secrets(value: Any) -> Any:
-    """Events hide them. The place stays secret, for the refresh to fill."""
+    """Replaces each secret, which events hide, with a secret null for the refresh to fill in."""
     if isinstance(value, list):
         return list(map(_without_secrets, value))
     if not isinstance(value, dict):
@@ -62,7 +62,7 @@ def _without_secrets(value: Any) -> Any:
 
 
 def with_pending(state: State, resources: list[dict[str, Any]]) -> dict[str, Any]:
-    # Events do not tell the dependencies.
+    # Events do not include the dependencies.
     whole = (one | {"dependencies": recovery.dependencies_of(one, state)} for one in resources)
     pending = [{"type": "creating", "resource": one} for one in whole]
     return state.deployment | {"pending_operations": [*(state.deployment.get("pending_operations") or []), *pending]}

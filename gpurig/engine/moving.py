@@ -1,4 +1,4 @@
-"""The beginning and the two ends of a move. Until the new machine is verified, the old one and its disks count."""
+"""Begins, concludes and rolls back a move. The old machine and its disks stay until the new machine is verified."""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from pulumi import automation
 
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.config.stackfile import project_name
@@ -14,7 +14,7 @@ from gpurig.engine import move, recovery, strays
 from gpurig.engine.calls import Say, cause_of, destroy_only, was_interrupted
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, spec_of
-from gpurig.engine.present import present_state, vms
+from gpurig.engine.present import refreshed_state, vms
 from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import CloudStop, is_stand_in
 from gpurig.engine.workspace import backend_of, config_values
@@ -30,7 +30,7 @@ from gpurig.state.target import Target
 
 def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, zones: list[str], say: Say) -> Move:
     """Stops the old machine, so that its disks are copied at rest, and sets it aside. `state` is freshly refreshed."""
-    # A VM that was made a moment ago, beside one that was denied, holds nothing and lets nobody in to stop it.
+    # A VM that was just created, beside one that was denied, holds nothing and accepts no login to stop it.
     fresh = [node for node in state.nodes if not (node.state.machine or node.state.steps)]
     if unused := [urn for node in fresh for urn in vms(node.state)]:
         destroy_only(stack, unused)
@@ -38,8 +38,9 @@ def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, z
     if any(vm and vm.power != "stopped" for vm in (recorded_vm(node.state) for node in state.nodes)):
         stopped = CloudStop(stack, target, say).run(state, lambda lost: say(f"Its stop loses {' and '.join(lost)}."))
         if stopped.state == "unknown":
-            raise Refused([*stopped.problems, *refuse(target.name, "It was not moved.", "Try again.").problems])
-    spending.note(target, state := State.of(stack))
+            not_moved = Problem("error", "cloud-error", target.name, "It was not moved.", "Try again.")
+            raise Refused([*stopped.problems, not_moved])
+    spending.update_ledger(target, state := State.of(stack))
     erase_disks(target, stack.get_all_config(), [one for one in facts.together.data_disks if not one.ever_attached])
     held = list(facts.used_disks.values())
     record = Move(
@@ -56,15 +57,15 @@ def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, z
 
 
 def _empty(target: Target, state: State) -> State:
-    """After `down`, not even the stack itself is listed."""
+    """Returns a state that lists only the stack itself, which is missing after `down`."""
     project = project_name(target.file.project)
     urn = f"urn:pulumi:{target.name}::{project}::pulumi:pulumi:Stack::{project}-{target.name}"
     return State(state.deployment | {"resources": [{"urn": urn, "type": "pulumi:pulumi:Stack", "custom": False}]})
 
 
 @contextmanager
-def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]:
-    """Goes back after any failure but that of a new VM's set-up, since a scarce GPU is worth another try."""
+def rollback_on_failure(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]:
+    """Rolls the move back after any failure except in the new VM's setup, since a scarce GPU is worth a retry."""
     try:
         yield
     except BaseException as error:
@@ -74,7 +75,7 @@ def or_back(stack: automation.Stack, target: Target, say: Say) -> Iterator[None]
                     say(" ".join(unfinished_move(target, record)))
                 else:
                     say("Going back. Ctrl-C leaves that to the next command.")
-                    go_back(stack, target, say)
+                    roll_back(stack, target, say)
         except (automation.CommandError, Refused) as failure:
             say(f"Could not go back: {cause_of(failure)} `gpurig start {target.arguments}` tries again.")
         raise
@@ -86,18 +87,18 @@ def _ends_the_move(error: BaseException) -> bool:
     return isinstance(error, KeyboardInterrupt)
 
 
-def settle(stack: automation.Stack, target: Target, state: State, say: Say, may_go_on: bool = False) -> State:
-    """Ends a move that an earlier run has left, unless this one is to go on with it. `state` is freshly refreshed."""
+def settle(stack: automation.Stack, target: Target, state: State, say: Say, may_continue: bool = False) -> State:
+    """Ends a move that an earlier run left, unless this run is to continue it. `state` is freshly refreshed."""
     if not (record := aside.move_in(state)):
         return state
     if record.is_final:
         return conclude(stack, target, state, say)
-    if may_go_on and vms(state) and _is_wanted(target, state):
+    if may_continue and vms(state) and _is_wanted(target, state):
         if not _has_run_since(stack, target, aside.former(state), record):
             return state
         say(f"The old VM in {record.origin} has run since its disk was copied, so the copy is out of date.")
     say("A move was left unfinished. Going back.")
-    return go_back(stack, target, say)
+    return roll_back(stack, target, say)
 
 
 def _is_wanted(target: Target, state: State) -> bool:
@@ -106,7 +107,7 @@ def _is_wanted(target: Target, state: State) -> bool:
 
 
 def _has_run_since(stack: automation.Stack, target: Target, former: State, record: Move) -> bool:
-    """As after a start from the cloud's console."""
+    """Returns whether the old VM has run since the move began, as after a start from the cloud's console."""
     for vm in filter(None, (recorded_vm(node.state) for node in former.nodes)):
         if vm.power != "stopped":
             return True
@@ -119,9 +120,9 @@ def _has_run_since(stack: automation.Stack, target: Target, former: State, recor
 
 
 def clear_new(stack: automation.Stack, target: Target, record: Move, say: Say) -> None:
-    """Deletes what a try has made. No command lets anyone in there, so its disks hold nothing of their own."""
-    state = strays.adopt(stack, target, present_state(stack, target, say), say)
-    spending.note(target, state)
+    """Deletes what an attempt has created. No command logs in to the new machine, so its disks hold no new work."""
+    state = strays.adopt(stack, target, refreshed_state(stack, target, say), say)
+    spending.update_ledger(target, state)
     destroy_only(stack, [one["urn"] for one in aside.own_in_cloud(state)])
     config = stack.get_all_config()
     facts = look_up(target, config, also=aside.zones_of(state), nearby=True)
@@ -130,7 +131,7 @@ def clear_new(stack: automation.Stack, target: Target, record: Move, say: Say) -
     erase_disks(target, config, [disk for disk in new if disk in own])
 
 
-def go_back(stack: automation.Stack, target: Target, say: Say) -> State:
+def roll_back(stack: automation.Stack, target: Target, say: Say) -> State:
     record = aside.move_in(State.of(stack))
     assert record
     clear_new(stack, target, record, say)
@@ -143,7 +144,7 @@ def go_back(stack: automation.Stack, target: Target, say: Say) -> State:
 
 
 def conclude(stack: automation.Stack, target: Target, state: State, say: Say) -> State:
-    """Once the update that made the new machine has deleted the old one."""
+    """Deletes the move's snapshots and record, once the update that made the new machine has deleted the old one."""
     if not (record := aside.move_in(state)) or aside.has_former(state):
         return state
     _delete_snapshots(stack, target, record, say)
@@ -152,7 +153,7 @@ def conclude(stack: automation.Stack, target: Target, state: State, say: Say) ->
 
 
 def before_down(stack: automation.Stack, target: Target, state: State, say: Say) -> State:
-    """`destroy` deletes both machines, but no copy and no snapshot. Nothing may keep `down` from a billed VM."""
+    """Deletes a move's copies and snapshots, which `destroy` misses. No failure may keep `down` from a billed VM."""
     try:
         if (record := aside.move_in(state)) and record.is_final:
             _delete_snapshots(stack, target, record, say)
@@ -170,11 +171,11 @@ def as_status_shows(state: State) -> State:
     return aside.former(state) if aside.open_move(state) and not vms(state) else state
 
 
-def add_to(status: Status, state: State) -> None:
-    """What a look-up does not find of a move: it takes the newer of two VMs."""
+def add_move_to_status(status: Status, state: State) -> None:
+    """Adds an unfinished move's warning and resources to the status, since a lookup finds only the newer VM."""
     if not (record := aside.move_in(state)):
         return
-    status.warn(*unfinished_move(status.target, record))
+    status.warn("unfinished", *unfinished_move(status.target, record))
     for other in (state, aside.former(state)):
         known = {item.id for item in status.billed}
         status.billed += [item for item in billed_together(status.cloud, holdings(other)) if item.id not in known]

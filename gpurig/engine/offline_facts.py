@@ -1,4 +1,4 @@
-"""The facts that planning can have without asking a cloud."""
+"""Gathers the facts that planning can have without asking a cloud."""
 
 from gpurig.clouds import cloud_named
 from gpurig.config.stackfile import StackFile
@@ -12,11 +12,10 @@ def offline_facts(file: StackFile, spec: Spec) -> Facts:
 
 
 def facts_with_host(file: StackFile, spec: Spec) -> Facts:
-    """What an existing host has decides its versions, so it is looked at before they are shown or locked."""
+    """Returns the offline facts, or inspects an existing host, which decides the versions that are shown or locked."""
     if not cloud_named(spec.machine.cloud).uses_existing_machines:
         return offline_facts(file, spec)
     from gpurig.remote import inspect_host
 
-    return Facts(
-        host=inspect_host.found_in(inspect_host.answer(inspect_host.request(spec, draft_plan(file.name, spec))))
-    )
+    request = inspect_host.request(spec, draft_plan(file.name, spec))
+    return Facts(host=inspect_host.parse_host_facts(inspect_host.answer(request)))

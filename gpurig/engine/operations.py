@@ -1,4 +1,4 @@
-"""up and start, and the state that other commands read."""
+"""Runs `up` and `start`, and reads the state for other commands."""
 
 import shutil
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from pulumi import automation
 from gpurig.base.problems import refuse
 from gpurig.clouds import providers
 from gpurig.engine import moving
-from gpurig.engine.calls import Say, count
-from gpurig.engine.present import present_state
+from gpurig.engine.calls import Say, count_changes
+from gpurig.engine.present import refreshed_state
 from gpurig.engine.update import Choices, Update
 from gpurig.engine.workspace import open_stack
 from gpurig.gke import kubeconfig
@@ -35,7 +35,7 @@ def up(
     before: Callable[[State | None], None],
     choices: Choices,
 ) -> Outcome:
-    """With `approve`, shows Pulumi's preview and asks first. `before` gets the state, or None before any step."""
+    """Updates the stack. With `approve`, previews and asks first. `before` gets the state, or None before any step."""
     with open_stack(target, create=True) as stack:
         assert stack is not None
         update = Update(stack, target, say, choices)
@@ -43,15 +43,16 @@ def up(
 
 
 def _outcome(update: Update, result: automation.UpResult) -> Outcome:
-    outputs = {
-        name: "[secret]" if name == kubeconfig.OUTPUT else output.value for name, output in result.outputs.items()
-    }
-    return Outcome(count(result.summary), outputs, state=update.finished(result), has_started=update.has_started)
+    outputs = {name: "[secret]" if name == kubeconfig.OUTPUT else one.value for name, one in result.outputs.items()}
+    return Outcome(
+        count_changes(result.summary), outputs, state=update.finished(result), has_started=update.has_started
+    )
 
 
 def start(target: Target, say: Say, choices: Choices) -> Outcome:
     if target.is_host:
-        raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it on yourself.")
+        message = "gpurig does not start or stop an existing host."
+        raise refuse("unsupported", "machine.cloud", message, "Switch it on yourself.")
     if target.kind == Kind.SANDBOX:
         target.require_own_folder()
         if not (guests := sandbox.guests_of(target.name).values()):
@@ -61,7 +62,7 @@ def start(target: Target, say: Say, choices: Choices) -> Outcome:
             guest.start()
         return Outcome(len(stopped))
     with open_stack(target) as stack:
-        state = moving.settle(stack, target, present_state(stack, target, say), say) if stack else State({})
+        state = moving.settle(stack, target, refreshed_state(stack, target, say), say) if stack else State({})
         urns = [power["urn"] for cloud in providers().values() for power in state.of_type(cloud.power)]
         if not stack or not urns:
             raise target.not_up()

@@ -1,4 +1,4 @@
-"""Ends what a killed run left running: an engine that holds the lock, or plugins that wait for a dead one for ever."""
+"""Ends what a killed run left running: an engine that holds the lock, or plugins that wait for a dead engine."""
 
 import hashlib
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 
 import psutil
 
-# Every process of a run inherits it: which deployment it is, and which gpurig process started it.
+# Every process of a run inherits this variable. It names the deployment and the gpurig process that started the run.
 RUN_VARIABLE = "GPURIG_RUN"
 _ENGINE = re.compile(r"pulumi(\.exe)?")
 _HELPER = re.compile(r"pulumi-(language|resource)-.*|gpurig\.remote\.command")
-# These may be making a guest, and end by themselves.
+# These processes may be creating a guest, and end by themselves.
 _BUILDER = re.compile(r"gpurig\.(sandbox\.stack|rehearsal\.plugins)")
 _TIMEOUT_SECONDS = 300
 
@@ -31,13 +31,13 @@ def is_alive(pid: int) -> bool:
         return False
 
 
-def end_leftovers(mark: str) -> None:
-    """Of this deployment alone, and only those of a dead gpurig, or of this one. Call it between operations."""
+def end_orphans(mark: str) -> None:
+    """Ends this deployment's processes that a dead gpurig, or this gpurig, started. Call it between operations."""
     left = _left_over(mark)
-    # First the engine, so that it does not take its plugins' end for the failure of what they were making.
+    # The engine is killed first, or it would take its plugins' deaths for failures of what they were creating.
     for program in (_ENGINE, _HELPER):
         _wait(_killed([process for process in left if _runs(process, program)]))
-        # It may have started another meanwhile.
+        # A killed process may have started another meanwhile.
         left = left and _left_over(mark)
     _wait(left)
 

@@ -1,4 +1,4 @@
-"""Mends what a killed or failed run leaves: a lock, half-made resources, half-run steps."""
+"""Repairs what a killed or failed run leaves: a lock, half-created resources, half-run steps."""
 
 import json
 import posixpath
@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from pulumi import automation
 
 from gpurig.base.problems import Refused, refuse
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds import provider_of_type, providers
-from gpurig.engine.orphan_processes import RUN_VARIABLE, end_leftovers, is_alive
+from gpurig.engine.orphan_processes import RUN_VARIABLE, end_orphans, is_alive
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.engine.workspace import config_values
 from gpurig.plan import RECORDS
@@ -28,40 +28,39 @@ _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 def holders_are_dead(error: str) -> bool:
-    """Whether every lock that a self-managed backend's error lists belongs to a dead process of this host."""
+    """Returns whether every lock in a self-managed backend's error belongs to a dead process of this computer."""
     holders = re.findall(r"created by \S*@(\S+) \(pid (\d+)\)", error)
     return bool(holders) and all(host == socket.gethostname() and not is_alive(int(pid)) for host, pid in holders)
 
 
-def _tidily(stack: automation.Stack, operation: Callable[[], T]) -> T:
+def _run_ending_orphans(stack: automation.Stack, operation: Callable[[], T]) -> T:
     try:
         return operation()
     except automation.CommandError as error:
         # The lock's holder may be an engine that outlived its gpurig.
         if pulumi_errors.is_locked(str(error)) or pulumi_errors.was_killed(str(error)):
-            end_leftovers(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
+            end_orphans(stack.workspace.env_vars.get(RUN_VARIABLE, "none"))
         raise
 
 
-def past_dead_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
+def retry_after_stale_lock(stack: automation.Stack, operation: Callable[[], T]) -> T:
     try:
-        return _tidily(stack, operation)
+        return _run_ending_orphans(stack, operation)
     except automation.CommandError as error:
         if not pulumi_errors.is_locked(str(error)):
             raise
         # `pulumi cancel` would remove a live lock just as readily.
         if not holders_are_dead(str(error)):
             holder = "; ".join(re.findall(r"created by (.*)", str(error)))
-            raise refuse(
-                stack.name, f"The stack is in use by {holder}.", "Wait, or run `pulumi cancel` if that run is dead."
-            ) from None
+            fix = "Wait, or run `pulumi cancel` if that run is dead."
+            raise refuse("busy", stack.name, f"The stack is in use by {holder}.", fix) from None
     stack.cancel()
-    return _tidily(stack, operation)
+    return _run_ending_orphans(stack, operation)
 
 
 def write_state(stack: automation.Stack, deployment: dict[str, Any]) -> None:
     """Replaces the stack's state. Every edit that is not Pulumi's own goes through here."""
-    past_dead_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
+    retry_after_stale_lock(stack, lambda: stack.import_stack(automation.Deployment(3, deployment)))
 
 
 def pending_ids(state: State, target: Target, config: automation.ConfigMap) -> dict[str, str]:
@@ -69,13 +68,13 @@ def pending_ids(state: State, target: Target, config: automation.ConfigMap) -> d
     settings, pending, ids = config_values(config), being_created(state), {}
     for one in pending:
         provider = provider_of_type(one["type"])
-        if provider and (known := provider.id_of(one["type"], revealed(one["inputs"]), settings)):
+        if provider and (known := provider.id_of(one["type"], reveal_secrets(one["inputs"]), settings)):
             ids[one["urn"]] = known
     tagged = [one for one in pending if _tag_search(one)]
     for resource, new in zip(tagged, unlisted_by_tag(tagged, state, target, config), strict=True):
         if len(new) > 1:
             message = f"A killed run made at most one of these, which all carry this stack's tag: {', '.join(new)}."
-            raise refuse(target.name, message, "Remove the tag gpurig from the others.")
+            raise refuse("conflict", target.name, message, "Remove the tag gpurig from the others.")
         ids |= {resource["urn"]: new[0]} if new else {}
     return ids
 
@@ -96,7 +95,7 @@ def unlisted_by_tag(
 
 def _tag_search(resource: dict[str, Any]) -> dict[str, Any] | None:
     provider = provider_of_type(resource["type"])
-    return provider.tag_search(resource["type"], revealed(resource["inputs"])) if provider else None
+    return provider.tag_search(resource["type"], reveal_secrets(resource["inputs"])) if provider else None
 
 
 def being_created(state: State) -> list[dict[str, Any]]:
@@ -104,7 +103,7 @@ def being_created(state: State) -> list[dict[str, Any]]:
 
 
 def adopt_pending(state: State, ids: Mapping[str, str]) -> dict[str, Any]:
-    """The deployment with each cloud resource that was being created listed as existing; a refresh drops the rest."""
+    """Returns the deployment with each pending cloud resource listed as existing. A refresh drops any that is not."""
     resources = list(state.deployment.get("resources") or [])
     for resource in being_created(state):
         if resource_id := ids.get(resource["urn"]):
@@ -117,7 +116,7 @@ def with_adopted(state: State, adopted: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def dependencies_of(resource: dict[str, Any], state: State) -> list[str]:
-    """Where they are not known. Too many cost nothing, and too few would have a VM's network deleted before it."""
+    """Guesses the dependencies. Too many cost nothing, but too few could delete a network before its VM."""
     for old in state.resources:
         if old["urn"] == resource["urn"]:
             return list(old.get("dependencies") or [])
@@ -127,7 +126,7 @@ def dependencies_of(resource: dict[str, Any], state: State) -> list[str]:
 def _with_adopted(resources: list[dict[str, Any]], adopted: dict[str, Any]) -> list[dict[str, Any]]:
     for place, old in enumerate(resources):
         if old["urn"] == adopted["urn"] and not old.get("delete"):
-            # A replacement that deletes first leaves its predecessor listed, though gone. Any other is still billed.
+            # A delete-first replacement leaves its predecessor listed, though gone. Any other predecessor is billed.
             is_gone = old.get("pendingReplacement") or old["id"] == adopted["id"]
             replaced = [] if is_gone else [old | {"delete": True}]
             return [*resources[:place], adopted, *replaced, *resources[place + 1 :]]
@@ -135,7 +134,7 @@ def _with_adopted(resources: list[dict[str, Any]], adopted: dict[str, Any]) -> l
 
 
 def without_half_replaced(deployment: dict[str, Any]) -> dict[str, Any]:
-    """The deployment without what a failed replacement deleted and did not make again, and without any mention of it.
+    """Returns the deployment without any mention of what a failed replacement deleted and did not recreate.
 
     Pulumi keeps such resources listed. CLI 3.125 drops one while others still depend on it, and then refuses the state.
     """
@@ -146,16 +145,16 @@ def without_half_replaced(deployment: dict[str, Any]) -> dict[str, Any]:
 
 
 def unproved_host_key(state: State) -> str | None:
-    """The URN of a GCP node's pinned key while no step has run on its VM: its first boot may have replaced the key."""
+    """Returns the URN of a GCP node's pinned key if no step has run on its VM: the first boot may replace the key."""
     vms = state.of_type(providers()["gcp"].vm)
-    steps = [revealed(one["inputs"]) for one in state.resources if one["urn"] in state.jobs]
+    steps = [reveal_secrets(one["inputs"]) for one in state.resources if one["urn"] in state.jobs]
     if not vms or any(vms[0]["outputs"].get("instanceId") in (step.get("triggers") or []) for step in steps):
         return None
     return state.urn_ending(vms[0]["urn"].rpartition("::")[2].removesuffix("-vm") + "-host-key")
 
 
 def stale_steps(state: State) -> list[str]:
-    """URNs of steps that the state calls done but the machine does not, as after a failed edit that was reverted."""
+    """Returns the URNs of steps that are done in the state but not on the machine, as after a reverted failed edit."""
     access, jobs = state.access, state.jobs
     if not (access and jobs):
         return []
@@ -165,7 +164,7 @@ def stale_steps(state: State) -> list[str]:
     marks = shlex.join(["find", *map(posixpath.dirname, records), "-maxdepth", "1", "-name", "unflushed.*"])
     # A start-up file may have left a line open.
     reply = Connection(access).run(f"echo; {read}; {marks}; true")
-    if "IDENTIFICATION HAS CHANGED" in reply.stderr and _should_have_its_key(state, access):
+    if "IDENTIFICATION HAS CHANGED" in reply.stderr and _expects_stored_host_key(state, access):
         raise Refused([pulumi_errors.changed_host_key(state.mounts_data_disk)])
     if reply.returncode != 0:
         raise ConnectionError(reply.stderr.strip())
@@ -175,7 +174,7 @@ def stale_steps(state: State) -> list[str]:
 
 
 def finished_steps(listing: str) -> dict[str, str]:
-    """By its record's path, the hash of each step that is done, and whose files outlived any power cut."""
+    """Returns the hash of each step that is done and whose files survived any power cut, by its record's path."""
     done = {}
     for path, text in re.findall(r"^(/.*?/record\.json):(\{.*\})", listing, re.MULTILINE):
         with suppress(ValueError, KeyError):
@@ -187,13 +186,12 @@ def finished_steps(listing: str) -> dict[str, str]:
     return done
 
 
-def _should_have_its_key(state: State, access: Access) -> bool:
-    """Not where the stack file may name a newer key, nor where the VM or its address has since been replaced."""
+def _expects_stored_host_key(state: State, access: Access) -> bool:
+    """Returns False if the stack file may name a newer key, or if the VM or its address has since been replaced."""
     if not (state.machine and access.private_key) or access.jump_host:
         return False
-    in_cloud = json.dumps(
-        [[one.get("id"), one.get("outputs")] for one in state.resources if one["type"].partition(":")[0] in providers()]
-    )
+    resources = (one for one in state.resources if one["type"].partition(":")[0] in providers())
+    in_cloud = json.dumps([[one.get("id"), one.get("outputs")] for one in resources])
     return in_cloud == "[]" or all(json.dumps(one) in in_cloud for one in (state.machine["identity"], access.address))
 
 

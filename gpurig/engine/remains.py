@@ -1,4 +1,4 @@
-"""What a cloud has under a stack's name although the state does not list it, as after the state is lost."""
+"""Finds what a cloud has under a stack's name although the state does not list it, as after the state is lost."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
@@ -10,7 +10,7 @@ from typing import Any
 from pulumi import automation
 
 from gpurig.base.names import resource_name
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds.provider import Provider, Resource
 from gpurig.engine import recovery
 from gpurig.engine.calls import Say, destroy
@@ -23,7 +23,7 @@ from gpurig.state.target import Target
 
 @dataclass
 class Remains:
-    """Listed in a throwaway state, so that the real one never holds what may be someone else's."""
+    """The resources found. A throwaway state lists them, so that the real one never holds what may be another's."""
 
     _target: Target
     _config: automation.ConfigMap
@@ -60,8 +60,8 @@ class Remains:
         return [one["id"] for one in sorted(self.found, key=lambda one: -self._levels[one["type"]])]
 
     def keep_only(self, *owners: str | None) -> list[str]:
-        """Returns the ids of the others that have no owner's mark."""
-        owned = [(one, self.provider.owner_of(revealed(one["outputs"]))) for one in self.found]
+        """Keeps only these owners' resources, and returns the ids of the dropped ones that have no owner's mark."""
+        owned = [(one, self.provider.owner_of(reveal_secrets(one["outputs"]))) for one in self.found]
         unmarked = [one["id"] for one, owner in owned if owner is None and None not in owners]
         self.found = [one for one, owner in owned if owner in owners]
         return unmarked
@@ -73,7 +73,7 @@ class Remains:
         return destroy(self._stack, say)
 
     def read(self, candidates: list[Resource]) -> list[Resource]:
-        """Those that exist, and that the real state does not list."""
+        """Returns the candidates that exist and that the real state does not list."""
         if not (candidates := [one for one in candidates if one["id"] not in self._held]):
             return []
         self._list(candidates)
@@ -84,7 +84,7 @@ class Remains:
         provider = next(one for one in self._base.resources if one["type"].startswith("pulumi:providers:"))
         levels = self._levels
         stem, listed = provider["urn"].partition("::pulumi:providers:")[0], list[Resource]()
-        for number, one in enumerate(sorted(resources, key=lambda one: self._levels[one["type"]])):
+        for number, one in enumerate(sorted(resources, key=lambda one: levels[one["type"]])):
             overrides = self.provider.adopted_inputs.get(one["type"], {}) if one.get("outputs") else {}
             listed.append(
                 {key: one[key] for key in ("type", "id")}
@@ -105,7 +105,7 @@ def remains_of(
     held: Collection[str],
     everywhere: bool = True,
 ) -> Iterator[Remains]:
-    """Yields all but data disks. `places` are zones or regions to search, besides those of what `facts` has found."""
+    """Yields all remains but data disks. `places` are zones or regions to search, besides those in `facts`."""
     zones = {*places, *(node.vm_zone for node in facts.nodes), *(disk.zone for disk in disks_in(facts))}
     name, clusters = resource_name(target.name), places if target.cloud.manages_nodes else []
     with ExitStack() as cleanup:

@@ -1,4 +1,4 @@
-"""What runs on a deployed stack, and would end with its machines."""
+"""Lists the jobs that run on a deployed stack, and would end with its machines."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ from gpurig.state.target import Kind, Target
 
 
 def running_jobs(target: Target, state: State, ranks: Collection[int]) -> list[str]:
-    """In words. Those that cannot be listed on a running machine may be running. `state` is freshly refreshed."""
+    """Describes the running jobs, assuming some if a running node cannot list them. `state` is freshly refreshed."""
     nodes = {node.rank: node for node in state.nodes if node.rank in ranks and _runs(target, node)}
     wholes, failures = cluster_jobs.list_everywhere([one for one in cluster_jobs.job_nodes(state) if one.rank in nodes])
     named = [f"job {whole.job.id} ({whole.job.name})" for whole in wholes if not whole.job.is_over]

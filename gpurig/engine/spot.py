@@ -1,4 +1,4 @@
-"""What the provider leaves undone about spot: a request that has lost its instance, and a start that is too early."""
+"""Handles two spot cases that the provider does not: a request that has lost its instance, and too early a start."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from gpurig.clouds.aws.spot import SpotMarket, SpotRequest
 
 T = TypeVar("T")
-# How long a request is given to follow its instance's stop, and the pause between two starts.
+# How long a request gets to register its instance's stop, and the pause between two attempts to start.
 FOLLOW_SECONDS, PAUSE_SECONDS = 300, 15
 _NOT_STARTABLE = "IncorrectSpotRequestState"
 _INTERRUPTED = ("instance-stopped-no-capacity", "instance-stopped-by-price", "capacity-not-available", "price-too-low")
 
 
-def end_strays(stack: automation.Stack, target: Target, state: State, say: Say) -> None:
-    """Call before a refresh. A failure is only told, since nothing may keep `down` from the rest."""
+def cancel_stray_requests(stack: automation.Stack, target: Target, state: State, say: Say) -> None:
+    """Cancels requests whose instance is gone. Call it before a refresh. A failure must not block `down`."""
     try:
         for market, stray in _strays(stack, target, state):
             say(f"The instance of spot request {stray.id} is gone. Cancelling it, so that it launches no other.")
@@ -41,9 +41,9 @@ def warnings(stack: automation.Stack, target: Target, state: State) -> list[Prob
     try:
         strays = [stray for _, stray in _strays(stack, target, state)]
     except CloudApiError as unanswered:
-        return [Problem("warning", target.name, f"Its spot requests could not be listed: {unanswered}.", "")]
+        return [Problem("warning", "not-checked", target.name, f"Its spot requests could not be listed: {unanswered}.")]
     fix = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}` ends both."
-    return [Problem("warning", target.name, _what_it_does(stray), fix) for stray in strays]
+    return [Problem("warning", "still-billed", target.name, _what_it_does(stray), fix) for stray in strays]
 
 
 def _what_it_does(stray: "SpotRequest") -> str:
@@ -52,8 +52,8 @@ def _what_it_does(stray: "SpotRequest") -> str:
     return f"Spot request {stray.id} has lost its instance and {another}, which is billed and has no idle stop."
 
 
-def patiently(stack: automation.Stack, target: Target, say: Say, update: Callable[[], T]) -> T:
-    """Repeats an update while it fails on a stop that a request has yet to follow. An interruption is let through."""
+def retry_until_startable(stack: automation.Stack, target: Target, say: Say, update: Callable[[], T]) -> T:
+    """Retries an update until the spot request has registered the instance's stop. Does not retry an interruption."""
     deadline = None
     while True:
         try:
@@ -66,16 +66,15 @@ def patiently(stack: automation.Stack, target: Target, say: Say, update: Callabl
             if statuses.intersection(_INTERRUPTED) or (time.monotonic() > deadline and not statuses):
                 raise
             if time.monotonic() > deadline:
-                message = (
-                    f"AWS does not let the spot instance start while its request is {', '.join(sorted(statuses))}."
-                )
-                raise refuse("machine.provisioning", message, "Try again in some minutes.") from None
-        say("The spot request has yet to follow the instance's stop. Waiting.")
+                names = ", ".join(sorted(statuses))
+                message = f"AWS does not let the spot instance start while its request is {names}."
+                raise refuse("cloud-error", "machine.provisioning", message, "Try again in some minutes.") from None
+        say("The spot request has not registered the instance's stop yet. Waiting.")
         time.sleep(PAUSE_SECONDS)
 
 
 def _statuses(stack: automation.Stack, target: Target) -> set[str]:
-    """Empty where AWS cannot be asked."""
+    """Returns the statuses of the stack's spot requests, or none if AWS cannot be asked."""
     state = State.of(stack)
     with suppress(CloudApiError):
         ids = list(_recorded(state))
@@ -84,7 +83,7 @@ def _statuses(stack: automation.Stack, target: Target) -> set[str]:
 
 
 def _strays(stack: automation.Stack, target: Target, state: State) -> Iterator[tuple["SpotMarket", "SpotRequest"]]:
-    """The requests whose own instance is gone. Another deployment of this name thus keeps those that it uses."""
+    """Yields the requests whose own instance is gone, so another deployment of this name keeps those that it uses."""
     recorded, name = _recorded(state), resource_name(target.name)
     wants_spot = str(target.file.machine_value("provisioning")).strip().lower() == "spot"
     if not (recorded or wants_spot or state.of_type(aws.TAG)):
@@ -97,13 +96,13 @@ def _strays(stack: automation.Stack, target: Target, state: State) -> Iterator[t
 
 
 def _recorded(state: State) -> dict[str, str]:
-    """By the id of each instance's request, its own."""
+    """Returns each spot instance's id, by the id of its request."""
     vms = state.of_type(aws.INSTANCE)
     return {request: vm["id"] for vm in vms if (request := vm.get("outputs", {}).get("spotInstanceRequestId"))}
 
 
 def _markets(stack: automation.Stack, target: Target, state: State) -> list["SpotMarket"]:
-    """A request launches only while the stack's security group exists."""
+    """Returns a market for each region with the stack's security group, without which a request cannot launch."""
     regions = {group["inputs"]["region"] for group in state.of_type(aws.SECURITY_GROUP)}
     if not regions or not has_client(target):
         return []
@@ -114,5 +113,5 @@ def _markets(stack: automation.Stack, target: Target, state: State) -> list["Spo
 
 
 def has_client(target: Target) -> bool:
-    """No client may be asked about a stand-in: the real account would answer."""
+    """Returns whether to use a real client. For a stand-in, the real account would answer."""
     return not target.is_local

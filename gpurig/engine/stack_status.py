@@ -1,8 +1,8 @@
-"""What `gpurig status` knows about one stack or node."""
+"""Holds what `gpurig status` knows about one stack or node."""
 
 from dataclasses import dataclass, field
 
-from gpurig.base.problems import Problem
+from gpurig.base.problems import Code, Problem
 from gpurig.machine.jobs import IdleState, Job
 from gpurig.machine.usage import MachineUsage
 from gpurig.state.holdings import Billed
@@ -18,24 +18,24 @@ class Status:
     state: str = "absent"
     type: str | None = None
     zone: str | None = None
-    # None unless the machine answered. `idle` is None also where idle stop is off.
+    # These are None unless the machine answered. `idle` is also None if idle stop is off.
     seen: MachineUsage | None = None
     jobs: list[Job] | None = None
     idle: IdleState | None = None
     has_told_idle: bool = False
     billed: list[Billed] = field(default_factory=list)
     ledger: Ledger | None = None
-    # The machine has run for some time that the ledger lacks.
+    # Whether the machine has run for some time that the ledger lacks.
     is_undercounted: bool = False
     problems: list[Problem] = field(default_factory=list)
-    # Of a cluster, each node's own, with its `rank`. The rest is then the head's, but for the state and the costs.
+    # For a cluster, each node's status. The other fields then describe the head, except for the state and the costs.
     nodes: list["Status"] = field(default_factory=list)
     rank: int | None = None
     is_in_backend: bool = True
-    # Why ssh did not get in.
+    # Why ssh could not connect.
     silence: str | None = None
     is_stand_in: bool = False
 
-    def warn(self, message: str, fix: str = "") -> None:
+    def warn(self, code: Code, message: str, fix: str = "") -> None:
         path = self.target.name if self.rank is None else f"{self.target.name}, node {self.rank}"
-        self.problems.append(Problem("warning", path, message, fix))
+        self.problems.append(Problem("warning", code, path, message, fix))

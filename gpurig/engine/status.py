@@ -1,4 +1,4 @@
-"""How a stack is now. Takes no lock and changes no state, so it can be asked during an `up`."""
+"""Finds a stack's current status. Takes no lock and changes no state, so it works during an `up`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,10 +25,10 @@ from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, ownership, pulumi_errors
 from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_cloud, recorded_vm
-from gpurig.state.nodes import at_once
+from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Kind, Target, own_state
 
-# The first of these that any node is in is the cluster's.
+# A cluster's state is the first of these that any of its nodes is in.
 _STATES = ("running", "unknown", "stopped", "absent")
 
 
@@ -39,22 +39,22 @@ def status_of(target: Target) -> Status:
         status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud.name)
         status.is_stand_in = is_stand_in(target, state)
         if stack and state.of_type(GKE_TYPE):
-            gke.look_at(status, state, stack.get_all_config())
+            gke.fill_status(status, state, stack.get_all_config())
         elif status.cloud in providers() and stack:
             _on_a_cloud(status, moving.as_status_shows(state), stack.get_all_config())
-            moving.add_to(status, state)
+            moving.add_move_to_status(status, state)
             status.problems += spot.warnings(stack, target, state)
         elif status.cloud in providers() and target.kind == Kind.BACKEND:
             _never_deployed(status)
         elif target.kind == Kind.SANDBOX:
             _in_the_sandbox(status, state)
         elif is_host:
-            _look_at_nodes(status, holdings(state), _host)
+            _inspect_nodes(status, holdings(state), _inspect_host)
     return status
 
 
 def _never_deployed(status: Status) -> None:
-    """Its state may be lost. Someone who has no account yet is not told that it cannot be asked."""
+    """Searches the cloud, since the state may be lost. Hides a failure, since the user may have no account yet."""
     asked = replace(status, problems=[])
     _on_a_cloud(asked, State({}), unencrypted_provider_config(status.target))
     if asked.state != "unknown":
@@ -62,41 +62,38 @@ def _never_deployed(status: Status) -> None:
     status.is_in_backend = False
 
 
-def _look_at_nodes(status: Status, held: list[Holding], look: Callable[[Status, Holding], None]) -> list[Status]:
-    """Returns a status for each of `held`."""
+def _inspect_nodes(status: Status, held: list[Holding], inspect: Callable[[Status, Holding], None]) -> list[Status]:
+    """Fills in the status from its nodes, and returns a status for each of `held`."""
     if len(held) == 1:
-        look(status, held[0])
+        inspect(status, held[0])
         return [status]
     every = [Status(status.target, status.cloud, rank=one.rank) for one in held]
-    at_once(lambda index: look(every[index], held[index]), range(len(held)))
-    # The rest have left the cluster, and only their disks remain.
-    nodes = [
-        node
-        for node, one in zip(every, held, strict=True)
-        if one.rank == 0 or one.state.resources or node.state != "absent"
-    ]
+    in_parallel(lambda index: inspect(every[index], held[index]), range(len(held)))
+    # Any other node has left the cluster, and only its disks remain.
+    pairs = zip(every, held, strict=True)
+    nodes = [node for node, one in pairs if one.rank == 0 or one.state.resources or node.state != "absent"]
     for name in ("type", "zone", "seen", "jobs", "idle", "has_told_idle", "silence"):
         setattr(status, name, getattr(nodes[0], name))
     status.state = min((node.state for node in nodes), key=_STATES.index)
     status.nodes = nodes if len(nodes) > 1 else []
     for node in status.nodes:
-        _name_if_down(node, status.state)
+        _warn_if_down(node, status.state)
     status.problems += [problem for node in nodes for problem in node.problems]
     return every
 
 
-def _name_if_down(node: Status, whole: str) -> None:
-    """Nodes that are all stopped, or all gone, are no fault. One that ssh missed has been named already."""
+def _warn_if_down(node: Status, whole: str) -> None:
+    """Warns of a node that is stopped or gone, unless all nodes are, or the node has a warning already."""
     if node.state in ("stopped", "absent") and node.state != whole and not node.problems:
         message = "It was stopped or killed." if node.state == "stopped" else "Its machine is gone."
-        node.warn(message, _restore(node.target))
+        node.warn("stopped" if node.state == "stopped" else "no-machine", message, _restore_fix(node.target))
 
 
-def _restore(target: Target) -> str:
+def _restore_fix(target: Target) -> str:
     return f"`gpurig {target.up_command}` restores it."
 
 
-def _host(status: Status, held: Holding) -> None:
+def _inspect_host(status: Status, held: Holding) -> None:
     if held.state.machine:
         _ask_the_machine(status, held.state)
         status.state = "running" if status.seen else "unknown"
@@ -109,10 +106,10 @@ def _in_the_sandbox(status: Status, state: State) -> None:
         for one in held
         for disk in one.facts.data_disks
     ]
-    _look_at_nodes(status, held, _guest)
+    _inspect_nodes(status, held, _inspect_guest)
 
 
-def _guest(status: Status, held: Holding) -> None:
+def _inspect_guest(status: Status, held: Holding) -> None:
     if (guest := sandbox.guest_of(status.target.name, held.rank)).exists:
         status.state = "running" if guest.supervisor() else "stopped"
     if status.state == "running":
@@ -123,22 +120,20 @@ def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> N
     found, settings = _looked_up(status, state, config), config_values(config)
     held, runs = holdings(state, found), dict[int, spending.Runs]()
 
-    def look(node: Status, one: Holding) -> None:
-        _vm(node, one, was_looked_up=found is not None)
+    def inspect(node: Status, one: Holding) -> None:
+        _inspect_vm(node, one, was_looked_up=found is not None)
         vm, runs[one.rank] = recorded_vm(one.state), node.seen.boots if node.seen else []
         if vm and node.state == "stopped" and not is_stand_in(node.target, one.state):
             # Only the cloud knows when idle stop or a preemption ended the last run.
             with suppress(CloudApiError):
                 runs[one.rank] = [providers()[vm.cloud].last_run(vm, settings)]
 
-    nodes = _look_at_nodes(status, held, look)
-    held = [
-        one._replace(facts=one.facts._replace(vm_stopped=False)) if node.seen else one
-        for one, node in zip(held, nodes, strict=True)
-    ]
+    nodes = _inspect_nodes(status, held, inspect)
+    pairs = zip(held, nodes, strict=True)
+    held = [one._replace(facts=one.facts._replace(vm_stopped=False)) if node.seen else one for one, node in pairs]
     status.billed = billed_together(status.cloud, held)
-    with _or_warn(status, "Cost so far is not known"):
-        status.ledger = spending.record_together(status.target, status.cloud, [(one, runs[one.rank]) for one in held])
+    with _warn_on_error(status, "Cost so far is not known"):
+        status.ledger = spending.record_nodes(status.target, status.cloud, [(one, runs[one.rank]) for one in held])
         for one, node in zip(held, nodes, strict=True):
             vm = recorded_vm(one.state)
             # The state says "running" again after any start.
@@ -146,7 +141,7 @@ def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> N
             status.is_undercounted |= one.facts.vm is not None and not (runs[one.rank] or saw_it_stop)
 
 
-def _vm(status: Status, held: Holding, was_looked_up: bool) -> None:
+def _inspect_vm(status: Status, held: Holding, was_looked_up: bool) -> None:
     facts = held.facts
     if facts.vm and not (was_looked_up and facts.vm_stopped):
         _ask_the_machine(status, held.state)
@@ -160,21 +155,20 @@ def _vm(status: Status, held: Holding, was_looked_up: bool) -> None:
     if was_looked_up and bool(facts.vm) != bool(recorded_vm(held.state)):
         message = "The cloud has a VM that the state does not know." if facts.vm else "The state's VM no longer exists."
         ways = f"`gpurig {status.target.up_command}` or `gpurig down {status.target.arguments}`"
-        fix = f"Unless an update is under way, run {ways}."
-        status.warn(message, fix)
+        status.warn("not-as-deployed", message, f"Unless an update is under way, run {ways}.")
 
 
 def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Facts | None:
-    """Without what is another deployment's."""
+    """Returns what the cloud has, without another deployment's resources, or None if the lookup fails."""
     target = status.target
     if note := skipping_note():
-        status.warn(note)
-    with _or_warn(status, "The cloud could not be asked, so what bills is as the state last had it"):
+        status.warn("not-checked", note)
+    with _warn_on_error(status, "The cloud could not be asked, so the billed resources are taken from the state"):
         facts, claim = look_up(target, config, also=[state.zone] if state.zone else []), backend_of(target).claim(state)
-        if target.kind == Kind.REHEARSAL or not (others := ownership.not_ours(facts, claim)):
+        if target.kind == Kind.REHEARSAL or not (others := ownership.foreign_resources(facts, claim)):
             return facts
         problem = ownership.belongs_to_another(target.name, others, f"down {target.name} --adopt", claim.owner)
-        status.warn(problem.message, problem.fix)
+        status.warn(problem.code, problem.message, problem.fix)
         return ownership.only_ours(facts, claim)
     return None
 
@@ -183,30 +177,30 @@ def _ask_the_machine(status: Status, state: State) -> None:
     if (access := state.access) is None:
         return
     is_host = cloud_named(status.cloud).uses_existing_machines
-    fixes = [_restore(status.target)] if status.rank is not None and not is_host else []
+    fixes = [_restore_fix(status.target)] if status.rank is not None and not is_host else []
     if status.cloud in providers() and status.target.kind == Kind.BACKEND:
         fixes.append(f"If your address has changed, run `gpurig allow {status.target.name}`.")
     try:
         status.seen = read_usage(access, is_host)
     except (Refused, OSError) as error:
         status.silence = str(error).rstrip(".")
-        status.warn(f"ssh did not get in: {status.silence}.", " ".join(fixes))
+        status.warn("unreachable", f"ssh could not connect: {status.silence}.", " ".join(fixes))
     if status.seen and status.seen.overdue:
-        status.warn(str(status.seen.overdue), f"Run `gpurig upgrade {status.target.arguments}`.")
+        status.warn("insecure", str(status.seen.overdue), f"Run `gpurig upgrade {status.target.arguments}`.")
     if status.seen is None or any(step.get("script", "").startswith(MAC_SCRIPTS) for step in state.jobs.values()):
         return
-    with _or_warn(status, "Its jobs could not be listed"):
+    with _warn_on_error(status, "Its jobs could not be listed"):
         status.jobs = list_jobs(access, folder_of(state))
     if not is_host:
-        with _or_warn(status, "Idle stop could not be asked"):
+        with _warn_on_error(status, "Idle stop could not be asked"):
             status.idle, status.has_told_idle = idle_state(access), True
 
 
 @contextmanager
-def _or_warn(status: Status, what: str) -> Iterator[None]:
+def _warn_on_error(status: Status, what: str) -> Iterator[None]:
     try:
         yield
     except automation.CommandError as error:
-        status.warn(f"{what}: {pulumi_errors.explain(str(error))[0]}")
+        status.warn("not-checked", f"{what}: {pulumi_errors.explain(str(error))[0]}")
     except (Refused, OSError) as error:
-        status.warn(f"{what}: {str(error).rstrip('.')}.")
+        status.warn("not-checked", f"{what}: {str(error).rstrip('.')}.")

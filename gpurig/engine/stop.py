@@ -1,4 +1,4 @@
-"""Stops every node. Powering it off from within works with Local SSD too, which GCP's provider cannot stop."""
+"""Stops every node by powering it off from within. That works with Local SSD too, which GCP's provider cannot stop."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 
 from pulumi import automation
 
-from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.base.problems import Code, Problem, Refused, refuse
 from gpurig.clouds import providers, vm_cloud
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.provider import RecordedVm
 from gpurig.engine.calls import Say, cause_of
-from gpurig.engine.present import present_state, require_own
+from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import list_jobs
-from gpurig.machine.usage import MachineUsage, read_usage, run_briefly
+from gpurig.machine.usage import MachineUsage, read_usage, run_with_timeout
 from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State
 from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm
-from gpurig.state.nodes import access_to, at_once, node_names
+from gpurig.state.nodes import access_to, in_parallel, node_names
 from gpurig.state.target import Kind, Target
 
-# Later, so that the command's own status comes back first.
+# The power-off is delayed, so that the command's own status comes back first.
 _POWER_OFF = "sudo -n systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl poweroff"
 # After this, a machine that has not powered off is stopped from outside.
 SHUTDOWN_SECONDS = 180
@@ -32,7 +32,7 @@ SHUTDOWN_SECONDS = 180
 STOP_SECONDS = 600
 POLL_SECONDS = 5.0
 
-# Gets what would be lost, and raises Refused unless the user agrees.
+# Takes descriptions of what would be lost, and raises Refused unless the user agrees.
 Consent = Callable[[list[str]], None]
 
 
@@ -52,14 +52,15 @@ def stop(target: Target, say: Say, consent: Consent) -> Stopped:
     with open_stack(target) as stack:
         state = State.of(stack)
         if state.of_type("gpurig:host:Machine") or (target.is_host and not recorded_vm(state)):
-            raise refuse("machine.cloud", "gpurig does not start or stop an existing host.", "Switch it off yourself.")
+            message = "gpurig does not start or stop an existing host."
+            raise refuse("unsupported", "machine.cloud", message, "Switch it off yourself.")
         if stack is None:
             raise _no_machine(target)
         return CloudStop(stack, target, say).run(state, consent)
 
 
 def is_stand_in(target: Target, state: State) -> bool:
-    """No client may be asked about one: a real VM of that name would answer for it."""
+    """Returns whether the VM is a stand-in. No client may be asked about one: a real VM of that name would answer."""
     return target.is_local or bool(state.access and state.access.address.startswith("127."))
 
 
@@ -68,54 +69,56 @@ class CloudStop:
     stack: automation.Stack
     target: Target
     say: Say
-    # Why the provider could not ask the cloud. An expired login must not keep a machine billing.
-    blind: str | None = None
+    # Why the provider could not ask the cloud. An expired login must not keep a machine running and billed.
+    api_error: str | None = None
 
     def run(self, state: State, consent: Consent) -> Stopped:
         state = self._refreshed(state)
         require_own(self.target, state, "up")
         if not (vms := _vms_in(state)):
             raise _no_machine(self.target)
-        may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.blind is not None}
+        may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.api_error is not None}
         running = [node for node in state.nodes if node.rank in may_run]
-        seen = _look_first(self.target, state, running, consent)
+        seen = _confirm_stop(self.target, state, running, consent)
         if running:
-            told = at_once(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
+            told = in_parallel(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
             ranks = [node.rank for node, was_told in zip(running, told, strict=True) if not was_told]
-            self._from_outside(state, {rank: vms[rank] for rank in ranks}, "ssh does not get in")
+            self._stop_by_api(state, {rank: vms[rank] for rank in ranks}, "ssh cannot connect")
             self.say("The nodes are shutting down." if len(state.nodes) > 1 else "The machine is shutting down.")
-        after = self._waited_for(state) if running or _power_of(state) == "stopping" else state
-        boots = {rank: look.boots for rank, look in seen.items() if look.boots}
+        after = self._wait_until_stopped(state) if running or _power_of(state) == "stopping" else state
+        boots = {rank: usage.boots for rank, usage in seen.items() if usage.boots}
         runs = {rank: [*own[:-1], (own[-1][0], time.time())] for rank, own in boots.items()}
         cloud, held = next(iter(vms.values())).cloud, _as_stopped(state)
         with suppress(OSError, Refused):
-            spending.record_together(self.target, cloud, [(one, runs.get(one.rank, [])) for one in held])
+            spending.record_nodes(self.target, cloud, [(one, runs.get(one.rank, [])) for one in held])
         left = billed_together(cloud, _as_stopped(after))
-        if self.blind is not None:
-            message = f"The machine was told to stop, but the cloud could not be asked whether it has: {self.blind}"
-            return Stopped(True, "unknown", left, [self._warning(message)], len(vms))
+        if self.api_error is not None:
+            message = f"The machine was told to stop, but the cloud could not be asked whether it has: {self.api_error}"
+            return Stopped(True, "unknown", left, [self._warning("not-checked", message)], len(vms))
         problems = []
         is_spot = any(one.facts.vm and one.facts.vm.settings.get("provisioning") == "spot" for one in held)
         if len(running) < len(vms) and providers()[cloud].restarts_spot and is_spot:
             message = "interrupted this spot instance, it starts it again when it has capacity."
-            problems.append(self._warning(f"If {vm_cloud(cloud).title} {message}"))
+            problems.append(self._warning("limitation", f"If {vm_cloud(cloud).title} {message}"))
         return Stopped(bool(running), _power_of(after), left, problems, len(vms))
 
-    def _warning(self, message: str) -> Problem:
-        return Problem("warning", self.target.name, message, f"Check with `gpurig status {self.target.arguments}`.")
+    def _warning(self, code: Code, message: str) -> Problem:
+        fix = f"Check with `gpurig status {self.target.arguments}`."
+        return Problem("warning", code, self.target.name, message, fix)
 
     def _refreshed(self, state: State) -> State:
         try:
-            state, self.blind = present_state(self.stack, self.target, self.say), None
+            state, self.api_error = refreshed_state(self.stack, self.target, self.say), None
         except automation.ConcurrentUpdateError:
-            raise refuse(self.target.name, "Another run is changing the stack.", "Wait for it to end.") from None
+            message = "Another run is changing the stack."
+            raise refuse("busy", self.target.name, message, "Wait for it to end.") from None
         except automation.CommandError as error:
-            self.blind = cause_of(error)
+            self.api_error = cause_of(error)
         return state
 
-    def _waited_for(self, state: State) -> State:
-        began, has_insisted = time.monotonic(), False
-        while self.blind is None:
+    def _wait_until_stopped(self, state: State) -> State:
+        began, has_forced = time.monotonic(), False
+        while self.api_error is None:
             time.sleep(POLL_SECONDS / 5 if is_stand_in(self.target, state) else POLL_SECONDS)
             state = self._refreshed(state)
             running = {rank: vm for rank, vm in _vms_in(state).items() if vm.power == "running"}
@@ -124,14 +127,14 @@ class CloudStop:
                 break
             if waited > STOP_SECONDS:
                 message = "The machine still runs, and is billed."
-                raise Refused(self._error(state, rank, message, _by_hand(vm)) for rank, vm in running.items())
-            if running and waited > SHUTDOWN_SECONDS and not has_insisted:
-                self._from_outside(state, running, "it has not powered off")
-                has_insisted = True
+                raise Refused(self._error(state, rank, message, _manual_stop_fix(vm)) for rank, vm in running.items())
+            if running and waited > SHUTDOWN_SECONDS and not has_forced:
+                self._stop_by_api(state, running, "it has not powered off")
+                has_forced = True
         return state
 
-    def _from_outside(self, state: State, vms: Mapping[int, RecordedVm], why: str) -> None:
-        """One that cannot be stopped does not keep the others running."""
+    def _stop_by_api(self, state: State, vms: Mapping[int, RecordedVm], why: str) -> None:
+        """Stops the VMs through the cloud's API. A VM that cannot be stopped does not keep the others running."""
         failures = []
         for rank, vm in vms.items():
             if is_stand_in(self.target, state):
@@ -141,14 +144,15 @@ class CloudStop:
             self.say(f"Asking the cloud to stop {f'node {rank}' if len(state.nodes) > 1 else 'it'}, since {why}.")
             try:
                 providers()[vm.cloud].stop(vm, config_values(self.stack.get_all_config()))
-            except CloudApiError as unanswered:
-                message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {unanswered}."
-                failures.append(self._error(state, rank, message, _by_hand(vm)))
+            except CloudApiError as failure:
+                message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {failure}."
+                failures.append(self._error(state, rank, message, _manual_stop_fix(vm)))
         if failures:
             raise Refused(failures)
 
     def _error(self, state: State, rank: int, message: str, fix: str) -> Problem:
-        return Problem("error", f"node {rank}" if len(state.nodes) > 1 else self.target.name, message, fix)
+        path = f"node {rank}" if len(state.nodes) > 1 else self.target.name
+        return Problem("error", "still-billed", path, message, fix)
 
 
 def _vms_in(state: State) -> dict[int, RecordedVm]:
@@ -166,36 +170,35 @@ def _as_stopped(state: State) -> list[Holding]:
 
 def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
     target.require_own_folder()
-    guests = sandbox.guests_of(target.name)
-    if not guests:
+    if not (guests := sandbox.guests_of(target.name)):
         raise _no_machine(target)
     if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
         with open_stack(target) as stack:
             state = State.of(stack)
-        _look_first(target, state, [node for node in state.nodes if node.rank in running], consent)
-        at_once(lambda rank: guests[rank].stop(), running)
+        _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], consent)
+        in_parallel(lambda rank: guests[rank].stop(), running)
     return Stopped(was_running=bool(running), node_count=len(guests))
 
 
-def _look_first(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, MachineUsage]:
-    """By rank, where ssh gets in. A machine that has never let anyone in has nothing to lose."""
+def _confirm_stop(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, MachineUsage]:
+    """Confirms any loss, and returns each reachable node's usage by rank. A node never reached has nothing to lose."""
     nodes, is_cluster = [node for node in nodes if node.state.machine], len(state.nodes) > 1
-    looks = dict(at_once(lambda node: (node.rank, _look(access_to(target, node))), nodes))
+    inspected = dict(in_parallel(lambda node: (node.rank, _inspect(access_to(target, node))), nodes))
     places: dict[str, list[int]] = {}
-    for rank, (seen, losses) in looks.items():
+    for rank, (seen, losses) in inspected.items():
         if seen and seen.busy_with:
             who = f"Node {rank}" if is_cluster else "The machine"
             message = f"{who} is busy with {' and '.join(seen.busy_with)}, which a stop would leave half done."
-            raise refuse(target.name, message, "Wait for that to end.")
+            raise refuse("busy", target.name, message, "Wait for that to end.")
         for loss in losses:
             places.setdefault(loss, []).append(rank)
     if places:
         consent([f"{loss} on {node_names(ranks)}" if is_cluster else loss for loss, ranks in places.items()])
-    return {rank: seen for rank, (seen, _) in looks.items() if seen}
+    return {rank: seen for rank, (seen, _) in inspected.items() if seen}
 
 
-def _look(access: Access) -> tuple[MachineUsage | None, list[str]]:
-    """With what a stop would lose there."""
+def _inspect(access: Access) -> tuple[MachineUsage | None, list[str]]:
+    """Returns the machine's usage, and what a stop would lose there."""
     try:
         seen = read_usage(access)
     except ConnectionError as error:
@@ -209,18 +212,17 @@ def _look(access: Access) -> tuple[MachineUsage | None, list[str]]:
 
 def _powered_off(access: Access) -> bool:
     try:
-        run_briefly(access, _POWER_OFF)
+        run_with_timeout(access, _POWER_OFF)
     except ConnectionError:
         return False
     return True
 
 
-def _by_hand(vm: RecordedVm) -> str:
+def _manual_stop_fix(vm: RecordedVm) -> str:
     name, account = vm.outputs.get("name") or vm.id, vm.outputs.get("project")
     return f"Run `{vm_cloud(vm.cloud).stop_command(name, vm.zone, account, discard_local_disks=True)}`."
 
 
 def _no_machine(target: Target) -> Refused:
-    return refuse(
-        target.name, "There is no machine to stop.", f"`gpurig status {target.arguments}` shows what is left."
-    )
+    fix = f"`gpurig status {target.arguments}` shows what is left."
+    return refuse("no-machine", target.name, "There is no machine to stop.", fix)

@@ -1,7 +1,7 @@
-"""Takes over what a cloud made although its create failed, as when the wait timed out or the network was lost.
+"""Adopts what a cloud created although the create failed, as when the wait timed out or the network was lost.
 
-The program notes its intents in the state. One that the state does not list is read from the cloud, and adopted only
-if it shows that this deployment made it: a name proves nothing, since another state may have a stack of the same one.
+The program records its intents in the state. An intent that has no resource there is read from the cloud, and adopted
+only with proof that this deployment made it. A name proves nothing, since another state may use the same stack name.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pulumi import automation
 
 from gpurig.base.problems import Refused
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds import provider_of_type, providers
 from gpurig.clouds.aws import resources as aws
 from gpurig.clouds.gcp.resources import marks_in
@@ -22,18 +22,18 @@ from gpurig.state import State
 from gpurig.state.target import Target
 
 Resource = dict[str, Any]
-# As a state holds one. What a refresh puts in its place stays secret.
+# A placeholder secret, in the state's format. The value that a refresh puts in its place stays secret.
 _A_SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", "plaintext": '"AA=="'}
 
 
 class Read(NamedTuple):
     existing: list[Resource]
-    # Those about which the cloud gave no answer.
+    # The candidates about which the cloud gave no answer.
     unknown: list[Resource]
 
 
 def missing(state: State) -> list[Resource]:
-    """The intents that the state has no resource for."""
+    """Returns the intents that the state has no resource for."""
     intents = [one for holder in state.resources for one in _intents_of(holder)]
     every = state.deployment.get("resources") or []
     ids = {one.get("id") for one in every}
@@ -46,12 +46,12 @@ def missing(state: State) -> list[Resource]:
 
 
 def _intents_of(holder: Resource) -> list[Resource]:
-    intents = [] if holder.get("custom") else revealed(holder.get("outputs") or {}).get(INTENTS_OUTPUT) or []
+    intents = [] if holder.get("custom") else reveal_secrets(holder.get("outputs") or {}).get(INTENTS_OUTPUT) or []
     return list(intents) if holder["type"].startswith("gpurig:") else []
 
 
 def adopt(stack: automation.Stack, target: Target, state: State, say: Say) -> State:
-    """`state` is freshly refreshed. What cannot be checked is only named: nothing may keep `down` from a billed VM."""
+    """Adopts strays into a freshly refreshed state. Only names those it cannot check, so that `down` is not blocked."""
     if not (intents := [one for one in missing(state) if _provider_for(one["type"], state)]):
         return state
     config = stack.get_all_config()
@@ -63,7 +63,7 @@ def adopt(stack: automation.Stack, target: Target, state: State, say: Say) -> St
         names = ", ".join(one.get("id") or one["urn"].rpartition("::")[2] for one in found.unknown)
         say(f"Could not check whether a failed run has left these, which would be billed: {names}.")
     own = [one for one in found.existing if is_own(one, state)]
-    # Of several under one tag, all but one are somebody's copies.
+    # If several resources share a tag, all but one are somebody's copies, so none is adopted.
     if not (own := [one for one in own if sum(other["urn"] == one["urn"] for other in own) == 1]):
         return state
     for one in own:
@@ -80,7 +80,7 @@ def is_own(found: Resource, state: State) -> bool:
 
 
 def _candidates(intents: list[Resource], state: State, target: Target, config: automation.ConfigMap) -> list[Resource]:
-    """A VPC has nothing by which to show whose it is, and costs nothing."""
+    """Returns the resources to read. A VPC is left out, since it cannot prove its owner and costs nothing."""
     named: list[Resource] = [one | {"inputs": {}} for one in intents if "id" in one]
     tagged = [one for one in intents if "id" not in one and one["type"] != aws.VPC]
     return named + [
@@ -91,13 +91,13 @@ def _candidates(intents: list[Resource], state: State, target: Target, config: a
 
 
 def _to_be_read(intent: Resource) -> Resource:
-    """A refresh fills in only the inputs that are there, and the program keeps these as they were."""
+    """Returns the inputs, with placeholders for those that the program keeps. A refresh fills in only existing ones."""
     kept = {"ami": "ami-", "userDataBase64": _A_SECRET} if intent["type"] == aws.INSTANCE else {}
     return dict(intent["inputs"]) | kept
 
 
 def read(target: Target, config: automation.ConfigMap, state: State, candidates: list[Resource]) -> Read:
-    """By a refresh of a throwaway state, so that the real one never lists what may be someone else's."""
+    """Reads the candidates by refreshing a throwaway state, so the real one never lists what may be another's."""
     if not candidates:
         return Read([], [])
     used = {str(_provider_for(one["type"], state)) for one in candidates}
@@ -135,7 +135,7 @@ def read(target: Target, config: automation.ConfigMap, state: State, candidates:
 
 
 def _provider_for(resource_type: str, state: State) -> str | None:
-    """The one that the stack's resources use, where it has any."""
+    """Returns the provider for this type, preferring the one that the stack's resources use."""
     cloud = resource_type.partition(":")[0]
     users = [one["provider"] for one in state.resources if one["type"].startswith(f"{cloud}:") and one.get("provider")]
     listed = [f"{one['urn']}::{one['id']}" for one in state.of_type(f"pulumi:providers:{cloud}")]
@@ -145,7 +145,7 @@ def _provider_for(resource_type: str, state: State) -> str | None:
 def _as_listed(found: Resource, state: State) -> Resource:
     keys = ("urn", "type", "id", "provider", "inputs", "outputs", "retainOnDelete")
     listed: Resource = {key: found[key] for key in keys} | {"custom": True}
-    # A `destroy` that failed half way may have taken its parent.
+    # A `destroy` that failed half way may have deleted the resource's parent.
     urns = [one["urn"] for one in state.resources]
     listed["parent"] = found["parent"] if found.get("parent") in urns else urns[0]
     overrides = providers()[found["type"].partition(":")[0]].adopted_inputs.get(found["type"], {})
@@ -153,11 +153,11 @@ def _as_listed(found: Resource, state: State) -> Resource:
     return listed | {"dependencies": recovery.dependencies_of(listed, state)}
 
 
-def without_others(state: State, target: Target, config: automation.ConfigMap) -> State:
-    """Without the pending creates whose name is taken by a resource that does not show their mark."""
+def without_foreign_creates(state: State, target: Target, config: automation.ConfigMap) -> State:
+    """Returns the state without the pending creates whose name is taken by a resource that lacks their mark."""
     settings, marked = config_values(config), dict[str, Resource]()
     for one in recovery.being_created(state):
-        provider, inputs = provider_of_type(one["type"]), revealed(one["inputs"])
+        provider, inputs = provider_of_type(one["type"]), reveal_secrets(one["inputs"])
         is_marked = marks_in([inputs.get("description")])
         if provider and is_marked and (known := provider.id_of(one["type"], inputs, settings)):
             marked[one["urn"]] = one | {"id": known, "mark": inputs["description"], "inputs": {}}

@@ -1,4 +1,4 @@
-"""Takes over what a lost or another state has made."""
+"""Takes over the resources that a lost state, or another state, has created."""
 
 from collections.abc import Callable
 
@@ -8,23 +8,23 @@ from gpurig.engine.calls import Say
 from gpurig.engine.down import remove_guests
 from gpurig.engine.erase import mark_disks
 from gpurig.engine.facts import look_up, places_of, plan_with
-from gpurig.engine.present import present_state
+from gpurig.engine.present import refreshed_state
 from gpurig.engine.remains import remains_of
 from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.plan.facts import Facts
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import ownership
-from gpurig.state.placement import moved, place_named, place_of
+from gpurig.state.placement import place_conflict, place_named, place_of
 from gpurig.state.target import Kind, Target
 
 
 def take_over(target: Target, say: Say, agree: Callable[[list[str], Facts], None]) -> None:
-    """Before `up --adopt`. A VM that the state does not list is deleted, since only the other state has its key."""
+    """Prepares `up --adopt`. Deletes a VM that the state does not list, since only the other state has its key."""
     with open_stack(target, create=True) as stack:
         assert stack is not None
-        state = strays.adopt(stack, target, present_state(stack, target, say), say)
-        state = moving.settle(stack, target, state, say, may_go_on=True)
-        if problem := moved(target.name, place_of(state), place_named(target.cloud.name, target.file.config)):
+        state = strays.adopt(stack, target, refreshed_state(stack, target, say), say)
+        state = moving.settle(stack, target, state, say, may_continue=True)
+        if problem := place_conflict(target.name, place_of(state), place_named(target.cloud.name, target.file.config)):
             raise Refused([problem])
         config = stack.get_all_config()
     if target.kind == Kind.SANDBOX:
@@ -34,11 +34,9 @@ def take_over(target: Target, say: Say, agree: Callable[[list[str], Facts], None
     elif target.cloud.provider:
         facts = look_up(target, config) if target.cloud.has_vms else Facts()
         if any(vm.id not in state.ids for vm in ownership.vms_in(facts)) or not state.ids:
-            # What would be refused afterwards must not cost the VM first.
-            plan_with(
-                target,
-                facts.with_each(Facts.without_vm)._replace(default_zone=target.file.default_zone(target.cloud.name)),
-            )
+            # Plans first, so that the VM is not deleted for an update that would then be refused.
+            zone = target.file.default_zone(target.cloud.name)
+            plan_with(target, facts.with_each(Facts.without_vm)._replace(default_zone=zone))
         with remains_of(target, config, facts, places_of(target), state.ids) as remains:
             if remains.ids:
                 agree(remains.ids, facts)

@@ -1,4 +1,4 @@
-"""Runs one of the small programs among the components, with a stack's provider settings but a state of its own."""
+"""Runs one of the components' small programs, with a stack's provider settings but a separate state."""
 
 import json
 import secrets
@@ -14,7 +14,7 @@ from pulumi import automation
 from gpurig.clouds import providers, vm_cloud
 from gpurig.clouds.provider import provider_config
 from gpurig.engine.workspace import workspace_in
-from gpurig.state.local_state import offline, private_state
+from gpurig.state.local_state import offline_environment, private_backend_environment
 from gpurig.state.target import Kind, Target
 
 
@@ -35,10 +35,12 @@ def side_stack(
     config: dict[str, Any],
     stack_config: automation.ConfigMap,
 ) -> automation.Stack:
-    """Its state is in `folder`, and lasts as long as that does."""
+    """Opens a stack whose state is in `folder`, and lasts as long as the folder does."""
     programs = resolve_name(vm_cloud(cloud).components.rpartition(".")[0] + ".programs", "gpurig.components")
     (folder / "__main__.py").write_text(f"from {programs}.{program} import main\n\nmain()\n", encoding="utf-8")
-    environment = private_state(folder, passphrase) | (offline(folder) if target.kind == Kind.REHEARSAL else {})
+    environment = private_backend_environment(folder, passphrase) | (
+        offline_environment(folder) if target.kind == Kind.REHEARSAL else {}
+    )
     workspace = workspace_in(folder, target, folder, {"config": config}, environment)
     stack = automation.Stack.create_or_select(target.name, workspace)
     if settings := provider_config(stack_config, cloud):
@@ -47,7 +49,7 @@ def side_stack(
 
 
 def unencrypted_provider_config(target: Target) -> automation.ConfigMap:
-    """As Pulumi would hand it over. A role to assume is a list, and without it we would look in another account."""
+    """Returns the provider settings as Pulumi would pass them. Lists matter: a role to assume selects the account."""
     texts = {
         key: value if isinstance(value, str) else json.dumps(value, default=str)
         for key, value in target.document()["config"].items()

@@ -1,4 +1,4 @@
-"""One `gpurig up`: the quota check, the update, and the further tries that a stock-out or a drop calls for."""
+"""Runs one `gpurig up`: the quota check, the update, and the retries after a stock-out or a dropped connection."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -8,11 +8,19 @@ from pulumi import automation
 
 from gpurig.base.problems import Problem, refuse
 from gpurig.engine import capacity, default_pool, gke, move, moving, spot, strays
-from gpurig.engine.calls import Say, cause_of, count, restore_outputs, shown, to_the_end, was_interrupted
+from gpurig.engine.calls import (
+    Say,
+    cause_of,
+    count_changes,
+    display_options,
+    restore_outputs,
+    run_to_completion,
+    was_interrupted,
+)
 from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.failover import Failover, held_disk
 from gpurig.engine.interrupted_creates import FailedCreates
-from gpurig.engine.present import present_state, require_no_conflict, vms, what_to_redo
+from gpurig.engine.present import refreshed_state, require_no_conflict, vms, what_to_redo
 from gpurig.machine import spending
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
@@ -22,17 +30,17 @@ from gpurig.state import State, aside, pulumi_errors
 from gpurig.state.consent import REPLACE_VARIABLE
 from gpurig.state.target import Target
 
-_MOST_RECONNECTS = 10
+_MAX_RECONNECTS = 10
 
 
 class Consent:
-    """Each check raises Refused where the user has not agreed. These agree to all that the program does."""
+    """Checks that raise Refused unless the user has agreed. This base class agrees to everything."""
 
-    # --replace
+    # Whether --replace was given.
     is_given: bool = False
 
     def to_update(self, stack: automation.Stack, state: State, found: Facts | None, redo: Collection[str]) -> None:
-        """`found` is what a look-up gave, and `redo` has the URNs of the steps that are run again."""
+        """Checks an update. `found` is a lookup's result, and `redo` has the URNs of the steps to run again."""
 
     def to_move(self, state: State, facts: Facts) -> None:
         pass
@@ -45,12 +53,12 @@ class Consent:
 class Choices:
     """What the user decides and sees."""
 
-    # Is given what a move to another zone would lose or copy.
+    # Takes a description of what a move to another zone would lose or copy.
     may_move: Callable[[str], bool] = field(default=lambda _: False)
     # Whether to move also because the stack no longer names the data disk's zone.
     wants_move: bool = False
     check_quota: bool = True
-    # Gets the engine's events, in place of its own output.
+    # Receives the engine's events, which then replace the engine's own output.
     watch: Callable[[automation.EngineEvent], None] | None = None
     note: Callable[[list[Problem]], None] = field(default=lambda _: None)
     consent: Consent = field(default_factory=Consent)
@@ -67,19 +75,19 @@ class Update:
     _found_original: bool = False
 
     def __post_init__(self) -> None:
-        self._set("GPURIG_STARTS_MACHINE", "1")
-        self._set(REPLACE_VARIABLE, "1" if self.choices.consent.is_given else "")
+        self._set_variable("GPURIG_STARTS_MACHINE", "1")
+        self._set_variable(REPLACE_VARIABLE, "1" if self.choices.consent.is_given else "")
 
     def run(self, approve: Callable[[], bool] | None, before: Callable[[State | None], None]) -> automation.UpResult:
-        state = strays.adopt(self.stack, self.target, present_state(self.stack, self.target, self.say), self.say)
-        state = moving.settle(self.stack, self.target, state, self.say, may_go_on=True)
+        state = strays.adopt(self.stack, self.target, refreshed_state(self.stack, self.target, self.say), self.say)
+        state = moving.settle(self.stack, self.target, state, self.say, may_continue=True)
         if aside.open_move(state):
-            return self._go_on(state, approve)
+            return self._continue_move(state, approve)
         before(state if state.steps else None)
         if self.target.cloud.manages_nodes:
             config = self.stack.get_all_config()
             self.choices.note(gke.before_update(self.target, state, config, self.choices.check_quota))
-            default_pool.have_removed(self.stack, state, self.say)
+            default_pool.schedule_removal(self.stack, state, self.say)
         if not self.target.cloud.has_vms:
             return self._approved_attempt(state, None, approve)
         self.has_started = not all(vms(state).values())
@@ -92,7 +100,7 @@ class Update:
         self._found_original = bool(facts and any(node.superseded_disks for node in facts.nodes))
         failover.starts_empty = facts is not None and facts.together.vm is None and held_disk(facts) is None
         if facts and (zone := self._zone_to_leave(facts)):
-            failover.before_move = self._look_over_move
+            failover.before_move = self._confirm_move_and_edits
             return failover.out_of(zone, facts, self._attempt_in)
         if facts:
             self._prepare_for(plan_with(self.target, facts), facts, state)
@@ -101,34 +109,34 @@ class Update:
         except automation.CommandError as error:
             return failover.after(error, self._attempt_in)
 
-    def _go_on(self, state: State, approve: Callable[[], bool] | None) -> automation.UpResult:
-        self.say(f"Going on with the move to {state.zone}.")
-        self._set(ZONE_VARIABLE, str(state.zone))
-        with moving.or_back(self.stack, self.target, self.say):
+    def _continue_move(self, state: State, approve: Callable[[], bool] | None) -> automation.UpResult:
+        self.say(f"Continuing the move to {state.zone}.")
+        self._set_variable(ZONE_VARIABLE, str(state.zone))
+        with moving.rollback_on_failure(self.stack, self.target, self.say):
             return self._approved_attempt(state, None, approve)
 
-    def _look_over_move(self, state: State, facts: Facts, zone: str) -> None:
-        """No update has been shown yet, and a move applies every edit."""
+    def _confirm_move_and_edits(self, state: State, facts: Facts, zone: str) -> None:
+        """Asks for consent to the whole update, since none has been shown yet and a move applies every edit."""
 
         def copied(node: Facts) -> Facts:
             return node._replace(data_disks=tuple(disk._replace(zone=zone) for disk in node.data_disks))
 
         self.choices.consent.to_update(self.stack, state, facts.with_each(copied), ())
 
-    def _only_move(self, state: State, facts: Facts, zone: str) -> None:
+    def _confirm_move_only(self, state: State, facts: Facts, zone: str) -> None:
         self.choices.consent.require_no_edits(state, facts)
         self.choices.consent.to_move(state, facts)
 
     def start(self, power: list[str], before: State) -> automation.UpResult:
-        """Updates the resources with these URNs alone, unless the machine has to move."""
+        """Updates only the resources with these URNs, unless the machine has to move."""
         if automation.OpType.REPLACE in self.stack.preview(target=power).change_summary:
             fix = "Run `gpurig up`, or undo the edit."
-            raise refuse(self.target.name, "The stack file now asks for a new VM.", fix)
+            raise refuse("machine-change", self.target.name, "The stack file now asks for a new VM.", fix)
         try:
             result = self._up([], only=power)
         except automation.CommandError as error:
             failover = self._failover(had_vm=True)
-            failover.before_move = self._only_move
+            failover.before_move = self._confirm_move_only
             return failover.after(error, self._attempt_in)
         restore_outputs(self.stack, before)
         return result
@@ -142,11 +150,11 @@ class Update:
         if self.choices.check_quota:
             self.choices.note(capacity.require_quota(self.target, self.stack.get_all_config(), plan, facts, state))
         if any(node.vm.must_replace for node in plan.nodes) or len(state.nodes) > plan.node_count:
-            # The VM's running hours go with it.
-            spending.note(self.target, state)
+            # The VM's running hours cannot be read once it is deleted.
+            spending.update_ledger(self.target, state)
 
     def _facts_beforehand(self, state: State) -> Facts | None:
-        """They take some seconds, which a rehearsal is spared unless it is to move, or may get some of its nodes."""
+        """Looks up the facts. That takes seconds, so a rehearsal skips it unless it is to move or has several nodes."""
         spec = spec_of(self.target)
         if spec.rehearsal and spec.machine.nodes == 1 and not self.choices.wants_move:
             return None
@@ -156,8 +164,9 @@ class Update:
         except automation.CommandError as error:
             if self.choices.wants_move:
                 raise
-            # The update may have credentials that this lacks, from a Pulumi environment. If not, it says so itself.
-            self.choices.note([Problem("warning", "machine.cloud", f"Quota was not checked: {cause_of(error)}", "")])
+            # The update may get credentials from a Pulumi environment, unlike the lookup. If not, it reports that.
+            message = f"Quota was not checked: {cause_of(error)}"
+            self.choices.note([Problem("warning", "not-checked", "machine.cloud", message)])
             return None
 
     def _zone_to_leave(self, facts: Facts) -> str | None:
@@ -171,46 +180,48 @@ class Update:
     ) -> automation.UpResult:
         replace = what_to_redo(self.target, state, self.say)
         if approve:
-            self.stack.preview(replace=replace, **shown(self.say))
+            self.stack.preview(replace=replace, **display_options(self.say))
         self.choices.consent.to_update(self.stack, state, facts, replace)
         if approve and not approve():
-            raise refuse(self.target.name, "Nothing was changed.", "")
+            raise refuse("cancelled", self.target.name, "Nothing was changed.")
         return self._attempt(replace)
 
     def _attempt_in(self, zone: str) -> automation.UpResult:
-        self._set(ZONE_VARIABLE, zone)
+        self._set_variable(ZONE_VARIABLE, zone)
         return self._attempt([])
 
     def _attempt(self, replace: list[str]) -> automation.UpResult:
-        for _ in range(_MOST_RECONNECTS):
+        for _ in range(_MAX_RECONNECTS):
             try:
                 return self._up(replace)
             except automation.CommandError as error:
                 if was_interrupted(error) or not pulumi_errors.is_dropped(str(error)):
                     raise
-            self.say("The connection dropped, and the step goes on without it. Reconnecting.")
-            replace = what_to_redo(self.target, present_state(self.stack, self.target, self.say), self.say)
+            self.say("The connection dropped, and the step keeps running on the machine. Reconnecting.")
+            replace = what_to_redo(self.target, refreshed_state(self.stack, self.target, self.say), self.say)
         return self._up(replace)
 
     def _up(self, replace: list[str], only: list[str] | None = None) -> automation.UpResult:
         creates = FailedCreates(also=self.choices.watch)
-        display = shown(self.say)
+        display = display_options(self.say)
         display.update(on_event=creates, on_output=None if self.choices.watch else self.say)
         try:
             update = partial(self.stack.up, replace=replace, target=only, show_secrets=False, **display)
-            return spot.patiently(self.stack, self.target, self.say, lambda: to_the_end(self.stack, update))
+            return spot.retry_until_startable(
+                self.stack, self.target, self.say, lambda: run_to_completion(self.stack, update)
+            )
         except automation.CommandError as error:
             creates.adopt(self.stack, self.target, error, self.say)
             raise
 
     def finished(self, result: automation.UpResult) -> State:
-        """The state afterwards. A move, also one that an earlier run left unproved, is finished here."""
+        """Returns the state after the update. Finishes a move, including one that an earlier run left unverified."""
         state = moving.conclude(self.stack, self.target, State.of(self.stack), self.say)
-        if count(result.summary):
-            spending.note(self.target, state)
+        if count_changes(result.summary):
+            spending.update_ledger(self.target, state)
         # `start` runs no step, so it can get here on a machine that a move left unverified.
         may_be_proved = state.has_moved_disk and "verify" in state.steps and not aside.move_in(state)
-        if state.machine and may_be_proved and (count(result.summary) or self._found_original):
+        if state.machine and may_be_proved and (count_changes(result.summary) or self._found_original):
             config = self.stack.get_all_config()
             facts = look_up(self.target, config)
             for node in state.nodes:
@@ -219,5 +230,5 @@ class Update:
                     self.choices.note(move.finish(self.target, config, own, node.state.access, self.say))
         return state
 
-    def _set(self, variable: str, value: str) -> None:
+    def _set_variable(self, variable: str, value: str) -> None:
         self.stack.workspace.env_vars = {**self.stack.workspace.env_vars, variable: value}

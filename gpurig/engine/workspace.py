@@ -25,7 +25,7 @@ from gpurig.rehearsal import plugins
 from gpurig.remote.ssh import AGENT_VARIABLE
 from gpurig.state import decryption, origin
 from gpurig.state.backend import SELF_MANAGED, Backend
-from gpurig.state.local_state import local_secrets, offline, private_state
+from gpurig.state.local_state import local_secrets, offline_environment, private_backend_environment
 from gpurig.state.ownership import ADOPT_VARIABLE
 from gpurig.state.target import Kind, Target
 
@@ -34,7 +34,7 @@ INTERRUPTED = "The user pressed Ctrl-C."
 
 @contextmanager
 def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stack | None]:
-    """Yields None where the stack does not exist and is not to be created."""
+    """Yields the stack, or None if it does not exist and is not to be created."""
     if target.kind != Kind.BACKEND:
         target.require_own_folder()
         if create:
@@ -52,9 +52,8 @@ def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stac
             if stack and target.kind != Kind.BACKEND:
                 local_secrets(target.folder, salt=workspace.stack_settings(target.name).encryption_salt)
         if stack and target.secret_settings:
-            stack.set_all_config(
-                {key: automation.ConfigValue(value, secret=True) for key, value in target.secret_settings.items()}
-            )
+            settings = target.secret_settings.items()
+            stack.set_all_config({key: automation.ConfigValue(value, secret=True) for key, value in settings})
         yield stack
 
 
@@ -62,7 +61,7 @@ def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.
     try:
         return automation.Stack.select(target.name, workspace)
     except automation.CommandError as error:
-        if not backend_of(target).mend(str(error)):
+        if not backend_of(target).repair(str(error)):
             raise
     return automation.Stack.select(target.name, workspace)
 
@@ -70,7 +69,7 @@ def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.
 def backend_of(target: Target) -> Backend:
     if target.kind == Kind.BACKEND:
         return Backend(pulumi_cli.in_use(), target.file.project, {}, target.project_name, target.name)
-    environment = private_state(target.folder, "") | offline(target.folder)
+    environment = private_backend_environment(target.folder, "") | offline_environment(target.folder)
     return Backend(pulumi_cli.in_use(), target.folder, environment, target.project_name, target.name, SELF_MANAGED)
 
 
@@ -82,7 +81,9 @@ def write_project(target: Target, folder: Path) -> automation.LocalWorkspace:
     document, environment = target.document(), {}
     if target.kind != Kind.BACKEND:
         kept = local_secrets(target.folder)
-        environment = private_state(target.folder, kept["passphrase"]) | offline(target.folder)
+        environment = private_backend_environment(target.folder, kept["passphrase"]) | offline_environment(
+            target.folder
+        )
         document |= {"encryptionsalt": kept["salt"]} if kept["salt"] else {}
     return workspace_in(folder, target, target.file.project, document, environment)
 
@@ -92,7 +93,8 @@ def workspace_in(
 ) -> automation.LocalWorkspace:
     source = target.file.project / "Pulumi.yaml"
     if not source.is_file():
-        raise refuse("Pulumi.yaml", "This is not a gpurig project.", "Run `gpurig init DIR`, then run this in DIR.")
+        fix = "Run `gpurig init DIR`, then run this in DIR."
+        raise refuse("not-found", "Pulumi.yaml", "This is not a gpurig project.", fix)
     project = yaml.safe_load(source.read_bytes())
     project.pop("stackConfigDir", None)
     project["name"] = target.project_name
@@ -101,7 +103,7 @@ def workspace_in(
     if target.kind != Kind.BACKEND:
         found = plugins.install(folder / "plugins", target.stand_in.folder)
     elif target.is_host and not plugins.released_command_plugin():
-        # A host needs no other provider, so it is served even where plugins cannot be downloaded.
+        # A host needs only this provider, so a host stack works even if plugins cannot be downloaded.
         found = {"command": plugins.install(folder / "plugins", folder / "cloud")["command"]}
     if found:
         project["plugins"] = {"providers": [{"name": name, "path": str(path)} for name, path in found.items()]}
@@ -114,7 +116,7 @@ def workspace_in(
         "GPURIG_STACK_FOLDER": str(target.file.folder),
         "GPURIG_STACK_FILE": str(folder / f"Pulumi.{target.name}.yaml"),
         # With a passphrase of its own, Pulumi cannot hand the program the stack's secrets.
-        **(decryption.passed_on(target.file) if "PULUMI_CONFIG_PASSPHRASE" in environment else {}),
+        **(decryption.secrets_environment(target.file) if "PULUMI_CONFIG_PASSPHRASE" in environment else {}),
         "GPURIG_HOME": str(paths.home()),
         JSON_VARIABLE: "1",
         RUN_VARIABLE: run_mark(target),
@@ -124,7 +126,7 @@ def workspace_in(
         AGENT_VARIABLE: os.environ.get("SSH_AUTH_SOCK", ""),
         **environment,
     }
-    command = _PatientCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)
+    command = _CtrlCDeferringCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)
     return automation.LocalWorkspace(work_dir=str(folder), env_vars=environment, pulumi_command=command)
 
 
@@ -135,9 +137,9 @@ def config_values(config: automation.ConfigMap, cloud: str | None = None) -> dic
 
 @contextmanager
 def deferring_ctrl_c(keeps_errors: bool) -> Iterator[None]:
-    """Ctrl-C reaches Pulumi too. Leaving before that has wound down would kill it, and leave its lock.
+    """Defers Ctrl-C, which reaches Pulumi too. Exiting before Pulumi has finished would kill it and leave its lock.
 
-    Raises KeyboardInterrupt afterwards, or with `keeps_errors` notes it on an error that has come meanwhile.
+    Raises KeyboardInterrupt afterwards. With `keeps_errors`, an error in the block is raised instead, with a note.
     """
     caught: list[int] = []
     before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
@@ -154,9 +156,9 @@ def deferring_ctrl_c(keeps_errors: bool) -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-class _PatientCommand(automation.PulumiCommand):
+class _CtrlCDeferringCommand(automation.PulumiCommand):
     def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
-        is_ours = threading.current_thread() is threading.main_thread()
-        is_unhandled = is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        is_unhandled = is_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         with deferring_ctrl_c(keeps_errors=False) if is_unhandled else nullcontext():
             return super().run(*arguments, **options)

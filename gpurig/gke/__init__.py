@@ -1,1 +1,1 @@
-"""What a GKE stack needs besides its planner and components: its shapes, the verify Job, and Kubernetes' API."""
+"""What a GKE stack needs besides its planner and components: the verify Job, a kubeconfig and Kubernetes' API."""

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from gpurig.gke.job import Failed
 
 POLL_SECONDS = 5.0
-# A zonal control plane is away for minutes when GKE resizes or upgrades it.
+# A zonal control plane is unavailable for minutes when GKE resizes or upgrades it.
 TIMEOUT_SECONDS = 600.0
 _REQUEST_TIMEOUT_SECONDS = 15
 # A token lasts an hour.
@@ -32,17 +32,17 @@ class Kubernetes:
     ) -> None:
         self._retries = retries
         self._endpoint, self._new_token, self._say = endpoint, token, say
-        self._token, self._token_ends = "", 0.0
-        # The cluster's own authority, and no other.
+        self._token, self._token_expiry = "", 0.0
+        # Trust only the cluster's own certificate authority.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=base64.b64decode(certificate).decode())
         self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=context))
 
     def call(self, method: str, path: str, body: object = None, **query: str) -> dict[str, Any]:
-        give_up = time.monotonic() + (TIMEOUT_SECONDS if self._retries else 0)
+        deadline = time.monotonic() + (TIMEOUT_SECONDS if self._retries else 0)
         while True:
             try:
-                return self._once(method, f"{path}?{urlencode(query)}" if query else path, body)
+                return self._request(method, f"{path}?{urlencode(query)}" if query else path, body)
             except urllib.error.HTTPError as error:
                 cause = f"the control plane answered {error.code}: {_message_in(error)}"
                 if error.code < 500 and error.code != 429:
@@ -52,14 +52,14 @@ class Kubernetes:
                 if isinstance(reason, ssl.SSLCertVerificationError):
                     raise Failed(f"{self._endpoint} is not this cluster: {reason.verify_message}") from None
                 cause = f"the control plane does not answer ({reason}); if your address has changed, run `gpurig allow`"
-            if time.monotonic() >= give_up:
+            if time.monotonic() >= deadline:
                 raise Failed(cause)
             self._say(cause)
             time.sleep(POLL_SECONDS)
 
-    def _once(self, method: str, path: str, body: object) -> dict[str, Any]:
-        if time.monotonic() >= self._token_ends:
-            self._token, self._token_ends = self._new_token(), time.monotonic() + _TOKEN_SECONDS
+    def _request(self, method: str, path: str, body: object) -> dict[str, Any]:
+        if time.monotonic() >= self._token_expiry:
+            self._token, self._token_expiry = self._new_token(), time.monotonic() + _TOKEN_SECONDS
         data = None if body is None else json.dumps(body).encode()
         headers = {"Accept": "application/json", "Content-Type": "application/json"}
         request = urllib.request.Request(f"https://{self._endpoint}{path}", data, headers, method=method)

@@ -12,7 +12,7 @@ from gpurig.plan.gke import GPU_POOL
 LABELS = {"app.kubernetes.io/name": "gpurig-verify"}
 COUNT = 1 << 20
 SUM_OF_SQUARES = (COUNT - 1) * COUNT * (2 * COUNT - 1) // 6
-# It comes with the Pod's status, whereas logs need a way from the control plane to the node.
+# This file comes with the Pod's status, whereas logs need a route from the control plane to the node.
 _REPORT = "/dev/termination-log"
 # Where GKE mounts the node's driver.
 _DRIVER_LIBRARIES = "/usr/local/nvidia/lib64"
@@ -20,7 +20,7 @@ _NOBODY = 65534
 
 
 class Failed(Exception):
-    """The text is the cause, on one line and without a full stop."""
+    """The check failed. The text is the cause, on one line and without a full stop."""
 
 
 def manifest(step: Step) -> dict[str, Any]:
@@ -48,10 +48,10 @@ def manifest(step: Step) -> dict[str, Any]:
         "kind": "Job",
         "metadata": {"generateName": "gpurig-verify-", "labels": LABELS},
         "spec": {
-            # A wrong result is never tried again, but a Pod whose spot node was taken away is.
+            # A wrong result is never retried, but a Pod whose spot node was preempted is.
             "backoffLimit": 0,
             "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
-            # So that a killed `up` leaves no Pod that goes on asking for a GPU node.
+            # Without a deadline, a killed `up` would leave a Pod that keeps requesting a GPU node.
             "activeDeadlineSeconds": step.minutes * 60,
             "ttlSecondsAfterFinished": 24 * 3600,
             "template": {"metadata": {"labels": LABELS}, "spec": pod},
@@ -59,8 +59,8 @@ def manifest(step: Step) -> dict[str, Any]:
     }
 
 
-def judge(report: str, expected: Mapping[str, str]) -> dict[str, Any]:
-    """The `verify` output, as a machine's is shaped. `expected` is the step's parameters."""
+def check_report(report: str, expected: Mapping[str, str]) -> dict[str, Any]:
+    """Checks the report against the step's parameters, and returns a `verify` output shaped like a machine's."""
     try:
         found = json.loads(report)
         sums, driver, mtu = [gpu["sum"] for gpu in found["gpus"]], found["driver"], found["mtu"]

@@ -1,4 +1,4 @@
-"""The way into a cluster."""
+"""How to connect to a cluster."""
 
 import yaml
 
@@ -6,7 +6,7 @@ OUTPUT = "kubeconfig"
 
 
 def kubeconfig(name: str, endpoint: str, certificate: str) -> str:
-    """It holds no credential: kubectl asks gcloud's plugin for the reader's own."""
+    """Returns a kubeconfig that holds no credential: kubectl gets the user's own from gcloud's plugin."""
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
         "command": "gke-gcloud-auth-plugin",
@@ -25,7 +25,7 @@ def kubeconfig(name: str, endpoint: str, certificate: str) -> str:
     return yaml.safe_dump(config, sort_keys=False)
 
 
-def how_to_get_in(stack: str) -> str:
+def how_to_connect(stack: str) -> str:
     return (
         f"Run `pulumi stack output {OUTPUT} --show-secrets --stack {stack} >kubeconfig`, "
         "and use `kubectl --kubeconfig kubeconfig`."

@@ -10,14 +10,14 @@ from typing import Any
 
 from gpurig.gke import api
 from gpurig.gke.api import Kubernetes
-from gpurig.gke.job import LABELS, Failed, judge
+from gpurig.gke.job import LABELS, Failed, check_report
 from gpurig.plan.payload import RESULT_MARK
 
-# The stack's `gcp:` keys, as JSON, so that the Job is started by whom the provider acts as.
+# The stack's `gcp:` keys, as JSON, so that the Job is started with the provider's identity.
 SETTINGS_VARIABLE = "GPURIG_GCP_SETTINGS"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 _CORE = "/api/v1/namespaces/default"
-# Kubernetes ends the Job at its deadline. This is for one that fails to.
+# Kubernetes ends the Job at its deadline. If it fails to, gpurig gives up this much later.
 _GRACE_SECONDS = 120
 
 
@@ -29,23 +29,23 @@ def run_job(cluster: Kubernetes, manifest: Mapping[str, Any], say: Callable[[str
     name = cluster.call("POST", JOBS, manifest, fieldValidation="Strict")["metadata"]["name"]
     say(f"started the Job {name}")
     seconds = manifest["spec"]["activeDeadlineSeconds"]
-    give_up, last_seen = time.monotonic() + seconds + _GRACE_SECONDS, "the Job has no Pod"
+    deadline, last_seen = time.monotonic() + seconds + _GRACE_SECONDS, "the Job has no Pod"
     while True:
         status = cluster.call("GET", f"{JOBS}/{name}").get("status", {})
-        ends = {one["type"]: one for one in status.get("conditions", []) if one["status"] == "True"}
+        conditions = {one["type"]: one for one in status.get("conditions", []) if one["status"] == "True"}
         pods = cluster.call("GET", f"{_CORE}/pods", labelSelector=f"batch.kubernetes.io/job-name={name}")["items"]
         pod = max(pods, key=lambda one: one["metadata"]["creationTimestamp"], default=None)
-        # Before the Job says so, since the autoscaler takes a finished Pod away with its node.
+        # Do not wait for the Job to complete, since the autoscaler deletes a finished Pod along with its node.
         if done := [one for one in pods if one["status"].get("phase") == "Succeeded"]:
             return str(_state(done[0], "terminated").get("message", ""))
-        failure = ends.get("Failed") or ends.get("FailureTarget")
-        if (failure and failure.get("reason") == "DeadlineExceeded") or time.monotonic() > give_up:
+        failure = conditions.get("Failed") or conditions.get("FailureTarget")
+        if (failure and failure.get("reason") == "DeadlineExceeded") or time.monotonic() > deadline:
             raise Failed(f"the Job did not end in {seconds / 60:g} minutes (gke.verifyTimeout); last seen: {last_seen}")
         if failure:
-            raise Failed(_why_it_ended(pod) or failure.get("message", "the Job failed"))
-        if "Complete" in ends:
+            raise Failed(_failure_cause(pod) or failure.get("message", "the Job failed"))
+        if "Complete" in conditions:
             raise Failed("the Job's Pod was deleted before its report was read")
-        last_seen = _latest_news(cluster, pod["metadata"]["name"] if pod else name) or last_seen
+        last_seen = _latest_event(cluster, pod["metadata"]["name"] if pod else name) or last_seen
         say(last_seen)
         time.sleep(api.POLL_SECONDS)
 
@@ -55,7 +55,7 @@ def _state(pod: Mapping[str, Any], which: str) -> dict[str, Any]:
     return dict(states[0].get(which, {})) if states else {}
 
 
-def _why_it_ended(pod: Mapping[str, Any] | None) -> str:
+def _failure_cause(pod: Mapping[str, Any] | None) -> str:
     if pod is None:
         return ""
     end = _state(pod, "terminated")
@@ -63,17 +63,14 @@ def _why_it_ended(pod: Mapping[str, Any] | None) -> str:
     return last_line or (f"the Pod ended with status {end['exitCode']} ({end.get('reason')})" if end else "")
 
 
-def _latest_news(cluster: Kubernetes, name: str) -> str:
-    """The scheduler repeats that no node fits, which would hide the autoscaler's word on quota or stock."""
+def _latest_event(cluster: Kubernetes, name: str) -> str:
+    """Returns the latest event. The scheduler's repeats rank last, or they would hide a quota error or stock-out."""
     events = cluster.call("GET", f"{_CORE}/events", fieldSelector=f"involvedObject.name={name}")["items"]
-    latest = max(
-        events,
-        key=lambda one: (
-            one.get("reason") != "FailedScheduling",
-            one.get("lastTimestamp") or one.get("eventTime") or "",
-        ),
-        default=None,
-    )
+
+    def rank(event: Mapping[str, Any]) -> tuple[bool, str]:
+        return event.get("reason") != "FailedScheduling", event.get("lastTimestamp") or event.get("eventTime") or ""
+
+    latest = max(events, key=rank, default=None)
     return " ".join(f"{latest.get('reason')}: {latest.get('message', '')}".split()) if latest else ""
 
 
@@ -83,8 +80,8 @@ def google_token(settings: Mapping[str, str]) -> str:
 
     try:
         return Google(settings, "").token
-    except CloudApiError as unanswered:
-        raise Failed(f"Google gave no token for the cluster: {unanswered}") from None
+    except CloudApiError as error:
+        raise Failed(f"Google gave no token for the cluster: {error}") from None
 
 
 def main() -> None:
@@ -98,9 +95,9 @@ def main() -> None:
     try:
         token = partial(google_token, json.loads(os.environ.get(SETTINGS_VARIABLE) or "{}"))
         cluster = Kubernetes(request["endpoint"], request["certificate"], token, say)
-        result = judge(run_job(cluster, request["job"], say), request["expected"])
+        result = check_report(run_job(cluster, request["job"], say), request["expected"])
     except Failed as failed:
-        # As the runner says it of a machine's step.
+        # The same words as the runner uses for a machine's step.
         sys.exit(f"Step verify failed: {failed}")
     print(RESULT_MARK + json.dumps(result))
 

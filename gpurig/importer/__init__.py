@@ -1,4 +1,4 @@
-"""From a pasted `gcloud compute instances create` or `aws ec2 run-instances` line to a stack file. Nothing is run."""
+"""Converts a pasted `gcloud compute instances create` or `aws ec2 run-instances` to a stack file. Nothing is run."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from gpurig.importer.writing import stack_file
 class Imported:
     name: str
     text: str
-    # By flag, why it is not in the stack file.
+    # For each dropped flag, why it is not in the stack file.
     not_carried: dict[str, str]
     problems: list[Problem]
 
@@ -26,15 +26,17 @@ def import_paste(data: bytes) -> Imported:
 
 
 def _read(text: str) -> Draft:
-    # A `#` starts a comment, unless that leaves nothing: then it was root's prompt, or the command is in one.
+    # A `#` starts a comment. If that leaves no command, the `#` was root's prompt or the command is commented out.
     for version in (text, uncommented(text)):
         commands = commands_in(version)
         drafts: list[Draft | None] = [
             cloud.read([words for words in commands if words[0] == cloud.PROGRAM]) for cloud in (gcloud, aws)
         ]
         if all(drafts):
-            raise refuse("import", "The text makes machines on both GCP and AWS.", "Import one command at a time.")
+            message = "The text makes machines on both GCP and AWS."
+            raise refuse("bad-file", "import", message, "Import one command at a time.")
         if draft := next(filter(None, drafts), None):
             return draft
     message = "The text has no `gcloud compute instances create` and no `aws ec2 run-instances`."
-    raise refuse("import", message, "Paste the whole command; Google's console has it under Equivalent code.")
+    fix = "Paste the whole command; Google's console has it under Equivalent code."
+    raise refuse("bad-file", "import", message, fix)

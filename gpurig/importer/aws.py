@@ -15,7 +15,7 @@ _MARKET, _RESERVATION = "--instance-market-options", "--capacity-reservation-spe
 _STRUCTURED = (_DISKS, _INTERFACE, _MARKET, _RESERVATION, "--placement", "--iam-instance-profile", "--metadata-options")
 _CLI_SWITCHES = ("--no-cli-pager", "--dry-run", "--no-dry-run", "--debug", "--no-paginate", "--no-verify-ssl")
 _CLI_OPTIONS = ("--output", "--query", "--color", "--endpoint-url", "--client-token")
-# The CLI takes any start of a flag that fits only one.
+# The AWS CLI accepts any unambiguous prefix of a flag.
 _ABBREVIATED = (*_STRUCTURED, _TAGS, "--image-id", "--instance-type", "--subnet-id", "--key-name", "--user-data")
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda", "/dev/sda")
 _TRUE, _FALSE = ["true"], ["false"]
@@ -37,11 +37,11 @@ def read(commands: list[list[str]]) -> Draft | None:
         if other.words[:3] == ["configure", "set", "region"] and len(other.words) == 4 and number < len(before):
             draft.flags["--region"] = other.words[3]
         else:
-            draft.leave_command([PROGRAM, *other.words[:2]], _ports_opened(other))
+            draft.drop_command([PROGRAM, *other.words[:2]], _ports_opened(other))
     if run.words[2:]:
-        draft.leave("further words", "They belong to no flag.")
+        draft.drop("further words", "They belong to no flag.")
     for flag in run.repeated:
-        draft.leave(f"an earlier {flag}", "The AWS CLI too reads only the last. A list's items follow one flag.")
+        draft.drop(f"an earlier {flag}", "The AWS CLI also reads only the last. List all items after one flag.")
     _tags(draft, _structures(draft, _TAGS, run.flags.pop(_TAGS)) if _TAGS in run.flags else [])
     repeats = {flag: _spread(draft, flag, values) for flag, values in run.flags.items()}
 
@@ -55,7 +55,7 @@ def read(commands: list[list[str]]) -> Draft | None:
     _provisioning(draft)
     _disks(draft, repeats.get(_DISKS, []))
     _network(draft)
-    _the_rest(draft)
+    _remaining_flags(draft)
     return draft
 
 
@@ -69,7 +69,7 @@ def _parse(words: list[str]) -> _Command:
             if name in command.flags:
                 command.repeated.append(name)
             values = command.flags[name] = [value] if equals else []
-            # These may come before the command's own words.
+            # These flags take one value, and may come before the subcommand.
             is_single = flag in ("--region", "--profile", *_CLI_OPTIONS)
             values = None if flag in _CLI_SWITCHES else values
         elif values is None or (is_single and values):
@@ -94,9 +94,9 @@ def _structures(draft: Draft, flag: str, values: list[str]) -> list[dict[str, An
         return structures(values)
     except ValueError:
         if "".join(values).startswith(("file://", "fileb://")):
-            draft.leave(flag, "No file is read. Paste its JSON in its place, in single quotes.")
+            draft.drop(flag, "No file is read. Paste its JSON in its place, in single quotes.")
         elif draft.accepts(flag, "".join(values)[:4000], r"(?s).*"):
-            draft.leave(flag, "It is neither JSON nor the CLI's shorthand.")
+            draft.drop(flag, "It is neither JSON nor the CLI's shorthand.")
         return []
 
 
@@ -117,7 +117,7 @@ def _tags(draft: Draft, specifications: list[dict[str, Any]]) -> None:
     for specification in specifications:
         tags = specification.get("Tags")
         if specification.get("ResourceType") != "instance" or not isinstance(tags, list):
-            draft.leave(f"{_TAGS} of other resources", "Only the instance's tags become machine.labels.")
+            draft.drop(f"{_TAGS} of other resources", "Only the instance's tags become machine.labels.")
             continue
         for tag in (dict(flattened(tag)) for tag in tags):
             labels[tag.get("Key", "")] = tag.get("Value", "")
@@ -136,11 +136,12 @@ def _image(draft: Draft) -> None:
         draft.put("machine.os", named, "--image-id")
     elif not recipe and image.startswith("/aws/service/") and "ubuntu-2" not in image:
         draft.put("machine.image", "deep-learning" if "/deeplearning/" in image else None)
-        draft.leave("--image-id", "gpurig cannot build on this image's system, so it is an image of another.")
+        draft.drop("--image-id", "gpurig cannot install on this image's system, so another image is used.")
     else:
         draft.put("machine.image", image, "--image-id")
     if image.startswith("ami-") and "machine.zones" not in draft.values:
-        draft.warn("machine.zones", "An AMI belongs to one region, and the command names none.", "Write it here.")
+        message = "An AMI belongs to one region, and the command names none."
+        draft.warn("missing-key", "machine.zones", message, "Write the AMI's region here.")
 
 
 def _provisioning(draft: Draft) -> None:
@@ -151,7 +152,7 @@ def _provisioning(draft: Draft) -> None:
         draft.put("machine.provisioning", "reservation", _RESERVATION)
         draft.put("machine.reservation", {"name": name, "capacityBlock": True} if market else name, _RESERVATION)
     elif market:
-        draft.leave(_MARKET, "A Capacity Block needs its id in machine.reservation.")
+        draft.drop(_MARKET, "A Capacity Block needs its id in machine.reservation.")
     reason = "An interrupted spot machine is stopped, and starts again."
     draft.expect(f"{_MARKET} SpotOptions.SpotInstanceType", ["persistent"], reason)
     draft.expect(f"{_MARKET} SpotOptions.InstanceInterruptionBehavior", ["stop"], reason)
@@ -164,52 +165,51 @@ def _disks(draft: Draft, disks: list[str]) -> None:
     for disk in disks:
         key = "disks.boot" if draft.flags.pop(f"{disk} DeviceName", "") in _ROOT_DEVICES else "disks.data"
         if key in draft.values or not any(flag.startswith(f"{disk} Ebs.") for flag in draft.flags):
-            draft.leave_whole(disk, "A stack has a boot disk, one data disk, and its type's own NVMe at /scratch.")
+            draft.drop_with_parts(disk, "A stack has a boot disk, one data disk, and its type's own NVMe at /scratch.")
             continue
         if size := draft.take(f"{disk} Ebs.VolumeSize", "[0-9]{1,6}"):
             draft.put(key, f"{size}GB", f"{disk} Ebs.VolumeSize")
         elif key == "disks.data" and f"{disk} Ebs.VolumeSize" not in draft.not_carried:
-            draft.leave(disk, "It has no size. For a data disk, write one in disks.data.")
+            draft.drop(disk, "It has no size. For a data disk, write one in disks.data.")
         draft.expect(f"{disk} Ebs.VolumeType", ["gp3"], "Disks are gp3.")
-        draft.expect(f"{disk} Ebs.Iops", ["3000"], "Disks have gp3's baseline.")
-        draft.expect(f"{disk} Ebs.Throughput", ["125"], "Disks have gp3's baseline.")
+        draft.expect(f"{disk} Ebs.Iops", ["3000"], "Disks have gp3's baseline performance.")
+        draft.expect(f"{disk} Ebs.Throughput", ["125"], "Disks have gp3's baseline performance.")
         draft.expect(f"{disk} Ebs.Encrypted", _TRUE, "Disks are always encrypted.")
-        goes = _TRUE if key == "disks.boot" else _FALSE
-        draft.expect(f"{disk} Ebs.DeleteOnTermination", goes, BOOT_DISK_GOES)
-        draft.leave_given("The boot disk comes from the image, and a data disk starts empty.", f"{disk} Ebs.SnapshotId")
+        deleted = _TRUE if key == "disks.boot" else _FALSE
+        draft.expect(f"{disk} Ebs.DeleteOnTermination", deleted, BOOT_DISK_GOES)
+        draft.drop_given("The boot disk comes from the image, and a data disk starts empty.", f"{disk} Ebs.SnapshotId")
 
 
 def _network(draft: Draft) -> None:
     draft.carry("network.subnet", "--subnet-id", f"{_INTERFACE} SubnetId", pattern="subnet-[0-9a-f]{8,17}")
     draft.expect(f"{_INTERFACE} DeviceIndex", ["0"], "The machine has one interface.")
-    draft.expect(f"{_INTERFACE} DeleteOnTermination", _TRUE, "The interface goes with the VM.")
+    draft.expect(f"{_INTERFACE} DeleteOnTermination", _TRUE, "The interface is deleted with the VM.")
     draft.flags.pop("--associate-public-ip-address", None)
     private = {"--no-associate-public-ip-address": "", f"{_INTERFACE} AssociatePublicIpAddress": "false"}
     for flag in (flag for flag, value in private.items() if draft.flags.pop(flag, "true").lower() == value):
         if "network.subnet" in draft.values:
             draft.put_private(flag)
         else:
-            draft.leave(flag, "The machine gets a public address, unless network.subnet names a subnet with NAT.")
+            draft.drop(flag, "The machine gets a public address, unless network.subnet names a subnet with NAT.")
     groups = [flag for flag in draft.flags if flag.startswith("--security-group") or flag.endswith(" Groups")]
-    if draft.leave_given("The stack has a security group of its own.", *groups):
+    if draft.drop_given("The stack has a security group of its own.", *groups):
         message = "An existing security group may open ports, so it is not attached. The stack lets in only your SSH."
-        draft.warn(groups[0], message, "`gpurig tunnel` reaches any port.")
+        draft.warn("limitation", groups[0], message, "`gpurig tunnel` reaches any port.")
     if "network.subnet" in draft.values:
-        message = "This is an existing network, with its own routes and ACLs. Ports stay closed but for your SSH."
-        draft.warn("network.subnet", message, "Without this key, the stack has a network of its own.")
+        message = "This is an existing network, with its own routes and ACLs. Only SSH from you is allowed in."
+        draft.warn("limitation", "network.subnet", message, "Without this key, the stack has a network of its own.")
 
 
-def _the_rest(draft: Draft) -> None:
+def _remaining_flags(draft: Draft) -> None:
     for flag in ("--iam-instance-profile Arn", "--iam-instance-profile Name"):
         if profile := draft.take(flag, r"(arn:[\w:-]+/)?[\w+=,.@/-]+"):
             draft.put("machine.instanceProfile", profile.rpartition("/")[2], flag)
     for part, ours in {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": "2"}.items():
-        draft.expect(f"--metadata-options {part}", [ours], f"Here it is {ours}.")
+        draft.expect(f"--metadata-options {part}", [ours], f"gpurig sets it to {ours}.")
     draft.expect("--placement Tenancy", ["default"], "The machine is on shared hardware.")
-    draft.leave_given(OWN_KEY, "--key-name")
-    draft.leave_given(SCRIPTS, "--user-data")
-    draft.leave_given(
-        "What it holds or names is not read.", "--launch-template", "--cli-input-json", "--cli-input-yaml"
-    )
-    draft.leave_given(ONLY_THE_CLI, *_CLI_SWITCHES, *_CLI_OPTIONS)
-    draft.leave_the_rest()
+    draft.drop_given(OWN_KEY, "--key-name")
+    draft.drop_given(SCRIPTS, "--user-data")
+    indirect = ("--launch-template", "--cli-input-json", "--cli-input-yaml")
+    draft.drop_given("gpurig does not read the settings that it contains or refers to.", *indirect)
+    draft.drop_given(ONLY_THE_CLI, *_CLI_SWITCHES, *_CLI_OPTIONS)
+    draft.drop_remaining()

@@ -1,18 +1,18 @@
-"""The AWS CLI's structured values: JSON, or its shorthand such as `A=1,B={C=2},D=[{E=3}]`."""
+"""Parses the AWS CLI's structured values: JSON, or its shorthand such as `A=1,B={C=2},D=[{E=3}]`."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _KEY = re.compile(r"""\s*+["']?([\w.-]{1,80}+)["']?\s*+@?=\s*+""")
 _SCALAR = re.compile(r"""\s*+(?:"([^"]*+)"|'([^']*+)'|((?:\\,|[^,\]}])*+))\s*+""")
 _SPACE = re.compile(r"\s*+")
 
 
 def structures(words: list[str]) -> list[dict[str, Any]]:
-    """A list may be one JSON array, or one word for each item. Raises ValueError for anything else."""
+    """Returns the items of one JSON array, or of one word per item. Raises ValueError for anything else."""
     items: list[Any] = []
     for word in words:
         value = _json(word) if word.lstrip().startswith(("{", "[")) else _Shorthand(word).whole()
@@ -23,7 +23,7 @@ def structures(words: list[str]) -> list[dict[str, Any]]:
 
 
 def _json(word: str) -> Any:
-    # PowerShell wants its quotes escaped even within single quotes. An unknown variable is a control character.
+    # PowerShell escapes quotes even in single quotes. strict=False allows the NUL that marks an unknown variable.
     try:
         return json.loads(word.replace('\\"', '"') if re.match(r'[\s\[{]*+\\"', word) else word, strict=False)
     except RecursionError:
@@ -31,8 +31,8 @@ def _json(word: str) -> Any:
 
 
 def flattened(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Each leaf by its dotted path, as text."""
-    if isinstance(value, dict) and value and len(path) < _DEEPEST:
+    """Yields each leaf's dotted path, and its value as text."""
+    if isinstance(value, dict) and value and len(path) < _MAX_DEPTH:
         for key, item in value.items():
             yield from flattened(item, (*path, key))
     else:
@@ -41,11 +41,11 @@ def flattened(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str
 
 class _Shorthand:
     def __init__(self, text: str) -> None:
-        self._text, self._at = text, 0
+        self._text, self._position = text, 0
 
     def whole(self) -> dict[str, Any]:
         pairs = self._pairs(0)
-        if self._at < len(self._text):
+        if self._position < len(self._text):
             raise ValueError("text is left over")
         return pairs
 
@@ -66,7 +66,7 @@ class _Shorthand:
                 return pairs
 
     def _value(self, depth: int) -> Any:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             raise ValueError("nested too deeply")
         if self._skip("{"):
             return self._closed(self._pairs(depth + 1), "}")
@@ -85,11 +85,11 @@ class _Shorthand:
 
     def _skip(self, mark: str) -> bool:
         self._match(_SPACE)
-        is_there = self._text.startswith(mark, self._at)
-        self._at += is_there
+        is_there = self._text.startswith(mark, self._position)
+        self._position += is_there
         return is_there
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._at):
-            self._at = found.end()
+        if found := pattern.match(self._text, self._position):
+            self._position = found.end()
         return found

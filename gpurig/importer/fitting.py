@@ -1,4 +1,4 @@
-"""Plans the draft, and gives up or replaces what the planner refuses, saying so each time."""
+"""Plans the draft, and drops or replaces each value that the planner refuses, reporting every change."""
 
 import math
 
@@ -10,26 +10,28 @@ from gpurig.config.parse import parse_spec
 from gpurig.importer.draft import Draft
 from gpurig.importer.writing import config_of
 from gpurig.planner import draft_plan
-from gpurig.planner.cost import an_hour, dollars
+from gpurig.planner.cost import describe_hourly_cost, dollars
+from gpurig.planner.vm import label_problem
 
 _LIMIT = "limits.hourlyCost"
-# Without one of these it would be another machine altogether, so the choice is the user's.
+# Dropping one of these keys would give a very different machine, so the user must decide.
 _ESSENTIAL = ("machine.gpu", "machine.type", "machine.provisioning", "network.publicAddress")
 
 
 def fit(draft: Draft) -> None:
     _replace_retired(draft)
-    _settle_gpu(draft)
+    _infer_gpu(draft)
     while True:
         problems = _problems(draft)
-        # Each round takes something away, so this ends.
-        if not [problem for problem in problems if problem.severity == "error" and _give_up(draft, problem)]:
+        # Each round removes a value, so the loop ends.
+        if not [problem for problem in problems if problem.severity == "error" and _drop_refused(draft, problem)]:
             break
     draft.problems += problems
     image = draft.values.get("machine.image")
     if image and image != "deep-learning" and not system_in(image):
-        message = "The image's name does not tell its system, so debian-12 is assumed. On another, `up` stops."
-        draft.warn("machine.os", message, "Write the system here, or remove machine.image to get a plain one.")
+        message = "The image's name does not tell its system, so debian-12 is assumed. If that is wrong, `up` stops."
+        fix = "Write the system here, or remove machine.image to get a plain one."
+        draft.warn("not-checked", "machine.os", message, fix)
 
 
 def _problems(draft: Draft) -> list[Problem]:
@@ -40,31 +42,35 @@ def _problems(draft: Draft) -> list[Problem]:
     errors = plan.errors
     scratch = f"{plan.vm.local_ssds * LOCAL_SSD_GB}GB"
     if draft.values.get("disks.scratch", scratch) != scratch:
-        draft.leave("--local-ssd", f"This machine gets {plan.reasons.get('scratch', 'none')}.")
+        draft.drop("--local-ssd", f"This machine gets {plan.reasons.get('scratch', 'none')}.")
     if [error.path for error in errors] == [_LIMIT]:
         draft.put(_LIMIT, math.ceil(plan.cost.judged_hourly))
         monthly = "" if plan.cost.estimate else f", {dollars(plan.cost.monthly)} a month"
-        message = f"This machine costs {an_hour(plan.cost)}{monthly}."
-        draft.warn(_LIMIT, message, "The limit is set to allow that; check it before `up`.")
+        message = f"This machine costs {describe_hourly_cost(plan.cost)}{monthly}."
+        draft.warn("over-budget", _LIMIT, message, "The limit is set to allow that; check it before `up`.")
     warnings = [problem for problem in plan.problems if problem.severity == "warning"]
     return [*(error for error in errors if error.path != _LIMIT), *warnings]
 
 
-def _give_up(draft: Draft, error: Problem) -> bool:
+def _drop_refused(draft: Draft, error: Problem) -> bool:
     key, values = ".".join(error.path.split(".")[:2]), draft.values
     if key not in values or key in _ESSENTIAL:
         return False
     flag = draft.origins[key] or key
     if error.path == "machine.shielded.secureBoot":
         values[key]["secureBoot"] = False
-        draft.leave("--shielded-secure-boot", f"{error.message} {error.fix}")
-    elif key == "machine.labels" and (bad := [name for name in values[key] if error.message.startswith(repr(name))]):
+        draft.drop("--shielded-secure-boot", f"{error.message} {error.fix}")
+    elif key == "machine.labels" and (bad := [name for name in values[key] if _is_about(draft, name, error)]):
         del values[key][bad[0]]
-        draft.leave(f"{flag} {bad[0]}", f"It would be refused. {error.fix}")
+        draft.drop(f"{flag} {bad[0]}", f"It would be refused. {error.fix}")
     else:
         del values[key]
-        draft.leave(flag, f"{error.message} The default is used.")
+        draft.drop(flag, f"{error.message} The default is used.")
     return True
+
+
+def _is_about(draft: Draft, label: str, error: Problem) -> bool:
+    return label_problem(draft.cloud, label, draft.values["machine.labels"][label]) == error
 
 
 def _replace_retired(draft: Draft) -> None:
@@ -75,13 +81,13 @@ def _replace_retired(draft: Draft) -> None:
         if retired.ends is None and (name := named.get(retired.kind)) in retired.names:
             key = f"machine.{retired.kind}"
             reason = f"{cloud.title} has retired {name}, so it is replaced by {retired.successor}."
-            draft.leave(draft.origins[key], reason)
+            draft.drop(draft.origins[key], reason)
             if retired.kind == "gpu" and values.pop("machine.type", None):
-                draft.leave(draft.origins["machine.type"], f"The type follows from the {retired.successor}.")
+                draft.drop(draft.origins["machine.type"], f"The type follows from the {retired.successor}.")
             values[key] = f"{retired.successor}:{count}" if retired.kind == "gpu" else retired.successor
 
 
-def _settle_gpu(draft: Draft) -> None:
+def _infer_gpu(draft: Draft) -> None:
     named = draft.values.get("machine.type")
     listed = vm_cloud(draft.cloud).offers.machine_types.get(named or "")
     if "machine.gpu" in draft.values:
@@ -90,7 +96,8 @@ def _settle_gpu(draft: Draft) -> None:
         draft.put("machine.gpu", f"{listed.gpu}:{listed.gpu_count}")
         return
     draft.put("machine.gpu", "none")
-    message = (
-        f"{named} is not in the catalog, so no GPU is assumed." if named and not listed else "The command names no GPU."
-    )
-    draft.warn("machine.gpu", message, "For one, write a model such as L4 here, and a type that has it or none.")
+    fix = "To get a GPU, write a model such as L4 here, and remove machine.type or name a type that has it."
+    if named and not listed:
+        draft.warn("not-in-catalog", "machine.gpu", f"{named} is not in the catalog, so no GPU is assumed.", fix)
+    else:
+        draft.warn("limitation", "machine.gpu", "The command names no GPU.", fix)

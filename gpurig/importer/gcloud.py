@@ -8,18 +8,18 @@ from gpurig.clouds import vm_cloud
 from gpurig.importer import gcloud_disks
 from gpurig.importer.choosing import choose
 from gpurig.importer.draft import MAY_BE_SECRET, NAME, ONE_MACHINE, ONLY_THE_CLI, OWN_KEY, SCRIPTS, Draft
-from gpurig.importer.gcloud_flags import parse, parts_of, spread
+from gpurig.importer.gcloud_flags import add_flags, parse, parts_of
 
 PROGRAM = "gcloud"
 _SETTINGS = {"project": "--project", "core/project": "--project", "compute/zone": "--zone"}
 _DEFAULT_SCOPES = "storage-ro,logging-write,monitoring-write,service-control,service-management,pubsub,trace"
 _SHIELDED = {"secureBoot": "secure-boot", "vtpm": "vtpm", "integrityMonitoring": "integrity-monitoring"}
-# By the start of a metadata key. Any other key is not named: it may be a piece of a script that has commas.
+# Keyed by the start of a metadata key. Other keys are never printed, as they may be pieces of a script with commas.
 _METADATA = {
     "startup-script": SCRIPTS,
     "user-data": SCRIPTS,
     "ssh-keys": OWN_KEY,
-    "install-nvidia-driver": "gpurig sees to the driver.",
+    "install-nvidia-driver": "gpurig manages the driver.",
     "enable-oslogin": "For OS Login, write your account in machine.osLogin.",
 }
 _PORTS_OF_TAGS = {"http-server": "port 80", "https-server": "port 443"}
@@ -37,11 +37,11 @@ def read(commands: list[list[str]]) -> Draft | None:
             draft.flags[_SETTINGS[other.words[2]]] = other.words[3]
         else:
             rules = ",".join(value for flag, value in other.flags if flag in ("--allow", "--rules"))
-            draft.leave_command([PROGRAM, *other.words[:3]], re.findall(r"(?:tcp|udp):([0-9-]{1,11})", rules))
+            draft.drop_command([PROGRAM, *other.words[:3]], re.findall(r"(?:tcp|udp):([0-9-]{1,11})", rules))
     draft.put_name("".join(create.words[3:4]))
     if create.words[4:]:
-        draft.leave("further names or words", ONE_MACHINE)
-    repeats = spread(draft, create.flags)
+        draft.drop("further names or words", ONE_MACHINE)
+    repeats = add_flags(draft, create.flags)
 
     draft.carry("gcp:project", "--project", pattern=r"[a-z0-9][a-z0-9.:-]{0,99}")
     if zone := draft.take("--zone", rf"(\S*/zones/)?{NAME}"):
@@ -52,9 +52,9 @@ def read(commands: list[list[str]]) -> Draft | None:
     _network(draft)
     _identity(draft)
     _metadata(draft)
-    draft.leave_given(ONLY_THE_CLI, "--quiet", "--async", "--format", "--verbosity", "--account", "--configuration")
-    draft.leave_given("What it names is not looked up.", "--source-instance-template", "--source-machine-image")
-    draft.leave_the_rest()
+    draft.drop_given(ONLY_THE_CLI, "--quiet", "--async", "--format", "--verbosity", "--account", "--configuration")
+    draft.drop_given("Its settings are not looked up.", "--source-instance-template", "--source-machine-image")
+    draft.drop_remaining()
     return draft
 
 
@@ -67,12 +67,12 @@ def _type_and_gpu(draft: Draft) -> None:
         draft.put("machine.gpu", f"{listed.gpu}:{listed.gpu_count}", "--machine-type")
         has = f"{named} has {listed.gpu_count} x {listed.gpu}."
         if count and int(count) != listed.gpu_count:
-            draft.leave("--accelerator count", has)
+            draft.drop("--accelerator count", has)
         if model and gpu_name(model) != listed.gpu:
-            draft.leave("--accelerator type", has)
+            draft.drop("--accelerator type", has)
     elif model:
         if model.endswith("-vws"):
-            draft.leave("--accelerator type", "The same GPU is used, without the workstation licence.")
+            draft.drop("--accelerator type", "The same GPU is used, without the workstation licence.")
         draft.put("machine.gpu", f"{gpu_name(model.removesuffix('-vws'))}:{count or 1}", "--accelerator")
     else:
         for flag in ("--machine-type", "--accelerator", "--accelerator type"):
@@ -85,12 +85,12 @@ def _type_and_gpu(draft: Draft) -> None:
     if not (cpus or memory):
         draft.put("machine.type", named or None, "--machine-type")
         if not named and "--machine-type" not in draft.not_carried:
-            draft.leave("the default machine type", "n1-standard-1 is too small to install on, so gpurig chooses.")
+            draft.drop("the default machine type", "n1-standard-1 is too small to install on, so gpurig chooses.")
         return
     flag = "--machine-type" if custom else "--custom-cpu"
     draft.put("machine.cpus", cpus and int(cpus), flag)
     draft.put("machine.memory", memory, flag)
-    draft.leave(flag, "In place of a custom type, the cheapest predefined one of at least that size is chosen.")
+    draft.drop(flag, "In place of a custom type, the cheapest predefined one of at least that size is chosen.")
 
 
 def _provisioning(draft: Draft) -> None:
@@ -105,21 +105,21 @@ def _provisioning(draft: Draft) -> None:
     draft.put("machine.provisioning", kind, "--provisioning-model")
 
     if kind != "flex-start":
-        draft.leave_given("Only flex-start has it. limits.idleStop stops an idle machine.", "--max-run-duration")
+        draft.drop_given("Only flex-start supports it. limits.idleStop stops an idle machine.", "--max-run-duration")
     elif duration := draft.take("--max-run-duration", r"(?i)([0-9]{1,7}[dhms]){1,4}|[0-9]{1,7}"):
         units = {"d": 86400, "h": 3600, "m": 60, "s": 1, "": 1}
         seconds = sum(int(number) * units[unit] for number, unit in re.findall(r"(\d+)(\D?)", duration.lower()))
         draft.put("machine.maxRunDuration", f"{math.ceil(seconds / 60)}m", "--max-run-duration")
 
-    # What follows is as components/gcp/vm.py declares it.
-    is_ended = kind == "flex-start" or model.startswith("reservation")
+    # The following values must match what components/gcp/vm.py declares.
+    is_temporary = kind == "flex-start" or model.startswith("reservation")
     affinity = {"reservation": ["specific"], "flex-start": ["none"], "spot": ["any", "none"]}.get(kind or "", ["any"])
-    draft.expect("--reservation-affinity", affinity, f"Here it is {affinity[0]}.")
-    action = "delete" if is_ended else "stop"
-    draft.expect("--instance-termination-action", [action], f"Here it is {action.upper()}.")
+    draft.expect("--reservation-affinity", affinity, f"gpurig sets it to {affinity[0]}.")
+    action = "delete" if is_temporary else "stop"
+    draft.expect("--instance-termination-action", [action], f"gpurig sets it to {action.upper()}.")
     policy = "terminate" if kind == "spot" or "machine.gpu" in draft.values else "migrate"
-    draft.expect("--maintenance-policy", [policy], f"Here it is {policy.upper()}.")
-    restarts = not (is_ended or kind == "spot")
+    draft.expect("--maintenance-policy", [policy], f"gpurig sets it to {policy.upper()}.")
+    restarts = not (is_temporary or kind == "spot")
     draft.expect("--restart-on-failure", [""] * restarts, "This kind of VM is not restarted.")
     draft.expect("--no-restart-on-failure", [""] * (not restarts), "The VM is restarted after a failure.")
 
@@ -134,12 +134,12 @@ def _network(draft: Draft) -> None:
         draft.values[key] = draft.values[key].lower().removesuffix("_net")
     for flag in both("stack-type"):
         draft.expect(flag, ["ipv4_only"], "The machine has IPv4 only.")
-    # Only an automatic network may be named alone, and its subnets bear its name.
+    # Only an auto-mode network may be given without a subnet, and its subnets have the network's name.
     for flag in both("network"):
         if network := draft.take(flag, rf"(\S*/networks/)?{NAME}"):
             owner = re.search(r"projects/([^/]+)/", network)
             if owner and owner[1] != draft.values.get("gcp:project"):
-                draft.leave(f"{flag} project", "For another project's network, write its subnet's whole path.")
+                draft.drop(f"{flag} project", "For another project's network, write its subnet's whole path.")
             draft.put("network.subnet", network.rpartition("/")[2], flag)
     draft.carry("network.subnet", *both("subnet"), pattern=rf"(\S*/subnetworks/)?{NAME}")
     if subnet := draft.values.get("network.subnet"):
@@ -160,17 +160,15 @@ def _warn_of_ports(draft: Draft, tags: list[str], subnet: str | None) -> None:
         message = "The firewall rules of this existing network apply too, and may open ports."
         if subnet.rpartition("/")[2] == "default":
             message = "Unless its firewall was changed, the default network opens ports 22 and 3389 to the internet."
-        draft.warn("network.subnet", message, "Without this key, the stack has a network that lets in only your SSH.")
+        fix = "Without this key, the stack has a network that lets in only your SSH."
+        draft.warn("insecure", "network.subnet", message, fix)
     if not tags:
         return
-    usual = " and ".join(f"{tag} opens {port}" for tag, port in _PORTS_OF_TAGS.items() if tag in tags)
-    message = (
-        f"By the console's firewall rules, {usual} to the internet."
-        if usual
-        else "A firewall rule may open ports to these tags."
-    )
+    message = "A firewall rule may open ports to these tags."
+    if usual := " and ".join(f"{tag} opens {port}" for tag, port in _PORTS_OF_TAGS.items() if tag in tags):
+        message = f"By the console's firewall rules, {usual} to the internet."
     fix = "Remove those that you do not need" if subnet else "The stack's own network has no such rule"
-    draft.warn("machine.tags", message, f"{fix}; `gpurig tunnel` reaches any port.")
+    draft.warn("insecure", "machine.tags", message, f"{fix}; `gpurig tunnel` reaches any port.")
 
 
 def _identity(draft: Draft) -> None:
@@ -186,20 +184,19 @@ def _identity(draft: Draft) -> None:
 
     has_none = draft.flags.pop("--no-service-account", None) is not None
     if draft.flags.pop("--no-scopes", None) is not None:
-        draft.leave_given("With no scopes it could do nothing.", "--service-account")
+        draft.drop_given("With no scopes it could do nothing.", "--service-account")
     elif account := draft.take("--service-account", r"[A-Za-z0-9][\w.+-]*@[A-Za-z0-9.-]+"):
-        # Left out, gpurig's default would grant more than gcloud's does.
-        typed = ",".join(
-            _DEFAULT_SCOPES if one == "default" else one for one in parts_of(draft.flags.pop("--scopes", ""))
-        )
+        # Always write the scopes, since gpurig's default would grant more than gcloud's does.
+        given = parts_of(draft.flags.pop("--scopes", ""))
+        typed = ",".join(_DEFAULT_SCOPES if scope == "default" else scope for scope in given)
         pattern = r"https://[a-z0-9./_-]+|(?!gke-default)[a-z-]+"
         scopes = [scope for scope in parts_of(typed) if draft.accepts("--scopes", scope, pattern)]
         draft.put("machine.serviceAccount", account, "--service-account")
         draft.put("machine.scopes", scopes or _DEFAULT_SCOPES.split(","), "--scopes")
     elif not has_none:
         fix = "If it needs one, write its address in machine.serviceAccount."
-        if not draft.leave_given(f"The machine gets no service account. {fix}", "--scopes"):
-            draft.leave("the default service account", f"The machine gets none. {fix}")
+        if not draft.drop_given(f"The machine gets no service account. {fix}", "--scopes"):
+            draft.drop("the default service account", f"The machine gets none. {fix}")
 
 
 def _metadata(draft: Draft) -> None:
@@ -207,4 +204,4 @@ def _metadata(draft: Draft) -> None:
         for key, value in parts_of(draft.flags.pop(flag, "")).items():
             known = next((start for start in _METADATA if key.startswith(start)), None)
             if (key, value.lower()) not in (("enable-oslogin", "false"), ("block-project-ssh-keys", "true")):
-                draft.leave(f"{flag} {known}" if known else flag, _METADATA.get(known or "", MAY_BE_SECRET))
+                draft.drop(f"{flag} {known}" if known else flag, _METADATA.get(known or "", MAY_BE_SECRET))

@@ -1,4 +1,4 @@
-"""The disks and the image of a gcloud line, which has two ways to say most things."""
+"""Reads the disks and the image of a gcloud command, which has two ways to specify most of them."""
 
 import re
 
@@ -22,17 +22,17 @@ def read_disks(draft: Draft, disks: list[str], local_ssds: list[str]) -> None:
             draft.put("disks.type", disk_type.rpartition("/")[2], flag)
     draft.expect(f"{boot} auto-delete", _YES, BOOT_DISK_GOES)
     draft.expect("--boot-disk-auto-delete", [""], "")
-    draft.leave_given(BOOT_DISK_GOES, "--no-boot-disk-auto-delete")
-    draft.leave_given("An existing disk is not attached. Copy its files with `gpurig sync`.", "--disk")
-    for lead in ("--", f"{boot} "):
-        _image(draft, lead)
+    draft.drop_given(BOOT_DISK_GOES, "--no-boot-disk-auto-delete")
+    draft.drop_given("An existing disk is not attached. Copy its files with `gpurig sync`.", "--disk")
+    for prefix in ("--", f"{boot} "):
+        _image(draft, prefix)
 
     for disk in disks:
         draft.expect(f"{disk} mode", ["rw"], "Disks are writable.")
-        draft.leave_given("gpurig names the disks.", f"{disk} name", f"{disk} device-name")
+        draft.drop_given("gpurig names the disks.", f"{disk} name", f"{disk} device-name")
         if disk != boot:
             _data_disk(draft, disk)
-    draft.leave_given("gpurig names the disks.", "--boot-disk-device-name")
+    draft.drop_given("gpurig names the disks.", "--boot-disk-device-name")
     for ssd in local_ssds:
         draft.expect(f"{ssd} interface", ["nvme"], "Local SSDs are NVMe.")
     if local_ssds:
@@ -47,27 +47,27 @@ def _size(draft: Draft, key: str, *flags: str) -> None:
 
 def _data_disk(draft: Draft, disk: str) -> None:
     if "disks.data" in draft.values or f"{disk} size" not in draft.flags:
-        draft.leave_whole(disk, "A stack has one data disk, whose size is disks.data.")
+        draft.drop_with_parts(disk, "A stack has one data disk, whose size is disks.data.")
         return
     _size(draft, "disks.data", f"{disk} size")
-    draft.leave_given("The data disk starts empty.", *(f"{disk} {part}" for part in _CONTENTS))
+    draft.drop_given("The data disk starts empty.", *(f"{disk} {part}" for part in _CONTENTS))
     draft.expect(f"{disk} auto-delete", _NO, "The data disk outlives the VM.")
     if disk_type := (draft.take(f"{disk} type", _TYPE) or "").rpartition("/")[2]:
         if "disks.type" not in draft.values:
             draft.put("disks.type", disk_type, f"{disk} type")
         elif disk_type != draft.values["disks.type"]:
-            draft.leave(f"{disk} type", "Both disks have the boot disk's type.")
+            draft.drop(f"{disk} type", "Both disks have the boot disk's type.")
 
 
-def _image(draft: Draft, lead: str) -> None:
+def _image(draft: Draft, prefix: str) -> None:
     path = rf"(?:\S*?projects/({NAME})/global/images/(family/)?)?({NAME})"
-    has_project, project = f"{lead}image-project" in draft.flags, draft.take(f"{lead}image-project")
-    for flag in (f"{lead}image-family", f"{lead}image"):
+    has_project, project = f"{prefix}image-project" in draft.flags, draft.take(f"{prefix}image-project")
+    for flag in (f"{prefix}image-family", f"{prefix}image"):
         if not (found := re.fullmatch(path, draft.take(flag, path) or "")):
             continue
         owner, is_family, name = found[1] or project, bool(found[2]) or flag.endswith("family"), found[3]
         if has_project and not owner:
-            draft.leave(flag, "Its project is not known.")
+            draft.drop(flag, "Its project is not known.")
         elif is_family:
             _put_image(draft, flag, f"{owner}/{name}" if owner else f"family/{name}", owner or "")
         else:
@@ -83,10 +83,10 @@ def _put_image(draft: Draft, flag: str, image: str, owner: str) -> None:
         draft.put("machine.image", image, flag)
     elif brings_driver(image):
         draft.put("machine.image", "deep-learning")
-        draft.leave(flag, "gpurig cannot build on this image's system, so it is Google's present deep-learning image.")
+        draft.drop(flag, "gpurig cannot install on this image's system, so Google's deep-learning image is used.")
     elif named or owner.endswith("-cloud"):
         successor = systems[named].successor if named else None
         draft.put("machine.os", successor if successor and systems[successor].recipe else None)
-        draft.leave(flag, f"gpurig cannot build on {named or 'this system'}, so it is a plain image of another.")
+        draft.drop(flag, f"gpurig cannot install on {named or 'this system'}, so another system's plain image is used.")
     else:
         draft.put("machine.image", image, flag)

@@ -1,4 +1,4 @@
-"""How gcloud splits its words into flags, and a flag's value into parts."""
+"""Splits a gcloud command into flags, and a flag's value into parts, as gcloud does."""
 
 import re
 from typing import NamedTuple
@@ -33,14 +33,14 @@ def parse(words: list[str]) -> Command:
 
 
 def parts_of(value: str) -> dict[str, str]:
-    """`^;^a=1;b=2` names its own separator."""
+    """Returns the key=value parts of a flag's value. A value such as `^;^a=1;b=2` names its own separator."""
     own = re.match(r"\^([^^]{1,20})\^", value)
     items = value[own.end() :].split(own[1]) if own else value.split(",")
     return {key.strip(): part for key, _, part in (item.partition("=") for item in items) if key.strip()}
 
 
-def spread(draft: Draft, flags: list[tuple[str, str]]) -> dict[str, list[str]]:
-    """Returns, for each flag that has parts, the name of each time that it is given."""
+def add_flags(draft: Draft, flags: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """Adds the flags to the draft. Returns a name for each occurrence of each flag that has parts."""
     repeats: dict[str, list[str]] = {}
     for flag, value in flags:
         if flag not in _WITH_PARTS:

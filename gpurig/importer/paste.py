@@ -11,7 +11,7 @@ from gpurig.base.problems import refuse
 MAX_BYTES = 1_000_000
 MAX_WORDS = 1000
 MAX_COMMANDS = 1000
-# On both sides of what only a shell could work out, such as a variable that the text does not set.
+# Surrounds anything that only a shell could evaluate, such as a variable that the text does not set.
 UNKNOWN = "\0"
 
 _SINGLE, _DOUBLE = "\u2018\u2019", "\u201c\u201d"
@@ -25,7 +25,7 @@ _ASSIGNMENT = (
     rf"(?P<name>[A-Za-z_]\w{{0,80}}+) ?= ?{_VALUE}"
 )
 _NEXT_ASSIGNMENT = re.compile(rf"[ \t]{{1,80}}+(?P<name>[A-Za-z_]\w{{0,80}}+)={_VALUE}")
-# By program, the variables that it reads in place of a flag. The later of two decides.
+# The variables that each program reads instead of a flag. If two set the same flag, the later one wins.
 ENVIRONMENT = {
     "gcloud": {"CLOUDSDK_CORE_PROJECT": "--project", "CLOUDSDK_COMPUTE_ZONE": "--zone"},
     "aws": {"AWS_DEFAULT_REGION": "--region", "AWS_REGION": "--region", "AWS_PROFILE": "--profile"},
@@ -55,12 +55,12 @@ _COMMENT = re.compile(r"[^\n]*")
 
 def decode(data: bytes) -> str:
     if len(data) > MAX_BYTES:
-        raise refuse("import", "The text is over 1 MB.", "Keep only the command that makes the machine.")
+        raise refuse("too-large", "import", "The text is over 1 MB.", "Keep only the command that makes the machine.")
     try:
-        # The standard library tells UTF-8 from the UTF-16 that PowerShell writes.
+        # detect_encoding distinguishes UTF-8 from the UTF-16 that PowerShell writes.
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        raise refuse("import", "The text is neither UTF-8 nor UTF-16.", "Save it as UTF-8.") from None
+        raise refuse("bad-file", "import", "The text is neither UTF-8 nor UTF-16.", "Save it as UTF-8.") from None
     return re.sub(r"\r\n?", "\n", text).translate(_TIDY)
 
 
@@ -69,7 +69,7 @@ def uncommented(text: str) -> str:
 
 
 def commands_in(text: str) -> list[list[str]]:
-    """What lies between the commands is not split, since prose has apostrophes."""
+    """Returns each command as a list of words. Text between commands is not split, since prose has apostrophes."""
     start = re.compile(rf"^[ \t]*+#[^\n]*+|{_PROGRAM}|{_ASSIGNMENT}", re.MULTILINE)
     shell, commands, position = _Shell(), [], 0
     while found := start.search(text, position):
@@ -78,7 +78,8 @@ def commands_in(text: str) -> list[list[str]]:
             words, position = shell.words(text, position)
             commands.append([found["program"], *shell.flags_for(found["program"], words), *words])
             if len(commands) > MAX_COMMANDS:
-                raise refuse("import", f"The text has over {MAX_COMMANDS} commands.", "Keep the one to import.")
+                message = f"The text has over {MAX_COMMANDS} commands."
+                raise refuse("too-large", "import", message, "Keep the one to import.")
         while found and found["name"]:
             shell.assign(found["name"], found["value"])
             found = _NEXT_ASSIGNMENT.match(text, found.end("value"))
@@ -98,7 +99,7 @@ class _Shell:
             self._variables[name] = value.strip("'") if value.startswith("'") else self._expand(value.strip('"'))
 
     def flags_for(self, program: str, words: list[str]) -> list[str]:
-        """What the variables that the text has set so far add to a command that has flags."""
+        """Returns the flags that the text's variables imply so far. A command without flags of its own gets none."""
         given = {word.partition("=")[0] for word in words if word.startswith("--")}
         flags = {flag: self._variables[name] for name, flag in ENVIRONMENT[program].items() if name in self._variables}
         return [f"{flag}={value}" for flag, value in flags.items() if given and flag not in given]
@@ -117,19 +118,19 @@ class _Shell:
                 break
             if piece["unclosed"]:
                 line = text.count("\n", 0, position) + 1
-                raise refuse(f"line {line}", "A quote is not closed.", "Paste the whole command.")
+                raise refuse("bad-file", f"line {line}", "A quote is not closed.", "Paste the whole command.")
             if piece[0] == "#" and not word:
                 after = (_COMMENT.match(text, position) or piece).end()
             elif piece["space"] or piece["newline"] or piece["joint"]:
                 # Lists are often broken after a comma, and then indented.
-                goes_on = word and word[-1].endswith(",") and text[after : after + 1] != "-"
-                is_within = piece["joint"] and text[after : after + 2] != "--"
-                if word and not (goes_on or is_within):
+                after_comma = word and word[-1].endswith(",") and text[after : after + 1] != "-"
+                inside_word = piece["joint"] and text[after : after + 2] != "--"
+                if word and not (after_comma or inside_word):
                     words.append([])
             else:
                 word.append(self._text_of(piece))
             if len(words) > MAX_WORDS:
-                raise refuse("import", f"A command has over {MAX_WORDS} words.", "Keep only its flags.")
+                raise refuse("too-large", "import", f"A command has over {MAX_WORDS} words.", "Keep only its flags.")
             position = after
         joined = ("".join(word).translate(_STRAIGHT) for word in words if word)
         return [re.sub(rf"^-?[{_DASHES}]{{1,2}}-?(?=[a-z])", "--", word) for word in joined if word != "..."], position
@@ -156,5 +157,5 @@ class _Shell:
     def _counted(self, value: str) -> str:
         self._expanded += len(value)
         if self._expanded > MAX_BYTES:
-            raise refuse("import", "The variables expand to over 1 MB.", "Write their values in their place.")
+            raise refuse("too-large", "import", "The variables expand to over 1 MB.", "Write their values directly.")
         return value

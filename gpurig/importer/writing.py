@@ -1,4 +1,4 @@
-"""The stack file's text."""
+"""Writes an imported draft as the text of a stack file."""
 
 import math
 import re
@@ -38,7 +38,7 @@ def stack_file(draft: Draft) -> str:
 
 
 def _comment(title: str, items: list[str]) -> list[str]:
-    """YAML ends a line at more characters than the newline."""
+    """Returns comment lines in printable ASCII, since YAML also ends a line at characters other than the newline."""
     wrapper = textwrap.TextWrapper(120, initial_indent="#   ", subsequent_indent="#     ", break_on_hyphens=False)
     return [f"# {title}"] * bool(items) + [wrapper.fill(re.sub("[^ -~]", "?", item)) for item in items]
 
@@ -50,8 +50,7 @@ def _inline(value: Any) -> str:
         return f"[{', '.join(map(_inline, value))}]"
     if not isinstance(value, str):
         return str(value).lower()
-    # Pulumi's YAML and PyYAML disagree on what is a number or a boolean, so only what is plainly text goes bare.
-    is_word = (
-        re.fullmatch(r"[A-Za-z/][\w./@-]+(:[0-9]+)?|[0-9]+[GT]B", value, re.ASCII) and yaml.safe_load(value) == value
-    )
+    # Pulumi's YAML and PyYAML disagree on numbers and booleans, so only unambiguous text is left unquoted.
+    is_plain = re.fullmatch(r"[A-Za-z/][\w./@-]+(:[0-9]+)?|[0-9]+[GT]B", value, re.ASCII)
+    is_word = is_plain and yaml.safe_load(value) == value
     return value if is_word else yaml.safe_dump(value, default_style='"', width=math.inf).strip()

@@ -1,1 +1,1 @@
-"""Ways in for other tools: an ssh config, and tunnels."""
+"""Work on a deployed machine over ssh: jobs, sync, tunnels, upgrades, usage and the ssh config."""

@@ -1,4 +1,4 @@
-"""A job that has a part on each node of a cluster. The parts end each other; see bootstrap/jobs/peers.py."""
+"""Jobs that have one part on each node of a cluster. The parts end together; see bootstrap/jobs/peers.py."""
 
 import queue
 import secrets
@@ -14,16 +14,16 @@ from gpurig.machine import jobs
 from gpurig.machine.jobs import Job
 from gpurig.remote.ssh import Access
 from gpurig.state import State
-from gpurig.state.nodes import AT_ONCE, Answer, at_once
+from gpurig.state.nodes import AT_ONCE, Answer, in_parallel
 
-# For a node that the others have given up on, or whose connection has dropped, once they have all ended.
-LAST_WORD_SECONDS = 5
+# How long to wait for a lost or disconnected node after all other parts have ended.
+LOST_NODE_TIMEOUT_SECONDS = 5
 _LONGEST_LINE = 1 << 16
-# The first of these that any part has is the job's.
+# The job's state is the first of these that any part has.
 _STATES = ("running", "waiting", "failed", "interrupted", "cancelled", "succeeded")
 
 Failure = ConnectionError | Refused
-Event = Job | jobs.Output | jobs.Lost | Failure
+Event = Job | jobs.Output | jobs.ConnectionLost | Failure
 
 
 class JobNode(NamedTuple):
@@ -38,17 +38,17 @@ class NodesFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Whole:
-    # By rank. One whose node did not answer, or has been replaced since, is missing.
+class ClusterJob:
+    # By rank. A part is missing if its node did not answer, or has since been replaced.
     parts: Mapping[int, Job]
 
     @property
     def job(self) -> Job:
-        """As one job, whose `ended_by` is the node that failed or was lost."""
+        """Returns the parts merged into one job, whose `ended_by` is the node that failed or was lost."""
         parts = list(self.parts.values())
         if parts[0].node_count == 1:
             return parts[0]
-        state = min(map(_as_a_whole, parts), key=_STATES.index)
+        state = min(map(_overall_state, parts), key=_STATES.index)
         whole = replace(parts[0], state=state, exit_status=None, ended=None, ended_by=None)
         if not whole.is_over:
             return whole
@@ -58,8 +58,8 @@ class Whole:
         return replace(whole, exit_status=decisive.exit_status if decisive else None, ended=ended, ended_by=culprit)
 
     def _culprit(self, state: str) -> int:
-        """One failure sets off others. The head saw which came first, and has told the rest."""
-        agreeing = {rank: part for rank, part in self.parts.items() if _as_a_whole(part) == state}
+        """Returns the node that failed first. One failure causes others; the head tells every node which was first."""
+        agreeing = {rank: part for rank, part in self.parts.items() if _overall_state(part) == state}
         blamed = Counter(part.ended_by for part in agreeing.values() if part.ended_by is not None)
         return blamed.most_common(1)[0][0] if blamed else min(agreeing, key=lambda rank: agreeing[rank].ended or 0)
 
@@ -71,35 +71,35 @@ class Whole:
         return asdict(self.job) | {"nodes": nodes}
 
 
-def _as_a_whole(part: Job) -> str:
+def _overall_state(part: Job) -> str:
     return "failed" if part.state == "cancelled" and part.ended_by is not None else part.state
 
 
-def joined(listed: Mapping[int, Sequence[Job]]) -> list[Whole]:
-    """From each node's own list, oldest first."""
+def merge_job_lists(listed: Mapping[int, Sequence[Job]]) -> list[ClusterJob]:
+    """Returns the cluster's jobs, oldest first, merged from each node's own list."""
     found: dict[tuple[int, int], dict[int, Job]] = {}
     for rank in sorted(listed):
         for part in listed[rank]:
             found.setdefault((part.id, rank if part.node_count == 1 else -1), {})[rank] = part
-    return [Whole(found[key]) for key in sorted(found)]
+    return [ClusterJob(found[key]) for key in sorted(found)]
 
 
-def named(wholes: Sequence[Whole], which: str | None) -> list[Whole]:
+def jobs_named(wholes: Sequence[ClusterJob], which: str | None) -> list[ClusterJob]:
     if not wholes:
-        raise refuse("JOB", "The cluster has no jobs.", "Start one with `gpurig run`.")
+        raise refuse("not-found", "JOB", "The cluster has no jobs.", "Start one with `gpurig run`.")
     if not (found := [whole for whole in wholes if which in (None, str(whole.job.id), whole.job.name)]):
-        raise refuse("JOB", f"There is no job {which!r}.", f"The latest are: {choices(wholes)}.")
+        raise refuse("not-found", "JOB", f"There is no job {which!r}.", f"The latest are: {choices(wholes)}.")
     return found
 
 
-def choices(wholes: Sequence[Whole]) -> str:
+def choices(wholes: Sequence[ClusterJob]) -> str:
     return ", ".join(f"{whole.job.id} ({whole.job.name})" for whole in wholes[-10:])
 
 
 def ask_each(
     nodes: Sequence[JobNode], ask: Callable[[JobNode], Answer]
 ) -> tuple[dict[int, Answer], dict[int, Failure]]:
-    """By rank, the answers, and what came in their place."""
+    """Runs `ask` on the nodes in parallel. Returns the answers and the failures, each by rank."""
 
     def attempt(node: JobNode) -> Answer | Failure:
         try:
@@ -107,29 +107,29 @@ def ask_each(
         except (ConnectionError, Refused) as failure:
             return failure
 
-    results = dict(zip((node.rank for node in nodes), at_once(attempt, nodes), strict=True))
+    results = dict(zip((node.rank for node in nodes), in_parallel(attempt, nodes), strict=True))
     failures = {rank: one for rank, one in results.items() if isinstance(one, ConnectionError | Refused)}
     return {rank: one for rank, one in results.items() if not isinstance(one, ConnectionError | Refused)}, failures
 
 
 def job_nodes(state: State) -> list[JobNode]:
-    """Every node that has a machine."""
+    """Returns every node that has a machine."""
     return [JobNode(rank, own.access, jobs.folder_of(own)) for rank, _, own in state.nodes if own.access]
 
 
-def list_everywhere(nodes: Sequence[JobNode]) -> tuple[list[Whole], dict[int, Failure]]:
+def list_everywhere(nodes: Sequence[JobNode]) -> tuple[list[ClusterJob], dict[int, Failure]]:
     lists, failures = ask_each(nodes, lambda node: jobs.list_jobs(node.access, node.folder))
-    return joined(lists), failures
+    return merge_job_lists(lists), failures
 
 
 def next_number(nodes: Sequence[JobNode]) -> tuple[int, dict[int, Failure]]:
-    """One that no node which answers has used."""
+    """Returns a job number that no reachable node has used, and the failures of the other nodes."""
     last, failures = ask_each(nodes, lambda node: jobs.last_number(node.access, node.folder))
     return max(last.values(), default=0) + 1, failures
 
 
-def start_everywhere(nodes: Sequence[JobNode], wanted: Mapping[str, Any]) -> Whole:
-    """Raises NodesFailed. No part runs its command before all have been started."""
+def start_everywhere(nodes: Sequence[JobNode], wanted: Mapping[str, Any]) -> ClusterJob:
+    """Starts the job on every node, or raises NodesFailed. No part runs its command until all have started."""
     number, failures = next_number(nodes)
     if failures:
         raise NodesFailed(failures)
@@ -138,7 +138,7 @@ def start_everywhere(nodes: Sequence[JobNode], wanted: Mapping[str, Any]) -> Who
 
     def start(node: JobNode) -> int | None:
         own = {"number": number, "cluster": shared | {"rank": node.rank}}
-        # A worker that lacks the head's folder must not fall back to its home. Hosts differ in their homes.
+        # A worker without the head's folder must not fall back to its home. Hosts are exempt, as their homes differ.
         own |= {"workdir": parts[0].workdir} if node.rank and not node.folder else {}
         parts[node.rank], port = jobs.start_part(node.access, node.folder, {**wanted, **own})
         return port
@@ -150,7 +150,7 @@ def start_everywhere(nodes: Sequence[JobNode], wanted: Mapping[str, Any]) -> Who
     if failures:
         cancel_parts([node for node in nodes if node.rank in parts], number)
         raise NodesFailed(failures)
-    return Whole(dict(sorted(parts.items())))
+    return ClusterJob(dict(sorted(parts.items())))
 
 
 def cancel_parts(nodes: Sequence[JobNode], number: int) -> tuple[dict[int, Job], dict[int, Failure]]:
@@ -158,7 +158,7 @@ def cancel_parts(nodes: Sequence[JobNode], number: int) -> tuple[dict[int, Job],
 
 
 def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | None) -> Iterator[tuple[int, Event]]:
-    """What `read_job` gives on each node, as it comes. A node's failure is its last event."""
+    """Yields the events of `read_job` from every node as they arrive. A node's failure is its last event."""
     events: queue.Queue[tuple[int, Event | None]] = queue.Queue(maxsize=256)
     logins = threading.Semaphore(AT_ONCE)
 
@@ -176,38 +176,40 @@ def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | 
 
     for node in nodes:
         threading.Thread(target=read, args=(node,), daemon=True).start()
-    going, lost, given_up, is_over = {node.rank for node in nodes}, set[int](), set[int | None](), False
-    while going:
+    reading_from, lost, given_up, is_over = {node.rank for node in nodes}, set[int](), set[int | None](), False
+    while reading_from:
         try:
-            rank, event = events.get(timeout=LAST_WORD_SECONDS if is_over and going <= lost | given_up else None)
+            rank, event = events.get(
+                timeout=LOST_NODE_TIMEOUT_SECONDS if is_over and reading_from <= lost | given_up else None
+            )
         except queue.Empty:
-            yield from ((rank, ConnectionError("it no longer answers")) for rank in sorted(going))
+            yield from ((rank, ConnectionError("it no longer answers")) for rank in sorted(reading_from))
             return
         if event is None:
-            going.remove(rank)
+            reading_from.remove(rank)
             continue
-        (lost.add if isinstance(event, jobs.Lost) else lost.discard)(rank)
+        (lost.add if isinstance(event, jobs.ConnectionLost) else lost.discard)(rank)
         if isinstance(event, Job) and event.is_over:
             is_over = True
             given_up.add(event.ended_by if event.state == "interrupted" else None)
         yield rank, event
 
 
-class Lines:
-    """Puts a prefix on each line of a stream, and holds a line back until it is whole."""
+class LinePrefixer:
+    """Prefixes each line of a stream, and buffers a line until it is complete."""
 
     def __init__(self, prefix: str) -> None:
-        self._prefix, self._open, self._ended_in_return = prefix.encode(), b"", False
+        self._prefix, self._partial, self._ended_in_return = prefix.encode(), b"", False
 
     def add(self, data: bytes) -> bytes:
-        """A carriage return ends a line too, or a progress bar would show only once it is done."""
+        """Returns the completed lines. A carriage return also ends a line, so that a progress bar shows as it runs."""
         rest_of_ending = b"\n" if self._ended_in_return and data.startswith(b"\n") else b""
         self._ended_in_return = data.endswith(b"\r")
-        lines = (self._open + data.removeprefix(rest_of_ending)).splitlines(keepends=True)
-        self._open = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
+        lines = (self._partial + data.removeprefix(rest_of_ending)).splitlines(keepends=True)
+        self._partial = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
         whole = rest_of_ending + b"".join(self._prefix + line for line in lines)
-        return whole + (self.rest() if len(self._open) > _LONGEST_LINE else b"")
+        return whole + (self.rest() if len(self._partial) > _LONGEST_LINE else b"")
 
     def rest(self) -> bytes:
-        line, self._open = self._open, b""
+        line, self._partial = self._partial, b""
         return line and self._prefix + line + b"\n"

@@ -1,4 +1,4 @@
-"""Jobs and idle stop, as seen from here. The tool that does the work travels with each request."""
+"""The client for a machine's jobs and idle stop. The tool in bootstrap/jobs is sent along with each request."""
 
 import base64
 import json
@@ -15,13 +15,13 @@ from gpurig.state import State
 
 # Long enough for a reboot.
 TIMEOUT_SECONDS = 600
-PAUSE_SECONDS = 2
-# Each comes after those that it imports.
+RETRY_SECONDS = 2
+# Each module comes after the modules that it imports.
 _MODULES = ("records", "units", "peers", "cluster", "supervise", "start", "serve")
 _COMMAND = shlex.join(
     ["python3", "-I", "-c", 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])']
 )
-# A start-up file may print anything before it.
+# Marks a reply, because a shell start-up file may print anything first.
 _MARK = b"gpurig-says: "
 
 
@@ -41,11 +41,12 @@ class Job:
     container: str | None = None
     restart: bool = False
     restarts: int = 0
-    # What keeps it alive: systemd's "system" or "user" manager, or nothing but being "detached".
+    # What supervises the job: systemd's "system" or "user" manager, or nothing if it is "detached".
     manager: str = "system"
     log: str = ""
-    # How many nodes it was started on, and the other node whose failure or loss ended it on this one.
+    # How many nodes the job was started on.
     node_count: int = 1
+    # The other node whose failure or loss ended the job on this node.
     ended_by: int | None = None
 
     @property
@@ -58,11 +59,11 @@ class IdleState:
     limit_minutes: int
     idle_seconds: int
     last_activity: str
-    # If nothing happens meanwhile.
+    # Assuming no further activity.
     stops_in_seconds: int
     snoozed_seconds: int
     warned: bool
-    # Sentences for the user. The watch of an earlier release has none.
+    # Messages for the user. The idle watcher of an earlier release sends none.
     notes: list[str] = field(default_factory=list)
 
 
@@ -71,20 +72,20 @@ class Output(NamedTuple):
     data: bytes
 
 
-class Lost(NamedTuple):
-    """The connection dropped, and is being tried again."""
+class ConnectionLost(NamedTuple):
+    """The connection dropped, and is being retried."""
 
     reason: str
 
 
 def folder_of(state: State) -> str | None:
-    """The stack's folder on an existing host, which holds its jobs too."""
+    """Returns the stack's folder on an existing host, which the functions below need to find its jobs."""
     return next((step["folder"] for step in state.jobs.values() if "folder" in step), None)
 
 
 def list_jobs(access: Access, folder: str | None = None) -> list[Job]:
-    """Oldest first. Like all below, this needs `folder_of` on an existing host, and may raise ConnectionError."""
-    return [Job(**reply["job"]) for reply in _ask(access, folder, "list")]
+    """Returns the jobs, oldest first. Like every function below, it may raise ConnectionError."""
+    return [Job(**reply["job"]) for reply in _request(access, folder, "list")]
 
 
 def start_job(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> Job:
@@ -92,29 +93,29 @@ def start_job(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> 
 
 
 def start_part(access: Access, folder: str | None, wanted: Mapping[str, Any]) -> tuple[Job, int | None]:
-    """Also gives the head's port, at which the parts of a cluster's job meet."""
-    [reply] = _ask(access, folder, "start", wanted=wanted)
+    """Starts a job. Returns it and the head's port, to which the other parts of a cluster's job connect."""
+    [reply] = _request(access, folder, "start", wanted=wanted)
     return Job(**reply["job"]), reply["port"]
 
 
 def last_number(access: Access, folder: str | None) -> int:
-    [reply] = _ask(access, folder, "count")
+    [reply] = _request(access, folder, "count")
     return int(reply["number"])
 
 
 def cancel_jobs(access: Access, folder: str | None, which: str | None, everything: bool = False) -> list[Job]:
-    """Returns once they have ended."""
-    return [Job(**reply["job"]) for reply in _ask(access, folder, "cancel", which=which, everything=everything)]
+    """Cancels the jobs, and returns them once they have ended."""
+    return [Job(**reply["job"]) for reply in _request(access, folder, "cancel", which=which, everything=everything)]
 
 
 def read_job(
     access: Access, folder: str | None, which: str | None, follow: bool = True, tail: int | None = None
-) -> Iterator[Job | Output | Lost]:
-    """The job whenever its state changes, and each byte of its output once, across dropped connections."""
+) -> Iterator[Job | Output | ConnectionLost]:
+    """Yields the job at each change of state, and each byte of its output once, even across dropped connections."""
     offset, lost_at = None, None
     while True:
         try:
-            for reply in _ask(access, folder, "read", which=which, follow=follow, tail=tail, offset=offset):
+            for reply in _request(access, folder, "read", which=which, follow=follow, tail=tail, offset=offset):
                 offset, lost_at = reply["offset"], None
                 if "job" in reply:
                     which = str(reply["job"]["id"])
@@ -127,14 +128,14 @@ def read_job(
                 raise
             if lost_at is None:
                 lost_at = time.monotonic()
-                yield Lost(str(error))
+                yield ConnectionLost(str(error))
             elif time.monotonic() - lost_at > TIMEOUT_SECONDS:
                 raise
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(RETRY_SECONDS)
 
 
 def idle_state(access: Access, snooze_minutes: int | None = None) -> IdleState | None:
-    """None where idle stop is off. `snooze_minutes` first sets the snooze, from now; 0 ends it."""
+    """Returns the idle state, or None if idle stop is off. `snooze_minutes` first sets the snooze; 0 ends it."""
     action = "status" if snooze_minutes is None else f"snooze {snooze_minutes:d}m"
     tool = "/usr/local/bin/gpurig-idle"
     script = f'[ -x {tool} ] || exit 0; reply=$({tool} {action} --json) && echo "{_MARK.decode()}$reply"'
@@ -144,7 +145,7 @@ def idle_state(access: Access, snooze_minutes: int | None = None) -> IdleState |
     return None
 
 
-def _ask(access: Access, folder: str | None, action: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+def _request(access: Access, folder: str | None, action: str, **arguments: Any) -> Iterator[dict[str, Any]]:
     def source(name: str) -> str:
         return (paths.BOOTSTRAP / "jobs" / f"{name}.py").read_text(encoding="utf-8")
 
@@ -152,5 +153,7 @@ def _ask(access: Access, folder: str | None, action: str, **arguments: Any) -> I
     request["modules"] = [(name, source(name)) for name in _MODULES]
     for reply in Connection(access).call_json(_COMMAND, json.dumps(request).encode(), _MARK):
         if "refused" in reply:
-            raise refuse(*reply["refused"])
+            # The machine sends a path, a message and a fix, but no code.
+            is_missing = action == "read" or reply["refused"][0] in ("--workdir", "--env")
+            raise refuse("not-found" if is_missing else "machine-error", *reply["refused"])
         yield reply

@@ -1,4 +1,4 @@
-"""Keeps a stack's ledger, so that its cost can be told while the machine is stopped, and after it is replaced."""
+"""Maintains a stack's ledger, so that its cost is known while the machine is stopped and after it is replaced."""
 
 import hashlib
 import time
@@ -13,7 +13,7 @@ from gpurig.machine.usage import read_usage
 from gpurig.state import State
 from gpurig.state.holdings import Holding, billed, holdings, recorded_cloud, recorded_vm, running_machine
 from gpurig.state.ledger import Ledger
-from gpurig.state.nodes import at_once
+from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Kind, Target
 
 Runs = list[tuple[float, float]]
@@ -27,8 +27,8 @@ def ledger_path(target: Target) -> Path:
     return paths.home() / "ledgers" / f"{target.name}-{project}.json"
 
 
-def note(target: Target, state: State) -> None:
-    """Brings the ledger up to now. It is only an estimate, so nothing that goes wrong may fail the caller's work."""
+def update_ledger(target: Target, state: State) -> None:
+    """Brings the ledger up to date. The ledger is only an estimate, so errors are ignored."""
     if (cloud := recorded_cloud(state)) is None:
         return
 
@@ -40,11 +40,11 @@ def note(target: Target, state: State) -> None:
 
     held = holdings(state)
     with suppress(OSError, Refused):
-        record_together(target, cloud, list(zip(held, at_once(runs_of, held), strict=True)))
+        record_nodes(target, cloud, list(zip(held, in_parallel(runs_of, held), strict=True)))
 
 
-def record_together(target: Target, cloud: str, nodes: Sequence[tuple[Holding, Runs]]) -> Ledger:
-    """For a stopped VM, the runs must be empty or reach to its stop."""
+def record_nodes(target: Target, cloud: str, nodes: Sequence[tuple[Holding, Runs]]) -> Ledger:
+    """Adds the nodes' costs to the ledger, and returns it. A stopped VM's runs must be empty or end at its stop."""
     path, now = ledger_path(target), time.time()
     ledger = Ledger.read(path)
     for (rank, state, facts), runs in nodes:
@@ -63,7 +63,7 @@ def record_together(target: Target, cloud: str, nodes: Sequence[tuple[Holding, R
     return ledger
 
 
-def forget(target: Target) -> None:
+def delete_ledger(target: Target) -> None:
     ledger_path(target).unlink(missing_ok=True)
 
 

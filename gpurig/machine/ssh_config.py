@@ -1,4 +1,4 @@
-"""An ssh config for each machine, with its key and pinned host key, so that `ssh NAME`, rsync and editors get in."""
+"""Writes an ssh config per machine, with its key and pinned host key, so that `ssh NAME`, rsync and editors work."""
 
 import itertools
 import os
@@ -19,8 +19,8 @@ from gpurig.state.target import Kind, Target
 
 FORMAT = 1
 _NAMES_SHOWN = 4
-# What some version of ssh reads as more than text in an Include line, even within quotes.
-_NOT_TEXT = r'["\\%*?\[\x00-\x1f\x7f]|\$\{'
+# Characters that some version of ssh treats as special in an Include line, even within quotes.
+_SPECIAL_CHARACTERS = r'["\\%*?\[\x00-\x1f\x7f]|\$\{'
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Entry:
 
 
 def write(target: Target, access: Access, state: State | None = None) -> list[str]:
-    """After `up` and `start`, which nothing here may fail. Returns lines for the user."""
+    """Writes the configs, and returns lines for the user. A failure becomes a line, so `up` and `start` succeed."""
     try:
         entry = write_entry(target, access)
         others = write_workers(target, state) if state else {}
-        added = include() if _includes_unasked(target) else []
+        added = include() if _includes_automatically(target) else []
     except Refused as refused:
         return [f"Plain ssh was not set up: {refused}"]
     except OSError as error:
@@ -46,13 +46,13 @@ def write(target: Target, access: Access, state: State | None = None) -> list[st
 
 
 def remove(target: Target) -> None:
-    """The Include line stays: it serves every stack, and ssh does not mind that it matches nothing."""
+    """Deletes the stack's configs. The Include line stays: all stacks share it, and it may match nothing."""
     for folder in (_folder_of(target), *_worker_folders(target)):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_workers(target: Target, state: State) -> dict[int, Entry]:
-    """By rank. Those of nodes that have left the cluster go."""
+    """Writes and returns each worker's entry, by rank. Deletes the entries of nodes that have left the cluster."""
     workers = {node.rank: node.state.access for node in state.nodes[1:] if node.state.access}
     for folder in set(_worker_folders(target)) - {_folder_of(target, rank) for rank in workers}:
         shutil.rmtree(folder, ignore_errors=True)
@@ -61,11 +61,11 @@ def write_workers(target: Target, state: State) -> dict[int, Entry]:
 
 def write_entry(target: Target, access: Access, rank: int = 0) -> Entry:
     folder, address = _folder_of(target, rank), access.address
-    if odd := re.search(_NOT_TEXT, folder.as_posix()):
+    if odd := re.search(_SPECIAL_CHARACTERS, folder.as_posix()):
         message = f"An ssh config cannot name a folder with {odd[0]!r} in its path."
-        raise refuse("GPURIG_HOME", message, "Set it to another folder, or use `gpurig ssh`.")
-    _require_words(access)
-    if target.is_host and user_ssh_config.file_naming(address, user_ssh_config.path(), folder / "config"):
+        raise refuse("unsupported", "GPURIG_HOME", message, "Set it to another folder, or use `gpurig ssh`.")
+    _require_safe_values(access)
+    if target.is_host and user_ssh_config.file_defining_host(address, user_ssh_config.path(), folder / "config"):
         # ssh would not apply that Host's settings to an entry of ours.
         shutil.rmtree(folder, ignore_errors=True)
         login = f"{access.user}@{address}" if access.user else address
@@ -95,8 +95,8 @@ def include() -> list[str]:
         user_ssh_config.add_include(_pattern())
     except OSError as error:
         fix = f"Put this line at its top: {user_ssh_config.include_line(_pattern())}"
-        raise refuse(str(user_ssh_config.path()), f"{error.strerror}.", fix) from None
-    _once_included().touch()
+        raise refuse("local-error", str(user_ssh_config.path()), f"{error.strerror}.", fix) from None
+    _included_marker().touch()
     return [f"Added one Include line at the top of {user_ssh_config.path()}."]
 
 
@@ -107,18 +107,18 @@ def describe(target: Target, entry: Entry, workers: Mapping[int, Entry]) -> list
         listed = ", ".join(names if len(names) <= _NAMES_SHOWN else [names[0], "...", names[-1]])
         remarks.append(f"For ssh, the head is {entry.name}, and the other nodes are {listed}.")
     if not any(one.file for one in entries) or is_included():
-        return [*remarks, f"`ssh {entry.name}` gets in, as do rsync and VS Code."]
+        return [*remarks, f"`ssh {entry.name}` connects, as do rsync and VS Code."]
     return [*remarks, f"For `ssh {entry.name}`, rsync and VS Code, run `gpurig ssh-config {target.arguments}` once."]
 
 
-def _includes_unasked(target: Target) -> bool:
-    """Only for a real cloud's machine, only from the usual GPURIG_HOME, and not again if the line was taken out."""
+def _includes_automatically(target: Target) -> bool:
+    """Returns whether `up` adds the Include line: only for a real cloud, the default GPURIG_HOME, and only once."""
     is_real = not (target.is_local or target.is_host)
-    return is_real and not os.environ.get("GPURIG_HOME") and not _once_included().exists()
+    return is_real and not os.environ.get("GPURIG_HOME") and not _included_marker().exists()
 
 
 def _free_name(target: Target, access: Access, rank: int) -> tuple[str, str]:
-    """The name, and what to say if it is not the stack's. Ours come first in the config, and would win."""
+    """Returns an unused host name, and a remark if it is not the stack's. Our entry would shadow the user's."""
     wanted = target.name + (f".node{rank}" if rank else "") + (".rehearsal" if target.kind == Kind.REHEARSAL else "")
     own = _folder_of(target, rank) / "config"
     configs = [user_ssh_config.path(), *_root().glob("*/config")]
@@ -126,7 +126,7 @@ def _free_name(target: Target, access: Access, rank: int) -> tuple[str, str]:
     def holder(name: str) -> Path | str | None:
         if access.jump_host and name == access.jump_host.address:
             return "network.jumpHost"
-        return next(filter(None, (user_ssh_config.file_naming(name, config, own) for config in configs)), None)
+        return next(filter(None, (user_ssh_config.file_defining_host(name, config, own) for config in configs)), None)
 
     if not (taken := holder(wanted)):
         return wanted, ""
@@ -135,13 +135,14 @@ def _free_name(target: Target, access: Access, rank: int) -> tuple[str, str]:
     return name, f"{taken} already has a host {wanted}, so this machine is {name}."
 
 
-def _require_words(access: Access) -> None:
-    """These come from the state, which others may write to, and one more line in a config could run a command."""
+def _require_safe_values(access: Access) -> None:
+    """Refuses an odd address or user. Others may write to the state, and an injected line could run a command."""
     for key, value in (("address", access.address), ("user", access.user)):
         if not re.fullmatch(r"[\w:][\w.:@-]*", str(value or "none"), re.ASCII):
-            raise refuse(f"machine.{key}", f"{value!r} cannot be written into an ssh config.", "Run `gpurig up`.")
+            message = f"{value!r} cannot be written into an ssh config."
+            raise refuse("stored-data", f"machine.{key}", message, "Run `gpurig up`.")
     if jump_host := access.jump_host:
-        _require_words(jump_host)
+        _require_safe_values(jump_host)
 
 
 def _root() -> Path:
@@ -152,12 +153,12 @@ def _pattern() -> Path:
     return _root() / "*" / "config"
 
 
-def _once_included() -> Path:
+def _included_marker() -> Path:
     return _root() / "included"
 
 
 def _folder_of(target: Target, rank: int = 0) -> Path:
-    # A stack's name may have a dot, but never this sign.
+    # A stack's name may contain a dot, but never a plus sign.
     return _root() / (f"{target.kind}-{key_of(target.name)}" + (f"+{rank}" if rank else ""))
 
 

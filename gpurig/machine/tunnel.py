@@ -1,4 +1,4 @@
-"""Ports of a machine, forwarded to this machine's loopback."""
+"""Forwards a machine's ports to this computer's loopback."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from gpurig.remote.ssh import Access, Connection
 
 LOOPBACK = "127.0.0.1"
 _READY = "gpurig-tunnel-open"
-# It lasts as long as its input, so ssh cannot outlive gpurig. A Mac has no ss.
+# `cat` ends when its input closes, so ssh cannot outlive gpurig. A Mac has no ss.
 _HOLD = f'PATH="$PATH:/usr/sbin"; (ss -ltn || netstat -an) 2>/dev/null; echo; echo {_READY}; exec cat'
 _PORTS_TRIED = 100
 
@@ -22,9 +22,9 @@ class Forward(NamedTuple):
     name: str
     remote: int
     local: int
-    # Whether no other local port will do.
+    # Whether the local port must be exactly this one.
     exact: bool = False
-    # The command that serves it on the machine's loopback.
+    # The command that starts the server on the machine's loopback.
     start: str = ""
 
     @property
@@ -37,7 +37,7 @@ SERVICES = {
     "livebook": Forward("livebook", 8080, 8080, start="livebook"),
     "tensorboard": Forward("tensorboard", 6006, 6006, start=f"tensorboard --host {LOOPBACK} --port 6006 --logdir ."),
 }
-# A cluster's head serves it by itself. It is forwarded only when asked for, since whoever reaches it can run code.
+# Ray's dashboard runs on a cluster's head. It is forwarded only on request, since whoever reaches it can run code.
 RAY = Forward("ray", 8265, 8265)
 _KNOWN = {**SERVICES, RAY.name: RAY}
 # Livebook's pages ask the browser for this port by its number.
@@ -70,7 +70,7 @@ def is_free(port: int) -> bool:
 
 
 def with_free_ports(wanted: Sequence[Forward], reserved: Collection[int] = ()) -> list[Forward]:
-    """Each keeps its local port if it can, and else takes the next that is free and that no other one wants."""
+    """Returns the forwards, each on its own local port or else the next free port that no other forward wants."""
     asked, taken, placed = {forward.local for forward in wanted}, set(reserved), {}
     for forward in sorted(dict.fromkeys(wanted), key=lambda forward: not forward.exact):
         # Only root may bind below 1024.
@@ -78,15 +78,15 @@ def with_free_ports(wanted: Sequence[Forward], reserved: Collection[int] = ()) -
         others = [port for port in range(start, min(start + _PORTS_TRIED, 65536)) if port not in asked]
         candidates = [forward.local, *([] if forward.exact else others)]
         if not (port := next((port for port in candidates if port not in taken and is_free(port)), None)):
-            message = "This port is in use on this machine, or needs root."
-            raise refuse(str(forward.local), message, f"Name another, as in LOCAL:{forward.remote}.")
+            message = "This port is in use on this computer, or needs root."
+            raise refuse("conflict", str(forward.local), message, f"Name another, as in LOCAL:{forward.remote}.")
         taken.add(port)
         placed[forward] = forward._replace(local=port)
     return [placed[forward] for forward in dict.fromkeys(wanted)]
 
 
 def listeners(table: str) -> dict[int, list[str]]:
-    """By port, the addresses that are listened on, from ss or from netstat of Linux or a Mac."""
+    """Returns the listening addresses by port, from the output of ss, or of netstat on Linux or a Mac."""
     found: dict[int, list[str]] = {}
     for columns in (line.split() for line in table.splitlines()):
         if "LISTEN" in columns and len(columns) > 3 and (local := re.fullmatch(r"(.+)[:.]([0-9]+)", columns[3])):
@@ -102,7 +102,7 @@ def is_loopback(address: str) -> bool:
 def open_tunnel(
     access: Access, forwards: Sequence[Forward]
 ) -> "Iterator[tuple[subprocess.Popen[bytes], dict[int, list[str]]]]":
-    """Yields ssh once it forwards, and what listens on the machine. Raises ConnectionError with ssh's words."""
+    """Yields the ssh process once it forwards, and the machine's listeners. Raises ConnectionError if ssh fails."""
     # A shared connection would keep the ports after this command has ended.
     options = ["-oClearAllForwardings=no", "-oExitOnForwardFailure=yes", "-oControlPath=none"]
     options += [f"-L{LOOPBACK}:{forward.local}:localhost:{forward.remote}" for forward in forwards]

@@ -1,4 +1,4 @@
-"""A deployed machine, as an upgrade sees it. The work is in bootstrap/upgrade, and runs as steps of the runner."""
+"""Runs an upgrade's actions on a deployed machine. Each action is a step whose code is in bootstrap/upgrade."""
 
 import json
 import time
@@ -18,8 +18,8 @@ from gpurig.remote.command import TIMEOUT_SECONDS, send_step
 from gpurig.remote.ssh import UNREACHABLE, Access, Connection, explain_failure
 from gpurig.state import SentStep, State, pulumi_errors
 
-# Two builds of the module, at the driver step's limit each.
-_MINUTES = 90
+# Enough for two builds of the kernel module, each at the driver step's timeout.
+_TIMEOUT_MINUTES = 90
 _LIBRARY = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh")
 _GPU_PROCESSES = "nvidia-smi --query-compute-apps=pid,process_name --format=csv,noheader"
 
@@ -30,27 +30,29 @@ Status = dict[str, Any]
 class StepFailed(Exception):
     def __init__(self, cause: str, log: str = "") -> None:
         super().__init__(cause)
-        # Its path on the machine.
+        # The log's path on the machine.
         self.log = log
 
 
 def refuse_a_mac() -> Refused:
-    return refuse("machine.os", "gpurig does not upgrade a Mac.", "Use Software Update there.")
+    return refuse("unsupported", "machine.os", "gpurig does not upgrade a Mac.", "Use Software Update there.")
 
 
 def deployed_steps(state: State) -> tuple[SentStep, SentStep]:
-    """`driver` and `verify`, if the driver is one that gpurig may change."""
+    """Returns the deployed `driver` and `verify` steps. Refuses if gpurig may not change the driver."""
     steps = state.commands
     if any(step.job["script"].startswith(MAC_SCRIPTS) for step in steps.values()):
         raise refuse_a_mac()
     if "verify" not in steps:
-        raise refuse("", "The machine has never been verified, so an upgrade could not be.", "Run `gpurig up` first.")
+        message = "The machine has never been verified, so an upgrade could not be verified either."
+        raise refuse("not-verified", "", message, "Run `gpurig up` first.")
     if "driver" not in steps:
-        raise refuse("software.driver", "gpurig installed no driver on this machine.", "Upgrade it with apt.")
+        message = "gpurig installed no driver on this machine."
+        raise refuse("unsupported", "software.driver", message, "Upgrade it with apt.")
     if steps["driver"].job["parameters"].get("SOURCE", "preinstalled") == "preinstalled":
         message = "The driver came with the machine, so gpurig could neither rebuild it nor put it back."
         fix = "Upgrade it as its maker says, take a newer image, or have gpurig install one."
-        raise refuse("software.driver.source", message, fix)
+        raise refuse("unsupported", "software.driver.source", message, fix)
     return steps["driver"], steps["verify"]
 
 
@@ -66,14 +68,14 @@ class Machine:
     say: Callable[[str], None]
 
     def act(self, action: str, **given: str) -> Status:
-        # With inputs of its own, an action that is sent again after a dropped connection does not run twice.
+        # RUN makes each call a distinct step, which the runner runs once even if a dropped connection resends it.
         parameters = {"SHOWN": "", "REASON": "", "ROLLBACK": "", "RUN": uuid.uuid4().hex, "ACTION": action}
         parameters |= {"LOCAL_GUEST": "yes" if self.is_local_guest else ""} | given
         code = sorted(f"upgrade/{file.name}" for file in (paths.BOOTSTRAP / "upgrade").glob("*.py"))
         step = Step(
             # No step of a stack can have a dot in its name.
             f"upgrade.{action}",
-            _MINUTES,
+            _TIMEOUT_MINUTES,
             self.driver.job["parameters"] | parameters,
             (*_LIBRARY, *code),
             script="upgrade/run.sh",
@@ -83,7 +85,7 @@ class Machine:
         return self._run(self.driver.command, json.loads(build_payloads([step])[step.name].stdin))
 
     def verify(self) -> dict[str, Any]:
-        """With the very inputs that the state holds, so that the next `up` finds the step done."""
+        """Runs `verify` with exactly the inputs in the state, so that the next `up` finds the step done."""
         return self._run(self.verify_step.command, self.verify_step.job)
 
     def reboot(self) -> None:

@@ -1,4 +1,4 @@
-"""One look at a running machine: its GPUs, its boots, and what a stop would cut short."""
+"""Reads a running machine's usage: its GPUs, its boots, and the work that a stop would interrupt."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpurig.base import paths
-from gpurig.remote.ssh import Access, Connection, last_words
+from gpurig.remote.ssh import Access, Connection, last_error_line
 
 _TIMEOUT_SECONDS = 60
 _LOG_BYTES = 1_000_000
@@ -14,17 +14,17 @@ _LOG_BYTES = 1_000_000
 
 class GpuUse(NamedTuple):
     name: str
-    # A GPU that is split by MIG tells none of these.
+    # These are None for a GPU that is split by MIG.
     utilization_percent: int | None
     memory_used_mib: int | None
     memory_total_mib: int | None
 
 
-class Overdue(NamedTuple):
+class OverdueUpdates(NamedTuple):
     """The held kernel or driver is over 30 days old, and is not known to be current."""
 
     days: int
-    # The packages that have a newer version. None of them, where apt's lists are too old to tell.
+    # The packages that have a newer version. Empty if apt's lists are too old to tell.
     newer: list[str]
 
     def __str__(self) -> str:
@@ -37,25 +37,25 @@ class Overdue(NamedTuple):
 
 class MachineUsage(NamedTuple):
     gpus: list[GpuUse]
-    # From when to when it ran, in seconds since the epoch. The last is the present boot.
+    # Each boot's start and end, in seconds since the epoch. The last is the current boot.
     boots: list[tuple[float, float]]
     # Such as "step driver".
     busy_with: list[str]
     has_scratch_files: bool
-    overdue: Overdue | None = None
+    overdue: OverdueUpdates | None = None
 
 
 def read_usage(access: Access, is_host: bool = False) -> MachineUsage:
-    """Raises ConnectionError."""
+    """Returns the machine's usage, or raises ConnectionError."""
     script = (paths.BOOTSTRAP / "tools" / "glance.sh").read_text(encoding="utf-8")
-    return parse_usage(run_briefly(access, "bash -s" if is_host else "sudo -n bash -s ours", script))
+    return parse_usage(run_with_timeout(access, "bash -s" if is_host else "sudo -n bash -s ours", script))
 
 
-def run_briefly(access: Access, command: str, stdin: str = "") -> str:
-    """Any failure is a ConnectionError."""
+def run_with_timeout(access: Access, command: str, stdin: str = "") -> str:
+    """Returns the output of a command that has a short timeout. Raises ConnectionError on any failure."""
     done = Connection(access).run(command, stdin, _TIMEOUT_SECONDS)
     if done.returncode != 0:
-        raise ConnectionError(last_words(done))
+        raise ConnectionError(last_error_line(done))
     return done.stdout
 
 
@@ -83,11 +83,11 @@ def parse_usage(output: str) -> MachineUsage:
     return MachineUsage(gpus, boots, marked("busy"), bool(marked("scratch")), _overdue(marked("overdue")))
 
 
-def _overdue(lines: list[str]) -> Overdue | None:
+def _overdue(lines: list[str]) -> OverdueUpdates | None:
     rows = re.findall(r"(?m)^(\d+) (\S+) (newer|unknown)$", "\n".join(lines))
     newer = [row for row in rows if row[2] == "newer"]
     days = [int(row[0]) for row in newer or rows]
-    return Overdue(max(days), sorted(row[1] for row in newer)) if rows else None
+    return OverdueUpdates(max(days), sorted(row[1] for row in newer)) if rows else None
 
 
 def _seconds(utc: str) -> float:

@@ -35,8 +35,8 @@ def _anchored(pattern: str) -> Path:
     return path().parent / os.path.expanduser(pattern)  # noqa: PTH111, which raises on an unknown ~user
 
 
-def file_naming(name: str, start: Path, skipped: Path) -> Path | None:
-    """The file, of `start` and all that it includes but `skipped`, with a Host for this name other than `Host *`."""
+def file_defining_host(name: str, start: Path, skipped: Path) -> Path | None:
+    """Returns the config with a Host for `name` other than `Host *`, among `start` and its includes but `skipped`."""
     waiting, seen = [start], {skipped.resolve()}
     while waiting:
         if (file := waiting.pop()).resolve() in seen:
@@ -57,7 +57,7 @@ def include_line(pattern: Path) -> str:
 
 
 def includes(pattern: Path) -> bool:
-    """Below any other Host or Match, an Include would count only for that one."""
+    """Returns whether the config includes `pattern` for all hosts, not just below one Host or Match."""
     for_all = True
     for keyword, words in _directives(path()):
         if keyword != "INCLUDE":
@@ -68,18 +68,18 @@ def includes(pattern: Path) -> bool:
 
 
 def add_include(pattern: Path) -> None:
-    """Puts the line first. Every other byte stays, as do the file's mode and a link that leads to it."""
+    """Adds the Include line at the top. The rest of the file, its mode and any symlink to it are preserved."""
     path().parent.mkdir(mode=0o700, exist_ok=True)
     file = path().resolve()
     before, mode = (file.read_bytes(), stat.S_IMODE(file.stat().st_mode)) if file.exists() else (b"", 0o600)
     if b"\0" in before:
-        raise refuse(str(path()), "This file is UTF-16, which ssh cannot read.", "Save it as UTF-8.")
+        raise refuse("bad-file", str(path()), "This file is UTF-16, which ssh cannot read.", "Save it as UTF-8.")
     if not mode & stat.S_IWUSR:
         raise PermissionError(errno.EACCES, "The file is read-only", str(path()))
     mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
     end = b"\r\n" if b"\r\n" in before else b"\n"
     owner = (file if file.exists() else file.parent).stat()
     replace_file(file, mark + os.fsencode(include_line(pattern)) + end + before.removeprefix(mark), mode)
-    # Under sudo, which the sandbox invites, the file must not become root's.
+    # The sandbox is often run under sudo, and the file must not become root's.
     if file.stat().st_uid != owner.st_uid:
         os.chown(file, owner.st_uid, owner.st_gid)

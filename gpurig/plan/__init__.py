@@ -1,4 +1,4 @@
-"""What will be built. The planner makes these values; components only declare them."""
+"""The description of what will be built. The planner makes these values; components only declare them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from gpurig.base.problems import Problem
 from gpurig.base.secret import Secret
 from gpurig.catalog.models.nvidia import ModuleFlavour
-from gpurig.plan.facts import FoundSubnet
+from gpurig.plan.facts import SubnetFacts
 from gpurig.plan.gke import GkePlan
 from gpurig.spec import Backend, DriverSource, Shielded
 
@@ -19,20 +19,20 @@ RECORDS = "/var/lib/gpurig"
 DATA_DEVICE_NAME = "data"
 # GCP's images link an attached disk here, and sandbox guests do the same.
 DATA_DEVICE = f"/dev/disk/by-id/google-{DATA_DEVICE_NAME}"
-# A VM's settings are recorded on it, as metadata or tags, under keys that start so.
+# A VM's settings are recorded on it, as metadata or tags, under keys with this prefix.
 SETTING_PREFIX = "gpurig-"
-# Of the link between sandbox guests.
+# The MTU of the link between sandbox guests.
 LINK_MTU = 8896
 _EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
 def settings_in(notes: Mapping[str, str]) -> dict[str, str]:
-    """Those recorded among a VM's metadata or tags."""
+    """Returns the settings that are recorded in a VM's metadata or tags."""
     return {key.removeprefix(SETTING_PREFIX): value for key, value in notes.items() if key.startswith(SETTING_PREFIX)}
 
 
 class SshLogin(NamedTuple):
-    """What is None is left to the user's ssh_config and known_hosts."""
+    """An SSH destination. A field that is None is left to the user's ssh_config and known_hosts."""
 
     address: str
     port: int | None = None
@@ -83,7 +83,9 @@ class Change:
 
     @property
     def problem(self) -> Problem:
-        return Problem("error" if self.effect == "stop first" else "warning", self.key, self.message, self.fix)
+        return Problem(
+            "error" if self.effect == "stop first" else "warning", "machine-change", self.key, self.message, self.fix
+        )
 
 
 class VmPlan(NamedTuple):
@@ -108,7 +110,7 @@ class VmPlan(NamedTuple):
     # AWS.
     instance_profile: str | None = None
     account: str | None = None
-    # To record on the VM, so that the next plan knows what an edit would do to it.
+    # Recorded on the VM, so that the next plan can tell what an edit would do. Every replacing edit changes these.
     settings: Mapping[str, str] = _EMPTY
     # The stack asks for the same image as before, so a newer one in its family must be ignored.
     keeps_image: bool = False
@@ -116,29 +118,29 @@ class VmPlan(NamedTuple):
 
     @property
     def must_replace(self) -> bool:
-        """The provider would miss some of the edits that need a new VM, or try them in place. All change `settings`."""
+        """Returns whether the edit needs a new VM, which the provider could miss or attempt in place."""
         return self.change is not None and self.change.effect == "replace"
 
     @property
     def stop_first(self) -> Problem | None:
-        """Why this update cannot run while the VM does."""
+        """Returns the error that says why this update cannot be applied while the VM runs, if any."""
         return self.change.problem if self.change and self.change.effect == "stop first" else None
 
 
 class HostPlan(NamedTuple):
     login: SshLogin
-    # Neither is known offline.
+    # The folder and the machine id are not known offline.
     folder: str
     machine_id: str
-    # Where a cluster's other nodes reach it.
+    # The address at which a cluster's other nodes reach this host.
     private_address: str = ""
     owner: str = ""
 
 
 class NicPlan(NamedTuple):
-    """An interface besides the first."""
+    """A network interface in addition to the first."""
 
-    # In the cloud's own word, such as GVNIC, MRDMA or efa-only.
+    # The cloud's name for the type, such as GVNIC, MRDMA or efa-only.
     type: str
     # Interfaces with the same name share a network.
     network: str = ""
@@ -150,29 +152,29 @@ class NicPlan(NamedTuple):
 
 
 class FabricPlan(NamedTuple):
-    """How a VM is wired to its peers. It is fixed when the VM is made."""
+    """How a VM is connected to its peers. This is fixed when the VM is created."""
 
     # None for the plain network of a single machine.
     kind: str | None = None
     compact: bool = False
-    # Between the nodes, where it is known.
+    # The MTU between the nodes, if it is known.
     mtu: int | None = None
     nics: tuple[NicPlan, ...] = ()
 
 
 class NetworkPlan(NamedTuple):
-    # None leaves the interface as the network that it is on sets it.
+    # None leaves the interface at the MTU that its network sets.
     mtu: int | None
     ssh_port: int
     ssh_from: tuple[str, ...]
-    # Set when the deployer's own address is to be let in as well.
+    # Set when the deployer's own address must be allowed as well.
     address_service: str | None
     # An existing subnet, as the stack names it and, unless offline, as it was found.
     subnet: str | None = None
-    found_subnet: FoundSubnet | None = None
+    found_subnet: SubnetFacts | None = None
     public_address: bool = True
     jump_host: SshLogin | None = None
-    # GCP's name for it.
+    # GCP's name for the network tier.
     tier: str | None = None
 
 
@@ -181,7 +183,7 @@ class DriverPlan:
     source: DriverSource
     version: str | None
     module: ModuleFlavour | None
-    # Below the catalog's address for runfiles.
+    # Relative to the catalog's base URL for runfiles.
     runfile_path: str = ""
     runfile_sha256: str = ""
 
@@ -193,7 +195,7 @@ class Recipe:
     parameters: dict[str, str]
     conda: tuple[str, ...] = ()
     pypi: tuple[str, ...] = ()
-    # The Python that `pypi` is resolved for. Without one they are wheels of libraries, taken without dependencies.
+    # The Python that `pypi` is resolved for. If None, `pypi` lists library wheels, installed without dependencies.
     python: str | None = None
     # Filled in by a lock: "name version build sha256", and requirement lines with hashes.
     conda_pins: tuple[str, ...] = ()
@@ -217,7 +219,7 @@ class SoftwarePlan:
     gcc: int
     cudnn: str
     frameworks: dict[str, str]
-    # What each framework runs on, where that is not the machine's own.
+    # The toolkit of each framework that does not use the machine's.
     toolkits: dict[str, Toolkit] = field(default_factory=dict)
     recipes: dict[str, Recipe] = field(default_factory=dict)
 
@@ -235,7 +237,7 @@ class SoftwarePlan:
 
 @dataclass(frozen=True)
 class CostItem:
-    """US dollars; None where the price is not known."""
+    """One line of a cost, in US dollars. An unknown price is None."""
 
     name: str
     hourly: float | None
@@ -259,18 +261,18 @@ class Cost:
     as_of: str | None
     items: tuple[CostItem, ...] = ()
     left_out: tuple[str, ...] = ()
-    # Wherever something is left out.
+    # Set whenever `left_out` is not empty.
     estimate: Estimate | None = None
 
     @property
     def judged_hourly(self) -> float:
-        """What is held to the limit."""
+        """Returns the hourly cost that is compared with the limit: the estimate, if there is one."""
         return self.estimate.hourly if self.estimate else self.hourly or 0
 
 
 @dataclass(frozen=True)
 class PoolCost(Cost):
-    """Of a pool that grows from no nodes: at its largest, and with `stopped_monthly` at its least."""
+    """The cost of an autoscaling pool at its largest. `stopped_monthly` is its cost with no nodes."""
 
     least_hourly: float = 0.0
 
@@ -296,7 +298,7 @@ class Step:
     # `after` only orders. A step also runs after what it is `built_on`, and again whenever that changes.
     after: tuple[str, ...] = ()
     built_on: tuple[str, ...] = ()
-    # False for a step that observes the machine, so that an old result never answers for it.
+    # False for a step that inspects the machine, so that an old result is never reused.
     reuse_result: bool = True
     # Under bootstrap/; by default steps/NAME.sh.
     script: str | None = None
@@ -316,9 +318,9 @@ class Step:
     probe_files: tuple[str, ...] = ()
     # The head's steps that a worker waits for.
     after_head: tuple[str, ...] = ()
-    # Steps that every node must have done. This one then runs on the head alone, and again when any of them does.
+    # Steps that every node must finish first. This step then runs on the head only, and reruns when any of them does.
     after_all: tuple[str, ...] = ()
-    # By the markers that stand for them in `parameters` and `texts`.
+    # Keyed by the markers that stand for the secrets in `parameters` and `texts`.
     secrets: Mapping[str, Secret] = field(default_factory=dict)
 
     def filled_in(self, values: Mapping[str, str]) -> "Step":
@@ -348,12 +350,12 @@ class Plan(NamedTuple):
     fabric: FabricPlan = FabricPlan()
     rank: int = 0
     node_count: int = 1
-    # In the head's plan alone, whose cost and problems are the whole cluster's.
+    # Only the head's plan has workers. Its cost and problems cover the whole cluster.
     workers: tuple["Plan", ...] = ()
     gke: GkePlan | None = None
-    # Those among `network.ssh_from`, by their markers.
+    # The secret entries of `network.ssh_from`, keyed by marker.
     secret_sources: Mapping[str, Secret] = MappingProxyType({})
-    # For the state to keep; see gpurig.planner.held_versions.
+    # The versions to keep in the state; see gpurig.planner.held_versions.
     held: str = ""
     idle_minutes: int | None = None
 
@@ -363,10 +365,10 @@ class Plan(NamedTuple):
 
     @property
     def changes(self) -> tuple[Change, ...]:
-        """What the update does to the nodes that exist, the head's change first."""
+        """Returns what the update does to the existing nodes, with the head's change first."""
         return tuple(dict.fromkeys(node.vm.change for node in self.nodes if node.vm.change))
 
     @property
     def errors(self) -> list[Problem]:
-        """All that keeps it from being built."""
+        """Returns every problem that prevents the plan from being built."""
         return [*(problem for problem in self.problems if problem.severity == "error"), *self.unbuildable]

@@ -1,4 +1,4 @@
-"""What a cloud runs as root at each boot of a VM: it arms a power-off that needs neither SSH nor any step."""
+"""The script that a cloud runs as root at each boot. It arms a power-off that needs neither SSH nor any step."""
 
 from gpurig.base import paths
 from gpurig.plan import RECORDS
@@ -8,7 +8,7 @@ FINISHED = f"{RECORDS}/finished"
 
 
 def boot_script() -> str:
-    """It writes only under /run, so no baked image holds any of it."""
+    """Returns the script. It writes only under /run, so none of it ends up in a baked image."""
     watch = (paths.BOOTSTRAP / "idle/unfinished.sh").read_text(encoding="utf-8")
     # cloud-init runs this before the units that a service must wait for, so waiting here would hang the boot.
     return f"""#!/bin/sh

@@ -3,41 +3,41 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-# Among a VM's recorded settings.
+# Keys in a VM's recorded settings.
 FALLBACK_SETTING = "fallback"
 FABRIC_SETTING = "fabric"
 MOVES_SETTING = "moves"
-# The VM is to have a data disk though its stack names none. On AWS, `up` can end between making the two.
+# The VM gets a data disk although its stack names none. On AWS, `up` can end between creating the VM and the disk.
 DISK_SETTING = "default-disk"
-_OF_ONE_NODE = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "host")
+_PER_NODE_FIELDS = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "host")
 
 
-class FoundDisk(NamedTuple):
+class DiskFacts(NamedTuple):
     id: str
     zone: str | None
     size_gb: int
     attached: bool
-    # Also true of one that was made from a snapshot: either may hold data.
+    # Also true of a disk that was made from a snapshot, since that may hold data too.
     ever_attached: bool
     type: str | None = None
-    # What no other disk has ever had, unlike a GCP id; and that of the disk that a move copied it from.
+    # An id that is never reused, unlike a GCP id; and the serial of the disk that a move copied this one from.
     serial: str | None = None
     copy_of: str | None = None
     # RFC 3339.
     created: str | None = None
     # On AWS: made from a snapshot, and not by a move.
     is_restored: bool = False
-    # The deployment whose mark it has.
+    # The deployment that the disk is labelled with.
     owner: str | None = None
 
 
-def split_superseded(disks: Sequence[FoundDisk]) -> tuple[tuple[FoundDisk, ...], tuple[FoundDisk, ...]]:
-    """The stack's disks, and those that were copied. A move that is given up deletes its copies."""
+def split_superseded(disks: Sequence[DiskFacts]) -> tuple[tuple[DiskFacts, ...], tuple[DiskFacts, ...]]:
+    """Returns the stack's current disks, and the originals that a move copied. An abandoned move deletes its copies."""
     copied = {disk.copy_of for disk in disks if disk.copy_of}
     return tuple(d for d in disks if d.serial not in copied), tuple(d for d in disks if d.serial in copied)
 
 
-class FoundVm(NamedTuple):
+class VmFacts(NamedTuple):
     # What `VmPlan.settings` was when the VM was last updated. A setting that is absent is not known.
     settings: Mapping[str, str]
     boot_gb: int
@@ -47,12 +47,12 @@ class FoundVm(NamedTuple):
 
     @property
     def moves(self) -> int:
-        """Of the two VMs that a node has during a move, the new one has more."""
+        """Returns how often the node has moved. Of its two VMs during a move, the new one has the higher count."""
         count = self.settings.get(MOVES_SETTING, "")
         return int(count) if count.isdecimal() else 0
 
 
-class FoundSubnet(NamedTuple):
+class SubnetFacts(NamedTuple):
     id: str
     # GCP's network, or the VPC.
     network_id: str
@@ -60,7 +60,7 @@ class FoundSubnet(NamedTuple):
     zone: str | None = None
 
 
-class FoundHost(NamedTuple):
+class HostFacts(NamedTuple):
     """An existing host, as bootstrap/host/look.py reports it."""
 
     machine_id: str
@@ -82,11 +82,11 @@ class FoundHost(NamedTuple):
     secure_boot: bool = False
     programs: tuple[str, ...] = ()
     installed: bool = False
-    # A Mac's, such as 17D102.
+    # A Mac's build number, such as 17D102.
     os_build: str | None = None
-    # The one that SSH arrived at.
+    # The host's address at which the SSH connection arrived.
     address: str | None = None
-    # Installations beside this one whose names start with its own.
+    # Other installations on the host whose names start with this installation's name.
     neighbours: tuple[str, ...] = ()
     # The deployment that the installation names.
     owner: str | None = None
@@ -98,29 +98,29 @@ class Facts(NamedTuple):
     # GCP's project, or AWS's account.
     project: str | None = None
     default_zone: str | None = None
-    data_disks: tuple[FoundDisk, ...] = ()
+    data_disks: tuple[DiskFacts, ...] = ()
     vm_zone: str | None = None
     vm_stopped: bool = False
-    vm: FoundVm | None = None
-    subnet: FoundSubnet | None = None
+    vm: VmFacts | None = None
+    subnet: SubnetFacts | None = None
     # On AWS: the zones of the wanted regions that offer the machine.
     offering_zones: tuple[str, ...] = ()
-    host: FoundHost | None = None
-    # Originals of a data disk that was moved, which stay until the copy is proved. Not among `data_disks`.
-    superseded_disks: tuple[FoundDisk, ...] = ()
+    host: HostFacts | None = None
+    # Originals of a moved data disk, which are kept until the copy is verified. They are not in `data_disks`.
+    superseded_disks: tuple[DiskFacts, ...] = ()
     # The machine is from gpurig 0.1, and no update has put its home folder on the data disk yet.
     has_home_on_boot_disk: bool = False
-    # Where `gpurig up` is trying after a stock-out.
+    # The zone that `gpurig up` is trying after a stock-out.
     fallback_zone: str | None = None
-    # What the other nodes have, by rank; also those that have left the cluster, and whose disks are kept.
+    # The other nodes by rank, including nodes that have left the cluster but whose disks are kept.
     workers: Mapping[int, "Facts"] = {}
     # The identity of the deployment that is being planned.
     owner: str | None = None
 
     def of_node(self, rank: int) -> "Facts":
-        """The node's own VM, disks or host, with what all nodes share."""
+        """Returns the node's own VM, disks or host, together with the facts that all nodes share."""
         own = self.workers.get(rank, Facts()) if rank else self
-        return self._replace(workers={}, **{name: getattr(own, name) for name in _OF_ONE_NODE})
+        return self._replace(workers={}, **{name: getattr(own, name) for name in _PER_NODE_FIELDS})
 
     @property
     def nodes(self) -> tuple["Facts", ...]:
@@ -133,25 +133,25 @@ class Facts(NamedTuple):
         return change(self)._replace(workers={rank: change(node) for rank, node in self.workers.items()})
 
     @property
-    def used_disks(self) -> dict[int, FoundDisk]:
-        """By rank, the head first: the disks that may hold data."""
+    def used_disks(self) -> dict[int, DiskFacts]:
+        """Returns the disks that may hold data, by rank, with the head's first."""
         used = {rank: [d for d in self.of_node(rank).data_disks if d.ever_attached] for rank in (0, *self.workers)}
         return {rank: disks[0] for rank, disks in sorted(used.items()) if disks}
 
     @property
-    def left_behind(self) -> dict[int, FoundDisk]:
-        """Those that a move has yet to copy to where the first one is."""
+    def left_behind(self) -> dict[int, DiskFacts]:
+        """Returns the used disks that a move has yet to copy to the zone of the first one."""
         used = self.used_disks
         return {rank: disk for rank, disk in used.items() if disk.zone != used[min(used)].zone}
 
     @property
     def together(self) -> "Facts":
-        """As one machine that has every node's disks, and the first VM: what holds a cluster to its zone."""
+        """Returns the cluster as one machine with every node's disks and the first VM, since these fix its zone."""
         first = next((node for node in self.nodes if node.vm_zone), self)
         disks = tuple(disk for node in self.nodes for disk in node.data_disks)
         return self._replace(data_disks=disks, vm=first.vm, vm_zone=first.vm_zone, workers={})
 
     @property
     def vm_fell_back(self) -> bool:
-        """Whether the VM is where it is because of a stock-out elsewhere."""
+        """Returns whether the VM is in its zone because of a stock-out elsewhere."""
         return self.vm is not None and FALLBACK_SETTING in self.vm.settings

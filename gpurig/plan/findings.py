@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from gpurig.base.problems import Problem, Refused, Severity
+from gpurig.base.problems import Code, Problem, Refused
 
 
 @dataclass
@@ -13,12 +13,21 @@ class Findings:
     reasons: dict[str, str] = field(default_factory=dict)
     unbuildable: list[Problem] = field(default_factory=list)
 
-    def add(self, severity: Severity, path: str, message: str, fix: str, rule: str = "") -> None:
-        if (problem := Problem(severity, path, message, fix, rule)) not in self.problems:
+    def add_problem(self, problem: Problem) -> None:
+        if problem not in self.problems:
             self.problems.append(problem)
 
+    def error(self, code: Code, path: str, message: str, fix: str) -> None:
+        self.add_problem(Problem("error", code, path, message, fix))
+
+    def warn(self, code: Code, path: str, message: str, fix: str = "") -> None:
+        self.add_problem(Problem("warning", code, path, message, fix))
+
+    def info(self, code: Code, path: str, message: str, fix: str = "") -> None:
+        self.add_problem(Problem("info", code, path, message, fix))
+
     def cannot_build(self, path: str, what: str, fix: str) -> None:
-        self.unbuildable.append(Problem("error", path, f"gpurig can plan {what}, but cannot build that.", fix))
+        self.unbuildable.append(Problem("error", "unsupported", path, f"gpurig cannot set up {what}.", fix))
 
     @property
     def errors(self) -> list[Problem]:
@@ -26,9 +35,9 @@ class Findings:
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
-        """Note a refusal and carry on, so that the user hears of unrelated errors together."""
+        """Records a refusal and carries on, so that unrelated errors are reported together."""
         try:
             yield
         except Refused as refused:
             for problem in refused.problems:
-                self.add(problem.severity, problem.path, problem.message, problem.fix, problem.rule)
+                self.add_problem(problem)

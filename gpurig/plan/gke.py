@@ -8,7 +8,7 @@ VERIFY_TYPE = "gpurig:gke:Verify"
 CLUSTER = "gcp:container/cluster:Cluster"
 NODE_POOL = "gcp:container/nodePool:NodePool"
 SYSTEM_POOL, GPU_POOL = "system", "gpu"
-# On each node's VM, with the name of its pool.
+# A label on each node's VM, whose value is the name of its pool.
 POOL_LABEL = "gpurig-pool"
 _MAX_CLUSTER_CHARACTERS = 40
 
@@ -23,7 +23,7 @@ class PoolPlan(NamedTuple):
 class GkePlan(NamedTuple):
     cluster: str
     channel: str
-    # The GPU pool grows from none to so many.
+    # The GPU pool scales from zero to this many nodes.
     max_nodes: int
     # GKE's word for the driver: DEFAULT or LATEST.
     driver_mode: str
@@ -36,7 +36,7 @@ class GkePlan(NamedTuple):
 
 
 def cluster_name(name: str) -> str:
-    """GKE allows fewer characters than Compute does."""
+    """Returns the name, shortened if necessary: GKE allows fewer characters than Compute Engine does."""
     if len(name) <= _MAX_CLUSTER_CHARACTERS:
         return name
     return f"{name[: _MAX_CLUSTER_CHARACTERS - 8]}--{hashlib.sha256(name.encode()).hexdigest()[:6]}"

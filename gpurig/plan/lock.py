@@ -1,7 +1,6 @@
 """A lock: what a stack file asked for, and what that was resolved to. Names, versions and hashes; no addresses."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ class Lock(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     format: int = FORMAT
-    # The stack file's values on which each half depends, by key.
+    # The stack file's values, by key, on which the locked machine and the locked software depend.
     machine_request: dict[str, str]
     software_request: dict[str, str]
     type: str | None
@@ -35,10 +34,10 @@ class Lock(BaseModel):
     def require_fit(self, stack: str, spec: Spec) -> None:
         if changed := self.changed_keys(spec):
             message = f"The lock no longer fits the stack file, which differs in: {', '.join(changed)}."
-            raise refuse(changed[0], message, f"Run `gpurig lock {stack}`, or undo the edit.")
+            raise refuse("lock", changed[0], message, f"Run `gpurig lock {stack}`, or undo the edit.")
 
     def machine_for(self, wanted: Machine, facts: Facts) -> Machine:
-        """The zone is frozen only where the planner chose it and nothing exists yet that fixes it."""
+        """Returns `wanted` with the locked type; also the locked zone, if the planner chose it and nothing fixes it."""
         chosen_for_us = self.zone and not (wanted.zones or facts.default_zone or facts.data_disks or facts.vm_fell_back)
         return wanted.model_copy(update={"type": self.type, "zones": (self.zone,) if chosen_for_us else wanted.zones})
 
@@ -57,20 +56,21 @@ def read_lock(path: Path) -> Lock | None:
         return None
     again = "Restore it from version control, or run `gpurig lock --update` on its stack."
     if path.stat().st_size > MAX_BYTES:
-        raise refuse(str(path), "The lock is over 5 MB.", again)
+        raise refuse("too-large", str(path), "The lock is over 5 MB.", again)
     try:
         stored = json.loads(path.read_bytes())
         if stored["format"] != FORMAT:
-            raise refuse(str(path), f"The lock has format {stored['format']}, from a newer gpurig.", "Update gpurig.")
+            message = f"The lock has format {stored['format']}, from a newer gpurig."
+            raise refuse("stored-data", str(path), message, "Update gpurig.")
         return Lock.model_validate(stored)
     except (ValueError, LookupError, RecursionError, TypeError):
-        raise refuse(str(path), "The lock is damaged, perhaps by a merge.", again) from None
+        raise refuse("stored-data", str(path), "The lock is damaged, perhaps by a merge.", again) from None
 
 
-def unusable(stack: str) -> Refused:
-    message = "The lock holds what this gpurig cannot plan from. It was edited, or written by a newer gpurig."
+def unusable_lock_error(stack: str) -> Refused:
+    message = "This gpurig cannot make a plan from the lock. It was edited, or written by a newer gpurig."
     fix = f"Restore it from version control, update gpurig, or run `gpurig lock {stack} --update`."
-    return refuse(lock_path(Path(), stack).name, message, fix)
+    return refuse("stored-data", lock_path(Path(), stack).name, message, fix)
 
 
 def machine_request(spec: Spec) -> dict[str, str]:
@@ -79,12 +79,9 @@ def machine_request(spec: Spec) -> dict[str, str]:
 
 def software_request(spec: Spec) -> dict[str, str]:
     software = spec.software
-    # The GPU's model, or else the type that implies it: their number and the machine's size move no version.
-    hardware = (
-        {"machine.gpu.model": spec.machine.gpu.model}
-        if spec.machine.gpu
-        else _by_key("machine", spec.machine, ("type",))
-    )
+    # Only the GPU's model, or else the type that implies it, affects versions. The count and machine size do not.
+    gpu = spec.machine.gpu
+    hardware = {"machine.gpu.model": gpu.model} if gpu else _by_key("machine", spec.machine, ("type",))
     request = hardware | {"machine.os": spec.machine.os}
     request |= _by_key("software.driver", software.driver, ("version", "source", "module", "sha256"))
     request |= _by_key("software.cuda", software.cuda, ("version", "source", "sha256"))
@@ -99,7 +96,7 @@ def software_request(spec: Spec) -> dict[str, str]:
     builds |= {f"software.frameworks.{name}.build": one.build for name, one in software.frameworks if one and one.build}
     for path, build in builds.items():
         request |= {path: "yes"} | _by_key(path, build, ("tools", "packages", "into"))
-    # Not software.docker, which earlier locks leave out, and which moves no version.
+    # software.docker is left out: earlier locks lack it, and it affects no version.
     return request | ({"software.livebook": "yes"} if software.livebook else {})
 
 
@@ -108,9 +105,5 @@ def _environment(path: str, wanted: Environment) -> dict[str, str]:
 
 
 def _by_key(path: str, section: Any, keys: tuple[str, ...]) -> dict[str, str]:
-    values: Mapping[str, Any] = {f"{path}.{key}": getattr(section, key) for key in keys}
-    return {
-        key: ":".join(map(str, value)) if isinstance(value, tuple) else str(value)
-        for key, value in values.items()
-        if value
-    }
+    values = {f"{path}.{key}": value for key in keys if (value := getattr(section, key))}
+    return {key: ":".join(map(str, value)) if isinstance(value, tuple) else str(value) for key, value in values.items()}

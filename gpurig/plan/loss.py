@@ -1,10 +1,10 @@
-"""What goes with a machine, in the words that every message about it uses."""
+"""Describes what is lost with a machine, so that every message about it uses the same words."""
 
 from gpurig.plan.facts import Facts
 
 
 def what_is_lost(has_data_disk: bool, has_home_on_boot_disk: bool = False) -> str:
-    """A phrase to follow "with", or to go before "is lost". Without a data disk, /data is a folder on the boot disk."""
+    """Returns a phrase to follow "with" or precede "is lost". Without a data disk, /data is on the boot disk."""
     if not has_data_disk:
         return "everything on it (there is no data disk, so also /data and the home folder)"
     if has_home_on_boot_disk:

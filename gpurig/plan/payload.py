@@ -15,7 +15,7 @@ FORMAT = 1
 _RUN = """python3 -c 'import json, sys; job = json.load(sys.stdin); exec(job["runner"]); main(job)'"""
 COMMAND = f"sudo -n {_RUN}"
 RESULT_MARK = "result: "
-# The job of a script from this folder is turned into bash on its way, by gpurig.remote.mac.
+# gpurig.remote.mac converts the job of a script in this folder to bash before sending it.
 MAC_SCRIPTS, MAC_COMMAND = "mac/", "bash -s"
 _SHARED = ("lib/common.sh", "lib/fetch.sh", "lib/private.sh")
 
@@ -27,14 +27,14 @@ class Payload:
     inputs_hash: str
     stdin: str = field(repr=False)
     command: str = COMMAND
-    # Covers its secrets and those of the steps that it is built on. A short one could be guessed from it, so it is
-    # as secret as they are.
+    # A hash of the secrets of this step and of the steps that it is built on. A short secret could be guessed from
+    # the hash, so the hash is secret too.
     seal: str = field(default="", repr=False)
     stdin_is_secret: bool = False
 
     @property
     def trigger(self) -> str:
-        """Pulumi sends the step again when this changes. It covers every input of the step's command."""
+        """Returns a hash of every input of the step's command. Pulumi sends the step again when the hash changes."""
         inputs = {"create": self.command, "stdin": self.stdin, "add_previous_output_in_env": False}
         return digest(inputs | ({"seal": self.seal} if self.seal else {}))
 
@@ -87,7 +87,7 @@ def _command(step: Step) -> str:
 
 
 def result_of(stdout: str) -> dict[str, Any]:
-    """The JSON object that a step left for the program, from the runner's output."""
+    """Returns the JSON object that a step left for the program in the runner's output."""
     for line in reversed(stdout.splitlines()):
         if line.startswith(RESULT_MARK):
             return dict(json.loads(line.removeprefix(RESULT_MARK)))

@@ -15,7 +15,7 @@ FIREWALL_ONLY_VARIABLE = "GPURIG_FIREWALL_ONLY"
 # Regions, or `all`, that the user leaves out of the search beyond a stack's own regions. Not a key of the stack file:
 # what is skipped could hide a data disk, so it should not outlast the outage that called for it.
 SKIP_VARIABLE = "GPURIG_SKIP_REGIONS"
-# The output in which a component notes what it is about to make. A contract.
+# The output in which a component records what it is about to create. Its name must not change.
 INTENTS_OUTPUT = "intents"
 # The providers give a snapshot 10 or 20 minutes, and a full disk of some terabytes takes hours.
 COPY_TIME_LIMIT = "24h"
@@ -26,10 +26,10 @@ class Search(NamedTuple):
     places: Sequence[str]
     subnet: str | None = None
     machine_type: str | None = None
-    # Asks the others even when the VM has been found, for the sake of disks left there.
+    # Searches the other places even after the VM is found, in case disks were left there.
     everywhere: bool = False
     nodes: int = 1
-    # Also the kept disks of nodes that left the cluster long ago. It goes with `everywhere`.
+    # Also finds the kept disks of nodes that left the cluster long ago. Used together with `everywhere`.
     every_node: bool = False
 
 
@@ -38,12 +38,12 @@ def skipped_regions() -> list[str]:
 
 
 def is_skipped(region: str = "all") -> bool:
-    """Without a region: whether all are, so that they need not even be listed."""
+    """Returns whether the region is skipped. Without a region, whether all are, so that none need be listed."""
     return not {region, "all"}.isdisjoint(skipped_regions())
 
 
 def skipping_note() -> str | None:
-    """The warning that a search which left something out owes the user."""
+    """Returns the warning to show after a search that skipped regions, or None if none are skipped."""
     if not (regions := skipped_regions()):
         return None
     where = "beyond the stack's own regions" if is_skipped() else f"in {', '.join(regions)}"
@@ -51,15 +51,15 @@ def skipping_note() -> str | None:
 
 
 def how_to_skip(region: str = "all") -> str:
-    """The remedy for a failed look-up beyond the stack's own regions."""
+    """Returns the remedy for a failed lookup beyond the stack's own regions."""
     where = "in another region" if region == "all" else f"in {region}"
     value = ",".join([*skipped_regions(), region])
     return f"Nothing was changed. Try later; or, if this stack has nothing {where}, set {SKIP_VARIABLE}={value}."
 
 
-def facts_text(facts: Facts) -> str:
+def facts_to_json(facts: Facts) -> str:
     return TypeAdapter(Facts).dump_json(facts).decode()
 
 
-def facts_in(text: str) -> Facts:
+def facts_from_json(text: str) -> Facts:
     return TypeAdapter(Facts).validate_json(text)

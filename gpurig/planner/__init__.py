@@ -1,10 +1,10 @@
-"""From a Spec to a Plan: pure, offline, and with no import of Pulumi or a cloud SDK."""
+"""Turns a Spec into a Plan. The planner is pure and offline, and imports neither Pulumi nor a cloud SDK."""
 
 import difflib
 from contextlib import suppress
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Refused, unless_errors
+from gpurig.base.problems import Refused, raise_on_errors
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.clouds.prices import LOCAL_SSD_GB
@@ -12,11 +12,17 @@ from gpurig.compat.rules import RULES
 from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
 from gpurig.plan.facts import Facts
 from gpurig.plan.findings import Findings
-from gpurig.plan.lock import Lock, unusable
+from gpurig.plan.lock import Lock, unusable_lock_error
 from gpurig.planner.buildable import note_unbuildable
 from gpurig.planner.changes import with_changes
 from gpurig.planner.cost import check_budget, estimate
-from gpurig.planner.disks import check_sizes, disks_to_price, plan_data_disk, with_disks_due, without_data_disk
+from gpurig.planner.disks import (
+    check_sizes,
+    disks_to_price,
+    facts_with_default_disks,
+    plan_data_disk,
+    without_data_disk,
+)
 from gpurig.planner.fabric import with_fabric
 from gpurig.planner.image import check_image
 from gpurig.planner.installers import INSTALLERS
@@ -42,15 +48,15 @@ from gpurig.spec import Spec
 
 
 def make_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
-    """A plan that can be built. Raises Refused, with every error found, for any other."""
+    """Returns a plan that can be built, or raises Refused with every error found."""
     plan = draft_plan(stack, spec, facts, lock)
     if plan.errors:
         raise Refused(plan.errors)
     return plan
 
 
-def plan_unseen(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
-    """As `make_plan`, before a cloud is asked. A VM may exist with no disk, so the default one breaks no limit."""
+def plan_before_lookup(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
+    """Returns a plan before any cloud lookup. A VM may exist without the default data disk, so that breaks no limit."""
     try:
         return make_plan(stack, spec, facts, lock)
     except Refused:
@@ -61,21 +67,21 @@ def plan_unseen(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
 
 
 def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
-    """A plan that may be over budget or unbuildable, and says so. Raises Refused where there is none to show."""
+    """Returns a plan that may be over budget or unbuildable, and says so. Raises Refused if there is none to show."""
     facts = facts or Facts()
     if lock is None:
-        return with_secrets(_every_node(stack, spec, facts, None), spec.secrets)
+        return with_secrets(_plan_all_nodes(stack, spec, facts, None), spec.secrets)
     lock.require_fit(stack, spec)
     try:
-        return with_secrets(_every_node(stack, spec, facts, lock), spec.secrets)
+        return with_secrets(_plan_all_nodes(stack, spec, facts, lock), spec.secrets)
     except (LookupError, ValueError):
-        # Every installer trusts the lock's versions and recipes as its own. A fault that is not the lock's recurs here.
+        # Installers trust a lock's versions and recipes. Planning without it raises any fault that is not the lock's.
         with suppress(Refused):
-            _every_node(stack, spec, facts, None)
-        raise unusable(stack) from None
+            _plan_all_nodes(stack, spec, facts, None)
+        raise unusable_lock_error(stack) from None
 
 
-def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
+def _plan_all_nodes(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
     cloud = cloud_named(spec.machine.cloud)
     if cloud.manages_nodes:
         from gpurig.planner.targets.gke import plan_gke  # other plans are spared the import
@@ -83,15 +89,15 @@ def _every_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
         _check_rule_names(spec, findings := Findings())
         return plan_gke(stack, spec, facts, lock, findings)
     if cloud.uses_existing_machines:
-        plan = plan_hosts(spec, facts, lambda one, found: _first_node(stack, one, found, lock))
+        plan = plan_hosts(spec, facts, lambda one, found: _plan_head(stack, one, found, lock))
     else:
-        plan = with_workers(stack, spec, _first_node(stack, spec, facts, lock), facts)
-        if due := with_disks_due(spec.disks, plan, facts):
-            plan = with_workers(stack, spec, _first_node(stack, spec, due, lock), due)
+        plan = with_workers(stack, spec, _plan_head(stack, spec, facts, lock), facts)
+        if due := facts_with_default_disks(spec.disks, plan, facts):
+            plan = with_workers(stack, spec, _plan_head(stack, spec, due, lock), due)
     return with_owner(plan if cloud.has_vms else with_settings(plan, spec), facts)
 
 
-def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
+def _plan_head(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
     findings, cloud = Findings(), cloud_named(spec.machine.cloud)
     _check_rule_names(spec, findings)
     check_sizes(spec, findings)
@@ -139,7 +145,7 @@ def _first_node(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan
     plan = with_fabric(spec, plan, facts.together, findings)
     if cloud.has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
-    unless_errors(findings.problems)
+    raise_on_errors(findings.problems)
     check_budget(plan.cost, spec.limits, findings)
     note_unbuildable(spec, machine, software, findings)
     return plan._replace(
@@ -177,7 +183,7 @@ def _runs_linux(spec: Spec, findings: Findings) -> bool:
     system = catalog().os.get(spec.machine.os)
     if (system and system.is_mac) or spec.machine.os.startswith("macos"):
         fix = "Write debian-12, or `cloud: host` for a Mac of your own."
-        findings.add("error", "machine.os", f"There is no {spec.machine.os} on {spec.machine.cloud}.", fix)
+        findings.error("unsupported", "machine.os", f"There is no {spec.machine.os} on {spec.machine.cloud}.", fix)
         return False
     return True
 
@@ -188,4 +194,4 @@ def _check_rule_names(spec: Spec, findings: Findings) -> None:
         if rule not in known:
             close = difflib.get_close_matches(rule, known, n=1)
             fix = f"Did you mean {close[0]}?" if close else f"The rules are: {', '.join(known)}."
-            findings.add("error", "ignoreRules", f"There is no rule {rule!r}.", fix)
+            findings.error("invalid-value", "ignoreRules", f"There is no rule {rule!r}.", fix)

@@ -1,4 +1,4 @@
-"""The SHA-256 of an archive for which none is published, as a lock takes it."""
+"""Computes the SHA-256 that a lock records for an archive with no published checksum."""
 
 import gzip
 import hashlib
@@ -24,4 +24,4 @@ def sha256_at(url: str) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, EOFError, ValueError, zlib.error, http.client.HTTPException) as error:
         message = f"Could not download {url} to pin its checksum: {error}."
-        raise refuse("mirrors.github", message, "No lock was written.") from None
+        raise refuse("download-failed", "mirrors.github", message, "No lock was written.") from None

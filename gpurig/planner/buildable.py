@@ -1,4 +1,4 @@
-"""The planner knows more machines and software than the components and steps can build. This is the line between."""
+"""Reports the systems and drivers that the planner knows but the components and steps cannot install."""
 
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
@@ -9,12 +9,10 @@ from gpurig.spec import Spec
 
 
 def note_unbuildable(spec: Spec, machine: MachinePlan, software: SoftwarePlan, findings: Findings) -> None:
-    recipes, systems = software.recipes, [name for name, system in catalog().os.items() if system.recipe]
-    cloud = cloud_named(machine.cloud)
-    if cloud.runs_local_guests:
-        systems = list(GUEST_SUITES)
+    cloud, with_recipe = cloud_named(machine.cloud), [name for name, system in catalog().os.items() if system.recipe]
+    systems = list(GUEST_SUITES) if cloud.runs_local_guests else with_recipe
     if machine.os not in systems and (not cloud.uses_existing_machines or software.driver.source != "preinstalled"):
-        findings.cannot_build("machine.os", machine.os, f"Write {' or '.join(systems)}.")
-    elif "driver" not in recipes:
-        fix = f"It installs branch {catalog().drivers.pinning_from} or later from there."
+        findings.cannot_build("machine.os", machine.os, f"Choose one of: {', '.join(systems)}.")
+    elif "driver" not in software.recipes:
+        fix = f"Choose branch {catalog().drivers.pinning_from} or later."
         findings.cannot_build("software.driver", f"driver {software.driver.version} from NVIDIA's repository", fix)

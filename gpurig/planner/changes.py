@@ -8,7 +8,7 @@ from gpurig.plan.facts import DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Fa
 from gpurig.plan.findings import Findings
 from gpurig.plan.loss import lost_with
 
-# For each recorded setting, the key that it comes from and what a new value takes.
+# For each recorded setting: the stack key that it comes from, and the effect of changing it.
 _SETTINGS: dict[str, Change] = {
     "type": Change("machine.type", "restart"),
     "gpu": Change("machine.gpu", "replace"),
@@ -52,12 +52,12 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
         return vm
     before = facts.vm.settings
     if plan.vm.shielded is None and before.get("shielded", "none") != "none":
-        message = "Without this section the VM keeps the switches that it has."
-        findings.add("warning", "machine.shielded", message, "To change them, write them out.")
+        message = "Without this section the VM keeps its current Shielded VM settings."
+        findings.warn("limitation", "machine.shielded", message, "To change them, write them out.")
         before = {**before, "shielded": "none"}
     edited = [key for key, value in settings.items() if before.get(key, value) != value]
     changes = [change for key in edited if (change := _change(key, before[key], plan.machine))]
-    # A VM without the fast wiring records nothing of it.
+    # A VM without the fast network records no fabric setting.
     if (FABRIC_SETTING in before) != (FABRIC_SETTING in settings):
         changes.append(_SETTINGS[FABRIC_SETTING])
     if facts.vm_zone != plan.machine.zone:
@@ -66,11 +66,11 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
     lost = lost_with(facts)
     if replacing:
         message = f"This replaces the VM, because of: {', '.join(replacing)}. It is deleted with {lost}."
-        findings.add("warning", replacing[0], message, fix := "Undo the edit to keep it.")
+        findings.warn("machine-change", replacing[0], message, fix := "Undo the edit to keep it.")
         return vm._replace(change=Change(replacing[0], "replace", message, fix))
     if plan.boot_disk_gb < facts.vm.boot_gb:
         fix = f"Write {facts.vm.boot_gb}GB or more. `gpurig down {stack}` and `up` make a new VM, and lose {lost}."
-        findings.add("error", "disks.boot", f"The boot disk has {facts.vm.boot_gb} GB and cannot shrink.", fix)
+        findings.error("unsupported", "disks.boot", f"The boot disk has {facts.vm.boot_gb} GB and cannot shrink.", fix)
     vm = vm._replace(keeps_image=before.get("image") == settings["image"])
     if facts.vm_stopped or not changes:
         return vm
@@ -81,7 +81,7 @@ def _change(key: str, before: str, machine: MachinePlan) -> Change | None:
     change = _SETTINGS[key]
     if key == "type" and not vm_cloud(machine.cloud).can_resize(before, machine):
         return replace(change, effect="replace")
-    # Only an n1's GPUs are attached to it. Any other's follow its type.
+    # Only an n1 has separately attached GPUs. In other families, the GPUs follow from the type.
     if key == "gpu" and not str(machine.type).startswith("n1-"):
         return None
     return change
@@ -94,7 +94,7 @@ def _stop(stack: str, plan: Plan, facts: Facts, changes: list[Change], findings:
     by_hand = [change for change in changes if change.effect == "stop first" or local_ssd]
     if not by_hand:
         message = "This stops the VM and starts it again, which ends what runs on it and wipes /scratch."
-        findings.add("warning", changes[0].key, message, "")
+        findings.warn("machine-change", changes[0].key, message)
         return replace(changes[0], message=message)
     # gpurig cannot stop a machine that is part of someone else's program.
     command = cloud.stop_command(plan.name, str(plan.machine.zone), facts.project, local_ssd)

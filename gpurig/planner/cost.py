@@ -1,4 +1,4 @@
-"""What a machine costs at list prices. An unknown price stays unknown, and the limit is then held to an estimate."""
+"""Prices a machine at list prices. An unknown price stays unknown, and an estimate is compared with the limit."""
 
 import math
 from collections.abc import Iterable
@@ -55,7 +55,7 @@ def estimate(
 
     left_out = tuple(item.name for item in items if item.hourly is None)
     estimated = round(sum(item.hourly or 0 for item in items) + unknown_hourly * nodes, 4)
-    basis = stand_in.basis if stand_in else "the dearest known price of a like disk"
+    basis = stand_in.basis if stand_in else "the highest known price of a similar disk"
     return Cost(
         hourly=total((item.hourly for item in items), 4),
         monthly=total((item.monthly for item in items), 2),
@@ -82,15 +82,16 @@ def check_budget(cost: Cost, limits: Limits, findings: Findings) -> None:
     most = UNASKED_LIMIT if limit is None else limit
     if cost.judged_hourly > most:
         over = f"above ${UNASKED_LIMIT} a limit must be set" if limit is None else f"the limit is ${limit:,.2f}"
-        basis = f" The estimate goes by {cost.estimate.basis}." if cost.estimate else ""
+        basis = f" The estimate is based on {cost.estimate.basis}." if cost.estimate else ""
         fix = f"Set it to {math.ceil(cost.judged_hourly * 100) / 100:.2f} or more, or ask for a smaller machine."
-        findings.add("error", path, f"This stack costs {an_hour(cost)}, and {over}.{basis}", fix)
+        findings.error("over-budget", path, f"This stack costs {describe_hourly_cost(cost)}, and {over}.{basis}", fix)
     elif cost.hourly is None:
-        message = f"The machine's price is not known, so ${most:,.2f} was held against {an_hour(cost)}."
-        findings.add("warning", path, message, "The real price may be higher: look it up before `up`.")
+        guess = describe_hourly_cost(cost)
+        message = f"The machine's price is not known, so the limit of ${most:,.2f} was compared with {guess}."
+        findings.warn("unknown-price", path, message, "The real price may be higher: look it up before `up`.")
 
 
-def an_hour(cost: Cost) -> str:
+def describe_hourly_cost(cost: Cost) -> str:
     return f"{'an estimated ' if cost.estimate else ''}{dollars(cost.judged_hourly)} an hour"
 
 
@@ -101,7 +102,7 @@ def dollars(amount: float | None) -> str:
 
 
 def describe_cost(cost: Cost) -> str:
-    estimated = f"{an_hour(cost)}, going by {cost.estimate.basis}" if cost.estimate else ""
+    estimated = f"{describe_hourly_cost(cost)}, based on {cost.estimate.basis}" if cost.estimate else ""
     if cost.hourly is None:
         return f"Cost: {estimated}. The list prices of {cost.as_of} lack this machine."
     without = f" Not known, and left out: {', '.join(cost.left_out)}. In all, {estimated}." if cost.left_out else ""

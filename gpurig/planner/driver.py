@@ -1,4 +1,4 @@
-"""Turn the solver's driver into what its source installs: a version and a module flavour."""
+"""Turns the solver's driver into what its source installs: a version and a module flavour."""
 
 from collections.abc import Collection
 
@@ -18,12 +18,14 @@ PATH = "software.driver"
 def check_driver_keys(wanted: Driver) -> None:
     exact = wanted.version != "latest" and len(parts(wanted.version)) > 1
     if wanted.source != "runfile" and (wanted.url or wanted.sha256):
-        raise refuse(PATH, "url and sha256 belong to a runfile.", "Add `source: runfile`, or remove them.")
+        message = "url and sha256 belong to a runfile."
+        raise refuse("unused-key", PATH, message, "Add `source: runfile`, or remove them.")
     if wanted.sha256 and not (wanted.url and exact):
-        raise refuse(PATH, "Your own runfile needs more than its checksum.", "Give its full version and its url too.")
+        message = "Your own runfile needs more than its checksum."
+        raise refuse("missing-key", PATH, message, "Give its full version and its url too.")
     if wanted.source == "distro" and exact:
         fix = f'Write "{leading(wanted.version, 1)}" or no version, or use `source: runfile`.'
-        raise refuse(PATH, "A distribution carries only the current build of a branch.", fix)
+        raise refuse("unsupported", PATH, "A distribution carries only the current build of a branch.", fix)
 
 
 def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings: Findings) -> DriverPlan:
@@ -37,12 +39,8 @@ def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings:
     if wanted.version == "latest" and leading(version, 1) == drivers.preferred[0]:
         why = "the long-term branch"
     if wanted.source == "nvidia" and len(parts(version)) == 2:
-        findings.add(
-            "warning",
-            PATH,
-            f"Few builds have just two parts, as {version} has.",
-            "Write the branch or the whole version.",
-        )
+        message = f"{version} has two parts, but most driver versions have three."
+        findings.warn("invalid-value", PATH, message, "Write the branch or the whole version.")
     source = {"nvidia": "NVIDIA's repository", "distro": "the distribution", "runfile": "a checksummed runfile"}
     findings.reasons["driver"] = f"{why}; {module} module from {source[wanted.source]}"
     if "open" in broken and not wanted.module:
@@ -50,12 +48,10 @@ def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings:
     if wanted.source != "runfile" or wanted.sha256:
         return DriverPlan(wanted.source, version, module, "", wanted.sha256 or "")
     if not (runfile := drivers.runfiles.get(version)):
-        raise refuse(
-            PATH, f"The catalog has no checksum for runfile {version}.", "Give its full version, url and sha256."
-        )
-    return DriverPlan(
-        "runfile", version, module, f"{runfile.folder}/{version}/NVIDIA-Linux-x86_64-{version}.run", runfile.sha256
-    )
+        message = f"The catalog has no checksum for runfile {version}."
+        raise refuse("not-in-catalog", PATH, message, "Give its full version, url and sha256.")
+    path = f"{runfile.folder}/{version}/NVIDIA-Linux-x86_64-{version}.run"
+    return DriverPlan("runfile", version, module, path, runfile.sha256)
 
 
 def _flavour(wanted: Driver, version: str, on: Platform, broken: Collection[ModuleFlavour]) -> ModuleFlavour:
@@ -64,8 +60,7 @@ def _flavour(wanted: Driver, version: str, on: Platform, broken: Collection[Modu
         if wanted.source == "distro" and recipe and flavour not in recipe.distro_packages:
             why_not.setdefault(flavour, f"The distribution has no usable {flavour} module.")
     if wanted.module in why_not:
-        raise refuse(f"{PATH}.module", why_not[wanted.module], "Remove this key.")
-    by_preference = (
-        FLAVOURS if at_least(leading(version, 1), catalog().drivers.open_module_default_from) else FLAVOURS[::-1]
-    )
+        raise refuse("incompatible", f"{PATH}.module", why_not[wanted.module], "Remove this key.")
+    prefers_open = at_least(leading(version, 1), catalog().drivers.open_module_default_from)
+    by_preference = FLAVOURS if prefers_open else FLAVOURS[::-1]
     return wanted.module or min(by_preference, key=lambda flavour: (flavour in why_not, flavour in broken))

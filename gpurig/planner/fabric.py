@@ -24,7 +24,7 @@ def with_fabric(spec: Spec, plan: Plan, facts: Facts, findings: Findings) -> Pla
 
 
 def _is_fast(spec: Spec, plan: Plan, facts: Facts, findings: Findings) -> bool:
-    """Left to itself, a VM keeps the wiring that it was made with, so that growing and shrinking replace nothing."""
+    """Returns whether to use the fast network. On auto a VM keeps its network, so resizing a cluster replaces none."""
     if spec.network.fabric != "auto":
         return spec.network.fabric == "fast"
     if facts.vm and FABRIC_SETTING in facts.vm.settings:
@@ -35,5 +35,5 @@ def _is_fast(spec: Spec, plan: Plan, facts: Facts, findings: Findings) -> bool:
         return True
     message = "The first VM was made alone, so the cluster has no compact placement, extra NICs or jumbo frames."
     fix = "Write fast to get them, which replaces the VMs and keeps their data disks; or plain, to do without."
-    findings.add("warning", "network.fabric", message, fix)
+    findings.warn("limitation", "network.fabric", message, fix)
     return False

@@ -26,7 +26,7 @@ _PACKAGES = r"software\.(?:frameworks\.(\w+)\.packages|environments\.([^.]+)(?:\
 
 class Held(NamedTuple):
     lock: Lock
-    # Of what else the choice of a type and a zone went by.
+    # A hash of the other inputs to the choice of a type and a zone.
     place: str
     # An existing host's id: its versions were chosen for what it has.
     host: str
@@ -38,13 +38,13 @@ class Held(NamedTuple):
 
     @classmethod
     def among(cls, resources: Iterable[Mapping[str, Any]], name: str) -> "Held | None":
-        """`name` is the plan's."""
+        """Returns the held versions among a state's resources, for the plan called `name`."""
         own = (one for one in resources if one["type"] in _HOLDERS and one["urn"].endswith(f"::{name}"))
         if not (text := next(own, {}).get("outputs", {}).get(OUTPUT)):
             return None
         stored = json.loads(text)
         if stored["format"] != FORMAT:
-            raise refuse(name, "A newer gpurig has deployed this stack.", "Update gpurig.")
+            raise refuse("stored-data", name, "A newer gpurig has deployed this stack.", "Update gpurig.")
         return cls(Lock.model_validate(stored["lock"]), stored["place"], stored["host"])
 
     @property
@@ -52,11 +52,10 @@ class Held(NamedTuple):
         return json.dumps({"format": FORMAT, **self._asdict(), "lock": self.lock.model_dump(mode="json")})
 
     def lock_for(self, spec: Spec, facts: Facts) -> Lock | None:
-        """As much as still answers the stack file. None after an edit for which the versions must be chosen anew."""
+        """Returns a lock with as much as still fits the stack file, or None if an edit requires new versions."""
         was, machine, software = self.lock, machine_request(spec), software_request(spec)
-        edits = [
-            re.fullmatch(_PACKAGES, key) for key in was.changed_keys(spec) if key in software | was.software_request
-        ]
+        changed = [key for key in was.changed_keys(spec) if key in software | was.software_request]
+        edits = [re.fullmatch(_PACKAGES, key) for key in changed]
         is_elsewhere = was.machine_request["machine.cloud"] != spec.machine.cloud or _host(facts) not in ("", self.host)
         if is_elsewhere or not all(edits):
             return None
@@ -96,7 +95,7 @@ def lacks_pins(recipe: Recipe) -> bool:
 def with_earlier_pins(
     software: SoftwarePlan, earlier: Mapping[str, Recipe], pin: Callable[[Recipe, Mapping[str, Recipe]], Recipe]
 ) -> SoftwarePlan:
-    """A step that asks for the same as before keeps what it had. `pin` gets each other, and those before it."""
+    """Returns the software with unchanged steps' earlier pins. `pin` gets each other recipe and those before it."""
     recipes: dict[str, Recipe] = {}
     for name, recipe in bases_first(software.recipes):
         kept, base = earlier.get(name), recipe.parameters.get(ADDED_TO)

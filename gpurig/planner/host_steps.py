@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from gpurig.plan import PREFIXES, SoftwarePlan, Step
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.planner.installers.common import TOOL_FILES
 from gpurig.spec import Spec
 
 _UNDO = ("host/uninstall.sh", "host/undo.sh", "host/rescue.sh", "lib/apt.sh", "lib/mtu.sh")
 
 
-def for_host(steps: list[Step], spec: Spec, software: SoftwarePlan, folder: str, found: FoundHost | None) -> list[Step]:
-    """From the steps for a cloud's machine."""
+def for_host(steps: list[Step], spec: Spec, software: SoftwarePlan, folder: str, found: HostFacts | None) -> list[Step]:
+    """Returns the steps of a cloud machine, adapted to an existing host."""
     changed = []
     for step in steps:
         parameters = dict(step.parameters)
@@ -35,19 +35,14 @@ def _changing_the_system(step: Step) -> Step:
     return replace(step, as_root=True, files=(*step.files, "lib/notes.sh"))
 
 
-def _ready(step: Step, spec: Spec, found: FoundHost | None) -> Step:
+def _ready(step: Step, spec: Spec, found: HostFacts | None) -> Step:
     parameters = {
         "CA_CERTIFICATES": step.parameters["CA_CERTIFICATES"],
         # The folders above ours are removed with it, if we made them and they are empty.
         "OWN_PARENTS": "" if spec.machine.folder else "yes",
     }
-    return replace(
-        step,
-        script="host/ready.sh",
-        parameters=parameters,
-        files=_UNDO,
-        folder_needs_sudo=bool(found and found.folder_needs_sudo),
-    )
+    needs_sudo = bool(found and found.folder_needs_sudo)
+    return replace(step, script="host/ready.sh", parameters=parameters, files=_UNDO, folder_needs_sudo=needs_sudo)
 
 
 def _prepare(step: Step, spec: Spec) -> Step:
@@ -56,9 +51,9 @@ def _prepare(step: Step, spec: Spec) -> Step:
     return replace(step, parameters=parameters, files=TOOL_FILES, needs_micromamba=True)
 
 
-def _driver(step: Step, spec: Spec, software: SoftwarePlan, found: FoundHost | None) -> Step:
+def _driver(step: Step, spec: Spec, software: SoftwarePlan, found: HostFacts | None) -> Step:
     if software.driver.source == "preinstalled":
-        # Its version is no input: the host's owner may update it. Root made our records of a driver that we installed.
+        # The version is not an input, since the host's owner may update it. Root owns the records of our own driver.
         parameters = {key: step.parameters[key] for key in ("GPUS", "MIN_VERSION")}
         is_ours = bool(found and found.driver_is_ours)
         return replace(step, script="host/check-driver.sh", parameters=parameters, files=(), as_root=is_ours)
@@ -66,7 +61,7 @@ def _driver(step: Step, spec: Spec, software: SoftwarePlan, found: FoundHost | N
 
 
 def kernel_step(spec: Spec, after: tuple[str, ...]) -> Step:
-    """What `prepare` does for the driver on a cloud's machine. It may reboot, so nothing runs beside it."""
+    """Returns the step that readies the kernel, as `prepare` does on a cloud. It may reboot, so it runs alone."""
     parameters = {"ALLOW_REBOOT": "yes" if spec.machine.allow_reboot else ""}
     files = ("lib/apt.sh", "lib/kernel.sh")
     step = Step("kernel", 30, parameters, files, after=after, script="host/kernel.sh", changes_system=True)

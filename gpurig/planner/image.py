@@ -13,17 +13,18 @@ PATH = "machine.image"
 
 
 def plan_image(wanted: Machine) -> str | None:
-    """The first step would find a wrong image out too, but on a VM that is already billed."""
+    """Returns the image to boot. It refuses a wrong one now, since the first step would do so only on a billed VM."""
     cloud, image = vm_cloud(wanted.cloud).catalog, wanted.image
     if image is None:
         if not ((system := catalog().os.get(wanted.os)) and system.recipe):
             return None
         return vm_cloud(wanted.cloud).plain_image(wanted.os, system.recipe)
     if image in DRIVER_IMAGE_KINDS:
-        systems = " or ".join(dict.fromkeys(known.os for known in cloud.driver_images))
-        raise refuse(PATH, f"{cloud.title} has no {image} image of {wanted.os}.", f"Set machine.os to {systems}.")
+        systems = ", ".join(dict.fromkeys(known.os for known in cloud.driver_images))
+        message = f"{cloud.title} has no {image} image of {wanted.os}."
+        raise refuse("unsupported", PATH, message, f"Set machine.os to one of: {systems}.")
     if (named := system_in(image)) and named != wanted.os:
-        raise refuse(PATH, f"This image is {named}, not {wanted.os}.", f"Set machine.os to {named}.")
+        raise refuse("incompatible", PATH, f"This image is {named}, not {wanted.os}.", f"Set machine.os to {named}.")
     return image
 
 
@@ -32,7 +33,7 @@ def check_image(wanted: Machine, driver: DriverPlan, findings: Findings) -> None
     if image is None:
         if driver.source == "preinstalled" and cloud.has_vms:
             fix = "Install one before this step runs, name an image that has one, or choose another source."
-            findings.add("warning", "software.driver.source", "The plain image has no driver.", fix)
+            findings.warn("limitation", "software.driver.source", "The plain image has no driver.", fix)
         return
     cloud.check_image(image, findings)
     if brings_driver(image) and driver.source != "preinstalled":
@@ -40,4 +41,4 @@ def check_image(wanted: Machine, driver: DriverPlan, findings: Findings) -> None
         findings.cannot_build("software.driver.source", "a second driver on an image that has one", fix)
     elif (branch := driver_in(image)) and driver.version and leading(driver.version, 1) != branch:
         message = f"The image has driver {branch}, not {driver.version}."
-        findings.add("error", "software.driver", message, "Remove the version, or choose a plain image.")
+        findings.error("incompatible", "software.driver", message, "Remove the version, or choose a plain image.")

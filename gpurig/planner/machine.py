@@ -1,4 +1,4 @@
-"""Choose the zone, and the cheapest machine type in it that fits."""
+"""Chooses the zone, and the cheapest machine type in it that fits."""
 
 from gpurig.base.problems import refuse
 from gpurig.catalog.offers import MachineType
@@ -20,22 +20,23 @@ def plan_machine(wanted: Machine, facts: Facts, findings: Findings, disk_type: s
     types = fitting_types(wanted, findings, kept_disk_type or disk_type)
     zone = _real_zone(wanted, _choose_zone(wanted, types, facts, findings), facts, findings)
     here = [machine for machine in types if _is_offered(wanted, machine, zone)] or types
-    cheapest = min(here, key=lambda machine: _dearness(wanted, machine, zone))
+    cheapest = min(here, key=lambda machine: _price_rank(wanted, machine, zone))
     machine = _type_in_use(here, facts) or cheapest
     if machine != cheapest:
         findings.reasons["type"] = f"the VM has it, and it still fits: {machine.cpus} vCPUs, {machine.memory:g} GB"
     elif machine.cpus:
         how = "as asked" if wanted.type else "the cheapest that fits"
-        if not wanted.type and _dearness(wanted, machine, zone)[0]:
+        if not wanted.type and _price_rank(wanted, machine, zone)[0]:
             how = "the smallest that fits, as prices are not known"
             if not machine.gpu and vm_cloud(wanted.cloud).lists_zones:
                 fix = "If it is not, name another in machine.type."
-                findings.add("warning", "machine.type", f"{machine.name} may not be offered in {zone}.", fix)
+                findings.warn("not-in-catalog", "machine.type", f"{machine.name} may not be offered in {zone}.", fix)
         findings.reasons["type"] = f"{how}: {machine.cpus} vCPUs, {machine.memory:g} GB"
     attachable = cloud.attachable.get(str(machine.gpu)) if machine.family == "n1" else None
     disk_types = cloud.family_of(machine.name).disk_types
     if disk_type and disk_type not in disk_types:
-        raise refuse("disks.type", f"{machine.name} cannot have {disk_type}.", f"Choose from: {', '.join(disk_types)}.")
+        message = f"{machine.name} cannot have {disk_type}."
+        raise refuse("incompatible", "disks.type", message, f"Choose from: {', '.join(disk_types)}.")
     return MachinePlan(
         cloud=wanted.cloud,
         os=wanted.os,
@@ -53,7 +54,7 @@ def plan_machine(wanted: Machine, facts: Facts, findings: Findings, disk_type: s
 
 
 def _type_in_use(fitting: list[MachineType], facts: Facts) -> MachineType | None:
-    """New prices move no VM. Where a smaller one of its family fits too, the stack has been edited to ask for less."""
+    """Returns the VM's type, so new prices change nothing; None if an edit lets a smaller one of its family fit."""
     own = next((machine for machine in fitting if facts.vm and machine.name == facts.vm.settings.get("type")), None)
     others = (machine for machine in fitting if own and machine.family == own.family and machine != own)
     return None if own and any(one.cpus <= own.cpus and one.memory <= own.memory for one in others) else own
@@ -61,18 +62,16 @@ def _type_in_use(fitting: list[MachineType], facts: Facts) -> MachineType | None
 
 def _plan_sandbox(wanted: Machine) -> MachinePlan:
     if wanted.gpu and wanted.gpu.model != "NONE":
-        raise refuse(
-            "machine.gpu", "The sandbox has no GPU.", "Write none, or try a cloud stack with `gpurig rehearse`."
-        )
+        message = "The sandbox has no GPU."
+        raise refuse("unsupported", "machine.gpu", message, "Write none, or try a cloud stack with `gpurig rehearse`.")
     return MachinePlan(cloud=wanted.cloud, os=wanted.os, image=wanted.image, backend=wanted.backend)
 
 
 def region_of_zone(wanted: Machine, zone: str) -> str:
     cloud = vm_cloud(wanted.cloud).catalog
     if not (region := cloud.region_of(zone)):
-        raise refuse(
-            "machine.zones", f"{zone!r} is not a zone of {cloud.title}.", f"Write one such as {cloud.default_zone}."
-        )
+        message = f"{zone!r} is not a zone of {cloud.title}."
+        raise refuse("invalid-value", "machine.zones", message, f"Write one such as {cloud.default_zone}.")
     return region
 
 
@@ -84,25 +83,23 @@ def _is_offered(wanted: Machine, machine: MachineType, zone: str) -> bool:
     return not _listed_in(wanted, machine).isdisjoint((zone, region_of_zone(wanted, zone)))
 
 
-def _dearness(wanted: Machine, machine: MachineType, zone: str) -> tuple[bool, float, int, float]:
+def _price_rank(wanted: Machine, machine: MachineType, zone: str) -> tuple[bool, float, int, float]:
     price = machine_price(wanted.cloud, machine, region_of_zone(wanted, zone), wanted.provisioning)
     return price is None, price.hourly if price else 0, machine.cpus, machine.memory
 
 
 def lies_in(wanted: Machine, zone: str | None, places: tuple[str, ...]) -> bool:
-    """A place may be a whole region."""
+    """Returns whether the zone is in one of the places, each of which is a zone or a whole region."""
     return zone is not None and (zone in places or region_of_zone(wanted, zone) in places)
 
 
 def _real_zone(wanted: Machine, place: str, facts: Facts, findings: Findings) -> str:
-    """Offline, a region stays a region."""
+    """Returns the subnet's zone, or a zone in `place` that offers the machine. Offline, a region stays a region."""
     if facts.subnet and facts.subnet.zone:
-        held = [disk.zone for disk in facts.data_disks if disk.ever_attached] or wanted.zones
-        if held and not lies_in(wanted, facts.subnet.zone, tuple(map(str, held))):
-            message = (
-                f"This subnet is in {facts.subnet.zone}, but the machine must be in {' or '.join(map(str, held))}."
-            )
-            raise refuse("network.subnet", message, "Name a subnet there.")
+        held = tuple(str(disk.zone) for disk in facts.data_disks if disk.ever_attached) or wanted.zones
+        if held and not lies_in(wanted, facts.subnet.zone, held):
+            message = f"This subnet is in {facts.subnet.zone}, but the machine must be in {' or '.join(held)}."
+            raise refuse("incompatible", "network.subnet", message, "Name a subnet there.")
         findings.reasons["zone"] = "the subnet is there"
         return facts.subnet.zone
     return next((zone for zone in sorted(facts.offering_zones) if lies_in(wanted, zone, (place,))), place)
@@ -113,7 +110,7 @@ def _in_default_region(wanted: Machine, zone: str, facts: Facts) -> bool:
 
 
 def fallback_zones(wanted: Machine, machine: MachinePlan, facts: Facts, failed: str) -> list[str]:
-    """Where else to try, in order: the stack's other zones, or if it names none, the others of the region."""
+    """Returns the zones to try next: the stack's other zones or, if it names none, the rest of the region."""
     if wanted.provisioning == "reservation" or (facts.subnet and facts.subnet.zone):
         return []
     cloud = vm_cloud(wanted.cloud)
@@ -122,7 +119,7 @@ def fallback_zones(wanted: Machine, machine: MachinePlan, facts: Facts, failed: 
     zones = [zone for place in places for zone in offering if lies_in(wanted, zone, (place,))]
     # The catalog lists no zones for a machine without a GPU.
     others = [zone for zone in dict.fromkeys(zones if offering else named) if zone != failed]
-    # Each exists in one region, which the program would find out only after the VM had been deleted.
+    # A subnet or regional image exists in one region, and the program would notice only after deleting the VM.
     if facts.subnet:
         return [zone for zone in others if f"/regions/{region_of_zone(wanted, zone)}/" in facts.subnet.id]
     if cloud.is_regional_image(str(machine.image)):
@@ -134,7 +131,8 @@ def _zones_in(wanted: Machine, places: tuple[str, ...], listed: list[str]) -> tu
     cloud = vm_cloud(wanted.cloud)
     if unknown := [place for place in places if not cloud.zones([place])]:
         path = "machine.zones" if wanted.zones else f"{cloud.name}:region"
-        raise refuse(path, f"The catalog knows no zone of {unknown[0]}.", "Name one of its zones in machine.zones.")
+        message = f"The catalog knows no zone of {unknown[0]}."
+        raise refuse("not-in-catalog", path, message, "Name one of its zones in machine.zones.")
     return tuple(cloud.zones(places, listed))
 
 
@@ -155,16 +153,14 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
         findings.reasons["zone"] = f"the cheapest that offers it, since {default} does not"
         anywhere = cloud.zones(listed)
         return min(
-            anywhere, key=lambda zone: min(_dearness(wanted, m, zone) for m in types if _is_offered(wanted, m, zone))
+            anywhere, key=lambda zone: min(_price_rank(wanted, m, zone) for m in types if _is_offered(wanted, m, zone))
         )
     for zone in zones:
         if listed and zone not in offering:
-            near = [
-                other for other in facts.offering_zones or listed if other.startswith(region_of_zone(wanted, zone))
-            ] or listed[:3]
-            findings.add(
-                "warning", "machine.zones", f"This machine is not listed in {zone}.", f"Try {', '.join(near)}."
-            )
+            region = region_of_zone(wanted, zone)
+            near = [other for other in facts.offering_zones or listed if other.startswith(region)] or listed[:3]
+            message = f"This machine is not listed in {zone}."
+            findings.warn("not-in-catalog", "machine.zones", message, f"Try {', '.join(near)}.")
 
     held = [disk.zone for disk in facts.data_disks if disk.zone and disk.ever_attached]
     for zone in held:
@@ -173,7 +169,8 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
             return zone
     if held:
         fix = f"Add {held[0]} to the list, or let `gpurig up --move` copy the data over."
-        raise refuse("machine.zones", f"This stack's data disk is in {held[0]} and cannot follow the VM.", fix)
+        message = f"This stack's data disk is in {held[0]} and cannot follow the VM."
+        raise refuse("not-as-deployed", "machine.zones", message, fix)
     if facts.fallback_zone:
         findings.reasons["zone"] = "another has run out"
         return facts.fallback_zone
@@ -183,13 +180,8 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
     if lies_in(wanted, facts.vm_zone, places) or (facts.vm_zone and not (offering or wanted.zones)):
         findings.reasons["zone"] = "the VM is there"
         return str(facts.vm_zone)
-    findings.reasons["zone"] = (
-        "the first in machine.zones that offers it"
-        if wanted.zones and offering
-        else "as asked"
-        if wanted.zones
-        else f"in {cloud.name}:region"
-        if cloud.is_listed_region(default)
-        else "the default"
-    )
+    if wanted.zones:
+        findings.reasons["zone"] = "the first in machine.zones that offers it" if offering else "as asked"
+    else:
+        findings.reasons["zone"] = f"in {cloud.name}:region" if cloud.is_listed_region(default) else "the default"
     return (offering or zones)[0]

@@ -10,20 +10,21 @@ from gpurig.spec import Gpu, Machine
 
 
 def fitting_types(wanted: Machine, findings: Findings, disk_type: str | None = None) -> list[MachineType]:
-    """Never empty. An n1 comes with the wanted GPUs attached. Without a GPU, the disk's type decides the family."""
+    """Returns at least one type. An n1 has the wanted GPUs attached. Without a GPU, `disk_type` picks the family."""
     listed = vm_cloud(wanted.cloud).offers.machine_types
     gpu = _gpu(wanted, listed.get(wanted.type or ""))
     if wanted.type and wanted.type not in listed:
         close = difflib.get_close_matches(wanted.type, listed, n=1)
         fix = f"Did you mean {close[0]}?" if close else "Check its name."
-        findings.add("warning", "machine.type", f"{wanted.type} is not in the catalog, so it was not checked.", fix)
+        message = f"{wanted.type} is not in the catalog, so it was not checked."
+        findings.warn("not-in-catalog", "machine.type", message, fix)
         return [MachineType(wanted.type, wanted.type.partition("-")[0], 0, 0, *(gpu or (None, 0)))]
     types = _with_gpu(wanted, gpu) if gpu else _without_gpu(wanted, disk_type)
     if wanted.type:
         names = ", ".join(machine.name for machine in types)
         if not (types := [machine for machine in types if machine.name == wanted.type]):
             what = f"have {gpu.number} x {gpu.model}" if gpu else "do without its GPUs"
-            raise refuse("machine.type", f"{wanted.type} cannot {what}.", f"Choose one of: {names}.")
+            raise refuse("incompatible", "machine.type", f"{wanted.type} cannot {what}.", f"Choose one of: {names}.")
     return _large_enough(wanted, _provisionable(wanted, types))
 
 
@@ -32,7 +33,7 @@ def _gpu(wanted: Machine, named_type: MachineType | None) -> Gpu | None:
         return Gpu(named_type.gpu, named_type.gpu_count)
     if wanted.gpu is None:
         fix = "Write one such as T4 or L4:2, or none."
-        raise refuse("machine.gpu", "A cloud machine needs a GPU, or a type that has one.", fix)
+        raise refuse("missing-key", "machine.gpu", "A cloud machine needs a GPU, or a type that has one.", fix)
     return None if wanted.gpu.model == "NONE" else wanted.gpu
 
 
@@ -61,26 +62,29 @@ def _with_gpu(wanted: Machine, gpu: Gpu) -> list[MachineType]:
     same_model = [machine for machine in everything if machine.gpu == gpu.model]
     if not same_model:
         models = ", ".join(sorted({str(machine.gpu) for machine in everything}))
-        raise refuse(
-            "machine.gpu", f"The catalog has no {title} machine with the {gpu.model}.", f"Choose one of: {models}."
-        )
+        message = f"The catalog has no {title} machine with the {gpu.model}."
+        raise refuse("unsupported", "machine.gpu", message, f"Choose one of: {models}.")
     if types := [machine for machine in same_model if machine.gpu_count == gpu.number]:
         return types
     counts = ", ".join(f"{gpu.model}:{count}" for count in sorted({machine.gpu_count for machine in same_model}))
-    raise refuse("machine.gpu", f"No {title} machine has {gpu.number} of the {gpu.model}.", f"Choose one of: {counts}.")
+    message = f"No {title} machine has {gpu.number} of the {gpu.model}."
+    raise refuse("unsupported", "machine.gpu", message, f"Choose one of: {counts}.")
 
 
 def _provisionable(wanted: Machine, types: list[MachineType]) -> list[MachineType]:
     if wanted.provisioning not in (supported := vm_cloud(wanted.cloud).provisioning):
         having = [vm_cloud(name).title for name in providers() if wanted.provisioning in vm_cloud(name).provisioning]
         fix = f"Write {', '.join(supported[:-1])} or {supported[-1]}." if supported[1:] else f"Write {supported[0]}."
-        raise refuse("machine.provisioning", f"Only {' or '.join(having)} has {wanted.provisioning}.", fix)
+        message = f"Only {' or '.join(having)} has {wanted.provisioning}."
+        raise refuse("unsupported", "machine.provisioning", message, fix)
     if wanted.provisioning == "flex-start" and not types[0].gpu:
-        raise refuse("machine.provisioning", "Flex-start is for machines with GPUs.", "Write standard or spot.")
+        message = "Flex-start is for machines with GPUs."
+        raise refuse("unsupported", "machine.provisioning", message, "Write standard or spot.")
     barred = vm_cloud(wanted.cloud).catalog.not_on_demand if wanted.provisioning == "standard" else []
     if allowed := [machine for machine in types if machine.name not in barred]:
         return allowed
-    raise refuse("machine.provisioning", f"{types[0].name} cannot be had on demand.", "Write spot or flex-start.")
+    message = f"{types[0].name} is not available on demand."
+    raise refuse("unsupported", "machine.provisioning", message, "Write spot or flex-start.")
 
 
 def _large_enough(wanted: Machine, types: list[MachineType]) -> list[MachineType]:
@@ -91,8 +95,7 @@ def _large_enough(wanted: Machine, types: list[MachineType]) -> list[MachineType
     if fitting := [machine for machine in types if machine.cpus >= cpus and machine.memory >= memory]:
         return fitting
     largest = max(types, key=lambda machine: (machine.memory, machine.cpus))
-    raise refuse(
-        "machine.memory" if memory > largest.memory else "machine.cpus",
-        f"The largest type that fits the rest is {largest.name}, with {largest.cpus} vCPUs and {largest.memory:g} GB.",
-        "Ask for no more than that" + (", or remove machine.type." if wanted.type else "."),
-    )
+    path = "machine.memory" if memory > largest.memory else "machine.cpus"
+    size = f"{largest.cpus} vCPUs and {largest.memory:g} GB"
+    fix = "Ask for no more than that" + (", or remove machine.type." if wanted.type else ".")
+    raise refuse("unsupported", path, f"The largest type that fits the other keys is {largest.name}, with {size}.", fix)

@@ -1,4 +1,4 @@
-"""The MTU, the way in, and who may connect."""
+"""Plans the MTU, the SSH route, and who may connect."""
 
 import ipaddress
 
@@ -15,7 +15,7 @@ def login_of(wanted: Login) -> SshLogin:
 
 
 def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None, service: str = "SSH") -> NetworkPlan:
-    """`service` is what `network.sshFrom` gives access to."""
+    """Returns the network's plan. `service` is what messages call the thing that `network.sshFrom` opens."""
     wanted, cloud = spec.network, cloud_named(spec.machine.cloud)
     jump_host = login_of(wanted.jump_host) if wanted.jump_host and "network.jumpHost" in cloud.keys else None
     plan = NetworkPlan(_mtu(spec, findings), 22, (), None, jump_host=jump_host)
@@ -23,11 +23,12 @@ def plan_network(spec: Spec, findings: Findings, facts: Facts | None = None, ser
         return plan
     if "0.0.0.0/0" in wanted.ssh_from:
         message = f"{service} is open to the whole internet."
-        findings.add("warning", "network.sshFrom", message, "List only your own addresses.")
+        findings.warn("insecure", "network.sshFrom", message, "List only your own addresses.")
     if cloud.has_vms:
         if not (wanted.public_address or wanted.subnet):
-            message = "In a network of its own, a machine without a public address could not be reached or download."
-            findings.add("error", "network.publicAddress", message, "Name a subnet that has NAT in network.subnet.")
+            message = "Without a public address or a subnet, the machine would be unreachable and could not download."
+            fix = "Name a subnet that has NAT in network.subnet."
+            findings.error("invalid-value", "network.publicAddress", message, fix)
         cloud.check_network(spec, findings)
         plan = plan._replace(
             subnet=wanted.subnet,
@@ -54,17 +55,18 @@ def _mtu(spec: Spec, findings: Findings) -> int | None:
         return None
     low, high = cloud.mtu_range
     if not low <= mtu <= high:
-        findings.add("error", "network.mtu", f"{mtu} is out of range.", f"Write a number from {low} to {high}.")
+        message = f"{mtu} is out of range."
+        findings.error("invalid-value", "network.mtu", message, f"Write a number from {low} to {high}.")
     findings.reasons["mtu"] = "for the interface and Docker"
     if cloud.network_has_mtu and not is_others_network:
         findings.reasons["mtu"] = "for the network, the interface and Docker; a change needs the VM stopped"
     elif is_others_network:
-        findings.add("info", "network.mtu", "An existing network keeps its own MTU.", "Write no more than that.")
+        findings.info("limitation", "network.mtu", "An existing network keeps its own MTU.", "Write no more than that.")
     return mtu
 
 
 def _jump_hosts_range(wanted: Network, findings: Findings) -> tuple[str, ...]:
-    """What `auto` means where SSH does not come from the deployer's public address."""
+    """Returns the range that `auto` stands for when SSH does not come from the deployer's public address."""
     try:
         address = ipaddress.IPv4Address(wanted.jump_host.address if wanted.jump_host else "")
     except ValueError:
@@ -74,5 +76,5 @@ def _jump_hosts_range(wanted: Network, findings: Findings) -> tuple[str, ...]:
     whose = "the jump host's" if wanted.jump_host else "your VPN's"
     which = "public" if wanted.public_address else "private"
     message = "auto cannot know the address that SSH will come from."
-    findings.add("error", "network.sshFrom", message, f"Write {whose} {which} address or range in its place.")
+    findings.error("invalid-value", "network.sshFrom", message, f"Write {whose} {which} address or range in its place.")
     return ()

@@ -1,38 +1,35 @@
-"""A cluster's further nodes: the head's machine and software, with disks and a history of their own."""
+"""Plans a cluster's workers. They share the head's machine and software, but have their own disks and history."""
 
 from gpurig.base.names import node_name
-from gpurig.base.problems import refuse, unless_errors
+from gpurig.base.problems import raise_on_errors, refuse
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.findings import Findings
 from gpurig.plan.loss import lost_with
 from gpurig.planner.changes import with_changes
-from gpurig.planner.disks import note_originals, plan_data_disk
+from gpurig.planner.disks import plan_data_disk, warn_superseded_disks
 from gpurig.planner.steps import steps_of
 from gpurig.spec import Spec
 
 
 def with_workers(stack: str, spec: Spec, head: Plan, facts: Facts) -> Plan:
     findings = Findings(list(head.problems))
-    if (
-        spec.machine.backend == "qemu"
-        and head.node_count > 1
-        and (head.rehearsal or cloud_named(head.machine.cloud).runs_local_guests)
-    ):
-        findings.add("error", "machine.backend", "A cluster's guests run as containers.", "Write nspawn, or remove it.")
+    runs_guests = head.rehearsal or cloud_named(head.machine.cloud).runs_local_guests
+    if spec.machine.backend == "qemu" and head.node_count > 1 and runs_guests:
+        message = "A cluster's guests run as containers."
+        findings.error("unsupported", "machine.backend", message, "Write nspawn, or remove it.")
     for rank, disk in facts.left_behind.items():
         if rank < head.node_count:
             message = f"The data disk of node {rank} is in {disk.zone}, but the cluster's are in {head.machine.zone}."
-            raise refuse("disks.data", message, f"Let `gpurig up {stack} --move` copy it over.")
-    workers = tuple(
-        _worker(stack, spec, head, rank, facts.of_node(rank), findings) for rank in range(1, head.node_count)
-    )
+            raise refuse("unfinished", "disks.data", message, f"Let `gpurig up {stack} --move` copy it over.")
+    ranks = range(1, head.node_count)
+    workers = tuple(_worker(stack, spec, head, rank, facts.of_node(rank), findings) for rank in ranks)
     for rank in sorted(facts.workers):
         if rank >= head.node_count:
             _note_departure(stack, head, rank, facts.of_node(rank), findings)
-    # The head's own error, of being over budget, leaves a plan to show.
-    unless_errors([problem for problem in findings.problems if problem not in head.problems])
+    # The head's only possible error is being over budget, which still leaves a plan to show.
+    raise_on_errors([problem for problem in findings.problems if problem not in head.problems])
     return head._replace(workers=workers, problems=tuple(findings.problems))
 
 
@@ -48,12 +45,13 @@ def _worker(stack: str, spec: Spec, head: Plan, rank: int, facts: Facts, finding
 def _note_departure(stack: str, head: Plan, rank: int, facts: Facts, findings: Findings) -> None:
     if facts.vm:
         message = f"This deletes node {rank}, with {lost_with(facts)}."
-        findings.add("warning", "machine.nodes", message, "Undo the edit to keep it.")
-    note_originals(head.machine.cloud, facts, findings)
+        findings.warn("machine-change", "machine.nodes", message, "Undo the edit to keep it.")
+    warn_superseded_disks(head.machine.cloud, facts, findings)
     for disk in facts.data_disks:
         message = f"The data disk of node {rank} is kept for when the cluster grows again"
         if cloud_named(head.machine.cloud).runs_local_guests:
-            findings.add("info", "machine.nodes", f"{message}.", f"`gpurig down {stack} --delete-data` deletes all.")
+            fix = f"`gpurig down {stack} --delete-data` deletes all."
+            findings.info("limitation", "machine.nodes", f"{message}.", fix)
         else:
             fix = f"To delete it once the node is gone, run: {vm_cloud(head.machine.cloud).delete_disk_command(disk)}"
-            findings.add("warning", "machine.nodes", f"{message}, and is billed.", fix)
+            findings.warn("still-billed", "machine.nodes", f"{message}, and is billed.", fix)

@@ -1,4 +1,4 @@
-"""A machine's list price; and where the catalog lacks a price, the nearest that it has, with words that say which."""
+"""Finds the nearest known price for a machine or disk that the catalog has no price for, and says which it used."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ class StandIn(NamedTuple):
 
 
 def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn:
-    """The same type if it has any price, else types with the same GPU, else the dearest that it could be."""
+    """Returns a price of the same type, or else of types with the same GPU, or else the highest that it could be."""
     if same := _same_type(cloud, machine, region, provisioning) or _same_type(cloud, machine, region, "standard"):
         return same
     if not machine.gpu:
@@ -26,19 +26,19 @@ def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning
     for where in dict.fromkeys((cloud, *providers())):
         alike = (one for one in all_types(where) if one.gpu == machine.gpu)
         if prices := sorted(_on_demand(where, alike, region, machine.gpu_count)):
-            # The dearest for each GPU is one with a single GPU and very many CPUs.
+            # The median, because the highest price per GPU is that of a type with one GPU and very many CPUs.
             return prices[len(prices) // 2]
     return max(_on_demand(cloud, (one for one in all_types(cloud) if one.gpu), region, machine.gpu_count))
 
 
 def disk_stand_in(cloud: str, disk_type: str | None) -> float:
-    """For a GB and a month: the type's dearest region, or that of the cloud's usual type."""
+    """Returns the highest regional price per GB-month of this disk type, or else of the cloud's default type."""
     table = vm_cloud(cloud).offers
     return max(table.disk_prices(str(disk_type)) or table.disk_prices(vm_cloud(cloud).catalog.disk_type))
 
 
 def _same_type(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn | None:
-    """In this region, or else in the dearest."""
+    """Returns the type's price in this region, or else in the most expensive region."""
     kind = "spot" if provisioning == "spot" else "on-demand"
     for regions in ([region], vm_cloud(cloud).offers.priced_regions(machine.name)):
         prices = {one: machine_price(cloud, machine, one, provisioning) for one in regions}
@@ -49,7 +49,7 @@ def _same_type(cloud: str, machine: MachineType, region: str, provisioning: str)
 
 
 def _on_demand(cloud: str, types: Iterable[MachineType], region: str, gpus: int) -> list[StandIn]:
-    """Scaled to this many GPUs."""
+    """Returns the types' on-demand prices, scaled to this many GPUs."""
     prices = []
     for one in types:
         if found := _same_type(cloud, one, region, "standard"):
@@ -59,5 +59,5 @@ def _on_demand(cloud: str, types: Iterable[MachineType], region: str, gpus: int)
 
 
 def _size(machine: MachineType) -> str:
-    """4 of n4-standard-4, or xlarge of m6i.xlarge."""
+    """Returns the size in a type's name: the 4 of n4-standard-4, or the xlarge of m6i.xlarge."""
     return re.split(r"[-.]", machine.name)[-1]

@@ -14,7 +14,7 @@ def package_name(requirement: str) -> str:
 
 
 def undeclared_limits(requirements: Iterable[str]) -> dict[str, str]:
-    """Each limit that these packages need and do not declare, with the package that needs it."""
+    """Returns each version limit that these packages need but do not declare, with the package that needs it."""
     known = catalog().pypi.undeclared
     return {limit: name for name in map(package_name, requirements) for limit in known.get(name, ())}
 
@@ -24,7 +24,7 @@ def with_limits(recipe: Recipe, requirements: Iterable[str]) -> Recipe:
 
 
 def broken_limit(pins: tuple[str, ...]) -> str | None:
-    """A sentence, if these versions are known not to work together."""
+    """Returns a sentence that explains the conflict, if these versions are known not to work together."""
     for limit, needed_by in undeclared_limits(pins).items():
         for pin in (pin.split()[0] for pin in pins if package_name(pin) == package_name(limit)):
             from packaging.requirements import Requirement  # most plans are spared the import
@@ -35,6 +35,6 @@ def broken_limit(pins: tuple[str, ...]) -> str | None:
 
 
 def torch_index(backend: str, mirrors: Mirrors) -> str | None:
-    """The folder that holds the variant. None where uv knows it, and so takes only PyTorch's packages from there."""
+    """Returns the index that holds the variant; None if uv knows it, and so takes only PyTorch's packages there."""
     facts = catalog().pypi
     return mirrors.pytorch or (facts.torch_index if backend in facts.unknown_to_uv else None)

@@ -17,7 +17,7 @@ import rattler
 from uv import find_uv_bin
 
 from gpurig.base.problems import Refused, refuse
-from gpurig.base.secret import hiding, is_marker, replacing
+from gpurig.base.secret import is_marker, make_redactor, make_replacer
 from gpurig.plan import Recipe, SoftwarePlan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, machine_request, software_request
@@ -33,7 +33,7 @@ from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 from gpurig.spec import Spec
 from gpurig.spec.mirrors import Mirrors
 
-# Debian 12's, which installs the wheels that hold only libraries.
+# Debian 12's Python, which installs the wheels that hold only libraries.
 _TOOLS_PYTHON = "3.11"
 
 
@@ -46,10 +46,10 @@ def make_lock(
     installed: Collection[str] = (),
     reveal: Callable[[], Mapping[str, str]] = dict,
 ) -> Lock:
-    """Of an earlier lock, the half that still fits is kept: a larger machine moves no version.
+    """Returns a lock. The half of an earlier lock that still fits is kept, so a larger machine changes no version.
 
-    Other steps get the tested packages where there are such, unless the `newest` are wanted. What is `installed`
-    without pins gets none, since they could move it. `reveal` gives the secrets, if a mirror is one.
+    Other steps get the tested packages, if any, unless `newest` is set. A step that is `installed` without pins gets
+    none, since pins could change its versions. `reveal` returns the secrets, in case a mirror's address is one.
     """
     if before and before.machine_request == machine_request(spec):
         plan = draft_plan(stack, spec.model_copy(update={"machine": before.machine_for(spec.machine, facts)}), facts)
@@ -83,7 +83,7 @@ def with_xla_pinned(request: SoftwareRequest, reveal: Callable[[], Mapping[str, 
 @dataclass
 class _Indexes:
     glibc: str
-    # With markers.
+    # Secret addresses in these are still markers.
     mirrors: Mirrors
     reveal: Callable[[], Mapping[str, str]]
 
@@ -92,40 +92,41 @@ class _Indexes:
         return self.reveal()
 
     def pinned(self, recipe: Recipe, others: Mapping[str, Recipe]) -> Recipe:
-        """As it is, where it needs a mirror whose address cannot be had."""
+        """Returns the recipe with pins, or unchanged if it needs a mirror whose secret address is not available."""
         used = {"conda": recipe.conda, "pypi": recipe.pypi, "pytorch": recipe.torch_backend}
         hidden = {key: mirror for key, mirror in self.mirrors if used.get(key) and is_marker(mirror or "")}
         if not lacks_pins(recipe) or any(marker not in self._secrets for marker in hidden.values()):
             return recipe
         addresses = {key: self._secrets[marker] for key, marker in hidden.items()}
-        with _without(addresses.values()):
-            return resolved(recipe, others, self.glibc, self.mirrors.model_copy(update=addresses))
+        with _hiding_secrets(addresses.values()):
+            return resolve_pins(recipe, others, self.glibc, self.mirrors.model_copy(update=addresses))
 
     def sha256_at(self, url: str) -> str:
         if not is_marker(url):
             return sha256_at(url)
-        if is_marker(address := replacing(self._secrets)(url)):
-            raise refuse("mirrors.github", "XLA must be downloaded from this secret address.", "No lock was written.")
-        with _without(self._secrets.values()):
+        if is_marker(address := make_replacer(self._secrets)(url)):
+            message = "XLA must be downloaded from this secret address."
+            raise refuse("credentials", "mirrors.github", message, "No lock was written.")
+        with _hiding_secrets(self._secrets.values()):
             return sha256_at(address)
 
 
 @contextmanager
-def _without(secrets: Iterable[str]) -> Iterator[None]:
+def _hiding_secrets(secrets: Iterable[str]) -> Iterator[None]:
     try:
         yield
     except Refused as refused:
-        hide = hiding(secrets)
+        hide = make_redactor(secrets)
         raise Refused(replace(one, message=hide(one.message)) for one in refused.problems) from None
 
 
-def resolved(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: Mirrors) -> Recipe:
-    """With the pins that it lacks, from the indexes. `others` has the environment that it is added to."""
+def resolve_pins(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: Mirrors) -> Recipe:
+    """Returns the recipe with its missing pins resolved. `others` holds the environment that it is added to."""
     if recipe.conda and not recipe.conda_pins:
         recipe = replace(recipe, conda_pins=conda_pins(recipe.conda, glibc, mirrors.conda))
     if recipe.pypi and not recipe.pypi_pins:
         base = recipe.parameters.get(ADDED_TO)
-        wanted = _around(others[base], recipe) if base else recipe
+        wanted = _constrained_by(others[base], recipe) if base else recipe
         pins = pypi_pins(wanted, mirrors)
         if broken_limit(pins):
             # The package that needs the limit came in through another.
@@ -134,8 +135,8 @@ def resolved(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: 
     return recipe
 
 
-def _around(environment: Recipe, addition: Recipe) -> Recipe:
-    """Every package of the environment keeps its version, even one that the addition would like at another."""
+def _constrained_by(environment: Recipe, addition: Recipe) -> Recipe:
+    """Returns `addition` constrained to the environment's versions, even where it asks for another version."""
     theirs = {pin.partition("==")[0]: pin.split()[0] for pin in environment.pypi_pins}
     ours = {constraint.partition("==")[0]: constraint for constraint in addition.constraints}
     return replace(addition, constraints=tuple((ours | theirs).values()))
@@ -147,14 +148,14 @@ def conda_pins(specs: tuple[str, ...], glibc: str, mirror: str | None) -> tuple[
         for name, version in (("__unix", "0"), ("__linux", "6.1"), ("__glibc", glibc))
     ]
     try:
-        solving = rattler.solve(
-            [mirror or "conda-forge"], specs, platforms=["linux-64", "noarch"], virtual_packages=system
-        )
+        channels = [mirror or "conda-forge"]
+        solving = rattler.solve(channels, specs, platforms=["linux-64", "noarch"], virtual_packages=system)
         records = asyncio.run(solving)
     except Exception as error:  # rattler's errors share no base class
-        raise _unresolved("mirrors.conda", specs, str(error).strip()) from None
+        raise _resolve_error("mirrors.conda", specs, str(error).strip()) from None
     if bare := [record.file_name for record in records if not record.sha256]:
-        raise refuse("mirrors.conda", f"The channel gives no SHA-256 for {bare[0]}.", "No lock was written.")
+        message = f"The channel gives no SHA-256 for {bare[0]}."
+        raise refuse("download-failed", "mirrors.conda", message, "No lock was written.")
     return tuple(sorted(f"{r.name.normalized} {r.version} {r.build} {(r.sha256 or b'').hex()}" for r in records))
 
 
@@ -169,7 +170,7 @@ def uv_compile(recipe: Recipe, mirrors: Mirrors, *options: str) -> str:
     # uv names only some glibc versions, and every system that the steps support has this one.
     command += ["--python-platform=x86_64-manylinux_2_28", f"--python-version={python or _TOOLS_PYTHON}"]
     command += [] if python else ["--no-deps"]
-    # An address may hold a token, so it is no argument.
+    # An address may hold a token, so it is not passed as an argument.
     environment = os.environ | ({"UV_DEFAULT_INDEX": mirrors.pypi} if mirrors.pypi else {})
     if (backend := recipe.torch_backend) and (index := torch_index(backend, mirrors)):
         environment["UV_INDEX"] = f"{index}/{backend}"
@@ -182,16 +183,16 @@ def uv_compile(recipe: Recipe, mirrors: Mirrors, *options: str) -> str:
             command, input="\n".join(wanted), env=environment, capture_output=True, encoding="utf-8", check=False
         )
     if done.returncode != 0:
-        raise _unresolved("mirrors.pypi", wanted, " ".join(done.stderr.split()))
+        raise _resolve_error("mirrors.pypi", wanted, " ".join(done.stderr.split()))
     return done.stdout
 
 
-def _unresolved(key: str, wanted: Iterable[str], cause: str) -> Refused:
-    return refuse(key, f"Could not resolve {' '.join(wanted)}: {cause}", "No lock was written.")
+def _resolve_error(key: str, wanted: Iterable[str], cause: str) -> Refused:
+    return refuse("download-failed", key, f"Could not resolve {' '.join(wanted)}: {cause}", "No lock was written.")
 
 
 def _main() -> None:
-    """For the program, which has no lock to go by: pins the steps that it names."""
+    """Pins the steps named on stdin and prints the lock. The Pulumi program runs this when there is no lock file."""
     order = json.load(sys.stdin)
     lock = Lock.model_validate(order["lock"])
     indexes = _Indexes(order["glibc"], Mirrors.model_construct(**order["mirrors"]), lambda: order["secrets"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpurig.base.problems import Problem
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan.findings import Findings
@@ -18,13 +19,8 @@ def check_retirements(spec: Spec, findings: Findings) -> bool:
     for key, message, successor, is_past in _retirements(spec.machine):
         refused = is_past and not ignored
         usable &= not refused
-        findings.add(
-            "error" if refused else "warning",
-            f"machine.{key}",
-            message,
-            f"Its successor is {successor}.",
-            RETIRED if is_past else "",
-        )
+        path, fix, rule = f"machine.{key}", f"Its successor is {successor}.", RETIRED if is_past else ""
+        findings.add_problem(Problem("error" if refused else "warning", "retired", path, message, fix, rule))
     return usable
 
 
@@ -42,10 +38,6 @@ def _retirements(wanted: Machine) -> Iterator[tuple[str, str, str, bool]]:
             yield retirement.kind, f"{cloud.title} {when}.", retirement.successor, retirement.ends is None
     system = catalog().os.get(wanted.os)
     if system and system.successor:
-        # One's own image of an old system still boots.
-        yield (
-            "os",
-            f"{wanted.os} has reached its end of life, and {cloud.title} has no current image of it.",
-            system.successor,
-            not wanted.image,
-        )
+        message = f"{wanted.os} has reached its end of life, and {cloud.title} has no current image of it."
+        # The user's own image of an old system still boots.
+        yield "os", message, system.successor, not wanted.image

@@ -1,13 +1,15 @@
-"""Put a stack's software to the solver, and turn its answer into a plan or into problems with the stack's keys."""
+"""Gives a stack's software to the solver, and turns the answer into a plan or into problems with the stack's keys."""
 
-from gpurig.base.problems import Refused, refuse, unless_errors
+from collections.abc import Iterable
+
+from gpurig.base.problems import Problem, Refused, raise_on_errors, refuse
 from gpurig.base.versions import leading, parts, within
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.problems import problems_of
 from gpurig.compat.request import VersionRequest, known_versions
-from gpurig.compat.rules import Platform, strict_driver, unbuildable_modules
+from gpurig.compat.rules import Platform, full_support_driver, unbuildable_modules
 from gpurig.compat.solver import Choice, Solution, cuda_key, fully_supports
 from gpurig.plan import DriverPlan, MachinePlan, SoftwarePlan, Toolkit
 from gpurig.plan.findings import Findings
@@ -16,7 +18,7 @@ from gpurig.planner.installers.frameworks import is_too_old
 from gpurig.spec import Spec
 from gpurig.spec.values import Unquoted
 
-# Of those that conda-forge still builds.
+# The oldest gcc that conda-forge still builds.
 _OLDEST_GCC = 9
 _PATHS = {
     "gpu": "machine.gpu",
@@ -29,20 +31,25 @@ _PATHS = {
 
 
 def stack_key(part: str) -> str:
-    return _PATHS.get(part) or (
-        f"software.{part}" if part in ("driver", "cuda", "cudnn") else f"software.frameworks.{part}"
-    )
+    section = "software" if part in ("driver", "cuda", "cudnn") else "software.frameworks"
+    return _PATHS.get(part, f"{section}.{part}")
+
+
+class Incompatible(Refused):
+    def __init__(self, problems: list[Problem], keys_to_change: Iterable[str]) -> None:
+        super().__init__(problems)
+        self.keys_to_change = list(keys_to_change)
 
 
 def plan_software(spec: Spec, machine: MachinePlan | None, findings: Findings) -> SoftwarePlan:
-    """Without a machine, this still finds what is wrong within the software."""
+    """Returns the chosen versions. Without a machine, it still finds conflicts within the software."""
     wanted, gpu = spec.software, machine.gpu if machine else None
     request = _request(spec, gpu)
     check_driver_keys(wanted.driver)
     judgement = _judged(request, spec)
     problems = problems_of(judgement, stack_key, _as_advice)
     if judgement.solution is None:
-        raise Refused(problems)
+        raise Incompatible(problems, map(stack_key, judgement.nearest))
     findings.problems += problems
     solution = judgement.solution
 
@@ -67,16 +74,16 @@ def plan_software(spec: Spec, machine: MachinePlan | None, findings: Findings) -
 
 
 def check_locked_driver(spec: Spec, driver: DriverPlan, findings: Findings) -> None:
-    """A lock passes the solver by, and its machine runs on the kernel that it was built with. The next would not."""
+    """Warns if a locked driver would not build on a new machine's kernel. A lock bypasses the solver's check."""
     if not (driver.module and driver.version and spec.machine.os in catalog().os):
         return
     on = Platform(None, spec.machine.os, _cloud_kernel(spec), None, driver.source, None)
     kernel = unbuildable_modules(on, driver.version).get(driver.module)
     if kernel and "driver-kernel" not in spec.ignore_rules:
-        message = (
-            f"The locked {driver.module} module of driver {driver.version} does not build against kernel {kernel}."
-        )
-        findings.add("warning", "software.driver", message, "Before making a new machine, run `gpurig lock --update`.")
+        module = f"{driver.module} module of driver {driver.version}"
+        message = f"The locked {module} does not build against kernel {kernel}."
+        fix = "Before making a new machine, run `gpurig lock --update`."
+        findings.warn("incompatible", "software.driver", message, fix)
 
 
 def _cloud_kernel(spec: Spec) -> str | None:
@@ -93,26 +100,19 @@ def _request(spec: Spec, gpu: str | None) -> VersionRequest:
     numbers = Findings()
     for key in versions:
         with numbers.collecting():
-            versions[key] = _meaning(key, versions[key])
-    unless_errors(numbers.problems)
-    # One's own runfile is a source that no rule knows about.
+            versions[key] = _intended_version(key, versions[key])
+    raise_on_errors(numbers.problems)
+    # The user's own runfile is a source that no rule knows about.
     source = "own" if wanted.driver.sha256 else wanted.driver.source
     values = {key: version for key, version in versions.items() if version != "latest" or key in catalog().frameworks}
     request = VersionRequest(values, frozenset(spec.ignore_rules), for_machine=True)
-    return request.changed(
-        {
-            "gpu": gpu,
-            "os": spec.machine.os,
-            "kernel": _cloud_kernel(spec),
-            "driver_source": source,
-            "driver_module": wanted.driver.module,
-            "cuda_source": wanted.cuda.source,
-        }
-    )
+    machine = {"gpu": gpu, "os": spec.machine.os, "kernel": _cloud_kernel(spec)}
+    sources = {"driver_source": source, "driver_module": wanted.driver.module, "cuda_source": wanted.cuda.source}
+    return request.changed(machine | sources)
 
 
-def _meaning(key: str, version: str) -> str:
-    """YAML drops a number's trailing zero, so an unquoted 2.2 may have been 2.20."""
+def _intended_version(key: str, version: str) -> str:
+    """Returns the version that was meant. YAML drops a trailing zero, so an unquoted 2.2 may have been 2.20."""
     if not isinstance(version, Unquoted):
         return version
     longer = f"{version}0"
@@ -121,9 +121,8 @@ def _meaning(key: str, version: str) -> str:
     else:
         meanings = [meaning for meaning in (version, longer) if known_versions(key, meaning)] or [version]
     if len(meanings) > 1:
-        raise refuse(
-            stack_key(key), f"Without quotes, {version} may have been {longer}.", f'Write "{version}" or "{longer}".'
-        )
+        message = f"Without quotes, {version} may have been {longer}."
+        raise refuse("invalid-value", stack_key(key), message, f'Write "{version}" or "{longer}".')
     return str(meanings[0])
 
 
@@ -146,7 +145,7 @@ def _as_advice(part: str, value: str | None) -> str:
 
 
 def _toolkit(request: VersionRequest, choice: Choice) -> Toolkit:
-    """A version that the catalog does not know is taken as it was asked for."""
+    """Returns the toolkit of a choice. A version that the catalog does not know is used as requested."""
     cuda, cudnn = request.get(cuda_key(request, choice.framework)), request.get("cudnn")
     cuda = leading(cuda, 2) if cuda and not known_versions("cuda", cuda) else choice.cuda
     if choice.cudnn is None:
@@ -157,7 +156,7 @@ def _toolkit(request: VersionRequest, choice: Choice) -> Toolkit:
 
 
 def _compiler(os: str, cuda: str) -> int:
-    """No newer than the system's, so that what nvcc compiles links with what the system's compiler does."""
+    """Returns a gcc version no newer than the system's, so that nvcc's output links with the system compiler's."""
     system, toolkit = catalog().os.get(os), catalog().cuda.toolkits.get(cuda)
     wanted = max(system.gcc, _OLDEST_GCC) if system and system.gcc else None
     return min(filter(None, (wanted, toolkit.max_gcc if toolkit else 0)), default=0)
@@ -176,9 +175,8 @@ def _give_reasons(request: VersionRequest, solution: Solution, driver: str | Non
     how = "the newest that fits and that the driver fully supports" if full else "the nearest to the driver that fits"
     findings.reasons["cuda"] = reason(cuda_key(request, toolkit.framework), toolkit.cuda, how)
     is_default = toolkit.cudnn == catalog().cudnn.preferred.get(leading(str(toolkit.cuda), 1))
-    findings.reasons["cudnn"] = reason(
-        "cudnn", toolkit.cudnn, f"the default for CUDA {toolkit.cuda}" if is_default else "the newest that fits"
-    )
+    how = f"the default for CUDA {toolkit.cuda}" if is_default else "the newest that fits"
+    findings.reasons["cudnn"] = reason("cudnn", toolkit.cudnn, how)
     findings.reasons |= dict.fromkeys(request.frameworks, "as asked")
     for choice in solution.choices:
         if choice.framework:
@@ -187,6 +185,5 @@ def _give_reasons(request: VersionRequest, solution: Solution, driver: str | Non
             findings.reasons[choice.framework] = reason(choice.framework, choice.version, how)
         if choice.cuda and not fully_supports(driver, choice.cuda):
             message = f"Driver {driver} runs CUDA {choice.cuda} by minor-version compatibility, so not its PTX code."
-            findings.add(
-                "info", "software.cuda", message, f"Driver {strict_driver(choice.cuda)} or later has no such limit."
-            )
+            fix = f"Driver {full_support_driver(choice.cuda)} or later has no such limit."
+            findings.info("limitation", "software.cuda", message, fix)

@@ -7,16 +7,16 @@ from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.plan import DATA_DEVICE, Plan, SoftwarePlan, Step
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.installers import INSTALLERS
-from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare_sandbox, probing
+from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare_sandbox, probe_parameters
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
 
 
-def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Step, ...]:
+def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Step, ...]:
     software, gpus = plan.software, 0 if spec.rehearsal else plan.machine.gpu_count
     steps = [_ready(spec, plan, gpus)]
     if plan.network.mtu or not plan.host:
@@ -54,7 +54,7 @@ def steps_of(spec: Spec, plan: Plan, host: FoundHost | None = None) -> tuple[Ste
 
 
 def outline_steps(software: SoftwarePlan) -> tuple[Step, ...]:
-    """Names alone, for a plan that cannot be built."""
+    """Returns steps that have only names, for a plan that cannot be built."""
     names = ("ready", "mtu", "prepare", "driver", "cuda", "cudnn", *software.frameworks, "verify")
     return tuple(Step(name, 0) for name in names)
 
@@ -63,9 +63,8 @@ def _with_dependents(skip: tuple[str, ...], steps: list[Step]) -> list[str]:
     optional = [step.name for step in steps if step.name not in _REQUIRED]
     for name in skip:
         if name not in optional:
-            raise refuse(
-                "--skip", f"{name!r} is not a step that can be skipped.", f"Choose from: {', '.join(optional)}."
-            )
+            message = f"{name!r} is not a step that can be skipped."
+            raise refuse("usage", "--skip", message, f"Choose from: {', '.join(optional)}.")
     skipped: list[str] = []
     for step in steps:
         if step.name in skip or any(name in skipped for name in step.built_on):
@@ -95,7 +94,7 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
         "PYPI_MIRROR": spec.mirrors.pypi or "",
     }
     if spec.mirrors.hex:
-        # An image holds the exla step but no mirror's address, so this step gives it to each new machine.
+        # A baked image holds the exla step but no mirror address, so this step sets it on each new machine.
         parameters["HEX_MIRROR_URL"] = spec.mirrors.hex
     parameters |= cloud_named(plan.machine.cloud).step_parameters("prepare", plan)
     files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
@@ -123,15 +122,15 @@ def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:
 
 
 def _cluster(plan: Plan, gpus: int) -> Step:
-    """Gives a node the others' names and addresses. Of a node's steps, only this one changes with them."""
+    """Returns the step that gives a node the others' names and addresses. No other step of a node changes with them."""
     names = " ".join(map(node_host, range(plan.node_count)))
     parameters = {"RANK": str(plan.rank), "GPUS": str(gpus), "NODE_NAMES": names, "NODE_ADDRESSES": ""}
     return Step("cluster", 5, parameters, ("lib/units.sh", "cluster/node.py"), after=("prepare",), changes_system=True)
 
 
-def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str], host: FoundHost | None) -> Step:
+def _verify(plan: Plan, gpus: int, steps: list[Step], skipped: list[str], host: HostFacts | None) -> Step:
     names = tuple(step.name for step in steps)
-    probes, files = probing(steps)
+    probes, files = probe_parameters(steps)
     # A host's GPUs may be of several models, or of one that the catalog lacks.
     known = None if plan.host else catalog().gpus.get(plan.machine.gpu or "")
     parameters = {

@@ -10,18 +10,18 @@ from pathlib import Path
 from gpurig.base.versions import at_least
 from gpurig.catalog import catalog
 from gpurig.plan import Recipe
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.planner.installers.ray_environments import ADDED_TO
 from gpurig.spec.mirrors import Mirrors
 
 TABLE = Path(__file__).parents[1] / "catalog" / "tables" / "tested.json"
-# The sets are resolved for this one, and so run on any later.
+# The sets are resolved for this glibc, so they run on any later version too.
 GLIBC = "2.28"
 
 
 @cache
 def tested_sets() -> dict[str, list[str]]:
-    """Pins, by what was asked for."""
+    """Returns the tested pins, keyed by the request that they answer."""
     return dict(json.loads(TABLE.read_bytes()))
 
 
@@ -30,7 +30,7 @@ def conda_request(recipe: Recipe) -> str:
 
 
 def pypi_request(recipe: Recipe, others: Mapping[str, Recipe]) -> str:
-    """What is added to an environment fits only the versions that it was resolved around."""
+    """Returns the key of a recipe's PyPI pins. An addition to an environment fits only that environment's pins."""
     base = others.get(recipe.parameters.get(ADDED_TO, ""))
     around = base and hashlib.sha256("\n".join(base.pypi_pins).encode()).hexdigest()[:12]
     parts = {
@@ -43,13 +43,13 @@ def pypi_request(recipe: Recipe, others: Mapping[str, Recipe]) -> str:
     return "; ".join(f"{key}: {value}" for key, value in parts.items() if value)
 
 
-def glibc_of(os: str, host: FoundHost | None) -> str:
+def glibc_of(os: str, host: HostFacts | None) -> str:
     system = catalog().os.get(os)
     return (host.glibc if host else system and system.glibc) or GLIBC
 
 
 def with_tested_pins(recipe: Recipe, others: Mapping[str, Recipe], mirrors: Mirrors, glibc: str) -> Recipe:
-    """Pins that it has stay. A mirror may hold only some versions, so what comes from one is resolved there."""
+    """Returns the recipe with tested pins where it has none. A mirror may lack versions, so its packages get none."""
     if not at_least(glibc, GLIBC):
         return recipe
     conda = () if mirrors.conda else tested_sets().get(conda_request(recipe), ())
@@ -58,5 +58,5 @@ def with_tested_pins(recipe: Recipe, others: Mapping[str, Recipe], mirrors: Mirr
 
 
 def bases_first(recipes: Mapping[str, Recipe]) -> list[tuple[str, Recipe]]:
-    """What is added to an environment comes after it."""
+    """Returns the recipes with each environment before whatever is added to it."""
     return sorted(recipes.items(), key=lambda item: ADDED_TO in item[1].parameters)

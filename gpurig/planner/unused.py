@@ -19,12 +19,12 @@ def note_unused_keys(spec: Spec, findings: Findings) -> None:
     cloud = cloud_named(spec.machine.cloud)
     unused = f"{cloud.title} does not use this."
     if cloud.runs_local_guests and spec.machine.image and not is_baked_name(spec.machine.image):
-        findings.add("warning", "machine.image", unused, "Remove it, or name a baked image.")
+        findings.warn("unused-key", "machine.image", unused, "Remove it, or name a baked image.")
     if spec.gke.model_fields_set:
-        findings.add("warning", "gke", unused, "Remove it, or write `cloud: gke`.")
+        findings.warn("unused-key", "gke", unused, "Remove it, or write `cloud: gke`.")
     for name, keys in _OPTIONAL.items():
         section = getattr(spec, name)
         for key in keys.split():
             is_given = to_snake(key) in section.model_fields_set and getattr(section, to_snake(key)) not in (None, ())
             if is_given and f"{name}.{key}" not in cloud.keys:
-                findings.add("warning", f"{name}.{key}", unused, "Remove it.")
+                findings.warn("unused-key", f"{name}.{key}", unused, "Remove it.")

@@ -3,6 +3,7 @@
 import math
 import re
 
+from gpurig.base.problems import Problem
 from gpurig.base.secret import is_marker
 from gpurig.catalog import catalog
 from gpurig.catalog.models.clouds import CloudEntry
@@ -36,7 +37,7 @@ def plan_vm(spec: Spec, machine: MachinePlan, software: SoftwarePlan, findings: 
 
 
 def _note_gpu_memory(machine: MachinePlan, findings: Findings) -> None:
-    """People answer a full GPU by buying more RAM, so the plan shows the two apart."""
+    """Notes the GPU's memory apart from the RAM, because people try to fix a full GPU by buying more RAM."""
     model = catalog().gpus.get(machine.gpu or "")
     if model and model.memory:
         size = " or ".join(map(str, model.memory))
@@ -44,24 +45,34 @@ def _note_gpu_memory(machine: MachinePlan, findings: Findings) -> None:
 
 
 def _check_labels(wanted: Machine, findings: Findings) -> None:
-    key_pattern, value_pattern, allowed = vm_cloud(wanted.cloud).label_rules
     if len(wanted.labels) > _MAX_LABELS:
-        findings.add("error", "machine.labels", "There are too many.", f"Keep at most {_MAX_LABELS}.")
-    for key, value in wanted.labels.items():
-        if key == "Name" or key.startswith("gpurig"):
-            findings.add("error", "machine.labels", f"{key!r} is one of gpurig's own.", "Choose another key.")
-        elif not (re.fullmatch(key_pattern, key) and (is_marker(value) or re.fullmatch(value_pattern, value))):
-            findings.add("error", "machine.labels", f"{key!r}: {value!r} would be refused.", f"Use {allowed}.")
+        findings.error("invalid-value", "machine.labels", "There are too many.", f"Keep at most {_MAX_LABELS}.")
+    findings.problems += filter(None, (label_problem(wanted.cloud, *label) for label in wanted.labels.items()))
+
+
+def label_problem(cloud: str, key: str, value: str) -> Problem | None:
+    key_pattern, value_pattern, allowed = vm_cloud(cloud).label_rules
+    if key == "Name" or key.startswith("gpurig"):
+        return Problem(
+            "error", "invalid-value", "machine.labels", f"{key!r} is one of gpurig's own.", "Choose another key."
+        )
+    if re.fullmatch(key_pattern, key) and (is_marker(value) or re.fullmatch(value_pattern, value)):
+        return None
+    return Problem(
+        "error", "invalid-value", "machine.labels", f"{key!r}: {value!r} would be refused.", f"Use {allowed}."
+    )
 
 
 def _reservation(wanted: Machine, findings: Findings) -> str | None:
     path, name = "machine.reservation", wanted.reservation.name if wanted.reservation else None
     if wanted.provisioning != "reservation":
         if name:
-            findings.add("error", path, "This would not be used.", "Add `provisioning: reservation`, or remove it.")
+            message = "This would not be used."
+            findings.error("unused-key", path, message, "Add `provisioning: reservation`, or remove it.")
         return None
     if name is None:
-        findings.cannot_build(path, "a reserved machine without the reservation's name", "Add it.")
+        message = "A reserved machine needs the reservation's name."
+        findings.unbuildable.append(Problem("error", "missing-key", path, message, "Add it."))
     return name
 
 
@@ -75,11 +86,12 @@ def _local_ssds(scratch_gb: int | None, machine: MachinePlan, cloud: CloudEntry,
     if family.local_ssds_per_gpu:
         counts = [family.local_ssds_per_gpu * machine.gpu_count]
     if not counts:
-        findings.add("warning", path, f"{machine.type} has no local disks, so there is no /scratch.", "")
+        findings.warn("unused-key", path, f"{machine.type} has no local disks, so there is no /scratch.")
         return 0
     count = min((count for count in counts if count >= math.ceil(scratch_gb / LOCAL_SSD_GB)), default=0)
     if not count:
         most = max(counts) * LOCAL_SSD_GB
-        findings.add("error", path, f"{machine.type} takes at most {most} GB of Local SSD.", "Ask for no more.")
+        message = f"{machine.type} takes at most {most} GB of Local SSD."
+        findings.error("invalid-value", path, message, "Ask for no more.")
     findings.reasons["scratch"] = f"{count} x {LOCAL_SSD_GB} GB of Local SSD; wiped by a stop"
     return count

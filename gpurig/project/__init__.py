@@ -1,1 +1,1 @@
-"""Makes a project outside the checkout."""
+"""Creates a user's own project, outside gpurig's checkout."""

@@ -1,4 +1,4 @@
-"""The files of a new project, and how they are written without costing anyone theirs."""
+"""Builds the files of a new project, and writes them without overwriting any existing file."""
 
 import json
 import os
@@ -27,15 +27,12 @@ def stack_path(name: str) -> str:
 
 
 def project_files(name: str, source: Path, pin: Pin, project: str) -> dict[str, bytes]:
-    """By relative path. `source` is the file of the stack `name`, and `project` is the Pulumi name."""
+    """Returns the files by relative path. `source` is the file of the stack `name`; `project` is the Pulumi name."""
     folder = Path(__file__).with_name("templates")
-    files = {
-        path: (folder / template)
-        .read_bytes()
-        .replace(b"@STACK@", name.encode())
-        .replace(b"@PROJECT@", project.encode())
-        for path, template in _TEMPLATES.items()
-    }
+    files = {}
+    for file, template in _TEMPLATES.items():
+        content = (folder / template).read_bytes()
+        files[file] = content.replace(b"@STACK@", name.encode()).replace(b"@PROJECT@", project.encode())
     for stack, path in {"sandbox": paths.ROOT / stack_path("sandbox"), name: source}.items():
         files[stack_path(stack)] = path.read_bytes().replace(f"=../docs/{_SCHEMA}".encode(), f"={_SCHEMA}".encode())
     if (lock := lock_path(source.parent, name)).exists():
@@ -49,18 +46,18 @@ def project_files(name: str, source: Path, pin: Pin, project: str) -> dict[str, 
 
 
 def write_new(folder: Path, files: Mapping[str, bytes], stack: str) -> tuple[list[str], list[str]]:
-    """Returns the paths that were written, and those that were there with other contents and are kept."""
+    """Writes the missing files. Returns their paths, and the paths of existing files that differ and are kept."""
     there = {path: _contents(folder / path) for path in files if os.path.lexists(folder / path)}
     kept = [path for path, data in there.items() if data != files[path]]
     if stack_path(stack) in kept:
         message = "This file exists and differs, so nothing was written."
-        raise refuse(str(folder / stack_path(stack)), message, "Choose another folder, or move the file.")
+        raise refuse("conflict", str(folder / stack_path(stack)), message, "Choose another folder, or move the file.")
     for path, mark in (("Pulumi.yaml", b"name: gpurig"), ("__main__.py", b"components.")):
         if path in kept and mark not in there[path]:
             fix = "Choose another folder, or use gpurig.components.GpuMachine within that program."
-            raise refuse(str(folder / path), "This is another program's, so nothing was written.", fix)
+            raise refuse("conflict", str(folder / path), "This belongs to another program; nothing was written.", fix)
     new = [path for path in files if path not in there]
-    # First, so that a file in a folder's place stops this before anything is written.
+    # Create all folders first, so that a file in a folder's place fails before any file is written.
     for path in new:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
     for path in new:

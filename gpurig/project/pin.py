@@ -1,4 +1,4 @@
-"""The requirement that installs this very gpurig again. Never a bare name, which anyone could register."""
+"""Builds the requirement that installs exactly this gpurig. It is never a bare name, which anyone could register."""
 
 import base64
 import hashlib
@@ -18,12 +18,12 @@ _METADATA = ("METADATA", "WHEEL", "entry_points.txt", "top_level.txt")
 
 class Pin(NamedTuple):
     requirement: str
-    # What the requirement needs in the project, by relative path.
+    # The files that the requirement needs in the project, by relative path.
     files: dict[str, bytes]
 
 
 def pin_of(installed: Distribution) -> Pin:
-    """Goes by the record that installers keep of a direct URL (PEP 610)."""
+    """Returns the pin, based on the direct URL that the installer recorded (PEP 610)."""
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     url, options = origin.get("url", ""), [f"subdirectory={origin['subdirectory']}"] if "subdirectory" in origin else []
     checksum = origin.get("archive_info", {}).get("hashes", {}).get("sha256")
@@ -32,14 +32,14 @@ def pin_of(installed: Distribution) -> Pin:
     elif checksum and url.startswith("https://"):
         options.insert(0, f"sha256={checksum}")
     else:
-        # What it came from is on this computer alone, if anywhere, and may have changed since.
+        # The source exists only on this computer, if at all, and may have changed since, so vendor a wheel.
         path = f"vendor/gpurig-{installed.version}-py3-none-any.whl"
         return Pin(f"./{path}", {path: wheel_of(installed, origin.get("dir_info", {}).get("editable", False))})
     return Pin(f"gpurig @ {url}" + (f"#{'&'.join(options)}" if options else ""), {})
 
 
 def packaged_files() -> dict[str, Path]:
-    """What a wheel of this checkout holds, by its path in the wheel."""
+    """Returns the files that a wheel of this checkout holds, by their paths in the wheel."""
     settings = tomli.loads((paths.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
     found = {}
     for top, name in settings["package-dir"].items():
@@ -51,7 +51,7 @@ def packaged_files() -> dict[str, Path]:
 
 
 def wheel_of(installed: Distribution, is_checkout: bool) -> bytes:
-    """Packs the installed files again. The same files give the same bytes."""
+    """Returns a wheel of the installed files. The same files always give the same bytes."""
     info = f"gpurig-{installed.version}.dist-info"
     files = {
         str(file): file.read_binary()
@@ -59,7 +59,7 @@ def wheel_of(installed: Distribution, is_checkout: bool) -> bytes:
         if (file.parts[0] == "gpurig" and file.suffix != ".pyc") or (file.parts[0] == info and file.name in _METADATA)
     }
     if is_checkout:
-        # Its other stacks may be private ones, or name their owner's project. `init` needs the sandbox.
+        # Pack only the sandbox stack, which `init` needs. The others may be private, or name their owner's project.
         files |= {
             name: path.read_bytes()
             for name, path in sorted(packaged_files().items())

@@ -1,4 +1,4 @@
-"""Pulumi's own build of its CLI, kept in gpurig's home, where it outlasts a rebuilt environment."""
+"""Downloads Pulumi's official CLI release into gpurig's home, where it outlasts a rebuilt environment."""
 
 import hashlib
 import http.client
@@ -16,15 +16,15 @@ import tomli
 from gpurig.base import paths
 
 TABLE = Path(__file__).parents[1] / "catalog/tables/pulumi.toml"
-# Otherwise the engine downloads a plugin for every SDK that is installed: AWS's for a GCP stack, and the reverse.
-# It is read from CLI 3.238 on, and Pulumi.yaml has no such key.
+# Without this variable, the engine downloads a plugin for every installed SDK, such as AWS's for a GCP stack.
+# The CLI reads it from 3.238 on, and Pulumi.yaml has no equivalent key.
 ONLY_PLUGINS_IN_USE = "PULUMI_OPTION_SKIP_PLUGIN_PRE_INSTALL"
 LAUNCHER = "gpurig-launcher"
 _PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
 class NotFetched(Exception):
-    """The text is the reason, without a full stop."""
+    """The download failed. The message is the reason, without a full stop."""
 
 
 def _release() -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _release() -> dict[str, Any]:
 
 
 def launcher() -> Path:
-    """Runs the release, and exists once all of it does."""
+    """Returns the path of the script that runs the release. It exists only once the release is fully unpacked."""
     return paths.home() / "pulumi" / str(_release()["version"]) / LAUNCHER
 
 

@@ -1,4 +1,4 @@
-"""Write the stand-ins into a folder, to put on PATH for a plain `pulumi preview` without a cloud account."""
+"""Writes the stand-ins into a folder. With that folder on PATH, `pulumi preview` needs no cloud account."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Stands in for the AWS provider. As on AWS, ids are random, a stock-out is per zone and what is in use stays."""
+"""Stands in for the AWS provider: ids are random, stock-outs are per zone, and resources in use cannot be deleted."""
 
 import base64
 import os
@@ -12,14 +12,14 @@ from gpurig.clouds.aws import resources as aws
 from gpurig.rehearsal import aws_spot
 from gpurig.rehearsal.aws_account import Account, Key, caller_identity
 from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error, random_id
-from gpurig.rehearsal.aws_launch import launched, link_of
+from gpurig.rehearsal.aws_launch import launch_outputs, link_of
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address, system_of_ami
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn, changed_keys
 from gpurig.sandbox.guest import Description, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
 _VPC_MTU = 9001
-# An encrypted volume reads as random bytes until it is written to. All of it would fill this machine's disk.
+# An encrypted volume reads as random bytes until it is written. Only the start is imitated, to save disk space.
 _NOISE_BYTES = 32 << 20
 
 
@@ -27,13 +27,13 @@ class AwsStandIn(StandIn):
     finishes_alone = True
 
     def __init__(self, cloud: StandInCloud) -> None:
-        self._whole, self.cloud, self.account = cloud, cloud, Account(cloud)
+        self._root_cloud, self.cloud, self.account = cloud, cloud, Account(cloud)
         # An address and a volume may arrive at once, and each restarts the guest.
         self._changing = threading.Lock()
 
     def configure(self, config: Properties) -> None:
         super().configure(config)
-        self.cloud = self._whole.of_profile(config.get("profile"))
+        self.cloud = self._root_cloud.of_profile(config.get("profile"))
         self.account = Account(self.cloud)
         number, allowed = caller_identity(config.get("profile"))["accountId"], config.get("allowedAccountIds")
         if allowed and number not in allowed:
@@ -68,7 +68,7 @@ class AwsStandIn(StandIn):
         if not (record := self.cloud.get(str(key))):
             return None
         found = self._existing(key)
-        # The provider reads back more of a block than was given, and calls that no difference.
+        # The provider reads back more of a block than was given, but does not report that as a difference.
         given = {name: value for name, value in record["inputs"].items() if name == "rootBlockDevice"}
         return {name: found[name] for name in record["inputs"]} | given, found
 
@@ -79,10 +79,10 @@ class AwsStandIn(StandIn):
             if _size(inputs) < _size(before):
                 raise api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
             if restarts := key.kind == "instances" and bool(STOPS_THE_INSTANCE & set(changed_keys(before, inputs))):
-                # The provider stops it first, and asks afterwards.
+                # The provider stops the instance before it finds out whether AWS accepts the change.
                 self.cloud.guest(str(key)).stop()
                 aws_spot.require_same_type(before, inputs)
-            self._note(key, inputs=inputs)
+            self._update_record(key, inputs=inputs)
             if restarts:
                 self._start(key)
             self._apply(key, inputs)
@@ -111,9 +111,8 @@ class AwsStandIn(StandIn):
             return caller_identity(self.config.get("profile"))
         region = self._region(arguments)
         if (why := self.account.conditions.closed.get(region)) is not None:
-            raise api_error(
-                "Describe", f"UnauthorizedOperation: You are not authorized to perform this operation.{why}"
-            )
+            text = f"UnauthorizedOperation: You are not authorized to perform this operation.{why}"
+            raise api_error("Describe", text)
         answer = self.account.answer(token.rpartition(":")[2], region, arguments)
         return super().invoke(token, arguments) if answer is None else answer
 
@@ -130,11 +129,11 @@ class AwsStandIn(StandIn):
             raise api_error("Describe", f"NotFound: The ID '{key.id}' does not exist in {key.region}")
         return outputs
 
-    def _note(self, key: Key, **fields: object) -> None:
+    def _update_record(self, key: Key, **fields: object) -> None:
         self.cloud.put(str(key), (self.cloud.get(str(key)) or {}) | fields)
 
     def _admit(self, key: Key, inputs: Properties) -> Properties:
-        """Refuses what AWS would, and returns what it would fill in."""
+        """Raises the errors that AWS would raise, and returns the outputs that AWS would fill in."""
         match key.kind:
             case "vpcs":
                 return {"defaultRouteTableId": random_id("rtb-")}
@@ -149,7 +148,7 @@ class AwsStandIn(StandIn):
             case "addresses":
                 return {"publicIp": loopback_address()}
             case "associations":
-                # An address has one, so associating it again ends the earlier.
+                # An address has only one association, so a new association ends the previous one.
                 for earlier in self.account.all_of(key.region, "associations", allocationId=inputs["allocationId"]):
                     self.cloud.remove(str(earlier))
                 return {"instanceId": inputs["networkInterfaceId"].replace("eni-", "i-")}
@@ -179,10 +178,10 @@ class AwsStandIn(StandIn):
                     raise api_error("AttachVolume", f"VolumeInUse: {key.id} is already attached to an instance")
             case "instances":
                 self._existing(Key(key.region, "keys", inputs["keyName"]))
-                made = launched(self.account, key.region, inputs)
+                made = launch_outputs(self.account, key.region, inputs)
                 self._require_quota(made["availabilityZone"])
                 self._require_stock("RunInstances", made["availabilityZone"], inputs["instanceType"])
-                return made | aws_spot.requested(self.account, key, inputs | made)
+                return made | aws_spot.create_request(self.account, key, inputs | made)
         return {}
 
     def _copy(self, source: Key, copy: Key) -> None:
@@ -191,10 +190,8 @@ class AwsStandIn(StandIn):
 
     def _require_quota(self, zone: str) -> None:
         if zone in self.account.conditions.over_quota:
-            raise api_error(
-                "RunInstances",
-                "VcpuLimitExceeded: You have requested more vCPU capacity than your current vCPU limit of 0 allows.",
-            )
+            text = "You have requested more vCPU capacity than your current vCPU limit of 0 allows."
+            raise api_error("RunInstances", f"VcpuLimitExceeded: {text}")
 
     def _require_stock(self, operation: str, zone: str, instance_type: str) -> None:
         if zone in self.account.conditions.stocked_out:
@@ -230,10 +227,10 @@ class AwsStandIn(StandIn):
                 self._start(instance(inputs))
 
     def _make_guest(self, key: Key, inputs: Properties) -> None:
-        """As cloud-init would leave it."""
+        """Creates the instance's guest, configured as cloud-init would configure it."""
         config = yaml.safe_load(base64.b64decode(inputs["userDataBase64"]))
         [user] = [user for user in config["users"] if user != "default"]
-        settings, image = self._whole.open(), self.account.outputs(Key(key.region, "images", inputs["ami"]))
+        settings, image = self._root_cloud.open(), self.account.outputs(Key(key.region, "images", inputs["ami"]))
         link = link_of(self.account, key)
         description = Description(
             runtime="nspawn" if link else choose_runtime(settings.backend),
@@ -269,7 +266,7 @@ class AwsStandIn(StandIn):
         if not guest.supervisor():
             guest.change(**self._wiring(key))
             guest.start()
-            self._note(key, booted=True)
+            self._update_record(key, booted=True)
 
     def _restart_if_running(self, key: Key) -> None:
         if (guest := self.cloud.guest(str(key))).supervisor():

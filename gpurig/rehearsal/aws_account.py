@@ -1,4 +1,4 @@
-"""What a rehearsal's AWS account holds, and how the provider's functions answer about it."""
+"""A rehearsal's AWS account: the resources in it, and the provider's functions that query them."""
 
 import zlib
 from dataclasses import dataclass
@@ -17,17 +17,17 @@ _LISTS = {"getVpcs": "vpcs", "getSecurityGroups": "groups", "getEbsVolumes": "vo
 
 
 class Conditions(BaseModel):
-    """What AWS does on its own. Tests write it."""
+    """Simulated conditions in AWS, such as stock-outs. Tests set them."""
 
     stocked_out: list[str] = []
     # Zones where a new instance would be over the quota.
     over_quota: list[str] = []
     image_release: int = 0
-    # By region, the end of the refusal that every question there meets.
+    # For each region that denies every request, the end of its error message.
     closed: dict[str, str] = {}
-    # So many starts of a spot instance come before its request has followed the stop.
+    # This many starts of a spot instance fail because its request has not yet registered the stop.
     early_starts: int = 0
-    # Any subnet that is asked for exists, and then stays in the zone where it was first seen.
+    # The zone of each subnet that gpurig did not create. Any such subnet exists, in the zone where it was first seen.
     foreign_subnets: dict[str, str] = {}
 
 
@@ -57,7 +57,7 @@ class Account:
         self.cloud.write("aws.json", self.conditions.model_copy(update=changes).model_dump())
 
     def all_of(self, region: str, kind: str, **inputs: str) -> dict[Key, Properties]:
-        """The present properties of those whose inputs have these values."""
+        """Returns the current properties of each resource of this kind whose inputs have these values."""
         keys = (Key(*name.split("/", 2)) for name in self.cloud.ids(f"{kind}/") if name.startswith(f"{region}/"))
         found = {key: self.outputs(key) for key in keys}
         return {key: one for key, one in found.items() if one and inputs.items() <= one.items()}
@@ -88,7 +88,7 @@ class Account:
         return next((key for key, vm in vms if vm["rootBlockDevice"]["volumeId"] == volume_id), None)
 
     def state_of(self, instance: Key) -> str:
-        """A guest first boots once it has its address and volume, which it cannot take on while it runs."""
+        """Returns the state. A new guest counts as running, though it boots only once it has its address and volume."""
         has_booted = (self.cloud.get(str(instance)) or {}).get("booted")
         return "stopped" if has_booted and not self.cloud.guest(str(instance)).supervisor() else "running"
 
@@ -111,7 +111,7 @@ class Account:
 
         match function:
             case "getRegions":
-                # Any region can be deployed to, so those in use count as enabled.
+                # A rehearsal can deploy to any region, so every region in use counts as enabled.
                 used = (name.partition("/")[0] for name in self.cloud.ids() if not name.startswith("projects/"))
                 return {"names": sorted({*REGIONS, *used})}
             case "getInstanceTypeOfferings":
@@ -133,13 +133,13 @@ class Account:
                 return {"ids": tagged("instances")}
             case "getInstance":
                 vm = self._one(region, "instances", [arguments["instanceId"]], "EC2 Instance")
-                told = {name: vm[name] for name in ("id", "availabilityZone", "instanceState", "tags")}
-                return told | {"rootBlockDevices": [vm["rootBlockDevice"]]}
+                fields = {name: vm[name] for name in ("id", "availabilityZone", "instanceState", "tags")}
+                return fields | {"rootBlockDevices": [vm["rootBlockDevice"]]}
             case "getVolume":
                 volume = self._one(region, "volumes", filters["volume-id"], "EBS Volume")
-                told = {name: volume[name] for name in ("id", "availabilityZone", "size")}
-                told |= {name: volume[name] for name in ("tags", "createTime", "snapshotId") if name in volume}
-                return told | {"volumeType": volume["type"]}
+                fields = {name: volume[name] for name in ("id", "availabilityZone", "size")}
+                fields |= {name: volume[name] for name in ("tags", "createTime", "snapshotId") if name in volume}
+                return fields | {"volumeType": volume["type"]}
             case "getInternetGateway":
                 vpcs, every = filters.get("attachment.vpc-id"), self.all_of(region, "gateways").items()
                 ids = [key.id for key, one in every if fits(one["tags"]) and (not vpcs or one["vpcId"] in vpcs)]

@@ -10,15 +10,15 @@ from gpurig.rehearsal.server import ProviderError
 
 class Kind(NamedTuple):
     name: str
-    # The start of a random id, or the input that is the id.
+    # The prefix of a random id, or the name of the input that serves as the id.
     id_from: str
-    # Besides the region.
+    # The inputs, besides the region, whose change replaces the resource.
     replaced_by: tuple[str, ...]
-    # Inputs that stay as they are when they are left out.
+    # Inputs that keep their value when they are omitted.
     computed: tuple[str, ...] = ()
 
 
-_FIXED_AT_LAUNCH = ("associatePublicIpAddress", "instanceMarketOptions", "placementGroup", "launchTemplate")
+_AT_LAUNCH = ("associatePublicIpAddress", "instanceMarketOptions", "placementGroup", "launchTemplate")
 KINDS = {
     aws.VPC: Kind("vpcs", "vpc-", ("cidrBlock",)),
     aws.SUBNET: Kind("subnets", "subnet-", ("vpcId", "availabilityZone", "cidrBlock")),
@@ -27,12 +27,7 @@ KINDS = {
     aws.SECURITY_GROUP: Kind("groups", "sg-", ("name", "description", "vpcId")),
     aws.KEY_PAIR: Kind("keys", "keyName", ("keyName", "publicKey")),
     aws.ADDRESS: Kind("addresses", "eipalloc-", ("domain",)),
-    aws.INSTANCE: Kind(
-        "instances",
-        "i-",
-        ("ami", "keyName", "subnetId", "availabilityZone", *_FIXED_AT_LAUNCH),
-        _FIXED_AT_LAUNCH,
-    ),
+    aws.INSTANCE: Kind("instances", "i-", ("ami", "keyName", "subnetId", "availabilityZone", *_AT_LAUNCH), _AT_LAUNCH),
     aws.ASSOCIATION: Kind("associations", "eipassoc-", ("allocationId", "networkInterfaceId")),
     aws.PLACEMENT_GROUP: Kind("placements", "name", ("name", "strategy")),
     aws.TEMPLATE: Kind("templates", "lt-", ("name",)),

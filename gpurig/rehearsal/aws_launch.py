@@ -9,8 +9,8 @@ from gpurig.sandbox.guest import Link
 _LINK_ADDRESSES = [f"10.77.0.{host}" for host in range(10, 255)]
 
 
-def launched(account: Account, region: str, inputs: Properties) -> Properties:
-    """What RunInstances would fill in, or its refusal."""
+def launch_outputs(account: Account, region: str, inputs: Properties) -> Properties:
+    """Returns the outputs that RunInstances would fill in, or raises the error that it would raise."""
     first = _first_interface(account, region, inputs)
     if not (zone := account.zone_of(region, first["subnetId"])):
         raise api_error("RunInstances", "InvalidSubnetID.NotFound: The subnet ID does not exist")
@@ -22,7 +22,7 @@ def launched(account: Account, region: str, inputs: Properties) -> Properties:
         members = account.all_of(region, "instances", placementGroup=group).values()
         if any(member["availabilityZone"] != zone for member in members):
             raise api_error("RunInstances", f"InvalidParameterValue: {group} is in another zone")
-    # Only loopback reaches a guest from outside, so one without a public address must have that for its private one.
+    # A guest is reachable only on loopback, so an instance with no public address gets a loopback private address.
     loopback, is_private = loopback_address(), first.get("associatePublicIpAddress") in (False, "false")
     taken = {vm["privateIp"] for vm in account.all_of(region, "instances").values()}
     return {
@@ -35,7 +35,7 @@ def launched(account: Account, region: str, inputs: Properties) -> Properties:
 
 
 def link_of(account: Account, instance: Key) -> Link | None:
-    """As on AWS, instances reach each other only if their security group lets in its own members."""
+    """Returns the instance's link. As on AWS, it has one only if its security group admits its own members."""
     vm = account.outputs(instance) or {}
     groups = (account.outputs(Key(instance.region, "groups", one)) or {} for one in vm["vpcSecurityGroupIds"])
     is_open = any(rule.get("self") for group in groups for rule in group.get("ingress", []))

@@ -19,7 +19,7 @@ from gpurig.spec import Backend
 
 class Settings(BaseModel):
     format: int = 1
-    # A guest cannot have port 22, which this machine's own sshd may hold on every address.
+    # A guest cannot use port 22, which this computer's own sshd may hold on every address.
     ssh_port: int = Field(default_factory=free_port)
     backend: Backend = "auto"
 
@@ -29,7 +29,7 @@ def loopback_address() -> str:
 
 
 def stand_in_ami(parameter: str, release: str) -> str:
-    """An instance is told only the id, so that of any but the default system ends in a mark of it."""
+    """Returns an AMI id. An instance gets only this id, so the id's end encodes any system other than the default."""
     system, digits = guest_system(parameter), _digest(release)[:17]
     return f"ami-{digits if system == GUEST_OS else digits[:9] + _digest(system)[:8]}"
 
@@ -53,7 +53,7 @@ class StandInCloud:
     def read(self, name: str) -> dict[str, Any] | None:
         try:
             return dict(json.loads((self.folder / name).read_bytes()))
-        except FileNotFoundError:  # also of one that another thread has just removed
+        except FileNotFoundError:  # another thread may also have just removed the file
             return None
 
     def write(self, name: str, content: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class StandInCloud:
         replace_file(self.folder / name, json.dumps(content, indent=2).encode())
 
     def open(self, backend: Backend | None = None) -> Settings:
-        """The settings, made on first use."""
+        """Returns the settings, and creates them on first use."""
         settings = Settings.model_validate((stored := self.read("settings.json")) or {})
         if backend or not stored:
             settings.backend = backend or settings.backend
@@ -69,7 +69,7 @@ class StandInCloud:
         return settings
 
     def of_profile(self, profile: str | None) -> Self:
-        """Each AWS profile stands for an account of its own. A GCP id names its project, so those share a folder."""
+        """Returns the profile's own cloud, as each AWS profile is an account. GCP projects share a folder."""
         return replace(self, folder=self.folder / f"profile-{quote(profile, safe='')}") if profile else self
 
     def get(self, resource_id: str) -> dict[str, Any] | None:
@@ -84,7 +84,7 @@ class StandInCloud:
             (self.folder / _file_of(resource_id, suffix)).unlink(missing_ok=True)
 
     def clouds(self) -> set[str]:
-        """Returns the names of the clouds that it holds resources of."""
+        """Returns the names of the clouds that have resources in this folder."""
         return {"gcp" if one.startswith(("projects/", "users/")) else "aws" for one in self.ids()}
 
     def ids(self, kind: str = "") -> list[str]:
@@ -98,5 +98,5 @@ class StandInCloud:
         return self.folder / _file_of(resource_id, ".img")
 
     def copy_disk(self, source_id: str, copy_id: str) -> None:
-        """Snapshots are files too. Python's own copy would write out the holes."""
+        """Copies a disk's or a snapshot's file. Uses cp, because Python's copy would fill in a sparse file's holes."""
         subprocess.run(["cp", "--sparse=always", self.disk_file(source_id), self.disk_file(copy_id)], check=True)

@@ -64,7 +64,7 @@ class CommandStandIn(StandIn):
         return {"stdout": stdout.removesuffix("\n"), "stderr": stderr.removesuffix("\n")}
 
     def execute(self, resource: Resource, inputs: Properties, command: str) -> tuple[str, str, str]:
-        """Why it failed, if it did, and its two outputs."""
+        """Runs the command, and returns the reason for any failure, its stdout and its stderr."""
         return (_run_remote if resource.type == _REMOTE else _run_local)(resource, inputs, command)
 
 
@@ -86,9 +86,8 @@ def _run_local(resource: Resource, inputs: Properties, command: str) -> tuple[st
     with tempfile.TemporaryFile() as stdin:
         stdin.write(inputs.get("stdin", "").encode())
         stdin.seek(0)
-        with subprocess.Popen(
-            arguments, env=environment, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        ) as process:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(arguments, env=environment, stdin=stdin, stdout=pipe, stderr=pipe) as process:
             stdout, stderr = _relay(resource, process.stdout or (), process.stderr or ())
     return f"exit status {process.returncode}" if process.returncode else "", stdout, stderr
 
@@ -102,7 +101,7 @@ def _run_remote(resource: Resource, inputs: Properties, command: str) -> tuple[s
             channel.exec_command(command)
         except (OSError, EOFError, paramiko.SSHException):
             raise ProviderError("EOF") from None
-        # The exit status, or the lack of one, tells why.
+        # If sending fails, the exit status or its absence explains why.
         with suppress(OSError, EOFError):
             channel.sendall(inputs.get("stdin", "").encode())
             channel.shutdown_write()
@@ -114,7 +113,7 @@ def _run_remote(resource: Resource, inputs: Properties, command: str) -> tuple[s
 
 
 def _dial_with_retries(resource: Resource, connection: Properties) -> "paramiko.Transport":
-    import paramiko  # a preview or an idle `up` never dials, and is spared the import
+    import paramiko  # imported late, since a preview or an `up` with no changes never connects
 
     logging.getLogger("paramiko").setLevel(logging.CRITICAL)
     if agent := os.environ.get("SSH_AUTH_SOCK"):
@@ -144,7 +143,7 @@ def _dial(connection: Properties, key: "paramiko.PKey") -> "paramiko.Transport":
     address = (connection["host"], int(connection.get("port", 22)))
     link = socket.create_connection(address, timeout=connection.get("perDialTimeout", 15))
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # As Go does, so that a machine which lost its power is noticed.
+    # Go enables keepalives by default, which is how the real plugin notices that a machine lost power.
     link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
         if hasattr(socket, name):

@@ -15,14 +15,14 @@ from gpurig.config.defaults import guest_system
 from gpurig.rehearsal import gcp_rules
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
-from gpurig.rehearsal.gcp_conditions import ODD_ZONES, Conditions
+from gpurig.rehearsal.gcp_conditions import INACCESSIBLE_ZONES, Conditions
 from gpurig.rehearsal.gcp_guests import run_guest
 from gpurig.rehearsal.gcp_rules import API
 from gpurig.rehearsal.server import Properties, ProviderError, Resource, StandIn
 from gpurig.sandbox.guest import Description, Link, grow_disk
 from gpurig.sandbox.host import choose_runtime
 
-_FOR_LIFE = ("project", "selfLink", "instanceId", "creationTimestamp")
+_IMMUTABLE = ("project", "selfLink", "instanceId", "creationTimestamp")
 # The kinds that a killed run's recovery does not look for.
 _OTHER_KINDS = {
     "gcp:oslogin/sshPublicKey:SshPublicKey": "sshPublicKeys",
@@ -35,10 +35,10 @@ class GcpStandIn(StandIn):
 
     def __init__(self, cloud: StandInCloud) -> None:
         self.cloud = cloud
-        # A cluster's VMs are asked for at once, and must not be given the same stock or address.
-        self._one_at_a_time = threading.Lock()
+        # A cluster's VMs are created in parallel, and must not be given the same stock or address.
+        self._allocating = threading.Lock()
         self._starting: set[str] = set()
-        # Of the VMs made here. Any other's first boot is over.
+        # Only for the VMs that this process created. Any other VM has finished its first boot.
         self._boots: dict[str, FirstBoot] = {}
         self._first_asked: dict[str, float] = {}
 
@@ -73,9 +73,9 @@ class GcpStandIn(StandIn):
             self.cloud.copy_disk(inputs["sourceSnapshot"].removeprefix(API), resource_id)
         elif kind == "attachments":
             disk = self.cloud.disk_file(inputs["disk"].removeprefix(API))
-            # A guest takes a disk only when it starts.
+            # A guest picks up a new disk only when it starts.
             self.cloud.guest(inputs["instance"].removeprefix(API)).restart(data_disk=disk)
-        with self._one_at_a_time:
+        with self._allocating:
             if kind == "instances":
                 Conditions.of(self.cloud).require_quota(inputs["zone"])
                 self._require_stock(resource_id, "instance to create")
@@ -95,7 +95,7 @@ class GcpStandIn(StandIn):
         Conditions.of(self.cloud).require_network()
         if not (record := self.cloud.get(resource.id)):
             return None
-        # The provider compares with what it read. A stand-in compares inputs, so it reads these traps into them.
+        # The provider diffs against what it read. A stand-in diffs inputs, so what it read is copied into them.
         found = self._outputs(resource.id)
         return {key: found[key] for key in found if key in record["inputs"] or key == "scratchDisks"}, found
 
@@ -109,16 +109,14 @@ class GcpStandIn(StandIn):
 
     def delete(self, resource: Resource, outputs: Properties) -> None:
         Conditions.of(self.cloud).require_network()
-        # For every other kind, the provider takes a 404 as done.
+        # Deleting a missing instance fails. For every other kind, the provider treats a 404 as success.
         if _kind(resource) == "instances":
             self._record(resource.id)
-        # The provider detaches a disk before deleting it, so being in use protects only the others.
-        if _kind(resource) not in ("disks", "snapshots") and (
-            users := self._users(resource.id, outputs.get("address"))
-        ):
-            raise ProviderError(
-                f"googleapi: Error 400: The resource '{resource.id}' is already being used by '{users[0]}'"
-            )
+        # The provider detaches a disk before deleting it, so only other kinds are protected by being in use.
+        is_protected = _kind(resource) not in ("disks", "snapshots")
+        if is_protected and (users := self._users(resource.id, outputs.get("address"))):
+            text = f"The resource '{resource.id}' is already being used by '{users[0]}'"
+            raise ProviderError(f"googleapi: Error 400: {text}")
         self.cloud.remove(resource.id)
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
@@ -143,7 +141,7 @@ class GcpStandIn(StandIn):
             return super().invoke(token, arguments)
         kind = "disks" if function == "getDisk" else "instances"
         resource_id = f"projects/{arguments['project']}/zones/{arguments['zone']}/{kind}/{arguments['name']}"
-        if refusal := ODD_ZONES.get(arguments["zone"]):
+        if refusal := INACCESSIBLE_ZONES.get(arguments["zone"]):
             raise ProviderError(f"invoking {token}: 1 error occurred:\n\t* Error when reading: {refusal}\n\n")
         if vm_id := self._booting_from(resource_id):
             size = self._outputs(vm_id)["bootDisk"]["initializeParams"]["size"]
@@ -154,19 +152,19 @@ class GcpStandIn(StandIn):
             return self._guest_attributes(resource_id)
         found: Properties = self._outputs(resource_id) | {"id": resource_id}
         if kind == "instances":
-            # A function's blocks are all lists.
+            # In a function's result, every block is a list.
             found["bootDisks"] = [{"initializeParams": [found.pop("bootDisk")["initializeParams"]]}]
         return found
 
     def _booting_from(self, disk_id: str) -> str | None:
-        """A boot disk has its VM's name."""
+        """Returns the id of the VM that boots from this disk, if any. A boot disk has the same name as its VM."""
         vm_id = disk_id.replace("/disks/", "/instances/")
         return vm_id if vm_id != disk_id and self.cloud.get(vm_id) else None
 
     def _zones(self) -> list[str]:
-        """Only those that could give an answer: a rehearsal need not be asked about a hundred empty ones."""
+        """Returns only the zones that matter, which saves a rehearsal from querying a hundred empty zones."""
         used = {resource_id.split("/")[3] for resource_id in self.cloud.ids("zones/")}
-        return sorted(used | {catalog().clouds["gcp"].default_zone, *ODD_ZONES})
+        return sorted(used | {catalog().clouds["gcp"].default_zone, *INACCESSIBLE_ZONES})
 
     def _guest_attributes(self, resource_id: str) -> Properties:
         record = self._record(resource_id)
@@ -175,7 +173,7 @@ class GcpStandIn(StandIn):
             return {}
         published: str | None = self.cloud.guest(resource_id).host_key
         if boot := self._boots.get(resource_id):
-            # However slow this machine is, the first question comes at the worst moment.
+            # The clock starts at the first query, so it comes at the worst moment however slow this computer is.
             waited = time.monotonic() - self._first_asked.setdefault(resource_id, time.monotonic())
             published = boot.read(CLOUD_INIT_SECONDS + max(waited, 0) * CLOCK_SPEED, str(published))
         if not published:
@@ -190,9 +188,7 @@ class GcpStandIn(StandIn):
 
     def _users(self, resource_id: str, address: str | None = None) -> list[str]:
         mention = f'"natIp": "{address}"' if address else f'{resource_id}"'
-        return [
-            other for other in self.cloud.ids() if mention in json.dumps((self.cloud.get(other) or {}).get("inputs"))
-        ]
+        return [one for one in self.cloud.ids() if mention in json.dumps((self.cloud.get(one) or {}).get("inputs"))]
 
     def _outputs(self, resource_id: str) -> Properties:
         outputs = _actual(self._record(resource_id))
@@ -211,7 +207,7 @@ class GcpStandIn(StandIn):
         self._starting.add(resource_id)
 
     def _free_address(self) -> str:
-        """Its last number is the VM's on the link between the guests."""
+        """Returns an unused loopback address. Its last number is also the VM's host number on the guests' link."""
         vms = filter(None, map(self.cloud.get, self.cloud.ids("instances/")))
         taken = {link_address(_actual(vm)["networkInterfaces"][0]["networkIp"]) for vm in vms}
         return next(address for address in iter(loopback_address, None) if link_address(address) not in taken)
@@ -219,23 +215,21 @@ class GcpStandIn(StandIn):
     def _built(self, inputs: Properties, before: Properties | None, project: str) -> Properties:
         vm = gcp_rules.as_built(inputs, before, project, Conditions.of(self.cloud).newest_image, self._free_address())
         if vm.get("guestAccelerators") and vm["scheduling"]["onHostMaintenance"] != "TERMINATE":
-            raise ProviderError(
-                "googleapi: Error 400: Instances with guest accelerators do not support live migration."
-            )
+            text = "Instances with guest accelerators do not support live migration."
+            raise ProviderError(f"googleapi: Error 400: {text}")
         return vm
 
     def _update_instance(self, resource_id: str, before: Properties, inputs: Properties) -> Properties:
         guest, built = self.cloud.guest(resource_id), self._built(inputs, before, before["project"])
         if guest.supervisor() and gcp_rules.needs_a_stop(before, inputs):
             if before.get("scratchDisks"):
-                raise ProviderError(
-                    "googleapi: Error 400: VM has a Local SSD attached but an undefined value for `discard-local-ssd`."
-                )
+                text = "VM has a Local SSD attached but an undefined value for `discard-local-ssd`."
+                raise ProviderError(f"googleapi: Error 400: {text}")
             guest.stop()
         if not guest.supervisor():
-            with self._one_at_a_time:
+            with self._allocating:
                 self._require_stock(resource_id, "starting instance")
-        return built | {key: before[key] for key in _FOR_LIFE if key in before}
+        return built | {key: before[key] for key in _IMMUTABLE if key in before}
 
     def _apply(self, resource_id: str) -> None:
         actual = _actual(self._record(resource_id))
@@ -254,12 +248,12 @@ class GcpStandIn(StandIn):
             disk = self._record(disk_id)
             disk["computed"]["lastAttachTimestamp"] = time.strftime("%Y-%m-%dT%H:%M:%S%z")
             self.cloud.put(disk_id, disk)
-        # A subnet that was not made here stands for one that was there before.
+        # A subnet that the stand-in did not create represents one that already existed.
         subnet = self.cloud.get(interface["subnetwork"])
         mtu = self._record(subnet["inputs"]["network"])["inputs"]["mtu"] if subnet else None
         user, key = self._login(vm)
         image_id = self._record(resource_id)["inputs"]["bootDisk"]["initializeParams"]["image"]
-        # The link stands for the firewall rule that this tag brings.
+        # The link simulates the firewall rule that applies to this tag.
         tag = next((tag for tag in vm.get("tags", []) if tag.endswith(NODES_TAG)), None)
         link = Link(name=f"{self.cloud.folder}/{tag}", address=link_address(interface["networkIp"])) if tag else None
         wanted = Description(
@@ -280,7 +274,7 @@ class GcpStandIn(StandIn):
         self.cloud.put(resource_id, {"booted": time.time()} | self._record(resource_id))
 
     def _login(self, vm: Properties) -> tuple[str, str]:
-        """With OS Login, the key's comment stands for the POSIX name that Google would know."""
+        """Returns the user and the key. With OS Login, the key's comment serves as the account's POSIX name."""
         if vm["metadata"].get("enable-oslogin") != "TRUE":
             user, _, key = vm["metadata"]["ssh-keys"].partition(":")
             return user, key

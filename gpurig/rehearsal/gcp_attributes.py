@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-# When each makes three keys and publishes them, the Ed25519 one last. Google's agent overwrites cloud-init's.
+# The second at which each publishes its three host keys, Ed25519 last. Google's agent overwrites cloud-init's keys.
 CLOUD_INIT_SECONDS = 35
 AGENT_SECONDS = 62
 CLOUD_INITS_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
@@ -12,7 +12,7 @@ _QUERIES_A_MINUTE = 10
 
 @dataclass
 class FirstBoot:
-    """Reads and writes share one limit. A write beyond it is dropped, and the guest does not try again."""
+    """Simulates the rate limit that reads and writes share. A write over the limit is dropped, and never retried."""
 
     reads: list[float] = field(default_factory=list)
 

@@ -1,12 +1,12 @@
-"""How the stand-in for Google is today, and what it then refuses."""
+"""Simulated conditions in GCP, such as stock-outs and network failures, and the errors that they cause."""
 
 from pydantic import BaseModel
 
 from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.rehearsal.server import ProviderError
 
-# Google lists these among a project's zones, and then refuses any question about them.
-ODD_ZONES = {
+# Google lists these among a project's zones, but rejects every request about them.
+INACCESSIBLE_ZONES = {
     "me-central2-a": "googleapi: Error 403: Permission denied on 'locations/me-central2-a' (or it may not exist).",
     "us-east2-a": "googleapi: Error 400: Invalid value for field 'zone': 'us-east2-a'. Unknown zone., invalid",
 }
@@ -14,17 +14,17 @@ _NO_NETWORK = "dial tcp: lookup compute.googleapis.com: no such host"
 
 
 class Conditions(BaseModel):
-    """A test sets them between runs."""
+    """The current conditions. Tests set them between runs."""
 
     stocked_out: list[str] = []
-    # How many VMs a zone can run at once, where it runs out only after some.
+    # For zones with limited stock, how many VMs can run at once.
     stock: dict[str, int] = {}
     # Zones where a new VM would be over the quota.
     over_quota: list[str] = []
     newest_image: str = "v20261201"
-    # Kinds, such as instances, that Google makes although the provider gives up waiting.
+    # Kinds of resource, such as instances, that Google creates even though the provider gives up waiting.
     outlasting: list[str] = []
-    # Whether it gives up because the network is lost, which then stays so until other conditions are imposed.
+    # Whether the provider gives up because the network is lost. It then stays down until new conditions are imposed.
     loses_network: bool = False
     is_offline: bool = False
     # As under the policy compute.disableGuestAttributesAccess, whose refusal the provider hides.
@@ -42,7 +42,7 @@ class Conditions(BaseModel):
             raise ProviderError(_NO_NETWORK)
 
     def require_in_time(self, cloud: StandInCloud, kind: str) -> None:
-        """Call once the resource exists. The provider reports no id with these errors."""
+        """Raises if the provider gives up waiting, which reports no id. Call this once the resource exists."""
         if kind not in self.outlasting:
             return
         cause = "timeout while waiting for state to become 'DONE' (last state: 'RUNNING', timeout: 20m0s)"
@@ -53,15 +53,13 @@ class Conditions(BaseModel):
 
     def require_quota(self, zone: str) -> None:
         if zone in self.over_quota:
-            raise ProviderError(
-                "Error waiting for instance to create: Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 0.0 globally."
-            )
+            cause = "Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 0.0 globally."
+            raise ProviderError(f"Error waiting for instance to create: {cause}")
 
     def require_stock(self, project: str, zone: str, running: int, activity: str) -> None:
         if zone in self.stocked_out or (zone in self.stock and running >= self.stock[zone]):
-            other = next(
-                (one for letter in "fcba" if (one := zone[:-1] + letter) not in (zone, *self.stocked_out)), None
-            )
+            siblings = (zone[:-1] + letter for letter in "fcba")
+            other = next((one for one in siblings if one not in (zone, *self.stocked_out)), None)
             advice = f"the {other} zone(s), which currently has capacity" if other else "another zone"
             raise ProviderError(
                 f"Error waiting for {activity}: The zone 'projects/{project}/zones/{zone}' does not have enough"

@@ -6,7 +6,7 @@ from gpurig.rehearsal.server import ProviderError
 from gpurig.sandbox.guest import Description, Guest
 from gpurig.sandbox.host import as_root
 
-# Arguments: the user until now, the new one, and its key.
+# Arguments: the current user, the new user, and the new user's key.
 _SWITCH_LOGIN = """
 set -e
 rm -f "/home/$1/.ssh/authorized_keys"
@@ -19,13 +19,13 @@ chown --recursive "$2:" "/home/$2/.ssh"
 
 
 def run_guest(guest: Guest, wanted: Description) -> None:
-    """Makes it, or brings it into line with `wanted`, and starts it."""
+    """Creates the guest, or updates it to match `wanted`, and starts it."""
     if not guest.exists:
         guest.create(wanted)
     present = guest.description
     if (present.user, present.public_key) != (wanted.user, wanted.public_key):
         _switch_login(guest, wanted)
-    # GCP changes these on a running VM, which a guest cannot.
+    # GCP can change these on a running VM, but a guest has to be stopped first.
     if (present.address, present.data_disk) != (wanted.address, wanted.data_disk):
         guest.stop()
     changed = {key: getattr(wanted, key) for key in ("user", "public_key", "address", "data_disk")}

@@ -1,4 +1,4 @@
-"""What the GCP provider makes of a change of inputs, and what Google adds to a VM that was not asked for."""
+"""How the GCP provider handles changed inputs, and the defaults that Google adds to a VM."""
 
 import copy
 import re
@@ -11,7 +11,7 @@ from gpurig.rehearsal.server import Properties
 
 API = "https://www.googleapis.com/compute/v1/"
 _IMAGE = "bootDisk.initializeParams.image"
-# Paths, each with everything below it.
+# For each kind, the input paths whose change forces a replacement. A path includes everything below it.
 _REPLACED_BY = {
     "networks": ("name", "description", "autoCreateSubnetworks", "networkProfile"),
     "resourcePolicies": ("name", "region", "groupPlacementPolicy", "description"),
@@ -28,7 +28,7 @@ _REPLACED_BY = {
     ),
 }
 _STOPPED_FOR = ("machineType", "serviceAccount", "shieldedInstanceConfig", "networkInterfaces.0.subnetwork")
-# Left out, these stay as they are.
+# These inputs keep their value when they are omitted.
 _COMPUTED = (
     *("guestAccelerators", "shieldedInstanceConfig", "reservationAffinity", "scheduling.provisioningModel"),
     *("networkTier", "networkInterfaces.0.accessConfigs.0.networkTier", "networkInterfaces.0.subnetworkProject"),
@@ -37,7 +37,7 @@ _COMPUTED = (
 
 
 def diff(kind: str, old_inputs: Properties, inputs: Properties, actual: Properties) -> tuple[list[str], list[str]]:
-    """The top-level keys that change, and those of them that force a replacement."""
+    """Returns the top-level keys that change, and the subset of them that forces a replacement."""
     changed = _changed_paths(old_inputs, inputs, actual)
     replacing = [path for path in changed if _is_within(path, _REPLACED_BY.get(kind, ("name",)))]
     if kind == "disks" and inputs["size"] < old_inputs["size"]:
@@ -80,13 +80,12 @@ def _top_keys(paths: list[str]) -> list[str]:
 
 
 def _image_matches(link: str, wanted: str) -> bool:
-    """The provider asks nobody: it looks for the family's name in the image's, and trips over -amd64 in mid-name."""
+    """Returns whether the family's name is in the image's. Like the provider, fails on -amd64 in mid-name."""
     image, family = link.rpartition("/")[2], wanted.rpartition("/")[2]
     if not link.startswith(API):
         return False
-    return image == family or (
-        family.removesuffix("-amd64") in image and ("-amd64" in image) == family.endswith("-amd64")
-    )
+    has_same_arch = ("-amd64" in image) == family.endswith("-amd64")
+    return image == family or (family.removesuffix("-amd64") in image and has_same_arch)
 
 
 def _resolve_image(wanted: str, project: str, newest: str) -> str:
@@ -96,7 +95,7 @@ def _resolve_image(wanted: str, project: str, newest: str) -> str:
 
 
 def as_built(inputs: Properties, before: Properties | None, project: str, newest_image: str, ip: str) -> Properties:
-    """A VM as the API reports it. `before` is what it reported until now, unless the VM is new."""
+    """Returns the VM as the API reports it. `before` is the previous report, or None for a new VM."""
     vm = copy.deepcopy(inputs)
     boot, interface = vm["bootDisk"]["initializeParams"], vm["networkInterfaces"][0]
     old_interface = before["networkInterfaces"][0] if before else {}
@@ -111,7 +110,7 @@ def as_built(inputs: Properties, before: Properties | None, project: str, newest
             vm.setdefault(key, before[key])
     listed = offers("gcp").machine_types.get(vm["machineType"])
     if listed and listed.gpu:
-        # Not Google's name for the model, which nothing here reads.
+        # This is not Google's name for the GPU model, but nothing here reads it.
         vm["guestAccelerators"] = [{"type": listed.gpu.lower(), "count": listed.gpu_count}]
     if catalog().clouds["gcp"].family_of(vm["machineType"]).bundled_local_ssd:
         vm["scratchDisks"] = [{"interface": "NVME"}]

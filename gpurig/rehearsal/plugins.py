@@ -10,12 +10,12 @@ from pkgutil import resolve_name
 
 from gpurig.base.paths import CLOUD_LINK
 
-# By provider. Each plugin imports only its own class.
+# Each provider's stand-in is given by name, so that a plugin imports only its own class.
 STAND_INS = {"gcp": "gpurig.rehearsal.gcp:GcpStandIn", "aws": "gpurig.rehearsal.aws:AwsStandIn"}
 
 
 def released_command_plugin() -> Path | None:
-    """The folder of the real command provider, if it is installed."""
+    """Returns the folder of the real command provider, if it is installed."""
     if on_path := shutil.which("pulumi-resource-command"):
         return Path(on_path).parent
     cache = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi") / "plugins"
@@ -24,13 +24,13 @@ def released_command_plugin() -> Path | None:
 
 
 def install(folder: Path, cloud: Path) -> dict[str, Path]:
-    """Write the launchers into `folder`, and return the folder to use for each provider."""
+    """Writes the launchers into `folder`, and returns the folder to use for each provider."""
     folder.mkdir(parents=True, exist_ok=True)
     released = released_command_plugin()
     for name in STAND_INS if released else [*STAND_INS, "command"]:
         command = shlex.join([sys.executable, "-P", "-m", "gpurig.rehearsal.plugins", name, str(cloud)])
         launcher = folder / f"pulumi-resource-{name}"
-        # The folders' names go in as the file system has them, whatever the locale can spell.
+        # fsencode preserves the paths' bytes, even if the locale cannot represent them.
         launcher.write_bytes(os.fsencode(f'#!/bin/sh\nGRPC_ENABLE_FORK_SUPPORT=0 exec {command} "$@"\n'))
         launcher.chmod(0o755)
     (folder / CLOUD_LINK).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What a stand-in cloud holds, in the words in which the clouds' own APIs list it."""
+"""Lists a stand-in cloud's resources in the format of the real cloud's API."""
 
 from gpurig.clouds.api_calls import Settings
 from gpurig.clouds.gcp.resources import gcp_setting
@@ -23,15 +23,14 @@ def of_project(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
         if kind == "instances":
             boot, source = one["bootDisk"]["initializeParams"], name.replace("/instances/", "/disks/")
             disk = {key: one[key] for key in ("name", "zone", "creationTimestamp")}
-            found.setdefault("disks", []).append(
-                disk | {"selfLink": source, "sizeGb": int(boot["size"]), "type": boot["type"]}
-            )
+            disk |= {"selfLink": source, "sizeGb": int(boot["size"]), "type": boot["type"]}
+            found.setdefault("disks", []).append(disk)
             record |= {
                 "id": one["instanceId"],
                 "status": "RUNNING" if cloud.guest(name).supervisor() else "TERMINATED",
                 "disks": [{"boot": True, "source": source}],
                 "metadata": {"items": [{"key": key, "value": value} for key, value in one["metadata"].items()]},
-                # The recorded settings tell them.
+                # The GPUs are read from the VM's recorded settings instead.
                 "guestAccelerators": [],
             }
         found.setdefault(kind, []).append({key: value for key, value in record.items() if value is not None})
@@ -39,7 +38,7 @@ def of_project(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
 
 
 def of_regions(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
-    # It brings in Pulumi's gRPC server.
+    # Imported late, because it loads Pulumi's gRPC server.
     from gpurig.rehearsal.aws_account import Account, Key
 
     found: dict[str, Records] = {}
@@ -47,12 +46,12 @@ def of_regions(cloud: StandInCloud, settings: Settings) -> dict[str, Records]:
     keys = [Key(*name.split("/", 2)) for name in cloud.ids() if not name.startswith(("projects/", "users/"))]
     for key in (key for key in keys if key.kind in ("instances", "volumes", "addresses", "snapshots", "images")):
         if one := Account(cloud).outputs(key):
-            for kind, record in _in_ec2s_words(key.kind, key.id, one):
+            for kind, record in _as_ec2_records(key.kind, key.id, one):
                 found.setdefault(key.region, {}).setdefault(kind, []).append(record)
     return found
 
 
-def _in_ec2s_words(kind: str, own_id: str, one: Record) -> list[tuple[str, Record]]:
+def _as_ec2_records(kind: str, own_id: str, one: Record) -> list[tuple[str, Record]]:
     tags = {"Tags": [{"Key": key, "Value": value} for key, value in one.get("tags", {}).items()]}
     zone = {"AvailabilityZone": one.get("availabilityZone")}
     match kind:

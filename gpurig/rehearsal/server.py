@@ -22,7 +22,7 @@ _OPTIONS = [("grpc.max_receive_message_length", 400 << 20)]
 
 
 class ProviderError(Exception):
-    """A failure in the real provider's words."""
+    """A failure, worded as the real provider words it."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Resource:
     type: str
     name: str
     id: str
-    # Shows a passing status line beside the resource.
+    # Shows a temporary status line beside the resource.
     status: Callable[[str], None]
 
 
@@ -43,14 +43,14 @@ class StandIn(ABC):
 
     @abstractmethod
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
-        """The changed keys, and those of them that force a replacement."""
+        """Returns the changed keys, and the subset of them that forces a replacement."""
 
     @abstractmethod
     def create(self, resource: Resource, inputs: Properties) -> tuple[str, Properties]: ...
 
     @abstractmethod
     def read(self, resource: Resource, inputs: Properties, outputs: Properties) -> tuple[Properties, Properties] | None:
-        """Present inputs and outputs, or None for a resource that is gone."""
+        """Returns the current inputs and outputs, or None if the resource is gone."""
 
     @abstractmethod
     def update(self, resource: Resource, outputs: Properties, inputs: Properties) -> Properties: ...
@@ -59,7 +59,7 @@ class StandIn(ABC):
     def delete(self, resource: Resource, outputs: Properties) -> None: ...
 
     def preview_update(self, outputs: Properties, inputs: Properties) -> Properties:
-        """Whatever is left out is unknown to the program."""
+        """Returns the outputs that a preview of an update shows. Any omitted output is unknown to the program."""
         return outputs | inputs
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
@@ -90,9 +90,8 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     def _resource(self, request: Any) -> Resource:
         def status(line: str) -> None:
-            self.engine.Log(
-                engine_pb2.LogRequest(severity=engine_pb2.INFO, message=line, urn=request.urn, ephemeral=True)
-            )
+            entry = engine_pb2.LogRequest(severity=engine_pb2.INFO, message=line, urn=request.urn, ephemeral=True)
+            self.engine.Log(entry)
 
         _, _, types, name = request.urn.split("::", 3)
         return Resource(types.rpartition("$")[2], name, getattr(request, "id", ""), status)
@@ -115,9 +114,8 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
     CheckConfig = Check
 
     def Diff(self, request: Any, context: Any) -> Any:
-        changed, replaces = self.stand_in.diff(
-            self._resource(request), MessageToDict(request.old_inputs), MessageToDict(request.news)
-        )
+        olds, news = MessageToDict(request.old_inputs), MessageToDict(request.news)
+        changed, replaces = self.stand_in.diff(self._resource(request), olds, news)
         kind = provider_pb2.DiffResponse.DIFF_SOME if changed else provider_pb2.DiffResponse.DIFF_NONE
         return provider_pb2.DiffResponse(changes=kind, diffs=changed, replaces=replaces)
 
@@ -129,10 +127,9 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.CreateResponse(id=resource_id, properties=_struct(outputs))
 
     def Read(self, request: Any, context: Any) -> Any:
+        inputs, outputs = MessageToDict(request.inputs), MessageToDict(request.properties)
         with _reported(context):
-            found = self.stand_in.read(
-                self._resource(request), MessageToDict(request.inputs), MessageToDict(request.properties)
-            )
+            found = self.stand_in.read(self._resource(request), inputs, outputs)
         if found is None:
             return provider_pb2.ReadResponse()
         return provider_pb2.ReadResponse(id=request.id, inputs=_struct(found[0]), properties=_struct(found[1]))
@@ -161,7 +158,7 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
 @contextmanager
 def listening(stand_in: StandIn, version: str, engine_address: str) -> Iterator[int]:
-    """Yields the port."""
+    """Runs the gRPC server, and yields its port."""
     workers = ThreadPoolExecutor(32)
     server = grpc.server(workers, options=_OPTIONS)
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(_Servicer(stand_in, version, engine_address), server)

@@ -1,1 +1,1 @@
-"""Reaches a machine through the OpenSSH client, for what the command provider cannot: ssh_config and jump hosts."""
+"""Reaches a machine through the OpenSSH client, for what the command provider cannot do: ssh_config and jump hosts."""

@@ -1,4 +1,4 @@
-"""What Pulumi's local commands run in order to reach a machine: python -m gpurig.remote.command MODE COMMAND"""
+"""Reaches a machine for Pulumi's local commands, which run: python -m gpurig.remote.command MODE COMMAND"""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import Any
 
 from gpurig.base import paths
 from gpurig.base.problems import JSON_MARK, JSON_VARIABLE, Refused
-from gpurig.base.secret import hiding, replacing
+from gpurig.base.secret import make_redactor, make_replacer
 from gpurig.plan import HostPlan
 from gpurig.plan.payload import MAC_SCRIPTS, RESULT_MARK
 from gpurig.remote.mac import job_script
@@ -24,9 +24,9 @@ LEFT_BEHIND = "Nothing was removed from the host."
 # Long enough for a first boot, or a server's reboot.
 TIMEOUT_SECONDS = 600
 _PAUSE_SECONDS = 3
-# The step goes on without the part of the runner that watches it.
+# The statuses of a killed runner front. The front only watches the step, which keeps running.
 _FRONT_KILLED = (137, 143)
-# An installation of an earlier release does not save the user's work by itself, so that script arrives on stdin.
+# An installation from an earlier release does not save the user's work by itself, so rescue.sh arrives on stdin.
 _UNINSTALL = (
     '[ -e "$0" ] || exit 0; owner=$(cat "${0%/*}/state/owner" 2>/dev/null); '
     f'[ -z "$2" ] || [ "${{owner:-$2}}" = "$2" ] || {{ echo "{LEFT_BEHIND} Another stack owns it now."; exit; }}; '
@@ -40,11 +40,11 @@ def installation(host: HostPlan) -> str:
 
 
 def run_step(access: Access, command: str, stdin: str) -> int:
-    """Tries again whenever the connection fails or drops: a step attaches to the run that is still going."""
+    """Runs a step and returns its status. After a failed or dropped connection, retries and reattaches to the run."""
     job = json.loads(stdin) if stdin.startswith("{") else {}
     if job.get("secrets"):
-        # For what is done from here. The runner on Linux fills them in by itself.
-        fill_in = replacing(job["secrets"])
+        # The secrets are needed for the work on this computer. The runner on Linux fills them in by itself.
+        fill_in = make_replacer(job["secrets"])
         job["parameters"] = {name: fill_in(text) for name, text in job["parameters"].items()}
     if job.get("script", "").startswith(MAC_SCRIPTS):
         stdin = job_script(job)
@@ -56,7 +56,7 @@ def run_step(access: Access, command: str, stdin: str) -> int:
         if done.returncode not in (UNREACHABLE, *_FRONT_KILLED):
             sys.stderr.write(done.stderr)
             return done.returncode
-        # A connection that lasted a while was a good one, so the timeout starts anew.
+        # A connection that lasted a while was working, so the timeout restarts.
         if time.monotonic() - started > 60:
             deadline = time.monotonic() + TIMEOUT_SECONDS
         if time.monotonic() > deadline or any(text in done.stderr for text in fatal):
@@ -66,9 +66,9 @@ def run_step(access: Access, command: str, stdin: str) -> int:
 
 
 def send_step(access: Access, step: str, job: dict[str, Any], say: Callable[[str], None]) -> tuple[int, str]:
-    """Runs a step as Pulumi does for a host, which outlasts a reboot or a dropped connection.
+    """Runs a step as Pulumi does for a host, so that the step survives a reboot or a dropped connection.
 
-    Returns its status and its output. `say` gets each line but those of JSON.
+    Returns the step's status and output. `say` gets every line except the JSON ones.
     """
     lines = []
     with subprocess.Popen(
@@ -91,7 +91,7 @@ def send_step(access: Access, step: str, job: dict[str, Any], say: Callable[[str
 
 
 def _attempt(connection: Connection, job: dict[str, Any], command: str, stdin: str) -> subprocess.CompletedProcess[str]:
-    hide = hiding(job.get("secrets", {}).values())
+    hide = make_redactor(job.get("secrets", {}).values())
     if job.get("needs_micromamba"):
         mirror, platform = job["parameters"]["CONDA_MIRROR"], job["parameters"].get("CONDA_PLATFORM", "linux-64")
         try:
@@ -109,7 +109,7 @@ def _attempt(connection: Connection, job: dict[str, Any], command: str, stdin: s
 
 
 def remove(access: Access, installed: dict[str, str]) -> int:
-    """A host that cannot be reached must not keep its stack from being destroyed."""
+    """Uninstalls from a host. An unreachable host counts as success, so that its stack can still be destroyed."""
     script = f"{installed['folder']}/uninstall.sh"
     command = shlex.join(["sh", "-c", _UNINSTALL, script, installed["machine_id"], installed.get("owner", "")])
     done = _attempt(Connection(access), {}, command, (paths.BOOTSTRAP / "host/rescue.sh").read_text(encoding="utf-8"))

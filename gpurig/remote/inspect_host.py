@@ -1,4 +1,4 @@
-"""Looks at an existing host in one round trip, and changes nothing there."""
+"""Inspects an existing host in one round trip, and changes nothing there."""
 
 import json
 import re
@@ -11,10 +11,10 @@ from typing import Any
 from gpurig.base import paths
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.plan import Plan
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.payload import MAC_COMMAND
 from gpurig.planner.targets.host_cluster import about_host
-from gpurig.remote.mac import found_on_mac, look_script
+from gpurig.remote.mac import inspect_script, parse_mac_facts
 from gpurig.remote.ssh import UNREACHABLE, Access, Connection, TimedOut, explain_failure, last_reply
 from gpurig.spec import Spec
 
@@ -38,32 +38,33 @@ def request_for_all(spec: Spec, draft: Plan) -> str:
 
 
 def answer(request: str) -> str:
-    """A refusal travels as an answer too, since the provider would bury it in an error of its own."""
+    """Returns the host's facts, or a refusal, as JSON. The provider would bury a raised refusal in its own error."""
     if isinstance(requests := json.loads(request), list):
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             return json.dumps(list(pool.map(answer, requests)))
     try:
-        return json.dumps(_look(**json.loads(request)))
+        return json.dumps(_inspect(**json.loads(request)))
     except Refused as refused:
         return json.dumps({"problems": list(map(asdict, refused.problems))})
 
 
-def found_in(answer: str) -> FoundHost:
+def parse_host_facts(answer: str) -> HostFacts:
     found = json.loads(answer)
     if "problems" in found:
         raise Refused(Problem(**one) for one in found["problems"])
-    # As the scripts on the host put it.
+    # The scripts on the host report a refusal in this form.
     if "refused" in found:
-        raise refuse(*found["refused"])
-    return FoundHost(**found | {key: tuple(value) for key, value in found.items() if isinstance(value, list)})
+        key, message, fix = found["refused"]
+        raise refuse("unsupported" if key == "machine.address" else "invalid-value", key, message, fix)
+    return HostFacts(**found | {key: tuple(value) for key, value in found.items() if isinstance(value, list)})
 
 
-def all_found_in(answer: str, draft: Plan) -> list[FoundHost]:
+def parse_all_host_facts(answer: str, draft: Plan) -> list[HostFacts]:
     found, problems = [], []
     for node, one in zip(draft.nodes, json.loads(answer), strict=True):
         assert node.host
         try:
-            found.append(found_in(one))
+            found.append(parse_host_facts(one))
         except Refused as refused:
             problems += [about_host(node.host.login.address, problem) for problem in refused.problems]
     if problems:
@@ -71,20 +72,20 @@ def all_found_in(answer: str, draft: Plan) -> list[FoundHost]:
     return found
 
 
-def _look(access: dict[str, Any], arguments: list[str], mac: bool = False) -> dict[str, Any]:
+def _inspect(access: dict[str, Any], arguments: list[str], mac: bool = False) -> dict[str, Any]:
     connection, found = Connection(Access.read(access)), None
 
     def ask(command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         try:
             return connection.run(command, stdin, _TIMEOUT_SECONDS)
         except TimedOut as late:
-            raise refuse("machine.address", f"The host gave {late}.", "Try again.") from None
+            raise refuse("unreachable", "machine.address", f"The host gave {late}.", "Try again.") from None
 
     if mac:
-        done = ask(MAC_COMMAND, look_script(arguments))
-        told = dict(re.findall(rf"^{_MARK}(\w+) (.*)$", done.stdout, re.MULTILINE))
-        if told.keys() & {"refused", "installed"}:
-            return found_on_mac(told)
+        done = ask(MAC_COMMAND, inspect_script(arguments))
+        fields = dict(re.findall(rf"^{_MARK}(\w+) (.*)$", done.stdout, re.MULTILINE))
+        if fields.keys() & {"refused", "installed"}:
+            return parse_mac_facts(fields)
     else:
         script = (paths.BOOTSTRAP / "host" / "look.py").read_text(encoding="utf-8")
         done = ask(shlex.join(["python3", "-", *arguments]), script)
@@ -94,10 +95,10 @@ def _look(access: dict[str, Any], arguments: list[str], mac: bool = False) -> di
     if done.returncode == UNREACHABLE:
         raise Refused([explain_failure(connection.access, done.stderr)])
     if not mac and "Darwin" in ask("uname -s").stdout:
-        fix = "Write `os: macos` for Apple silicon, or `os: macos-10.13` for an NVIDIA GPU; see docs/macos.md."
-        raise refuse("machine.os", "The host is a Mac.", fix)
+        fix = "Write `os: macos` for Apple silicon, or `os: macos-10.13` for an NVIDIA GPU; see docs/hosts.md#macs."
+        raise refuse("invalid-value", "machine.os", "The host is a Mac.", fix)
     if found:
         return found
     last = (done.stderr.strip().splitlines() or ["no output"])[-1]
     needs = "It needs bash." if mac else "It needs Linux, bash and Python 3.6+."
-    raise refuse("machine.address", f"Could not look at the host: {last}.", needs)
+    raise refuse("machine-error", "machine.address", f"Could not inspect the host: {last}.", needs)

@@ -1,4 +1,4 @@
-"""A Mac has no Python to count on, so its look and its jobs travel as bash scripts."""
+"""Builds the bash scripts that inspect a Mac and run its jobs, since a Mac may have no Python."""
 
 import re
 from typing import Any
@@ -11,21 +11,21 @@ def _text(*names: str) -> str:
 
 
 def _escaped(text: str, octal: str) -> str:
-    """Plain ASCII, whatever the locale at either end."""
+    """Returns the text escaped to plain ASCII, so that the locale at either end does not matter."""
     return re.sub(rb"[^ -~]|['\\]", lambda byte: (octal % byte[0][0]).encode(), text.encode()).decode()
 
 
-def _word(text: str) -> str:
+def _quoted(text: str) -> str:
     return "$'" + _escaped(text, "\\%03o") + "'"
 
 
-def _whole(body: str, arguments: list[str]) -> str:
-    """In braces, so that bash runs none of a script that a dropped connection cut short."""
-    return f"{{\n{body}\nmain {' '.join(map(_word, arguments))} </dev/null\n}}\n"
+def _script(body: str, arguments: list[str]) -> str:
+    """Returns a script that calls `main`. Its braces keep bash from running a script that arrived only in part."""
+    return f"{{\n{body}\nmain {' '.join(map(_quoted, arguments))} </dev/null\n}}\n"
 
 
-def look_script(arguments: list[str]) -> str:
-    return _whole(_text("facts.sh", "look.sh"), arguments)
+def inspect_script(arguments: list[str]) -> str:
+    return _script(_text("facts.sh", "look.sh"), arguments)
 
 
 def job_script(job: dict[str, Any]) -> str:
@@ -38,32 +38,32 @@ def job_script(job: dict[str, Any]) -> str:
         "SCRIPT": job["script"],
     }
     # bash 3.2 garbles some control characters in an array's brackets.
-    parameters = [f"PARAMETERS[{n}]={_word('='.join(pair))}" for n, pair in enumerate(job["parameters"].items())]
-    files = [_writing(name, text) for name, text in job["files"].items()]
-    lines = [*(f"{name}={_word(value)}" for name, value in values.items()), "PARAMETERS=()", *parameters]
-    return _whole("\n".join([*lines, "write_files() {", *files, "}", job["runner"]]), [])
+    parameters = [f"PARAMETERS[{n}]={_quoted('='.join(pair))}" for n, pair in enumerate(job["parameters"].items())]
+    files = [_write_command(name, text) for name, text in job["files"].items()]
+    lines = [*(f"{name}={_quoted(value)}" for name, value in values.items()), "PARAMETERS=()", *parameters]
+    return _script("\n".join([*lines, "write_files() {", *files, "}", job["runner"]]), [])
 
 
-def _writing(name: str, text: str) -> str:
+def _write_command(name: str, text: str) -> str:
     folder, data = f"./{name}".rpartition("/")[0], _escaped(text, "\\0%03o")
-    return f"mkdir -p {_word(folder)} && printf %b '{data}' >{_word(name)} || return"
+    return f"mkdir -p {_quoted(folder)} && printf %b '{data}' >{_quoted(name)} || return"
 
 
-def found_on_mac(told: dict[str, str]) -> dict[str, Any]:
-    """From the lines of look.sh, what look.py would have answered."""
-    if "refused" in told:
-        path, _, rest = told["refused"].partition("|")
+def parse_mac_facts(reported: dict[str, str]) -> dict[str, Any]:
+    """Converts the fields that look.sh printed to the answer that look.py gives."""
+    if "refused" in reported:
+        path, _, rest = reported["refused"].partition("|")
         return {"refused": [path, *rest.rsplit("|", 1)]}
     return {
-        **{key: told[key] for key in ("machine_id", "user", "architecture", "kernel", "folder")},
-        **{key: bool(told[key]) for key in ("sudo", "driver_is_ours", "installed")},
-        "os": f"macos-{told['version']}",
-        "os_build": told["build"],
+        **{key: reported[key] for key in ("machine_id", "user", "architecture", "kernel", "folder")},
+        **{key: bool(reported[key]) for key in ("sudo", "driver_is_ours", "installed")},
+        "os": f"macos-{reported['version']}",
+        "os_build": reported["build"],
         "glibc": "",
         "folder_needs_sudo": False,
-        "free_gb": int(told["free_kb"] or 0) >> 20,
-        "driver": told["driver"] or None,
-        "owner": told["owner"] or None,
+        "free_gb": int(reported["free_kb"] or 0) >> 20,
+        "driver": reported["driver"] or None,
+        "owner": reported["owner"] or None,
         "gpus": [],
         "programs": [],
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpurig.base.problems import refuse
 from gpurig.remote.ssh import Connection, capture
 
-# In a process of its own, because rattler's threads can crash the interpreter while it shuts down.
+# Runs in a separate process, because rattler's threads can crash the interpreter while it shuts down.
 _FETCH = """
 import asyncio, os, sys
 from rattler import Client, GenericVirtualPackage, PackageName, Platform, Version, BuildString, install, solve
@@ -57,7 +57,8 @@ def send_micromamba(
     with tempfile.TemporaryDirectory(prefix="gpurig-") as prefix:
         fetched = capture([sys.executable, "-c", _FETCH, prefix, platform], mirror or "conda-forge", None)
         if fetched.returncode != 0:
-            raise refuse("mirrors.conda", f"Could not fetch micromamba: {fetched.stderr.strip()}", "Try again.")
+            message = f"Could not fetch micromamba: {fetched.stderr.strip()}"
+            raise refuse("download-failed", "mirrors.conda", message, "Try again.")
         program = Path(prefix, "bin", "micromamba").read_bytes()
     # The size tells a whole file from one that a dropped connection cut short.
     whole = f'[ "$(wc -c <"$0.new")" -eq {len(program)} ]'

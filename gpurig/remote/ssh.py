@@ -1,4 +1,4 @@
-"""OpenSSH, always against a known host key: with the stack's own key, or with the user's config and keys."""
+"""Runs OpenSSH, always against a known host key: with the stack's own key, or with the user's config and keys."""
 
 import json
 import os
@@ -19,22 +19,22 @@ from gpurig.base.files import replace_file
 from gpurig.base.problems import Problem, refuse
 
 UNREACHABLE = 255
-# No further try helps after these.
+# A retry does not help after these errors.
 FATAL_SSH_ERRORS = ("Host key verification failed", "Bad configuration option", "Bad owner or permissions")
-# The command provider fails on a stale agent socket, so `gpurig` hides the user's from it under this name.
+# The command provider fails on a stale agent socket, so `gpurig` moves the user's socket to this variable.
 AGENT_VARIABLE = "GPURIG_SSH_AUTH_SOCK"
 _ALWAYS = {"StrictHostKeyChecking": "yes", "UpdateHostKeys": "no", "ConnectTimeout": "15", "ServerAliveInterval": "30"}
-# What a config may hold for interactive use, and what would break a command.
+# Overrides the settings that a config may hold for interactive use, which would break a command.
 _NO_TERMINAL = {"BatchMode": "yes", "RequestTTY": "no", "RemoteCommand": "none", "ClearAllForwardings": "yes"}
-# sshd drops some connections while more than ten are logging in (MaxStartups). ssh has these words only for one that
-# ended before the login, so no request is made twice. A jump host's failure of any kind ends with UNKNOWN.
-_TURNED_AWAY = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
-_TURNED_AWAY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+# sshd drops some connections while more than ten are logging in (MaxStartups). ssh prints these errors only before
+# the login, so a retry never repeats a request. Any failure of a jump host ends with UNKNOWN.
+_REJECTED = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
+_RETRY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 
 
 @dataclass(frozen=True)
 class Access:
-    """How to log in to a machine. What is None is left to the user's own ssh_config, known_hosts and keys."""
+    """How to log in to a machine. A field that is None is left to the user's ssh_config, known_hosts and keys."""
 
     address: str
     port: int | None = None
@@ -62,7 +62,7 @@ class Stream(NamedTuple):
     process: "subprocess.Popen[bytes]"
     stdout: IO[bytes]
     stderr: IO[bytes]
-    # Takes the keys off the disk early, once ssh has logged in.
+    # Deletes the key files early. Call it once ssh has logged in.
     remove_keys: Callable[[], None]
 
     def finish(self) -> subprocess.CompletedProcess[str]:
@@ -75,15 +75,16 @@ class Stream(NamedTuple):
 
 @dataclass(frozen=True)
 class Connection:
-    """Runs commands on a machine. Each call logs in anew, and has the keys on disk only meanwhile."""
+    """Runs commands on a machine. Each call logs in again, and keeps the keys on disk only while it runs."""
 
     access: Access
 
     @contextmanager
     def command_line(self, terminal: bool = False, options: Sequence[str] = ()) -> Iterator[list[str]]:
-        """Yields ssh's own, without a remote command. `options` beat the usual ones, since ssh keeps the first."""
+        """Yields ssh's arguments, without a remote command. `options` override the defaults: ssh keeps the first."""
         if not shutil.which("ssh"):
-            raise refuse("ssh", "OpenSSH's client is not installed.", "Install it; Debian calls it openssh-client.")
+            fix = "Install it; Debian calls it openssh-client."
+            raise refuse("missing-tool", "ssh", "OpenSSH's client is not installed.", fix)
         agent = ["env", f"SSH_AUTH_SOCK={os.environ[AGENT_VARIABLE]}"] if os.environ.get(AGENT_VARIABLE) else []
         with tempfile.TemporaryDirectory(prefix="gpurig-ssh-") as folder:
             yield [*agent, "ssh", *options, *_arguments(self.access, Path(folder), terminal), "--", self.access.address]
@@ -108,19 +109,18 @@ class Connection:
             sent.write(stdin or b"")
             sent.seek(0)
             ssh, pipe = keys.enter_context(self.command_line(options=options)), subprocess.PIPE
-            with subprocess.Popen(
-                [*ssh, command], stdin=pipe if stdin is None else sent, stdout=pipe, stderr=errors
-            ) as one:
+            source = pipe if stdin is None else sent
+            with subprocess.Popen([*ssh, command], stdin=source, stdout=pipe, stderr=errors) as one:
                 assert one.stdout
                 yield Stream(one, one.stdout, errors, keys.close)
 
     def call_json(self, command: str, stdin: bytes, mark: bytes) -> Iterator[Any]:
         """Yields the JSON that follows `mark` on each line that has it. Raises ConnectionError or Refused."""
-        for pause in (*_TURNED_AWAY_PAUSES, None):
+        for pause in (*_RETRY_PAUSES, None):
             has_replied = False
             with self.stream(command, stdin) as running:
                 try:
-                    # A line without its end was cut off with the connection.
+                    # A line without a newline was cut off when the connection dropped.
                     for line in (line for line in running.stdout if mark in line and line.endswith(b"\n")):
                         has_replied = True
                         yield json.loads(line.partition(mark)[2])
@@ -131,17 +131,17 @@ class Connection:
                 return
             # A shutdown may end the remote command before the connection.
             if 0 < done.returncode <= 128:
-                raise refuse("machine", f"The request failed there: {last_words(done)}.", "")
-            reason = last_words(done) if done.stderr.strip() else "the connection was closed"
-            if pause is None or has_replied or not _TURNED_AWAY.fullmatch(reason):
+                raise refuse("machine-error", "machine", f"The request failed on the machine: {last_error_line(done)}.")
+            reason = last_error_line(done) if done.stderr.strip() else "the connection was closed"
+            if pause is None or has_replied or not _REJECTED.fullmatch(reason):
                 raise ConnectionError(reason)
-            # At random, or those that were turned away together would come back together.
+            # Without jitter, the connections that were rejected together would retry together.
             time.sleep(pause * random.uniform(0.5, 1.5))
 
 
 def capture(command: list[str], stdin: str | bytes, timeout: int | None) -> subprocess.CompletedProcess[str]:
-    """Runs a program on this computer, as `Connection.run` does there. A file's name or a log need not be UTF-8."""
-    # As bytes, or Windows would change the line endings of a script.
+    """Runs a program on this computer, like `Connection.run`. Its output, such as a file name, need not be UTF-8."""
+    # Sent as bytes, or Windows would change the line endings of a script.
     sent = stdin.encode() if isinstance(stdin, str) else stdin
     try:
         done = subprocess.run(command, input=sent, capture_output=True, timeout=timeout, check=False)
@@ -159,8 +159,8 @@ def last_reply(stdout: str, mark: str) -> dict[str, Any] | None:
     return dict(json.loads(lines[-1])) if lines else None
 
 
-def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    """Of a command that failed."""
+def last_error_line(done: subprocess.CompletedProcess[str]) -> str:
+    """Returns the last line of a failed command's stderr, or else its status."""
     return (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1].rstrip(".")
 
 
@@ -170,16 +170,13 @@ def _arguments(access: Access, folder: Path, terminal: bool) -> list[str]:
 
 
 def ssh_options(access: Access, folder: Path, terminal: bool = True) -> dict[str, Any]:
-    """As ssh_config spells them. The keys that they name are written into `folder`."""
+    """Returns ssh's options, as ssh_config spells them, and writes the key files that they name into `folder`."""
     options: dict[str, Any] = _ALWAYS | ({} if terminal else _NO_TERMINAL)
     options |= {"User": access.user, "Port": access.port}
     if access.host_key:
         replace_file(folder / "known_hosts", f"gpurig {access.host_key}\n".encode())
-        options |= {
-            "UserKnownHostsFile": _config_path(folder / "known_hosts"),
-            "GlobalKnownHostsFile": "none",
-            "HostKeyAlias": "gpurig",
-        }
+        known_hosts = _config_path(folder / "known_hosts")
+        options |= {"UserKnownHostsFile": known_hosts, "GlobalKnownHostsFile": "none", "HostKeyAlias": "gpurig"}
     if access.private_key:
         replace_file(folder / "key", access.private_key.encode())
         options |= {"IdentityFile": _config_path(folder / "key"), "IdentitiesOnly": "yes", "BatchMode": "yes"}
@@ -191,7 +188,7 @@ def ssh_options(access: Access, folder: Path, terminal: bool = True) -> dict[str
 
 
 def _files_under_home() -> list[str]:
-    """OpenSSH looks in the account's home whatever $HOME says, unlike every other tool that a user will compare."""
+    """Returns options that point ssh at $HOME/.ssh. Unlike other tools, OpenSSH uses the account's home instead."""
     if os.name == "nt":
         return []
     import pwd
@@ -209,16 +206,17 @@ def _config_path(path: Path) -> str:
 
 
 def explain_failure(access: Access, stderr: str) -> Problem:
-    """Tells why ssh did not get in."""
+    """Returns the problem that explains why ssh could not connect."""
     lines = [line.strip().rstrip(".") for line in stderr.splitlines() if line.strip()]
-    telling = [line for line in lines if "UNKNOWN port" not in line] or lines or ["ssh gave no reason"]
+    specific = [line for line in lines if "UNKNOWN port" not in line] or lines or ["ssh gave no reason"]
     path, address = "network.jumpHost" if access.private_key else "machine.address", access.address
     through = f" through {access.jump_host.address}" if access.jump_host else ""
     if "IDENTIFICATION HAS CHANGED" in stderr:
         fix = "If it was reinstalled, check the new key and put it in known_hosts or hostKey."
-        return Problem("error", path, f"On the way to {address}{through}, a host key is not the known one.", fix)
+        message = f"On the way to {address}{through}, a host key is not the known one."
+        return Problem("error", "host-key", path, message, fix)
     if "Host key verification failed" in stderr:
         fix = "Log in once with ssh and check the fingerprint, or give the key as hostKey."
-        return Problem("error", path, f"On the way to {address}{through}, a host key is not known.", fix)
-    fix = "Check that plain ssh gets in without a prompt; load a key that has a passphrase into ssh-agent."
-    return Problem("error", path, f"Could not reach {address}{through}: {telling[-1]}.", fix)
+        return Problem("error", "host-key", path, f"On the way to {address}{through}, a host key is not known.", fix)
+    fix = "Check that plain ssh connects without a prompt. If your key has a passphrase, load it into ssh-agent."
+    return Problem("error", "unreachable", path, f"Could not reach {address}{through}: {specific[-1]}.", fix)

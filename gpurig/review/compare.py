@@ -1,11 +1,11 @@
-"""From a stack's two sides to its review. Sentences are plain text, with `backticks` round names."""
+"""Compares a stack's base and head. Sentences are plain text, with `backticks` around names."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from gpurig.base.problems import Problem
 from gpurig.plan import Cost
-from gpurig.planner.cost import BUDGET_KEY, an_hour
+from gpurig.planner.cost import BUDGET_KEY, describe_hourly_cost
 from gpurig.review import effects
 from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.nodes import NodesChange, nodes_change, with_nodes
@@ -13,7 +13,7 @@ from gpurig.review.sides import Planned, Side
 from gpurig.review.steps import StepChange, step_changes
 from gpurig.review.values import Row, access_changes, changed_rows, values_of, versions_of
 
-# "unknown" is a stack whose base does not plan, so that nothing is known of its machine.
+# "unknown" means that the base cannot be planned, so nothing is known about the stack's machine.
 Status = Literal["unchanged", "changed", "new", "deleted", "refused", "unknown"]
 _NEW_STACK_ROWS = ("cloud", "nodes", "fabric", "GPU", "type", "zone", "system", "boot disk", "data disk")
 
@@ -33,11 +33,11 @@ class Review:
     over_budget: bool = False
     steps: list[StepChange] = field(default_factory=list)
     access: list[str] = field(default_factory=list)
-    # Those that the base does not have, and the errors that it shares with a stack that changes.
+    # Problems that the base does not have. If the stack changes, also the errors that it shares with the base.
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     nodes: NodesChange | None = None
-    # Whether a step that runs on the machine that stays can reboot it.
+    # Whether a step that reruns on the existing machine can reboot it.
     may_reboot: bool = False
 
 
@@ -54,19 +54,19 @@ def compare(stack: str, base: Side | None, head: Side | None) -> Review:
     if base and before:
         review = changed(stack, before, after)
         keys = [key for key in head.config | base.config if head.config.get(key) != base.config.get(key)]
-        # A value may be a credential.
+        # Only the keys are shown, since a value may be a credential.
         if settings := [f"`{key}`" for key in keys if not key.startswith("gpurig:") and key != "gcp:project"]:
             review.notes.append(f"Only a preview can tell all that follows from the change in {', '.join(settings)}.")
     else:
         review = _without_base(stack, base, after)
     review.problems = problems
     if review.nodes and review.nodes.removed:
-        # The planner says the same of each node in turn.
+        # The planner repeats this warning for each removed node, and the report already covers them.
         review.problems = [one for one in review.problems if one.path != "machine.nodes" or one.severity == "error"]
     if review.status == "changed" and _is_empty(review, known):
         review = Review(stack, "unchanged", after.cloud)
     elif after.host:
-        review.notes.append("The host was not looked at; its driver and GPUs may lead to other versions.")
+        review.notes.append("The host was not inspected; its driver and GPUs may lead to other versions.")
     review.over_budget = any(one.path == BUDGET_KEY and one.severity == "error" for one in problems)
     review.has_data_disk = bool((before or after).data_disk)
     return review
@@ -128,15 +128,15 @@ def _without_base(stack: str, base: Side | None, head: Planned) -> Review:
 
 def _refused(stack: str, head: Side, problems: list[Problem]) -> Review:
     review = Review(stack, "refused", problems=problems)
-    # What exists refuses an edit only to protect one of the two disks.
+    # If the stack would plan from scratch, the edit was refused to protect the boot disk or the data disk.
     if head.plans_afresh and head.plan is None and any(problem.path != "disks.boot" for problem in problems):
-        review.data = DataChange(True, "It would cost the data disk.", "Safe, because `up` changes nothing.")
+        review.data = DataChange(True, "It would lose the data disk.", "Safe, because `up` changes nothing.")
     return review
 
 
 def _deleted(stack: str, base: Planned | None) -> Review:
     left = "what gpurig installed stays on the host" if base and base.host else "a machine goes on running"
-    left += f", at {an_hour(base.cost)}" if base and base.cost.judged_hourly else ""
+    left += f", at {describe_hourly_cost(base.cost)}" if base and base.cost.judged_hourly else ""
     note = f"Deleting the file destroys nothing: {left}. Run `gpurig down {stack}` while the file is still there."
     review = Review(stack, "deleted", cost_before=base.cost if base else None, notes=[note])
     if base and base.data_disk:

@@ -1,4 +1,4 @@
-"""What a change does to the machine and to the data. The planner has decided which change it is."""
+"""Describes what a change does to the machine and its data. The planner has already classified the change."""
 
 from typing import Literal, NamedTuple
 
@@ -16,7 +16,7 @@ class MachineChange(NamedTuple):
 
 class DataChange(NamedTuple):
     at_risk: bool
-    # For the verdict; empty where it goes without saying.
+    # A sentence for the verdict, or empty if there is nothing worth saying.
     brief: str
     detail: str
 
@@ -38,12 +38,12 @@ def machine_change(base: Planned, head: Planned) -> MachineChange:
 
 
 def rebooting(head: Planned, steps: list[StepChange]) -> list[str]:
-    """The steps that run, and may reboot the machine. Only the machine knows whether they will need to."""
+    """Returns the steps that run and may reboot the machine. Only the machine knows whether they will need to."""
     return [step.name for step in steps if step.action == "runs" and head.steps[step.name].may_reboot]
 
 
 def reboot_notes(head: Planned, steps: list[StepChange], machine: MachineChange) -> list[str]:
-    """For a machine that stays."""
+    """Returns what to say about reboots, for a machine that is not replaced."""
     notes = [f"`{name}` reboots it only if a new kernel or driver is waiting." for name in rebooting(head, steps)]
     runs_any = any(step.action == "runs" for step in steps)
     return notes or (["No reboot."] if runs_any and machine.effect == "keep" else [])
@@ -81,6 +81,8 @@ def data_change(base: Planned, head: Planned, machine: MachineChange) -> DataCha
         detail = f"The {old} GB data disk moves to the new machine{grows}.{scratch}"
         if base.asked.get("assumes_disk"):
             doubt = "The file names no data disk, and a machine that was made without one loses `/data` and its home."
-            return DataChange(True, "Its data is lost if it has no data disk.", f"{detail} {doubt} A preview tells.")
+            return DataChange(
+                True, "Its data is lost if it has no data disk.", f"{detail} {doubt} Run a preview to check."
+            )
         return DataChange(False, "The data disk is kept.", detail)
     return DataChange(False, "The data disk grows." if grows else "", f"The data disk is kept{grows}.{scratch}")

@@ -1,4 +1,4 @@
-"""The one comment on a pull request, through GitHub's REST API."""
+"""Keeps gpurig's single comment on a pull request up to date, through GitHub's REST API."""
 
 import http.client
 import itertools
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 MARKER = "<!-- gpurig report -->\n"
-# Whom a workflow's own token writes as. No person can have this name.
+# The author of comments that a workflow's own token posts. No person can have this name.
 AUTHOR = "github-actions[bot]"
 _PAGE_SIZE = 100
 _ATTEMPTS = 4
@@ -22,7 +22,7 @@ class ApiError(Exception):
     def __init__(self, message: str, status: int = 0, wait: float | None = None) -> None:
         super().__init__(message)
         self.status = status
-        # In seconds, where a rate limit is the cause.
+        # The seconds to wait, if a rate limit is the cause.
         self.wait = wait
 
     @property
@@ -38,17 +38,17 @@ class PullRequest:
     token: str
 
     def comment(self, text: str, may_create: bool) -> str:
-        """Says what it did. Each attempt looks again, since a request that failed may still have taken effect."""
+        """Posts the comment and returns what it did. Each retry lists again, as a failed request may have worked."""
         attempt = 0
         while True:
             try:
                 return self._put(MARKER + text, may_create)
             except ApiError as error:
-                # A comment that is deleted after it was listed is not found.
-                may_pass = error.wait is not None or error.status in (0, 404) or error.status >= 500
+                # A 404 is retried because the comment may have been deleted after it was listed.
+                is_transient = error.wait is not None or error.status in (0, 404) or error.status >= 500
                 wait = (2 if error.wait is None else error.wait) * 2**attempt
                 attempt += 1
-                if not may_pass or attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
+                if not is_transient or attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
                     raise
                 time.sleep(wait)
 
@@ -66,7 +66,7 @@ class PullRequest:
         return "Updated the comment."
 
     def _pages(self, url: str) -> Iterator[dict[str, Any]]:
-        """Counts the pages itself, so that no reply can send the token to another address."""
+        """Yields every page's items. Ignores Link headers, so that no reply can send the token to another address."""
         for number in itertools.count(1):
             yield from (page := self._call("GET", f"{url}?per_page={_PAGE_SIZE}&page={number}"))
             if len(page) < _PAGE_SIZE:
@@ -82,8 +82,8 @@ class PullRequest:
                 return json.load(reply)
         except urllib.error.HTTPError as error:
             with error:
-                said = " ".join(error.read(300).decode(errors="replace").split())
-            raise ApiError(f"GitHub answered {error.code}: {said}", error.code, _rate_limit(error, said)) from None
+                detail = " ".join(error.read(300).decode(errors="replace").split())
+            raise ApiError(f"GitHub answered {error.code}: {detail}", error.code, _rate_limit(error, detail)) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise ApiError(f"GitHub did not answer: {error}") from None
 
@@ -93,8 +93,8 @@ def _is_ours(comment: dict[str, Any]) -> bool:
     return (comment.get("user") or {}).get("login") == AUTHOR and (comment.get("body") or "").startswith(MARKER.strip())
 
 
-def _rate_limit(error: urllib.error.HTTPError, said: str) -> float | None:
-    """The wait that GitHub asks for, in its order of precedence."""
+def _rate_limit(error: urllib.error.HTTPError, detail: str) -> float | None:
+    """Returns the seconds that GitHub asks us to wait, reading its headers in the documented order."""
     if error.code not in (403, 429):
         return None
     if (seconds := error.headers.get("Retry-After", "")).isdigit():
@@ -102,4 +102,4 @@ def _rate_limit(error: urllib.error.HTTPError, said: str) -> float | None:
     reset = error.headers.get("X-RateLimit-Reset", "")
     if error.headers.get("X-RateLimit-Remaining") == "0" and reset.isdigit():
         return max(1, int(reset) - time.time() + 1)
-    return 60 if error.code == 429 or "rate limit" in said.lower() else None
+    return 60 if error.code == 429 or "rate limit" in detail.lower() else None

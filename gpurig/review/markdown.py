@@ -1,10 +1,10 @@
-"""The report. No construct spans two lines, so it can be cut at the end of any."""
+"""Renders the report. No Markdown construct spans two lines, so the report can be truncated after any line."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpurig.clouds import cloud_named
 from gpurig.plan import Cost
-from gpurig.planner.cost import an_hour, dollars
+from gpurig.planner.cost import describe_hourly_cost, dollars
 from gpurig.review import NOTHING_AFFECTED
 from gpurig.review.compare import Review
 from gpurig.review.engine import Preview
@@ -17,7 +17,7 @@ _OPENINGS = {
     "new": "A new stack.",
     "deleted": "The stack file is deleted, but not its machine.",
     "refused": "`up` would refuse this.",
-    "unknown": "The base does not plan, so the effect on its machine is not known.",
+    "unknown": "The base cannot be planned, so the effect on its machine is not known.",
 }
 _EFFECTS = {
     "replace": "Replaces the {}.",
@@ -48,7 +48,7 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
         parts.append(f"{warnings} new warning{'s' * (warnings > 1)}.")
     if preview:
         parts.append("The preview failed." if preview.errors else "")
-        parts.append("The engine disagrees." if preview.disagreements else "")
+        parts.append("Pulumi disagrees." if preview.disagreements else "")
     return " ".join(filter(None, parts))
 
 
@@ -62,12 +62,14 @@ def _cost_verdict(review: Review) -> str:
     if after is None or (before and (before.items, before.estimate) == (after.items, after.estimate)):
         return ""
     if after.hourly is None or after.monthly is None:
-        return f"Its price is not known: {an_hour(after)}." if after.estimate else "Its price is not known."
+        return (
+            f"Its price is not known: {describe_hourly_cost(after)}." if after.estimate else "Its price is not known."
+        )
     if before is None or before.hourly is None or before.monthly is None:
         return f"Costs {dollars(after.hourly)} an hour." if after.items else ""
     hourly, monthly = after.hourly - before.hourly, after.monthly - before.monthly
     by_hour, by_month = ("more" if change > 0 else "less" for change in (hourly, monthly))
-    # A month's use is discounted on some types alone, so the two may move apart.
+    # Only some machine types get a monthly discount, so the two prices can move in opposite directions.
     if hourly * monthly < 0:
         return f"Costs {_monthly(abs(monthly))} {by_month}, though {dollars(abs(hourly))} an hour {by_hour}."
     direction = by_month if monthly else by_hour
@@ -83,7 +85,7 @@ def is_affected(review: Review, preview: Preview | None) -> bool:
 
 
 def report(reviews: Sequence[Review], previews: Mapping[str, Preview], notes: Sequence[str], of_one: bool) -> str:
-    """With several stacks every verdict comes before any detail, so that a cut loses none."""
+    """Returns the report. Every stack's verdict comes before any detail, so that truncation loses no verdict."""
     shown = [review for review in reviews if of_one or is_affected(review, previews.get(review.stack))]
     verdicts = [f"**{code(one.stack)}: {prose(verdict(one, previews.get(one.stack)))}**" for one in shown]
     blocks = ["\n".join(f"- {line}" for line in verdicts)] if len(shown) > 1 else verdicts
@@ -92,7 +94,7 @@ def report(reviews: Sequence[Review], previews: Mapping[str, Preview], notes: Se
     for review in shown:
         if is_affected(review, preview := previews.get(review.stack)):
             blocks += [f"### {code(review.stack)}"] if len(shown) > 1 else []
-            blocks += ["\n".join(_table(review)), "\n".join([*_points(review), *_engine(preview)])]
+            blocks += ["\n".join(_table(review)), "\n".join([*_bullets(review), *_preview_bullets(preview)])]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -110,7 +112,7 @@ def _prices(cost: Cost | None, idle: str = "") -> dict[str, str]:
     if not (cost and cost.items):
         return {}
     if cost.hourly is None or cost.monthly is None or cost.stopped_monthly is None:
-        return {"cost": an_hour(cost) if cost.estimate else "not known", idle: "not known"}
+        return {"cost": describe_hourly_cost(cost) if cost.estimate else "not known", idle: "not known"}
     running = f"{dollars(cost.hourly)} an hour, {_monthly(cost.monthly)}"
     without = f", without the {' and '.join(cost.left_out)}" if cost.left_out else ""
     return {"cost": running + without, idle: _monthly(cost.stopped_monthly)}
@@ -124,23 +126,23 @@ def _unchanged(review: Review) -> str:
 
 
 def as_plain_text(review: Review) -> list[str]:
-    """What the update does, for a terminal."""
+    """Returns the lines that describe the update in a terminal."""
     rows = [f"{row.name}: {row.before or 'none'} → {row.after or 'none'}" for row in review.rows]
     lines = [verdict(review)]
-    for title, said in {"Changes": rows, **_effects(review)}.items():
-        if said:
-            lines += [f"  {title}: {said}"] if isinstance(said, str) else [f"  {title}:", *(f"    {x}" for x in said)]
+    for title, body in {"Changes": rows, **_effects(review)}.items():
+        if body:
+            lines += [f"  {title}: {body}"] if isinstance(body, str) else [f"  {title}:", *(f"    {x}" for x in body)]
     return [line.replace("→", "->") for line in lines]
 
 
 def _effects(review: Review) -> dict[str, str | list[str]]:
-    """By its title, a sentence or a list."""
+    """Returns a sentence or a list for each title."""
     steps: str | list[str] = [f"`{step.name}`: {step.why}." for step in review.steps if step.action != "checks"]
     if review.steps and review.machine.effect in ("create", "replace"):
         steps = f"All run, as {NEW_MACHINE}: {', '.join(step.name for step in review.steps)}."
     elif checked := [step for step in review.steps if step.action == "checks"]:
         names = ", ".join(f"`{step.name}`" for step in checked)
-        steps = [*steps, f"{names}: sent again, since {checked[0].why}, and found done."]
+        steps = [*steps, f"{names}: sent again, since {checked[0].why}, but skipped as already done."]
     return {
         "Machine": review.machine.why,
         "Nodes": review.nodes.detail if review.nodes else "",
@@ -150,20 +152,20 @@ def _effects(review: Review) -> dict[str, str | list[str]]:
     }
 
 
-def _points(review: Review) -> Iterator[str]:
-    for title, said in _effects(review).items():
-        yield from _point(title, said) if isinstance(said, str) else _list(title, said)
+def _bullets(review: Review) -> Iterator[str]:
+    for title, body in _effects(review).items():
+        yield from _bullet(title, body) if isinstance(body, str) else _list(title, body)
     yield from _list("Problems", [f"{problem.severity}: {problem}" for problem in review.problems])
-    yield from _point("Same as before", _unchanged(review))
+    yield from _bullet("Same as before", _unchanged(review))
     for note in review.notes if review.status != "unchanged" else ():
-        yield from _point("Note", note)
+        yield from _bullet("Note", note)
 
 
-def _engine(preview: Preview | None) -> Iterator[str]:
+def _preview_bullets(preview: Preview | None) -> Iterator[str]:
     if preview is None:
         return
     yield from _list("The preview failed", preview.errors)
-    yield from _list("The engine disagrees", preview.disagreements)
+    yield from _list("Pulumi disagrees", preview.disagreements)
     changes, steps = [], dict[tuple[str, bool], dict[str, None]]()
     for one in preview.operations:
         if one.kind == "step":
@@ -175,11 +177,11 @@ def _engine(preview: Preview | None) -> Iterator[str]:
     for (op, on_workers), names in steps.items():
         changes.append(f"{op} the steps {', '.join(f'`{name}`' for name in names)}{' on other nodes' * on_workers}")
     agrees = not (preview.errors or preview.disagreements)
-    title = "The engine agrees" if agrees else "The engine's changes"
-    yield from _list(title, changes) if changes or preview.errors else _point(title, "It changes no resource.")
+    title = "Pulumi agrees" if agrees else "Pulumi's changes"
+    yield from _list(title, changes) if changes or preview.errors else _bullet(title, "It changes no resource.")
 
 
-def _point(title: str, text: str) -> list[str]:
+def _bullet(title: str, text: str) -> list[str]:
     return [f"- **{title}:** {prose(text)}"] if text else []
 
 

@@ -10,10 +10,10 @@ from gpurig.state.nodes import node_names
 
 
 class NodesChange(NamedTuple):
-    # Ranks, or hosts' addresses.
+    # The nodes' ranks, or the hosts' addresses.
     added: list[str]
     removed: list[str]
-    # For the verdict.
+    # A sentence for the verdict.
     brief: str
     detail: str
 
@@ -25,14 +25,14 @@ def nodes_change(base: Planned, head: Planned, is_replaced: bool) -> NodesChange
         return None
     before, after = len(base.workers) + 1, len(head.workers) + 1
     brief = f"{'Grows' if after > before else 'Shrinks'} from {before} to {after} node{'s' * (after > 1)}."
-    said = [f"Adds {_named(added, head)}, where every step runs."] if added else []
+    sentences = [f"Adds {_named(added, head)}, where every step runs."] if added else []
     if removed and base.host:
-        said.append(f"gpurig is removed from {_named(removed, base)}.")
+        sentences.append(f"gpurig is removed from {_named(removed, base)}.")
     elif removed:
-        said.append(f"Deletes {_named(removed, base)}, with {what_is_lost(bool(base.data_gb))}.")
+        sentences.append(f"Deletes {_named(removed, base)}, with {what_is_lost(bool(base.data_gb))}.")
     if not is_replaced:
-        said.append("On the nodes that stay, only the steps below run.")
-    return NodesChange(added, removed, brief if before != after else "Changes the hosts.", " ".join(said))
+        sentences.append("On the nodes that stay, only the steps below run.")
+    return NodesChange(added, removed, brief if before != after else "Changes the hosts.", " ".join(sentences))
 
 
 def with_nodes(data: DataChange, change: NodesChange | None, base: Planned, head: Planned) -> DataChange:
@@ -44,12 +44,12 @@ def with_nodes(data: DataChange, change: NodesChange | None, base: Planned, head
     if change.removed and base.asked.get("assumes_disk"):
         detail = f"The file names no data disks. `/data` of {_named(change.removed, base)} is lost if made without one."
         brief = data.brief or "The data of a removed node is lost if it has no data disk."
-        return DataChange(True, brief, f"{data.detail} {detail} A preview tells.")
+        return DataChange(True, brief, f"{data.detail} {detail} Run a preview to check.")
     if change.removed:
         billed = "" if cloud_named(base.cloud).runs_local_guests else ", and billed on top of the cost shown"
         more = f"The disks of {_named(change.removed, base)} are kept{billed}, until `gpurig down --delete-data`."
         return data._replace(brief=data.brief or "No data disk is deleted.", detail=f"{data.detail} {more}")
-    more = " Each new node gets its own, or takes back the one that it had." if head.data_gb else ""
+    more = " Each new node gets its own, or reattaches the one that it had." if head.data_gb else ""
     return data._replace(detail=data.detail + more)
 
 

@@ -20,33 +20,34 @@ from gpurig.review.unseen import unseen_changes
 class Pair(NamedTuple):
     name: str
     file: Path
-    # None where that side has no such stack.
+    # None if that side has no such stack.
     base: Side | None
     head: Side | None
 
 
 class _Base(NamedTuple):
-    # The project whose gpurig plans these.
+    # The project whose gpurig plans the requests.
     project: Path
     requests: list[PlanRequest]
 
 
 def find_pairs(stack: str | None, base: str, overrides: Sequence[str] = ()) -> tuple[list[Pair], list[str]]:
-    """With notes that hold for them all. Without `stack`, every stack of either side."""
+    """Returns the pairs, and notes that apply to all of them. Without `stack`, covers every stack of either side."""
     project = paths.project_dir().resolve()
     if stack is None and not Path.cwd().resolve().is_relative_to(project):
         # Otherwise this would report on the stacks that ship with gpurig.
         fix = "Run this in the folder with Pulumi.yaml and stacks/, or give a stack file's path."
-        raise refuse("STACK", "This is not a gpurig project, so it has no stacks to compare.", fix)
+        raise refuse("not-found", "STACK", "This is not a gpurig project, so it has no stacks to compare.", fix)
     if stack is not None:
         stackfile.require_project(stack)
     files = {} if stack is None else {stackfile.name_of(stack): _head_file(stack, project)}
     with tempfile.TemporaryDirectory(prefix="gpurig-") as folder:
         if Path(base).exists() and not Path(base).is_dir():
             if stack is None:
-                raise refuse("--base", "A file is the base of one stack.", "Name the stack, or give a git revision.")
+                fix = "Name the stack, or give a git revision."
+                raise refuse("usage", "--base", "A file is the base of one stack.", fix)
             [(name, file)] = files.items()
-            # Against a file no stack counts as deleted, since a mistyped name is far more likely.
+            # With a file as the base, a missing stack is an error, as a typo is far likelier than a deletion.
             _require(stack, file.is_file())
             earlier = _Base(project, _from_file(name, Path(base), file, Path(folder).resolve()))
         else:
@@ -58,21 +59,21 @@ def find_pairs(stack: str | None, base: str, overrides: Sequence[str] = ()) -> t
             if file.is_file()
         ]
         notes = unseen_changes(earlier.project, project)
-        old, new = _planned(earlier, project, heads, notes)
+        old, new = _plan_both(earlier, project, heads, notes)
         if any(side.ignored_lock for side in (*old.values(), *new.values())) and all(s.plan for s in new.values()):
             # With a lock on one side alone, every step that installs a package would seem to change.
             notes.append("The lock does not fit both sides, so they are compared without it.")
-            old, new = _planned(earlier._replace(requests=_unlocked(earlier.requests)), project, _unlocked(heads), [])
+            old, new = _plan_both(earlier._replace(requests=_unlocked(earlier.requests)), project, _unlocked(heads), [])
     return [Pair(name, file, old.get(name), new.get(name)) for name, file in files.items()], notes
 
 
 def _require(stack: str | None, is_found: bool) -> None:
     if stack and not is_found:
-        stackfile.load(stack)  # raises, with the names that there are
+        stackfile.load(stack)  # raises an error that lists the existing stacks
 
 
 def _head_file(stack: str, project: Path) -> Path:
-    """It need not exist, since the stack may have been deleted."""
+    """Returns the path of the head's stack file, which does not exist if the stack was deleted."""
     named = project / "stacks" / f"Pulumi.{stack}.yaml"
     is_path = Path(stack).is_file() or stack.endswith((".yaml", ".yml"))
     return Path(stack).parent.resolve() / Path(stack).name if is_path and not named.is_file() else named
@@ -88,15 +89,15 @@ def _unlocked(requests: list[PlanRequest]) -> list[PlanRequest]:
 
 
 def _from_file(name: str, base: Path, head: Path, scratch: Path) -> list[PlanRequest]:
-    """An empty file stands for a stack that did not exist."""
-    # Copied, because it may be a pipe, or have a name that no stack could.
+    """Returns the request to plan a base file, or none if the file is empty, which means that the stack is new."""
+    # The file is copied because it may be a pipe, or have a name that is not valid for a stack.
     with base.open("rb") as source:
         data = source.read(MAX_BYTES + 1)
     copy, folder, heads_folder = scratch / f"Pulumi.{name}.yaml", base.parent.resolve(), head.resolve().parent
     copy.write_bytes(data)
     own_name = re.sub(r"^Pulumi\.|\.ya?ml$", "", base.name)
     locks = [lock_path(folder, own_name), lock_path(folder, name)]
-    # A file outside any project was copied out of the head's folder, and left its lock and its other files there.
+    # A file outside any project is assumed to be a copy from the head's folder, so it may use the lock there.
     if not (folder.name == "stacks" and (folder.parent / "Pulumi.yaml").is_file()):
         locks.append(lock_path(heads_folder, name))
     lock = next((path for path in locks if path.is_file()), None)
@@ -109,19 +110,19 @@ def _from_revision(base: str, files: dict[str, Path], project: Path, scratch: Pa
     within = next((folder for file in files.values() for folder in file.parents if folder.is_dir()), project)
     repository, copy = revision.export(base, within, scratch)
 
-    def then(path: Path) -> Path:
+    def in_base(path: Path) -> Path:
         return copy / path.relative_to(repository) if path.is_relative_to(repository) else path
 
     if not files:
         folder = project / "stacks"
-        found = {path.name for side in (folder, then(folder)) for path in side.glob("Pulumi.*.yaml")}
+        found = {path.name for side in (folder, in_base(folder)) for path in side.glob("Pulumi.*.yaml")}
         names = sorted(name.removeprefix("Pulumi.").removesuffix(".yaml") for name in found)
         files = {name: folder / f"Pulumi.{name}.yaml" for name in names}
-    requests = [_request(name, then(file), is_base=True) for name, file in files.items() if then(file).is_file()]
-    return files, _Base(then(project) if then(project).is_dir() else project, requests)
+    requests = [_request(name, in_base(file), is_base=True) for name, file in files.items() if in_base(file).is_file()]
+    return files, _Base(in_base(project) if in_base(project).is_dir() else project, requests)
 
 
-def _planned(base: _Base, project: Path, heads: list[PlanRequest], notes: list[str]) -> tuple[Sides, Sides]:
+def _plan_both(base: _Base, project: Path, heads: list[PlanRequest], notes: list[str]) -> tuple[Sides, Sides]:
     try:
         old = plan_sides(base.project, base.requests)
     except PlannerFailed as failure:
@@ -134,4 +135,5 @@ def _planned(base: _Base, project: Path, heads: list[PlanRequest], notes: list[s
     try:
         return old, plan_sides(project, heads)
     except PlannerFailed as failure:
-        raise refuse(str(project), f"This checkout's own gpurig failed: {failure}", "Mend that first.") from None
+        message = f"This checkout's own gpurig failed: {failure}"
+        raise refuse("local-error", str(project), message, "Fix that first.") from None

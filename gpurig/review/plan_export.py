@@ -18,7 +18,7 @@ from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.offline_facts import offline_facts
 from gpurig.plan import Plan, Step
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import Payload, build_payloads, digest
 from gpurig.planner import draft_plan
@@ -26,7 +26,7 @@ from gpurig.planner.targets.changes import with_change_since
 from gpurig.review.sides import Planned, PlannedStep, PlanRequest, Side
 from gpurig.spec import Spec
 
-# Raise it with any change to `sides` that an earlier revision would misread.
+# Increase this with any change to `sides.py` that an earlier revision would misread.
 FORMAT = 1
 _HOST_KEYS = ("folder", "sudo", "allow_reboot", "allow_driver_change")
 
@@ -44,25 +44,25 @@ def plan_side(request: PlanRequest) -> Side:
         if lock and request.may_ignore_lock and lock.changed_keys(spec):
             lock, side.ignored_lock = None, True
         plan = draft_plan(request.name, spec, facts, lock)
-        offline, side.plans_afresh = described(plan, spec, file), True
-        # The base is planned against its own machine too, so that both sides are told the same of it.
+        offline, side.plans_afresh = export_plan(plan, spec, file), True
+        # The base is also planned against its own machine, so that both sides get the same facts.
         before = offline if request.is_base else request.before
         if before and before.steps and not offline.moves_away_from(before):
             plan = draft_plan(request.name, spec, _facts(before, plan, facts, side.problems), lock)
             if not cloud_named(plan.machine.cloud).provider:
                 plan = with_change_since(before.vm["settings"], plan)
-        side.plan = described(plan, spec, file)
+        side.plan = export_plan(plan, spec, file)
         side.plan.asked["assumes_disk"] = bool(plan.data_disk) and "data" not in spec.disks.model_fields_set
-        # The report tells of a change in a place of its own, unless the plan is refused.
-        told = [] if plan.unbuildable else [change.problem for change in plan.changes]
-        side.problems += [one for one in (*plan.problems, *plan.unbuildable) if one not in told]
+        # The report has its own section for machine changes, so they count as problems only if the plan is refused.
+        reported = [] if plan.unbuildable else [change.problem for change in plan.changes]
+        side.problems += [one for one in (*plan.problems, *plan.unbuildable) if one not in reported]
     except Refused as refused:
         side.problems += refused.problems
     return side
 
 
 def _spec(file: stackfile.StackFile, folders: list[Path]) -> Spec:
-    """The files that the stack names are looked for in each of `folders` in turn."""
+    """Returns the parsed spec, looking for the files that the stack names in each of `folders` in turn."""
     try:
         return parse_spec(file.config, folders[0])
     except Refused:
@@ -72,15 +72,15 @@ def _spec(file: stackfile.StackFile, folders: list[Path]) -> Spec:
 
 
 def _facts(before: Planned, wanted: Plan, offline: Facts, problems: list[Problem]) -> Facts:
-    """What the program would look up, had `before` been deployed."""
+    """Returns the facts that the program would look up if `before` were deployed."""
     machine, disk = before.machine, before.data_disk
     zone = machine["zone"]
     if zone and zone == machine["region"] == wanted.machine.region and zone != wanted.machine.zone:
         zone = wanted.machine.zone
         message = f"Only the account knows where in {machine['region']} the machine is. This report assumes {zone}."
-        problems.append(Problem("warning", "machine.zones", message, "Check that with a preview."))
-    disks = (FoundDisk(disk["name"], zone, disk["size_gb"], True, True, disk["type"]),) if disk else ()
-    vm = FoundVm(before.vm["settings"], before.boot_disk_gb, before.has_scratch)
+        problems.append(Problem("warning", "not-checked", "machine.zones", message, "Check that with a preview."))
+    disks = (DiskFacts(disk["name"], zone, disk["size_gb"], True, True, disk["type"]),) if disk else ()
+    vm = VmFacts(before.vm["settings"], before.boot_disk_gb, before.has_scratch)
     facts = offline._replace(data_disks=disks, vm_zone=zone, vm=vm if zone else None)
     if before.host:
         return facts
@@ -92,12 +92,12 @@ def _facts(before: Planned, wanted: Plan, offline: Facts, problems: list[Problem
     return facts._replace(workers=workers)
 
 
-def described(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Planned:
+def export_plan(plan: Plan, spec: Spec, file: stackfile.StackFile) -> Planned:
     steps = () if plan.unbuildable else plan.steps
     payloads, provider = build_payloads(steps), cloud_named(plan.machine.cloud).provider
     parts = {
         "workers": [worker_title(worker) for worker in plan.workers],
-        "steps": {step.name: described_step(step, payloads[step.name]) for step in steps},
+        "steps": {step.name: export_step(step, payloads[step.name]) for step in steps},
         "has_scratch": plan.vm.has_scratch,
         "change": plan.vm.change,
         "changes": plan.changes,
@@ -115,7 +115,7 @@ def worker_title(plan: Plan) -> str:
     return plan.host.login.title if plan.host else str(plan.rank)
 
 
-def described_step(step: Step, payload: Payload) -> PlannedStep:
+def export_step(step: Step, payload: Payload) -> PlannedStep:
     job = json.loads(payload.stdin)
     return PlannedStep(
         trigger=payload.trigger,

@@ -18,13 +18,13 @@ _OWN_FILES = {"aws:sharedConfigFiles", "aws:sharedCredentialsFiles"}
 
 
 def run_preview(file: StackFile) -> Preview | None:
-    """None where the backend has no such stack. Pulumi's own messages go to standard error."""
+    """Returns the preview, or None if the backend has no such stack. Pulumi's own messages go to standard error."""
     try:
         with open_stack(Target.of(file, allow_managed=True)) as stack:
             if stack is None:
                 return None
             workspace = stack.workspace
-            # The Automation API's preview gives counts and display text, but not this object.
+            # The Automation API's preview gives only counts and display text, not the JSON.
             arguments = ["preview", "--json", "--non-interactive", "--color=never", "--stack", file.name]
             done = subprocess.run(
                 [workspace.pulumi_command.command, *arguments],
@@ -43,9 +43,9 @@ def run_preview(file: StackFile) -> Preview | None:
 
 
 def _missing_profile(file: StackFile, folder: Path) -> dict[str, str]:
-    """Variables that make the stack's AWS profile out of the environment's keys, which are all that a runner has.
+    """Returns variables that define the stack's AWS profile from the environment's keys. A CI runner has only those.
 
-    Dropping the name instead would show as a change of the provider, and the state has it too.
+    Dropping the profile instead would show as a change to the provider, and the state names the profile too.
     """
     profile, keys = file.config.get("aws:profile"), {key.lower(): os.environ[key] for key in _KEYS if key in os.environ}
     if not (profile and keys) or _OWN_FILES & file.config.keys():

@@ -15,8 +15,8 @@ SUMMARY_LIMIT = 1024 * 1024
 NO_REPORT = "**gpurig could not compare the stacks.** The job's log says why.\n"
 
 
-def cut(text: str, limit: int, ending: str) -> str:
-    """At most `limit` bytes, in whole lines."""
+def truncate(text: str, limit: int, ending: str) -> str:
+    """Returns the text, truncated to whole lines within `limit` bytes. A truncated text ends with `ending`."""
     if len(text.encode()) <= limit:
         return text
     ending = f"\n\n{ending}\n"
@@ -24,7 +24,7 @@ def cut(text: str, limit: int, ending: str) -> str:
 
 
 def write_summary(report: str, environment: Mapping[str, str]) -> None:
-    text = cut(report or NO_REPORT, SUMMARY_LIMIT, "Cut short. The run's `report` artifact is whole.")
+    text = truncate(report or NO_REPORT, SUMMARY_LIMIT, "Cut short. The run's `report` artifact has the full text.")
     Path(environment["GITHUB_STEP_SUMMARY"]).write_bytes(text.encode())
     affected = "failed" if not report else "false" if report.strip() == NOTHING_AFFECTED else "true"
     with Path(environment["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as outputs:
@@ -34,7 +34,7 @@ def write_summary(report: str, environment: Mapping[str, str]) -> None:
 def write_comment(report: str, environment: Mapping[str, str]) -> int:
     repository = environment["GITHUB_REPOSITORY"]
     run = f"{environment['GITHUB_SERVER_URL']}/{repository}/actions/runs/{environment['GITHUB_RUN_ID']}"
-    text = cut(report or NO_REPORT, COMMENT_LIMIT - len(MARKER), f"Cut short. [The job summary]({run}) has more.")
+    text = truncate(report or NO_REPORT, COMMENT_LIMIT - len(MARKER), f"Cut short. [The job summary]({run}) has more.")
     number, token = int(environment["PULL_REQUEST"]), environment["GITHUB_TOKEN"]
     pull_request = PullRequest(environment["GITHUB_API_URL"], repository, number, token)
     try:
@@ -52,7 +52,7 @@ def main() -> int:
     parser.add_argument("where", choices=["summary", "comment"])
     parser.add_argument("report", type=Path)
     arguments = parser.parse_args()
-    # It is empty where `gpurig diff` failed, and absent where that never ran.
+    # The file is empty if `gpurig diff` failed, and missing if it never ran.
     report = arguments.report.read_text(encoding="utf-8", errors="replace") if arguments.report.is_file() else ""
     try:
         if arguments.where == "comment":

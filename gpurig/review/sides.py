@@ -1,4 +1,4 @@
-"""One side of a comparison, as plain data. It passes between revisions, so see `plan_export.FORMAT`."""
+"""One side of a comparison, as plain data. Different revisions exchange it, so see `plan_export.FORMAT`."""
 
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,12 @@ class PlannedStep(BaseModel):
     reuse_result: bool
     may_reboot: bool
     after_all: list[str]
-    # Of a deployed machine: whether it has finished the step.
+    # Whether a deployed machine has finished the step.
     is_done: bool = True
 
 
 class Planned(BaseModel):
-    """A Plan. Its parts stay mappings, since another revision's have other fields."""
+    """An exported Plan. Its parts stay mappings, since their fields may differ in another revision."""
 
     machine: dict[str, Any]
     vm: dict[str, Any]
@@ -36,16 +36,16 @@ class Planned(BaseModel):
     cost: Cost
     # Empty where the plan cannot be built.
     steps: dict[str, PlannedStep]
-    # What the stack file says and the plan does not hold.
+    # Settings from the stack file that the plan does not hold.
     asked: dict[str, Any]
-    # The head's, and those of all nodes.
+    # `change` is the head node's change, and `changes` covers all nodes.
     change: Change | None
     changes: list[Change]
     gke: dict[str, Any] | None
-    # For each node but the head, its rank, or how its host is reached.
+    # Each worker's rank, or its login if it is an existing host.
     workers: list[str]
     fabric: dict[str, Any]
-    # Of a deployed machine.
+    # Whether a deployed machine is stopped.
     is_stopped: bool = False
 
     @property
@@ -57,7 +57,7 @@ class Planned(BaseModel):
         return self.data_disk["size_gb"] if self.data_disk else None
 
     def moves_away_from(self, before: "Planned") -> bool:
-        """Whether the stack would not find its old machine and disk."""
+        """Returns whether the cloud or project changes, so that the stack would not find its old machine and disk."""
         return self.cloud != before.cloud or len({self.asked["project"], before.asked["project"]} - {None}) > 1
 
 
@@ -66,7 +66,7 @@ class Side(BaseModel):
     config: dict[str, str] = {}
     plan: Planned | None = None
     problems: list[Problem] = []
-    # Whether it would plan if nothing existed yet.
+    # Whether the stack could be planned if nothing were deployed yet.
     plans_afresh: bool = False
     ignored_lock: bool = False
 
@@ -81,11 +81,11 @@ Sides = dict[str, Side]
 class PlanRequest(BaseModel):
     name: str
     file: Path
-    # Where the files that it names may be.
+    # The folders to search for the files that the stack names.
     folders: list[Path]
     lock: Path | None
     may_ignore_lock: bool = False
     overrides: list[str] = []
     is_base: bool = False
-    # For the head: the base's plan, which stands for the machine that exists.
+    # For the head only: the base's plan, which represents the existing machine.
     before: Planned | None = None

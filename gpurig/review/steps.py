@@ -14,17 +14,17 @@ NEW_MACHINE = "the machine is new"
 
 class StepChange(NamedTuple):
     name: str
-    # Pulumi replaces the command of a step that `checks` too, but the machine answers from its record.
+    # "checks" means that Pulumi replaces the step's command, but the machine returns its recorded result.
     action: Literal["runs", "checks", "leaves"]
     why: str
 
 
 def step_changes(base: Planned | None, head: Planned) -> list[StepChange]:
-    """`base` is None for a new machine."""
+    """Returns what `up` would do with each affected step. `base` is None for a new machine."""
     if base is None:
         return [StepChange(name, "runs", NEW_MACHINE) for name in head.steps]
-    # A cloud's steps are resources of another type behind a jump host.
-    other_way_in = not head.host and bool(base.network["jump_host"]) != bool(head.network["jump_host"])
+    # On a cloud, adding or removing a jump host changes the resource type of every step.
+    route_changes = not head.host and bool(base.network["jump_host"]) != bool(head.network["jump_host"])
     changes: list[StepChange] = []
     for name, step in head.steps.items():
         old = base.steps.get(name)
@@ -39,8 +39,8 @@ def step_changes(base: Planned | None, head: Planned) -> list[StepChange]:
             changes.append(StepChange(name, "runs", "the machine has not finished it"))
         elif awaited := [f"`{other.name}`" for other in changes if other.name in step.after_all]:
             changes.append(StepChange(name, "runs", f"it follows {_some(awaited)}"))
-        elif old.trigger != step.trigger or other_way_in:
-            why = "the way in changes" if other_way_in else "the runner, or how it is started, changes"
+        elif old.trigger != step.trigger or route_changes:
+            why = "the SSH route changes" if route_changes else "the runner, or how it is started, changes"
             changes.append(StepChange(name, "checks" if step.reuse_result else "runs", why))
     left = "it leaves the stack, and nothing is uninstalled"
     return changes + [StepChange(name, "leaves", left) for name in base.steps if name not in head.steps]
@@ -50,7 +50,7 @@ def _why(old: PlannedStep, new: PlannedStep, rerun_below: list[str]) -> str:
     values, named = [], []
     for key in _differing(old.parameters, new.parameters):
         before, after = old.parameters.get(key, ""), new.parameters.get(key, "")
-        # Other values may be long, or private.
+        # Only numbers are shown, since other values may be long or private.
         if all(re.fullmatch(r"([0-9][0-9.]{0,14})?", value) for value in (before, after)):
             values.append(f"`{key}` {before or 'none'} → {after or 'none'}")
         elif key not in _PACKAGE_LISTS:
@@ -79,7 +79,7 @@ def _packages(old: PlannedStep, new: PlannedStep) -> str:
 
 
 def _versions(step: PlannedStep, keys: tuple[str, ...]) -> dict[str, str]:
-    """From lines such as `numpy>=2`, `numpy==2.1 --hash=…` and conda's `numpy 2.1 BUILD HASH`."""
+    """Returns package versions from lines such as `numpy>=2`, `numpy==2.1 --hash=…` and `numpy 2.1 BUILD HASH`."""
     text = "\n".join(step.parameters.get(key, "") for key in keys)
     return dict(re.findall(r"^([\w.\[\],-]+) *=*([<>~!=]*[0-9][\w.*+!,<>=~-]*)?", text, re.MULTILINE))
 

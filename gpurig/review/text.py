@@ -1,4 +1,4 @@
-"""Text that stays text on GitHub. Only a code span stops a mention or a reference: a backslash does not."""
+"""Escapes text for GitHub. Only a code span prevents a mention or a reference; a backslash does not."""
 
 import re
 import unicodedata
@@ -9,13 +9,13 @@ _LONGEST_SENTENCE = 2000
 _PLAIN = re.compile(
     r"→|\(?[\"']?(?:\$(?=[0-9]))?[A-Za-z0-9]+(?:(?:[-',]|(?<=[0-9])\.(?=[0-9]))[A-Za-z0-9]+)*[\"']?[).,;:]*"
 )
-# GitHub links these by itself: a web address, GH-1, and a commit.
+# GitHub turns these into links automatically: a web address, GH-1, and a commit hash.
 _LINKED = re.compile(r"\bwww\b|\bgh-[0-9]|\b[0-9a-f]{7,}\b", re.IGNORECASE)
 _PIECE = re.compile(r"`([^`]+)`([).,;:?]*)(?!\S)|(\S+?)([.,;:?]*)(?!\S)")
 
 
 def code(text: str) -> str:
-    """One code span, on one line, that is safe in a table too."""
+    """Returns the text as a single-line code span, which is also safe in a table."""
     text = _visible(text, _LONGEST_VALUE).replace("|", "\N{BROKEN BAR}").replace("<!--", "<! --")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     pad = " " if len(fence) > 1 or not text else ""
@@ -23,7 +23,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """A sentence of ours that may quote anything. Every word that is not plainly harmless becomes a code span."""
+    """Returns the sentence with every word that is not plainly harmless as a code span, so it may quote anything."""
     pieces = []
     for quoted, after_quoted, word, after_word in _PIECE.findall(_visible(text, _LONGEST_SENTENCE)):
         if word and _PLAIN.fullmatch(word) and not _LINKED.search(word):

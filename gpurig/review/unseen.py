@@ -1,4 +1,4 @@
-"""Changes to a project whose effect no plan shows."""
+"""Finds changes to a project whose effects do not show in any plan."""
 
 import json
 import re
@@ -17,7 +17,7 @@ def unseen_changes(before: Path, after: Path) -> list[str]:
             f"The project's gpurig goes from `{old}` to `{new}`. The installed one planned both sides, "
             "so only a preview shows the steps that this reruns."
         )
-    # A wheel that is built again keeps its name, and so its pin.
+    # A rebuilt wheel keeps its name and its pin, so its contents are compared.
     programs = {"__main__.py": "__main__.py", "vendor": "vendor/gpurig-*.whl"}
     programs |= {"components": "components/**/*.py"} if holds_gpurig(after) else {}
     if changed := [f"`{name}`" for name, files in programs.items() if _texts(before, files) != _texts(after, files)]:
@@ -34,5 +34,5 @@ def _pin(project: Path) -> str | None:
     data = file.read_bytes() if file.is_file() else b""
     text = data.decode(json.detect_encoding(data), "ignore")
     lines = (re.sub(r"(^|\s)#.*|\s--hash.*|\\$", "", line).strip() for line in text.splitlines())
-    # An address may hold a token.
+    # A URL may contain a token.
     return next((re.sub(r"(?<=://)[^/]*@", "", line) for line in lines if "gpurig" in line.lower()), None)

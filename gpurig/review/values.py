@@ -1,4 +1,4 @@
-"""A plan's values by the names that a reviewer knows, and who can connect."""
+"""Lists a plan's values under names that a reviewer knows, and the ways to connect to the machine."""
 
 import base64
 import hashlib
@@ -9,7 +9,7 @@ from gpurig.clouds import cloud_named
 from gpurig.plan import SshLogin
 from gpurig.review.sides import Planned
 
-# Whatever else the plan's parts hold is shown under its own name, so that a new field needs no line here.
+# Every other field of the plan is shown under its own name, so that a new field needs no entry here.
 _NOT_SHOWN = {
     *("gpu", "gpu_count", "accelerator_type", "region", "settings", "keeps_image", "change", "has_scratch"),
     *("ssh_port", "ssh_from", "address_service", "found_subnet", "public_address", "jump_host"),
@@ -71,12 +71,12 @@ def _text(value: Any) -> str:
 
 
 def access_changes(base: Planned | None, head: Planned) -> list[str]:
-    before, after = _ways_in(base) if base else [], _ways_in(head)
+    before, after = _access_routes(base) if base else [], _access_routes(head)
     opened = [f"Adds {way}." for way in after if way not in before]
     return opened + [f"Removes {way}." for way in before if way not in after]
 
 
-def _ways_in(plan: Planned) -> list[str]:
+def _access_routes(plan: Planned) -> list[str]:
     network, vm = plan.network, plan.vm
     ways = [f"the key {_fingerprint(key)}" for key in dict.fromkeys(plan.asked["ssh_keys"]) if not plan.host]
     if network["jump_host"]:
@@ -107,7 +107,7 @@ def _login(login: dict[str, Any]) -> str:
 
 
 def _fingerprint(key: str) -> str:
-    """As `ssh-keygen -l` gives it."""
+    """Returns the key's fingerprint as `ssh-keygen -l` prints it."""
     if is_marker(key):
         return f"`{key}`"
     _, blob, *comment = key.split()

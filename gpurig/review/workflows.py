@@ -21,7 +21,7 @@ _OWN_TESTS = [
 
 
 def files() -> dict[str, str]:
-    """By relative path, for a project made by `gpurig init`."""
+    """Returns the workflows for a project from `gpurig init`, by relative path."""
     return _filled({"INSTALL": _INSTALL, "TEST": _PLAN_EACH})
 
 

@@ -1,1 +1,1 @@
-"""Debian guests on this machine. `guest` is the way in; `admin` and what it imports run as root."""
+"""Debian guests on this computer. `guest` is the entry point; `admin` and the modules that it imports run as root."""

@@ -19,7 +19,7 @@ BOOT_SECONDS = 300
 _EBS_RULE = (
     f'KERNEL=="vd?", ATTR{{serial}}=="vol*", SYMLINK+="{EBS_DEVICE_PREFIX.removeprefix("/dev/")}$attr{{serial}}"\n'
 )
-# As early as cloud-init's bootcmd, before D-Bus and all ordinary services. Google's agent runs it later.
+# Runs the boot script as early as cloud-init's bootcmd: before D-Bus and ordinary services. Google's agent is later.
 _BOOT_UNIT = """[Unit]
 DefaultDependencies=no
 After=local-fs.target
@@ -52,7 +52,7 @@ def create(guest: Guest) -> None:
 
 
 def _set_boot_script(root: Path, script: str) -> None:
-    """Also an empty one, in place of what a baked image may hold."""
+    """Installs the boot script, even an empty one, so that it replaces any script in a baked image."""
     (root / "etc/stand-in-boot.sh").write_text(script, encoding="utf-8")
     (root / "etc/systemd/system/stand-in-boot.service").write_text(_BOOT_UNIT, encoding="utf-8")
     link = root / "etc/systemd/system/sysinit.target.wants/stand-in-boot.service"
@@ -65,13 +65,13 @@ def _copy_root(source: Path, root: Path) -> None:
     if source.is_dir():
         run("cp", "--archive", "--reflink=auto", source, root)
     else:
-        # In a mount namespace of its own, so that a killed copy leaves nothing mounted.
+        # A private mount namespace ensures that a killed copy leaves nothing mounted.
         script = 'mkdir "$1.disk" && mount -o loop,ro "$0" "$1.disk" && cp --archive "$1.disk" "$1"'
         run("unshare", "--mount", "sh", "-c", script, source, root)
 
 
 def export(guest: Guest) -> None:
-    """Leaves the boot disk in boot.img, as a cloud's snapshot would hold it."""
+    """Writes the boot disk to boot.img, like a cloud's snapshot."""
     disk, size = guest.folder / "boot.img", f"{guest.description.boot_gb}G"
     disk.unlink(missing_ok=True)
     if guest.description.runtime == "qemu":
@@ -83,7 +83,7 @@ def export(guest: Guest) -> None:
 
 
 def _make_host_key(folder: Path, preset: str | None) -> str:
-    """Returns the public half."""
+    """Writes the guest's host key, and returns its public key."""
     key = folder / ("ssh_host_ecdsa_key" if preset else "ssh_host_ed25519_key")
     if preset:
         key.touch(mode=0o600)
@@ -120,7 +120,7 @@ def _ssh_answers(address: str, port: int) -> bool:
 
 
 def supervise(guest: Guest) -> None:
-    """Boot the guest, again after each reboot, until it powers off or we are told to stop it."""
+    """Boots the guest, and again after each reboot, until it powers off or SIGTERM arrives."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     boot = qemu.boot if guest.description.runtime == "qemu" else nspawn.boot
@@ -130,7 +130,7 @@ def supervise(guest: Guest) -> None:
 
 
 def link(guest: Guest) -> None:
-    """A guest that is not running is attached when it boots."""
+    """Attaches a running guest to its link. A stopped guest is attached when it boots."""
     supervisor, wanted = guest.supervisor(), guest.description.link
     containers = [one for one in supervisor.children() if one.name() == "systemd-nspawn"] if supervisor else []
     if wanted and containers:
@@ -157,9 +157,7 @@ def remove(guest: Guest) -> None:
 
 def main(action: str, folder: str) -> None:
     os.umask(0o022)
-    actions = {
-        function.__name__: function for function in (create, export, start, supervise, link, unlink, stop, remove)
-    }
+    actions = {one.__name__: one for one in (create, export, start, supervise, link, unlink, stop, remove)}
     try:
         actions[action](Guest(Path(folder)))
     except subprocess.CalledProcessError as error:

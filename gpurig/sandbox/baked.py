@@ -1,4 +1,4 @@
-"""Images that `gpurig bake` made of sandbox guests: each a folder that holds a root file system."""
+"""Images that `gpurig bake` made from sandbox guests. Each is a folder with a root file system."""
 
 import shlex
 import subprocess
@@ -11,7 +11,7 @@ from gpurig.sandbox.host import as_root
 from gpurig.sandbox.image import remove_tree, run
 
 _TAR = ("tar", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--sparse")
-# File by file, which works for a VM and a container alike, and takes no free block along.
+# Copying files, not blocks, works for both VMs and containers, and leaves out the contents of free blocks.
 PACK = shlex.join(["sudo", "-n", *_TAR, "--create", "--one-file-system", "--warning=none", "--directory=/", "."])
 CHANGED_WHILE_READ = 1
 
@@ -21,7 +21,7 @@ def folder_of(name: str) -> Path:
 
 
 def root_of(name: str | None) -> Path | None:
-    """None unless there is such an image."""
+    """Returns the image's root file system, or None if there is no such image."""
     return folder_of(name) / "root" if name and is_baked_name(name) and folder_of(name).is_dir() else None
 
 
@@ -30,19 +30,19 @@ def draft_of(stack: str) -> Path:
 
 
 def discard_draft(stack: str) -> bool:
-    """Returns whether there was one."""
+    """Deletes the stack's unfinished image, and returns whether there was one."""
     if found := draft_of(stack).exists():
-        subprocess.run(own_command("discard", str(draft_of(stack))), check=True)
+        subprocess.run(root_command("discard", str(draft_of(stack))), check=True)
     return found
 
 
-def own_command(*arguments: str) -> list[str]:
-    """Runs `main` as root."""
+def root_command(*arguments: str) -> list[str]:
+    """Returns the command that runs `main` as root."""
     return as_root([sys.executable, "-B", "-P", "-m", "gpurig.sandbox.baked", *arguments])
 
 
 def main(action: str, draft: str, steps: str = "") -> None:
-    """As root."""
+    """Deletes the draft. For `unpack`, then extracts standard input into it and scrubs the result. Needs root."""
     root = Path(draft, "root")
     remove_tree(Path(draft))
     if action == "unpack":

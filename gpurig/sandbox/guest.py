@@ -19,7 +19,7 @@ from gpurig.sandbox.host import Runtime, as_root
 
 
 class Link(BaseModel):
-    """Guests whose links have the same name reach each other, within one /24."""
+    """A guest's private network. Guests with the same link name can reach each other, within one /24."""
 
     name: str
     address: str
@@ -29,7 +29,7 @@ class Description(BaseModel):
     format: int = 1
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     runtime: Runtime
-    # A stored description without it is of a Debian 12 guest.
+    # Descriptions that were stored without this field are of Debian 12 guests.
     system: str = "debian-12"
     address: str = "127.0.0.1"
     port: int
@@ -42,12 +42,12 @@ class Description(BaseModel):
     # As on EC2: a private key to be the guest's only host key, and the serial that names the data disk.
     ecdsa_host_key: str | None = Field(None, repr=False)
     ebs_serial: str | None = None
-    # Further EBS volumes, by their serials.
+    # Additional EBS volumes, by serial.
     more_volumes: dict[str, Path] = {}
     # A baked root to start from in place of plain Debian: a folder, or a file that holds an ext4 file system.
     baked: Path | None = None
     link: Link | None = None
-    # Run as root early in each boot, as by cloud-init or Google's agent.
+    # Runs as root early in each boot, as it would under cloud-init or Google's agent.
     boot_script: str = ""
 
     @property
@@ -73,7 +73,7 @@ class Guest:
         return " ".join((self.folder / "host_key.pub").read_text(encoding="utf-8").split()[:2])
 
     def supervisor(self) -> psutil.Process | None:
-        """The process that keeps the guest running. Its command line guards against a reused process id."""
+        """Returns the process that keeps the guest running. Checks its command line, as a process id can be reused."""
         try:
             process = psutil.Process(int((self.folder / "supervisor.pid").read_text(encoding="utf-8")))
             return process if process.cmdline()[-2:] == ["supervise", str(self.folder)] else None
@@ -87,7 +87,7 @@ class Guest:
         self._admin("create")
 
     def describe(self, description: Description) -> None:
-        """Takes effect at the next start."""
+        """Stores the description, which takes effect at the next start."""
         (self.folder / "guest.json").write_text(description.model_dump_json(indent=2), encoding="utf-8")
 
     def change(self, **fields: object) -> None:
@@ -100,15 +100,15 @@ class Guest:
         self.start()
 
     def start(self) -> None:
-        """Returns once sshd answers."""
+        """Starts the guest if it is stopped, and waits until sshd responds."""
         if not self.supervisor():
             self._admin("start")
 
     def join(self, link: Link | None) -> None:
         """Moves the guest to this link, or off any, without a restart."""
         if link and self.description.runtime == "qemu":
-            fix = "Run `gpurig down` and `up`, which keep the data disk and make containers."
-            raise refuse("machine.nodes", "This guest runs in QEMU, and cannot join a cluster.", fix)
+            fix = "Run `gpurig down` and `up` to recreate it as a container. The data disk is kept."
+            raise refuse("unsupported", "machine.nodes", "This guest runs in QEMU, and cannot join a cluster.", fix)
         if self.description.link != link:
             if self.description.link:
                 self._admin("unlink")
@@ -129,15 +129,11 @@ class Guest:
         (self.folder / "boot.img").replace(path)
 
     def _admin(self, action: str) -> None:
-        done = subprocess.run(
-            as_root(self.admin_command(action)),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            check=False,
-        )
+        command = as_root(self.admin_command(action))
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", check=False)
         if done.returncode != 0:
-            raise refuse("sandbox", f"Could not {action} the guest:\n{done.stderr.strip()}\n", "See docs/sandbox.md.")
+            message = f"Could not {action} the guest:\n{done.stderr.strip()}\n"
+            raise refuse("local-error", "sandbox", message, "See docs/sandbox.md.")
 
     def admin_command(self, action: str) -> list[str]:
         # -B: root must not leave files in the user's checkout. -P: nor import from the working directory.
@@ -145,7 +141,7 @@ class Guest:
 
 
 def free_port() -> int:
-    # Below the range for outgoing connections, so that it is still free after a reboot of the guest.
+    # The port is below the ephemeral range, so that no outgoing connection takes it while the guest reboots.
     while True:
         port = random.randrange(20000, 32000)
         with socket.socket() as probe:
@@ -157,7 +153,7 @@ def free_port() -> int:
 
 
 def grow_disk(path: Path, size_gb: int) -> bool:
-    """Make the sparse file, or enlarge it. Returns whether anything changed."""
+    """Creates or enlarges the sparse file, and returns whether anything changed."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with path.open("ab") as disk:
         if disk.tell() >= size_gb << 30:

@@ -1,4 +1,4 @@
-"""What the sandbox needs from this machine."""
+"""Checks and installs what the sandbox needs on this computer."""
 
 import os
 import platform
@@ -43,11 +43,11 @@ def choose_runtime(backend: Backend) -> Runtime:
 
 
 def require_linux() -> None:
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        message = (
-            f"The sandbox needs x86-64 Linux with root or sudo; this is {platform.system()} on {platform.machine()}."
-        )
-        raise refuse("machine.cloud", message, "Run it in a Debian or Ubuntu VM. Planning and cloud stacks work here.")
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) != ("Linux", "x86_64"):
+        message = f"The sandbox needs x86-64 Linux with root or sudo; this is {system} on {machine}."
+        fix = "Run it in a Debian or Ubuntu VM. Planning and cloud stacks work here."
+        raise refuse("unsupported", "machine.cloud", message, fix)
 
 
 def as_root(command: list[str]) -> list[str]:
@@ -57,23 +57,23 @@ def as_root(command: list[str]) -> list[str]:
 
 
 def require_root() -> None:
-    """Asks for the password now, because Pulumi's plugins cannot ask later."""
+    """Ensures that sudo works, asking for the password now, because Pulumi's plugins cannot ask later."""
     require_linux()
     if os.geteuid() == 0:
         return
     if not shutil.which("sudo"):
-        raise refuse("machine.cloud", "The sandbox needs root, and sudo is not installed.", "Run this as root.")
+        message = "The sandbox needs root, and sudo is not installed."
+        raise refuse("missing-tool", "machine.cloud", message, "Run this as root.")
     if subprocess.run(as_root(["true"]), capture_output=True, check=False).returncode == 0:
         return
     print("The sandbox starts and stops its guest as root, through sudo.", file=sys.stderr)
     if subprocess.run(["sudo", "--validate"], check=False).returncode != 0:
-        raise refuse(
-            "machine.cloud", "The sandbox needs root, and sudo refused.", "Run this in a terminal, or as root."
-        )
+        message = "The sandbox needs root, and sudo refused."
+        raise refuse("credentials", "machine.cloud", message, "Run this in a terminal, or as root.")
 
 
 def prepare(backend: Backend) -> None:
-    """Install the tools that are missing, saying so first."""
+    """Installs the tools that the backend needs, if any are missing."""
     require_root()
     tools = _COMMON_TOOLS | _TOOLS[choose_runtime(backend)]
     missing = [package for tool, package in tools.items() if not shutil.which(tool, mode=os.F_OK, path=ROOT_PATH)]
@@ -82,17 +82,17 @@ def prepare(backend: Backend) -> None:
 
 
 def install(missing: list[str]) -> None:
-    """Installs Debian packages on this machine, saying so first."""
+    """Announces and installs Debian packages on this computer."""
     if not shutil.which("apt-get"):
-        raise refuse("machine.cloud", "The sandbox lacks tools.", f"Install what Debian calls: {', '.join(missing)}.")
+        fix = f"Install the equivalents of these Debian packages: {', '.join(missing)}."
+        raise refuse("missing-tool", "machine.cloud", "The sandbox lacks tools.", fix)
     print(f"Installing on this machine, with apt: {' '.join(missing)}", file=sys.stderr)
-    # Under a lock, since apt does not wait for another run's update. One unreachable source must not stop the install.
+    # flock is needed because apt does not wait for another run's update. An unreachable source must not stop this.
     script = (
         'apt-get update >/dev/null 2>&1; apt-get install -y -o DPkg::Lock::Timeout=300 --no-install-recommends "$@"'
     )
     command = ["DEBIAN_FRONTEND=noninteractive", "flock", "/run/gpurig-apt.lock", "sh", "-c", script, "sh", *missing]
     done = subprocess.run(as_root(command), capture_output=True, encoding="utf-8", check=False)
     if done.returncode != 0:
-        raise refuse(
-            "machine.cloud", f"apt failed:\n{done.stderr.strip()}\n", f"Install {' '.join(missing)} and try again."
-        )
+        message = f"apt failed:\n{done.stderr.strip()}\n"
+        raise refuse("local-error", "machine.cloud", message, f"Install {' '.join(missing)} and try again.")

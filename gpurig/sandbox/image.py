@@ -57,7 +57,7 @@ def remove_tree(path: Path) -> None:
 
 
 def _host_certificates() -> dict[str, str]:
-    """Behind a proxy that re-signs traffic, a guest needs the certificates that this machine was given."""
+    """Returns this computer's extra CA certificates, which a guest needs behind a proxy that re-signs traffic."""
     found = sorted(Path("/usr/local/share/ca-certificates").rglob("*.crt"))
     return {
         f"usr/local/share/ca-certificates/host-{index}.crt": path.read_text(encoding="utf-8")
@@ -81,7 +81,7 @@ def base_image(images: Path, system: str) -> Path:
 
 def _build(root: Path, suite: str, files: dict[str, str]) -> None:
     options = [f"--include={PACKAGES}", *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS)]
-    # In a mount namespace of its own, so that a killed build leaves nothing mounted.
+    # A private mount namespace ensures that a killed build leaves nothing mounted.
     run("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=apt", *options, suite, root)
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The private link between a cluster's guests: a bridge in a namespace of its own, so this machine gains no device."""
+"""The private link between a cluster's guests. Its bridge has its own namespace, so this computer gains no device."""
 
 import hashlib
 import subprocess
@@ -14,7 +14,7 @@ _LOCK = Path("/run/gpurig-links.lock")
 
 
 def attach(link: Link, pid: int) -> None:
-    """`pid` is any process within the guest's network."""
+    """Connects a guest to the link's bridge. `pid` is any process in the guest's network namespace."""
     switch, port, mtu = _switch(link), _port(link), ("mtu", str(LINK_MTU))
     with locked(_LOCK):
         if not _exists(switch):
@@ -31,7 +31,7 @@ def attach(link: Link, pid: int) -> None:
 
 
 def detach(link: Link) -> None:
-    """The last to leave takes the bridge along."""
+    """Disconnects a guest, and deletes the bridge if that was the last guest on it."""
     switch = _switch(link)
     with locked(_LOCK):
         if _exists(switch):
@@ -41,7 +41,7 @@ def detach(link: Link) -> None:
 
 
 def _unplug(link: Link) -> None:
-    # A guest that was killed may have taken its end away already.
+    # If the guest was killed, its veth pair may already be gone.
     with suppress(subprocess.CalledProcessError):
         run("ip", "-n", _switch(link), "link", "delete", _port(link))
 
@@ -59,5 +59,5 @@ def _port(link: Link) -> str:
 
 
 def _mac(link: Link) -> str:
-    """The same after a restart, or the other guests would go on sending to the old one."""
+    """Returns a MAC address that is stable across restarts, since the other guests cache it."""
     return ":".join(["02", "00", *(f"{int(part):02x}" for part in link.address.split("."))])

@@ -1,4 +1,4 @@
-"""One boot of a guest as a container: native speed, but this machine's kernel."""
+"""Boots a guest as a container, which runs at native speed but shares this computer's kernel."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _CGROUP_ROOTS = ("/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/sys
 
 
 def boot(guest: Description, stopping: threading.Event) -> bool:
-    """Runs in the guest's folder. Returns whether the guest asked to reboot."""
+    """Runs the guest until it stops, and returns whether it asked to reboot. Call this in the guest's folder."""
     name = f"gpurig-{guest.id[:12]}"
     with ExitStack() as resources:
         network = resources.enter_context(_private_network(guest))
@@ -38,7 +38,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
             options.append("--keep-unit")
         container = resources.enter_context(
             child(
-                # Entered first as well, or the guest's /sys would list this machine's interfaces.
+                # nsenter joins the network first, or the guest's /sys would list this computer's interfaces.
                 *("nsenter", f"--net={network}", "unshare", "--mount"),
                 *("systemd-nspawn", "--boot", "--directory=root", f"--machine={name}"),
                 *("--register=no", "--settings=no", "--resolv-conf=off", "--link-journal=no", "--console=read-only"),
@@ -56,7 +56,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
 
 @contextmanager
 def _private_network(guest: Description) -> Iterator[str]:
-    """A network namespace whose only way out is a user-mode stack, so this machine gains no device or route."""
+    """Yields a network namespace that connects through a user-mode stack, so this computer gains no device or route."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with child("unshare", "--net", "sh", "-c", "echo made && exec cat", **pipes) as holder:
         # Without this wait, slirp4netns could set its device up in this machine's own network.
@@ -98,7 +98,7 @@ def _loop_device(disk: Path) -> Iterator[str]:
 
 @contextmanager
 def _own_cgroup(name: str) -> Iterator[None]:
-    """Without systemd on this machine to make one, two guests would manage the same control group."""
+    """Runs the block in a new cgroup. Without systemd to create one, two guests would manage the same cgroup."""
     roots = [Path(root) for root in _CGROUP_ROOTS if Path(root, "cgroup.procs").exists()]
     for root in roots:
         (root / name).mkdir(exist_ok=True)

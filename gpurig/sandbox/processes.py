@@ -19,7 +19,7 @@ def child(*command: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
 
 
 def wait_or_shut_down(process: subprocess.Popen[str], stopping: threading.Event, shut_down: Callable[[], None]) -> None:
-    """Returns when the process ends, or when it has ignored a request to shut down for too long."""
+    """Waits for the process to exit. Once `stopping` is set, calls `shut_down` and waits only until the timeout."""
     while process.poll() is None:
         if stopping.wait(0.05):
             shut_down()

@@ -1,4 +1,4 @@
-"""One boot of a guest as a virtual machine, with a kernel of its own."""
+"""Boots a guest as a virtual machine, with its own kernel."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from gpurig.sandbox.processes import child, wait_or_shut_down
 
 
 def boot(guest: Description, stopping: threading.Event) -> bool:
-    """Runs in the guest's folder. Returns whether the guest asked to reboot."""
+    """Runs the guest until it stops, and returns whether it asked to reboot. Call this in the guest's folder."""
     _extract_newest_kernel()
     with child(*_command(guest), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as machine:
 
@@ -32,7 +32,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
 
 
 def _extract_newest_kernel() -> None:
-    """Does a boot loader's job, so that a kernel installed in the guest is the one that boots next."""
+    """Copies the newest kernel out of the disk, as a boot loader would, so that a kernel update takes effect."""
     versions = re.findall(r"/vmlinuz-([\w.+~-]+)/", run("debugfs", "-R", "ls -p /boot", "root.img"))
     if not versions:
         raise OSError("the guest has no kernel in /boot")

@@ -12,14 +12,14 @@ from gpurig.base import paths
 from gpurig.base.names import MAX_NODES, StackName, data_disk_name, node_name, resource_name
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.plan import LOGIN_USER
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.sandbox import baked, host
 from gpurig.sandbox.guest import Description, Guest, Link, free_port, grow_disk
 from gpurig.spec import Backend
 
-# Makes a new guest a container. It is no part of the request, so that growing does not update the first guest.
+# Makes a new guest a container. It is not in the request, so that growing a cluster does not update the first guest.
 IN_CLUSTER_VARIABLE = "GPURIG_IN_CLUSTER"
-# Where in the disk its superblock has s_mkfs_time.
+# The offset of the superblock's s_mkfs_time within the disk.
 _EXT4_MKFS_TIME = 1024 + 0x108
 
 
@@ -35,7 +35,7 @@ class GuestRequest(BaseModel):
     system: str = "debian-12"
 
     def as_json(self) -> str:
-        # Without what earlier releases lacked, or Pulumi would see a change.
+        # Defaults are omitted because earlier releases lacked those fields, and Pulumi would see a change.
         return self.model_dump_json(exclude_defaults=True)
 
 
@@ -53,12 +53,12 @@ def disk_of(stack: str, rank: int = 0) -> Path:
 
 
 def ranks_of(stack: str) -> list[int]:
-    """The head, and every node that has a guest or a kept disk."""
+    """Returns the ranks of the head, and of every node that has a guest or a kept disk."""
     return [0, *(n for n in range(1, MAX_NODES) if guest_of(stack, n).folder.exists() or disk_of(stack, n).exists())]
 
 
 def guests_of(stack: str) -> dict[int, Guest]:
-    """Those that exist, by rank."""
+    """Returns the stack's existing guests, by rank."""
     return {rank: guest for rank in ranks_of(stack) if (guest := guest_of(stack, rank)).exists}
 
 
@@ -67,35 +67,36 @@ def link_of(stack: str, rank: int) -> Link:
 
 
 def look_up(stack: str) -> Facts:
-    return _look_at(stack, 0)._replace(workers={rank: _look_at(stack, rank) for rank in ranks_of(stack)[1:]})
+    return _node_facts(stack, 0)._replace(workers={rank: _node_facts(stack, rank) for rank in ranks_of(stack)[1:]})
 
 
-def _look_at(stack: str, rank: int) -> Facts:
+def _node_facts(stack: str, rank: int) -> Facts:
     disk, guest = disk_of(stack, rank), guest_of(stack, rank)
-    found = (_found(disk, guest.exists),) if disk.exists() else ()
+    found = (_disk_facts(disk, guest.exists),) if disk.exists() else ()
     return Facts(data_disks=found, vm_stopped=guest.exists and not guest.supervisor())
 
 
-def _found(disk: Path, attached: bool) -> FoundDisk:
+def _disk_facts(disk: Path, attached: bool) -> DiskFacts:
     with disk.open("rb") as file:
         formatted = int.from_bytes(os.pread(file.fileno(), 4, _EXT4_MKFS_TIME), "little")
     created = datetime.fromtimestamp(formatted, UTC).isoformat() if formatted else None
-    return FoundDisk(str(disk), None, disk.stat().st_size >> 30, attached, True, created=created)
+    return DiskFacts(str(disk), None, disk.stat().st_size >> 30, attached, True, created=created)
 
 
 def image_for(stack: str, wanted: str | None, rank: int = 0) -> tuple[str | None, Problem | None]:
-    """The baked image that the stack's guest has or will get, and a warning if that is not the wanted one."""
-    guest, image, fix = guest_of(stack, rank), None, "`gpurig bake` makes one."
+    """Returns the baked image that the guest has or will get, and a warning if that is not the wanted image."""
+    guest, image = guest_of(stack, rank), None
     if guest.exists:
         image = root.parent.name if (root := guest.description.baked) else None
     elif baked.root_of(wanted):
         image = wanted
     if wanted in (None, image):
         return image, None
-    message = f"There is no image {wanted} in {baked.folder_of('')}, so the sandbox does not use this."
     if baked.root_of(wanted):
-        message, fix = f"The guest was not made from {wanted}.", f"`gpurig down {stack}` and `up` make it anew."
-    return image, Problem("warning", "machine.image", message, fix)
+        message, fix = f"The guest was not made from {wanted}.", f"`gpurig down {stack}` and `up` recreate it."
+        return image, Problem("warning", "not-as-deployed", "machine.image", message, fix)
+    message = f"There is no image {wanted} in {baked.folder_of('')}, so the sandbox does not use this."
+    return image, Problem("warning", "not-found", "machine.image", message, "`gpurig bake` makes one.")
 
 
 def apply(request: GuestRequest) -> dict[str, object]:
@@ -105,7 +106,8 @@ def apply(request: GuestRequest) -> dict[str, object]:
     guest = guest_of(stack, request.rank)
     disk = disk_of(stack, request.rank) if request.data_gb else None
     if guest.exists and guest.description.public_key != request.public_key:
-        raise refuse("sandbox", "This guest belongs to another Pulumi state.", f"Run `gpurig down {stack}` first.")
+        fix = f"Run `gpurig down {stack}` first."
+        raise refuse("not-owner", "sandbox", "This guest belongs to another Pulumi state.", fix)
     grown = grow_disk(disk, request.data_gb) if disk and request.data_gb else False
     if not guest.exists:
         guest.create(

@@ -1,4 +1,4 @@
-"""What a stack file asks for. Shapes only: whether it can work is the planner's business."""
+"""The models of a stack file. They check only its form; the planner decides whether it can work."""
 
 import ipaddress
 import re
@@ -53,7 +53,7 @@ def parse_gpu(value: Any) -> Gpu:
     if is_off(value):
         return Gpu("NONE", 1)
     times = r" *[xX*\N{MULTIPLICATION SIGN}] *"
-    # 2 x T4 and T4x2 become T4:2. The model's digit tells the latter from GTX 970.
+    # 2 x T4 and T4x2 become T4:2. A digit must precede the x, so that GTX 970 is not read as a count.
     text = re.sub(rf"(?<=[A-Za-z -])([0-9][\w -]*?){times}([0-9]+)$", r"\1:\2", shortened(str(value).strip()))
     if before := re.fullmatch(rf"([0-9]+){times}(.+)", text):
         text = f"{before[2]}:{before[1]}"
@@ -70,26 +70,27 @@ def _ipv4(value: Any) -> str:
         raise Invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
 
 
+_TypedGpu = Annotated[Gpu, PlainValidator(parse_gpu, json_schema_input_type=str)]
 Ipv4Address = Annotated[str, PlainValidator(_ipv4, json_schema_input_type=str)]
 
 
 class Login(Section):
-    """A machine that OpenSSH reaches. What is left out comes from ~/.ssh/config and known_hosts."""
+    """A machine that is reached with OpenSSH. Omitted values come from ~/.ssh/config and known_hosts."""
 
-    address: HostName | None = Field(None, description="A name, an ssh alias or an address; or USER@HOST:PORT")
+    address: HostName | None = Field(None, description="A host name, an ssh alias, an address, or USER@HOST:PORT")
     port: int | None = Field(None, ge=1, le=65535)
     user: UserName | None = None
     host_key: PublicKey | None = None
 
     @classmethod
-    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
+    def _expand_short_forms(cls, section: dict[str, Any]) -> dict[str, Any]:
         pattern = r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<v6>.+)\]|(?P<address>[^:]+))(?::(?P<port>[0-9]+))?"
         if not (found := re.fullmatch(pattern, str(section.get("address", "")).strip())):
             return section
-        within = {key: found[key] for key in ("user", "port") if found[key]}
-        if twice := [key for key in within if str(section.get(key, within[key])) != within[key]]:
+        embedded = {key: found[key] for key in ("user", "port") if found[key]}
+        if twice := [key for key in embedded if str(section.get(key, embedded[key])) != embedded[key]]:
             raise Invalid(f"The {twice[0]} is given twice, once within address.", "Keep one of them.")
-        return section | within | {"address": found["v6"] or found["address"]}
+        return section | embedded | {"address": found["v6"] or found["address"]}
 
 
 class JumpHost(Login):
@@ -98,7 +99,7 @@ class JumpHost(Login):
 
 
 class ClusterHost(JumpHost):
-    private_address: Ipv4Address | None = Field(None, description="Where the others reach it, if not as SSH does")
+    private_address: Ipv4Address | None = Field(None, description="Its address in the cluster, if SSH uses another")
 
 
 class Shielded(Section):
@@ -110,17 +111,17 @@ class Shielded(Section):
 class OsLogin(Section):
     shorthand = "email"
     email: Email
-    user: UserName | None = Field(None, description="The POSIX name, where it is not the one made from the address")
+    user: UserName | None = Field(None, description="The POSIX user name, if not derived from the e-mail address")
 
 
 class Reservation(Section):
     shorthand = "name"
-    name: CloudName = Field(description="GCP's name, or AWS's id")
+    name: CloudName = Field(description="The reservation's name on GCP, or its id on AWS")
     capacity_block: bool = False
 
 
 def _known_cloud(name: Any, info: ValidationInfo) -> str:
-    """The registry is in a higher layer, so `parse_spec` passes its names in."""
+    """Returns the name if it is a known cloud. The registry is in a higher layer, so `parse_spec` passes it in."""
     *others, last = known = list(info.context["clouds"]) if info.context else [name]
     if name not in known:
         raise Invalid(f"{name!r} is not supported.", f"Write {', '.join(map(repr, others))} or {last!r}.")
@@ -129,25 +130,23 @@ def _known_cloud(name: Any, info: ValidationInfo) -> str:
 
 class Machine(Login):
     cloud: Annotated[str, PlainValidator(_known_cloud), AnyCase]
-    gpu: Annotated[Gpu, PlainValidator(parse_gpu, json_schema_input_type=str)] | None = Field(
-        None, description="MODEL[:COUNT], or none"
-    )
-    type: Word | None = Field(None, description="By default, the cheapest that fits gpu, cpus and memory")
+    gpu: _TypedGpu | None = Field(None, description="MODEL[:COUNT], or none")
+    type: Word | None = Field(None, description="The machine type; by default the cheapest that fits")
     cpus: int | None = Field(None, ge=1)
     memory: Gigabytes | None = None
-    zones: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="In order of preference")
+    zones: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Zones or regions, in order of preference")
     os: Annotated[str, AfterValidator(os_name)] = "debian-12"
     image: str | None = Field(
-        None, description="plain, accelerator or deep-learning; or an image, family, AMI or baked image"
+        None, description="plain, accelerator, deep-learning, or the name of an image, image family, AMI or baked image"
     )
     provisioning: Annotated[Literal["standard", "spot", "flex-start", "reservation"], AnyCase] = "standard"
     nodes: int = Field(1, ge=1, le=MAX_NODES)
     hosts: Annotated[tuple[ClusterHost, ...], OneOrMany] = Field(
-        (), max_length=MAX_NODES, description="A cluster of existing hosts, in place of address; the first is its head"
+        (), max_length=MAX_NODES, description="A cluster of existing hosts, instead of address. The first is the head"
     )
-    backend: Annotated[Backend, AnyCase] = Field("auto", description="How a sandbox or a rehearsal runs")
+    backend: Annotated[Backend, AnyCase] = Field("auto", description="Runs a sandbox or rehearsal as a VM or container")
     reservation: Reservation | None = None
-    max_run_duration: Minutes | None = Field(None, description="For flex-start; at most 7d")
+    max_run_duration: Minutes | None = Field(None, description="How long a flex-start VM may run; at most 7d")
     labels: Labels = Field({}, description="GCP's labels, or AWS's tags")
     tags: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="GCP's network tags")
     shielded: Shielded | None = None
@@ -157,12 +156,12 @@ class Machine(Login):
     instance_profile: CloudName | None = None
     allow_reboot: bool = False
     allow_driver_change: bool = False
-    sudo: bool = Field(True, description="Whether sudo is used on a host that grants it without a password")
-    folder: Folder | None = Field(None, description="On a host, the folder to install below")
+    sudo: bool = Field(True, description="Whether to use sudo on an existing host, if it needs no password")
+    folder: Folder | None = Field(None, description="On an existing host, the folder to install under")
 
     @field_validator("tags", mode="before")
     @classmethod
-    def _are_no_labels(cls, tags: Any) -> Any:
+    def _reject_labels(cls, tags: Any) -> Any:
         if isinstance(tags, Mapping):
             raise Invalid("These are GCP's network tags, a list.", "Put keys with values under machine.labels.")
         return tags
@@ -173,13 +172,13 @@ class Network(Section):
     ssh_from: Annotated[tuple[SshSource, ...], OneOrMany] = Field(("auto",), min_length=1)
     address_service: Url | None = None
     ssh_keys: Annotated[tuple[PublicKey, ...], OneOrManyLines] = Field((), description="Colleagues' public keys")
-    subnet: CloudName | None = Field(None, description="An existing subnet, in place of a network of the stack's own")
+    subnet: CloudName | None = Field(None, description="An existing subnet to use instead of a new network")
     public_address: bool = True
     jump_host: JumpHost | None = None
     tier: Annotated[Literal["premium", "standard"], AnyCase] | None = None
     nic: Annotated[Literal["gvnic", "virtio"], AnyCase] | None = None
     fabric: Annotated[Literal["auto", "fast", "plain"], AnyCase] = Field(
-        "auto", description="fast: compact placement, jumbo frames and the type's extra NICs. auto: in a new cluster"
+        "auto", description="fast uses compact placement, jumbo frames and extra NICs; auto does so in a new cluster"
     )
 
 
@@ -190,15 +189,15 @@ class Driver(Versioned):
     sha256: Sha256 | None = None
 
     @classmethod
-    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
-        """A plan shows this source in place of a version."""
+    def _expand_short_forms(cls, section: dict[str, Any]) -> dict[str, Any]:
+        """Accepts `driver: preinstalled`, because a plan shows this source instead of a version."""
         return {"source": "preinstalled"} if section == {"version": "preinstalled"} else section
 
 
 class Cuda(Versioned):
     source: Annotated[Literal["conda-forge", "nvidia"], AnyCase] = "conda-forge"
-    url: Url | None = Field(None, description="Your own copy of NVIDIA's installer")
-    sha256: Sha256 | None = Field(None, description="Its checksum, if it is not the installer that gpurig knows")
+    url: Url | None = Field(None, description="The URL of your own copy of NVIDIA's installer")
+    sha256: Sha256 | None = Field(None, description="The installer's checksum, if it differs from the catalog's")
 
 
 class Software(Section):
@@ -209,15 +208,15 @@ class Software(Section):
     environments: Annotated[dict[str, Environment], ByName] = Field({}, description="More Python environments")
     livebook: bool = False
     docker: Annotated[Docker | None, Switch] = None
-    builds: Annotated[dict[str, Build], ByName] = Field({}, description="What to build from source")
+    builds: Annotated[dict[str, Build], ByName] = Field({}, description="Wheels to build from source, by name")
 
 
 class Rehearsal(Section):
-    """Written by `gpurig rehearse` into its own copy of a stack file."""
+    """The section that `gpurig rehearse` adds to its own copy of a stack file."""
 
     ssh_port: int
     skip: tuple[str, ...] = ()
-    # Sets aside what a guest cannot stand in for: another system, an image, OS Login, a jump host.
+    # Drops the settings that a guest cannot reproduce: another operating system, an image, OS Login and a jump host.
     as_guest: bool = False
 
 
@@ -226,17 +225,17 @@ class Spec(Section):
     disks: Disks = Disks.model_construct()
     network: Network = Network.model_construct()
     software: Software = Software.model_construct()
-    steps: Annotated[dict[str, UserStep], ByName] = Field({}, description="Your own scripts")
+    steps: Annotated[dict[str, UserStep], ByName] = Field({}, description="Your own set-up scripts, by name")
     gke: Gke = Gke.model_construct()
     limits: Limits = Limits.model_construct()
     mirrors: Mirrors = Mirrors.model_construct()
-    ignore_rules: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Rules to proceed past, by name")
+    ignore_rules: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Compatibility rules to ignore")
     rehearsal: Rehearsal | None = None
     _secrets: Mapping[str, Secret] = PrivateAttr(default_factory=dict)
 
     @property
     def secrets(self) -> Mapping[str, Secret]:
-        """By the markers that hold their places."""
+        """Returns the secrets, keyed by their markers."""
         return self._secrets
 
     def with_secrets(self, secrets: Mapping[str, Secret]) -> "Spec":

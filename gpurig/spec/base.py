@@ -1,4 +1,4 @@
-"""What all sections have in common: keys in any spelling, and short forms."""
+"""The base class of all sections, which accepts keys in any spelling, and short forms."""
 
 import re
 from collections.abc import Mapping
@@ -7,19 +7,19 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from gpurig.spec.values import Invalid, Version, unquoted
+from gpurig.spec.values import Invalid, Version, strip_curly_quotes
 
-# Within these, no pattern and no rule takes long, and a message can quote the value.
-_MAX_LETTERS, _MAX_ITEMS = 4000, 2000
+# These limits keep every pattern and rule fast, and let a message quote the value.
+_MAX_CHARACTERS, _MAX_ITEMS = 4000, 2000
 _LONG_TEXTS = ("run", "configure", "command", "answers", "packages", "sshKeys", "hostKey", "caCertificates")
 
 
-def _require_usual_size(key: str, value: Any) -> None:
+def _check_size(key: str, value: Any) -> None:
     items = value if isinstance(value, list | tuple) else [value]
     if len(items) > _MAX_ITEMS:
-        raise Invalid(f"{key} has over {_MAX_ITEMS} items.", "Keep those that you need.")
-    if key not in _LONG_TEXTS and any(isinstance(item, str) and len(item) > _MAX_LETTERS for item in items):
-        raise Invalid(f"{key} is over {_MAX_LETTERS} characters long.", "Check what was pasted there.")
+        raise Invalid(f"{key} has over {_MAX_ITEMS} items.", "Keep those that you need.", "too-large")
+    if key not in _LONG_TEXTS and any(isinstance(item, str) and len(item) > _MAX_CHARACTERS for item in items):
+        raise Invalid(f"{key} is over {_MAX_CHARACTERS} characters long.", "Check what was pasted there.", "too-large")
 
 
 class Section(BaseModel):
@@ -28,7 +28,7 @@ class Section(BaseModel):
     )
     # The key that a bare value stands for: `driver: "580"` is `driver: {version: "580"}`.
     shorthand: ClassVar[str | None] = None
-    # What a key without a value stands for. By default it is as if the key were left out.
+    # The value of a key that is written without a value. By default, such a key is treated as omitted.
     bare_key: ClassVar[Any] = None
 
     @model_validator(mode="before")
@@ -37,23 +37,23 @@ class Section(BaseModel):
         if not isinstance(value, Mapping):
             if not (cls.shorthand and isinstance(value, str | int | float)):
                 return value
-            _require_usual_size(cls.shorthand, value)
-            return cls._spell_out({cls.shorthand: value})
+            _check_size(cls.shorthand, value)
+            return cls._expand_short_forms({cls.shorthand: value})
         section = {}
         for typed, item in value.items():
             key = cls._key_for(str(typed))
             if key in section:
                 raise Invalid(f"{key} is given twice, the second time as {typed}.", "Keep one of them.")
-            _require_usual_size(key, item)
-            # Pulumi hands over a key that has no value as either of these.
+            _check_size(key, item)
+            # Pulumi passes a key without a value as either None or "".
             if item not in (None, ""):
-                section[key] = unquoted(item)
+                section[key] = strip_curly_quotes(item)
             elif cls.bare_key:
                 section[key] = cls.bare_key
-        return cls._spell_out(section)
+        return cls._expand_short_forms(section)
 
     @classmethod
-    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
+    def _expand_short_forms(cls, section: dict[str, Any]) -> dict[str, Any]:
         return section
 
     @classmethod
@@ -64,11 +64,11 @@ class Section(BaseModel):
 
 class Versioned(Section):
     shorthand = "version"
-    version: Version = Field("latest", description="In quotes")
+    version: Version = Field("latest", description="A version in quotes, or latest")
 
 
 def _by_name(value: Any) -> Any:
-    """A list of names, or a name without a value, stands for sections that are left empty."""
+    """Returns the sections by lower-case name. A list of names, or a name without a value, gives empty sections."""
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",")]
     if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
@@ -80,7 +80,7 @@ def _by_name(value: Any) -> Any:
     for name in by_name:
         if not re.fullmatch(r"[a-z][a-z0-9-]{0,39}", str(name)):
             raise Invalid(f"{name!r} cannot be a name.", "Use up to 40 lower-case letters, digits and -.")
-    # Not the text "true", which is a step's command.
+    # The text "true" is not in this list, because it can be a step's command.
     return {name: {} if section in (None, "", True, "yes", "on") else section for name, section in by_name.items()}
 
 
@@ -90,7 +90,7 @@ def _switch(value: Any) -> Any:
 
 
 def is_off(value: Any) -> bool:
-    """Zero of any unit is."""
+    """Returns whether the value means off, which includes zero of any unit."""
     return bool(re.fullmatch(r"false|no|off|never|none|0 *[a-z]*", str(value).strip().lower()))
 
 
@@ -102,5 +102,5 @@ def _or_off(value: Any) -> Any:
 ByName = BeforeValidator(_by_name)
 # For SECTION | None, so that true and false may stand for it.
 Switch = BeforeValidator(_switch)
-# For VALUE | None, so that `--set KEY=off` can take it away.
+# For VALUE | None, so that `--set KEY=off` can remove the value.
 OrOff = BeforeValidator(_or_off, json_schema_input_type=str | int | bool | None)

@@ -1,4 +1,4 @@
-"""Building from source, and the user's own steps."""
+"""The sections for builds from source and for the user's own steps."""
 
 import re
 from typing import Annotated, Any, Self
@@ -7,23 +7,14 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 
 from gpurig.spec.base import Section
 from gpurig.spec.files import File, TextFile
-from gpurig.spec.values import (
-    TEXT,
-    Invalid,
-    Minutes,
-    OneOrMany,
-    Requirement,
-    Word,
-    login_in_address,
-    split_requirements,
-)
+from gpurig.spec.values import TEXT, Invalid, Minutes, OneOrMany, Requirement, Word, split_requirements, url_login_error
 from gpurig.spec.variables import Text, Variables, as_text
 
 
 def _repository(value: Any) -> str:
     text = as_text(value).strip()
     if re.match(r"https?://[^/]*@|https?://.*\?", text):
-        raise login_in_address()
+        raise url_login_error()
     if not re.fullmatch(r"https://[!-~]+|~?/[^\n\r]+", text):
         fix = "Write an https:// address. Clone a private repository on the machine, and write its path there."
         raise Invalid("This is neither an https:// address nor a full path on the machine.", fix)
@@ -49,10 +40,8 @@ def _revision(value: Any) -> str:
 
 
 def _tool(value: Any) -> str:
-    found = re.fullmatch(
-        r"([a-z0-9_][a-z0-9_.-]*?)(?:( +|\s*[=<>!~]+\s*)([0-9][0-9a-z.*,<>=!_]*))?", str(value).strip()
-    )
-    if not found:
+    pattern = r"([a-z0-9_][a-z0-9_.-]*?)(?:( +|\s*[=<>!~]+\s*)([0-9][0-9a-z.*,<>=!_]*))?"
+    if not (found := re.fullmatch(pattern, str(value).strip())):
         raise Invalid(f"{value!r} is not a package of conda-forge.", "Write one such as bazel=7.4.1.")
     return found[1] + ((found[2].strip() or "=") + found[3] if found[3] else "")
 
@@ -68,30 +57,28 @@ def _answers(value: Any) -> Any:
 
 
 def _answer(value: Any) -> str:
-    # YAML reads y, n, yes and no as truth values.
+    # YAML reads y, n, yes and no as booleans.
     return ("y" if value else "n") if isinstance(value, bool) else as_text(value)
 
 
+_Repository = Annotated[str, PlainValidator(_repository), TEXT]
+_Tools = Annotated[tuple[Annotated[str, PlainValidator(_tool), TEXT], ...], BeforeValidator(_items)]
+_Packages = Annotated[tuple[Requirement, ...], BeforeValidator(_items)]
+_Answers = Annotated[tuple[Annotated[str, PlainValidator(_answer), TEXT], ...], BeforeValidator(_answers)]
+
+
 class Build(Section):
-    repository: Annotated[str, PlainValidator(_repository), TEXT] | None = Field(
-        None, description="An https:// address, or a path on the machine"
-    )
+    repository: _Repository | None = Field(None, description="An https:// address, or a path on the machine")
     revision: Annotated[str, PlainValidator(_revision), TEXT] | None = Field(None, description="A commit id, or a tag")
-    patches: Annotated[tuple[File, ...], OneOrMany] = Field((), description="For git apply, in order")
-    tools: Annotated[tuple[Annotated[str, PlainValidator(_tool), TEXT], ...], BeforeValidator(_items)] = Field(
-        (), description="From conda-forge, such as bazel=7.4.1"
-    )
-    packages: Annotated[tuple[Requirement, ...], BeforeValidator(_items)] = Field(
-        (), description="From PyPI, for the build alone"
-    )
-    env: Variables = Field({}, description="Variables for configure and the command")
-    configure: Text | None = Field(None, description="By default ./configure, if there are answers")
-    answers: Annotated[tuple[Annotated[str, PlainValidator(_answer), TEXT], ...], BeforeValidator(_answers)] = Field(
-        (), description="Lines for configure's standard input"
-    )
-    command: Text | None = Field(None, description="Leaves wheels in $WHEELS or dist/; by default pip wheel")
-    into: Word | None = Field(None, description="The environment that gets the wheel")
-    module: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_.]*$", description="To import, as the check")
+    patches: Annotated[tuple[File, ...], OneOrMany] = Field((), description="Patch files for git apply, in order")
+    tools: _Tools = Field((), description="Build tools from conda-forge, such as bazel=7.4.1")
+    packages: _Packages = Field((), description="Packages from PyPI that only the build needs")
+    env: Variables = Field({}, description="Environment variables for configure and command")
+    configure: Text | None = Field(None, description="The configure command; by default ./configure if answers is set")
+    answers: _Answers = Field((), description="Lines for configure's standard input")
+    command: Text | None = Field(None, description="A command that puts wheels in $WHEELS or dist/; default: pip wheel")
+    into: Word | None = Field(None, description="The Python environment to install the wheel into")
+    module: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_.]*$", description="The module to import as a test")
     minutes: Minutes | None = None
 
     @field_validator("patches")
@@ -106,16 +93,16 @@ class Build(Section):
 class UserStep(Section):
     shorthand = "run"
     run: Text | None = Field(None, description="Commands for bash")
-    script: File | None = Field(None, description="A file, beside the stack file or in the project")
-    after: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="It runs again whenever one of these changes")
+    script: File | None = Field(None, description="A script file, next to the stack file or in the project")
+    after: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Steps whose changes rerun this step")
     root: bool = False
     minutes: Minutes = 30
-    env: Variables = Field({}, description="Variables; a value may be a secret")
+    env: Variables = Field({}, description="Environment variables; a value may be a secret")
 
     @model_validator(mode="after")
-    def _has_one_text(self) -> Self:
+    def _has_run_or_script(self) -> Self:
         if (self.run is None) == (self.script is None):
-            raise Invalid("A step has either run or script.", "Write `run: COMMANDS`, or `script: FILE`.")
+            raise Invalid("A step needs exactly one of run and script.", "Write `run: COMMANDS`, or `script: FILE`.")
         return self
 
     @property

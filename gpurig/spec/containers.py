@@ -1,4 +1,4 @@
-"""Docker, and the images that a machine holds."""
+"""The `software.docker` section: Docker, and the images to pull or build."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -20,16 +20,15 @@ _REFERENCE = (
 def _reference(value: Any) -> str:
     if isinstance(value, str) and len(value) < 500 and re.fullmatch(_REFERENCE, value.strip()):
         return value.strip()
-    # It may hold a login, so it is not echoed.
+    # The value may contain a login, so the message does not quote it.
     fix = "Write NAME:TAG or NAME@sha256:DIGEST, as for docker pull. A Dockerfile goes under docker.build."
     raise Invalid("One of these is not the name of an image.", fix)
 
 
 def _fingerprint(value: Any) -> str:
     if not re.fullmatch(r"[0-9A-F]{40}", text := "".join(str(value).upper().split())):
-        raise Invalid(
-            "This is not a key's fingerprint.", "Write the 40 hexadecimal digits that gpg --show-keys prints."
-        )
+        fix = "Write the 40 hexadecimal digits that gpg --show-keys prints."
+        raise Invalid("This is not a key's fingerprint.", fix)
     return text
 
 
@@ -40,15 +39,15 @@ Fingerprint = Annotated[str, PlainValidator(_fingerprint), TEXT]
 class Image(Section):
     shorthand = "dockerfile"
     dockerfile: File
-    context: Context | None = Field(None, description="A folder of up to 1 MB; it is stored in plain state")
+    context: Context | None = Field(None, description="A folder of up to 1 MB, stored unencrypted in the Pulumi state")
     args: Variables = Field({}, description="Build arguments; a value may be a secret")
     minutes: Minutes = 60
 
 
 class Docker(Section):
     source: Annotated[Literal["docker", "distro"], AnyCase] | None = Field(
-        None, description="Docker's own repository, or the distribution's packages"
+        None, description="Whether to install from Docker's own repository or from the distribution's packages"
     )
-    shm_size: Gigabytes | None = Field(None, description="Each container's /dev/shm; by default half of the memory")
-    images: Annotated[tuple[ImageReference, ...], OneOrMany] = Field((), description="To pull")
-    build: Annotated[dict[str, Image], ByName] = Field({}, description="Images to build, by their names")
+    shm_size: Gigabytes | None = Field(None, description="The size of each container's /dev/shm; default: half the RAM")
+    images: Annotated[tuple[ImageReference, ...], OneOrMany] = Field((), description="Images to pull")
+    build: Annotated[dict[str, Image], ByName] = Field({}, description="Images to build, by name")

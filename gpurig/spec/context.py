@@ -1,4 +1,4 @@
-"""A Docker build's folder, packed so that the same files give the same bytes on any machine."""
+"""Packs a Docker build context, so that the same files give the same bytes on any computer."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from gpurig.spec.files import MAX_BYTES, locate
 from gpurig.spec.values import TEXT, Invalid
 
 MAX_ENTRIES = 1000
-_LEAVE_OUT = "List it in the folder's .dockerignore."
+_IGNORE_IT = "List it in the folder's .dockerignore."
 
 
 class Packed(NamedTuple):
@@ -23,49 +23,49 @@ class Packed(NamedTuple):
     text: str
 
 
-def _walk(folder: Path, below: str, rules: list[Rule]) -> Iterator[tuple[str, Path]]:
+def _walk(folder: Path, prefix: str, rules: list[Rule]) -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        name = below + path.name
+        name = prefix + path.name
         if path.name == ".git":
             continue
         if not (ignored := is_ignored(name, rules)):
             yield name, path
-        excepted = any(rule.keeps and (rule.start.startswith(name) or name.startswith(rule.start)) for rule in rules)
-        if path.is_dir() and not path.is_symlink() and (excepted or not ignored):
+        reincluded = any(rule.keeps and (rule.start.startswith(name) or name.startswith(rule.start)) for rule in rules)
+        if path.is_dir() and not path.is_symlink() and (reincluded or not ignored):
             yield from _walk(path, f"{name}/", rules)
 
 
-def _contents(name: str, path: Path, room: int) -> bytes:
+def _contents(name: str, path: Path, bytes_left: int) -> bytes:
     if not path.is_file():
-        raise Invalid(f"{name} is not a plain file.", _LEAVE_OUT)
-    if path.stat().st_size > room:
-        raise Invalid(f"With {name} the folder is over 1 MB.", f"{_LEAVE_OUT} Keep large files on /data.")
+        raise Invalid(f"{name} is not a plain file.", _IGNORE_IT, "bad-file")
+    if path.stat().st_size > bytes_left:
+        raise Invalid(f"With {name} the folder is over 1 MB.", f"{_IGNORE_IT} Keep large files on /data.", "too-large")
     data = path.read_bytes()
     if path.name == ".env" or re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", data):
-        raise Invalid(f"{name} looks like a secret, and would be stored in plain state.", _LEAVE_OUT)
+        raise Invalid(f"{name} looks like a secret, and the state would store it unencrypted.", _IGNORE_IT, "insecure")
     return data
 
 
 def pack(folder: Path) -> Packed:
-    import tarfile  # most plans are spared the import
+    import tarfile  # imported here, since most plans do not need it
 
     ignore = folder / ".dockerignore"
     rules = rules_of(ignore.read_text(encoding="utf-8-sig", errors="replace") if ignore.is_file() else "")
-    packed, room, entries = io.BytesIO(), MAX_BYTES, 0
+    packed, bytes_left, entries = io.BytesIO(), MAX_BYTES, 0
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as archive:
         for entries, (name, path) in enumerate(_walk(folder, "", rules), 1):
             if entries > MAX_ENTRIES:
-                raise Invalid(f"With {name} the folder has over {MAX_ENTRIES} entries.", _LEAVE_OUT)
+                raise Invalid(f"With {name} the folder has over {MAX_ENTRIES} entries.", _IGNORE_IT, "too-large")
             entry, data = tarfile.TarInfo(name), b""
             if path.is_symlink():
                 entry.type, entry.linkname = tarfile.SYMTYPE, path.readlink().as_posix()
             elif path.is_dir():
                 entry.type, entry.mode = tarfile.DIRTYPE, 0o755
             else:
-                data = _contents(name, path, room)
-                # Windows has no such bit.
+                data = _contents(name, path, bytes_left)
+                # Windows has no execute bit, so a shebang counts too.
                 entry.mode = 0o755 if path.stat().st_mode & 0o100 or data.startswith(b"#!") else 0o644
-                entry.size, room = len(data), room - len(data)
+                entry.size, bytes_left = len(data), bytes_left - len(data)
             archive.addfile(entry, io.BytesIO(data))
     return Packed(entries, base64.encodebytes(packed.getvalue()).decode())
 
@@ -73,11 +73,11 @@ def pack(folder: Path) -> Packed:
 def _context(value: Any, info: ValidationInfo) -> Packed:
     folder = locate(value, info)
     if not folder.is_dir():
-        raise Invalid(f"{value} is not a folder.", "Mend the path.")
+        raise Invalid(f"{value} is not a folder.", "Fix the path.")
     try:
         return pack(folder)
     except OSError as error:
-        raise Invalid(f"Cannot read {error.filename}: {error.strerror}.", _LEAVE_OUT) from None
+        raise Invalid(f"Cannot read {error.filename}: {error.strerror}.", _IGNORE_IT, "bad-file") from None
 
 
 Context = Annotated[Packed, PlainValidator(_context), TEXT]

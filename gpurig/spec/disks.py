@@ -12,20 +12,20 @@ from gpurig.spec.values import WholeGigabytes, Word
 class Disks(Section):
     boot: WholeGigabytes = 50
     data: Annotated[WholeGigabytes | None, OrOff] = Field(
-        None, description="Mounted at /data; outlives the VM. A size, or none; a cloud's new VM gets 100GB"
+        None, description="The size of the disk at /data, which outlives the VM, or none. A new cloud VM gets 100GB"
     )
-    type: Word | None = Field(None, description="By default, the balanced type that the machine allows")
+    type: Word | None = Field(None, description="The disk type; by default the machine's balanced type")
     scratch: WholeGigabytes | None = Field(
-        None, description="Local NVMe at /scratch; wiped by a stop. A size, disposable, or both"
+        None, description="Local NVMe at /scratch, which stopping erases. Write a size, disposable, or both"
     )
-    scratch_disposable: bool = Field(False, description="Whether idle stop may wipe /scratch without saving it")
+    scratch_disposable: bool = Field(False, description="Whether idle stop may erase /scratch without saving it")
 
     @classmethod
-    def _spell_out(cls, section: dict[str, Any]) -> dict[str, Any]:
+    def _expand_short_forms(cls, section: dict[str, Any]) -> dict[str, Any]:
         size, is_disposable = re.subn(r"(?i)\bdisposable\b", "", str(section.get("scratch", "")))
         return section | {"scratch": size.strip(", ") or None, "scratchDisposable": True} if is_disposable else section
 
     @property
     def data_is_left_out(self) -> bool:
-        """`data` is None then too, but only `data: none` means that there is to be no disk."""
+        """Returns whether `data` was omitted. It is None either way, but only `data: none` asks for no disk."""
         return "data" not in self.model_fields_set

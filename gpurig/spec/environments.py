@@ -1,4 +1,4 @@
-"""Frameworks, and other Python environments."""
+"""The sections for frameworks and other Python environments."""
 
 import re
 from typing import Annotated, Any
@@ -15,26 +15,27 @@ _MAX_REQUIREMENTS = 2000
 
 
 def _requirements(value: Any) -> Any:
-    return _not_too_many(split_requirements(value)) if isinstance(value, str) else value
+    return _check_count(split_requirements(value)) if isinstance(value, str) else value
 
 
-def _not_too_many(lines: list[str]) -> list[str]:
+def _check_count(lines: list[str]) -> list[str]:
     if len(lines) > _MAX_REQUIREMENTS:
-        raise Invalid(f"There are over {_MAX_REQUIREMENTS} requirements.", "Check that this is the right list.")
+        message = f"There are over {_MAX_REQUIREMENTS} requirements."
+        raise Invalid(message, "Check that this is the right list.", "too-large")
     return lines
 
 
 def _lines_of(file: TextFile) -> list[str]:
     joined = re.sub(r"\\\n", " ", file.unix_text)
-    # The hashes are worked out anew, for the whole environment.
+    # Hashes are dropped, since they are computed again for the whole environment.
     lines = (re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", line).strip() for line in joined.splitlines())
-    return [checked_requirement(line) for line in _not_too_many([*filter(None, lines)])]
+    return [checked_requirement(line) for line in _check_count([*filter(None, lines)])]
 
 
 class Environment(Section):
     python: Version | None = None
     packages: Annotated[tuple[Requirement, ...], BeforeValidator(_requirements)] = ()
-    requirements: File | None = Field(None, description="A requirements file, beside the stack file or in the project")
+    requirements: File | None = Field(None, description="A requirements file, next to the stack file or in the project")
 
     @field_validator("requirements")
     @classmethod
@@ -48,8 +49,8 @@ class Environment(Section):
 
 
 class Framework(Versioned, Environment):
-    cuda: Version | None = Field(None, description="A toolkit for this framework alone; for PyTorch, the wheel variant")
-    use_cudnn: bool = Field(True, description="Theano can do without")
+    cuda: Version | None = Field(None, description="CUDA for this framework only; for PyTorch, the wheel variant")
+    use_cudnn: bool = Field(True, description="Whether Theano uses cuDNN")
     build: Annotated[Build | None, Switch] = Field(None, description="Build TensorFlow or PyTorch from source")
 
 

@@ -1,4 +1,4 @@
-"""Files that a stack names. They are read with the stack file, so that planning stays pure."""
+"""Reads the files that a stack names. They are read with the stack file, so that planning does no I/O."""
 
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -7,13 +7,13 @@ from pydantic import PlainValidator, ValidationInfo
 
 from gpurig.spec.values import TEXT, Invalid
 
-# They travel in a step's input, which Pulumi keeps in the state.
+# A file is sent in a step's input, which Pulumi keeps in the state.
 MAX_BYTES = 1_000_000
 
 
 class TextFile(NamedTuple):
     name: str
-    # With the line ends as they were saved.
+    # Keeps the file's original line endings.
     text: str
 
     @property
@@ -22,7 +22,7 @@ class TextFile(NamedTuple):
 
 
 def locate(value: Any, info: ValidationInfo) -> Path:
-    """Beside the stack file, or else in the project's folder."""
+    """Returns the path of a file that is next to the stack file, or else in the project's folder."""
     folders: list[Path] = (info.context or {}).get("folders", [Path()])
     if not isinstance(value, str) or "\0" in value or len(value) > 1000:
         raise Invalid("This is not a path.", "Write one such as requirements.txt.")
@@ -32,26 +32,26 @@ def locate(value: Any, info: ValidationInfo) -> Path:
                 return path
         except (OSError, RuntimeError):
             continue
-    raise Invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Mend the path.")
+    raise Invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Fix the path.", "not-found")
 
 
 def _text_file(value: Any, info: ValidationInfo) -> TextFile:
     path = locate(value, info)
     if not path.is_file():
-        raise Invalid(f"{value} is not a file.", "Mend the path.")
+        raise Invalid(f"{value} is not a file.", "Fix the path.")
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Invalid(f"Cannot read {value}: {error.strerror}.", "Check its permissions.") from None
+        raise Invalid(f"Cannot read {value}: {error.strerror}.", "Check its permissions.", "bad-file") from None
     if len(data) > MAX_BYTES:
-        raise Invalid(f"{value} is over 1 MB.", "Check that it is the right file.")
+        raise Invalid(f"{value} is over 1 MB.", "Check that it is the right file.", "too-large")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Invalid(f"{value} is not UTF-8 text.", "Save it as UTF-8.")
+        raise Invalid(f"{value} is not UTF-8 text.", "Save it as UTF-8.", "bad-file")
     return TextFile(path.name, text)
 
 

@@ -9,7 +9,7 @@ from gpurig.spec.values import Dollars, Minutes
 
 
 class Limits(Section):
-    hourly_cost: Dollars | None = Field(None, description="US dollars; required above 20")
+    hourly_cost: Dollars | None = Field(None, description="The highest allowed price in USD an hour; required above 20")
     idle_stop: Annotated[Minutes | None, OrOff] = Field(
-        None, description="Stop a machine that is idle this long, or off. 60m on a cloud's unreserved GPU machine"
+        None, description="The idle time before the machine stops, or off. An unreserved cloud GPU machine gets 60m"
     )

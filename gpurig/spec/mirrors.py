@@ -14,11 +14,11 @@ class Mirrors(Section):
     pytorch: Url | None = None
     conda: Url | None = None
     hex: Url | None = None
-    github: Url | None = Field(None, description="For XLA, the native libraries of Hex packages, and Elixir's source")
+    github: Url | None = Field(None, description="Replaces github.com for XLA, Hex's native libraries and Elixir")
     nvidia: Url | None = None
     nvidia_keyring_sha256: Sha256 | None = None
     docker: Url | None = None
-    docker_key: Fingerprint | None = Field(None, description="Where the mirror signs with a key of its own")
+    docker_key: Fingerprint | None = Field(None, description="The fingerprint of the mirror's own signing key")
     container_toolkit: Url | None = None
     container_toolkit_key: Fingerprint | None = None
     ca_certificates: Annotated[tuple[str, ...], OneOrMany] = ()

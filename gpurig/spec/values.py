@@ -1,4 +1,4 @@
-"""The kinds of value in a stack file, as people type them."""
+"""Parses the kinds of value in a stack file, in the forms that people type."""
 
 import base64
 import ipaddress
@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
-# A word processor's quotes, which YAML takes for part of the text.
+from gpurig.base.problems import Code
+
+# A word processor's quotes, which YAML treats as part of the text.
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _MAX_REQUIREMENT_LENGTH = 1000
 _GB_PER_UNIT = {"": 1.0, "m": 1 / 1024, "g": 1.0, "t": 1024.0}
@@ -22,39 +24,39 @@ class Unquoted(str):
 
 
 class Invalid(ValueError):
-    """A value that a stack file may not hold. Pydantic hands it on to `parse_spec`."""
+    """Raised for a value that a stack file may not contain. Pydantic passes it on to `parse_spec`."""
 
-    def __init__(self, message: str, fix: str) -> None:
-        self.message, self.fix = shortened(message), fix
+    def __init__(self, message: str, fix: str, code: Code = "invalid-value") -> None:
+        self.message, self.fix, self.code = shortened(message), fix, code
         super().__init__(self.message)
 
 
 def shortened(text: str, longest: int = 400) -> str:
-    """For a message that quotes the user's text: its two ends, with nothing that could drive a terminal."""
+    """Returns user text that is safe to quote: long text loses its middle, and control characters are escaped."""
     if len(text) > longest:
         text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def login_in_address(fix: str = "Set it with `pulumi config set --secret --path`.") -> ValueError:
-    return Invalid("A login in an address would be stored in plain state.", fix)
+def url_login_error(fix: str = "Set it with `pulumi config set --secret --path`.") -> ValueError:
+    return Invalid("A login in an address would be stored unencrypted in the state.", fix, "insecure")
 
 
 def scalar_text(value: Any) -> str:
-    """As it was typed, where YAML has made a truth value or nothing of it."""
+    """Returns the value as it was typed, even if YAML turned it into a boolean or null."""
     return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
 
 
 def split_requirements(text: str) -> list[str]:
-    """A comma before a name starts a new one, and a comma before < or >, or among extras, does not."""
+    """Splits at newlines and at commas before a name, but not at commas before < or > or between extras."""
     marked = re.sub(r"(\[[^\[\]\n]*+\])|,(?=\s*+[A-Za-z])", lambda found: found[1] or "\n", text)
     return [part for part in marked.split("\n") if part.strip()]
 
 
-def unquoted(value: Any) -> Any:
-    """A word in curly quotes, or a list of such, without them."""
+def strip_curly_quotes(value: Any) -> Any:
+    """Returns a word, or a list of words, without the curly quotes around it."""
     if isinstance(value, list):
-        return [unquoted(item) for item in value]
+        return [strip_curly_quotes(item) for item in value]
     found = re.fullmatch(rf"[{_CURLY_QUOTES}]([!-~]+)[{_CURLY_QUOTES}]", value) if isinstance(value, str) else None
     return found[1] if found else value
 
@@ -68,7 +70,7 @@ def _gigabytes(value: Any) -> float:
 
 def parse_version(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
-        value = int(value)  # as Pulumi hands it to the program
+        value = int(value)  # Pulumi passes it to the program as an integer
     # A release candidate is judged as its release; cu126 is PyTorch's way to write CUDA 12.6.
     text = re.sub(r"^v|[-.]?rc\d+$|\.[x*]$", "", str(value).strip().strip(_CURLY_QUOTES).lower())
     text = re.sub(r"^cu(\d+)(\d)$", r"\1.\2", text)
@@ -97,7 +99,7 @@ def _url(value: Any) -> str:
     if not place:
         raise Invalid("This is not a web address.", "Write one that starts with https:// and has no spaces.")
     if "@" in place:
-        raise login_in_address()
+        raise url_login_error()
     return text.rstrip("/")
 
 
@@ -109,7 +111,7 @@ def _sha256(value: Any) -> str:
 
 
 def minutes_in(typed: str) -> int | None:
-    """Rounded up. None for what is no duration. Zero is one."""
+    """Returns a duration in minutes, rounded up, or None if the text is not a duration. Zero is a valid duration."""
     text = typed.strip().lower()
     found = _DURATION.fullmatch(f"{text}m" if text.isdigit() else text)
     if not text or not found:
@@ -125,7 +127,7 @@ def _minutes(value: Any) -> int:
 
 
 def _dollars(value: Any) -> float:
-    # Without cents, 1,500 may be one and a half.
+    # A thousands separator needs cents after it, since 1,500 alone may mean one and a half.
     amount = r"[0-9]{1,7}(?:\.[0-9]+)?|[1-9][0-9]{0,2},[0-9]{3}\.[0-9]+"
     pattern = rf"\$? *({amount})(?: *usd)?(?: *(?:/ *|an |per )(?:h|hr|hour))?"
     if not (found := re.fullmatch(pattern, str(value).strip().lower())):
@@ -143,23 +145,23 @@ def _matching(pattern: str, what: str, fix: str) -> PlainValidator:
 
 
 def _public_key(value: Any) -> str:
-    """From a line of a .pub file, of known_hosts or of ssh-keyscan. Never echoes the value: it may be a private key."""
+    """Returns the key from a .pub, known_hosts or ssh-keyscan line. Errors never quote it, as it may be private."""
     text = " ".join(str(value).split())
     fix = "Paste one line of a .pub file, such as `ssh-ed25519 AAAA...`."
     if "PRIVATE KEY" in text:
-        raise Invalid("This is a private key, which must not be in a stack file.", fix)
+        raise Invalid("This is a private key, which must not be in a stack file.", fix, "insecure")
     found = re.fullmatch(r"([^\s=\"]+ )?((?:ssh|ecdsa|sk)-[\w@.-]+) ([A-Za-z0-9+/]{40,4000}={0,2})(?: (.*))?", text)
     if not found or " AAAA" in f" {found[4]}":
         raise Invalid("This is not one public key without options.", fix)
     if found[1] and re.match(r"restrict|no-|cert-authority|@", found[1]):
         raise Invalid("Options before a key are not supported.", fix)
-    if not _holds_key(found[3], found[2]):
+    if not _is_complete_key(found[3], found[2]):
         raise Invalid("This key is cut short or mistyped.", fix)
     return f"{found[2]} {found[3]}"
 
 
-def _holds_key(encoded: str, kind: str) -> bool:
-    """A key is a row of fields, each led by its length, and the first is its kind."""
+def _is_complete_key(encoded: str, kind: str) -> bool:
+    """Returns whether the data is a complete key: length-prefixed fields, of which the first is the key's type."""
     rest, fields = base64.b64decode(encoded) if len(encoded) % 4 == 0 else b"", []
     while len(rest) >= 4 and (end := 4 + int.from_bytes(rest[:4])) <= len(rest):
         fields.append(rest[4:end])
@@ -172,7 +174,7 @@ def _labels(value: Any) -> dict[str, str]:
         raise Invalid(f"{value!r} is not a set of labels.", "Write {team: vision, stage: dev}.")
     labels = {str(key): scalar_text(item) for key, item in value.items()}
     if any(len(key + text) > 1000 for key, text in labels.items()):
-        raise Invalid("A label is over 1000 characters long.", "Check what was pasted there.")
+        raise Invalid("A label is over 1000 characters long.", "Check what was pasted there.", "too-large")
     return labels
 
 
@@ -181,14 +183,14 @@ def _lowercase(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    """`a, b` without brackets is one string to YAML."""
+    """Returns the value as a list. YAML reads `a, b` without brackets as one string."""
     if isinstance(value, str) and "\n" not in value:
         return value.split(",")
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _lines(value: Any) -> Any:
-    """A pasted authorized_keys file, or one key."""
+    """Returns the keys in a pasted authorized_keys file, or a single key as a list."""
     if isinstance(value, str) and "PRIVATE KEY" not in value:
         return [line for line in value.splitlines() if line.strip() and not line.lstrip().startswith("#")]
     return value if isinstance(value, list | tuple) else [value]
@@ -209,39 +211,31 @@ SshSource = Annotated[str, PlainValidator(_ssh_source), TEXT]
 Url = Annotated[str, PlainValidator(_url), TEXT]
 PublicKey = Annotated[str, PlainValidator(_public_key), TEXT]
 Labels = Annotated[dict[str, str], PlainValidator(_labels), WithJsonSchema({"type": "object"})]
-# None of these may start with a dash or hold what ssh, a shell or a unit file would read as more than a name.
-HostName = Annotated[
-    str, _matching(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}", "a host", "Write a name, an ssh alias or an address."), TEXT
-]
-UserName = Annotated[
-    str, _matching(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}", "a user's name", "Write one such as ada."), TEXT
-]
-Email = Annotated[
-    str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]+", "an e-mail address", "Write the account's."), TEXT
-]
-CloudName = Annotated[
-    str,
-    _matching(r"[A-Za-z0-9][A-Za-z0-9_+=,.@:/-]{0,254}", "a name or an id", "Copy it from the cloud's console."),
-    TEXT,
-]
-Folder = Annotated[
-    str,
-    _matching(
-        r"~?(/[A-Za-z0-9_+-][A-Za-z0-9_.@+-]*)+/?", "a plain path", "Start with / or ~/, and use no spaces or `..`."
-    ),
-    TEXT,
-]
+# These may not start with a dash, or contain characters that are special to ssh, a shell or a unit file.
+_HOST = _matching(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}", "a host", "Write a name, an ssh alias or an address.")
+_USER = _matching(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}", "a user's name", "Write one such as ada.")
+_EMAIL = _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]+", "an e-mail address", "Write the account's address.")
+_ID = _matching(r"[A-Za-z0-9][A-Za-z0-9_+=,.@:/-]{0,254}", "a name or an id", "Copy it from the cloud's console.")
+_FOLDER = _matching(
+    r"~?(/[A-Za-z0-9_+-][A-Za-z0-9_.@+-]*)+/?", "a plain path", "Start with / or ~/, and use no spaces or `..`."
+)
+HostName = Annotated[str, _HOST, TEXT]
+UserName = Annotated[str, _USER, TEXT]
+Email = Annotated[str, _EMAIL, TEXT]
+CloudName = Annotated[str, _ID, TEXT]
+Folder = Annotated[str, _FOLDER, TEXT]
 Sha256 = Annotated[str, PlainValidator(_sha256), TEXT]
 
 
 def checked_requirement(value: Any) -> str:
-    from packaging import requirements  # most plans are spared the import
+    from packaging import requirements  # imported here, since most plans do not need it
 
     text = str(value).strip()
     if len(text) > _MAX_REQUIREMENT_LENGTH:
-        raise Invalid(f"A requirement is over {_MAX_REQUIREMENT_LENGTH} characters long.", "Write one on each line.")
+        message = f"A requirement is over {_MAX_REQUIREMENT_LENGTH} characters long."
+        raise Invalid(message, "Write one on each line.", "too-large")
     if re.search(r"://[^/\s]*@", text) and "git+ssh://git@" not in text:
-        raise login_in_address("Use an address that needs none.")
+        raise url_login_error("Use an address that needs no login.")
     if text.startswith("-"):
         fix = "List packages only. An index goes in mirrors.pypi."
         raise Invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)

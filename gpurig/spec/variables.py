@@ -7,7 +7,7 @@ from pydantic import PlainValidator, WithJsonSchema
 
 from gpurig.spec.values import Invalid, scalar_text
 
-# Linux passes no longer variable to a program.
+# Linux limits the length of a variable that it passes to a program.
 MAX_VALUE_BYTES = 100_000
 
 
@@ -17,12 +17,12 @@ def as_text(value: Any) -> str:
     if isinstance(value, float):
         if not value.is_integer():
             raise Invalid(f"YAML read {value} as a number, which drops trailing zeros.", "Put it in quotes.")
-        value = int(value)  # as Pulumi hands it to the program
+        value = int(value)  # Pulumi passes it to the program as an integer
     text = scalar_text(value)
     if re.search("[\0\ud800-\udfff]", text):
-        raise Invalid("This holds a character that no command can be given.", "Remove it.")
+        raise Invalid("This contains a character that cannot be passed to a command.", "Remove it.")
     if len(text.encode()) > MAX_VALUE_BYTES:
-        raise Invalid("This is over 100 kB.", "Put it in a file.")
+        raise Invalid("This is over 100 kB.", "Put it in a file.", "too-large")
     return text
 
 
@@ -40,5 +40,5 @@ Variables = Annotated[dict[str, str], PlainValidator(_variables), WithJsonSchema
 
 
 def as_file(variables: dict[str, str]) -> str:
-    """As a file, they cannot stand in for the runner's own variables, or for a step's parameters."""
+    """Returns the variables as a file, so that they cannot override the runner's variables or a step's parameters."""
     return "".join(f"{name}={value}\0" for name, value in sorted(variables.items()))

@@ -1,4 +1,4 @@
-"""A cloud account, as provider settings name it, and this computer's note of those that a project has deployed to."""
+"""Identifies a cloud account by its provider settings, and records the accounts that a project has deployed to."""
 
 import hashlib
 import json
@@ -18,18 +18,18 @@ from gpurig.clouds.api_calls import Settings
 class Account(NamedTuple):
     cloud: str
     settings: Settings
-    # No real client may be asked about one.
+    # A real client must never be asked about a stand-in.
     is_stand_in: bool = False
-    # A rehearsal's own cloud.
+    # The folder that holds a rehearsal's stand-in cloud.
     folder: Path | None = None
-    # Where this computer noted it, if nothing else names it.
+    # This computer's record of the account, if nothing else names the account.
     note: Path | None = None
-    # A stack file was used, but leaves the account to this shell, and is not known to have been deployed.
+    # Comes from a stack file that leaves the account to this shell, and is not known to have been deployed.
     is_guess: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Equal for the same account, as far as can be told without asking."""
+        """Returns values that are equal for the same account, as far as can be told offline."""
         return (self.cloud, self.is_stand_in, self.folder, *providers()[self.cloud].account_identity(self.settings))
 
     @property
@@ -44,27 +44,28 @@ class _Note(BaseModel):
     is_stand_in: bool
 
 
-def note(project: str, account: Account) -> None:
-    """`pulumi stack rm` deletes the state and the stack file, and nothing else would tell where the kept disk is."""
+def record_account(project: str, account: Account) -> None:
+    """Records the account, so that a kept disk is found after `pulumi stack rm` deletes the state and stack file."""
     settings = providers()[account.cloud].settings_to_note(account.settings)
     kept = account._replace(settings=settings)
     path = _folder(project) / f"{hashlib.sha256(repr(kept.key).encode()).hexdigest()[:16]}.json"
     written = {"format": 1, "cloud": kept.cloud, "settings": settings, "is_stand_in": kept.is_stand_in}
-    # A deployment must not fail for want of a home folder.
+    # A deployment must not fail because the home folder cannot be written.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         replace_file(path, json.dumps(written, indent=1).encode())
 
 
-def noted(project: str) -> tuple[list[Account], list[Problem]]:
+def recorded_accounts(project: str) -> tuple[list[Account], list[Problem]]:
     accounts, problems = [], []
     for path in sorted(_folder(project).glob("*.json")):
         try:
             read = _Note.model_validate_json(path.read_bytes())
             accounts.append(Account(providers()[read.cloud].name, read.settings, read.is_stand_in, note=path))
         except (OSError, ValidationError, KeyError):
-            message = "This note of an account is damaged, or from a newer gpurig, so that account may not be listed."
-            problems.append(Problem("warning", str(path), message, "Use the gpurig that wrote it, or delete it."))
+            message = "This account record is damaged, or from a newer gpurig, so that account may not be listed."
+            fix = "Use the gpurig that wrote it, or delete it."
+            problems.append(Problem("warning", "stored-data", str(path), message, fix))
     return accounts, problems
 
 

@@ -1,7 +1,7 @@
-"""How a state holds two machines during a move. Pure.
+"""Edits a state so that it holds two machines during a move. All functions are pure.
 
-The old machine's resources get other URNs, so the program makes a whole new one beside it. Pulumi deletes what a
-program does not declare only once all else has succeeded, which is when the new machine has been verified.
+The old machine's resources get other URNs, so the program creates a whole new machine beside the old one. Pulumi
+deletes undeclared resources only after all else has succeeded, which is when the new machine has been verified.
 """
 
 from collections.abc import Callable
@@ -17,31 +17,31 @@ from gpurig.state import State
 Resource = dict[str, Any]
 MOVE_TYPE, MOVE_NAME = "gpurig:index:Move", "move"
 RIG_TYPE = "gpurig:index:Rig"
-# Holds the stack's outputs as they were.
+# Holds the stack's outputs from before the move.
 _OUTPUTS_TYPE = "gpurig:index:Outputs"
-# An account holds a key once, so both machines have the same entry.
+# An account holds a key only once, so both machines share this resource.
 _SHARED = "gcp:oslogin/sshPublicKey:SshPublicKey"
 
 
 class Move(BaseModel):
-    """The outputs of a component that is in the state from a move's first change to its last. A contract."""
+    """The outputs of the component that is in the state for the whole of a move. This is a stored format."""
 
     format: int = 1
-    # Seconds since the epoch. It is in the names or tags of the snapshots.
+    # Seconds since the epoch. The snapshots have this in their names or tags.
     began: int
-    # How many moves the new machine has behind it.
+    # How often the machine has moved, including this move.
     count: int
     origin: str
     zones: list[str]
     had_vm: bool
-    # The ids of the disks that were there before, and the serials of those that are copied.
+    # The ids of the disks from before the move, and the serials of the disks that are copied.
     disks: list[str]
     originals: list[str]
     is_final: bool = False
 
 
 def move_in(state: State) -> Move | None:
-    """`is_final` once there is no way back: the new machine is verified, or has begun its steps and is the only one."""
+    """Returns the move, if any. It is final once the new machine is verified, or begins its steps as the only one."""
     if not (records := state.of_type(MOVE_TYPE)):
         return None
     move = Move.model_validate(records[0]["outputs"])
@@ -50,12 +50,12 @@ def move_in(state: State) -> Move | None:
 
 
 def open_move(state: State) -> Move | None:
-    """One in which the old machine and the original disks still count."""
+    """Returns the move, if it can still be rolled back to the old machine and the original disks."""
     return move if (move := move_in(state)) and not move.is_final else None
 
 
 def zones_of(state: State) -> list[str]:
-    """Where a move may have something."""
+    """Returns the zones in which a move may have resources."""
     return [move.origin, *move.zones] if (move := move_in(state)) else []
 
 
@@ -64,12 +64,12 @@ def has_former(state: State) -> bool:
 
 
 def own_in_cloud(state: State) -> list[Resource]:
-    """What the new machine has in the cloud, and does not share with the old one."""
+    """Returns the new machine's cloud resources, except those that it shares with the old machine."""
     return [one for one in _under(RIG_TYPE, state.resources) if _is_own_in_cloud(one)]
 
 
 def set_aside(state: State, move: Move) -> dict[str, Any]:
-    """What is only remembered, such as the SSH key, is listed twice, so that the new machine has it too."""
+    """Returns the deployment with the old machine set aside. Both machines get stored values, such as the SSH key."""
     stack, *others = state.deployment["resources"]
     rig = {one["urn"] for one in _under(RIG_TYPE, others)}
     left = {one["urn"] for one in _under(NODE_TYPE, others)}
@@ -85,14 +85,14 @@ def set_aside(state: State, move: Move) -> dict[str, Any]:
         if one["urn"] not in left and not one.get("delete"):
             listed.append(one if one.get("custom") else _before_its_machine(one))
         former = _renamed(one, lambda urn: urn + ASIDE_MARK if urn in rig else urn)
-        # So that a `destroy` that is cut short leaves the record with them.
+        # With this dependency, an interrupted `destroy` keeps the move's record while any old resource remains.
         former["dependencies"] = [*(former.get("dependencies") or []), record["urn"]]
         listed.append(former | ({"retainOnDelete": True} if one["type"] == _SHARED else {}))
-    return state.deployment | {"resources": _whole(listed)}
+    return state.deployment | {"resources": _consistent(listed)}
 
 
 def former(state: State) -> State:
-    """As it was before the move. Whatever the new machine has is not listed there."""
+    """Returns the state as it was before the move, without the new machine's resources."""
     stack, *others = without_record(state)["resources"]
     new = {one["urn"] for one in _under(RIG_TYPE, [one for one in others if not _is_aside(one)])}
     listed = [stack | {"outputs": one.get("outputs") or {}} for one in others if one["type"] == _OUTPUTS_TYPE]
@@ -101,12 +101,12 @@ def former(state: State) -> State:
         if one["urn"] not in new and one["type"] != _OUTPUTS_TYPE:
             own = {"retainOnDelete": False} if one["type"] == _SHARED and _is_aside(one) else {}
             listed.append(_renamed(one, lambda urn: urn.removesuffix(ASIDE_MARK)) | own)
-    return State(state.deployment | {"resources": _whole(listed)})
+    return State(state.deployment | {"resources": _consistent(listed)})
 
 
 def without_record(state: State) -> dict[str, Any]:
     listed = [one for one in state.deployment["resources"] if one["type"] != MOVE_TYPE]
-    return state.deployment | {"resources": _whole(listed)}
+    return state.deployment | {"resources": _consistent(listed)}
 
 
 def _is_aside(resource: Resource) -> bool:
@@ -118,7 +118,7 @@ def _is_own_in_cloud(resource: Resource) -> bool:
 
 
 def _under(kind: str, resources: list[Resource]) -> list[Resource]:
-    """The components of this type, and all within them."""
+    """Returns the components of this type, and all resources within them."""
     return [one for one in resources if kind in one["urn"].split("::")[2].split("$")]
 
 
@@ -141,8 +141,8 @@ def _renamed(resource: Resource, rename: Callable[[str], str]) -> Resource:
     return renamed
 
 
-def _whole(resources: list[Resource]) -> list[Resource]:
-    """Pulumi refuses a state in which a resource depends on one that is not listed before it."""
+def _consistent(resources: list[Resource]) -> list[Resource]:
+    """Drops each dependency on a resource that is not listed earlier, since Pulumi refuses such a state."""
     seen, listed = set[str](), []
     for one in resources:
         listed.append(with_dependencies(one, lambda urns: [urn for urn in urns if urn in seen]))

@@ -18,7 +18,7 @@ from gpurig.base.problems import Refused
 from gpurig.state import State, pulumi_errors
 from gpurig.state.ownership import Claim, Period
 
-# In a file backend's .pulumi folder. `file://~` is the same address on every laptop. A contract.
+# In a file backend's .pulumi folder, since `file://~` is the same address on every laptop. This name must not change.
 _ID_FILE = "gpurig-id"
 # What every self-managed backend calls its organization.
 SELF_MANAGED = "organization"
@@ -29,19 +29,19 @@ _MADE_BY_ANY_RUN = 2
 @dataclass(frozen=True)
 class Backend:
     cli: str
-    # Holds the project's Pulumi.yaml.
+    # The folder that holds the project's Pulumi.yaml.
     folder: Path
     environment: Mapping[str, str]
     project: str
     stack: str
-    # Where the caller knows it.
+    # None unless the caller knows it.
     organization: str | None = None
 
     @cached_property
     def owner(self) -> str:
-        """The deployment's identity, apart from the stack's name. How it is made is a contract."""
-        if self._files:
-            place = _id_in(self._files)
+        """Returns the deployment's identity, apart from the stack's name. The derivation must never change."""
+        if self._state_folder:
+            place = _id_in(self._state_folder)
         elif self._url.startswith(("http://", "https://")):
             place = self.organization or self._organization()
         else:
@@ -50,76 +50,71 @@ class Backend:
 
     @cached_property
     def _url(self) -> str:
-        return str(self._variables.get("PULUMI_BACKEND_URL") or self._ask("whoami", "--json")["url"])
+        return str(self._variables.get("PULUMI_BACKEND_URL") or self._run("whoami", "--json")["url"])
 
     @property
-    def _files(self) -> Path | None:
-        """The folder of a file backend."""
+    def _state_folder(self) -> Path | None:
+        """Returns the folder of a file backend, or None for any other backend."""
         path = self._url.removeprefix("file://").partition("?")[0]
         return self.folder / Path(path).expanduser() if self._url.startswith("file://") else None
 
-    def mend(self, error: str) -> bool:
-        """A kill can leave a state's attributes file empty, and Pulumi needs none. Returns whether to try again."""
-        if not (pulumi_errors.checkpoint_error(error) and self._files):
+    def repair(self, error: str) -> bool:
+        """Deletes the empty .attrs files that a kill can leave. Pulumi needs none. Returns whether to retry."""
+        if not (pulumi_errors.checkpoint_error(error) and self._state_folder):
             return False
-        empty = [path for path in (self._files / ".pulumi/stacks").rglob("*.attrs") if not path.stat().st_size]
+        empty = [path for path in (self._state_folder / ".pulumi/stacks").rglob("*.attrs") if not path.stat().st_size]
         for path in empty:
             path.unlink(missing_ok=True)
         return bool(empty)
 
     def state(self, with_secrets: bool = False) -> State:
-        """Empty where the backend has no such stack."""
-        exported = self._of_the_stack("export", *(["--show-secrets"] if with_secrets else []))
+        """Returns the stack's state, which is empty if the backend has no such stack."""
+        exported = self._run_on_stack("export", *(["--show-secrets"] if with_secrets else []))
         return State((exported or {}).get("deployment") or {})
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
-        """The newest first. It outlives `destroy`."""
-        return list(self._of_the_stack("history", "--json", "--page-size", "0") or [])
+        """Returns the stack's updates, newest first. The history outlives `destroy`."""
+        return list(self._run_on_stack("history", "--json", "--page-size", "0") or [])
 
     @property
     def stacks(self) -> list[dict[str, Any]]:
-        """All of the project's."""
-        return list(self._ask("stack", "ls", "--json"))
+        """Returns all of the project's stacks."""
+        return list(self._run("stack", "ls", "--json"))
 
     def claim(self, state: State) -> Claim:
         return Claim(self.owner, state.ids, lambda: making_periods(self.history))
 
     def _organization(self) -> str:
-        """A stack's address in the console ends in its organization, its project and its name."""
+        """Returns the organization from the stack's console URL, which ends in organization/project/name."""
         listed = [one for one in self.stacks if one["name"].rpartition("/")[2] == self.stack]
-        # Of several, the plain name means the one that is listed without an organization.
+        # If several match, the plain name means the stack that is listed without an organization.
         return str(min(listed, key=lambda one: len(one["name"]))["url"].split("/")[-3]) if listed else ""
 
     @property
     def _variables(self) -> dict[str, str]:
         return {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true", **self.environment}
 
-    def _of_the_stack(self, *question: str) -> Any:
+    def _run_on_stack(self, *arguments: str) -> Any:
         name = f"{self.organization}/{self.project}/{self.stack}" if self.organization else self.stack
-        return self._ask("stack", *question, "--stack", name)
+        return self._run("stack", *arguments, "--stack", name)
 
-    def _ask(self, *question: str) -> Any:
+    def _run(self, *arguments: str) -> Any:
+        command, environment = [self.cli, *arguments, "--non-interactive"], self._variables
         done = subprocess.run(
-            [self.cli, *question, "--non-interactive"],
-            cwd=self.folder,
-            env=self._variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            check=False,
+            command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8"
         )
         if done.returncode == 0:
             return json.loads(done.stdout)
         if "no stack named" in done.stderr:
             return None
-        if self.mend(done.stderr):
-            return self._ask(*question)
+        if self.repair(done.stderr):
+            return self._run(*arguments)
         raise Refused(pulumi_errors.explain(f"stderr: {done.stderr}"))
 
 
 def bucket_of(url: str) -> str:
-    """Without what teammates may spell differently: a login, a region or profile, a last slash."""
+    """Returns the URL without what teammates may spell differently: a login, a region or profile, a final slash."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.hostname}{parts.path.rstrip('/')}"
 
@@ -131,9 +126,8 @@ def has_made_something(update: dict[str, Any]) -> bool:
 
 def making_periods(history: list[dict[str, Any]]) -> list[Period]:
     ended = [one for one in history if has_made_something(one) and one.get("endTime")]
-    return [
-        Period(*(datetime.fromisoformat(one[key]).timestamp() for key in ("startTime", "endTime"))) for one in ended
-    ]
+    times = ((datetime.fromisoformat(one["startTime"]), datetime.fromisoformat(one["endTime"])) for one in ended)
+    return [Period(start.timestamp(), end.timestamp()) for start, end in times]
 
 
 def _id_in(backend: Path) -> str:
@@ -142,7 +136,7 @@ def _id_in(backend: Path) -> str:
         path.parent.mkdir(exist_ok=True)
         draft = path.with_name(f"{_ID_FILE}.{os.getpid()}")
         draft.write_text(secrets.token_hex(16), encoding="ascii")
-        # Unlike a rename, this leaves the id alone that another run has just made.
+        # Unlike a rename, a link does not overwrite an id that another run has just written.
         with suppress(FileExistsError):
             path.hardlink_to(draft)
         draft.unlink()

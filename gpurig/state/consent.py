@@ -1,8 +1,8 @@
-"""Which updates would delete the only copy of someone's work. The program and `gpurig` refuse the same ones."""
+"""Finds the updates that would delete the only copy of someone's work. The program and `gpurig` both refuse them."""
 
 from gpurig.base.names import node_name
 from gpurig.base.problems import Problem
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
@@ -12,17 +12,17 @@ from gpurig.planner.targets import gke_changes
 from gpurig.planner.targets.changes import GUEST_KEYS, with_change_since
 from gpurig.state import State
 
-# Consent under bare Pulumi, and how `gpurig` passes on --replace.
+# Gives consent under bare Pulumi. `gpurig` sets it for --replace.
 REPLACE_VARIABLE = "GPURIG_REPLACE"
 _NETWORK = "gcp:compute/network:Network"
 
 
 def unsaved_losses(plan: Plan, facts: Facts, state: State | None, how_to_agree: str) -> list[Problem]:
-    """`state` is None where it cannot be read. Any VM is then taken to be in use."""
+    """Returns an error for each loss of work. If the state is unreadable (None), any VM counts as in use."""
     if plan.gke:
         change = gke_changes.change_since(deployed_gke_settings(state), plan.vm.settings) if state else None
         if change and change.effect == "replace":
-            return [Problem("error", change.key, change.message, f"Undo the edit, or {how_to_agree}.")]
+            return [Problem("error", "data-loss", change.key, change.message, f"Undo the edit, or {how_to_agree}.")]
         return []
     problems = []
     for rank in () if plan.host else (0, *sorted(facts.workers), *range(1, plan.node_count)):
@@ -32,12 +32,12 @@ def unsaved_losses(plan: Plan, facts: Facts, state: State | None, how_to_agree: 
         if doing and (lost := unsaved_on(name, facts.of_node(rank), state)):
             path = "machine.nodes" if rank >= plan.node_count else "machine"
             fix = f"Copy off what you need, and {how_to_agree}. Or undo the edit."
-            problems.append(Problem("error", path, f"This {doing} {which}, with {lost}.", fix))
+            problems.append(Problem("error", "data-loss", path, f"This {doing} {which}, with {lost}.", fix))
     return list(dict.fromkeys(problems))
 
 
 def unsaved_on(name: str, node: Facts, state: State | None) -> str | None:
-    """What of the user's work would go with the node that has this resource name. None if a data disk holds it."""
+    """Returns what work would be lost with the node of this resource name, or None if a data disk holds it all."""
     if state and not has_been_verified(name, state):
         return None
     prepare = state.job_of(f"{name}-prepare") if state else None
@@ -48,7 +48,7 @@ def unsaved_on(name: str, node: Facts, state: State | None) -> str | None:
 
 
 def has_been_verified(name: str, state: State) -> bool:
-    """A machine that never finished its first `up` holds nothing. A later failure leaves the last good run listed."""
+    """Returns whether `verify` ever passed; until then a node holds no work. A later failure leaves that run listed."""
     return state.named(f"{name}-verify") is not None
 
 
@@ -65,12 +65,12 @@ def _what_deletes(plan: Plan, rank: int, node: Facts, state: State | None) -> st
 
 def guest_settings(name: str, state: State) -> dict[str, str]:
     """Returns what the sandbox's guest of this name was made from, by the stack's key. Empty without a guest."""
-    triggers = revealed(guest["inputs"])["triggers"] if (guest := state.named(f"{name}-guest")) else ()
+    triggers = reveal_secrets(guest["inputs"])["triggers"] if (guest := state.named(f"{name}-guest")) else ()
     return {f"machine.{key}": value for key, value in zip(GUEST_KEYS, triggers, strict=False)}
 
 
 def deployed_gke_settings(state: State) -> dict[str, str]:
-    """Empty without a cluster. An update that fails has recorded its settings, so the resources have the last word."""
+    """Returns the cluster's settings, if any. A failed update records its settings too, so the resources prevail."""
     if not (clusters := state.of_type(CLUSTER)):
         return {}
     recorded = [one.get("outputs", {}).get("settings", {}) for one in state.of_type(COMPONENT_TYPE)]

@@ -1,4 +1,4 @@
-"""What a deployed stack holds on its cloud, and what each thing costs. Its file may have changed, so is not read."""
+"""Lists and prices what a deployed stack has in its cloud. The stack file may have changed, so it is not read."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,7 +10,7 @@ from gpurig.clouds.inventory import MACHINE
 from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
 from gpurig.clouds.provider import RecordedVm
 from gpurig.plan import settings_in
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.state import State
 
 _STOPPED = ("TERMINATED", "STOPPED", "SUSPENDED", "stopped")
@@ -25,12 +25,12 @@ class Billed(NamedTuple):
     hourly: float | None
     # Seconds since the epoch.
     since: float | None = None
-    # None for a single machine's.
+    # The node's rank, or None for a single machine.
     node: int | None = None
 
 
 class Holding(NamedTuple):
-    """A node, also one that has left the cluster and whose disk is kept."""
+    """A node's state and facts. The node may have left the cluster, with its disk kept."""
 
     rank: int
     state: State
@@ -38,7 +38,7 @@ class Holding(NamedTuple):
 
 
 def holdings(state: State, found: Facts | None = None) -> list[Holding]:
-    """The head first. Without what a lookup has `found`, as the state has it."""
+    """Returns each node's holding, the head first. The facts are those that a lookup `found`, or else the state's."""
     states = {node.rank: node.state for node in state.nodes}
     ranks = sorted({*states, *(found.workers if found else ())})
     every = ((rank, states.get(rank, State({}))) for rank in ranks)
@@ -46,15 +46,12 @@ def holdings(state: State, found: Facts | None = None) -> list[Holding]:
 
 
 def billed_together(cloud: str, held: Sequence[Holding]) -> list[Billed]:
-    return [
-        item._replace(node=one.rank if len(held) > 1 else None)
-        for one in held
-        for item in billed(cloud, one.state, one.facts)
-    ]
+    items = ((one.rank, item) for one in held for item in billed(cloud, one.state, one.facts))
+    return [item._replace(node=rank if len(held) > 1 else None) for rank, item in items]
 
 
 def recorded_vm(state: State) -> RecordedVm | None:
-    """Of a cluster, the head's."""
+    """Returns the VM as the state records it. For a cluster, returns the head's VM."""
     for name, cloud in providers().items():
         for vm in _existing(state.nodes[0].state, cloud.vm):
             outputs = cloud.vm_outputs(vm)
@@ -71,39 +68,34 @@ def recorded_cloud(state: State) -> str | None:
 
 
 def recorded_facts(state: State) -> Facts:
-    """What a lookup would have found when the state was last refreshed."""
+    """Returns what a lookup would have found when the state was last refreshed."""
     disks = tuple(
-        FoundDisk(
+        DiskFacts(
             disk["id"],
-            disk["outputs"].get(cloud.zone_output),
-            int(disk["outputs"].get("size") or 0),
+            outputs.get(cloud.zone_output),
+            int(outputs.get("size") or 0),
             attached=True,
             ever_attached=True,
-            type=disk["outputs"].get("type"),
-            created=disk["outputs"].get("creationTimestamp")
-            or disk["outputs"].get("createTime")
-            or disk.get("created"),
-            owner=cloud.labels_of(disk["outputs"]).get(OWNER_LABEL),
+            type=outputs.get("type"),
+            created=outputs.get("creationTimestamp") or outputs.get("createTime") or disk.get("created"),
+            owner=cloud.labels_of(outputs).get(OWNER_LABEL),
         )
         for cloud in providers().values()
         for disk in _existing(state, cloud.disk)
+        if (outputs := disk["outputs"])
     )
     if (vm := recorded_vm(state)) is None:
         return Facts(data_disks=disks)
-    notes = vm.outputs.get("metadata") or vm.outputs.get("tags") or {}
-    settings = settings_in(notes)
+    settings = settings_in(vm.outputs.get("metadata") or vm.outputs.get("tags") or {})
     boot = (vm.outputs.get("bootDisk") or {}).get("initializeParams") or vm.outputs.get("rootBlockDevice") or {}
-    found = FoundVm(
-        settings,
-        int(boot.get("size") or boot.get("volumeSize") or 0),
-        id=vm.outputs.get("name") or vm.id,
-        owner=providers()[vm.cloud].labels_of(vm.outputs).get(OWNER_LABEL),
-    )
+    boot_gb = int(boot.get("size") or boot.get("volumeSize") or 0)
+    owner = providers()[vm.cloud].labels_of(vm.outputs).get(OWNER_LABEL)
+    found = VmFacts(settings, boot_gb, id=vm.outputs.get("name") or vm.id, owner=owner)
     return Facts(data_disks=disks, vm_zone=vm.zone, vm_stopped=vm.power != "running", vm=found)
 
 
 def billed(cloud: str, state: State, facts: Facts) -> list[Billed]:
-    """The machine first, and only while it runs."""
+    """Returns what a node is billed for. The machine comes first, and is listed only while it runs."""
     runs = facts.vm is not None and not facts.vm_stopped
     items = _vm_items(cloud, recorded_vm(state), facts.vm, str(facts.vm_zone), runs) if facts.vm else []
     for disk in (*facts.data_disks, *facts.superseded_disks):
@@ -118,21 +110,19 @@ def billed(cloud: str, state: State, facts: Facts) -> list[Billed]:
     return items
 
 
-def running_machine(cloud: str, recorded: RecordedVm | None, vm: FoundVm, zone: str) -> Billed:
+def running_machine(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str) -> Billed:
     detail, hourly = running_price(cloud, vm.settings, zone)
     return Billed(MACHINE, recorded.id if recorded else zone, detail, hourly, recorded.created if recorded else None)
 
 
-def _vm_items(cloud: str, recorded: RecordedVm | None, vm: FoundVm, zone: str, runs: bool) -> list[Billed]:
+def _vm_items(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str, runs: bool) -> list[Billed]:
     machine = running_machine(cloud, recorded, vm, zone)
     items = [machine] if runs else []
     if not runs and vm.settings.get("provisioning") == "reservation":
         name = vm.settings.get("reservation", "")
         items.append(Billed("reservation", name, f"{name}, whether it is used or not", None))
-    return [
-        *items,
-        _disk(cloud, "boot disk", machine.id, vm.settings.get("boot-type"), zone, vm.boot_gb, machine.since),
-    ]
+    boot_disk = _disk(cloud, "boot disk", machine.id, vm.settings.get("boot-type"), zone, vm.boot_gb, machine.since)
+    return [*items, boot_disk]
 
 
 def _disk(
@@ -144,7 +134,7 @@ def _disk(
 
 
 def _existing(state: State, resource_type: str) -> list[dict[str, Any]]:
-    # A failed replacement leaves what it deleted listed.
+    # A failed replacement leaves the deleted resource listed.
     return [one for one in state.of_type(resource_type) if one.get("outputs") and not one.get("pendingReplacement")]
 
 

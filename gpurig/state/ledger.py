@@ -1,4 +1,4 @@
-"""When each of a stack's resources was billed, and at what list price. Pure, but for reading and writing it."""
+"""Records when each of a stack's resources was billed, and at what list price. Pure, except for `read` and `write`."""
 
 import math
 from pathlib import Path
@@ -28,7 +28,7 @@ class Span(BaseModel):
 class Ledger(BaseModel):
     format: Literal[1] = 1
     spans: list[Span] = []
-    # The VM whose last run is known to its end.
+    # The id of the VM whose last run is recorded up to its stop.
     seen_stopping: str | None = None
     # The same for a cluster's other nodes, by rank.
     workers_seen_stopping: dict[int, str | None] = {}
@@ -40,18 +40,20 @@ class Ledger(BaseModel):
         except FileNotFoundError:
             return cls()
         except ValidationError:
-            fix = "Use the gpurig that wrote it, or delete it to count anew."
-            raise refuse(str(path), "This record of costs is damaged, or from a newer gpurig.", fix) from None
+            message = "This record of costs is damaged, or from a newer gpurig."
+            fix = "Use the gpurig that wrote it, or delete it to restart the count."
+            raise refuse("stored-data", str(path), message, fix) from None
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         replace_file(path, self.model_dump_json(indent=1).encode())
 
     def add(self, item: Billed, start: float, end: float) -> None:
-        """Time that is noted already keeps its price, so this can be repeated."""
+        """Adds a billed period. Time that is already recorded keeps its price, so this is idempotent."""
         # An image's journal may hold the boots of the machine that it was made from.
         start = max(start, item.since or start)
-        known = sorted((span for span in self.spans if span.id == item.id and _same(span, item)), key=lambda s: s.start)
+        own = (span for span in self.spans if span.id == item.id and _same_kind(span, item))
+        known = sorted(own, key=lambda span: span.start)
         touching = [span for span in known if span.start < end and start < span.end]
         # A type changes only across a stop, so the rest of a boot costs what its beginning did.
         hourly = touching[0].hourly if touching and item.what == MACHINE else item.hourly
@@ -76,7 +78,7 @@ class Ledger(BaseModel):
 
     @property
     def running_hours(self) -> float:
-        """During which any node ran."""
+        """Returns the hours during which any node ran."""
         seconds, reached = 0.0, -math.inf
         for span in sorted((span for span in self.spans if span.what == MACHINE), key=lambda span: span.start):
             seconds += max(0, span.end - max(span.start, reached))
@@ -89,10 +91,10 @@ class Ledger(BaseModel):
 
     @property
     def total(self) -> float | None:
-        """None where the machine's own price is not known."""
+        """Returns the cost so far, or None if the machine's own price is unknown."""
         return None if MACHINE in self.unpriced else sum(span.hours * (span.hourly or 0) for span in self.spans)
 
 
-def _same(span: Span, item: Billed) -> bool:
-    """A boot disk has its VM's id, while a data disk that is left over is still the same disk."""
+def _same_kind(span: Span, item: Billed) -> bool:
+    """Returns whether both or neither are the machine. A boot disk has its VM's id; a disk's `what` can change."""
     return (span.what == MACHINE) == (item.what == MACHINE)

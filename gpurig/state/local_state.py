@@ -1,4 +1,4 @@
-"""A Pulumi backend in a folder of our own. Imports no Pulumi, which the doctor has no time to load."""
+"""Keeps a Pulumi backend in a folder of gpurig's own. Does not import Pulumi, which is too slow for the doctor."""
 
 import json
 import re
@@ -18,14 +18,15 @@ class DamagedState(Refused):
     pass
 
 
-def private_state(folder: Path, passphrase: str) -> dict[str, str]:
+def private_backend_environment(folder: Path, passphrase: str) -> dict[str, str]:
     if re.search("[%?#]", str(folder)):
-        raise refuse("GPURIG_HOME", f"Pulumi cannot keep state in {folder}.", "Set it to a folder without %, ? or #.")
+        fix = "Set it to a folder without %, ? or #."
+        raise refuse("invalid-value", "GPURIG_HOME", f"Pulumi cannot keep state in {folder}.", fix)
     (folder / "state").mkdir(exist_ok=True)
     return {"PULUMI_BACKEND_URL": f"file://{(folder / 'state').as_posix()}", "PULUMI_CONFIG_PASSPHRASE": passphrase}
 
 
-def offline(folder: Path) -> dict[str, str]:
+def offline_environment(folder: Path) -> dict[str, str]:
     return {
         "PULUMI_HOME": str(folder / "pulumi-home"),
         "PULUMI_SKIP_UPDATE_CHECK": "true",
@@ -49,11 +50,11 @@ def _read(path: Path) -> dict[str, Any]:
         return {"format": kept["format"], "passphrase": kept["passphrase"], "salt": kept["salt"]}
     except (ValueError, LookupError, TypeError):
         message = "This file is damaged, so the stack's state cannot be opened."
-        raise DamagedState([Problem("error", str(path), message, START_OVER)]) from None
+        raise DamagedState([Problem("error", "stored-data", str(path), message, START_OVER)]) from None
 
 
 def discard_state(folder: Path) -> None:
-    """The backend's identity and history stay, since they show whose a kept disk is."""
+    """Deletes the state. The backend's identity and history stay, since they show who owns a kept disk."""
     (folder / "secrets.json").unlink(missing_ok=True)
     for part in ("stacks", "locks"):
         shutil.rmtree(folder / "state" / ".pulumi" / part, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The nodes that a command acts on, and how it asks them all at once."""
+"""Selects the nodes that a command acts on, and runs work on them in parallel."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,27 +21,26 @@ _STEP_PARENTS = ("gpurig:index:Bootstrap", "gpurig:index:Mtu", "gpurig:gke:Verif
 
 
 def chosen_nodes(target: "Target", state: State, rank: int | None = None) -> list[Node]:
-    """All of them, or the one that --node names."""
-    # Going back from a move deletes the new machine's disks, so nobody may work there until it is verified.
+    """Returns all nodes, or the one that --node names."""
+    # Rolling back a move deletes the new machine's disks, so nobody may work there until it is verified.
     if record := aside.open_move(state):
-        raise refuse(target.name, *unfinished_move(target, record))
+        raise refuse("unfinished", target.name, *unfinished_move(target, record))
     if not any(node.state.machine for node in state.nodes):
         raise target.not_up()
-    found = [node for node in state.nodes if rank in (None, node.rank)]
-    if not found:
+    if not (found := [node for node in state.nodes if rank in (None, node.rank)]):
         last = state.nodes[-1].rank
         fix = f"Its nodes are 0 to {last}." if last else "It is a single machine, node 0."
-        raise refuse("--node", f"{target.name} has no node {rank}.", fix)
+        raise refuse("usage", "--node", f"{target.name} has no node {rank}.", fix)
     return found
 
 
 def access_to(target: "Target", node: Node) -> Access:
     if (access := node.state.access) is None:
-        raise refuse(f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
+        raise refuse("no-machine", f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
     return access
 
 
-def at_once(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     if len(items) == 1:
         return [work(items[0])]
     pool = ThreadPoolExecutor(AT_ONCE)
@@ -51,7 +50,7 @@ def at_once(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answe
         pool.shutdown(cancel_futures=True)
 
 
-def of_node(rank: int, problem: Problem) -> Problem:
+def problem_on_node(rank: int, problem: Problem) -> Problem:
     name = f"node {rank}"
     return problem if problem.path.startswith(name) else replace(problem, path=f"{name}: {problem.path}".rstrip(": "))
 
@@ -61,7 +60,7 @@ def node_names(ranks: Sequence[int]) -> str:
 
 
 def split_name(prefix: str, name: str) -> tuple[str, str]:
-    """A resource's name, as its worker's mark (a rank, a host's digest, or nothing for the head) and its own part."""
+    """Splits a resource's name into its node's mark (a rank, a host's digest, or "" for the head) and the rest."""
     if not name.startswith(prefix + NODE_MARK):
         return "", name.removeprefix(f"{prefix}-")
     mark, _, own = name.removeprefix(prefix + NODE_MARK).partition("-")
@@ -69,13 +68,13 @@ def split_name(prefix: str, name: str) -> tuple[str, str]:
 
 
 def is_step(types: Sequence[str], own_name: str) -> bool:
-    """`types` are the resource's parents' and its own, as in its URN."""
+    """Returns whether a resource is a step. `types` are its parents' types and its own, as in its URN."""
     return types[-1].startswith("command:") and (own_name == ACROSS_NODES or any(one in _STEP_PARENTS for one in types))
 
 
 def unfinished_move(target: "Target", record: aside.Move) -> tuple[str, str]:
-    """A message and its remedy."""
+    """Returns the message and the fix for an unfinished move."""
     kept = "The old VM, stopped, and its disks" if record.had_vm else "The original disks"
     message = f"The move out of {record.origin} is not finished. {kept} are kept, with any snapshot, and billed."
     back = f" `gpurig start {target.arguments}` goes back to the old VM." if record.had_vm else ""
-    return message, f"`gpurig {target.up_command}` goes on.{back * (not record.is_final)}"
+    return message, f"`gpurig {target.up_command}` continues the move.{back * (not record.is_final)}"

@@ -1,4 +1,4 @@
-"""Tells apart projects that have one Pulumi name and one backend, and so share their states. `init` makes none such."""
+"""Tells apart projects that share a Pulumi name and a backend, and so their states. `init` gives unique names."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ _ADOPT = "If it is yours, add --adopt to `gpurig up` or `gpurig down`."
 
 
 def require_same_project(stack: str, project: Path, state: State, named: Place | None) -> None:
-    """A teammate's folder names the same account. `named` is None where the folder has no usable file for the stack."""
+    """Refuses another project's stack. A teammate's file names the same account. No usable file means no `named`."""
     origins, deployed = origins_of(state), place_of(state)
     origin = next(iter(origins), None)
     if project_of(stack) or str(project) in origins or not (deployed or origin):
@@ -22,11 +22,11 @@ def require_same_project(stack: str, project: Path, state: State, named: Place |
         message = f"This stack was deployed from {origin or 'a folder that is not recorded'}"
         message += f", in {deployed}" * bool(deployed) + (f", but the file here names {named}." if named else ".")
         fix = f"If that is another project's, give yours another name. If the file was edited, undo that. {_ADOPT}"
-        raise refuse(stack, message, fix)
+        raise refuse("not-owner", stack, message, fix)
 
 
 def is_own_local(kind: str, stack: str, project: Path) -> bool:
-    """A sandbox or a rehearsal belongs to the folder that made it, for as long as that folder is a project."""
+    """Returns whether this project may use the sandbox or rehearsal. Its creator owns it while still a project."""
     origin = local_origin(kind, stack)
     return origin in (None, project) or bool(project_of(stack)) or not Path(str(origin), "Pulumi.yaml").exists()
 
@@ -34,7 +34,7 @@ def is_own_local(kind: str, stack: str, project: Path) -> bool:
 def require_local(kind: str, stack: str, project: Path) -> None:
     if not is_own_local(kind, stack, project):
         message = f"The {kind} of this name belongs to the project in {local_origin(kind, stack)}."
-        raise refuse(stack, message, f"Give your stack another name. {_ADOPT}")
+        raise refuse("not-owner", stack, message, f"Give your stack another name. {_ADOPT}")
 
 
 def local_origin(kind: str, stack: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""Turns Pulumi's account of a failed run into problems with a remedy."""
+"""Turns the output of a failed Pulumi run into problems with a fix."""
 
 import re
 from dataclasses import replace
@@ -16,7 +16,7 @@ TRY_ELSEWHERE = "Try later or another type, or name more zones in machine.zones.
 _RUN_AGAIN = "Run the command again: it takes over whatever was being made."
 _DROPPED = re.compile(
     r"without exit status or exit signal|tcp \S+: \w+: (?:connection reset|connection timed|broken pipe)"
-    # Before the command had started, or when the runner's front was killed and its worker goes on.
+    # These come before the command has started, or when the runner's front is killed and its worker keeps running.
     r"|error: EOF$|Process exited with status (?:137|143)\b",
     re.MULTILINE,
 )
@@ -35,7 +35,7 @@ def _search(kind: str, output: str) -> re.Match[str] | None:
 
 
 def failed_steps(output: str) -> dict[str, str]:
-    """The cause of each, by its name."""
+    """Returns the cause of each failed step, by the step's name."""
     # A start-up file may have left a line open. A bar marks a line of the step's log.
     return dict(re.findall(r"^[^|\n]*?Step (\S+) failed: (.*)$", output, re.MULTILINE))
 
@@ -50,7 +50,7 @@ def is_locked(output: str) -> bool:
 
 
 def was_killed(output: str) -> bool:
-    """Whether a signal ended Pulumi itself."""
+    """Returns whether a signal ended Pulumi itself."""
     return output.lstrip().startswith("code: -")
 
 
@@ -63,17 +63,17 @@ def is_over_quota(output: str) -> bool:
 
 
 def lacks_address(output: str) -> bool:
-    """AWS is asked for the address after the instance, which then runs and cannot be reached."""
+    """Returns whether AWS denied the address. The instance is created first, so it runs and cannot be reached."""
     return is_over_quota(output) and "AddressLimitExceeded" in output
 
 
 def is_stock_out(output: str) -> bool:
-    """A step's log may hold any text, and where both are reported no other zone would help."""
+    """Returns whether a zone ran out. A step's log may hold any text, and after a quota error no zone would help."""
     return not failed_steps(output) and not is_over_quota(output) and bool(_search("stock_out", output))
 
 
 def was_denied(output: str) -> bool:
-    """Whether the cloud had no room, or no quota."""
+    """Returns whether the cloud had no capacity, or no quota."""
     return is_stock_out(output) or is_over_quota(output)
 
 
@@ -83,17 +83,17 @@ def is_dropped(output: str) -> bool:
 
 
 def zone_in(output: str) -> str | None:
-    """The zone that has run out, where the cloud names it."""
+    """Returns the zone that has run out, if the cloud names it."""
     found = _search("zone", output)
     return next(filter(None, found.groups())) if found else None
 
 
 def changed_host_key(has_data_disk: bool | None) -> Problem:
-    """None where it is not known whether there is a data disk."""
+    """Returns the error for a changed host key. `has_data_disk` is None if that is unknown."""
     message = "The machine's host key is not the one that it was made with, so gpurig does not log in."
     lost = "what `down` then names" if has_data_disk is None else what_is_lost(has_data_disk)
     fix = f"Put the old key back. Or run `gpurig down` and `gpurig up` for a new VM, and lose {lost}."
-    return Problem("error", "machine", message, fix)
+    return Problem("error", "host-key", "machine", message, fix)
 
 
 def checkpoint_error(output: str) -> str | None:
@@ -103,44 +103,51 @@ def checkpoint_error(output: str) -> str | None:
 
 
 def is_local_state_damaged(output: str) -> bool:
-    """Its passphrase is kept beside it, so one that does not fit is damage too."""
+    """Returns whether a local state is damaged. Its passphrase is stored beside it, so a wrong one counts too."""
     return bool(checkpoint_error(output) or re.search("snapshot integrity failure|incorrect passphrase", output))
 
 
 def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
-    """`output` is the text of the Automation API's error: the command's standard output, then its standard error."""
+    """Returns the problems in the text of an Automation API error: the command's stdout, then its stderr."""
     if steps := failed_steps(output):
-        return [Problem("error", f"step {name}", why.rstrip(".") + ".", _resume(why)) for name, why in steps.items()]
+        return [_step_failure(name, cause) for name, cause in steps.items()]
     if was_killed(output):
-        return [Problem("error", "pulumi", "Pulumi was killed, perhaps for want of memory.", _RUN_AGAIN)]
+        message = "Pulumi was killed, perhaps for lack of memory."
+        return [Problem("error", "pulumi-error", "pulumi", message, _RUN_AGAIN)]
     if has_lost_provider(output):
-        return [Problem("error", "pulumi", "A provider plugin of Pulumi ended unexpectedly.", _RUN_AGAIN)]
+        message = "A provider plugin of Pulumi ended unexpectedly."
+        return [Problem("error", "pulumi-error", "pulumi", message, _RUN_AGAIN)]
     if "passphrase" in output.partition("stderr:")[2]:
         message = "The stack's passphrase is missing or wrong."
-        return [Problem("error", "PULUMI_CONFIG_PASSPHRASE", message, "Set this variable.")]
+        return [Problem("error", "credentials", "PULUMI_CONFIG_PASSPHRASE", message, "Set this variable.")]
     if damaged := checkpoint_error(output):
-        fix = f"{START_OVER} For any other stack, restore the .bak file beside its state, or see docs/ownership.md."
-        return [Problem("error", "pulumi", f"The stack's state is damaged: {damaged}.", fix)]
+        fix = "For any other stack, restore the .bak file beside its state, or see docs/lifecycle.md#ownership."
+        message = f"The stack's state is damaged: {damaged}."
+        return [Problem("error", "stored-data", "pulumi", message, f"{START_OVER} {fix}")]
     if account := re.search(r"AWS account ID not allowed: *([0-9]+)", output):
         message = f"Your credentials are those of account {account[1]}, and the stack is deployed in another."
-        return [Problem("error", "aws:profile", message, "Use the profile or AWS_PROFILE that deployed it.")]
+        fix = "Use the profile or AWS_PROFILE that deployed it."
+        return [Problem("error", "credentials", "aws:profile", message, fix)]
     if "PULUMI_ACCESS_TOKEN must be set" in output:
-        return [Problem("error", "pulumi", "You are not logged in.", "Run `pulumi login`, or `pulumi login --local`.")]
+        fix = "Run `pulumi login`, or `pulumi login --local`."
+        return [Problem("error", "credentials", "pulumi", "You are not logged in.", fix)]
     if dial := re.search(r"after \d+ failed attempts: (.*)", output):
         if re.search("host key mismatch|no common algorithm for host key", dial[1]):
             return [changed_host_key(has_data_disk)]
-        return [Problem("error", "network.sshFrom", f"The machine could not be reached: {dial[1]}.", BLOCKED)]
+        message = f"The machine could not be reached: {dial[1]}."
+        return [Problem("error", "unreachable", "network.sshFrom", message, BLOCKED)]
     if is_dropped(output):
-        message = "The connection dropped; the step goes on without it."
-        return [Problem("error", "", message, "Run again to attach to it.")]
+        message = "The connection dropped; the step keeps running on the machine."
+        return [Problem("error", "unreachable", "", message, "Run again to attach to it.")]
     if crash := re.findall(r"^\s*([\w.]*(?:Error|Exception)\b.*)$", output.partition(_CRASHED)[2], re.MULTILINE):
         fix = "`pulumi preview` shows where. If the program is gpurig's own, this is a bug in gpurig."
-        return [Problem("error", "program", f"The Pulumi program failed with {crash[-1].rstrip('.')}.", fix)]
+        message = f"The Pulumi program failed with {crash[-1].rstrip('.')}."
+        return [Problem("error", "pulumi-error", "program", message, fix)]
     own = problems_in(output)
     others = [line for line in _error_lines(output, bool(own)) if not any(line in str(problem) for problem in own)]
     # A refusal may quote a cloud's error, for which there is better advice.
     advised = [replace(one, fix=advice[1]) if (advice := _advice(str(one))) else one for one in own]
-    return [*advised, *map(_from_line, others)] or [Problem("error", "pulumi", output.strip()[-2000:], "")]
+    return [*advised, *map(_from_line, others)] or [Problem("error", "pulumi-error", "pulumi", output.strip()[-2000:])]
 
 
 def _error_lines(output: str, is_explained: bool) -> list[str]:
@@ -148,35 +155,32 @@ def _error_lines(output: str, is_explained: bool) -> list[str]:
     errors = re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)
     summary = r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited"
     errors = [line for line in dict.fromkeys(errors) if not re.match(summary, line)]
-    # A local command's own last words say more than the provider's echo of the command.
-    telling = [line for line in errors if not re.match(r"exit status \d+: running ", line)]
-    telling = telling if telling or is_explained else errors
-    if where_else := _search("other_zones", output):
-        return [f"{line} {where_else[1]}" if is_stock_out(line) else line for line in telling]
-    return telling
+    # A local command's own error says more than the provider's echo of the command.
+    specific = [line for line in errors if not re.match(r"exit status \d+: running ", line)]
+    specific = specific if specific or is_explained else errors
+    if other_zones_hint := _search("other_zones", output):
+        return [f"{line} {other_zones_hint[1]}" if is_stock_out(line) else line for line in specific]
+    return specific
 
 
 def _advice(line: str) -> tuple[str, str] | None:
     return next(filter(None, (provider.advice(line) for provider in providers().values())), None)
 
 
-def _resume(cause: str) -> str:
+def _step_failure(step: str, cause: str) -> Problem:
     is_full = re.search(r"the disk that holds .* is full|No space left on device", cause)
-    return ("Make room, or enlarge the disk. " if is_full else "") + "The next run resumes there."
+    fix = ("Make room, or enlarge the disk. " if is_full else "") + "The next run resumes there."
+    return Problem("error", "step-failed", f"step {step}", cause.rstrip(".") + ".", fix)
 
 
 def _from_line(line: str) -> Problem:
-    advice = _advice(line)
-    # A refusal that was printed without `handed_over` starts with its key, and its first sentence is the message.
-    if own := re.match(r"(gcp:\w+|(?:machine|disks|network|software|mirrors|steps)[\w.]*): (.*)", line):
-        message, _, fix = own[2].replace(". ", ".\n", 1).partition("\n")
-        return Problem("error", own[1], message, advice[1] if advice else fix)
-    if advice:
-        return Problem("error", advice[0], line, advice[1])
+    if advice := _advice(line):
+        return Problem("error", "cloud-error", advice[0], line, advice[1])
     if quota := _search("over_quota", line):
         keys = (pair for one in providers().values() for pair in one.errors.quota_keys.items())
         key = next((key for name, key in keys if re.search(name, quota[0])), "")
-        return Problem("error", key, line, "Ask for more; docs/quota.md says how. Another zone would not help.")
+        fix = "Ask for more; docs/planning.md#quota says how. Another zone would not help."
+        return Problem("error", "quota", key, line, fix)
     if is_stock_out(line):
-        return Problem("error", "machine.zones", line, TRY_ELSEWHERE)
-    return Problem("error", "", line, "")
+        return Problem("error", "stock-out", "machine.zones", line, TRY_ELSEWHERE)
+    return Problem("error", "pulumi-error", "", line)

@@ -1,4 +1,4 @@
-"""Which deployment of a stack file a command means."""
+"""Identifies which deployment of a stack file a command means."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from gpurig.base.secret import with_markers
 from gpurig.clouds import cloud_named
 from gpurig.clouds.interface import Cloud
 from gpurig.config.stackfile import StackFile, project_name
-from gpurig.gke.kubeconfig import how_to_get_in
+from gpurig.gke.kubeconfig import how_to_connect
 from gpurig.plan.lock import lock_path
 from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.state import State
@@ -27,7 +27,7 @@ _PLACES = ("gcp:zone", "gcp:region", "aws:region")
 class Kind(StrEnum):
     """Where a deployment keeps its state. The values are names of folders in gpurig's home, so they are stored data."""
 
-    # In the user's own Pulumi backend, also for an existing host.
+    # The user's own Pulumi backend. A stack on an existing host uses it too.
     BACKEND = "cloud"
     SANDBOX = "sandbox"
     REHEARSAL = "rehearsal"
@@ -47,16 +47,17 @@ class Target:
     adopt: bool = False
     # Whether the state is known to be this project's.
     is_checked: bool = False
-    # Provider settings from the state, where the file no longer has them.
+    # Secret provider settings from the state, if the file no longer has them.
     secret_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
         cls, file: StackFile, rehearsal: bool = False, skip: tuple[str, ...] = (), allow_managed: bool = False
     ) -> "Target":
-        """Refuses a stack whose cloud manages its nodes, unless the command needs no machine: `allow_managed`."""
+        """Returns the target. Refuses a stack whose cloud manages its nodes, unless `allow_managed`."""
         if _cloud_of(file).manages_nodes and rehearsal:
-            raise refuse("machine.cloud", "No guest can stand in for GKE.", f"`gpurig plan {file.name}` checks it.")
+            fix = f"`gpurig plan {file.name}` checks it."
+            raise refuse("unsupported", "machine.cloud", "No guest can stand in for GKE.", fix)
         if rehearsal:
             return cls(file, Kind.REHEARSAL, skip)
         target = cls(file, Kind.SANDBOX if _cloud_of(file).runs_local_guests else Kind.BACKEND)
@@ -67,7 +68,8 @@ class Target:
     def require_machine(self) -> None:
         if self.cloud.manages_nodes:
             message = "This command needs a machine, and GKE makes and removes this stack's nodes by itself."
-            raise refuse("machine.cloud", message, f"{how_to_get_in(self.name)} docs/gke.md has each command's match.")
+            fix = f"{how_to_connect(self.name)} docs/gke.md lists each command's equivalent."
+            raise refuse("unsupported", "machine.cloud", message, fix)
 
     @property
     def is_host(self) -> bool:
@@ -75,12 +77,12 @@ class Target:
 
     @property
     def is_local(self) -> bool:
-        """A sandbox or a rehearsal, also one whose stack file asks for it."""
+        """Returns whether this is a sandbox or a rehearsal, including a rehearsal that the stack file asks for."""
         return self.kind != Kind.BACKEND or "gpurig:rehearsal" in self.file.config
 
     @property
     def cloud(self) -> Cloud:
-        """The one that the file names, which may be unknown."""
+        """Returns the cloud that the file names, which may be unknown."""
         return _cloud_of(self.file)
 
     @property
@@ -89,13 +91,13 @@ class Target:
 
     @property
     def project_name(self) -> str:
-        """Pulumi's. `status` also opens the local stacks of other projects than the one in use."""
+        """Returns the Pulumi project's name. `status` also opens local stacks of projects other than the current."""
         in_use = project_name(self.file.project)
         return project_of(self.name) or ("gpurig" if is_unique_project(in_use) or not in_use else in_use)
 
     @property
     def arguments(self) -> str:
-        """How to name this target in a command that we suggest."""
+        """Returns the arguments that name this target in a suggested command."""
         return f"{self.name} --rehearsal" if self.kind == Kind.REHEARSAL else self.name
 
     @property
@@ -103,11 +105,11 @@ class Target:
         return f"rehearse {self.name} --keep" if self.kind == Kind.REHEARSAL else f"up {self.name}"
 
     def not_up(self) -> Refused:
-        return refuse(self.name, "There is no machine.", f"Run `gpurig {self.up_command}`.")
+        return refuse("no-machine", self.name, "There is no machine.", f"Run `gpurig {self.up_command}`.")
 
     @property
     def folder(self) -> Path:
-        """Where a sandbox stack or a rehearsal keeps its state."""
+        """Returns the folder in which a sandbox stack or a rehearsal keeps its state."""
         return paths.home() / self.kind / key_of(self.name)
 
     @property
@@ -119,18 +121,15 @@ class Target:
         return StandInCloud(self.folder / "cloud")
 
     def document(self) -> dict[str, Any]:
-        """The stack file as Pulumi gets it. A local run sees none of a real stack's credentials."""
+        """Returns the stack file as Pulumi gets it. A local run sees none of a real stack's credentials."""
         if self.kind == Kind.BACKEND:
             return self.file.document
         written = with_markers(self.file.config)
         config = {key: value for key, value in written.items() if key.startswith("gpurig:") or key in _PLACES}
         if self.kind == Kind.REHEARSAL:
             config["gcp:project"] = REHEARSAL_PROJECT
-            config["gpurig:rehearsal"] = {
-                "sshPort": self.stand_in.open().ssh_port,
-                "skip": list(self.skip),
-                "asGuest": True,
-            }
+            port = self.stand_in.open().ssh_port
+            config["gpurig:rehearsal"] = {"sshPort": port, "skip": list(self.skip), "asGuest": True}
         return {"config": config}
 
     def require_own_folder(self) -> None:
@@ -140,7 +139,7 @@ class Target:
 
 
 def own_state(target: Target, state: State) -> State:
-    """`state`, unless it is another project's."""
+    """Returns `state`, or raises Refused if it belongs to another project."""
     if target.kind != Kind.BACKEND:
         target.require_own_folder()
     elif not (target.adopt or target.is_checked):

@@ -38,7 +38,7 @@ def verified(cluster, say=lambda line: None, client=None, **spec):
     (step,) = plan_of("machine.gpu=L4:2", stack="gke-l4").steps
     manifest = job.manifest(step)
     manifest["spec"] |= spec
-    return job.judge(verify.run_job(client or cluster.api, manifest, say), step.parameters)
+    return job.check_report(verify.run_job(client or cluster.api, manifest, say), step.parameters)
 
 
 def test_it_waits_for_a_node_and_then_passes_on_each_gpu(cluster):

@@ -51,7 +51,7 @@ def an_interruption_is_a_stock_out(project, account):
     project.set("machine.zones=[us-east-1a, us-east-1b]")
     account.cloud.guest(str(only(account, "instances"))).stop()
     [request] = account.all_of(REGION, "spot", instanceId=only(account, "instances").id)
-    aws_spot.note(account, request, status=aws_spot.INTERRUPTED)
+    aws_spot.update_request(account, request, status=aws_spot.INTERRUPTED)
     said = gpurig(project, "start", STACK, fails=True)
     assert "us-east-1a has run out of this machine. The machine can move to us-east-1b" in " ".join(said.split())
     assert "Waiting" not in said

@@ -64,7 +64,7 @@ def errors_in(told):
 def a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
     story.impose(over_quota=story.zones[:1])
     errors = errors_in(story.project.gpurig_json("up", "--yes", fails=True))
-    assert "docs/quota.md" in errors
+    assert "docs/planning.md#quota" in errors
     assert story.billed() == []
 
 

@@ -9,7 +9,7 @@ from gpurig.catalog import catalog
 from gpurig.planner import machine
 vars(catalog().drivers)["preferred"] = ["595"]
 catalog().cudnn.preferred["13"] = "9.20"
-machine._dearness = lambda wanted, one, zone: (False, -one.cpus, 0, 0)
+machine._price_rank = lambda wanted, one, zone: (False, -one.cpus, 0, 0)
 """
 
 

@@ -6,7 +6,7 @@ import pytest
 from support.needs import need_sandbox
 from support.project import STACK, Project
 
-from gpurig.base.secret import revealed
+from gpurig.base.secret import reveal_secrets
 from gpurig.state import State
 
 pytestmark = pytest.mark.engine
@@ -92,7 +92,7 @@ def test_each_node_gets_the_same_ray_token_which_stays_and_is_secret(world):
     project.write("dev", machine={"nodes": 2})
     project.bare_up("dev").ok()
     shown = state_of(project, "--show-secrets")
-    sent = [revealed(one["inputs"]["stdin"]) for one in shown.resources if one["urn"].endswith("-ray-start")]
+    sent = [reveal_secrets(one["inputs"]["stdin"]) for one in shown.resources if one["urn"].endswith("-ray-start")]
     [first], [second] = (json.loads(stdin).get("secrets", {}).values() for stdin in sent)
     assert first == second
     assert len(first) == 64

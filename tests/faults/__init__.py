@@ -1,1 +1,1 @@
-"""Seeded faults on the real engine and real guests. See docs/faults.md."""
+"""Seeded faults on the real engine and real guests. See docs/development.md."""

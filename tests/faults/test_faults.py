@@ -1,4 +1,4 @@
-"""A few seeded faults on one sandbox. docs/faults.md says how to run the rest."""
+"""A few seeded faults on one sandbox. docs/development.md says how to run the rest."""
 
 import json
 import subprocess

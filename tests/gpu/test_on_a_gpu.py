@@ -20,7 +20,7 @@ from gpurig.doctor.log import diagnose
 from gpurig.machine.usage import parse_usage
 from gpurig.plan.facts import Facts
 from gpurig.planner import make_plan
-from gpurig.remote.inspect_host import found_in
+from gpurig.remote.inspect_host import parse_host_facts
 
 PROBES = paths.BOOTSTRAP / "probes"
 HIDDEN = {"CUDA_VISIBLE_DEVICES": ""}
@@ -53,7 +53,7 @@ def plan():
     """Of this machine as an existing host."""
     answer = python(paths.BOOTSTRAP / "host/look.py", "gpu", "", "").stdout.rpartition("gpurig-found:")[2]
     config = {"gpurig:machine": {"cloud": "host", "address": "localhost"}}
-    return make_plan("gpu", parse_spec(config), Facts(host=found_in(answer)))
+    return make_plan("gpu", parse_spec(config), Facts(host=parse_host_facts(answer)))
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def machine():
 @pytest.fixture(autouse=True)
 def _state(machine, monkeypatch):
     monkeypatch.setattr(operations, "state_of", lambda _: state_with(machine.access, PLAN.steps))
-    monkeypatch.setattr(jobs, "PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(jobs, "RETRY_SECONDS", 0.2)
 
 
 def detached(script, *options):
@@ -124,7 +124,7 @@ def a_dropped_connection_neither_ends_the_job_nor_loses_or_doubles_output(machin
             output += event.data
         else:
             events.append(event)
-            if isinstance(event, jobs.Lost):
+            if isinstance(event, jobs.ConnectionLost):
                 machine.run("touch /tmp/go")
     assert output.split() == [b"%d" % number for number in range(1, 60001)]
     assert (events[-1].state, events[-1].exit_status) == ("failed", 7)

@@ -8,7 +8,7 @@ from support.declared import declare_stack
 
 from components.aws.programs import bake
 from gpurig.clouds.aws import resources as aws
-from gpurig.planner.baking import PART_OF_IMAGE, Order, helper_config
+from gpurig.planner.baking import PART_OF_IMAGE, BakeRequest, helper_config
 
 
 @dataclass
@@ -28,7 +28,9 @@ class BakeMocks(AwsMocks):
 
 def test_the_image_is_of_a_fresh_volume_of_the_same_size_that_the_helper_copies_to(monkeypatch):
     helper = helper_config({"gpurig:machine": {"cloud": "aws"}}, "us-east-1a")
-    order = Order("base", {"volume": "vol-root", "device": "/dev/xvda", "ami": "ami-1"}, "us-east-1a", "{}", helper)
+    order = BakeRequest(
+        "base", {"volume": "vol-root", "device": "/dev/xvda", "ami": "ami-1"}, "us-east-1a", "{}", helper
+    )
     monkeypatch.setattr("runpy.run_path", lambda _: bake.main())
     monkeypatch.setattr("pulumi.Config.require", lambda *_: json.dumps(order._asdict()))
     cloud = BakeMocks()

@@ -6,7 +6,7 @@ from support.declared import declare_stack
 from support.plans import plan_of
 
 from gpurig.base.problems import Refused
-from gpurig.plan.facts import Facts, FoundVm
+from gpurig.plan.facts import Facts, VmFacts
 
 STACK = "aws-l4-cluster"
 NAME = f"gpurig-{STACK}"
@@ -69,7 +69,7 @@ def test_spot_and_reserved_nodes_have_efa_but_no_placement_group():
 
 
 def test_a_type_with_other_cards_replaces_the_vm_and_one_with_the_same_does_not():
-    facts = Facts(vm=FoundVm(plan().vm.settings, 60), vm_zone="us-east-1a")
+    facts = Facts(vm=VmFacts(plan().vm.settings, 60), vm_zone="us-east-1a")
     assert not plan("machine.type=g6.16xlarge", facts=facts).vm.must_replace
     assert plan(SMALL, facts=facts).vm.must_replace
 

@@ -5,10 +5,13 @@ import pytest
 from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
 
-from gpurig.rehearsal.gcp_conditions import ODD_ZONES
+from gpurig.rehearsal.gcp_conditions import INACCESSIBLE_ZONES
 
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
-REFUSALS = [*ODD_ZONES.items(), ("me-central2-b", 'googleapi: Error 403: "reason": "LOCATION_POLICY_VIOLATED"')]
+REFUSALS = [
+    *INACCESSIBLE_ZONES.items(),
+    ("me-central2-b", 'googleapi: Error 403: "reason": "LOCATION_POLICY_VIOLATED"'),
+]
 OUTAGE = "googleapi: Error 503"
 
 
@@ -23,7 +26,7 @@ def test_a_closed_or_unknown_zone_holds_nothing(zone, refusal):
 
 
 def test_a_zone_of_the_stacks_own_must_answer():
-    refusal = ODD_ZONES["me-central2-a"].replace("me-central2", "us-central1")
+    refusal = INACCESSIBLE_ZONES["me-central2-a"].replace("me-central2", "us-central1")
     with pytest.raises(pulumi.RunError, match=r"^machine\.zones: Could not look up .* in us-central1-a"):
         declare(GcpMocks(disks={"us-central1-a": refusal}))
 

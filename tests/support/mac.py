@@ -15,7 +15,7 @@ import tarfile
 import pulumi
 
 from gpurig.base import paths
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.payload import build_payloads
 
 # Real: a MacBook's owner noted these lines in 2018.
@@ -65,8 +65,8 @@ _SAYS_BY_STACK = {
 }
 _FOLDER = "/Users/ada/.gpurig/gpurig-"
 FOUND = {
-    "mac-metal": FoundHost("id", "ada", "macos-15.1", "arm64", "", "24.1.0", False, _FOLDER + "mac-metal", False, 200),
-    "mac-egpu": FoundHost(
+    "mac-metal": HostFacts("id", "ada", "macos-15.1", "arm64", "", "24.1.0", False, _FOLDER + "mac-metal", False, 200),
+    "mac-egpu": HostFacts(
         "id", "ada", "macos-10.13.3", "x86_64", "", "17.4.0", True, _FOLDER + "mac-egpu", False, 200, os_build="17D102"
     ),
 }

@@ -2,11 +2,11 @@
 
 from gpurig.base import paths
 from gpurig.config import stackfile
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 
 STACKS = sorted(stackfile.name_of(path.name) for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml"))
 # Made up: an old server with two T4s, on which we have no sudo.
-SERVER = FoundHost(
+SERVER = HostFacts(
     *("id", "ada", "ubuntu-20.04", "x86_64", "2.31", "5.4.0", False, "/home/ada/.gpurig/gpurig-stack", False, 500),
     gpus=("Tesla T4",) * 2,
     gpus_on_bus=2,

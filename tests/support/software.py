@@ -7,7 +7,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.plan import Step
 from gpurig.plan.payload import result_of
 from gpurig.planner import draft_plan
-from gpurig.planner.installers.common import PACKAGE_FILES, installing, probing
+from gpurig.planner.installers.common import PACKAGE_FILES, install_parameters, probe_parameters
 from gpurig.spec.mirrors import Mirrors
 from support.plans import plan_of
 
@@ -82,7 +82,7 @@ def install(machine, stack, plan):
     steps = _steps_in_reach(plan)
     for step in steps:
         machine.step(plan, step.name)
-    parameters, _ = probing([Step("prepare", 0), *steps])
+    parameters, _ = probe_parameters([Step("prepare", 0), *steps])
     checks = result_of(machine.step(plan, "verify", **parameters))["checks"]
     _install_the_rest(machine, shipped_plan(stack), steps)
     return steps, {check["name"]: check for check in checks}
@@ -92,7 +92,7 @@ def _install_the_rest(machine, shipped, steps):
     """Of a step that needs more than the indexes, or that another stood in for, the packages alone."""
     installed = [_pins(step.parameters) for step in steps]
     for name, recipe in shipped.software.recipes.items():
-        parameters = installing(recipe, Mirrors())
+        parameters = install_parameters(recipe, Mirrors())
         assert "" not in _pins(parameters), f"{name} has no tested packages"
         if any(_pins(parameters)) and _pins(parameters) not in installed:
             _run_script(machine, shipped, _PACKAGES_ALONE, parameters)

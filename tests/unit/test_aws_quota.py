@@ -15,7 +15,7 @@ from gpurig.clouds.quota import Vm
 from gpurig.clouds.quota_check import check_quota
 from gpurig.config import stackfile
 from gpurig.engine.capacity import require_quota
-from gpurig.plan.facts import Facts, FoundVm
+from gpurig.plan.facts import Facts, VmFacts
 from gpurig.state import State
 from gpurig.state.target import Target
 
@@ -86,7 +86,7 @@ def test_use_is_counted_over_every_page_within_the_family_and_the_market(amazon)
 
 def test_the_stack_s_own_instance_makes_room_only_while_it_runs(amazon):
     amazon.replies |= {"GetServiceQuota": limits(L_DB2E81BA=8), "DescribeInstances": page(("g4dn.xlarge", ""))}
-    facts, larger = Facts(vm=FoundVm(G_XLARGE.vm.settings, 50), vm_zone="us-east-1a"), variant(type="g4dn.2xlarge")
+    facts, larger = Facts(vm=VmFacts(G_XLARGE.vm.settings, 50), vm_zone="us-east-1a"), variant(type="g4dn.2xlarge")
     assert check(amazon, larger, facts) == []
     assert [problem.severity for problem in check(amazon, larger, facts._replace(vm_stopped=True))] == ["error"]
 

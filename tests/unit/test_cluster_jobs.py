@@ -16,7 +16,7 @@ from bootstrap.jobs import cluster, peers, records, start, supervise
 from gpurig.base import paths
 from gpurig.cli.output import job_words
 from gpurig.machine import cluster_jobs, jobs
-from gpurig.machine.cluster_jobs import JobNode, Lines, Whole
+from gpurig.machine.cluster_jobs import ClusterJob, JobNode, LinePrefixer
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="jobs need Linux")
 ADDRESSES = ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
@@ -59,7 +59,7 @@ class Parts:
     def ended(self):
         for supervisor in self.supervisors.values():
             supervisor.wait(60)
-        return Whole({rank: jobs.Job(**job.summary()) for rank, job in self.jobs.items()})
+        return ClusterJob({rank: jobs.Job(**job.summary()) for rank, job in self.jobs.items()})
 
 
 @pytest.fixture
@@ -77,7 +77,10 @@ def test_a_failure_on_one_node_ends_the_rest_with_nobody_following(parts):
     )
     whole = parts.ended()
     assert [(part.state, part.ended_by) for part in whole.parts.values()] == [*[("cancelled", 2)] * 2, ("failed", None)]
-    assert job_words.standing(whole.job) == "Job 1 (a) failed on node 2 with status 7, and was cancelled on the others."
+    assert (
+        job_words.describe_state(whole.job)
+        == "Job 1 (a) failed on node 2 with status 7, and was cancelled on the others."
+    )
 
 
 @linux
@@ -162,21 +165,25 @@ def test_the_variables_are_those_that_torchrun_and_tensorflow_read(tmp_path):
 def test_the_node_that_failed_first_is_blamed_even_if_it_no_longer_answers():
     cancelled = replace(PART, state="cancelled", exit_status=143, ended_by=2)
     followed = replace(PART, state="failed", exit_status=1)
-    whole = Whole({0: cancelled, 1: followed, 2: replace(followed, exit_status=7)}).job
+    whole = ClusterJob({0: cancelled, 1: followed, 2: replace(followed, exit_status=7)}).job
     assert (whole.state, whole.ended_by, whole.exit_status) == ("failed", 2, 7)
-    whole = Whole({0: cancelled}).job
+    whole = ClusterJob({0: cancelled}).job
     assert (whole.state, whole.ended_by, job_words.exit_status(whole)) == ("failed", 2, 1)
-    assert Whole({0: cancelled, 1: PART}).job.state == "running"
+    assert ClusterJob({0: cancelled, 1: PART}).job.state == "running"
 
 
 def test_jobs_of_single_nodes_stay_apart_though_they_share_a_number():
     alone = replace(PART, id=5, node_count=1)
-    assert [list(one.parts) for one in cluster_jobs.joined({0: [PART, alone], 1: [PART, alone]})] == [[0, 1], [0], [1]]
+    assert [list(one.parts) for one in cluster_jobs.merge_job_lists({0: [PART, alone], 1: [PART, alone]})] == [
+        [0, 1],
+        [0],
+        [1],
+    ]
 
 
 @pytest.mark.parametrize("size", [1, 2, 100])
 def test_each_line_gets_its_prefix_however_the_output_is_cut(size):
-    lines, text = Lines("[1] "), b"a\r\n\n5%\r9%\r\xff\nend"
+    lines, text = LinePrefixer("[1] "), b"a\r\n\n5%\r9%\r\xff\nend"
     shown = b"".join(lines.add(text[at : at + size]) for at in range(0, len(text), size)) + lines.rest()
     assert shown == b"[1] a\r\n[1] \n[1] 5%\r[1] 9%\r[1] \xff\n[1] end\n"
 

@@ -7,8 +7,8 @@ from gpurig.base.problems import Refused
 from gpurig.clouds.quota import held_by, needs_of
 from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity
-from gpurig.plan.facts import Facts, FoundDisk, FoundHost, FoundVm
-from gpurig.plan.program_inputs import facts_in, facts_text
+from gpurig.plan.facts import DiskFacts, Facts, HostFacts, VmFacts
+from gpurig.plan.program_inputs import facts_from_json, facts_to_json
 from gpurig.planner import make_plan
 from gpurig.state import State
 
@@ -22,12 +22,12 @@ def plan(nodes, facts=None, network=None, **machine):
 
 
 def disk(rank, zone=ZONE):
-    return FoundDisk(f"projects/p/zones/{zone}/disks/{data_disk_name('lab', rank)}", zone, 100, True, True)
+    return DiskFacts(f"projects/p/zones/{zone}/disks/{data_disk_name('lab', rank)}", zone, 100, True, True)
 
 
 def built(cluster):
     head, *workers = [
-        Facts(data_disks=(disk(node.rank),), vm=FoundVm(node.vm.settings, 50), vm_zone=ZONE) for node in cluster.nodes
+        Facts(data_disks=(disk(node.rank),), vm=VmFacts(node.vm.settings, 50), vm_zone=ZONE) for node in cluster.nodes
     ]
     return head._replace(workers=dict(enumerate(workers, 1)))
 
@@ -100,11 +100,11 @@ def test_quota_counts_every_node_and_credits_those_that_run():
 
 def test_the_facts_of_a_cluster_survive_the_way_between_programs():
     facts = built(plan(3))
-    assert facts_in(facts_text(facts)) == facts
+    assert facts_from_json(facts_to_json(facts)) == facts
 
 
 def found(address, **changes):
-    host = FoundHost(address, "ada", "debian-12", "x86_64", "2.36", "6.1", True, "/opt/x", False, 99, address=address)
+    host = HostFacts(address, "ada", "debian-12", "x86_64", "2.36", "6.1", True, "/opt/x", False, 99, address=address)
     return Facts(host=host._replace(**changes))
 
 

@@ -22,7 +22,7 @@ from gpurig.doctor.live.desired import DesiredStack
 from gpurig.engine import allow, status, stop
 from gpurig.machine import spending
 from gpurig.machine.usage import MachineUsage
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
 from gpurig.review.engine import read_preview
@@ -65,18 +65,18 @@ def usage_but(silent):
 @pytest.fixture
 def target():
     yield (target := Target.of(stackfile.load(NAME)))
-    spending.forget(target)
+    spending.delete_ledger(target)
 
 
 def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, monkeypatch):
     state = cluster_with(*["RUNNING"] * 4)
     facts = [recorded_facts(node.state) for node in state.nodes]
-    kept = Facts(data_disks=(FoundDisk("kept", ZONE, 100, False, True),))
+    kept = Facts(data_disks=(DiskFacts("kept", ZONE, 100, False, True),))
     found = facts[0]._replace(workers={1: facts[1]._replace(vm_stopped=True), 2: facts[2], 3: facts[3], 7: kept})
     monkeypatch.setattr(status, "open_stack", contextmanager(lambda _: (yield SimpleNamespace(get_all_config=dict))))
     monkeypatch.setattr(State, "of", lambda _: state)
     monkeypatch.setattr(status, "look_up", lambda *_, **__: found)
-    monkeypatch.setattr(status.ownership, "not_ours", lambda *_: [])
+    monkeypatch.setattr(status.ownership, "foreign_resources", lambda *_: [])
     monkeypatch.setattr(status, "read_usage", usage_but(2))
     monkeypatch.setattr(status, "list_jobs", lambda *_: [])
     monkeypatch.setattr(status, "idle_state", lambda *_: None)
@@ -102,10 +102,10 @@ def test_stop_powers_off_what_ssh_reaches_and_has_the_cloud_stop_the_rest(target
     before, off, asked = cluster_with("RUNNING", "RUNNING", "TERMINATED"), [], []
     monkeypatch.setattr(stop, "read_usage", usage_but(1))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
-    monkeypatch.setattr(stop, "run_briefly", lambda access, _: off.append(access.port))
+    monkeypatch.setattr(stop, "run_with_timeout", lambda access, _: off.append(access.port))
     monkeypatch.setattr(stop, "POLL_SECONDS", 0)
     states = [before, cluster_with("TERMINATED", "STOPPING", "TERMINATED"), cluster_with(*["TERMINATED"] * 3)]
-    monkeypatch.setattr(stop, "present_state", lambda *_: states.pop(0))
+    monkeypatch.setattr(stop, "refreshed_state", lambda *_: states.pop(0))
     with serving() as server:
         server.replies["/stop"] = {"status": "RUNNING"}
         config = {key: SimpleNamespace(value=value) for key, value in gcp_settings(server).items()}
@@ -125,7 +125,7 @@ def test_an_upgrade_goes_no_further_than_the_first_node_that_fails(monkeypatch):
     def run(upgrade):
         upgrade.report.fields["outcome"] = "rolled back" if upgrade.machine.access.port else "upgraded"
         if upgrade.machine.access.port:
-            raise refuse("", "It failed.", upgrade.stack)
+            raise refuse("invalid-value", "", "It failed.", upgrade.stack)
 
     monkeypatch.setattr(upgrading, "state_of", lambda _: cluster_with(*["RUNNING"] * 3))
     monkeypatch.setattr(upgrading, "deployed_steps", lambda _: [SimpleNamespace(job={})] * 2)

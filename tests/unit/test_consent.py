@@ -22,7 +22,7 @@ from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.engine import device_query
 from gpurig.machine import jobs
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
 from gpurig.plan.payload import RESULT_MARK, build_payloads
 from gpurig.planner.targets import gke_changes
@@ -51,8 +51,8 @@ def state_of(plan, *more):
 
 def facts_of(plan):
     zone = plan.machine.zone
-    disks = (FoundDisk("disk", zone, 100, True, True),) if plan.data_disk else ()
-    own = Facts(data_disks=disks, vm_zone=zone, vm=FoundVm(plan.vm.settings, plan.boot_disk_gb))
+    disks = (DiskFacts("disk", zone, 100, True, True),) if plan.data_disk else ()
+    own = Facts(data_disks=disks, vm_zone=zone, vm=VmFacts(plan.vm.settings, plan.boot_disk_gb))
     return own._replace(workers={worker.rank: own for worker in plan.workers})
 
 
@@ -237,7 +237,7 @@ def test_the_query_after_a_start_waits_for_the_boot_and_counts_the_gpus(monkeypa
         [check] = device_query.query_devices(state)
         return check["status"], check["detail"]
 
-    monkeypatch.setattr(device_query, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(device_query, "RETRY_SECONDS", 0)
     assert query(2) == ("passed", "2 x Tesla T4")
     assert query(1) == ("failed", "CUDA sees 1 GPUs, not 2")
     assert query(0) == ("failed", "cuInit failed with CUDA_ERROR_NO_DEVICE")

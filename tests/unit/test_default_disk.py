@@ -6,8 +6,8 @@ from support.plans import draft, spec_of
 from gpurig.base.problems import Refused
 from gpurig.clouds.quota import needs_of
 from gpurig.config.parse import parse_spec
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
-from gpurig.planner import make_plan, plan_unseen
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
+from gpurig.planner import make_plan, plan_before_lookup
 from gpurig.planner.baking import helper_config
 from gpurig.review.compare import compare
 from gpurig.review.revision import plan_sides
@@ -33,8 +33,8 @@ def disk_cost(plan):
 def made_by(plan):
     """What the lookups find once this node's plan is deployed."""
     zone, disk = plan.machine.zone, plan.data_disk
-    disks = (FoundDisk(disk.name, zone, disk.size_gb, True, True, disk.type),) if disk else ()
-    return Facts(data_disks=disks, vm_zone=zone, vm=FoundVm(plan.vm.settings, plan.boot_disk_gb))
+    disks = (DiskFacts(disk.name, zone, disk.size_gb, True, True, disk.type),) if disk else ()
+    return Facts(data_disks=disks, vm_zone=zone, vm=VmFacts(plan.vm.settings, plan.boot_disk_gb))
 
 
 def existing(machine, data):
@@ -114,7 +114,7 @@ def test_each_node_keeps_what_it_has_and_an_added_one_gets_the_default():
 
 def test_a_limit_that_fits_a_machine_without_a_disk_stops_only_a_new_one():
     spec = spec_of(GCP, limits={"hourlyCost": planned(GCP, disks={"data": "none"}).cost.hourly})
-    plan_unseen("test", spec, Facts(), None)
+    plan_before_lookup("test", spec, Facts(), None)
     make_plan("test", spec, existing(GCP, "none"))
     with pytest.raises(Refused, match="the limit is"):
         make_plan("test", spec, Facts())

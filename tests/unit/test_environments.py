@@ -190,4 +190,4 @@ def test_a_lock_holds_numpy_back_where_tensorflow_comes_in_through_another_packa
 
     monkeypatch.setattr(resolve, "pypi_pins", pypi_pins)
     wanted = planned("T4", environments={"mine": {"packages": ["tf-keras"]}}).software.recipes["env-mine"]
-    assert resolve.resolved(wanted, {}, "2.36", Mirrors()).pypi_pins[0].startswith("numpy==2.5.5")
+    assert resolve.resolve_pins(wanted, {}, "2.36", Mirrors()).pypi_pins[0].startswith("numpy==2.5.5")

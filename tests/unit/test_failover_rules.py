@@ -6,8 +6,8 @@ from gpurig.cli.output.watching import Watcher
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity
-from gpurig.engine.move import doubt_about
-from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm, split_superseded
+from gpurig.engine.move import why_unverified
+from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
 from gpurig.planner import make_plan
 from gpurig.planner.machine import fallback_zones
 from gpurig.state import pulumi_errors
@@ -41,7 +41,7 @@ def elsewhere(machine, failed, **found):
 
 
 def disk(zone, serial, copy_of=None):
-    return FoundDisk(zone, zone, 100, False, True, "pd-balanced", serial, copy_of, "2026-12-25T07:00:00.000-08:00")
+    return DiskFacts(zone, zone, 100, False, True, "pd-balanced", serial, copy_of, "2026-12-25T07:00:00.000-08:00")
 
 
 @pytest.mark.parametrize(("text", "zone"), STOCK_OUTS.items())
@@ -55,7 +55,7 @@ def test_a_stock_out_is_known_by_its_text_which_may_name_the_zone(text, zone):
 def test_a_quota_error_is_no_stock_out_even_beside_one(text):
     assert pulumi_errors.is_over_quota(text)
     assert not pulumi_errors.is_stock_out(text + next(iter(STOCK_OUTS)))
-    assert "docs/quota.md" in pulumi_errors.explain(f"error: {text}")[0].fix
+    assert "docs/planning.md#quota" in pulumi_errors.explain(f"error: {text}")[0].fix
 
 
 def test_a_crash_of_the_program_is_told_by_its_exception():
@@ -92,7 +92,7 @@ def test_on_aws_a_region_stands_for_its_zones_and_a_subnet_for_one():
         ("us-east-1a", "us-east-1b", "us-west-2a", "us-west-2c"),
     )
     assert elsewhere(machine, "us-west-2a", offering_zones=offering) == ["us-west-2c", "us-east-1b"]
-    subnet = FoundSubnet("subnet-1", "vpc-1", "us-west-2a")
+    subnet = SubnetFacts("subnet-1", "vpc-1", "us-west-2a")
     assert elsewhere(machine, "us-west-2a", offering_zones=offering, subnet=subnet) == []
 
 
@@ -100,14 +100,14 @@ def test_an_ami_or_a_subnet_on_gcp_holds_the_machine_to_its_region():
     machine = "{cloud: aws, gpu: T4, zones: [us-east-1, us-west-2], image: ami-0123456789abcdef0}"
     assert elsewhere(machine, "us-east-1a", offering_zones=("us-east-1a", "us-east-1b", "us-west-2a")) == ["us-east-1b"]
     machine = "{cloud: gcp, gpu: T4, zones: [us-central1-a, us-east1-c, us-central1-b]}"
-    subnet = FoundSubnet("projects/p/regions/us-central1/subnetworks/lab", "projects/p/global/networks/lab")
+    subnet = SubnetFacts("projects/p/regions/us-central1/subnetworks/lab", "projects/p/global/networks/lab")
     assert elsewhere(machine, "us-central1-a", subnet=subnet) == ["us-central1-b"]
 
 
 def test_a_vm_that_fell_back_stays_until_the_stack_names_another_place():
     spec = spec_with("{cloud: gcp, gpu: T4}")
     landed = make_plan("lab", spec, Facts(fallback_zone="us-central1-f"))
-    facts = Facts(vm_zone="us-central1-f", vm=FoundVm(landed.vm.settings, 50))
+    facts = Facts(vm_zone="us-central1-f", vm=VmFacts(landed.vm.settings, 50))
     again = make_plan("lab", spec, facts)
     assert (again.machine.zone, again.vm.settings) == ("us-central1-f", landed.vm.settings)
     assert not needs_capacity(again, facts)
@@ -142,7 +142,7 @@ def test_the_last_copy_is_the_stacks_disk_and_its_originals_are_said_to_be_bille
 def test_a_copy_is_proved_only_by_a_file_system_that_is_older_than_the_disk_and_can_be_listed(
     status, survey, is_proved
 ):
-    assert (doubt_about(disk("us-central1-b", "2", "1"), status, survey) is None) == is_proved
+    assert (why_unverified(disk("us-central1-b", "2", "1"), status, survey) is None) == is_proved
 
 
 def test_a_step_is_shown_from_start_to_end_and_remembered_values_are_not():

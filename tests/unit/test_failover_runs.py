@@ -13,8 +13,8 @@ from support.ssh import NOWHERE
 from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.engine import failover, move, moving, update
-from gpurig.engine.calls import to_the_end
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.engine.calls import run_to_completion
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.remote.ssh import Connection
 from gpurig.state import State
 from gpurig.state.target import Target
@@ -37,7 +37,7 @@ def interrupted(text):
 
 
 def disk(zone, day=1, **more):
-    return FoundDisk(zone, zone, 100, False, True, "pd-balanced", created=f"2026-12-0{day}T00:00:00Z")._replace(**more)
+    return DiskFacts(zone, zone, 100, False, True, "pd-balanced", created=f"2026-12-0{day}T00:00:00Z")._replace(**more)
 
 
 @pytest.fixture
@@ -55,8 +55,8 @@ def stack():
 def run(monkeypatch, stack, target):
     run = SimpleNamespace(facts=Facts(data_disks=(disk(A),)), said=[], copy=Mock(), clear=Mock(), attempt=Mock())
     monkeypatch.setattr(failover, "look_up", lambda *_, **__: run.facts)
-    monkeypatch.setattr(failover, "present_state", lambda *_: State({}))
-    for name in ("begin", "clear_new", "go_back"):
+    monkeypatch.setattr(failover, "refreshed_state", lambda *_: State({}))
+    for name in ("begin", "clear_new", "roll_back"):
         monkeypatch.setattr(moving, name, Mock())
     monkeypatch.setattr(failover.Failover, "_clear", run.clear)
     monkeypatch.setattr(move, "copier", lambda *_: nullcontext(run.copy))
@@ -67,7 +67,7 @@ def run(monkeypatch, stack, target):
 
 def test_after_ctrl_c_no_other_zone_is_tried(run, stack):
     with pytest.raises(automation.CommandError) as raised:
-        to_the_end(stack, interrupted(STOCK_OUT))
+        run_to_completion(stack, interrupted(STOCK_OUT))
     with pytest.raises(automation.CommandError):
         run.after(raised.value)
     run.attempt.assert_not_called()
@@ -89,7 +89,7 @@ def test_a_disk_of_this_run_is_not_copied_even_if_the_cloud_calls_it_attached(ru
 
 @pytest.mark.parametrize(("starts_empty", "keeps_disk"), [(True, False), (False, True)])
 def test_a_new_instance_that_gets_no_address_is_deleted(run, stack, target, starts_empty, keeps_disk):
-    run.facts = Facts(data_disks=(disk(A, attached=True),), vm=FoundVm({}, 50), vm_zone=A)
+    run.facts = Facts(data_disks=(disk(A, attached=True),), vm=VmFacts({}, 50), vm_zone=A)
     first = failover.Failover(stack, target, run.said.append, Mock(), False, had_vm=False, starts_empty=starts_empty)
     with pytest.raises(automation.CommandError):
         first.after(error("api error AddressLimitExceeded"), run.attempt)
@@ -107,7 +107,7 @@ def test_giving_up_names_the_disk_that_is_still_billed(run):
     assert run.said[-1] == f"The data disk is kept in {A}, and billed."
 
 
-@pytest.mark.parametrize("vm", [None, FoundVm({}, 50)], ids=["any VM", "another state's VM"])
+@pytest.mark.parametrize("vm", [None, VmFacts({}, 50)], ids=["any VM", "another state's VM"])
 def test_a_disk_that_a_vm_outside_the_state_writes_to_is_not_copied(run, vm):
     run.facts = Facts(data_disks=(disk(A, attached=True),), vm=vm, vm_zone=vm and A)
     with pytest.raises(Refused, match="outside this stack"):
@@ -118,7 +118,7 @@ def test_a_disk_that_a_vm_outside_the_state_writes_to_is_not_copied(run, vm):
 
 @pytest.fixture
 def updating(monkeypatch, stack, target):
-    monkeypatch.setattr(update, "present_state", lambda *_: State({}))
+    monkeypatch.setattr(update, "refreshed_state", lambda *_: State({}))
     monkeypatch.setattr(update, "look_up", Mock(side_effect=error("no credentials")))
     return update.Update(stack, target, print, update.Choices(note=Mock()))
 

@@ -49,7 +49,7 @@ def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
 def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key):
     [problem] = pulumi_errors.explain(failed(text))
     assert pulumi_errors.is_over_quota(text)
-    assert (problem.path, "docs/quota.md" in problem.fix) == (key, True)
+    assert (problem.path, "docs/planning.md#quota" in problem.fix) == (key, True)
 
 
 @pytest.mark.parametrize(
@@ -72,15 +72,22 @@ def test_a_new_account_is_told_what_it_lacks(text, remedy):
 
 
 OWN = (
-    Problem("error", "limits.hourlyCost", "It costs $3. That is over the limit.", "Raise the limit.", rule="cost"),
-    Problem("error", "", 'Another "one",\nof two lines.', ""),
+    Problem(
+        "error",
+        "invalid-value",
+        "limits.hourlyCost",
+        "It costs $3. That is over the limit.",
+        "Raise the limit.",
+        rule="cost",
+    ),
+    Problem("error", "invalid-value", "", 'Another "one",\nof two lines.'),
 )
 
 
 def test_a_refusal_of_our_own_arrives_whole_beside_a_clouds_error(monkeypatch):
     monkeypatch.setenv(JSON_VARIABLE, "1")
     output = indent(f"error: {Refused(OWN).handed_over()}\nerror: no route\n", "    ") + "error: update failed"
-    assert pulumi_errors.explain(output) == [*OWN, Problem("error", "", "no route", "")]
+    assert pulumi_errors.explain(output) == [*OWN, Problem("error", "invalid-value", "", "no route")]
 
 
 def test_under_bare_pulumi_a_refusal_is_only_text():

@@ -19,7 +19,7 @@ from gpurig.clouds.quota import names, needs_of
 from gpurig.clouds.quota_check import check_quota
 from gpurig.config import stackfile
 from gpurig.engine import capacity
-from gpurig.plan.facts import Facts, FoundDisk, FoundVm
+from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.planner.baking import helper_config
 from gpurig.state import State
 from gpurig.state.target import Target
@@ -167,8 +167,8 @@ def test_the_login_s_quota_project_is_never_named(google, monkeypatch, settings,
 def test_what_the_stack_holds_is_not_counted_twice(google):
     google.replies["projects/lab"] = quotas(GPUS_ALL_REGIONS=(1, 1))
     google.replies["regions/us-central1"] = region(NVIDIA_T4_GPUS=(1, 1), CPUS=(8, 16), SSD_TOTAL_GB=(150, 150))
-    disk = FoundDisk("disk", ZONE, 100, True, True, "pd-balanced")
-    facts = Facts(vm=FoundVm(T4.vm.settings, 50), vm_zone=ZONE, data_disks=(disk,))
+    disk = DiskFacts("disk", ZONE, 100, True, True, "pd-balanced")
+    facts = Facts(vm=VmFacts(T4.vm.settings, 50), vm_zone=ZONE, data_disks=(disk,))
     assert check(google, plan(type="n1-standard-16"), facts) == []
     [too_large] = check(google, plan(type="n1-standard-32"), facts)
     assert "limit of 16, of which 0 in use" in too_large.message

@@ -43,7 +43,7 @@ def report(**changes):
 
 def test_the_judge_takes_the_known_sum_alone():
     expected, good = plan_of(stack="gke-l4").steps[0].parameters, json.loads(report())
-    assert job.judge(json.dumps(good | {"driver": "595.71.05"}), expected)["status"] == "verified"
+    assert job.check_report(json.dumps(good | {"driver": "595.71.05"}), expected)["status"] == "verified"
     wrong = {
         "sees 0 GPUs, not 1": {"gpus": []},
         "GPU 0 computed 0": {"gpus": [{"name": "NVIDIA L4", "sum": 0}]},
@@ -53,7 +53,7 @@ def test_the_judge_takes_the_known_sum_alone():
     }
     for cause, change in wrong.items():
         with pytest.raises(job.Failed, match=cause):
-            job.judge(json.dumps(good | change), expected)
+            job.check_report(json.dumps(good | change), expected)
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_an_unchanged_cluster_asks_for_no_quota(google):
 
 
 def status(google):
-    gke.look_at(found := Status(target(), "gcp"), deployed(), google.config)
+    gke.fill_status(found := Status(target(), "gcp"), deployed(), google.config)
     return found
 
 

@@ -26,7 +26,7 @@ def test_the_sandbox_runs_either_debian_and_names_both_for_another_system():
 @pytest.mark.parametrize(("system", "guest"), STANDS_IN)
 def test_a_rehearsal_keeps_the_stacks_system_or_says_that_it_cannot(system, guest, capsys, monkeypatch):
     monkeypatch.setattr(deploy.host, "require_linux", lambda: None)
-    deploy.checked(stackfile.load("gcp-l4-tensorflow", [f"machine.os={system}"]), Report(False), rehearsal=True)
+    deploy.checked_target(stackfile.load("gcp-l4-tensorflow", [f"machine.os={system}"]), Report(False), rehearsal=True)
     said = "".join(capsys.readouterr())
     assert f"gcp, {guest}" in said
     assert (f"No guest can run {system}" in said) == (guest != system)

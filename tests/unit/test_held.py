@@ -13,7 +13,7 @@ from gpurig.cli.app import app
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine import operations
-from gpurig.plan.facts import Facts, FoundVm
+from gpurig.plan.facts import Facts, VmFacts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import machine, make_plan, resolve, tested
@@ -22,7 +22,7 @@ from gpurig.state import State
 
 
 def on_its_vm(before, **asked):
-    vm = FoundVm(before.vm.settings, 50)
+    vm = VmFacts(before.vm.settings, 50)
     return make_plan("a", spec_of({"cloud": "gcp", "gpu": "T4", **asked}), Facts(vm=vm, vm_zone=before.machine.zone))
 
 
@@ -30,7 +30,7 @@ def test_new_prices_leave_a_vms_type_and_an_edit_changes_it(monkeypatch):
     before = make_plan("a", spec_of({"cloud": "gcp", "gpu": "T4", "cpus": 16}))
     assert on_its_vm(before, cpus=4).machine.type.endswith("-4")
     assert on_its_vm(before, cpus=32).machine.type.endswith("-32")
-    monkeypatch.setattr(machine, "_dearness", lambda wanted, one, zone: (False, -one.cpus, 0, 0))
+    monkeypatch.setattr(machine, "_price_rank", lambda wanted, one, zone: (False, -one.cpus, 0, 0))
     assert on_its_vm(before, cpus=16).machine.type == before.machine.type
 
 
@@ -49,7 +49,7 @@ def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monk
 
     monkeypatch.setattr(operations, "up", up)
     monkeypatch.setattr(tested, "tested_sets", sets)
-    monkeypatch.setattr(resolve, "resolved", lambda *_: pytest.fail("today's packages were asked for"))
+    monkeypatch.setattr(resolve, "resolve_pins", lambda *_: pytest.fail("today's packages were asked for"))
     monkeypatch.setitem(vars(catalog().drivers), "preferred", ["595"])
     monkeypatch.setenv("GOOGLE_PROJECT", "test")
     assert CliRunner().invoke(app, ["up", str(path), "--yes"], catch_exceptions=False).exit_code == 0

@@ -4,12 +4,12 @@ import pytest
 from support.plans import spec_of
 
 from gpurig.base.problems import Refused
-from gpurig.plan.facts import Facts, FoundHost
+from gpurig.plan.facts import Facts, HostFacts
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
 
 FOLDER = "/home/ada/.gpurig/gpurig-test"
-SERVER = FoundHost("id", "ada", "ubuntu-22.04", "x86_64", "2.35", "5.15.0", False, FOLDER, False, 500)
+SERVER = HostFacts("id", "ada", "ubuntu-22.04", "x86_64", "2.35", "5.15.0", False, FOLDER, False, 500)
 WITH_GPUS = {"gpus": ("Tesla V100-SXM2-32GB",) * 4, "gpus_on_bus": 4, "driver": "535.183.01"}
 
 

@@ -253,9 +253,9 @@ def test_status_shows_an_account_that_only_a_file_names_once(project, server):
 def test_no_cloud_is_asked_about_untouched_stacks_placeholders_or_stand_ins(project, server, monkeypatch):
     monkeypatch.setenv("GOOGLE_PROJECT", "lab")
     write(project, "pasted", on_gcp(server) | {"gcp:project": "my-project"})
-    assert accounts.others([]) == ([], [])
+    assert accounts.other_accounts([]) == ([], [])
     write(project, "stand-in", on_gcp(server) | {"gpurig:rehearsal": {"sshPort": 22}})
-    notes.note("gpurig", Account("gcp", on_gcp(server), is_stand_in=True))
+    notes.record_account("gpurig", Account("gcp", on_gcp(server), is_stand_in=True))
     assert bare_status().output == "No deployed stack was found.\n"
     assert server.requests == []
 
@@ -284,7 +284,7 @@ def test_no_cloud_is_asked_about_a_machine_on_loopback(project, server, monkeypa
 
 
 def test_a_note_holds_no_credential_and_a_failure_is_never_taken_for_nothing(project, server, new_home):
-    notes.note("gpurig", Account("gcp", on_gcp(server)))
+    notes.record_account("gpurig", Account("gcp", on_gcp(server)))
     [path] = new_home.glob("accounts/*/*.json")
     assert "own-token" not in path.read_text()
     reply = json.loads(bare_status("--json").stdout)

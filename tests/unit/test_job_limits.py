@@ -32,7 +32,7 @@ def of_one_machine(report, monkeypatch):
 
 def of_a_cluster(report, monkeypatch):
     monkeypatch.setattr(cluster_jobs, "read_parts", lambda *_: ((0, event) for event in long_log()))
-    job_places.Cluster(TARGET, [], report).follow(cluster_jobs.Whole({0: JOB}))
+    job_places.Cluster(TARGET, [], report).follow(cluster_jobs.ClusterJob({0: JOB}))
 
 
 def of_ssh(report, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from gpurig.base.problems import Refused
 from gpurig.cli import live_doctor
 from gpurig.doctor.live.case import Case, Stack
-from gpurig.doctor.live.checks import judge
+from gpurig.doctor.live.checks import run_checks
 from gpurig.doctor.live.facts import Facts
 from gpurig.doctor.live.repairs import Repair, plan_repair
 
@@ -76,16 +76,16 @@ def stack_of(jobs=JOBS, **more):
 
 
 def found(changes, stack=None):
-    return [f"{fault.cause} {fault.severity}" for fault in judge(case_of(changes, stack)).faults]
+    return [f"{fault.cause} {fault.severity}" for fault in run_checks(case_of(changes, stack)).faults]
 
 
 def repair_of(changes, busy="", **stack):
     case = case_of(changes, stack_of(**stack))
-    return plan_repair(case, judge(case).faults, busy)
+    return plan_repair(case, run_checks(case).faults, busy)
 
 
 def status(changes, name, stack=None):
-    return next(check.status for check in judge(case_of(changes, stack)).checks if check.name == name)
+    return next(check.status for check in run_checks(case_of(changes, stack)).checks if check.name == name)
 
 
 @pytest.mark.parametrize("stack", [None, stack_of()])
@@ -263,8 +263,8 @@ def test_a_full_disk_costs_only_our_caches_and_stops_the_steps_otherwise():
 
 def test_a_job_that_started_during_the_question_holds_off_a_bare_reboot(monkeypatch):
     monkeypatch.setattr("gpurig.doctor.live.repairs.plan_repair", lambda *_: Repair((), True, (), False, ()))
-    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.busy_with", lambda *_: "job 1 is running")
-    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.carry_out", lambda *_: pytest.fail("it rebooted"))
+    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.busy_reason", lambda *_: "job 1 is running")
+    monkeypatch.setattr("gpurig.doctor.live.apply_repairs.apply_repair", lambda *_: pytest.fail("it rebooted"))
     monkeypatch.setattr("typer.confirm", lambda *_, **__: True)
     with pytest.raises(Refused, match="Meanwhile"):
         live_doctor._fix(Mock(), Mock(), Mock(machine={"access": {}}), Mock(faults=[]), Mock(fields={}), ask=True)

@@ -88,7 +88,7 @@ def test_the_look_reports_a_mac_and_a_stack_for_linux_is_told_what_to_write(tmp_
 
     def looked(**more):
         request = {"access": {"address": "mac"}, "arguments": ["gpurig-mac-metal", "", "yes"], **more}
-        return inspect_host.found_in(inspect_host.answer(json.dumps(request)))
+        return inspect_host.parse_host_facts(inspect_host.answer(json.dumps(request)))
 
     found = looked(mac=True)
     assert (found.os, found.architecture, found.sudo, found.folder) == ("macos-15.1", "arm64", False, str(mac.folder))

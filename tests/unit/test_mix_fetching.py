@@ -136,7 +136,7 @@ def spec_of_2023(project):
 
 @pytest.fixture
 def no_indexes(monkeypatch):
-    monkeypatch.setattr(resolve, "resolved", lambda recipe, *_: recipe)
+    monkeypatch.setattr(resolve, "resolve_pins", lambda recipe, *_: recipe)
 
 
 def test_a_lock_pins_an_xla_that_has_no_checksum_and_the_step_takes_no_other(project, no_indexes):

@@ -8,12 +8,12 @@ from gpurig.base.names import data_disk_name
 from gpurig.base.problems import Refused
 from gpurig.base.versions import at_least
 from gpurig.catalog import catalog
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.payload import build_payloads
 
 
 def kept_disk(zone="us-central1-a", size_gb=100, attached=False, ever_attached=True):
-    return Facts("test", data_disks=(FoundDisk(f"{zone}/disk", zone, size_gb, attached, ever_attached),))
+    return Facts("test", data_disks=(DiskFacts(f"{zone}/disk", zone, size_gb, attached, ever_attached),))
 
 
 def test_the_shipped_stack_gets_the_set_that_is_reported_to_work():

@@ -15,7 +15,7 @@ from gpurig.config import stackfile
 from gpurig.engine import stop
 from gpurig.machine import spending
 from gpurig.machine.usage import GpuUse, MachineUsage, parse_usage
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.state import State
 from gpurig.state.holdings import Billed, Holding, billed, recorded_facts, recorded_vm
 from gpurig.state.ledger import Ledger
@@ -41,7 +41,7 @@ def state_with(status="RUNNING", instance_id="1", address="203.0.113.7"):
 def target():
     target = Target.of(stackfile.load("gcp-t4-exla"))
     yield target
-    spending.forget(target)
+    spending.delete_ledger(target)
 
 
 def test_what_is_held_costs_what_was_planned():
@@ -54,7 +54,7 @@ def test_what_is_held_costs_what_was_planned():
 
 def test_disks_that_the_state_has_lost_are_billed():
     kept, unused, copied = (
-        FoundDisk(name, "us-central1-a", 100, False, name != "unused") for name in ("kept", "unused", "copied")
+        DiskFacts(name, "us-central1-a", 100, False, name != "unused") for name in ("kept", "unused", "copied")
     )
     items = billed("gcp", State({}), Facts(data_disks=(kept, unused), superseded_disks=(copied,)))
     assert [(item.what, item.hourly > 0) for item in items] == [("data disk", True), *[("leftover disk", True)] * 2]
@@ -85,12 +85,12 @@ def test_the_ledger_outlives_a_vm_and_one_that_cannot_be_read_is_left_alone(targ
     now = time.time()
     for instance_id, run in (("1", (now - 9 * HOUR, now - 7 * HOUR)), ("2", (now - HOUR, now))):
         state = state_with(instance_id=instance_id)
-        spending.record_together(target, "gcp", [(Holding(0, state, recorded_facts(state)), [run])])
-    assert spending.record_together(
-        target, "gcp", [(Holding(0, State({}), Facts()), [])]
-    ).running_hours == pytest.approx(3)
+        spending.record_nodes(target, "gcp", [(Holding(0, state, recorded_facts(state)), [run])])
+    assert spending.record_nodes(target, "gcp", [(Holding(0, State({}), Facts()), [])]).running_hours == pytest.approx(
+        3
+    )
     spending.ledger_path(target).write_text('{"format": 2}')
-    spending.note(target, state_with("TERMINATED"))
+    spending.update_ledger(target, state_with("TERMINATED"))
     assert spending.ledger_path(target).read_text() == '{"format": 2}'
 
 
@@ -120,7 +120,7 @@ def cloud(target, monkeypatch):
 
     def stop_it(state, asked):
         config = {key: SimpleNamespace(value=value) for key, value in gcp_settings(server).items()}
-        monkeypatch.setattr(stop, "present_state", lambda *_: state_with("TERMINATED") if server.requests else state)
+        monkeypatch.setattr(stop, "refreshed_state", lambda *_: state_with("TERMINATED") if server.requests else state)
         return stop.CloudStop(SimpleNamespace(get_all_config=lambda: config), target, print).run(state, asked.extend)
 
     monkeypatch.setattr(stop, "read_usage", unreachable)
@@ -141,7 +141,7 @@ def test_without_ssh_google_stops_it_with_its_local_ssd(cloud):
 def test_a_machine_that_does_not_power_off_is_stopped_from_outside(cloud, monkeypatch):
     monkeypatch.setattr(stop, "read_usage", lambda _: MachineUsage([], [], [], False))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
-    monkeypatch.setattr(stop, "run_briefly", lambda *_: "")
+    monkeypatch.setattr(stop, "run_with_timeout", lambda *_: "")
     monkeypatch.setattr(stop, "SHUTDOWN_SECONDS", -1)
     cloud.replies["/stop"] = google_error(403, "Required 'compute.instances.stop' permission")
     with pytest.raises(Refused, match=r"not powered off.*compute.instances.stop.*--discard-local-ssd=true"):
@@ -153,10 +153,10 @@ def test_an_expired_login_does_not_keep_a_machine_running(target, monkeypatch):
         raise automation.CommandError("error: oauth2: invalid_grant")
 
     sent = []
-    monkeypatch.setattr(stop, "present_state", expired)
+    monkeypatch.setattr(stop, "refreshed_state", expired)
     monkeypatch.setattr(stop, "read_usage", lambda _: MachineUsage([], [], [], False))
     monkeypatch.setattr(stop, "list_jobs", lambda _: [])
-    monkeypatch.setattr(stop, "run_briefly", lambda _, command: sent.append(command))
+    monkeypatch.setattr(stop, "run_with_timeout", lambda _, command: sent.append(command))
     # The state is stale: somebody has started the machine since.
     outcome = stop.CloudStop(None, target, print).run(state_with("TERMINATED"), pytest.fail)
     assert (outcome.state, sent[0].endswith("poweroff")) == ("unknown", True)

@@ -68,7 +68,7 @@ def test_only_a_dead_runs_engine_of_this_deployment_is_ended(tmp_path):
     ]
     for engine in engines:
         engine.stdout.readline()
-    orphan_processes.end_leftovers(orphan_processes.mark_of(tmp_path / "ours"))
+    orphan_processes.end_orphans(orphan_processes.mark_of(tmp_path / "ours"))
     ended = [engine.poll() is not None for engine in engines]
     for engine in engines:
         engine.communicate()

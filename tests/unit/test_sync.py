@@ -14,7 +14,7 @@ from gpurig.cli.sync import SyncRequest, find_ends, transfer
 from gpurig.machine.sync import local
 from gpurig.machine.sync.choose import Listing, Walk
 from gpurig.machine.sync.local import LocalFolder
-from gpurig.machine.sync.remote import Found, shell
+from gpurig.machine.sync.remote import RemotePath, shell
 from gpurig.remote.ssh import Connection
 
 ODD = [
@@ -348,7 +348,7 @@ class Machine:
     """Has every folder, and runs nothing."""
 
     def look(self, typed):
-        return Found({"/link": "/data", "/scratch": "/nvme/0"}.get(typed, typed), "folder", "/users/me")
+        return RemotePath({"/link": "/data", "/scratch": "/nvme/0"}.get(typed, typed), "folder", "/users/me")
 
 
 WHOLE = """/ /data /link /scratch /data/home /data/home/me /data/.gpurig /data/.gpurig/jobs/1 /home/other /root /users

@@ -8,7 +8,7 @@ from gpurig.cli.output.report import Report, duration
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.offline_facts import offline_facts
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.planner import draft_plan
 from gpurig.planner.cost import dollars
 from gpurig.planner.machine import fallback_zones
@@ -116,7 +116,7 @@ def test_the_providers_region_is_the_default_place(monkeypatch):
 def test_no_region_moves_a_machine_that_exists():
     region = "gcp:region=europe-west4"
     assert zone_of(region, vm_zone="us-central1-a") == "us-central1-a"
-    assert zone_of(region, data_disks=(FoundDisk("d", "us-central1-a", 100, False, True),)) == "us-central1-a"
+    assert zone_of(region, data_disks=(DiskFacts("d", "us-central1-a", 100, False, True),)) == "us-central1-a"
     assert zone_of("machine.zones=us-central1", vm_zone="us-central1-f") == "us-central1-f"
     # Nothing looks a cluster up, so its zone must be said.
     with pytest.raises(Refused, match=r"Write europe-west4; if the cluster exists, write its zone"):

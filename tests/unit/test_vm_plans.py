@@ -5,7 +5,7 @@ from support.plans import spec_of
 
 from gpurig.base import ssh_keys
 from gpurig.base.problems import Refused
-from gpurig.plan.facts import Facts, FoundDisk, FoundSubnet, FoundVm
+from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts
 from gpurig.planner import make_plan
 
 KEY = ssh_keys.public_key_of(ssh_keys.new_private_key())
@@ -19,7 +19,7 @@ def planned(machine, facts=None, **sections):
 
 def edited(before, after, sections_before=None, stopped=False, local_ssd=False, **sections):
     old = planned(before, **(sections_before or {}))
-    vm = FoundVm(old.vm.settings, old.boot_disk_gb, local_ssd)
+    vm = VmFacts(old.vm.settings, old.boot_disk_gb, local_ssd)
     return planned(before | after, Facts("p", vm_zone=old.machine.zone, vm=vm, vm_stopped=stopped), **sections)
 
 
@@ -122,14 +122,14 @@ def test_scratch_is_rounded_up_to_what_the_type_takes_and_is_priced():
 
 @pytest.mark.parametrize(("disk_type", "family"), [("pd-balanced", "n1-"), ("hyperdisk-balanced", "n4-")])
 def test_a_machine_without_a_gpu_is_one_that_can_attach_the_kept_disk(disk_type, family):
-    facts = Facts(data_disks=(FoundDisk("id", "us-central1-a", 100, False, True, disk_type),))
+    facts = Facts(data_disks=(DiskFacts("id", "us-central1-a", 100, False, True, disk_type),))
     plan = planned(L4 | {"gpu": "none"}, facts, disks={"data": 100})
     assert (plan.machine.type[:3], plan.machine.gpu, plan.data_disk.type) == (family, None, disk_type)
     assert plan.cost.hourly < planned(L4).cost.hourly
 
 
 def test_a_kept_disk_never_changes_its_type():
-    facts = Facts(data_disks=(FoundDisk("id", "us-central1-a", 100, True, True, "pd-balanced"),))
+    facts = Facts(data_disks=(DiskFacts("id", "us-central1-a", 100, True, True, "pd-balanced"),))
     assert planned(L4, facts, disks={"data": 100, "type": "pd-ssd"}).data_disk.type == "pd-balanced"
     with pytest.raises(Refused, match="cannot attach this stack's pd-balanced data disk"):
         planned(L4 | {"gpu": "RTX PRO 6000"}, facts, disks={"data": 100})
@@ -140,8 +140,8 @@ def test_a_kept_disk_never_changes_its_type():
     [
         ({}, "us-east-1b"),
         ({"vm_zone": "us-east-1d"}, "us-east-1d"),
-        ({"data_disks": (FoundDisk("vol-1", "us-east-1c", 100, True, True),)}, "us-east-1c"),
-        ({"subnet": FoundSubnet("subnet-1", "vpc-1", "us-east-1f")}, "us-east-1f"),
+        ({"data_disks": (DiskFacts("vol-1", "us-east-1c", 100, True, True),)}, "us-east-1c"),
+        ({"subnet": SubnetFacts("subnet-1", "vpc-1", "us-east-1f")}, "us-east-1f"),
     ],
 )
 def test_an_aws_region_becomes_the_zone_of_what_exists_or_else_one_that_offers_the_type(facts, zone):

@@ -10,7 +10,7 @@ from gpurig.base.problems import refuse
 from gpurig.clouds.aws.resources import STACK_TAG, data_volume_tags, region_of
 from gpurig.planner.baking import PART_OF_IMAGE
 
-from ...baking import booted, cleaned, helper_key, ordered, plan_helper, slow
+from ...baking import helper_key, long_timeout, plan_helper, read_order, scrub_disk, wait_for_boot
 from ...deployment import this_stack
 from .. import lookup
 from ..disk import device_of
@@ -19,18 +19,19 @@ from ..provider import make_provider
 
 
 def main() -> None:
-    with ordered() as order:
+    with read_order() as order:
         region = region_of(order.zone)
         provider = make_provider("bake", region)
         where = {"region": region, "opts": pulumi.InvokeOptions(provider=provider), "include_deprecated": True}
-        _require_free(order.name, where)
+        _require_unused_name(order.name, where)
         plan = plan_helper(order, lookup.look_up)
     own = pulumi.ResourceOptions(provider=provider)
     tags = {**plan.vm.labels, "Name": plan.name, STACK_TAG: plan.name}
     kept_tags = tags | {"Name": order.name, STACK_TAG: resource_name(this_stack())}
 
+    root_volume = order.disk["volume"]
     raw = ebs.Snapshot(
-        f"{plan.name}-raw", region=region, volume_id=order.disk["volume"], tags=tags, opts=slow().merge(own)
+        f"{plan.name}-raw", region=region, volume_id=root_volume, tags=tags, opts=long_timeout().merge(own)
     )
     helper = AwsMachine(plan, helper_key())
 
@@ -43,9 +44,9 @@ def main() -> None:
             availability_zone=order.zone,
             type=plan.machine.disk_type,
             encrypted=True,
-            # By these, a volume that a killed run was making is found. So only one is made at a time.
+            # These tags find the volume that a killed run was creating, so only one is created at a time.
             tags=tags | data_volume_tags(plan.name),
-            opts=slow(after).merge(own),
+            opts=long_timeout(after).merge(own),
             **source,
         )
         return volume, ec2.VolumeAttachment(
@@ -54,14 +55,14 @@ def main() -> None:
             device_name=device_name,
             instance_id=helper.vm.id,
             volume_id=volume.id,
-            # After a failure it may still be mounted.
+            # After a failure the volume may still be mounted.
             stop_instance_before_detaching=True,
             opts=own,
         )
 
-    copy, first = attached("copy", "/dev/sdf", booted(plan, helper), snapshot_id=raw.id)
+    copy, first = attached("copy", "/dev/sdf", wait_for_boot(plan, helper), snapshot_id=raw.id)
     fresh, second = attached("fresh", "/dev/sdg", first, size=raw.volume_size)
-    options = slow(cleaned(plan, helper, order, device_of(copy), second, device_of(fresh))).merge(own)
+    options = long_timeout(scrub_disk(plan, helper, order, device_of(copy), second, device_of(fresh))).merge(own)
     clean = ebs.Snapshot(plan.name + PART_OF_IMAGE, region=region, volume_id=fresh.id, tags=kept_tags, opts=options)
     ami = ec2.Ami(
         order.name,
@@ -84,14 +85,13 @@ def main() -> None:
     pulumi.export("deleteCommand", pulumi.Output.format(delete, region, ami.id, clean.id))
 
 
-def _require_free(name: str, where: dict[str, Any]) -> None:
-    taken = ec2.get_ami_ids(owners=["self"], filters=[{"name": "name", "values": [name]}], **where)
-    if taken.ids:
-        raise refuse("--name", f"There is an image {name} already: {taken.ids[0]}.", "Choose another name.")
+def _require_unused_name(name: str, where: dict[str, Any]) -> None:
+    if taken := ec2.get_ami_ids(owners=["self"], filters=[{"name": "name", "values": [name]}], **where).ids:
+        raise refuse("conflict", "--name", f"There is an image {name} already: {taken[0]}.", "Choose another name.")
 
 
 def _boot_mode(ami: str, where: dict[str, Any]) -> str | None:
-    """That of the machine's own AMI, unless it is gone. With none, EC2 takes the instance type's default."""
+    """Returns the boot mode of the machine's AMI, or None if it is gone. EC2 then uses the type's default."""
     try:
         found = ec2.get_ami(filters=[{"name": "image-id", "values": [ami]}], **where)
     except Exception as error:  # the SDK raises nothing narrower

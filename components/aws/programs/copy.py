@@ -1,4 +1,4 @@
-"""The program that copies a data volume to another zone. Its state is thrown away, and what it made stays."""
+"""The program that copies a data volume to another zone. Its state is discarded, and what it created stays."""
 
 import pulumi
 from pulumi_aws import ebs
@@ -6,7 +6,7 @@ from pulumi_aws import ebs
 from gpurig.base.names import OWNER_LABEL, data_disk_name, node_name, resource_name
 from gpurig.clouds.aws.resources import MOVE_TAG, ORIGINAL_TAG, STACK_TAG, data_volume_tags, region_of
 from gpurig.clouds.gcp.resources import move_snapshot_name
-from gpurig.plan.facts import FoundDisk
+from gpurig.plan.facts import DiskFacts
 from gpurig.plan.program_inputs import COPY_TIME_LIMIT
 
 from ...deployment import this_stack
@@ -15,7 +15,7 @@ from ..provider import make_provider
 
 def main() -> None:
     config, stack = pulumi.Config("gpurig"), this_stack()
-    original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
+    original, zone = DiskFacts(**config.require_object("original")), config.require("zone")
     source, region, rank = region_of(str(original.zone)), region_of(zone), config.get_int("rank") or 0
     name = node_name(resource_name(stack), rank)
     slow = pulumi.ResourceOptions(

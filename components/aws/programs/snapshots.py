@@ -1,4 +1,4 @@
-"""The program that finds the snapshot that a killed `gpurig bake` was making."""
+"""The program that finds the snapshot that a killed `gpurig bake` was creating."""
 
 import pulumi
 from pulumi_aws import ebs

@@ -1,11 +1,11 @@
-"""The program that copies a data disk to another zone. Its state is thrown away, and both things stay."""
+"""The program that copies a data disk to another zone. Its state is discarded; the snapshot and the copy stay."""
 
 import pulumi
 from pulumi_gcp import compute
 
 from gpurig.base.names import OWNER_LABEL, node_name, resource_name
 from gpurig.clouds.gcp.resources import move_snapshot_name
-from gpurig.plan.facts import FoundDisk
+from gpurig.plan.facts import DiskFacts
 from gpurig.plan.program_inputs import COPY_TIME_LIMIT
 
 from ...deployment import this_stack
@@ -13,7 +13,7 @@ from ...deployment import this_stack
 
 def main() -> None:
     config = pulumi.Config("gpurig")
-    original, zone = FoundDisk(**config.require_object("original")), config.require("zone")
+    original, zone = DiskFacts(**config.require_object("original")), config.require("zone")
     name = original.id.rpartition("/")[2]
     labels = {OWNER_LABEL: str(original.owner)}
     slow = pulumi.ResourceOptions(custom_timeouts=pulumi.CustomTimeouts(create=COPY_TIME_LIMIT))

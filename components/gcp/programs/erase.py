@@ -1,4 +1,4 @@
-"""The program that adopts some of a stack's kept disks, so that `destroy` deletes them, or to give them an owner."""
+"""The program that imports a stack's kept disks, either so that `destroy` deletes them or to label their owner."""
 
 import pulumi
 from pulumi_gcp import compute
@@ -6,30 +6,28 @@ from pulumi_gcp import compute
 from gpurig.base.names import MAX_NODES, OWNER_LABEL, data_disk_name
 from gpurig.base.problems import Refused, refuse
 from gpurig.clouds.gcp.resources import NO_PROJECT
-from gpurig.plan.facts import FoundDisk
+from gpurig.plan.facts import DiskFacts
 
 from ...deployment import last_state, this_stack
+from ...errors import reporting_refusals
 from .. import lookup
-from ..disk import adopting
+from ..disk import import_options
 
 
 def main() -> None:
     stack, project, config = this_stack(), lookup.configured("project"), pulumi.Config("gpurig")
-    if project is None:
-        raise pulumi.RunError(Refused([NO_PROJECT]).handed_over())
-    zones, owner = sorted(filter(None, config.require_object("zones"))), config.get("owner")
-    try:
+    with reporting_refusals():
+        if project is None:
+            raise Refused([NO_PROJECT])
+        zones, owner = sorted(filter(None, config.require_object("zones"))), config.get("owner")
         disks = _only(stack, project, zones, config.require_object("only"))
-    except Refused as refused:
-        raise pulumi.RunError(refused.handed_over()) from None
-    for disk in disks:
-        # The provider would detach it and carry on.
-        if disk.attached and not owner:
-            in_use = refuse("disks.data", f"{disk.id} is attached to a VM outside this stack.", "Detach it first.")
-            raise pulumi.RunError(in_use.handed_over())
+        # The provider would detach such a disk and delete it.
+        if not owner and (attached := next((disk for disk in disks if disk.attached), None)):
+            message = f"{attached.id} is attached to a VM outside this stack."
+            raise refuse("conflict", "disks.data", message, "Detach it first.")
     for disk in disks:
         name = disk.id.rpartition("/")[2]
-        # An older Pulumi refuses to import and change a resource in one update, so the label comes in a second.
+        # An older Pulumi refuses to import and change a resource in one update, so a second update adds the label.
         labels = {OWNER_LABEL: owner} if owner and disk.id in last_state().ids else None
         compute.Disk(
             f"{name}-{disk.zone}",
@@ -38,13 +36,12 @@ def main() -> None:
             type=disk.type,
             size=disk.size_gb,
             labels=labels,
-            opts=adopting(disk.id, ignore_labels=not labels),
+            opts=import_options(disk.id, ignore_labels=not labels),
         )
 
 
-def _only(stack: str, project: str, zones: list[str], ids: list[str]) -> list[FoundDisk]:
+def _only(stack: str, project: str, zones: list[str], ids: list[str]) -> list[DiskFacts]:
     names = {disk_id.rpartition("/")[2] for disk_id in ids}
     ranks = [rank for rank in range(MAX_NODES) if data_disk_name(stack, rank) in names]
-    return [
-        disk for disk in lookup.find_data_disks(stack, lookup.Project(project, zones), zones, ranks) if disk.id in ids
-    ]
+    disks = lookup.find_data_disks(stack, lookup.Project(project, zones), zones, ranks)
+    return [disk for disk in disks if disk.id in ids]

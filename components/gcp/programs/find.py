@@ -2,29 +2,27 @@
 
 import pulumi
 
-from gpurig.base.names import other_name
-from gpurig.base.problems import Refused
+from gpurig.base.names import alternate_name
 from gpurig.catalog import catalog
 
+from ...errors import reporting_refusals
 from .. import lookup
 from ..invoke import Answer, ask_each, ask_one
 
 
 def main() -> None:
     project, name = str(lookup.configured("project")), pulumi.Config("gpurig").get("name")
-    # Any question brings the provider.
+    # Any query adds the default provider to the state.
     ask_each("getZones", [{"project": project, "region": catalog().clouds["gcp"].default_zone.rpartition("-")[0]}])
     pulumi.export("project", project)
-    try:
+    with reporting_refusals():
         pulumi.export("regions", _regions(name, project) if name else [])
-    except Refused as refused:
-        raise pulumi.RunError(refused.handed_over()) from None
 
 
 def _regions(name: str, project: str) -> list[str]:
     addresses = _answer("getAddresses", project).get("addresses") or []
     regions = {one["region"].rpartition("/")[2] for one in addresses if one["name"].startswith(name)}
-    for network in (name, other_name(name)):
+    for network in (name, alternate_name(name)):
         subnets = _answer("getNetwork", project, name=network).get("subnetworksSelfLinks") or []
         regions |= {link.split("/")[-3] for link in subnets}
     return sorted(filter(None, regions))

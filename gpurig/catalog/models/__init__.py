@@ -1,4 +1,4 @@
-"""The shapes of the catalog's tables."""
+"""The models of the catalog's tables."""
 
 from gpurig.catalog.models import nvidia, software
 from gpurig.catalog.models.base import Entry, Source

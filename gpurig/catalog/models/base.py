@@ -1,4 +1,4 @@
-"""What every entry of the catalog is made of."""
+"""The base classes of the catalog's entries."""
 
 from datetime import date
 

@@ -17,21 +17,21 @@ class Retirement(Sourced):
     kind: Literal["gpu", "type", "image"]
     names: list[str]
     successor: str
-    # Set for one that is announced; otherwise it has happened.
+    # The date of an announced retirement. None means that the retirement has already happened.
     ends: date | None = None
 
 
 class Family(Sourced):
-    """The types whose names start with one of `prefixes`."""
+    """The machine types whose names start with one of `prefixes`."""
 
     prefixes: list[str]
-    # The first is the default. These can boot as well as hold data.
+    # Disk types that work for both boot and data disks. The first is the default.
     disk_types: list[str]
     needs_gvnic: bool = False
     # Whether a stopped VM can become another type of the family.
     resizable: bool = True
     bundled_local_ssd: bool = False
-    # Optional Local SSDs: so many for each GPU, or else one of these numbers, and no fewer than one for each GPU.
+    # Optional Local SSDs: a fixed number per GPU, or else a count from `local_ssds`, with at least one per GPU.
     local_ssds_per_gpu: int = 0
     local_ssds: list[int] = []
 
@@ -68,12 +68,12 @@ class CloudEntry(Sourced):
         return {entry.accelerator_type: model for model, entry in self.attachable.items()}
 
     def region_of(self, place: str) -> str | None:
-        """None for what is no zone of this cloud. A region is its own."""
+        """Returns the region of a zone or region, or None if the place is not in this cloud."""
         found = re.fullmatch(self.zone_pattern, place)
         return found[1] if found else None
 
     def family_of(self, machine_type: str) -> Family:
-        """The last family has the empty prefix, so it takes every type that the others do not."""
+        """Returns the type's family. The last family has an empty prefix, so it matches every remaining type."""
         return next(family for family in self.families if machine_type.startswith(tuple(family.prefixes)))
 
 
@@ -84,5 +84,5 @@ class Gke(Sourced):
     verify_image: str
     # By branch, oldest first: the value of gpu_driver_version that installs it.
     drivers: dict[str, str]
-    # By machine type, or else by GPU.
+    # Keyed by machine type, or else by GPU.
     accelerators: dict[str, str]

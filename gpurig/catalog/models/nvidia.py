@@ -11,12 +11,12 @@ ModuleFlavour = Literal["open", "proprietary"]
 class GpuModel(Sourced):
     aliases: list[str] = []
     compute: str
-    # In GB, for the models that the clouds offer. Several where it depends on the machine type.
+    # In GB, for the models that the clouds offer. There are several sizes if it depends on the machine type.
     memory: list[int] = []
     first_cuda: str
     first_cudnn: str
     first_driver: str
-    # Between first_driver and this, nothing says either way.
+    # No source says whether the drivers between first_driver and this version work.
     proven_driver: str = "0"
     doubtful_drivers: Range | None = None
 
@@ -31,10 +31,10 @@ class Generation(Sourced):
 class KernelConflict(Sourced):
     # A build or a branch, or ranges of them.
     driver: str | list[Range]
-    # Where it is one flavour's alone.
+    # Set if only one module flavour is affected.
     module: ModuleFlavour | None = None
     kernel: str
-    # Older series that took the same change.
+    # Older kernel series that received the same change.
     backported: list[Range] = []
     os: str | None = None
 
@@ -72,7 +72,7 @@ class Toolkit(Entry):
 
 
 class NvidiaFile(Entry):
-    # Below Cuda.download_url.
+    # Relative to Cuda.download_url.
     path: str
     sha256: str
 
@@ -95,7 +95,7 @@ class CudnnSeries(Entry):
 class CudnnBuild(Entry):
     version: str
     cuda: Range
-    # Without one, it is conda-forge's.
+    # Without an archive, the build comes from conda-forge.
     archive: NvidiaFile | None = None
 
 
@@ -117,7 +117,7 @@ class AptRecipe(Sourced):
     nvidia_keyring_sha256: str
     nvidia_components: list[str]
     nvidia_packages: dict[ModuleFlavour, list[str]]
-    # Up to and including a branch, the packages had other names.
+    # Earlier package names, keyed by the last branch that used them.
     earlier_nvidia_packages: dict[str, dict[ModuleFlavour, list[str]]] = {}
 
     def packages_from_nvidia(self, version: str, module: ModuleFlavour) -> list[str]:
@@ -130,9 +130,9 @@ class OperatingSystem(Sourced):
     glibc: str | None = None
     gcc: int | None = None
     kernel: str | None = None
-    # That of both clouds' plain images, where it is newer.
+    # The kernel of both clouds' plain images, if it is newer than `kernel`.
     cloud_kernel: str | None = None
-    # What NVIDIA offers for it.
+    # The toolkits and drivers that NVIDIA offers for this system.
     toolkits: Range | None = None
     drivers: Range | None = None
     drivers_confirmed: bool = False

@@ -4,18 +4,18 @@ from gpurig.catalog.models.base import Entry, Range, Sourced
 
 
 class Build(Entry):
-    """One prebuilt binary of a framework. A `maybe_` range is where nothing says either way."""
+    """One prebuilt binary of a framework. In a `maybe_` range, no source says whether it works."""
 
     cuda: Range | None = None
     maybe_cuda: Range | None = None
     cudnn: Range | None = None
     maybe_cudnn: Range | None = None
-    # Compiled in. None for a framework that compiles its kernels on the machine.
+    # The compute capabilities that are compiled in. None if the framework compiles its kernels on the machine.
     compute: Range | None = None
     maybe_compute: Range | None = None
     ptx: bool = False
     broken_on: list[str] = []
-    # Where it is above the release's.
+    # Set if this build needs a newer glibc than its release does.
     glibc: str = "0"
 
 
@@ -34,7 +34,7 @@ class Framework(Sourced):
     aliases: list[str] = []
     oldest: str
     preferred: str | None = None
-    # The CUDA version names a wheel, and the machine's own toolkit and cuDNN play no part.
+    # Whether the CUDA version selects a wheel, which does not use the machine's toolkit or cuDNN.
     own_toolkit: bool = False
     needs_cudnn: bool = True
     builds: dict[str, Build]
@@ -50,10 +50,10 @@ class XlaBuild(Entry):
 class ExlaRecipe(Sourced):
     erlang: str
     elixir: str
-    # Of the source archive, for an Elixir that conda-forge lacks.
+    # The source archive's checksum, for an Elixir version that conda-forge lacks.
     elixir_sha256: str | None = None
     livebook: str
-    # Releases that take the same recipe, with nx and exla at their version.
+    # Later patch releases that use the same recipe, with nx and exla pinned to that release.
     later_patches: list[str] = []
     xla_has_checksums: bool = True
     # Where xla looks for its archive, within the cache of its version.
@@ -63,15 +63,15 @@ class ExlaRecipe(Sourced):
     cuda_packages: list[str]
     builds: dict[str, XlaBuild]
     mix: dict[str, str]
-    # Pins that hold although another package asks for something else.
+    # Pins that override another package's requirement.
     overrides: list[str] = []
 
 
 class Wheel(Sourced):
-    """How a framework is asked for on PyPI."""
+    """How to request a framework from PyPI."""
 
     package: str
-    # What it does not depend on, but warns without.
+    # Packages that the framework does not depend on, but warns about if they are missing.
     companions: list[str] = []
     # By CUDA series, the extra that brings the libraries.
     extras: dict[str, str] = {}
@@ -93,7 +93,7 @@ class SourceBuild(Sourced):
     module: str
     minutes: int
     oldest: str
-    # Why nothing older is built, and the same for single series.
+    # Why older versions cannot be built. `retired` gives the reason for individual series.
     too_old: str
     retired: dict[str, str] = {}
     tools: list[str]
@@ -103,7 +103,7 @@ class SourceBuild(Sourced):
     env: dict[str, str]
     gpu_env: dict[str, str]
     max_compute: str | None = None
-    # By version. Any other is fetched by its tag.
+    # Keyed by version. Any other version is fetched by its tag.
     commits: dict[str, str]
     series: dict[str, BuildSeries] = {}
 
@@ -162,7 +162,7 @@ class ResearchCode(OldPackages, Sourced):
 
 
 class Pypi(Sourced):
-    # By a package's name, the limits that it needs and does not declare.
+    # For each package, the version constraints that it needs but does not declare.
     undeclared: dict[str, list[str]]
     torch_index: str
     # PyTorch's variants that the pinned uv has no `--torch-backend` for.

@@ -1,4 +1,4 @@
-"""Build AWS's table from moto's instance types and Karpenter's prices."""
+"""Builds AWS's table from moto's instance types and Karpenter's prices."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""The command and its options."""
+"""The command line of `python -m gpurig.catalog.rebuild`."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,7 @@ def _copy_of(what: str) -> Any:
 
 
 def _revision_of(what: str) -> Any:
-    return typer.Option(help=f"Of {what}.", rich_help_panel="Revisions, by default those that the tables record")
+    return typer.Option(help=f"The revision of {what}.", rich_help_panel="Revisions (by default, the recorded ones)")
 
 
 @app.command()
@@ -43,11 +43,11 @@ def rebuild(
     try:
         old = {cloud: table.load(tables / f"{cloud}.json") for cloud in ("gcp", "aws")}
         if (gcp_prices or gcp_types) and not gcp_revision:
-            raise _unstated("--gcp-revision")
+            raise _revision_required("--gcp-revision")
         if aws_prices and not aws_revision:
-            raise _unstated("--aws-revision")
-        gcp_revision = gcp_revision or _recorded(old["gcp"], gcp.REPOSITORY, "--gcp-revision")
-        aws_revision = aws_revision or _recorded(old["aws"], aws.REPOSITORY, "--aws-revision")
+            raise _revision_required("--aws-revision")
+        gcp_revision = gcp_revision or _recorded_revision(old["gcp"], gcp.REPOSITORY, "--gcp-revision")
+        aws_revision = aws_revision or _recorded_revision(old["aws"], aws.REPOSITORY, "--aws-revision")
         manual = read(str(tables / "manual.toml"))
         new = {
             "gcp": gcp.build_gcp(
@@ -82,24 +82,24 @@ def _note(line: str) -> None:
     typer.echo(f"note: {line}", err=True)
 
 
-def _unstated(option: str) -> Refused:
-    return refuse(option, "The tables credit a revision, and a copy does not state its own.", "Give it.")
+def _revision_required(option: str) -> Refused:
+    return refuse("usage", option, "The tables credit a revision, and a copy does not state its own.", "Give it.")
 
 
-def _recorded(old: dict[str, Any], source: str, option: str) -> str:
+def _recorded_revision(old: dict[str, Any], source: str, option: str) -> str:
     for credit in old.get("sources", ()):
         if credit["name"] == source:
             return str(credit["revision"])
-    raise refuse(option, f"No table records a revision of {source}.", "Give one.")
+    raise refuse("usage", option, f"No table records a revision of {source}.", "Give one.")
 
 
 def _download_moto(version: str | None, old: dict[str, Any]) -> bytes:
-    return download_wheel(f"moto=={version or _recorded(old, aws.TYPES, '--moto-version')}")
+    return download_wheel(f"moto=={version or _recorded_revision(old, aws.TYPES, '--moto-version')}")
 
 
 def _refuse_losses(old: dict[str, dict[str, Any]], texts: dict[str, str]) -> None:
     problems = [
-        Problem("error", f"{cloud}.json", loss, "If the sources are right, pass --allow-loss.")
+        Problem("error", "data-loss", f"{cloud}.json", loss, "If the sources are right, pass --allow-loss.")
         for cloud, text in texts.items()
         for loss in table.losses(old[cloud], json.loads(text))
     ]

@@ -1,4 +1,4 @@
-"""Build GCP's table from Cyclenerd's price and machine type exports and Google's zones."""
+"""Builds GCP's table from Cyclenerd's price and machine type exports and Google's zones."""
 
 import csv
 import re
@@ -31,7 +31,7 @@ _SERIES = {
     r"a3-megagpu-\d+g": {"A3 Mega": "H100"},
     r"a3-ultragpu-\d+g": {"A3 Ultra": "H200"},
     r"a4-highgpu-\d+g": {"A4": "B200"},
-    # Takes no GPU. It is the machine for a data disk that is Hyperdisk, which an n1 cannot attach.
+    # This type takes no GPU. It is used with a Hyperdisk data disk, which an n1 cannot attach.
     r"n4-standard-\d+": {},
 }
 _UNWANTED_SERIES = {"A4X", "A4X Max", "G4 (Fractional GPU)"}
@@ -52,7 +52,7 @@ def build_gcp(prices: bytes, types: bytes, revision: str, locations: Locations, 
     listed = _read_types(types)
     with parsing(PRICES, prices):
         document = yaml.load(prices, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        # Truncated YAML still parses. Its keys are sorted, and this one follows all that is read here.
+        # Truncated YAML still parses. The keys are sorted, and "region" comes after every key that is read here.
         expect("region" in document, 'it has no "region" section')
         credit = _credit(document["about"], revision)
         table = Table(credit.date, [credit, locations.credit])
@@ -137,7 +137,7 @@ def _regions_to_price(table: Table, listed: dict[str, _Listed]) -> dict[str, set
         if listed[name].series:
             zones = {zone for key in table.offered.get(name, {}).values() for zone in table.zone_lists[key]}
             regions[name] = set(map(_region, zones)) | (listed[name].regions if machine.gpu else set())
-    # A machine without a GPU shares its disk with one that has, and every plan reads the whole table.
+    # Price CPU-only types only in GPU regions: they share a GPU machine's disk, and every plan reads the whole table.
     with_gpus = set().union(*regions.values())
     return regions | {name: entry.regions & with_gpus for name, entry in listed.items() if not entry.series}
 
@@ -147,7 +147,7 @@ def _add_machine_prices(table: Table, listed: dict[str, _Listed], instances: Any
         costs = instances[name]["cost"] if name in instances else {}
         for region in regions & costs.keys():
             for key, suffix in ((name, ""), (f"{name} spot", "_spot")):
-                # The source leaves out a price that it does not know, and a zero would be no more true.
+                # The source omits a price that it does not know. A zero is treated as unknown too.
                 if hourly := costs[region].get(f"hour{suffix}"):
                     table.machine_prices.setdefault(key, {})[region] = price(hourly, costs[region][f"month{suffix}"])
     expect(table.machine_prices.keys() & table.machine_types.keys(), "it prices none of the machine types")

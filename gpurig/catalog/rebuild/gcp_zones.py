@@ -1,4 +1,4 @@
-"""Read Google's "GPU locations" page, as HTML or saved as Markdown."""
+"""Reads Google's "GPU locations" page, as HTML or saved as Markdown."""
 
 import html
 import re
@@ -14,7 +14,7 @@ _REGION = r"[a-z]+-[a-z]+\d+"
 _ZONE = rf"{_REGION}-(?:ai\d+)?[a-z]\b"
 _HEADER = "Zone Location Zone type GPU machine type"
 _NOTES = "Limited availability regions and zones"
-# The whole of a series' name, so that "A4X Max" is not taken for "A4".
+# Matches a series' whole name, so that "A4X Max" is not taken for "A4".
 _SERIES = r"\b[A-Z]\d+[A-Z]?(?:\+\w+)?(?: [A-Z][a-z]+| \([^)]*\))?"
 
 
@@ -40,7 +40,7 @@ def read_locations(data: bytes) -> Locations:
 
 
 def _words(page: str) -> str:
-    """Without markup the two forms read alike, and Google can restyle the page freely."""
+    """Returns the text without markup, so that HTML and Markdown parse alike and restyling the page breaks nothing."""
     return " ".join(re.sub(r"[|`•*]", " ", html.unescape(re.sub(r"<[^>]*>", " ", page))).split())
 
 

@@ -1,4 +1,4 @@
-"""Merge in the prices that manual.toml keeps because no source that can be rebuilt from has them."""
+"""Merges in the prices from manual.toml, which have no machine-readable source."""
 
 from typing import Annotated, Literal
 
@@ -10,7 +10,7 @@ from gpurig.catalog.models.base import Entry
 from gpurig.catalog.rebuild.sources import Credit
 from gpurig.catalog.rebuild.table import HOURS_A_MONTH, Table, price
 
-# What a whole month on demand costs after the sustained-use discount. Spot prices get no discount.
+# The share of the list price that a whole month on demand costs after the sustained-use discount. Spot has no discount.
 _SUSTAINED_USE = 0.7
 
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -39,15 +39,14 @@ def merge_manual(tables: dict[str, Table], data: bytes) -> None:
         manual = Manual.model_validate(tomli.loads(data.decode()))
     except ValidationError as error:
         detail = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise refuse("manual.toml", f"{detail}.", "Correct it.") from error
+        raise refuse("bad-file", "manual.toml", f"{detail}.", "Correct it.") from error
     except ValueError as error:
-        raise refuse("manual.toml", f"This is not TOML: {error}.", "Correct it.") from error
+        raise refuse("bad-file", "manual.toml", f"This is not TOML: {error}.", "Correct it.") from error
     priced = [cloud for cloud, table in tables.items() if any(table.address_prices.values())]
     for kept in manual.prices:
         if kept.address and kept.cloud in priced:
-            raise refuse(
-                "manual.toml", f"{kept.cloud.upper()}'s address prices come from its price list.", "Remove this one."
-            )
+            message = f"{kept.cloud.upper()}'s address prices come from its price list."
+            raise refuse("conflict", "manual.toml", message, "Remove this one.")
         _merge(tables[kept.cloud], kept)
 
 

@@ -1,4 +1,4 @@
-"""Get a source's bytes, and turn any surprise in them into a refusal that names the source."""
+"""Fetches a source's bytes, and turns any unexpected content into a refusal that names the source."""
 
 import csv
 import subprocess
@@ -17,18 +17,8 @@ import yaml
 
 from gpurig.base.problems import refuse
 
-_SURPRISES = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    EOFError,
-    OSError,
-    BadZipFile,
-    csv.Error,
-    yaml.YAMLError,
-    zlib.error,
-)
+_STRUCTURE_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
+_FORMAT_ERRORS = (EOFError, OSError, BadZipFile, csv.Error, yaml.YAMLError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -42,27 +32,27 @@ class Credit:
 
 
 def read(location: str) -> bytes:
-    """The contents of a URL or a file."""
+    """Returns the contents of a URL or a file."""
+    is_url = location.startswith(("https://", "http://"))
     try:
-        if location.startswith(("https://", "http://")):
+        if is_url:
             with urlopen(location, timeout=60) as response:
                 return bytes(response.read())
         return Path(location).read_bytes()
     except (OSError, HTTPException, ValueError) as error:
-        raise refuse(location, f"Cannot read this: {error}.", "Check the revision, or name a local copy.") from error
+        message, fix = f"Cannot read this: {error}.", "Check the revision, or name a local copy."
+        raise refuse("download-failed" if is_url else "bad-file", location, message, fix) from error
 
 
 def download_wheel(requirement: str) -> bytes:
-    """pip knows the maintainer's index and proxy. Taking only a wheel keeps it from running the package's code."""
+    """Downloads with pip, which knows the maintainer's index and proxy. Unlike an sdist, a wheel runs no code."""
     with tempfile.TemporaryDirectory() as folder:
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
-        done = subprocess.run(
-            [*pip, "--no-deps", "--only-binary=:all:", "--dest", folder, requirement],
-            capture_output=True,
-            encoding="utf-8",
-        )
+        options = ["--no-deps", "--only-binary=:all:", "--dest", folder]
+        done = subprocess.run([*pip, *options, requirement], capture_output=True, encoding="utf-8")
         if done.returncode:
-            raise refuse(requirement, f"pip failed: {done.stderr.strip()}", "Check the version, or name a local copy.")
+            message = f"pip failed: {done.stderr.strip()}"
+            raise refuse("download-failed", requirement, message, "Check the version, or name a local copy.")
         return next(Path(folder).glob("*.whl")).read_bytes()
 
 
@@ -70,12 +60,12 @@ def download_wheel(requirement: str) -> bytes:
 def parsing(name: str, data: bytes) -> Iterator[None]:
     fix = "Get a whole copy. If its layout has changed, adapt gpurig/catalog/rebuild."
     if not data.strip():
-        raise refuse(name, "This source is empty.", fix)
+        raise refuse("bad-file", name, "This source is empty.", fix)
     try:
         yield
-    except _SURPRISES as error:
+    except (*_STRUCTURE_ERRORS, *_FORMAT_ERRORS) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise refuse(name, f"This source is truncated or reshaped: {detail}.", fix) from error
+        raise refuse("bad-file", name, f"This source is truncated or reshaped: {detail}.", fix) from error
 
 
 def expect(condition: object, otherwise: str) -> None:

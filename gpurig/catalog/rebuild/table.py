@@ -1,4 +1,4 @@
-"""The tables' format, their checks, and writing them."""
+"""Defines the tables' format, and checks and writes them."""
 
 import json
 import math
@@ -36,7 +36,7 @@ class Table:
     address_prices: dict[str, dict[str, float]] = field(default_factory=lambda: {"running": {}, "stopped": {}})
 
     def offer_without_gpu(self, regions: dict[str, set[str]]) -> None:
-        """The sizes that are wherever their family is share one list."""
+        """Lists the regions of types without a GPU. Sizes that exist in all of their family's regions share a list."""
         everywhere: dict[str, set[str]] = {}
         for name, places in regions.items():
             everywhere.setdefault(self.machine_types[name].family, set()).update(places)
@@ -58,7 +58,7 @@ def price(hourly: float, monthly: float) -> tuple[float, float]:
 
 
 def render(table: Table) -> str:
-    """JSON with one line for each source, machine type, zone list and priced thing."""
+    """Returns the table as JSON, with one line for each source, machine type, zone list and priced item."""
     fields = asdict(table)
     for row in fields["machine_types"].values():
         del row["name"]
@@ -74,22 +74,20 @@ def render(table: Table) -> str:
 
 
 def load(path: Path) -> dict[str, Any]:
-    """An earlier table, or nothing where there is none."""
+    """Returns the existing table, or an empty one if the file is missing."""
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (OSError, ValueError, TypeError) as error:
-        raise refuse(str(path), f"Cannot read the old table: {error}.", "Restore or delete it.") from error
+        raise refuse("bad-file", str(path), f"Cannot read the old table: {error}.", "Restore or delete it.") from error
 
 
 def sizes(table: dict[str, Any]) -> dict[str, int]:
     lists = table.get("zone_lists", {})
+    priced = ("machine", "gpu", "disk", "address")
     return {
         "machine types": len(table.get("machine_types", {})),
         "zone listings": sum(len(lists[key]) for gpus in table.get("offered", {}).values() for key in gpus.values()),
-        **{
-            f"{kind} prices": sum(map(len, table.get(f"{kind}_prices", {}).values()))
-            for kind in ("machine", "gpu", "disk", "address")
-        },
+        **{f"{kind} prices": sum(map(len, table.get(f"{kind}_prices", {}).values())) for kind in priced},
     }
 
 
@@ -101,7 +99,7 @@ def losses(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
 
 def write(texts: dict[Path, str]) -> None:
-    """Every table is written in full before any is replaced, so a full disk leaves the old ones."""
+    """Writes every table in full before replacing any, so that a full disk leaves the old tables intact."""
     drafts = {path: path.with_suffix(".draft") for path in texts}
     try:
         for path, draft in drafts.items():
@@ -109,7 +107,8 @@ def write(texts: dict[Path, str]) -> None:
         for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
-        raise refuse("--tables", f"Cannot write the tables: {error}.", "Name a folder you can write to.") from error
+        message = f"Cannot write the tables: {error}."
+        raise refuse("local-error", "--tables", message, "Name a folder you can write to.") from error
     finally:
         for draft in drafts.values():
             if draft.is_file():

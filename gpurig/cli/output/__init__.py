@@ -1,1 +1,1 @@
-"""Turns what the commands find into lines and JSON."""
+"""Formats the commands' results as text and JSON."""

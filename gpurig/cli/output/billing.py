@@ -1,4 +1,4 @@
-"""Words and JSON for what bills."""
+"""Formats billed resources as text and JSON."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from gpurig.state.holdings import Billed
 
 
 def hourly_total(items: Sequence[Billed]) -> float | None:
-    """None where a machine's own price is not known."""
+    """Returns the total hourly price, or None if a machine's price is unknown."""
     if any(item.what == MACHINE and item.hourly is None for item in items):
         return None
     return sum(item.hourly or 0 for item in items)
@@ -29,14 +29,10 @@ def total_rate(items: Sequence[Billed]) -> str:
 
 
 def billing_rows(items: Sequence[Billed]) -> list[list[str]]:
-    return [
-        [
-            f"  {'' if item.node is None else f'node {item.node}: '}{item.what}",
-            rate(item.hourly, item.what == MACHINE),
-            item.detail,
-        ]
-        for item in items
-    ]
+    def label(item: Billed) -> str:
+        return item.what if item.node is None else f"node {item.node}: {item.what}"
+
+    return [[f"  {label(item)}", rate(item.hourly, item.what == MACHINE), item.detail] for item in items]
 
 
 def rates(hourly: float | None) -> dict[str, float | None]:

@@ -1,4 +1,4 @@
-"""What is said after an update has failed."""
+"""Explains a failed update."""
 
 import re
 from collections.abc import Mapping
@@ -21,8 +21,8 @@ from gpurig.state import State, pulumi_errors
 from gpurig.state.target import Kind, Target
 
 
-def explained(target: Target, report: Report, output: str) -> Refused:
-    """Shows the end of each failed step's log, and what the doctor makes of the whole of it."""
+def explain_failed_update(target: Target, report: Report, output: str) -> Refused:
+    """Prints the end of each failed step's log and the doctor's diagnosis of it. Returns the refusal to raise."""
     state = State({})
     with suppress(automation.CommandError):
         state = operations.state_of(target) if "Updating (" in output else state
@@ -38,11 +38,13 @@ def explained(target: Target, report: Report, output: str) -> Refused:
         message = f"Whatever exists stays, and is billed{_rate(report.fields.get('cost', {}))}."
         if not state.of_type(CLUSTER):
             message += " A new VM that is left unfinished powers itself off once it is idle, by default after an hour."
-        problems.append(Problem("warning", target.name, message, f"`gpurig down {target.name}` removes it."))
+        fix = f"`gpurig down {target.name}` removes it."
     elif target.kind == Kind.BACKEND and any(one["type"].partition(":")[0] in providers() for one in state.resources):
         message = "The state has no VM. Its network stays, and any address or data disk is billed."
-        problems.append(Problem("warning", target.name, message, f"`gpurig status {target.name}` lists them."))
-    return Refused(problems)
+        fix = f"`gpurig status {target.name}` lists them."
+    else:
+        return Refused(problems)
+    return Refused([*problems, Problem("warning", "still-billed", target.name, message, fix)])
 
 
 def _rate(cost: Mapping[str, Any]) -> str:

@@ -7,24 +7,24 @@ from gpurig.base.problems import Problem
 from gpurig.cli.output.report import Report, printable
 from gpurig.doctor.finding import Finding
 
-_MOST_CAUSES = 3
+_MAX_CAUSES = 3
 
 
 def show_findings(report: Report, findings: Sequence[Finding], fail: bool = True) -> None:
-    """Prints them in the order given and sets `findings`. Unless `fail` is off, an error makes the exit status 1."""
+    """Prints the findings in order and sets the `findings` field. With `fail`, an error makes the exit status 1."""
     report.fields["findings"] = [asdict(finding) for finding in findings]
     if not report.as_json:
         for number, finding in enumerate(findings, 1):
             report.say(f"{number}. " + "\n   ".join(describe(finding)) + "\n")
     errors = dict.fromkeys(finding.cause for finding in findings if finding.severity == "error")
     if errors and fail:
-        report.note([Problem("error", "", f"Found {', '.join(errors)}.", "")])
+        report.note([Problem("error", "machine-error", "", f"Found {', '.join(errors)}.")])
 
 
 def show_causes(report: Report, findings: Sequence[Finding]) -> None:
-    """Of a failure that is reported anyway: the likeliest few, and no harmless line."""
+    """Prints the likeliest causes of a failure that is reported separately, without the harmless findings."""
     if causes := [finding for finding in findings if finding.severity != "info"]:
-        show_findings(report, causes[:_MOST_CAUSES], fail=False)
+        show_findings(report, causes[:_MAX_CAUSES], fail=False)
 
 
 def describe(finding: Finding) -> list[str]:

@@ -1,4 +1,4 @@
-"""What idle stop has to tell someone who comes back to the machine, such as where /scratch went."""
+"""Prints idle stop's notes for a user who returns to the machine, such as where /scratch was saved."""
 
 from collections.abc import Mapping
 
@@ -15,6 +15,6 @@ def say_notes(report: Report, by_rank: Mapping[int, IdleState | None]) -> None:
 
 
 def ask_and_say_notes(report: Report, state: State) -> None:
-    """A node that does not answer yet says it at the next login."""
+    """Fetches and prints each node's notes. A node that does not answer yet shows them at the next login."""
     answers, _ = ask_each(job_nodes(state), lambda node: idle_state(node.access))
     say_notes(report, {node.rank: answers.get(node.rank) for node in state.nodes})

@@ -1,4 +1,4 @@
-"""What `status` says of all else of gpurig's that bills in an account."""
+"""The part of `status` that lists gpurig's other billed resources in an account."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,11 +19,11 @@ from gpurig.state.account import Account
 from gpurig.state.holdings import Billed
 from gpurig.state.target import Kind, Target
 
-_WHOSE = {"this project": "this project's", "another project": "another project's", "unknown": "owner not known"}
+_OWNER_LABELS = {"this project": "this project's", "another project": "another project's", "unknown": "owner not known"}
 
 
 def show_for_stack(status: Status, report: Report, identity: Callable[[], str]) -> None:
-    """Its images and snapshots, and what carries its name but is not counted above."""
+    """Prints the stack's images and snapshots, and any resource with its name that `status` has not counted."""
     report.fields["also"] = []
     if not (account := _account_of(status, report)):
         return
@@ -39,10 +39,10 @@ def show_for_stack(status: Status, report: Report, identity: Callable[[], str]) 
 def show_accounts(
     statuses: Sequence[Status], report: Report, only_rehearsals: bool, identity: Callable[[], str | None]
 ) -> list[Billed]:
-    """Returns what really bills besides what `statuses` count."""
+    """Prints each account's resources that `statuses` do not count, and returns those that are really billed."""
     found = [account for status in statuses if (account := _account_of(status, report))]
     if not only_rehearsals:
-        more, problems = accounts.others(one.target.name for one in statuses if one.target.kind == Kind.BACKEND)
+        more, problems = accounts.other_accounts(one.target.name for one in statuses if one.target.kind == Kind.BACKEND)
         found += more
         report.note(problems)
     distinct: dict[object, Account] = {}
@@ -59,15 +59,9 @@ def show_accounts(
         near = [one for one in statuses if account.folder == _stand_in_folder(one.target)]
         shown = {found: one.target.name for one in near for found in counted(one.target.name, one.billed, items)}
         rest = [item for item in items if item.id not in shown]
-        report.fields["accounts"].append(
-            {
-                "cloud": account.cloud,
-                "account": account.title,
-                "rehearsal": account.folder is not None,
-                "complete": not listing.gaps,
-                "items": [_fields(item, owner) | {"counted_with": shown.get(item.id)} for item in items],
-            }
-        )
+        entry = {"cloud": account.cloud, "account": account.title, "rehearsal": account.folder is not None}
+        item_fields = [_fields(item, owner) | {"counted_with": shown.get(item.id)} for item in items]
+        report.fields["accounts"].append({**entry, "complete": not listing.gaps, "items": item_fields})
         where = f"the rehearsal of {near[0].target.name}" if account.folder else account.title
         _show(f"\nAlso in {where}", rest, owner, report)
         _warn(account, listing, report)
@@ -82,24 +76,25 @@ def _stand_in_folder(target: Target) -> Path | None:
 def _account_of(status: Status, report: Report) -> Account | None:
     try:
         return accounts.account_of(status.target, status.cloud, status.is_stand_in, status.zone)
-    except accounts.Locked:
-        report.note([accounts.locked_out(status.target)])
+    except accounts.SettingsEncrypted:
+        report.note([accounts.encrypted_settings_warning(status.target)])
         return None
 
 
 def _warn(account: Account, listing: Listing, report: Report) -> None:
-    fix = f"More may bill there. docs/{account.cloud}.md lists the permissions."
+    fix = f"More may be billed there. docs/{account.cloud}.md lists the permissions."
     if account.note:
         fix += f" If you have left this account, delete {account.note}."
-    report.note(Problem("warning", account.title.removeprefix("the "), gap, fix) for gap in listing.gaps)
+    path = account.title.removeprefix("the ")
+    report.note(Problem("warning", "not-checked", path, gap, fix) for gap in listing.gaps)
 
 
 def _billed(items: Sequence[Item]) -> list[Billed]:
     return [Billed(item.what, item.id, item.detail, item.hourly, item.since) for item in items]
 
 
-def _whose(item: Item, owner: str | None) -> str:
-    """Without the project's own identity, a mark tells nothing."""
+def _ownership(item: Item, owner: str | None) -> str:
+    """Returns who owns the item. An owner mark means nothing unless this project's own identity is known."""
     if not (item.owner and owner):
         return "unknown" if item.owner else "unmarked"
     return "this project" if item.owner == owner else "another project"
@@ -111,13 +106,12 @@ def _show(heading: str, items: Sequence[Item], owner: str | None, report: Report
     report.say(f"{heading}: {total_rate(_billed(items))}")
     rows = []
     for item in sorted(items, key=lambda item: item.stack or ""):
-        whose = _whose(item, owner)
+        whose = _ownership(item, owner)
         old = f"{age(time.time() - item.since)} old" if item.since else ""
-        facts = (item.name, item.detail, item.place, old, _WHOSE.get(whose, whose))
-        rows.append(
-            [f"  {item.what}", rate(item.hourly, item.what == MACHINE), escaped(", ".join(filter(None, facts)))]
-        )
-        # Whoever owns it decides.
+        facts = (item.name, item.detail, item.place, old, _OWNER_LABELS.get(whose, whose))
+        detail = escaped(", ".join(filter(None, facts)))
+        rows.append([f"  {item.what}", rate(item.hourly, item.what == MACHINE), detail])
+        # Never suggest deleting another project's resource.
         rows += [["", "", f"  {item.delete_command}"]] if whose != "another project" else []
     report.table(rows)
 
@@ -126,7 +120,7 @@ def _fields(item: Item, owner: str | None) -> dict[str, Any]:
     return {
         "kind": item.what,
         **{key: getattr(item, key) for key in ("id", "name", "place", "detail", "size_gb", "stack", "owner")},
-        "whose": _whose(item, owner),
+        "whose": _ownership(item, owner),
         "created": item.since and datetime.fromtimestamp(item.since, UTC).isoformat(timespec="seconds"),
         **rates(item.hourly),
         "delete_command": item.delete_command,

@@ -1,4 +1,4 @@
-"""Words for jobs."""
+"""Formats jobs as text."""
 
 import re
 import shlex
@@ -17,11 +17,13 @@ _NOT_FOUND, _KILLED = 127, 137
 
 
 def table(found: Sequence[Job], nodes: Sequence[str] = ()) -> list[str]:
-    """`nodes` says of each job of a cluster where it runs."""
+    """Returns the lines of the job table. For a cluster, `nodes` says where each job runs."""
     rows = [["JOB", "NAME", "STATE", "STARTED", "TIME", "COMMAND"]]
     for job in found:
         has_status = job.state == "failed" and job.exit_status is not None
-        state = (f"failed ({job.exit_status})" if has_status else job.state) + (f" {by}" if (by := blame(job)) else "")
+        state = (f"failed ({job.exit_status})" if has_status else job.state) + (
+            f" {by}" if (by := culprit_suffix(job)) else ""
+        )
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
         end = time.time() if job.state == "running" else job.ended
         rows.append([str(job.id), job.name, state, started, duration(end - job.started) if end else "", command(job)])
@@ -36,11 +38,11 @@ def command(job: Job) -> str:
     return text if len(text) <= _COMMAND_WIDTH else text[: _COMMAND_WIDTH - 3] + "..."
 
 
-def blame(job: Job) -> str:
+def culprit_suffix(job: Job) -> str:
     return "" if job.ended_by is None else f"{'on' if job.state == 'failed' else 'by'} node {job.ended_by}"
 
 
-def standing(job: Job) -> str:
+def describe_state(job: Job) -> str:
     status = "" if job.exit_status is None else f" with status {job.exit_status}"
     how = {
         "running": "is running",
@@ -61,29 +63,28 @@ def standing(job: Job) -> str:
 
 
 def closing_lines(job: Job) -> list[str]:
-    lines = [standing(job)] if job.state != "waiting" else []
+    lines = [describe_state(job)] if job.state != "waiting" else []
     if job.exit_status == _NOT_FOUND and re.search(r"[\s=]", job.command[0]):
-        lines.append("No shell reads the command. For one, write: -- sh -c 'COMMAND'")
+        lines.append("No shell interprets the command. To use one, write: -- sh -c 'COMMAND'")
     return lines
 
 
 def exit_status(job: Job) -> int | None:
-    """One that was cut short did not succeed, however calmly it left."""
+    """Returns None until the job ends. A cancelled or interrupted job gives 1 even if it exited with 0."""
     return job.exit_status or int(job.state != "succeeded") if job.is_over else None
 
 
-def way_back(target: Target, which: str | None) -> str:
+def reattach_hint(target: Target, which: str | None) -> str:
     arguments = " ".join(filter(None, [target.arguments, which and shlex.quote(which)]))
     return f"`gpurig logs {arguments}` follows it, and `gpurig cancel {arguments}` ends it."
 
 
-def without_systemd(restart: bool) -> Problem:
+def detached_warning(restart: bool) -> Problem:
     message = "Without sudo or lingering the job is only a detached process, which some hosts end at logout."
     message += " It will not restart after a reboot." if restart else ""
-    return Problem(
-        "warning", "--restart" if restart else "", message, "Have `loginctl enable-linger` run for you there."
-    )
+    fix = "Run `loginctl enable-linger` there, or ask its administrator to."
+    return Problem("warning", "limitation", "--restart" if restart else "", message, fix)
 
 
-def tell(line: str) -> None:
+def print_to_stderr(line: str) -> None:
     typer.echo(line, err=True)

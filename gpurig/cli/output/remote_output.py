@@ -1,4 +1,4 @@
-"""A remote command's output: passed on, or kept for --json, which cannot be streamed, and so has a limit."""
+"""Streams a remote command's output. With --json it is buffered instead, up to a limit."""
 
 import sys
 
@@ -10,7 +10,7 @@ _LIMIT = _LIMIT_MB * 1_000_000
 
 
 class RemoteOutput:
-    """Keeps the end of each stream, where a failure's cause is."""
+    """With --json, keeps only the end of each stream, where the cause of a failure usually is."""
 
     def __init__(self, report: Report) -> None:
         self._report, self._kept, self._sizes = report, (bytearray(), bytearray()), [0, 0]
@@ -33,4 +33,5 @@ class RemoteOutput:
         self._report.fields |= {"stdout": stdout, "stderr": stderr, "left_out_bytes": left_out}
         if left_out:
             message = f"Only the last {_LIMIT_MB} MB of each stream are in the object; {left_out:,} bytes are not."
-            self._report.note([Problem("warning", "--json", message, "For all of the output, ask without --json.")])
+            fix = "To get all of the output, leave out --json."
+            self._report.note([Problem("warning", "limitation", "--json", message, fix)])

@@ -1,4 +1,4 @@
-"""What a command tells the user: lines for a person, or one JSON object on standard output."""
+"""A command's output: lines for a person, or one JSON object on standard output."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from gpurig.base.problems import Interrupted, Problem, Refused
+from gpurig.base.problems import Code, Interrupted, Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.plan import FabricPlan, Plan
 from gpurig.planner.cost import describe_cost, dollars
@@ -25,12 +25,12 @@ def _coloured(word: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a log or a machine must not drive the terminal."""
+    """Replaces control characters with spaces, so that text from a log or a machine cannot drive the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def escaped(text: str) -> str:
-    """For a name or a command, where it matters which character that was."""
+    """Escapes control characters, for a name or command in which the exact character matters."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
@@ -61,13 +61,13 @@ def _fabric(fabric: FabricPlan) -> str:
 
 
 class Report:
-    def __init__(self, as_json: bool, **always: Any) -> None:
+    def __init__(self, as_json: bool, **defaults: Any) -> None:
         self.as_json = as_json
-        self.fields: dict[str, Any] = always
+        self.fields: dict[str, Any] = defaults
         self.problems: list[Problem] = []
 
     def say(self, line: str) -> None:
-        # With --json, standard output holds the object alone.
+        # With --json, standard output holds only the JSON object.
         typer.echo(line, err=self.as_json)
 
     def say_each(self, lines: Iterable[str]) -> None:
@@ -75,8 +75,8 @@ class Report:
             self.say(line)
 
     @contextmanager
-    def warning_of_refusals(self, **changes: str) -> Iterator[None]:
-        """The command goes on after one."""
+    def warning_of_refusals(self, **changes: Any) -> Iterator[None]:
+        """Turns a refusal within the block into warnings, so that the command continues."""
         try:
             yield
         except Refused as refused:
@@ -132,22 +132,27 @@ class Report:
 
     def verification(self, verify: Mapping[str, Any]) -> None:
         self.table([check["name"], check["status"], check["detail"]] for check in verify["checks"])
-        self.say(
-            "Verified." if verify["status"] == "verified" else "Not verified: the checks marked so above did not run."
-        )
+        not_verified = 'Not verified: the checks marked "not verified" above did not run.'
+        self.say("Verified." if verify["status"] == "verified" else not_verified)
 
     def table(self, rows: Iterable[list[str]]) -> None:
-        """Three columns, never wrapped, so that a log can be searched by line."""
+        """Prints three columns without wrapping, so that a log can be searched by line."""
         cells = list(rows)
         first, second = (max((len(row[column]) for row in cells), default=0) for column in (0, 1))
         for name, value, detail in cells:
             self.say(f"{name.ljust(first)}  {_coloured(value.ljust(second))}  {detail}".rstrip())
 
 
+def code_of(error: OSError) -> Code:
+    if isinstance(error, ConnectionError):
+        return "unreachable"
+    return "not-found" if isinstance(error, FileNotFoundError) else "local-error"
+
+
 @contextmanager
-def reporting(as_json: bool, **always: Any) -> Iterator[Report]:
-    """Ends a command: prints its JSON object, and exits with 1 and no traceback on a problem."""
-    report, is_interrupted = Report(as_json, **always), False
+def reporting(as_json: bool, **defaults: Any) -> Iterator[Report]:
+    """Yields a command's report, and then prints its JSON. An error exits with 1, without a traceback."""
+    report, is_interrupted = Report(as_json, **defaults), False
     try:
         yield report
     except Refused as refused:
@@ -155,11 +160,11 @@ def reporting(as_json: bool, **always: Any) -> Iterator[Report]:
         report.note(refused.problems)
     except (KeyboardInterrupt, typer.Abort):
         is_interrupted = True
-        report.note([Problem("error", "", "Interrupted.", "")])
+        report.note([Problem("error", "cancelled", "", "Interrupted.")])
     except BrokenPipeError:
         raise
     except OSError as error:
-        report.note([Problem("error", str(error.filename or ""), f"{error.strerror or error}.", "")])
+        report.note([Problem("error", code_of(error), str(error.filename or ""), f"{error.strerror or error}.")])
     if as_json:
         json.dump(report.fields | {"problems": [asdict(problem) for problem in report.problems]}, sys.stdout, indent=2)
         print()

@@ -20,29 +20,29 @@ from gpurig.clouds import provider_of_type
 from gpurig.plan.payload import RESULT_MARK
 from gpurig.state.nodes import is_step, node_names, split_name
 
-# For each operation that is shown, what is said at its start and at its end.
+# The words printed at the start and at the end of each operation that is shown.
 _WORDS = {
     "create": ("creating", "created"),
     "create-replacement": ("creating", "created"),
     "update": ("updating", "updated"),
-    "import": ("taking back", "taken back"),
-    "import-replacement": ("taking back", "taken back"),
+    "import": ("reattaching", "reattached"),
+    "import-replacement": ("reattaching", "reattached"),
     "delete": ("deleting", "deleted"),
     "delete-replaced": ("deleting", "deleted"),
 }
 _STEP_WORDS = ("started", "done")
-# What each node has for itself, besides its steps.
-_OF_A_NODE = ("vm", "guest", "data", "address")
-_NODES_NAMED = 4
+# The resources that each node has one of, besides its steps.
+_PER_NODE = ("vm", "guest", "data", "address")
+_MAX_NODES_NAMED = 4
 
 
 @dataclass
-class _UnderWay:
+class _Operation:
     name: str
     since: float
     doing: str
     ending: str
-    # None for a single machine's, and for what the nodes share.
+    # None on a single machine, and for resources that the nodes share.
     node: int | None = None
 
     @property
@@ -57,9 +57,9 @@ class Watcher:
         """`nodes` are the planned nodes' names, by rank."""
         self._prefix, self._say, self._every_line = prefix, say, every_line
         self._ranks = {name.removeprefix(prefix + NODE_MARK): rank for rank, name in enumerate(nodes) if rank}
-        self._under_way: dict[str, _UnderWay] = {}
+        self._under_way: dict[str, _Operation] = {}
         self._warned: set[str] = set()
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self.step_seconds: dict[str, float] = {}
         self.seconds_by_node = {0: self.step_seconds}
 
@@ -70,8 +70,8 @@ class Watcher:
             self._end(event.res_outputs_event.metadata, failed=False)
         elif event.res_op_failed_event:
             self._end(event.res_op_failed_event.metadata, failed=True)
-        elif told := event.diagnostic_event:
-            self._tell(told.urn or "", told.severity, told.message.strip())
+        elif diagnostic := event.diagnostic_event:
+            self._on_diagnostic(diagnostic.urn or "", diagnostic.severity, diagnostic.message.strip())
 
     def _begin(self, resource: automation.StepEventMetadata) -> None:
         *_, types, full_name = resource.urn.split("::", 3)
@@ -83,16 +83,16 @@ class Watcher:
         if not words:
             return
         node = int(mark) if mark.isdigit() else self._ranks.get(mark)
-        if self._ranks and not mark and name != ACROSS_NODES and (words is _STEP_WORDS or name in _OF_A_NODE):
+        if self._ranks and not mark and name != ACROSS_NODES and (words is _STEP_WORDS or name in _PER_NODE):
             node = 0
-        work = _UnderWay(name, time.monotonic(), *words, node)
-        with self._changing:
+        work = _Operation(name, time.monotonic(), *words, node)
+        with self._lock:
             self._under_way[resource.urn] = work
         if self._every_line:
             self._say(f"{work.title}: {words[0]}")
 
     def _end(self, resource: automation.StepEventMetadata, failed: bool) -> None:
-        with self._changing:
+        with self._lock:
             work = self._under_way.pop(resource.urn, None) if resource.op.value in _WORDS else None
         if work:
             seconds = time.monotonic() - work.since
@@ -101,8 +101,8 @@ class Watcher:
                 spent = self.seconds_by_node.setdefault(work.node or 0, {})
                 spent[work.name] = round(spent.get(work.name, 0) + seconds, 1)
 
-    def _tell(self, urn: str, severity: str, message: str) -> None:
-        """Errors are left to the end, where they come with their remedy."""
+    def _on_diagnostic(self, urn: str, severity: str, message: str) -> None:
+        """Prints a warning or a step's progress. Errors are reported at the end, with their remedy."""
         work = self._under_way.get(urn)
         if severity == "warning":
             if message not in self._warned:
@@ -114,14 +114,14 @@ class Watcher:
                 self._say(f"{work.title}: {work.doing}")
 
     def table(self) -> Table:
-        """One row for a step however many nodes are at it, with the words of the one that began first."""
-        table, alike = Table.grid(padding=(0, 2)), dict[str, list[_UnderWay]]()
-        with self._changing:
+        """Returns the live table. A step that runs on several nodes has one row, with the earliest node's progress."""
+        table, by_name = Table.grid(padding=(0, 2)), dict[str, list[_Operation]]()
+        with self._lock:
             for work in self._under_way.values():
-                alike.setdefault(work.name, []).append(work)
-        for first, *others in alike.values():
+                by_name.setdefault(work.name, []).append(work)
+        for first, *others in by_name.values():
             ranks = sorted(work.node for work in (first, *others) if work.node is not None)
-            where = node_names(ranks) if len(ranks) <= _NODES_NAMED else f"{len(ranks)} nodes"
+            where = node_names(ranks) if len(ranks) <= _MAX_NODES_NAMED else f"{len(ranks)} nodes"
             name = Text(f"[{where}] {first.name}" if ranks else first.name)
             doing = Text(first.doing, no_wrap=True, overflow="ellipsis")
             table.add_row(name, duration(time.monotonic() - first.since), doing)
@@ -129,7 +129,7 @@ class Watcher:
 
 
 class _LiveLines:
-    """The table is drawn only while something is under way, so that a question can be asked in between."""
+    """Draws the live table only while work is under way, so that a prompt can be shown in between."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -153,7 +153,7 @@ class _LiveLines:
 
 @contextmanager
 def watching(report: Report, prefix: str) -> Iterator[Callable[[automation.EngineEvent], None]]:
-    """Afterwards the report holds the seconds that each step took."""
+    """Yields a handler for engine events. On exit, adds each step's duration to the report."""
     stream = sys.stderr if report.as_json else sys.stdout
     lines = _LiveLines(Console(file=stream)) if stream.isatty() else None
     nodes = report.fields.get("nodes", [])

@@ -14,7 +14,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from gpurig.clouds import api_calls
-from gpurig.clouds.api_calls import CloudApiError, Settings, answering, structured
+from gpurig.clouds.api_calls import CloudApiError, Settings, as_api_errors, json_setting
 
 _FILES = {"aws:sharedConfigFiles": "config_file", "aws:sharedCredentialsFiles": "credentials_file"}
 _KEYS = {
@@ -29,7 +29,7 @@ class Amazon:
         self._settings, self.region = settings, region
 
     def limit(self, service: str, code: str) -> float | None:
-        """None where AWS has no such quota."""
+        """Returns the quota's limit, or None where AWS has no such quota."""
         # An account whose quota was never changed may have only the default.
         for ask in (self._quotas.get_service_quota, self._quotas.get_aws_default_service_quota):
             try:
@@ -46,24 +46,24 @@ class Amazon:
                 yield from reservation["Instances"]
 
     def count_addresses(self) -> int:
-        """Without those of a range that the account brought itself, or that a service manages."""
+        """Counts the Elastic IPs, except those from the account's own ranges and those that a service manages."""
         addresses = self._ec2.describe_addresses()["Addresses"]
         return sum(one.get("PublicIpv4Pool", "amazon") == "amazon" and "ServiceManaged" not in one for one in addresses)
 
     def count_networks(self) -> int:
-        """A VPC that is shared with this account counts against its owner."""
+        """Counts the account's own VPCs. A VPC that is shared with it counts against its owner."""
         account = self._client("sts", self._keys).get_caller_identity()["Account"]
         pages = self._ec2.get_paginator("describe_vpcs").paginate()
         return sum(vpc["OwnerId"] == account for page in pages for vpc in page["Vpcs"])
 
     def stop(self, instance_id: str) -> None:
-        """Returns once AWS has taken the request."""
-        with answering():
+        """Requests a stop, and returns once AWS has accepted it."""
+        with as_api_errors():
             self._ec2.stop_instances(InstanceIds=[instance_id])
 
     def last_run(self, instance_id: str) -> tuple[float, float]:
-        """When a stopped instance was last started, and when it stopped."""
-        with answering():
+        """Returns when a stopped instance last started, and when it stopped."""
+        with as_api_errors():
             [reservation] = self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]
             [instance] = reservation["Instances"]
             if not (stopped := re.search(r"\((\S+ \S+) GMT\)", instance.get("StateTransitionReason", ""))):
@@ -82,7 +82,7 @@ class Amazon:
     def _session(self) -> Any:
         core = botocore.session.Session()
         for key, variable in _FILES.items():
-            files = structured(self._settings, key, [])
+            files = json_setting(self._settings, key, [])
             if len(files) > 1:
                 raise CloudApiError(f"only the provider can merge the several files of {key}")
             if files:
@@ -91,22 +91,21 @@ class Amazon:
 
     @cached_property
     def _keys(self) -> dict[str, str]:
-        """Empty where the session's own chain of variables, profile and instance role decides."""
+        """Returns explicit credentials, or none to let the session use variables, a profile or an instance role."""
         keys = {argument: self._settings[key] for key, argument in _KEYS.items() if self._settings.get(key)}
-        if role := structured(self._settings, "aws:assumeRoleWithWebIdentity", {}):
+        if role := json_setting(self._settings, "aws:assumeRoleWithWebIdentity", {}):
             token_file = role.get("webIdentityTokenFile") or os.environ.get("AWS_WEB_IDENTITY_TOKEN_FILE", "")
             token = role.get("webIdentityToken") or Path(token_file).expanduser().read_text(encoding="utf-8").strip()
             sts = self._client("sts", keys)
             keys = _keys_in(sts.assume_role_with_web_identity(**_role_request(role), WebIdentityToken=token))
-        for role in structured(self._settings, "aws:assumeRoles", []):
+        for role in json_setting(self._settings, "aws:assumeRoles", []):
             keys = _keys_in(self._client("sts", keys).assume_role(**_role_request(role)))
         return keys
 
     def _client(self, service: str, keys: dict[str, str], region: str | None = None) -> Any:
         setting = self._settings.get
-        endpoints = {
-            name: url for entry in structured(self._settings, "aws:endpoints", []) for name, url in entry.items()
-        }
+        entries = json_setting(self._settings, "aws:endpoints", [])
+        endpoints = {name: url for entry in entries for name, url in entry.items()}
         proxies = {scheme: url for scheme in ("http", "https") if (url := setting(f"aws:{scheme}Proxy"))}
         config = Config(
             connect_timeout=api_calls.TIMEOUT_SECONDS,
@@ -127,7 +126,7 @@ class Amazon:
 
 
 def pages(ec2: Any, kind: str, wanted: Mapping[str, Sequence[str]], **more: Any) -> Any:
-    """Returns the pages that describe what fits these filters. Unlike one that is asked for, an id may be unknown."""
+    """Returns the pages of resources that match these filters. Unlike an id argument, a filter allows unknown ids."""
     filters = [{"Name": name, "Values": list(values)} for name, values in wanted.items()]
     return ec2.get_paginator(f"describe_{kind}").paginate(Filters=filters, **more)
 

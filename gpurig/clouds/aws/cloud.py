@@ -9,7 +9,7 @@ from gpurig.clouds.aws.provider import AwsProvider
 from gpurig.clouds.aws.resources import DEFAULT_ADDRESS_QUOTA, aws_region, region_of
 from gpurig.clouds.interface import VM_KEYS, VmCloud
 from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
-from gpurig.plan.facts import Facts, FoundDisk
+from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.findings import Findings
 from gpurig.spec import Spec
 
@@ -29,7 +29,7 @@ class Aws(VmCloud):
     def plain_image(self, os: str, recipe: AptRecipe) -> str | None:
         return recipe.aws_image
 
-    def delete_disk_command(self, disk: FoundDisk) -> str:
+    def delete_disk_command(self, disk: DiskFacts) -> str:
         return f"aws ec2 delete-volume --volume-id {disk.id} --region {region_of(str(disk.zone))}"
 
     def stop_command(self, vm: str, zone: str, account: str | None, discard_local_disks: bool) -> str:
@@ -46,23 +46,23 @@ class Aws(VmCloud):
     def check_network(self, spec: Spec, findings: Findings) -> None:
         nodes, subnet, is_public = spec.machine.nodes, spec.network.subnet, spec.network.public_address
         if subnet and not subnet.startswith("subnet-"):
-            findings.add("error", "network.subnet", f"{subnet} is not a subnet's id.", "Write subnet-… as AWS does.")
+            message = f"{subnet} is not a subnet's id."
+            findings.error("invalid-value", "network.subnet", message, "Write subnet-… as AWS does.")
         if nodes > 1 and spec.rehearsal and not is_public:
             message = "A rehearsal cannot reach a cluster's nodes at their private addresses."
-            findings.add("error", "network.publicAddress", message, "Rehearse with true.")
+            findings.error("unsupported", "network.publicAddress", message, "Rehearse with true.")
         elif is_public and nodes > DEFAULT_ADDRESS_QUOTA and not spec.rehearsal:
-            message = (
-                f"{nodes} nodes take {nodes} Elastic IPs, and AWS's default quota is {DEFAULT_ADDRESS_QUOTA} a region."
-            )
+            quota = DEFAULT_ADDRESS_QUOTA
+            message = f"{nodes} nodes take {nodes} Elastic IPs, and AWS's default quota is {quota} a region."
             fix = "Raise EC2-VPC Elastic IPs in Service Quotas, or use a subnet with NAT and `publicAddress: false`."
-            findings.add("warning", "machine.nodes", message, fix)
+            findings.warn("quota", "machine.nodes", message, fix)
 
     def plan_vm(
         self, spec: Spec, machine: MachinePlan, software: SoftwarePlan, vm: VmPlan, findings: Findings
     ) -> VmPlan:
         if vm.reservation and not vm.reservation.startswith("cr-"):
             message = f"{vm.reservation} is not a capacity reservation's id."
-            findings.add("error", "machine.reservation", message, "Write cr-… as AWS does.")
+            findings.error("invalid-value", "machine.reservation", message, "Write cr-… as AWS does.")
         return vm._replace(instance_profile=spec.machine.instance_profile)
 
     def with_identity(self, plan: Plan, facts: Facts) -> VmPlan:

@@ -1,4 +1,4 @@
-"""The fast wiring on AWS: a cluster placement group, jumbo frames, and an EFA on each network card that takes one."""
+"""The fabric on AWS: a cluster placement group, jumbo frames, and an EFA on each network card that takes one."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ class Installer(Sourced):
     version: str
     url: str
     sha256: str
-    # Those for which it has NCCL's plugin.
+    # The operating systems for which the installer has NCCL's plugin.
     systems: list[str]
 
 
@@ -30,7 +30,7 @@ class EfaFacts(Entry):
     cards: list[Cards]
 
     def cards_of(self, instance_type: str) -> range:
-        """The network cards that take an EFA."""
+        """Returns the indexes of the network cards that take an EFA."""
         found = (range(one.first, one.first + one.count) for one in self.cards if instance_type in one.types)
         return next(found, range(0))
 
@@ -44,7 +44,7 @@ def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:
     cards, compact = _efa_cards(machine, findings), _may_be_grouped(machine, findings)
     parts = [f"{len(cards)} x EFA for NCCL" if cards else "TCP", "jumbo frames"]
     findings.reasons["fabric"] = ", ".join([*parts, "a cluster placement group"] if compact else parts)
-    # Without an IP address, so that a node has one route and takes one address of the subnet.
+    # These have no IP address, so that a node has one route and takes one address of the subnet.
     nics = tuple(NicPlan("efa-only", card=card) for card in cards)
     return FabricPlan(_kind(cards), compact, catalog().clouds["aws"].mtu_range[1], nics)
 
@@ -65,7 +65,7 @@ def steps(plan: Plan, after: tuple[str, ...]) -> list[Step]:
 
 
 def _kind(cards: range) -> str:
-    """Interfaces are given at launch, so a type with other cards must read as another kind, which replaces the VM."""
+    """Returns a name that differs with the cards. Interfaces are fixed at launch, and a new kind replaces the VM."""
     if not cards:
         return "ena"
     return f"efa-{len(cards)}" + (f"-from-{cards.start}" if cards.start else "")
@@ -76,14 +76,16 @@ def _efa_cards(machine: MachinePlan, findings: Findings) -> range:
     cards = facts.cards_of(str(machine.type))
     if cards and machine.os not in facts.installer.systems:
         message = f"AWS has no NCCL plugin for EFA on {machine.os}, so the nodes talk over TCP."
-        findings.add("warning", "machine.os", message, f"For EFA, write one of: {', '.join(facts.installer.systems)}.")
+        fix = f"For EFA, write one of: {', '.join(facts.installer.systems)}."
+        findings.warn("limitation", "machine.os", message, fix)
         return range(0)
     if not cards and machine.gpu:
-        findings.add("info", _PATH, f"{machine.type} has no EFA, so the nodes talk over TCP.", _nearest(machine))
+        message = f"{machine.type} has no EFA, so the nodes talk over TCP."
+        findings.info("limitation", _PATH, message, _suggest_efa_type(machine))
     return cards
 
 
-def _nearest(machine: MachinePlan) -> str:
+def _suggest_efa_type(machine: MachinePlan) -> str:
     types = offers("aws").machine_types.values()
     fitting = [one for one in types if one.gpu == machine.gpu and efa_facts().cards_of(one.name)]
     smallest = min(fitting, key=lambda one: (one.cpus, one.memory), default=None)
@@ -92,7 +94,7 @@ def _nearest(machine: MachinePlan) -> str:
 
 def _may_be_grouped(machine: MachinePlan, findings: Findings) -> bool:
     if machine.provisioning == "spot":
-        message = "AWS lets no spot instance that stops when interrupted into a placement group, so there is none."
-        findings.add("info", _PATH, message, "The nodes still share a zone.")
+        message = "There is no placement group, since AWS allows none for spot instances that stop on interruption."
+        findings.info("limitation", _PATH, message, "The nodes still share a zone.")
     # A reservation's capacity is placed already, and a Capacity Block refuses a group.
     return machine.provisioning == "standard"

@@ -7,25 +7,17 @@ from datetime import datetime
 
 from gpurig.base.names import OWNER_LABEL
 from gpurig.catalog.offers import offers
+from gpurig.clouds import inventory
 from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, STACK_TAG, tags_in
-from gpurig.clouds.inventory import (
-    PREFIX,
-    Item,
-    Record,
-    Records,
-    gigabytes,
-    machine_words,
-    stack_of_image,
-    storage_price,
-)
+from gpurig.clouds.inventory import PREFIX, Item, Record, Records, gigabytes, stack_of_image, storage_price
 from gpurig.plan import settings_in
 
-# Of an instance, EC2 tells only the last start.
+# For an instance, EC2 reports only its last start.
 _CREATED = ("CreateTime", "StartTime", "CreationDate", "LaunchTime")
 
 
 def root_volume(instance: Record) -> str | None:
-    """It has no tags of its own."""
+    """Returns the id of the instance's root volume, which has no tags of its own."""
     devices = {one["DeviceName"]: one.get("Ebs", {}) for one in instance.get("BlockDeviceMappings", [])}
     volume_id: str | None = devices.get(instance.get("RootDeviceName"), {}).get("VolumeId")
     return volume_id
@@ -59,24 +51,24 @@ class RegionInventory:
     def _command(self, *calls: str) -> str:
         return " && ".join(f"aws ec2 {call} {self._where}" for call in calls)
 
-    def _item(self, record: Record, key: str, what: str, detail: str, hourly: float | None, *deleting: str) -> Item:
+    def _item(self, record: Record, key: str, what: str, detail: str, hourly: float | None, *deletion: str) -> Item:
         tags, created = tags_in(record), next(filter(None, map(record.get, _CREATED)), None)
         name = tags.get("Name") or str(record[key])
         zone = record.get("Placement", record).get("AvailabilityZone")
-        # Before images and their snapshots were tagged, only the name told.
+        # Before images and their snapshots were tagged, only the name showed the stack.
         made_for = tags.get(STACK_TAG) or stack_of_image(name) or re.sub(r"-(data|move)$", "", name)
-        # botocore parses all but an image's.
+        # botocore parses every timestamp except an image's.
         since = datetime.fromisoformat(str(created)).timestamp() if created else None
         place, owner = zone or self._region, tags.get(OWNER_LABEL)
-        return Item(what, record[key], name, place, detail, hourly, since, made_for, owner, self._command(*deleting))
+        return Item(what, record[key], name, place, detail, hourly, since, made_for, owner, self._command(*deletion))
 
     def _vm(self, vm: Record) -> Item:
         settings = settings_in(tags_in(vm)) | {"type": vm["InstanceType"]}
         is_stopped = vm["State"]["Name"] in ("stopping", "stopped")
-        words = machine_words("aws", settings, vm["Placement"]["AvailabilityZone"], is_stopped)
+        words = inventory.describe_vm("aws", settings, vm["Placement"]["AvailabilityZone"], is_stopped)
         calls = [f"terminate-instances --instance-ids {vm['InstanceId']}"]
         if request := vm.get("SpotInstanceRequestId"):
-            # Or else it would start another.
+            # Otherwise the request would launch another instance.
             calls.insert(0, f"cancel-spot-instance-requests --spot-instance-request-ids {request}")
         return self._item(vm, "InstanceId", *words, *calls)._replace(part_of=vm["InstanceId"])
 
@@ -95,19 +87,19 @@ class RegionInventory:
 
     def _image(self, image: Record) -> Item:
         snapshots = _snapshots_of(image)
-        calls = [f"deregister-image --image-id {image['ImageId']}", *map(_deleting_snapshot, snapshots)]
+        calls = [f"deregister-image --image-id {image['ImageId']}", *map(_delete_snapshot_call, snapshots)]
         return self._item(image, "ImageId", "image", f"billed as {', '.join(snapshots)}", 0.0, *calls)
 
     def _snapshot(self, snapshot: Record, image: Item | None) -> Item:
-        # EC2 bills the blocks that no earlier snapshot holds, and does not tell how many those are.
+        # EC2 charges only for the blocks that no earlier snapshot holds, and does not report their number.
         size = gigabytes(snapshot.get("FullSnapshotSizeInBytes")) or snapshot.get("VolumeSize")
-        detail, call = f"at most {size:g} GB" if size else "size not told", _deleting_snapshot(snapshot["SnapshotId"])
+        detail, call = f"at most {size:g} GB" if size else "size unknown", _delete_snapshot_call(snapshot["SnapshotId"])
         hourly = storage_price("aws", "snapshot", self._region, size)
         item = self._item(snapshot, "SnapshotId", "snapshot", detail, hourly, call)._replace(size_gb=size)
         return item._replace(delete_command=image.delete_command) if image else item
 
 
-def _deleting_snapshot(snapshot_id: str) -> str:
+def _delete_snapshot_call(snapshot_id: str) -> str:
     return f"delete-snapshot --snapshot-id {snapshot_id}"
 
 

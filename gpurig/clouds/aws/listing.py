@@ -1,4 +1,4 @@
-"""Lists what carries our tag or name, and bills, in each region that an AWS account has enabled."""
+"""Lists the billed resources that carry our tag or name, in each region that an AWS account has enabled."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from gpurig.clouds.api_calls import CloudApiError, answering
+from gpurig.clouds.api_calls import CloudApiError, as_api_errors
 from gpurig.clouds.aws.client import Amazon, pages
 from gpurig.clouds.aws.inventory import root_volume
 from gpurig.clouds.aws.resources import LIVE_STATES, STACK_TAG
@@ -14,7 +14,7 @@ from gpurig.clouds.inventory import PREFIX, Records
 from gpurig.plan.program_inputs import SKIP_VARIABLE, is_skipped
 
 _TAGGED = {"tag-key": [STACK_TAG]}
-# Filters can only narrow each other, and the first images and their snapshots had only a name.
+# A second query, since filters cannot be ORed: early images and their snapshots had only a name.
 _NAMED = {"tag:Name": [f"{PREFIX}*"]}
 _IDS = {
     "instances": "InstanceId",
@@ -23,12 +23,12 @@ _IDS = {
     "snapshots": "SnapshotId",
     "images": "ImageId",
 }
-_VALUES_A_FILTER = 100
+_MAX_VALUES = 100
 
 
 class AmazonLister(Amazon):
     def records(self) -> tuple[dict[str, Records], list[str]]:
-        """By region, with a sentence for each thing that is missing from them. Raises where AWS cannot be asked."""
+        """Returns the records by region, and a sentence for each gap in them. Raises if AWS cannot be queried."""
         gaps, regions = [], [self.region]
         try:
             regions = sorted(one["RegionName"] for one in self._ec2.describe_regions()["Regions"])
@@ -36,7 +36,7 @@ class AmazonLister(Amazon):
             gaps.append(f"Only {self.region} was asked, since the regions could not be listed: {_code(error)}.")
         if skipped := [region for region in regions if region != self.region and is_skipped(region)]:
             gaps.append(f"Nothing is listed in {', '.join(skipped)}: {SKIP_VARIABLE} is set.")
-        # Here, since threads may share a client but not the session that makes it.
+        # Clients are created up front, since threads may share a client but not the session that creates it.
         clients = {region: self._client("ec2", self._keys, region) for region in regions if region not in skipped}
         with ThreadPoolExecutor(len(clients) or 1) as pool:
             answers = dict(zip(clients, pool.map(_in_region, clients.values()), strict=True))
@@ -49,20 +49,20 @@ class AmazonLister(Amazon):
 
 
 def _in_region(ec2: Any) -> tuple[Records, dict[str, list[str]]]:
-    """Also, by the reason, the kinds that are not all there."""
+    """Returns a region's records, and by reason, the kinds that could not be listed in full."""
     found: dict[str, dict[str, Any]] = {kind: {} for kind in _IDS}
     missing: dict[str, list[str]] = {}
     for done, kind in enumerate(_IDS):
         try:
-            with answering():
+            with as_api_errors():
                 for one in _describe(ec2, kind, list(filter(None, map(root_volume, found["instances"].values())))):
                     found[kind][one[_IDS[kind]]] = one
-        except CloudApiError as unanswered:
-            if not isinstance(unanswered.__cause__, ClientError):
+        except CloudApiError as error:
+            if not isinstance(error.__cause__, ClientError):
                 # A region that cannot be reached is not waited for again.
-                missing[str(unanswered)] = list(_IDS)[done:]
+                missing[str(error)] = list(_IDS)[done:]
                 break
-            missing.setdefault(_code(unanswered.__cause__), []).append(kind)
+            missing.setdefault(_code(error.__cause__), []).append(kind)
     return {kind: list(by_id.values()) for kind, by_id in found.items()}, missing
 
 
@@ -72,7 +72,7 @@ def _describe(ec2: Any, kind: str, roots: list[str]) -> Iterator[dict[str, Any]]
             live = _TAGGED | {"instance-state-name": LIVE_STATES}
             found = [pages(ec2, kind, live).search("Reservations[].Instances[]")]
         case "volumes":
-            by_id = ({"volume-id": roots[at : at + _VALUES_A_FILTER]} for at in range(0, len(roots), _VALUES_A_FILTER))
+            by_id = ({"volume-id": roots[at : at + _MAX_VALUES]} for at in range(0, len(roots), _MAX_VALUES))
             found = [pages(ec2, kind, one).search("Volumes") for one in (_TAGGED, *by_id)]
         case "addresses":
             found = [ec2.describe_addresses(Filters=[{"Name": "tag-key", "Values": [STACK_TAG]}]).get("Addresses", [])]
@@ -86,5 +86,5 @@ def _describe(ec2: Any, kind: str, roots: list[str]) -> Iterator[dict[str, Any]]
 
 
 def _code(error: Any) -> str:
-    """The message differs in each region, and mostly is an encoded blob."""
+    """Returns the error's code. Its message differs in each region, and is mostly an encoded blob."""
     return f"AWS says {error.response['Error']['Code']}"

@@ -1,4 +1,4 @@
-"""Pulumi's AWS provider, as the engine sees it. What only some commands need is imported by the method."""
+"""Pulumi's AWS provider, as the engine sees it. Methods import what only some commands need."""
 
 import json
 import os
@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from gpurig.base.names import node_name, other_name
-from gpurig.base.secret import revealed
+from gpurig.base.names import alternate_name, node_name
+from gpurig.base.secret import reveal_secrets
 from gpurig.catalog import catalog
-from gpurig.clouds.api_calls import CloudApiError, Settings, structured
+from gpurig.clouds.api_calls import CloudApiError, Settings, json_setting
 from gpurig.clouds.aws import resources as aws
 from gpurig.clouds.provider import NAME_TAKEN, ErrorPatterns, Provider, RecordedVm, Resource, Search
 from gpurig.plan.facts import Facts
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gpurig.clouds.inventory import Item, Records
     from gpurig.clouds.quota import Reader
 
-_NOTED = (
+_SETTINGS_TO_NOTE = (
     *("profile", "assumeRoles", "sharedConfigFiles", "sharedCredentialsFiles", "region", "stsRegion", "endpoints"),
     *("useFipsEndpoint", "useDualstackEndpoint", "customCaBundle"),
 )
@@ -82,14 +82,14 @@ class AwsProvider(Provider):
 
     def account_title(self, settings: Settings) -> str:
         with suppress(CloudApiError, LookupError, TypeError):
-            return f"the AWS account of {structured(settings, 'aws:assumeRoles', [])[-1]['roleArn']}"
+            return f"the AWS account of {json_setting(settings, 'aws:assumeRoles', [])[-1]['roleArn']}"
         if any(map(settings.get, ("aws:accessKey", "aws:assumeRoleWithWebIdentity"))):
             return "the AWS account of a stack's own credentials"
         return f"the AWS account of profile {profile}" if (profile := _profile(settings)) else "the default AWS account"
 
     def settings_to_note(self, settings: Settings) -> dict[str, str]:
         known = {**settings, "aws:profile": _profile(settings)}
-        return {key: value for name in _NOTED if (value := known.get(key := f"aws:{name}"))}
+        return {key: value for name in _SETTINGS_TO_NOTE if (value := known.get(key := f"aws:{name}"))}
 
     def listing_settings(self, settings: Settings, places: str) -> Settings:
         # The partition's other regions are learnt from this one.
@@ -133,7 +133,7 @@ class AwsProvider(Provider):
         return {"type": resource_type, "region": inputs["region"], "tags": tags}
 
     def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
-        outputs, held = revealed(found["outputs"]), {one["id"] for one in resources if one.get("id")}
+        outputs, held = reveal_secrets(found["outputs"]), {one["id"] for one in resources if one.get("id")}
         if found["type"] in (aws.ADDRESS, aws.TEMPLATE):
             # They are created after the key pair, which only one state can have in a region.
             regions = [one["inputs"]["region"] for one in resources if one["type"] == aws.KEY_PAIR]
@@ -143,19 +143,19 @@ class AwsProvider(Provider):
     def find_remains(
         self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
     ) -> list[Resource]:
-        """Each further region costs three requests, so other regions are searched only with `everywhere`."""
+        """Searches other regions only with `everywhere`, since each one costs three requests."""
         nodes, regions = [node_name(name, rank) for rank in (0, *facts.workers)], sorted(set(map(aws.region_of, zones)))
-        tagged = _tagged(nodes, regions)
+        tagged = _tag_searches(nodes, regions)
         answer = search.ask({"gpurig:wanted": tagged, "gpurig:name": name if everywhere else ""})
         if answer["regions"]:
-            tagged = _tagged(nodes, regions := sorted({*regions, *answer["regions"]}))
+            tagged = _tag_searches(nodes, regions := sorted({*regions, *answer["regions"]}))
             answer = search.ask({"gpurig:wanted": tagged})
-        names = (name, other_name(name))
+        names = (name, alternate_name(name))
         by_name = [_in_region(kind, region, one) for kind in aws.NAMED_BY for region in regions for one in names]
         return search.read([*_found(tagged, answer["ids"]), *by_name])
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
-        """The names are tags, and a copy may be in the region of any of the zones."""
+        """Searches for the names as tags in the region of each zone, since a copy may be in any of them."""
         regions = sorted(set(map(aws.region_of, zones)))
         tagged = [{"type": aws.SNAPSHOT, "region": at, "tags": {aws.MOVE_TAG: one}} for at in regions for one in names]
         return search.read(_found(tagged, search.ask({"gpurig:wanted": tagged})["ids"]))
@@ -175,8 +175,8 @@ def _found(tagged: list[Resource], ids: list[list[str]]) -> list[Resource]:
     return [_in_region(one["type"], one["region"], each) for one, own in zip(tagged, ids, strict=True) for each in own]
 
 
-def _tagged(nodes: list[str], regions: list[str]) -> list[Resource]:
-    """What to ask AWS for. A worker has only an instance and an address for itself."""
+def _tag_searches(nodes: list[str], regions: list[str]) -> list[Resource]:
+    """Returns the tag searches for these nodes. A worker's only resources are an instance and an address."""
     return [
         {"type": kind, "region": region, "tags": {aws.STACK_TAG: node}}
         for region in regions

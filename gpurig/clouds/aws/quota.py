@@ -20,7 +20,7 @@ def held_by_node(plan: Plan, facts: Facts) -> list[Need]:
 
 
 def vm_needs(vm: Vm, cpus: int = 0) -> list[Need]:
-    """A reservation takes its quota when it is made."""
+    """Returns the VM's need of vCPUs. A reserved VM has none, since a reservation takes its quota when created."""
     entry: dict[str, Any] = next((entry for entry in names()["aws"] if re.match(entry["types"], vm.type)), {})
     quotas = tuple(quota_from(name, vm.region) for name in entry.get(vm.provisioning, []))
     cpus = cpus_of("aws", vm.type) or cpus

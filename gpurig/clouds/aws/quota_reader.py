@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from gpurig.clouds.api_calls import CloudApiError, Once
+from gpurig.clouds.api_calls import CallCache, CloudApiError
 from gpurig.clouds.aws.client import Amazon
 from gpurig.clouds.aws.quota import address_need, network_need, vm_needs
 from gpurig.clouds.quota import Need, Quota, Reading, Vm
-from gpurig.clouds.quota_check import UseUnknown
+from gpurig.clouds.quota_check import UsageUnknown
 
 
 class AwsQuota:
-    access = "docs/quota.md names the permissions that this takes."
+    access = "docs/planning.md#quota lists the permissions that this check needs."
 
     def __init__(self, amazon: Amazon) -> None:
-        self._amazon, self._once = amazon, Once()
+        self._amazon, self._once = amazon, CallCache()
 
     def read(self, quota: Quota) -> Reading | None:
         limit = self._once("service-quotas", self._amazon.limit, quota.service, quota.id)
@@ -21,8 +21,8 @@ class AwsQuota:
             return None if limit is None else Reading(0, 0)
         try:
             return Reading(limit, self._use_of(quota))
-        except CloudApiError as unanswered:
-            raise UseUnknown(unanswered, limit) from None
+        except CloudApiError as error:
+            raise UsageUnknown(error, limit) from None
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         return (

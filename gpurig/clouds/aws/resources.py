@@ -8,11 +8,11 @@ from typing import Any
 # The provider retries a stock-out, and after attempt n pauses 2**n times 30 to 60 ms, for five minutes at most.
 # Despite its name this counts attempts: 11 pause for 61 to 123 s in all, and the default of 25 for about 50 minutes.
 MAX_RETRIES = 11
-# Ids are random, so all that a stack or a worker makes carries its name under this tag. A contract, as the names are.
+# Ids are random, so each resource carries the name of its stack or worker in this tag. It must never change.
 STACK_TAG = "gpurig"
-# On a data volume that was moved to another zone, the id of the one that it is a copy of.
+# On a data volume that was moved to another zone: the id of its original.
 ORIGINAL_TAG = "gpurig-copy-of"
-# On the snapshots of a move: what GCP's would be named.
+# On the snapshots of a move: the name that the snapshot would have on GCP.
 MOVE_TAG = "gpurig-move"
 DATA_VOLUME_TAGS = {"gpurig-disk": "data"}
 # On a spot request: the node's resource name and the id of the instance that it was made for, with a slash between.
@@ -37,8 +37,8 @@ ASSOCIATION = "aws:ec2/eipAssociation:EipAssociation"
 PLACEMENT_GROUP = "aws:ec2/placementGroup:PlacementGroup"
 TEMPLATE = "aws:ec2/launchTemplate:LaunchTemplate"
 TAG = "aws:ec2/tag:Tag"
-# How to find what a killed run was making: by its tags, or by the input that is its id. Creating any of the others a
-# second time finds the first.
+# How to find what a killed run was creating: by its tags, or by the input that is its id. For any other type, a
+# second create finds the existing resource.
 FOUND_BY_TAG = (VPC, SUBNET, GATEWAY, SECURITY_GROUP, ADDRESS, INSTANCE, VOLUME, TEMPLATE)
 NAMED_BY = {KEY_PAIR: "keyName", PLACEMENT_GROUP: "name"}
 
@@ -53,17 +53,17 @@ def aws_region(configured: str | None) -> str | None:
 
 
 def region_of(place: str) -> str:
-    """`place` is a zone or a region."""
+    """Returns the region of a zone. A region is returned unchanged."""
     return re.sub(r"(?<=[0-9])[a-z]$", "", place)
 
 
 def data_volume_tags(name: str) -> dict[str, str]:
-    """What tells the data volume of the node with this resource name from every other volume."""
+    """Returns the tags that identify the data volume of the node with this resource name."""
     return {STACK_TAG: name, **DATA_VOLUME_TAGS}
 
 
 def volume_serial(volume_id: str) -> str:
-    """NVMe devices are numbered in the order in which they answer; only the serial stays."""
+    """Returns the volume's NVMe serial. Device numbers depend on which volume answers first, so they can change."""
     return volume_id.replace("-", "")
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpurig.clouds.api_calls import answering
+from gpurig.clouds.api_calls import as_api_errors
 from gpurig.clouds.aws.client import Amazon, pages
 from gpurig.clouds.aws.resources import LIVE_STATES, SPOT_TAG, tags_in
 
-# One in any other state never launches again.
+# A request in any other state never launches again.
 _PERSISTING = ["open", "active", "disabled"]
 
 
@@ -15,15 +15,15 @@ class SpotRequest(NamedTuple):
     id: str
     # Such as fulfilled, or instance-stopped-by-user.
     status: str
-    # Its latest instance, and the one that its tag names.
+    # The request's latest instance, and the instance that its tag names.
     instance: str | None
     made_for: str | None
 
 
 class SpotMarket(Amazon):
     def requests(self, ids: Sequence[str] = (), tagged: Sequence[str] = ()) -> list[SpotRequest]:
-        """Those that persist, and have one of these ids or a tag that fits one of these patterns."""
-        with answering():
+        """Returns the persisting requests that have one of these ids, or a tag that matches one of these patterns."""
+        with as_api_errors():
             found = [
                 _request(one)
                 for name, values in (("spot-instance-request-id", ids), (f"tag:{SPOT_TAG}", tagged))
@@ -32,15 +32,15 @@ class SpotMarket(Amazon):
         return list(dict.fromkeys(found))
 
     def living(self, instance_ids: Sequence[str]) -> set[str]:
-        with answering():
+        with as_api_errors():
             wanted = {"instance-id": instance_ids, "instance-state-name": LIVE_STATES}
             return set(pages(self._ec2, "instances", wanted).search("Reservations[].Instances[].InstanceId"))
 
     def end(self, request_id: str) -> list[str]:
-        """Cancels it, and terminates what it has launched. Returns that instance's id, if there is one."""
-        with answering():
+        """Cancels the request and terminates its instance. Returns that instance's id, if there is one."""
+        with as_api_errors():
             self._ec2.cancel_spot_instance_requests(SpotInstanceRequestIds=[request_id])
-            # Only now can it launch no more.
+            # Read after the cancellation, when the request can launch no further instance.
             latest = [one.get("InstanceId") for one in self._described({"spot-instance-request-id": [request_id]})]
             launched = sorted(self.living(ids)) if (ids := list(filter(None, latest))) else []
             if launched:
@@ -52,8 +52,6 @@ class SpotMarket(Amazon):
             yield from page["SpotInstanceRequests"]
 
 
-def _request(described: Mapping[str, Any]) -> SpotRequest:
-    made_for = tags_in(described).get(SPOT_TAG, "").partition("/")[2] or None
-    return SpotRequest(
-        described["SpotInstanceRequestId"], described["Status"]["Code"], described.get("InstanceId"), made_for
-    )
+def _request(record: Mapping[str, Any]) -> SpotRequest:
+    made_for = tags_in(record).get(SPOT_TAG, "").partition("/")[2] or None
+    return SpotRequest(record["SpotInstanceRequestId"], record["Status"]["Code"], record.get("InstanceId"), made_for)

@@ -21,7 +21,7 @@ from googleapiclient.http import HttpRequest
 from googleapiclient.model import JsonModel
 
 from gpurig.clouds import api_calls
-from gpurig.clouds.api_calls import CloudApiError, Once, Settings, answering, structured
+from gpurig.clouds.api_calls import CallCache, CloudApiError, Settings, as_api_errors, json_setting
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 # The provider's own fallbacks, in its order.
@@ -43,12 +43,12 @@ _StaticToken: Any = Credentials
 
 class _Login(NamedTuple):
     token: str
-    is_of_person: bool
+    is_user: bool
 
 
 class Google:
     def __init__(self, settings: Settings, project: str) -> None:
-        self._settings, self.project, self._once = settings, project, Once()
+        self._settings, self.project, self._once = settings, project, CallCache()
 
     def project_quotas(self) -> list[dict[str, Any]]:
         return _quotas_in(self._compute.projects().get(project=self.project, fields="quotas").execute())
@@ -60,8 +60,8 @@ class Google:
         # The client bundles no discovery document for Cloud Quotas, so this one request is spelt out.
         path = f"projects/{quote(self.project)}/locations/global/services/compute.googleapis.com/quotaInfos/{quota_id}"
         address = self._endpoint("cloudQuotasCustomEndpoint", "cloudquotas", "v1/") + path
-        # Unlike Compute and GKE, it wants a person to name the project that pays for the call.
-        http = self._signed(self.token, self._billed or (self.project if self._login.is_of_person else None))
+        # Unlike Compute and GKE, this API needs a user's login to name the project that pays for the call.
+        http = self._authorized(self.token, self._billing_project or (self.project if self._login.is_user else None))
         info: dict[str, Any] = HttpRequest(http, JsonModel().response, address).execute()
         return info
 
@@ -72,14 +72,14 @@ class Google:
                 yield from in_zone.get("instances", [])
 
     def labels_of_vms(self, zone: str, key: str, value: str) -> list[dict[str, str]]:
-        """Of each VM that has this label."""
-        with answering():
+        """Returns all labels of each VM in the zone that has this label."""
+        with as_api_errors():
             pages = self._pages("instances", "list", zone=zone, filter=f'labels.{key} = "{value}"')
             return [vm["labels"] for page in pages for vm in page.get("items", [])]
 
     def cluster(self, cluster_id: str) -> dict[str, Any] | None:
-        """Of GKE. None where there is none."""
-        with answering():
+        """Returns the GKE cluster, or None if it does not exist."""
+        with as_api_errors():
             try:
                 return dict(self._clusters.get(name=cluster_id).execute())
             except HttpError as error:
@@ -92,16 +92,16 @@ class Google:
         return self._login.token
 
     def stop(self, zone: str, name: str) -> None:
-        """Returns once Google has taken the request."""
-        with answering():
+        """Requests a stop, and returns once Google has accepted it."""
+        with as_api_errors():
             where = {"project": self.project, "zone": zone, "instance": name}
             operation = self._compute.instances().stop(**where, discardLocalSsd=True).execute()
             if errors := operation.get("error", {}).get("errors"):
                 raise CloudApiError(str(errors[0]["message"]).rstrip("."))
 
     def last_run(self, zone: str, name: str) -> tuple[float, float]:
-        """When a stopped VM was last started, and when it stopped."""
-        with answering():
+        """Returns when a stopped VM last started, and when it stopped."""
+        with as_api_errors():
             vm = self._compute.instances().get(project=self.project, zone=zone, instance=name).execute()
             started, stopped = (datetime.fromisoformat(vm[f"last{event}Timestamp"]) for event in ("Start", "Stop"))
             return started.timestamp(), stopped.timestamp()
@@ -124,32 +124,32 @@ class Google:
 
     @cached_property
     def _http(self) -> Any:
-        return self._signed(self._login.token, self._billed)
+        return self._authorized(self._login.token, self._billing_project)
 
     @property
-    def _billed(self) -> str | None:
-        """Never the login's own quota project, which the provider ignores, and which may not have the API on."""
+    def _billing_project(self) -> str | None:
+        """Returns the project to bill. The login's quota project is ignored, as by the provider: its API may be off."""
         is_named = self._setting("userProjectOverride").lower() == "true"
         return (self._setting("billingProject") or self.project) if is_named else None
 
     @property
     def _login(self) -> _Login:
-        # Looking for credentials in vain takes seconds, so that is remembered too.
+        # A failed search for credentials takes seconds, so the failure is cached too.
         return self._once("login", self._log_in)
 
     def _log_in(self) -> _Login:
         with warnings.catch_warnings():
-            # They advise programmers, on where a key file may come from and on quota projects.
+            # The warnings are advice for programmers, on the origin of key files and on quota projects.
             warnings.simplefilter("ignore")
             own = self._own_credentials()
         if not own.valid:
             own.refresh(google_auth_httplib2.Request(_transport()))
         if account := self._setting("impersonateServiceAccount"):
-            http = self._signed(own.token, self._billed or own.quota_project_id)
-            return _Login(self._token_of(account, http), is_of_person=False)
-        return _Login(own.token, is_of_person=isinstance(own, Credentials))
+            http = self._authorized(own.token, self._billing_project or own.quota_project_id)
+            return _Login(self._token_of(account, http), is_user=False)
+        return _Login(own.token, is_user=isinstance(own, Credentials))
 
-    def _signed(self, token: str, billed_project: str | None) -> Any:
+    def _authorized(self, token: str, billed_project: str | None) -> Any:
         credentials = _StaticToken(token, quota_project_id=billed_project or None, universe_domain=self._universe)
         # A token that is refused cannot be renewed, and trying to would hide Google's reason.
         return google_auth_httplib2.AuthorizedHttp(credentials, _transport(), refresh_status_codes=())
@@ -167,19 +167,19 @@ class Google:
             token, key = self._setting("accessToken"), self._setting("credentials")
         if token:
             token = _contents(token)
-            # Checked here, since the transport's complaint would quote it.
+            # Checked here, since the transport's error would quote the token.
             if not re.fullmatch(r"[!-~]+", token):
-                raise CloudApiError("the access token holds characters that no token has")
+                raise CloudApiError("the access token contains invalid characters")
             return _StaticToken(token, universe_domain=self._universe)
         if not key:
             return _auth.default(scopes=_SCOPES)[0]
         try:
             return _auth.load_credentials_from_dict(json.loads(_contents(key)), scopes=_SCOPES)[0]
         except json.JSONDecodeError:
-            raise CloudApiError("the credentials are neither JSON nor a file of it") from None
+            raise CloudApiError("the credentials are neither JSON nor the path of a JSON file") from None
 
     def _token_of(self, account: str, http: Any) -> str:
-        chain = [*structured(self._settings, "gcp:impersonateServiceAccountDelegates", []), account]
+        chain = [*json_setting(self._settings, "gcp:impersonateServiceAccountDelegates", []), account]
         *delegates, name = (one if "/" in one else f"projects/-/serviceAccounts/{one}" for one in chain)
         root = self._endpoint("iamCredentialsCustomEndpoint", "iamcredentials", "v1/").removesuffix("v1/")
         accounts = self._client("iamcredentials", root, http).projects().serviceAccounts()

@@ -1,4 +1,4 @@
-"""The fast wiring on GCP: placement, jumbo frames, a type's extra networks, and how NCCL is to use them."""
+"""The fabric on GCP: placement, jumbo frames, a type's extra networks, and NCCL's settings for them."""
 
 import hashlib
 from functools import cache
@@ -20,7 +20,7 @@ class Network(Sourced):
 
 
 class Placement(Sourced):
-    """Of the types that take a compact policy."""
+    """The name prefixes of the machine types that take a compact placement policy."""
 
     prefixes: tuple[str, ...]
     flex_start_prefixes: tuple[str, ...]
@@ -45,7 +45,7 @@ class Gib(Sourced):
     package: str
     version: str
     libraries: str
-    # Within the names of the images that it runs on.
+    # Text that occurs in the name of each image that the plugin runs on.
     images: str
 
 
@@ -69,7 +69,7 @@ def gcp_fabric() -> GcpFabric:
 
 
 def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:
-    """The kinds are recorded on VMs, so they are a contract."""
+    """Returns the machine type's fabric. Its kind is recorded on VMs, so the kinds' names must never change."""
     facts = gcp_fabric()
     wiring, compact = facts.types.get(str(machine.type)), _is_compact(machine, findings)
     placed = "compact placement" if compact else "no placement policy"
@@ -80,10 +80,10 @@ def plan_fabric(machine: MachinePlan, findings: Findings) -> FabricPlan:
     findings.reasons["fabric"] = f"{placed}; {len(nics)} more NICs; NCCL uses {_TRANSPORTS[transport]}"
     if wiring.lacks:
         message = f"gpurig does not install {wiring.lacks}. NCCL uses TCP on the {len(nics)} GPU NICs, which is slower."
-        findings.add("warning", PATH, message, "For RDMA between GPUs, choose a3-ultragpu-8g or a4-highgpu-8g.")
+        findings.warn("limitation", PATH, message, "For RDMA between GPUs, choose a3-ultragpu-8g or a4-highgpu-8g.")
     if transport == "verbs":
         message = "Google's gIB plugin needs drivers that this image lacks, so NCCL uses its own RDMA, which is slower."
-        findings.add("warning", PATH, message, "Write `image: accelerator` under gpurig:machine.")
+        findings.warn("limitation", PATH, message, "Write `image: accelerator` under gpurig:machine.")
     return FabricPlan("rdma" if wiring.rdma_nics else "multi-nic", compact, wiring.mtu, nics)
 
 
@@ -97,12 +97,12 @@ def _is_compact(machine: MachinePlan, findings: Findings) -> bool:
         why_not = f"With flex-start, {name} gets no compact placement policy, so the VMs may be anywhere in the zone."
     else:
         return True
-    findings.add("info", PATH, why_not, "")
+    findings.info("limitation", PATH, why_not)
     return False
 
 
 def _nics(wiring: Wiring, region: str) -> tuple[NicPlan, ...]:
-    """The ranges differ by region, because old and new subnets share a network while the VMs move."""
+    """Returns the extra NICs. Ranges differ by region, because old and new subnets share a network in a move."""
     wanted = [("GVNIC", f"n{number}") for number in range(1, wiring.gvnics + 1)] + [(RDMA_NIC, "r")] * wiring.rdma_nics
     ranges = list(IPv4Network(gcp_fabric().network.address_range).subnets(new_prefix=24))
     first = int.from_bytes(hashlib.sha256(region.encode()).digest()[:4])

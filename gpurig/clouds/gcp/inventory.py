@@ -9,16 +9,7 @@ from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.clouds import inventory, vm_cloud
 from gpurig.clouds.gcp.resources import marks_in
-from gpurig.clouds.inventory import (
-    PREFIX,
-    Item,
-    Record,
-    Records,
-    gigabytes,
-    machine_words,
-    stack_of_image,
-    storage_price,
-)
+from gpurig.clouds.inventory import PREFIX, Item, Record, Records, gigabytes, stack_of_image, storage_price
 from gpurig.plan import settings_in
 from gpurig.plan.gke import POOL_LABEL, cluster_name
 
@@ -44,7 +35,7 @@ class ProjectInventory:
             if (booted := booting.get(_path(disk["selfLink"]))) or _is_ours(disk):
                 yield self._disk(disk, booted)
         for address in self._ours("addresses"):
-            # Only an external one bills, and ours are all regional.
+            # Only an external address is billed, and ours are all regional.
             if address.get("addressType") != "INTERNAL" and address.get("region"):
                 yield self._address(address, vms.get(_path(next(iter(address.get("users", [])), ""))))
         yield from map(self._snapshot, self._ours("snapshots"))
@@ -56,14 +47,12 @@ class ProjectInventory:
     def _item(
         self, record: Record, what: str, place: str, detail: str, hourly: float | None, stack: str | None
     ) -> Item:
-        """`stack` counts where no label names one."""
-        labels, resource_id = _labels(record), _path(record["selfLink"])
+        """Returns the record as an Item. `stack` is used where no label names the stack."""
+        labels, path = _labels(record), _path(record["selfLink"])
         created = record.get("creationTimestamp") or record.get("createTime")
         since = datetime.fromisoformat(created).timestamp() if created else None
         made_for, owner = labels.get(_STACK_LABEL, stack), labels.get(OWNER_LABEL)
-        return Item(
-            what, resource_id, record["name"], place, detail, hourly, since, made_for, owner, _delete(resource_id)
-        )
+        return Item(what, path, record["name"], place, detail, hourly, since, made_for, owner, _delete_command(path))
 
     def _cluster_id(self, place: str, name: str) -> str:
         return f"projects/{self._project}/locations/{place}/clusters/{name}"
@@ -76,27 +65,26 @@ class ProjectInventory:
 
     def _vm(self, vm: Record) -> Item:
         zone, labels = _last(vm["zone"]), _labels(vm)
-        what, detail, hourly = machine_words("gcp", _settings(vm), zone, vm.get("status") in _STOPPED)
+        what, detail, hourly = inventory.describe_vm("gcp", _settings(vm), zone, vm.get("status") in _STOPPED)
         item = self._item(vm, what, zone, detail, hourly, vm["name"])
         if POOL_LABEL not in labels:
             return item._replace(part_of=vm.get("id"))
-        # GKE would make a deleted node again.
+        # GKE would recreate a deleted node.
         cluster = self._cluster_id(zone, cluster_name(str(item.made_for)))
-        return item._replace(part_of=cluster, delete_command=_delete(cluster))
+        return item._replace(part_of=cluster, delete_command=_delete_command(cluster))
 
     def _disk(self, disk: Record, booted: Item | None) -> Item:
         place, kind = _last(disk.get("zone") or disk["region"]), _last(disk.get("type", ""))
         size = int(disk.get("sizeGb", 0))
         hourly = storage_price("gcp", kind, vm_cloud("gcp").region_of(place), size)
         what = "data disk" if disk["name"].endswith("-data") else "disk"
-        item = self._item(disk, what, place, f"{size} GB {kind}", hourly, _made_for(disk["name"]))._replace(
-            size_gb=size
-        )
+        item = self._item(disk, what, place, f"{size} GB {kind}", hourly, _made_for(disk["name"]))
+        item = item._replace(size_gb=size)
         return item.as_boot_disk_of(booted) if booted else item
 
     def _address(self, address: Record, user: Item | None) -> Item:
         region, name = _last(address["region"]), address["name"]
-        # One that no VM holds has a higher price, which the catalog lacks.
+        # An address that no VM holds has a higher price, which the catalog lacks.
         hourly = offers("gcp").address_price(region, True) if address.get("users") else None
         stack = user.made_for if user else name.removesuffix(f"-{address.get('networkTier', '').lower()}")
         item = self._item(address, "address", region, f"static, {address.get('address')}", hourly, stack)
@@ -112,7 +100,7 @@ class ProjectInventory:
 
     def _stored(self, record: Record, what: str, size: float | None, stack: str | None) -> Item:
         place = next(iter(record.get("storageLocations", [])), "global")
-        detail = "size not told" if size is None else f"{size:g} GB"
+        detail = "size unknown" if size is None else f"{size:g} GB"
         hourly = storage_price("gcp", what, _MULTI_REGIONS.get(place, place), size)
         return self._item(record, what, place, detail, hourly, stack)._replace(size_gb=size)
 
@@ -131,18 +119,18 @@ def _made_for(disk_name: str) -> str | None:
 
 
 def _settings(vm: Record) -> dict[str, str]:
-    """What the API tells comes first: a GKE node has nothing recorded, and a VM can be changed by hand."""
+    """Returns the VM's settings. The API's values win: a GKE node records none, and a VM can be edited by hand."""
     recorded = settings_in({one["key"]: one.get("value", "") for one in vm.get("metadata", {}).get("items", [])})
-    told = {"type": _last(vm["machineType"])}
+    actual = {"type": _last(vm["machineType"])}
     if provisioning := _PROVISIONING.get(vm.get("scheduling", {}).get("provisioningModel")):
-        told["provisioning"] = provisioning
+        actual["provisioning"] = provisioning
     for card in vm.get("guestAccelerators", []):
         if gpu := catalog().clouds["gcp"].attachable_by_accelerator.get(_last(card["acceleratorType"])):
-            told["gpu"] = f"{gpu}:{card['acceleratorCount']}"
-    return recorded | told
+            actual["gpu"] = f"{gpu}:{card['acceleratorCount']}"
+    return recorded | actual
 
 
-def _delete(resource_id: str) -> str:
+def _delete_command(resource_id: str) -> str:
     _, project, scope, *place, collection, name = resource_id.split("/")
     where = f" --{scope.removesuffix('s')} {place[0]}" if place else ""
     service = "container" if collection == "clusters" else "compute"

@@ -1,4 +1,4 @@
-"""Lists the kinds of resource that bill in a GCP project."""
+"""Lists the billed kinds of resource in a GCP project."""
 
 from typing import Any
 
@@ -7,14 +7,14 @@ from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.gcp.client import Google
 from gpurig.clouds.inventory import Records
 
-_OF_ALL = "name,selfLink,description,labels,creationTimestamp"
-# The whole of each VM in a large project would be megabytes.
+_COMMON = "name,selfLink,description,labels,creationTimestamp"
+# Only these fields are requested, since a large project's full VM records would take megabytes.
 FIELDS = {
-    "instances": f"{_OF_ALL},id,zone,status,machineType,guestAccelerators,scheduling,metadata,disks",
-    "disks": f"{_OF_ALL},zone,region,type,sizeGb",
-    "addresses": f"{_OF_ALL},region,address,addressType,networkTier,users",
-    "snapshots": f"{_OF_ALL},sourceDisk,storageBytes,storageLocations",
-    "images": f"{_OF_ALL},archiveSizeBytes,storageLocations",
+    "instances": f"{_COMMON},id,zone,status,machineType,guestAccelerators,scheduling,metadata,disks",
+    "disks": f"{_COMMON},zone,region,type,sizeGb",
+    "addresses": f"{_COMMON},region,address,addressType,networkTier,users",
+    "snapshots": f"{_COMMON},sourceDisk,storageBytes,storageLocations",
+    "images": f"{_COMMON},archiveSizeBytes,storageLocations",
     "networks": "name",
 }
 _AGGREGATED = ("instances", "disks", "addresses")
@@ -23,7 +23,7 @@ _INCOMPLETE = ("UNREACHABLE", "PARTIAL_SUCCESS")
 
 class GoogleLister(Google):
     def records(self) -> tuple[Records, list[str]]:
-        """Also a sentence for each thing that is missing from them. Raises CloudApiError without a login."""
+        """Returns the records, and a sentence for each gap in them. Raises CloudApiError without a login."""
         _ = self.token
         found: Records = {}
         missing: dict[str, list[str]] = {}
@@ -31,16 +31,16 @@ class GoogleLister(Google):
         def add(kind: str) -> None:
             found[kind], silent = [], set[str]()
             try:
-                # What earlier pages told is kept.
+                # If a page fails, the records from earlier pages are kept.
                 self._once("listing", lambda: self._list(kind, found[kind], silent))
-            except CloudApiError as unanswered:
-                missing.setdefault(str(unanswered), []).append(kind)
+            except CloudApiError as error:
+                missing.setdefault(str(error), []).append(kind)
             if silent:
                 missing.setdefault(f"Google did not hear from {', '.join(sorted(silent))}", []).append(kind)
 
         for kind in FIELDS:
             add(kind)
-        # Most projects have GKE's API off, or no right to it. A cluster of ours is never without its network.
+        # Most projects have GKE's API off, or no access to it. A cluster of ours always has its network.
         is_unsure = any("networks" in kinds for kinds in missing.values())
         if is_unsure or any(one["name"].endswith(f"{NODE_MARK}gke") for one in found["networks"]):
             add("clusters")

@@ -1,11 +1,11 @@
-"""Pulumi's GCP provider, as the engine sees it. What only some commands need is imported by the method."""
+"""Pulumi's GCP provider, as the engine sees it. Methods import what only some commands need."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gpurig.base.names import NODE_MARK, node_name, other_name
-from gpurig.base.secret import revealed
+from gpurig.base.names import NODE_MARK, alternate_name, node_name
+from gpurig.base.secret import reveal_secrets
 from gpurig.clouds.api_calls import Settings
 from gpurig.clouds.gcp.resources import (
     GCP_COLLECTIONS,
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gpurig.clouds.inventory import Item, Records
     from gpurig.clouds.quota import Reader
 
-_NOTED = (
+_SETTINGS_TO_NOTE = (
     *("impersonateServiceAccount", "impersonateServiceAccountDelegates", "billingProject", "userProjectOverride"),
     *("universeDomain", "computeCustomEndpoint", "containerCustomEndpoint", "iamCredentialsCustomEndpoint"),
 )
@@ -76,7 +76,7 @@ class GcpProvider(Provider):
         return outputs | {"project": outputs.get("project") or vm["id"].split("/")[1]}
 
     def labels_of(self, outputs: Mapping[str, Any]) -> Mapping[str, str]:
-        return revealed(outputs.get("effectiveLabels")) or super().labels_of(outputs)
+        return reveal_secrets(outputs.get("effectiveLabels")) or super().labels_of(outputs)
 
     def owner_of(self, outputs: Mapping[str, Any]) -> str | None:
         return super().owner_of(outputs) or owner_in(outputs.get("description"))
@@ -106,7 +106,7 @@ class GcpProvider(Provider):
         return f"GCP project {self.named_account(settings)}"
 
     def settings_to_note(self, settings: Settings) -> dict[str, str]:
-        others = {key: settings[key] for name in _NOTED if settings.get(key := f"gcp:{name}")}
+        others = {key: settings[key] for name in _SETTINGS_TO_NOTE if settings.get(key := f"gcp:{name}")}
         return self.settings_for(self.named_account(settings), None) | others
 
     def listing_settings(self, settings: Settings, places: str) -> Settings | None:
@@ -130,7 +130,7 @@ class GcpProvider(Provider):
         return GcpQuota(_client(settings, project)) if project else None
 
     def stop(self, vm: RecordedVm, settings: Settings) -> None:
-        # In the VM's own project, whichever the stack file names by now.
+        # In the VM's own project, even if the stack file now names another.
         _client(settings, vm.outputs["project"]).stop(vm.zone, vm.outputs["name"])
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
@@ -147,7 +147,7 @@ class GcpProvider(Provider):
     def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
         # A `destroy` that failed half way deletes the key that the mark is made from. What it left still has the mark.
         texts = [*marks, *((one.get("outputs") or {}).get("description") for one in resources)]
-        return bool(marks_in([revealed(found["outputs"]).get("description")]) & marks_in(texts))
+        return bool(marks_in([reveal_secrets(found["outputs"]).get("description")]) & marks_in(texts))
 
     def find_remains(
         self, search: Search, name: str, facts: Facts, zones: Iterable[str], cluster_zones: list[str], everywhere: bool
@@ -159,9 +159,9 @@ class GcpProvider(Provider):
             + [_named(CLUSTER, project, cluster_name(name), location=zone) for zone in cluster_zones]
         )
         nodes = [node_name(name, rank) for rank in (0, *facts.workers)]
-        named = _around(name, nodes, project, regions, [one["outputs"] for one in machines])
-        around = search.read(list({one["id"]: one for one in (*named, *map(_after_a_move, named))}.values()))
-        return [*machines, *_of_one_deployment(around)]
+        named = _candidates(name, nodes, project, regions, [one["outputs"] for one in machines])
+        existing = search.read(list({one["id"]: one for one in (*named, *map(_with_other_name, named))}.values()))
+        return [*machines, *_of_one_deployment(existing)]
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
         project = search.ask({})["project"]
@@ -174,17 +174,17 @@ def _client(settings: Settings, project: str) -> "Google":
     return Google(settings, project)
 
 
-def _after_a_move(named: Resource) -> Resource:
+def _with_other_name(named: Resource) -> Resource:
     collection, _, name = named["id"].rpartition("/")
-    return named | {"id": f"{collection}/{other_name(name)}"}
+    return named | {"id": f"{collection}/{alternate_name(name)}"}
 
 
 def _named(kind: str, project: str, name: str, **where: str) -> Resource:
     return {"type": kind, "id": gcp_id(kind, project, {"name": name, **where})}
 
 
-def _around(name: str, nodes: list[str], project: str, regions: list[str], vms: list[Resource]) -> list[Resource]:
-    """Every name that a stack's networks, rules and addresses can have on GCP."""
+def _candidates(name: str, nodes: list[str], project: str, regions: list[str], vms: list[Resource]) -> list[Resource]:
+    """Returns every network, subnet, rule, policy and address that a stack can have on GCP."""
     nics = [nic for vm in vms for nic in vm.get("networkInterfaces") or []]
     used = {str(nic.get(key)).rpartition("/")[2] for nic in nics for key in ("network", "subnetwork")}
     networks = {name, f"{name}{NODE_MARK}gke", *(one for one in used if one.startswith(name + NODE_MARK))}
@@ -210,7 +210,7 @@ def _around(name: str, nodes: list[str], project: str, regions: list[str], vms: 
 
 
 def _of_one_deployment(found: list[Resource]) -> list[Resource]:
-    """Stack X-standard's address has the name of stack X's in the standard tier. Only X's rule has X's mark."""
+    """Drops stack X-standard's address, which is named like X's in the standard tier but lacks X's mark."""
     marks = marks_in(one["outputs"].get("description") for one in found if one["type"] != TYPES["Address"])
     return [
         one

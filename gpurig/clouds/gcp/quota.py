@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gpurig.catalog.offers import offers
 from gpurig.clouds import vm_cloud
-from gpurig.clouds.quota import Need, Vm, added_up, cpus_of, names, planned_vm, quota_from, running_vm
+from gpurig.clouds.quota import Need, Vm, cpus_of, names, planned_vm, quota_from, running_vm, sum_needs
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 
@@ -53,11 +53,11 @@ def vm_needs(vm: Vm) -> list[Need]:
 
 def disk_needs(disks: Iterable[tuple[str | None, int]], region: str) -> list[Need]:
     named = ((name, size_gb) for disk_type, size_gb in disks if (name := names()["gcp"]["disks"].get(disk_type)))
-    return added_up(Need("disks", "GB of disk", gb, (quota_from(name, region),), optional=True) for name, gb in named)
+    return sum_needs(Need("disks", "GB of disk", gb, (quota_from(name, region),), optional=True) for name, gb in named)
 
 
 def network_need(region: str) -> Need:
-    """Networks are counted in all regions together."""
+    """Returns the need for one network. Networks are counted across all regions."""
     return Need("network.subnet", "network", 1, (quota_from(names()["network"]["gcp"]["networks"]),), optional=True)
 
 

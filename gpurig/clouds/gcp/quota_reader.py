@@ -5,11 +5,11 @@ import shlex
 from typing import Any
 
 from gpurig.clouds import vm_cloud
-from gpurig.clouds.api_calls import CloudApiError, Once, answering
+from gpurig.clouds.api_calls import CallCache, CloudApiError, as_api_errors
 from gpurig.clouds.gcp.client import Google
 from gpurig.clouds.gcp.quota import vm_needs
 from gpurig.clouds.quota import Quota, Reading, Vm, names
-from gpurig.clouds.quota_check import UseUnknown
+from gpurig.clouds.quota_check import UsageUnknown
 
 _CONSOLE = "https://console.cloud.google.com/iam-admin/quotas"
 _HOLDS_NOTHING = ("STOPPED", "TERMINATED", "SUSPENDED")
@@ -17,26 +17,26 @@ _PROVISIONING = {"SPOT": "spot", "FLEX_START": "flex-start"}
 
 
 class GcpQuota:
-    access = "docs/quota.md names the permissions and the API that this takes."
+    access = "docs/planning.md#quota lists the permissions and the API that this check needs."
 
     def __init__(self, google: Google) -> None:
-        self._google, self._once = google, Once()
+        self._google, self._once = google, CallCache()
 
     def read(self, quota: Quota) -> Reading | None:
-        # Compute knows no families.
+        # Compute lists no per-family quotas.
         if not quota.family and (reading := self._once("compute", self._listed, quota.region).get(quota.name)):
             return reading
         if quota.id is None:
             return None
-        with answering():
+        with as_api_errors():
             limit = _limit_in(self._once("cloudquotas", self._google.quota_info, quota.id), quota)
         if limit is None:
             return None
         try:
-            # No use changes what either of these allows.
+            # Usage does not matter under a limit of zero or infinity.
             return Reading(limit, 0 if limit in (0, math.inf) else _use_of(quota, self._once("compute", self._vms)))
-        except CloudApiError as unanswered:
-            raise UseUnknown(unanswered, limit) from None
+        except CloudApiError as error:
+            raise UsageUnknown(error, limit) from None
 
     def how_to_ask(self, quota: Quota, now: Reading, limit: float) -> str:
         project = self._google.project
@@ -69,7 +69,7 @@ class GcpQuota:
 
 
 def _use_of(quota: Quota, vms: list[Vm]) -> int:
-    """At least: unused reservations count too, and are not seen."""
+    """Returns a lower bound of the usage: unused reservations count too, but are not listed."""
     needs = (need for vm in vms for need in vm_needs(vm))
     return sum(need.amount for need in needs if quota in ((need.preemptible,) if need.preemptible else need.quotas))
 
@@ -79,14 +79,13 @@ def _dimensions(quota: Quota) -> dict[str, str]:
 
 
 def _limit_in(info: dict[str, Any], quota: Quota) -> float | None:
-    """Entries run from the specific to the general, and a dimension that one leaves out matches any value."""
+    """Returns the first matching limit. Entries run from specific to general; an omitted dimension matches all."""
     if not info.get("dimensionsInfos"):
         raise CloudApiError("Cloud Quotas listed no limits")
     for entry in info["dimensionsInfos"]:
         places = entry.get("applicableLocations")
-        if entry.get("dimensions", {}).items() <= _dimensions(quota).items() and (
-            not places or (quota.region or "global") in places
-        ):
+        applies_here = not places or (quota.region or "global") in places
+        if entry.get("dimensions", {}).items() <= _dimensions(quota).items() and applies_here:
             # Google's JSON leaves out a zero.
             return _limit(entry.get("details", {}).get("value", 0))
     return None

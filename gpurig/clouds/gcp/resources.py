@@ -10,7 +10,7 @@ from gpurig.base.problems import Problem
 from gpurig.plan.gke import CLUSTER, NODE_POOL
 
 NO_PROJECT = Problem(
-    "error", "gcp:project", "No project is set.", "Run `pulumi config set gcp:project YOUR_PROJECT_ID`."
+    "error", "missing-key", "gcp:project", "No project is set.", "Run `pulumi config set gcp:project YOUR_PROJECT_ID`."
 )
 GCP_COLLECTIONS = {
     "gcp:compute/network:Network": "global/networks",
@@ -29,7 +29,7 @@ TYPES = {kind.rpartition(":")[2]: kind for kind in GCP_COLLECTIONS}
 # The kinds that have a description.
 MARKED = GCP_COLLECTIONS.keys() - {NODE_POOL}
 RDMA_NIC = "MRDMA"
-# Ends the network tag that a cluster's VMs carry.
+# The suffix of the network tag that a cluster's VMs carry.
 NODES_TAG = "--nodes"
 # The provider's own fallbacks, in its order.
 _GCP_VARIABLES = {
@@ -43,24 +43,24 @@ _SUBNET = (
 
 
 def gcp_id(resource_type: str, project: str, inputs: Mapping[str, Any]) -> str:
-    """The id that the provider gives a resource with these inputs."""
+    """Returns the id that the provider gives a resource with these inputs."""
     collection = GCP_COLLECTIONS[resource_type].format_map(inputs)
     return f"projects/{inputs.get('project') or project}/{collection}/{inputs['name']}"
 
 
 def shared_rule_names(name: str, project: str) -> tuple[str, str]:
-    """Of the SSH rule, and the stem of the one between nodes, in a Shared VPC, whose projects may repeat a name."""
+    """Returns the SSH rule's name and the node rule's stem, made unique among the projects of a Shared VPC."""
     unique = f"{name}-{hashlib.sha256(project.encode()).hexdigest()[:8]}"
     return unique, f"{name[:47]}-{hashlib.sha256(unique.encode()).hexdigest()[:8]}"
 
 
 def mark_text(digest: str, owner: str | None = None) -> str:
-    """What tells a deployment's resources from those of another state's stack of the same name. A contract."""
+    """Returns the description that tells a deployment's resources from another state's. It must never change."""
     return f"Made by gpurig, deployment {digest[:16]}." + (f" Its owner is {owner}." if owner else "")
 
 
 def owner_in(description: object) -> str | None:
-    """Networks, rules and subnets take no labels."""
+    """Returns the owner that a description names. Networks, rules and subnets take no labels."""
     found = re.search(r"Its owner is ([0-9a-f]{16})\.", str(description))
     return found[1] if found else None
 
@@ -70,14 +70,14 @@ def marks_in(descriptions: Iterable[object]) -> set[str]:
 
 
 def subnet_parts(typed: str, project: str, region: str) -> dict[str, str] | None:
-    """The project, region and name of a subnet's name, path or self link; the given ones where it holds none."""
+    """Parses a subnet's name, path or self link. `project` and `region` are the defaults."""
     if not (found := re.fullmatch(_SUBNET, typed)):
         return None
     return {"project": found["project"] or project, "region": found["region"] or region, "name": found["name"]}
 
 
 def move_snapshot_name(disk_number: str, now: int) -> str:
-    """A disk names the snapshot that it was made from, and so this tells a copy's original. A contract."""
+    """Returns a name that identifies the original, since a copy records its snapshot. It must never change."""
     return f"gpurig-move-{disk_number}-{now}"
 
 
@@ -87,7 +87,7 @@ def original_in(snapshot: str) -> str | None:
 
 
 def gcp_place(zone: str | None, region: str | None) -> str | None:
-    """Where a stack goes that names no zones, given `gcp:zone` and `gcp:region`. Either beats the user's variables."""
+    """Returns the default zone or region of a stack. `gcp:zone` and `gcp:region` both override the environment."""
     found = gcp_setting("zone", zone)
     return found if zone or not region or (found and found.startswith(f"{region}-")) else region
 

@@ -1,1 +1,1 @@
-"""The doctor on a machine: bootstrap/doctor/ gathers facts there, and the checks here judge them."""
+"""Diagnoses a running machine: bootstrap/doctor/ gathers facts there, and the checks here evaluate them."""

@@ -1,4 +1,4 @@
-"""Carries a repair out. Steps are sent as they were deployed, so no edit of the stack file comes with them."""
+"""Applies a repair. Steps are rerun as they were deployed, so edits to the stack file are not applied."""
 
 import json
 from collections.abc import Callable
@@ -10,13 +10,14 @@ from gpurig.machine.jobs import folder_of, list_jobs
 from gpurig.plan import Step
 from gpurig.plan.payload import build_payloads, result_of
 from gpurig.remote.command import send_step
-from gpurig.remote.ssh import Access, Connection, last_words
+from gpurig.remote.ssh import Access, Connection, last_error_line
 from gpurig.state import State
 
 Say = Callable[[str], None]
+_STOPPED = "Nothing after it was tried."
 
 
-def busy_with(access: Access, state: State) -> str:
+def busy_reason(access: Access, state: State) -> str:
     try:
         running = [job for job in list_jobs(access, folder_of(state)) if job.state == "running"]
     except (ConnectionError, Refused):
@@ -24,13 +25,13 @@ def busy_with(access: Access, state: State) -> str:
     return f"job {', '.join(str(job.id) for job in running)} is running" if running else ""
 
 
-def carry_out(repair: Repair, access: Access, state: State, is_root: bool, say: Say) -> dict[str, Any]:
-    """Returns verify's report, if it ran. Stops at the first failure."""
+def apply_repair(repair: Repair, access: Access, state: State, is_root: bool, say: Say) -> dict[str, Any]:
+    """Applies the repair, stopping at the first failure. Returns the report of `verify`, if that step ran."""
     for command in repair.commands:
         say(f"$ {command}")
         done = Connection(access).run(command)
         if done.returncode != 0:
-            raise refuse("--fix", f"`{command}` failed: {last_words(done)}.", "Nothing after it was tried.")
+            raise refuse("machine-error", "--fix", f"`{command}` failed: {last_error_line(done)}.", _STOPPED)
     if repair.reboot:
         step = Step("reboot", 5, reuse_result=False, folder=folder_of(state), as_root=not is_root)
         payload = build_payloads([step])[step.name]
@@ -47,5 +48,5 @@ def _send(access: Access, command: str, job: dict[str, Any], say: Say) -> str:
     say(f"{job['step']}: running")
     status, output = send_step(access, command, job, lambda line: say(f"{job['step']}: {line}"))
     if status != 0:
-        raise refuse("--fix", f"The {job['step']} step failed.", "Nothing after it was tried.")
+        raise refuse("step-failed", "--fix", f"The {job['step']} step failed.", _STOPPED)
     return output

@@ -1,4 +1,4 @@
-"""What a check is given, and what it answers."""
+"""The input of a check, and the kinds of result that it yields."""
 
 import re
 import shlex
@@ -18,42 +18,42 @@ SHELLS = {"login": "a login shell", "command": "a plain command"}
 
 @dataclass(frozen=True)
 class Fault(Finding):
-    """A finding with what --fix would do about it besides its `steps`."""
+    """A finding, plus the commands and the reboot that --fix would use besides its `steps`."""
 
-    # Run before the steps.
+    # These run before the steps.
     commands: tuple[str, ...] = ()
     reboot: bool = False
 
     @classmethod
     def of(cls, finding: Finding, **changes: Any) -> "Fault":
-        """From a log, which cannot know what is safe to rerun."""
+        """Returns a log's finding as a fault without steps, since a log cannot tell what is safe to rerun."""
         fields: dict[str, Any] = vars(finding) | {"steps": ()} | changes
         return cls(**fields)
 
     @property
-    def mendable(self) -> bool:
+    def repairable(self) -> bool:
         return bool(self.steps or self.commands or self.reboot)
 
 
-class Seen(NamedTuple):
+class Checked(NamedTuple):
     text: str
 
 
-class Unseen(NamedTuple):
+class NotChecked(NamedTuple):
     why: str
 
 
-Answers = Iterator[Fault | Seen | Unseen]
+Answers = Iterator[Fault | Checked | NotChecked]
 
 
 @dataclass(frozen=True)
 class Stack:
     """A stack as it was deployed, and what its file allows."""
 
-    # How a command that we suggest names it.
+    # The arguments that name this stack in the commands that we suggest.
     arguments: str
     up_command: str
-    # What each step was sent.
+    # The job that was sent to the machine for each step.
     jobs: Mapping[str, Mapping[str, Any]]
     # The hash of each step if the file were deployed now, or why it cannot be planned.
     planned: Mapping[str, str] | str = field(default_factory=dict)
@@ -83,29 +83,29 @@ class Case:
     def parameter(self, step: str, name: str) -> str:
         return str(self.jobs.get(step, {}).get("parameters", {}).get(name, ""))
 
-    def rerun(self, *steps: str) -> tuple[str, ...]:
-        """Those of the steps that were deployed."""
+    def deployed(self, *steps: str) -> tuple[str, ...]:
+        """Returns the steps among `steps` that were deployed."""
         return tuple(step for step in steps if step in self.jobs)
 
     @property
     def arguments(self) -> str:
         return self.stack.arguments if self.stack else "STACK"
 
-    def again(self, step: str) -> str:
-        """The advice to rerun a step."""
+    def rerun_fix(self, step: str) -> str:
+        """Returns the advice to rerun a step."""
         return f"Rerun the {step} step, with `gpurig doctor {self.arguments} --fix`."
 
     def as_root(self, *words: str) -> str:
         return shlex.join(words if self.facts.system.root else ("sudo", "-n", *words))
 
     def remove(self, *paths: str) -> str:
-        """For files within our folder, which on a host is the login user's."""
+        """Returns the command that deletes paths in gpurig's folder. On a host, the login user owns that folder."""
         words = ("rm", "-rf", "--one-file-system", "--", *paths)
         return shlex.join(words) if self.stack and self.stack.is_host else self.as_root(*words)
 
     @cached_property
     def installations(self) -> list[Installation]:
-        """The stack's own, or with no stack all that the user has."""
+        """Returns the stack's installation, or all of the user's installations if there is no stack."""
         if not self.stack:
             return self.facts.installations
         folder = next((job["folder"] for job in self.jobs.values() if "folder" in job), PREFIXES)
@@ -127,7 +127,7 @@ class Case:
 
     @property
     def on_bus(self) -> int:
-        """Without those that are set aside for virtual machines."""
+        """Returns the number of GPUs on the PCI bus, not counting any that are reserved for virtual machines."""
         return sum(card.driver != "vfio-pci" for card in self.facts.bus.gpus)
 
     @property
@@ -136,13 +136,13 @@ class Case:
 
     @cached_property
     def models(self) -> list[str]:
-        """The GPUs in use that the catalog knows."""
+        """Returns the models of the GPUs in use that are in the catalog."""
         named = [gpu_model(gpu.name) for gpu in self.answering] or [(self.stack and self.stack.gpu) or ""]
         return [name for name in dict.fromkeys(named) if name in catalog().gpus and self.uses_gpus]
 
     @cached_property
     def next_kernel(self) -> str | None:
-        """None where /boot does not tell."""
+        """Returns the release of the kernel that boots next, or None if /boot does not show it."""
         boot = self.facts.boot
         if named := [release for release in boot.installed if release in boot.grub_entry]:
             return max(named, key=len)
@@ -152,7 +152,7 @@ class Case:
 
     @property
     def newest_kernel(self) -> str | None:
-        """The one that the steps build for."""
+        """Returns the newest installed kernel, which is the kernel that the steps build for."""
         installed = self.facts.boot.installed
         return max(installed, key=lambda release: list(map(int, re.findall(r"\d+", release))), default=None)
 
@@ -166,7 +166,7 @@ class Case:
 
     @property
     def has_driver(self) -> bool:
-        """In whatever state."""
+        """Returns whether there is an NVIDIA driver, working or not."""
         driver, boot = self.facts.driver, self.facts.boot
         modules = any(kernel.module for kernel in boot.kernels.values())
         return bool(driver.loaded or driver.smi_status != 127 or boot.dkms or modules or self.installs_driver)
@@ -174,18 +174,18 @@ class Case:
     @property
     def driver_version(self) -> str | None:
         module = self.module_for(self.next_kernel)
-        return numeric(self.facts.driver.loaded or (module.version if module else ""))
+        return numeric_version(self.facts.driver.loaded or (module.version if module else ""))
 
 
-def numeric(version: str, count: int = 4) -> str | None:
-    """The leading numbers of a version such as 2.7.1+cu126."""
+def numeric_version(version: str, count: int = 4) -> str | None:
+    """Returns the leading numbers of a version such as 2.7.1+cu126."""
     found = re.match(r"[0-9]+(\.[0-9]+)*", version)
     return ".".join(found[0].split(".")[:count]) if found else None
 
 
-def some(names: list[str], most: int = 4) -> str:
+def abbreviated(names: list[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def size(count: float) -> str:
+def format_size(count: float) -> str:
     return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"

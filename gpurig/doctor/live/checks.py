@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpurig.doctor.live import compatibility, drift, environments, hardware, modules, resources, toolkits
-from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen
+from gpurig.doctor.live.case import Answers, Case, Checked, Fault, NotChecked
 
-# Causes come before what follows from them. Each has the facts without which it would judge wrongly.
+# Causes come before their symptoms. Each check lists the facts that it needs to give a correct result.
 _CHECKS: dict[str, tuple[Callable[[Case], Answers], str]] = {
     "gpu": (hardware.gpus, "bus"),
     "disk": (resources.disks, "disks"),
@@ -17,7 +17,7 @@ _CHECKS: dict[str, tuple[Callable[[Case], Answers], str]] = {
     "boot-module": (modules.boot_module, "boot driver system"),
     "kernel-log": (hardware.kernel_log, "kernel_log"),
     "driver-fits": (compatibility.driver_fits, "bus driver"),
-    "nvidia-smi": (hardware.answering, "bus driver"),
+    "nvidia-smi": (hardware.nvidia_smi, "bus driver"),
     "fabric-manager": (hardware.fabric_manager, "bus"),
     "holds": (modules.holds, "packages installations"),
     "toolkits": (toolkits.toolkits, "reach installations"),
@@ -28,8 +28,8 @@ _CHECKS: dict[str, tuple[Callable[[Case], Answers], str]] = {
     "steps": (drift.steps, "installations"),
 }
 _SEVERITIES = ("error", "warning", "info")
-# The driver cannot load until these are mended, so running its step again would only fail.
-_IN_THE_DRIVERS_WAY = ("secure-boot-unsigned-module", "gpu-hardware-fault", "wrong-module-flavour")
+# The driver cannot load until these are fixed, so rerunning its step would only fail.
+_DRIVER_BLOCKERS = ("secure-boot-unsigned-module", "gpu-hardware-fault", "wrong-module-flavour")
 
 
 class Check(NamedTuple):
@@ -44,21 +44,21 @@ class Verdict(NamedTuple):
     faults: list[Fault]
 
 
-def judge(case: Case) -> Verdict:
+def run_checks(case: Case) -> Verdict:
     checks, faults = [], []
     for name, (check, needs) in _CHECKS.items():
         lacking = [case.facts.unseen[part] for part in needs.split() if part in case.facts.unseen]
-        answers = [Unseen(lacking[0].removeprefix("PermissionError: "))] if lacking else list(check(case))
-        checks.append(_summed_up(name, answers))
+        answers = [NotChecked(lacking[0].removeprefix("PermissionError: "))] if lacking else list(check(case))
+        checks.append(_summarize(name, answers))
         faults += [answer for answer in answers if isinstance(answer, Fault)]
-    if any(fault.cause in _IN_THE_DRIVERS_WAY and fault.severity == "error" for fault in faults):
+    if any(fault.cause in _DRIVER_BLOCKERS and fault.severity == "error" for fault in faults):
         faults = [replace(fault, steps=()) if fault.cause == "driver-not-loaded" else fault for fault in faults]
     return Verdict(checks, sorted(dict.fromkeys(faults), key=lambda fault: _SEVERITIES.index(fault.severity)))
 
 
-def _summed_up(name: str, answers: Sequence[Fault | Seen | Unseen]) -> Check:
-    seen = [answer.text for answer in answers if isinstance(answer, Seen)]
-    unseen = [answer.why for answer in answers if isinstance(answer, Unseen)]
+def _summarize(name: str, answers: Sequence[Fault | Checked | NotChecked]) -> Check:
+    seen = [answer.text for answer in answers if isinstance(answer, Checked)]
+    unseen = [answer.why for answer in answers if isinstance(answer, NotChecked)]
     faults = [answer for answer in answers if isinstance(answer, Fault) and answer.severity != "info"]
     if faults:
         worst = min((fault.severity for fault in faults), key=_SEVERITIES.index)

@@ -1,4 +1,4 @@
-"""What a stack's file asks for now. A mistake in it must not keep the doctor from the machine."""
+"""What a stack file asks for now. An error in the file must not stop the doctor from inspecting the machine."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from gpurig.plan.facts import Facts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
-from gpurig.remote.inspect_host import found_in
+from gpurig.remote.inspect_host import parse_host_facts
 from gpurig.spec import Spec
 from gpurig.state.target import Kind, Target
 
@@ -24,14 +24,14 @@ Jobs = Mapping[str, Mapping[str, Any]]
 
 
 class DesiredStack:
-    def __init__(self, target: Target, rank: int | None = None, is_wired: bool = False) -> None:
-        """`rank` is that of a cluster's node, and `is_wired` tells whether its VM was made with the fast fabric."""
-        self.target, self.rank, self.is_wired, self.mistake = target, rank, is_wired, ""
+    def __init__(self, target: Target, rank: int | None = None, has_fabric: bool = False) -> None:
+        """Loads the spec. `rank` selects a cluster's node, and `has_fabric` says whether its VM has the fast fabric."""
+        self.target, self.rank, self.has_fabric, self.error = target, rank, has_fabric, ""
         self.spec: Spec | None = None
         try:
             self.spec = target.file.spec
         except Refused as refused:
-            self.mistake = _first_of(refused)
+            self.error = _first_problem(refused)
 
     @property
     def sudo(self) -> bool:
@@ -47,7 +47,7 @@ class DesiredStack:
     def stack(self, jobs: Jobs, host: dict[str, Any] | None) -> Stack:
         target, machine = self.target, self.spec.machine if self.spec else None
         arguments = target.arguments if self.rank is None else f"{target.arguments} --node {self.rank}"
-        stack = Stack(arguments, target.up_command, jobs, self.mistake, is_host=target.is_host, sudo=self.sudo)
+        stack = Stack(arguments, target.up_command, jobs, self.error, is_host=target.is_host, sudo=self.sudo)
         if target.is_host:
             stack = replace(
                 stack,
@@ -59,41 +59,40 @@ class DesiredStack:
         if target.is_host and (self.rank is not None or len(self.spec.machine.hosts) > 1):
             return replace(stack, planned="a cluster's hosts are planned together, as by `pulumi preview`")
         if target.is_host and host is None:
-            return replace(stack, planned="the host could not be looked at as `up` does")
+            return replace(stack, planned="the host could not be inspected in the way that `up` does")
         try:
             plan = self._plan(self.spec, jobs, host)
         except Refused as refused:
-            return replace(stack, planned=_first_of(refused))
+            return replace(stack, planned=_first_problem(refused))
         if (self.rank or 0) >= plan.node_count:
             return replace(stack, planned="it no longer has this node")
         plan = plan.nodes[self.rank or 0]
         if plan.unbuildable:
             return replace(stack, planned=plan.unbuildable[0].message.rstrip("."))
-        return replace(
-            stack, planned=_hashes(plan, jobs), gpu=plan.machine.gpu, ignored_rules=tuple(self.spec.ignore_rules)
-        )
+        ignored = tuple(self.spec.ignore_rules)
+        return replace(stack, planned=_hashes(plan, jobs), gpu=plan.machine.gpu, ignored_rules=ignored)
 
     def _plan(self, spec: Spec, jobs: Jobs, host: dict[str, Any] | None) -> Plan:
         target, lock = self.target, read_lock(self.target.lock_file)
         if target.kind == Kind.REHEARSAL:
             skipped = jobs.get("verify", {}).get("parameters", {}).get("SKIPPED", "").split()
             real, spec = spec, parse_spec(replace(target, skip=tuple(skipped)).document()["config"], target.file.folder)
-            # As `rehearse` does, where the guest cannot be what the lock was made for.
+            # Like `rehearse`, ignore the lock if the guest differs from the machine that the lock was made for.
             if lock and (target.file.overridden or real.machine != spec.machine) and lock.changed_keys(spec):
                 lock = None
-        facts = Facts(host=found_in(json.dumps(host))) if host else offline_facts(target.file, spec)
-        if spec.network.fabric == "auto" and (self.rank is not None or self.is_wired):
-            # As the planner decides when it sees the VM.
-            network = spec.network.model_copy(update={"fabric": "fast" if self.is_wired else "plain"})
+        facts = Facts(host=parse_host_facts(json.dumps(host))) if host else offline_facts(target.file, spec)
+        if spec.network.fabric == "auto" and (self.rank is not None or self.has_fabric):
+            # The planner makes the same choice when it sees the existing VM.
+            network = spec.network.model_copy(update={"fabric": "fast" if self.has_fabric else "plain"})
             spec = spec.model_copy(update={"network": network})
         if spec.disks.data_is_left_out and (prepared := jobs.get("prepare")):
-            # Likewise: the machine keeps the disk that it has.
+            # The planner also lets the machine keep the data disk that it has.
             size = int(prepared["parameters"].get("DATA_GB") or 0) or None
             spec = spec.model_copy(update={"disks": spec.disks.model_copy(update={"data": size})})
         return draft_plan(target.name, spec, facts, lock)
 
 
-def _first_of(refused: Refused) -> str:
+def _first_problem(refused: Refused) -> str:
     problem = refused.problems[0]
     return f"{problem.path}: {problem.message}".rstrip(".")
 
@@ -103,7 +102,7 @@ def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:
     deployed = {key: value for key, value in sent if key in LateParameter.__members__ and value}
     if plan.data_disk is None:
         deployed.pop("DATA_DEVICE", None)
-    # Only a look at the volume tells this one.
+    # This value can only be found by inspecting the volume, so the deployed value is reused.
     if "DATA_NOISE" in (prepared := jobs.get("prepare", {}).get("parameters", {})):
         deployed["DATA_NOISE"] = prepared["DATA_NOISE"]
     steps = (step.filled_in(deployed) for step in plan.steps)

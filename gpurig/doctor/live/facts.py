@@ -19,7 +19,7 @@ class System(_Fact):
 
 class Card(_Fact):
     address: str
-    # The kernel module that holds it.
+    # The kernel module that is bound to the card.
     driver: str = ""
 
 
@@ -75,7 +75,7 @@ class Disk(_Fact):
     free: int
     free_inodes: int | None = None
     places: list[str] = []
-    # What emptying each would free.
+    # The bytes that emptying each cache would free.
     caches: dict[str, int] = {}
 
 
@@ -89,7 +89,7 @@ class Network(_Fact):
 class Docker(_Fact):
     running: bool = True
     config_path: str = "/etc/docker/daemon.json"
-    # None if it could not be read.
+    # None if the file could not be read.
     config: dict[str, Any] | None = {}
     invalid: str = ""
     mtu_flag: int = 0
@@ -100,20 +100,20 @@ class Docker(_Fact):
 
 
 class Found(_Fact):
-    """An nvcc, or a library by the name that programs ask for."""
+    """An nvcc, or a library under the name by which programs load it."""
 
     name: str
     path: str
     version: str = ""
     through: str = "PATH"
     whole: bool = True
-    # cuDNN's further libraries beside it.
+    # The cuDNN sub-libraries in the same folder.
     parts: list[str] = []
 
 
 class View(_Fact):
     variables: dict[str, str] = {}
-    # Of those with one name, the first wins.
+    # If several have the same name, the first is used.
     found: list[Found] = []
 
     def winner(self, name: str) -> Found | None:
@@ -141,7 +141,7 @@ class Record(_Fact):
 
 class Toolkit(_Fact):
     found: list[Found] = []
-    # By a package's manifest, the files that it lists and that are gone.
+    # For each package manifest, the files that it lists but that are missing.
     lost: dict[str, list[str]] = {}
 
 
@@ -149,12 +149,12 @@ class Installation(_Fact):
     folder: str = "/opt/gpurig"
     state: str = "/var/lib/gpurig"
     records: dict[str, Record] = {}
-    # For each step that sets variables, the toolkit that they name, if any.
+    # For each step that sets environment variables, the toolkit folder that they point to, if any.
     homes: dict[str, str] = {}
     toolkits: dict[str, Toolkit] = {}
     environments: dict[str, str] = {}
     driver_packages: list[str] = []
-    # Its last `verify` computed on GPUs.
+    # Whether the last `verify` computed on GPUs.
     verified: bool = False
     # The phase of an upgrade that has begun.
     upgrade: str = ""
@@ -176,7 +176,7 @@ class Environment(_Fact):
 
 class Facts(_Fact):
     format: Literal[1] = 1
-    # Why a part below is missing.
+    # For each field below that could not be collected, the reason.
     unseen: dict[str, str] = {}
     system: System = System.model_construct()
     bus: Bus = Bus.model_construct()
@@ -191,5 +191,5 @@ class Facts(_Fact):
     reach: Reach = Reach.model_construct()
     installations: list[Installation] = []
     environments: list[Environment] = []
-    # The answer of bootstrap/host/look.py.
+    # The output of bootstrap/host/look.py.
     host: dict[str, Any] | None = None

@@ -8,21 +8,13 @@ from typing import Any, NamedTuple
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused, refuse
-from gpurig.remote.ssh import (
-    UNREACHABLE,
-    Access,
-    Connection,
-    TimedOut,
-    capture,
-    explain_failure,
-    last_reply,
-)
+from gpurig.remote.ssh import UNREACHABLE, Access, Connection, TimedOut, capture, explain_failure, last_reply
 
 _MARK = "gpurig-facts: "
 _TIMEOUT_SECONDS = 90
 # No bytecode is written, and nothing in the user's home or environment is imported.
 _OPTIONS = ("-I", "-S", "-B", "-")
-# In the order in which they import each other.
+# Each module comes after the modules that it imports.
 _MODULES = ("doctor/reading", "doctor/driver", "doctor/system", "doctor/reach", "doctor/installed", "doctor/collect")
 _LOADER = """
 import json, sys
@@ -56,7 +48,7 @@ def script(request: CollectorRequest) -> str:
 
 
 def gather(access: Access | None, request: CollectorRequest) -> dict[str, Any]:
-    """With no access, on this machine."""
+    """Runs the collector and returns its facts. If `access` is None, it runs on this computer."""
     try:
         if access:
             done = Connection(access).run(" ".join(("python3", *_OPTIONS)), script(request), _TIMEOUT_SECONDS)
@@ -69,8 +61,9 @@ def gather(access: Access | None, request: CollectorRequest) -> dict[str, Any]:
         raise Unreachable([explain_failure(access, done.stderr)])
     if (facts := last_reply(done.stdout, _MARK)) is None:
         last = (done.stderr.strip().splitlines() or ["no output"])[-1]
-        raise refuse("", f"Could not look at the machine: {last}.", "It needs Linux, and python3 of 3.6 or later.")
+        fix = "It needs Linux, and python3 3.6 or later."
+        raise refuse("machine-error", "", f"Could not inspect the machine: {last}.", fix)
     if system := facts.get("other_system"):
         fix = "Name a Linux machine, or give the failing output to `gpurig doctor --log`."
-        raise refuse("", f"The machine runs {system}, and these checks are for Linux.", fix)
+        raise refuse("unsupported", "", f"The machine runs {system}, and these checks are for Linux.", fix)
     return facts

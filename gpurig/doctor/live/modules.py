@@ -1,9 +1,9 @@
-"""The driver's module and libraries, the kernels that it must fit, and the holds that keep them so."""
+"""Checks the driver's module and libraries, the kernels that need the module, and the apt holds that protect them."""
 
 import re
 
 from gpurig.base.problems import Severity
-from gpurig.doctor.live.case import Answers, Case, Fault, Seen, Unseen, numeric, some
+from gpurig.doctor.live.case import Answers, Case, Checked, Fault, NotChecked, abbreviated, numeric_version
 from gpurig.doctor.live.facts import Found, Package
 
 _DRIVER_LIBRARIES = ("libnvidia-ml.so.1", "libcuda.so.1")
@@ -12,7 +12,7 @@ _MISMATCH = "driver-library-mismatch"
 
 
 def _driver_libraries(case: Case) -> dict[str, Found]:
-    """By path, those that some shell would load. A forward-compatibility package differs on purpose."""
+    """Returns the driver libraries that a shell would load, by path. Skips /compat, which differs on purpose."""
     winners = (view.winner(name) for view in case.shells.values() for name in _DRIVER_LIBRARIES)
     return {one.path: one for one in winners if one and "/compat" not in one.path}
 
@@ -24,16 +24,16 @@ def versions(case: Case) -> Answers:
         fix = f"Take its folder out of {stub.through}."
         yield Fault(_MISMATCH, "error", summary, stub.path, fix, f"ldconfig -p | grep {stub.name}")
     if not loaded:
-        yield Unseen("no NVIDIA module is loaded")
+        yield NotChecked("no NVIDIA module is loaded")
         return
     known = [one for one in libraries.values() if _DRIVER_VERSION.fullmatch(one.version)]
     other = next((one for one in known if one.version != loaded), None)
     if other or "version mismatch" in case.facts.driver.smi:
         yield _mismatch(case, other)
     elif known:
-        yield Seen(f"the loaded module and the libraries are {loaded}")
+        yield Checked(f"the loaded module and the libraries are {loaded}")
     else:
-        yield Unseen(f"module {loaded} is loaded, and no library of the driver tells its version")
+        yield NotChecked(f"module {loaded} is loaded, and the version of the driver's libraries is not known")
 
 
 def _mismatch(case: Case, library: Found | None) -> Fault:
@@ -55,12 +55,12 @@ def _mismatch(case: Case, library: Found | None) -> Fault:
 def boot_module(case: Case) -> Answers:
     upcoming, system = case.next_kernel, case.facts.system
     if not case.has_driver or (case.planned_gpus == 0 and "driver" not in case.jobs):
-        yield Unseen("no NVIDIA driver is in use")
+        yield NotChecked("no NVIDIA driver is in use")
         return
     if not upcoming:
-        yield Unseen("/boot shows no kernel")
+        yield NotChecked("/boot shows no kernel")
     elif module := case.module_for(upcoming):
-        yield Seen(f"{module.version or 'there is one'} for {upcoming}, which boots next")
+        yield Checked(f"{module.version or 'there is one'} for {upcoming}, which boots next")
     else:
         yield from _missing(case, upcoming, "boots next")
     if system.container or system.kernel == upcoming or case.facts.driver.loaded or case.module_for(system.kernel):
@@ -77,7 +77,7 @@ def _missing(case: Case, release: str, role: str) -> Answers:
     boot = case.facts.boot
     headers = release in boot.kernels and boot.kernels[release].headers
     others = [name for name, kernel in boot.kernels.items() if kernel.module]
-    evidence = f"there is one for {some(others)}" if others else f"/lib/modules/{release} has none"
+    evidence = f"there is one for {abbreviated(others)}" if others else f"/lib/modules/{release} has none"
     steps = ("driver",) if case.installs_driver and release == case.newest_kernel else ()
     fix = f"Run `sudo dkms autoinstall -k {release}`" if boot.dkms else "Install the driver again, with DKMS"
     fix += ", before any reboot." if case.facts.driver.loaded else "."
@@ -91,29 +91,30 @@ def _missing(case: Case, release: str, role: str) -> Answers:
 
 
 def _kernel_metapackages(packages: list[Package]) -> list[Package]:
-    """Those through which a new kernel would come."""
-    images = (
-        one for one in packages if one.name.startswith("linux-image-") and not re.search(r"-\d+\.\d+\.", one.name)
-    )
-    return [one for one in images if re.search(r"linux-image-(unsigned-)?\d", one.depends)]
+    """Returns the metapackages whose upgrade would install a new kernel."""
+    images = (one for one in packages if one.name.startswith("linux-image-"))
+    unversioned = (one for one in images if not re.search(r"-\d+\.\d+\.", one.name))
+    return [one for one in unversioned if re.search(r"linux-image-(unsigned-)?\d", one.depends)]
 
 
 def _driver_packages(case: Case, packages: list[Package]) -> list[Package]:
     if ours := {name for one in case.installations for name in one.driver_packages}:
         return [one for one in packages if one.name in ours]
     known = {case.driver_version, *(one.version for one in _driver_libraries(case).values())} - {None}
-    return [one for one in packages if numeric(one.version.rpartition(":")[2]) in known and one.name[:6] != "linux-"]
+    return [
+        one for one in packages if numeric_version(one.version.rpartition(":")[2]) in known and one.name[:6] != "linux-"
+    ]
 
 
 def holds(case: Case) -> Answers:
     packages = case.facts.packages
     if packages is None or not case.has_driver:
-        yield Unseen("only apt's holds are known" if packages is None else "no NVIDIA driver is installed")
+        yield NotChecked("only apt's holds are known" if packages is None else "no NVIDIA driver is installed")
         return
     kernel, driver = _kernel_metapackages(packages), _driver_packages(case, packages)
-    yield Seen(f"{sum(one.held for one in (*kernel, *driver))} of {len(kernel) + len(driver)} packages are held")
+    yield Checked(f"{sum(one.held for one in (*kernel, *driver))} of {len(kernel) + len(driver)} packages are held")
     if broken := [one.name for one in packages if one.state.startswith(("half", "unpacked"))]:
-        summary = f"An installation stopped halfway: {some(broken)}."
+        summary = f"An installation stopped halfway: {abbreviated(broken)}."
         fix = "Run `sudo dpkg --configure -a`, and give its output to `gpurig doctor` if it fails."
         yield Fault("dpkg-interrupted", "warning", summary, "", fix, "dpkg --audit")
     # On a host, only the `kernel` step holds the kernel.
@@ -124,9 +125,11 @@ def holds(case: Case) -> Answers:
         (kernel, holds_kernel, "The kernel is not held, so an upgrade can bring one that has no NVIDIA module."),
         (driver, holds_driver, "The driver is not held, so an upgrade can change it under the loaded module."),
     ):
-        if loose := [one.name for one in group if not one.held]:
-            fix = f"Run `sudo apt-mark hold {' '.join(loose)}`, and upgrade on purpose"
+        if unheld := [one.name for one in group if not one.held]:
+            fix = f"Run `sudo apt-mark hold {' '.join(unheld)}`, and upgrade on purpose"
             fix += f", with `gpurig upgrade {case.stack.arguments}`." if case.stack and was_held else "."
-            commands = (case.as_root("apt-mark", "hold", *loose),) if case.stack and was_held else ()
+            commands = (case.as_root("apt-mark", "hold", *unheld),) if case.stack and was_held else ()
             severity: Severity = "warning" if was_held or unattended else "info"
-            yield Fault("hold-missing", severity, summary, some(loose), fix, "apt-mark showhold", commands=commands)
+            yield Fault(
+                "hold-missing", severity, summary, abbreviated(unheld), fix, "apt-mark showhold", commands=commands
+            )

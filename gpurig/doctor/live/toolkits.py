@@ -1,4 +1,4 @@
-"""Every nvcc, cuBLAS and cuDNN in reach: which wins, whether it is whole, and whether it is the planned one."""
+"""Checks each nvcc, cuBLAS and cuDNN that a shell can find: which copy is used, and if it is intact and as planned."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -8,11 +8,11 @@ from gpurig.base.problems import Severity
 from gpurig.compat import rules
 from gpurig.compat.request import known_versions
 from gpurig.doctor.live import compatibility
-from gpurig.doctor.live.case import SHELLS, Answers, Case, Fault, Seen, Unseen, numeric, some
+from gpurig.doctor.live.case import SHELLS, Answers, Case, Checked, Fault, NotChecked, abbreviated, numeric_version
 from gpurig.doctor.live.facts import Found, Installation, Toolkit, View
 
 _SHOWN = ("nvcc", "libcublas", "libcudnn")
-# What libcudnn loads only once a program calls for it.
+# The sub-libraries that libcudnn loads only when a program needs them.
 _CUDNN_PARTS = {
     "libcudnn.so.8": [f"{part}_{use}" for part in ("ops", "cnn", "adv") for use in ("infer", "train")],
     "libcudnn.so.9": ["graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled"],
@@ -23,7 +23,7 @@ class Row(NamedTuple):
     name: str
     version: str
     path: str
-    # The kinds of shell that find it, and those in which it comes first.
+    # The kinds of shell that can find this copy, and the kinds that use it because it comes first.
     in_reach: list[str]
     wins: list[str]
 
@@ -47,11 +47,13 @@ def inventory(case: Case) -> list[Row]:
 
 def toolkits(case: Case) -> Answers:
     if "login" not in case.facts.reach.views:
-        yield Unseen("the login shell did not start without a terminal")
+        yield NotChecked("the login shell did not start without a terminal")
     winners = [row for row in inventory(case) if row.wins]
-    yield Seen(", ".join(dict.fromkeys(f"{row.name} {row.version}".strip() for row in winners)) or "none is in reach")
+    yield Checked(
+        ", ".join(dict.fromkeys(f"{row.name} {row.version}".strip() for row in winners)) or "none is in reach"
+    )
     for installation in case.installations:
-        yield from _ours(case, installation)
+        yield from _check_installation(case, installation)
     ours = tuple(f"{one.folder}/" for one in case.installations)
     for one in {one.path: one for view in case.shells.values() for one in view.winners("lib")}.values():
         if not one.path.startswith(ours) and (damage := _damage(one)):
@@ -60,7 +62,7 @@ def toolkits(case: Case) -> Answers:
     if not any(one.homes.get("cuda") for one in case.installations):
         yield from _disagreements(case)
     for nvcc in {one.version: one for view in case.shells.values() for one in view.winners("nvcc")}.values():
-        yield from _fitness(case, nvcc)
+        yield from _check_compatibility(case, nvcc)
 
 
 def _damage(library: Found) -> str:
@@ -69,10 +71,10 @@ def _damage(library: Found) -> str:
     if not library.whole:
         return f"The {library.name} that comes first is not a library."
     lacking = [part for part in parts if part not in library.parts]
-    return f"cuDNN {library.version} lacks {some(lacking)}." if lacking else ""
+    return f"cuDNN {library.version} lacks {abbreviated(lacking)}." if lacking else ""
 
 
-def _ours(case: Case, installation: Installation) -> Iterator[Fault]:
+def _check_installation(case: Case, installation: Installation) -> Iterator[Fault]:
     prefixes = {step: prefix for step, prefix in installation.homes.items() if prefix and not case.stack}
     for step in case.jobs:
         if case.jobs[step]["script"].startswith(("steps/cuda", "steps/cudnn")):
@@ -81,7 +83,7 @@ def _ours(case: Case, installation: Installation) -> Iterator[Fault]:
         toolkit = installation.toolkits.get(prefix, Toolkit())
         if fault := _broken(case, step, prefix, toolkit):
             yield fault
-        # A framework's own toolkit stays out of the shells, and a user's two stacks cannot both come first.
+        # A framework's private toolkit is kept off the shells' paths, and two stacks cannot both come first on them.
         if step in ("cuda", "cudnn") and (case.stack or len(case.installations) == 1):
             for wanted in {one.name: one for one in toolkit.found if one.name.startswith(_SHOWN)}.values():
                 if wanted.name == "nvcc" or not case.parameter(step, "WHEELS_FIRST"):
@@ -96,24 +98,18 @@ def _broken(case: Case, step: str, prefix: str, toolkit: Toolkit) -> Fault | Non
     absent = [name for name in needed if not any(one.name.startswith(name) for one in toolkit.found)]
     damaged = next((one for one in toolkit.found if not one.whole), None)
     if lost or absent:
-        summary = f"{prefix} has lost {some(list(dict.fromkeys(PurePosixPath(path).name for path in lost)) or absent)}."
+        names = list(dict.fromkeys(PurePosixPath(path).name for path in lost))
+        summary = f"{prefix} has lost {abbreviated(names or absent)}."
     elif not (summary := next(filter(None, map(_damage, toolkit.found)), "")):
         return None
-    # The installers pass over a package that their notes call installed.
-    notes = [*toolkit.lost, *([f"{prefix}/installer.sha256"] if script == "steps/cuda-installer.sh" else [])]
-    # A file that was overwritten is overwritten in the cache too, which a rerun would link again.
-    steps = () if damaged and case.parameter(step, "SHA256") == "" else case.rerun(step)
-    fix = case.again(step) if steps or not damaged else f"Delete {prefix} and the cache beside it, then --fix."
-    return Fault(
-        "cuda-library-missing",
-        "error",
-        summary,
-        damaged.path if damaged else next(iter(lost), ""),
-        fix,
-        f"ls -lL {prefix}/lib/",
-        steps=steps,
-        commands=(case.remove(*notes),) if notes and steps else (),
-    )
+    # The installers skip a package that their records list as installed, so those records must be deleted.
+    records = [*toolkit.lost, *([f"{prefix}/installer.sha256"] if script == "steps/cuda-installer.sh" else [])]
+    # An overwritten file is damaged in the cache too, so a rerun would only link the damaged copy again.
+    steps = () if damaged and case.parameter(step, "SHA256") == "" else case.deployed(step)
+    fix = case.rerun_fix(step) if steps or not damaged else f"Delete {prefix} and the cache beside it, then run --fix."
+    evidence, confirm = damaged.path if damaged else next(iter(lost), ""), f"ls -lL {prefix}/lib/"
+    commands = (case.remove(*records),) if records and steps else ()
+    return Fault("cuda-library-missing", "error", summary, evidence, fix, confirm, steps=steps, commands=commands)
 
 
 def _reachable(case: Case, installation: Installation, step: str, prefix: str, wanted: Found) -> Iterator[Fault]:
@@ -132,14 +128,15 @@ def _reachable(case: Case, installation: Installation, step: str, prefix: str, w
             unset.append(title)
     if unset and wanted.name != "nvcc" and case.stack and not case.stack.is_host:
         summary, confirm = f"The loader does not find the libraries in {prefix}.", "ldconfig -p | grep libcu"
-        yield Fault("toolkit-not-in-reach", "error", summary, "", case.again(step), confirm, steps=case.rerun(step))
+        fix = case.rerun_fix(step)
+        yield Fault("toolkit-not-in-reach", "error", summary, "", fix, confirm, steps=case.deployed(step))
     elif unset:
         summary = f"In {' and '.join(unset)}, {variable} lacks {prefix}."
         hooked = all(f"{installation.folder}/bin" in case.shells[title].variables.get("PATH", "") for title in unset)
-        steps = case.rerun(step) if step not in installation.homes else () if hooked else case.rerun("prepare")
+        steps = case.deployed(step) if step not in installation.homes else () if hooked else case.deployed("prepare")
         fix = f"Have ~/.bashrc source {installation.folder}/env.sh, and let no later line replace {variable}."
         evidence = "" if steps else _line_that_sets(case, f"{variable}=", without=f"${variable}")
-        # Elsewhere it may be another user, or a shell that gpurig did not set up.
+        # Without a stack or on a host, the shell may be another user's, or one that gpurig did not set up.
         severity: Severity = "error" if case.stack and not case.stack.is_host else "warning"
         yield Fault("toolkit-not-in-reach", severity, summary, evidence, fix, confirm, steps=steps)
     for winner, titles in shadows.values():
@@ -159,7 +156,7 @@ def _line_that_sets(case: Case, text: str, without: str = "\n") -> str:
 
 
 def _disagreements(case: Case) -> Iterator[Fault]:
-    """Without a plan there is no right one, but a machine can still be at odds with itself."""
+    """Yields conflicts between the shells' toolkits. Without a plan, none of them is known to be the right one."""
     first = {title: view.winner("nvcc") for title, view in case.shells.items()}
     fix = "Put one toolkit's bin first in PATH, at the top of ~/.bashrc, and point CUDA_HOME at it."
     if len({nvcc.version for nvcc in first.values() if nvcc}) > 1:
@@ -179,18 +176,16 @@ def _nvcc_of_home(case: Case, view: View) -> Found | None:
     return next((one for one in (*view.found, *case.facts.reach.elsewhere) if one.path == path), None)
 
 
-def _fitness(case: Case, nvcc: Found) -> Answers:
-    cuda = numeric(nvcc.version, 2)
+def _check_compatibility(case: Case, nvcc: Found) -> Answers:
+    cuda = numeric_version(nvcc.version, 2)
     if not cuda:
         summary = "The nvcc that comes first does not run."
         yield Fault("cuda-toolkit-mismatch", "warning", summary, nvcc.path, "Remove it.", f"{nvcc.path} --version")
     elif not known_versions("cuda", cuda):
-        yield Unseen(f"CUDA {cuda} is not in the catalog")
+        yield NotChecked(f"CUDA {cuda} is not in the catalog")
     elif case.uses_gpus:
         for on in compatibility.platforms(case):
-            broken = [
-                *rules.driver_cuda_rule(on, case.driver_version, cuda),
-                *rules.toolkit_rules(on, cuda, "compiled here", installed=False),
-            ]
-            # Frameworks bring their own CUDA, so this hurts only what is compiled here.
+            broken = list(rules.driver_cuda_rule(on, case.driver_version, cuda))
+            broken += rules.toolkit_rules(on, cuda, "compiled here", installed=False)
+            # Frameworks bundle their own CUDA, so this affects only code that is compiled on the machine.
             yield from compatibility.faults(case, on, broken, nvcc.path, "warning", f"--cuda {cuda}")

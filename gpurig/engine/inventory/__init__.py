@@ -1,1 +1,1 @@
-"""All of gpurig's that bills in a cloud account, found by its names and tags, whatever any state holds."""
+"""Finds all of gpurig's billed resources in a cloud account by their names and tags, whatever any state holds."""

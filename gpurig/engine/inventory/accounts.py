@@ -1,4 +1,4 @@
-"""Which accounts a project may have something in. One that was never meant is not contacted."""
+"""Finds the accounts in which a project may have resources. An account that it never used or named is not contacted."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,16 +12,16 @@ from gpurig.clouds.provider import provider_config
 from gpurig.config import stackfile
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import config_values, open_stack
-from gpurig.state.account import Account, noted
+from gpurig.state.account import Account, recorded_accounts
 from gpurig.state.target import REHEARSAL_PROJECT, Kind, Target
 
 
-class Locked(Exception):
-    """Other credentials than the stack's own might lead to another account."""
+class SettingsEncrypted(Exception):
+    """A stack's provider settings cannot be decrypted, and other credentials might lead to another account."""
 
 
 def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str | None = None) -> Account | None:
-    """None where the target is on no cloud, or names no project."""
+    """Returns the target's account, or None if the target is on no cloud or names no project."""
     if not (provider := cloud_named(cloud).provider) or target.kind == Kind.SANDBOX:
         return None
     cloud = provider.name
@@ -35,28 +35,29 @@ def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str 
     return None if listed is None else Account(cloud, listed, is_stand_in or target.is_local)
 
 
-def others(deployed: Iterable[str]) -> tuple[list[Account], list[Problem]]:
-    """Those of the project's stack files that are not among `deployed`, and those that this computer has noted."""
-    accounts, problems = noted(stackfile.project_name(paths.project_dir()))
+def other_accounts(deployed: Iterable[str]) -> tuple[list[Account], list[Problem]]:
+    """Returns the accounts of the stack files that are not among `deployed`, and those recorded on this computer."""
+    accounts, problems = recorded_accounts(stackfile.project_name(paths.project_dir()))
     for name in sorted({*stackfile.names_starting("")} - {*deployed}):
-        # `check` tells what is wrong with a file. Had it been deployed from here, its account would be noted.
+        # `check` reports a broken file. If the stack was deployed from here, its account is recorded anyway.
         with suppress(Refused):
             target = Target(stackfile.load(name), Kind.BACKEND)
             try:
-                accounts += filter(None, [_meant_by(target)])
-            except Locked:
-                problems.append(locked_out(target))
-    # Of several that name one account, the first is used, and a note has no credentials.
+                accounts += filter(None, [_intended_account(target)])
+            except SettingsEncrypted:
+                problems.append(encrypted_settings_warning(target))
+    # Of several entries for one account the first is used, and a record has no credentials.
     return sorted(accounts, key=lambda account: (account.is_guess, bool(account.note))), problems
 
 
-def locked_out(target: Target) -> Problem:
-    message = "Its account is not listed with its settings: some are encrypted, and could not be read."
-    return Problem("warning", target.name, message, "Log in to the backend that has this stack, with its passphrase.")
+def encrypted_settings_warning(target: Target) -> Problem:
+    message = "Its account is not listed, because some of its provider settings are encrypted and could not be read."
+    fix = "Log in to the backend that has this stack, with its passphrase."
+    return Problem("warning", "credentials", target.name, message, fix)
 
 
-def _meant_by(target: Target) -> Account | None:
-    """A shipped stack that nobody has touched would lead to whichever account this shell happens to reach."""
+def _intended_account(target: Target) -> Account | None:
+    """Returns the stack's account. Skips an untouched shipped stack, which would lead to this shell's account."""
     keys = target.cloud.provider.login_keys if target.cloud.provider else ()
     is_named = any(map(target.file.config.get, keys))
     was_used = target.lock_file.exists() or not {"encryptionsalt", "secretsprovider"}.isdisjoint(target.file.document)
@@ -68,4 +69,4 @@ def _decrypted(target: Target, cloud: str) -> dict[str, str]:
     with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
         if stack:
             return config_values(stack.get_all_config(), cloud)
-    raise Locked
+    raise SettingsEncrypted

@@ -1,4 +1,4 @@
-"""Tells what a stack's own status counts already from what else bills. Pure."""
+"""Separates what a stack's own status already counts from the other billed resources. All functions are pure."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from gpurig.state.holdings import Billed
 
 
 def names_of(stack: str) -> tuple[str, str]:
-    """The resource names that its things carry: its own, and that of a bake's helper."""
+    """Returns the names that a stack's resources carry: its own, and that of a bake's helper."""
     return resource_name(stack), resource_name(helper_stack(stack))
 
 
 def counted(stack: str, billed: Sequence[Billed], items: Sequence[Item]) -> set[str]:
-    """The ids of those `items` that are among what the stack is `billed` for."""
+    """Returns the ids of the `items` that are among what the stack is `billed` for."""
     ids, listed = {one.id for one in billed}, {item.part_of for item in items}
     # A stack counts a VM that it found by name, though its state has another id for it, or none.
     for disk in (one for one in billed if one.what == BOOT_DISK and one.id not in listed):

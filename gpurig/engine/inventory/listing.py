@@ -1,24 +1,24 @@
 """Lists an account, through its cloud's own client or from the stand-in's folder."""
 
-from gpurig.base.paths import cloud_on_path
+from gpurig.base.paths import stand_in_cloud_folder
 from gpurig.clouds import providers
-from gpurig.clouds.api_calls import CloudApiError, answering
+from gpurig.clouds.api_calls import CloudApiError, as_api_errors
 from gpurig.clouds.inventory import Listing
 from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.rehearsal.records import RECORDS
 from gpurig.state.account import Account
 
-# By name, so that neither client is imported for the other's account.
+# Matched by name, so that one cloud's client is not imported for the other cloud's account.
 _NO_LOGIN = ("NoCredentialsError", "DefaultCredentialsError")
 
 
 def list_account(account: Account) -> Listing:
-    """Never raises for what the cloud does not tell: that is among the gaps."""
-    folder = account.folder or cloud_on_path(account.cloud)
+    """Returns the account's listing. What the cloud fails to answer becomes a gap in the listing, not an exception."""
+    folder = account.folder or stand_in_cloud_folder(account.cloud)
     if account.is_stand_in and not folder:
         return Listing([], [])
     try:
-        with answering():
+        with as_api_errors():
             provider, settings = providers()[account.cloud], account.settings
             if folder:
                 scopes, gaps = RECORDS[account.cloud](StandInCloud(folder), settings), list[str]()

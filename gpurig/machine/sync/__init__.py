@@ -1,1 +1,1 @@
-"""Copying folders to and from a machine. gpurig chooses the files, and rsync only carries them."""
+"""Copies folders to and from a machine. gpurig chooses the files, and rsync only transfers them."""

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse_file
 from gpurig.machine.sync.private import ENVIRONMENT_PARTS, is_environment, is_private
 
-# Two halves of a repository's own files would corrupt it, and only root can read the other.
-NEVER = (".git", "lost+found")
+# Merging two copies of .git would corrupt the repository, and only root can read lost+found.
+NEVER_COPIED = (".git", "lost+found")
 
 
 @dataclass
 class Listing:
-    # Whether each name is a folder. A link to one is not.
+    # Whether each name is a folder. A symlink to a folder does not count.
     entries: dict[str, bool] = field(default_factory=dict)
     gitignore: bytes = b""
-    # The files that hold a private key. Only this computer's are read for that.
+    # The files that contain a private key. Only local files are checked.
     keys: set[str] = field(default_factory=set)
 
 
@@ -30,7 +30,7 @@ class Repository(NamedTuple):
     # The folder's path within the repository.
     prefix: Parts = ()
     rules: Rules = ()
-    # Files that a rule names but that are committed all the same, and their folders.
+    # Files that are committed although a rule ignores them, and their folders.
     tracked: frozenset[Parts] = frozenset()
 
 
@@ -38,9 +38,9 @@ class Repository(NamedTuple):
 class Choice:
     copy: list[Parts] = field(default_factory=list)
     ignored: list[Parts] = field(default_factory=list)
-    # Credentials and environments that were not named.
+    # Credentials and environments that the user did not ask for.
     private: list[Parts] = field(default_factory=list)
-    # What the destination alone has and nothing ignores. A folder among them may still hold what must stay.
+    # Paths that only the destination has and no rule ignores. Such a folder may still hold files that must stay.
     extra: list[Parts] = field(default_factory=list)
     folders: set[Parts] = field(default_factory=set)
     # A file on one side and a folder on the other.
@@ -53,7 +53,7 @@ class _Visit(NamedTuple):
     destination_rules: Rules
     in_source: bool = True
     in_destination: bool = True
-    # Entered only for a tracked file, or because ignored files are to be copied too.
+    # An ignored folder is entered only for a tracked file, or under --no-ignore.
     is_ignored: bool = False
     is_named: bool = False
 
@@ -66,9 +66,9 @@ class Walk:
     pull: bool = False
     delete: bool = False
     copy_ignored: bool = False
-    # What the user has named, which is copied with all that it holds.
+    # The --include patterns. A match is copied with all its contents.
     included: Rules = ()
-    # The path of the source folder itself, which was named too.
+    # The source folder's own path, which also counts as named by the user.
     top: Parts = ()
 
     def choose(self) -> Choice:
@@ -76,20 +76,16 @@ class Walk:
         while level:
             here = _listed(self.source, [visit.path for visit in level if visit.in_source])
             there = _listed(self.destination, [visit.path for visit in level if visit.in_destination])
-            level = [
-                deeper
-                for visit in level
-                for deeper in self._visit(
-                    visit, here.get(visit.path, Listing()), there.get(visit.path, Listing()), choice
-                )
-            ]
+            visits, level = level, []
+            for visit in visits:
+                level += self._visit(visit, here.get(visit.path, Listing()), there.get(visit.path, Listing()), choice)
         return choice
 
     def _visit(self, visit: _Visit, source: Listing, destination: Listing, choice: Choice) -> list[_Visit]:
         depth, deeper = len(self.repository.prefix) + len(visit.path), []
         file = "/".join((*visit.path, ".gitignore"))
         names = (f"{file} on the machine", file) if self.pull else (file, f"{file} on the machine")
-        # A plain copy needs no rule of the destination's, and must be able to replace a broken file there.
+        # A plain push needs none of the destination's rules, and must be able to replace a broken .gitignore there.
         theirs = destination.gitignore if self.pull or self.delete else b""
         visit = visit._replace(
             source_rules=visit.source_rules + parse_file(source.gitignore, depth, names[0]),
@@ -99,12 +95,12 @@ class Walk:
         if not visit.path:
             visit = visit._replace(is_named=bool(self.top) and is_private(self.top, is_folder=True))
         elif is_an_environment and not visit.is_named:
-            # It shows only from within.
+            # An environment is recognised only by its contents, so undo the parent folder's choice.
             (choice.copy if visit.in_source else choice.extra).remove(visit.path)
             choice.private += [visit.path] if visit.in_source else []
             return []
         both = (visit.source_rules, visit.destination_rules)
-        for name in sorted((source.entries.keys() | destination.entries.keys()).difference(NEVER)):
+        for name in sorted((source.entries.keys() | destination.entries.keys()).difference(NEVER_COPIED)):
             path, is_folder, was_folder = (*visit.path, name), source.entries.get(name), destination.entries.get(name)
             kind, keys = (bool(was_folder), destination.keys) if is_folder is None else (is_folder, source.keys)
             is_named = visit.is_named or is_ignored(self.included, path, kind)
@@ -112,7 +108,7 @@ class Walk:
             if not is_named and (name in keys or is_private((*self.top, *path), kind)):
                 choice.private += [] if is_folder is None else [path]
             elif is_folder is not None:
-                # On the way out, a stale .gitignore on the machine must not hold anything back.
+                # In a push, a stale .gitignore on the machine must not hold anything back.
                 ignored = not is_named and self._ignored(visit, both if self.pull else both[:1], path, is_folder)
                 if ignored and not self.copy_ignored and path not in self.repository.tracked:
                     choice.ignored.append(path)

@@ -18,12 +18,12 @@ class Copying:
     record: Record
     dry_run: bool
     overwrite: bool
-    # The destination's folder was not there.
+    # Whether the destination folder did not exist.
     is_new: bool
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     def deletable(self, names: Sequence[str]) -> list[str]:
-        """Of the files that the source lacks, those that are still as a sync left them."""
+        """Returns those of `names` that may be deleted: with `overwrite` all, else those unchanged since a sync."""
         if self.overwrite:
             return list(names)
         found = self.destination.contents([name for name in names if self.record.get(name).content])
@@ -38,23 +38,22 @@ class Copying:
             yield from files
             return
         synced = self._compare(files)
-        self._note({name: synced[name] for name in self.having("same")})
+        self._record({name: synced[name] for name in self.having("same")})
         replaced, fresh = self.having("replace"), set(self.having("new", "replace"))
         others = set(files).difference(self.having("replace", "theirs", "conflict"))
-        # Replacements go first, right after they were compared. The rest may take hours, and spares what is edited
-        # meanwhile. It has the unchanged files too, for their modes and times.
+        # Replace files right after comparing them. The second pass may take hours, so it skips files that are edited
+        # meanwhile. It includes the unchanged files, to update their modes and times.
         for names, replace in ((replaced, True), (sorted([*others, *folders]), False)):
             copied = {}
-            for name in filter(
-                fresh.__contains__, self.rsync.carry(names, self.dry_run, "always" if replace else "older")
-            ):
+            transferred = self.rsync.carry(names, self.dry_run, "always" if replace else "older")
+            for name in filter(fresh.__contains__, transferred):
                 # A pull has just changed the local stamp.
                 copied[name] = Synced(synced[name].content) if self.rsync.pull else synced[name]
                 yield name
-            self._note(copied)
+            self._record(copied)
 
     def _compare(self, files: Sequence[str]) -> dict[str, Synced]:
-        """Returns what to record of each file that may have changed, once the destination has it."""
+        """Sets the verdict of each file that may have changed. Returns what to record once the destination has it."""
         stamps = LocalFolder(self.rsync.local).stamps(files)
         differing = set(files if self.is_new else self.rsync.carry(files, dry_run=True, replacing="different"))
         names = [name for name in files if name in differing or stamps.get(name, "") != self.record.get(name).stamp]
@@ -65,6 +64,6 @@ class Copying:
             self.verdicts[name] = "replace" if self.overwrite and found in ("theirs", "conflict") else found
         return {name: Synced(content, stamps.get(name)) for name, content in source.items()}
 
-    def _note(self, synced: dict[str, Synced]) -> None:
+    def _record(self, synced: dict[str, Synced]) -> None:
         if not self.dry_run:
             self.record.update(synced)

@@ -1,7 +1,7 @@
 """The rules of .gitignore files.
 
 A rule is matched against one path and never against its parents, as in git, which does not enter an ignored folder.
-Libraries match parents too, and so go wrong where a deeper file takes a folder back.
+Existing libraries match parents too, and so go wrong where a deeper .gitignore re-includes a folder.
 """
 
 import fnmatch
@@ -27,29 +27,29 @@ _CLASSES = {
 
 
 class Rule(NamedTuple):
-    # How deep the folder is that an anchored rule starts from. Any other looks at the last name alone.
+    # The depth of the folder that an anchored rule starts from. None for a rule that matches only the last name.
     depth: int | None
     matchers: tuple[_Matcher, ...]
     folders_only: bool
     ignores: bool
 
 
-# Later ones win.
+# Later rules win.
 Rules = tuple[Rule, ...]
 
 
 def parse_file(content: bytes, depth: int, name: str) -> Rules:
-    """Refuses a file that is not UTF-8, since what it names would be copied."""
+    """Returns the file's rules. Refuses a file that is not UTF-8, because the files that it lists would be copied."""
     try:
         # UTF-16 without a byte order mark would decode, and match nothing.
         return parse(content.replace(b"\0", b"\xff").decode("utf-8-sig"), depth)
     except UnicodeDecodeError:
         fix = "Save it as UTF-8; PowerShell's `>` writes UTF-16."
-        raise refuse(name, "This file is not UTF-8, so its rules cannot be read.", fix) from None
+        raise refuse("bad-file", name, "This file is not UTF-8, so its rules cannot be read.", fix) from None
 
 
 def parse(text: str, depth: int) -> Rules:
-    """`depth` is the number of names in the path of the folder that holds the file."""
+    """Returns the rules. `depth` is the number of components in the path of the folder that holds the file."""
     rules = []
     for line in text.replace("\r\n", "\n").split("\n"):
         pattern = line.rstrip(" ")
@@ -61,7 +61,7 @@ def parse(text: str, depth: int) -> Rules:
         is_anchored = "/" in body
         names = body.removeprefix("/").split("/")
         matchers = [None if is_anchored and re.fullmatch(r"\*{2,}", name) else _matcher(name) for name in names]
-        # A last `**` is all that is inside, and not the folder itself.
+        # A trailing `**` matches everything inside the folder, but not the folder itself.
         matchers += [_matcher("*")] if matchers[-1] is None else []
         rules.append(Rule(depth if is_anchored else None, tuple(matchers), pattern.endswith("/"), pattern[0] != "!"))
     return tuple(rules)
@@ -70,7 +70,7 @@ def parse(text: str, depth: int) -> Rules:
 def _matcher(name: str) -> _Matcher:
     def for_fnmatch(found: re.Match[str]) -> str:
         if found[0] == "[":
-            # fnmatch would search the rest of the line for each one's end.
+            # For each unclosed bracket, fnmatch would search the whole rest of the line.
             return "[[]"
         if found[1]:
             return f"[{found[1]}]" if found[1] in "*?[" else found[1]

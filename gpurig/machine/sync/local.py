@@ -1,4 +1,4 @@
-"""The folder on this machine, and what git knows about it."""
+"""The folder on this computer, and what git knows about it."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,7 @@ from gpurig.machine.sync.choose import Listing, Repository
 from gpurig.machine.sync.ignore import Parts, Rules, is_ignored, parse_file
 from gpurig.machine.sync.verdict import UNKNOWN, link_to
 
-# The coarsest clock of a file system.
+# The coarsest timestamp resolution of any file system.
 _TICK_SECONDS = 2
 
 
@@ -28,11 +28,11 @@ class LocalFolder:
         return [_listing(self.path.joinpath(*folder)) if self.path.exists() else Listing() for folder in folders]
 
     def contents(self, names: Sequence[str]) -> dict[str, str]:
-        """Of those that are there."""
+        """Returns the digest of each file that exists."""
         return {name: _digest(self.path / name) for name in names if os.path.lexists(self.path / name)}
 
     def stamps(self, names: Sequence[str]) -> dict[str, str]:
-        """What changes with every write. A file that was written just now has none, since the next might not show."""
+        """Returns stamps that change with every write. A just-written file gets none: its next write might not show."""
         stamps, settled = {}, time.time() - _TICK_SECONDS
         for name in names:
             with contextlib.suppress(OSError):
@@ -44,12 +44,12 @@ class LocalFolder:
         for file in files:
             self.path.joinpath(*file).unlink(missing_ok=True)
         for folder in folders:
-            # One that holds ignored files stays.
+            # A folder that holds ignored files stays.
             with contextlib.suppress(OSError):
                 self.path.joinpath(*folder).rmdir()
 
     def repository(self) -> Repository:
-        """A folder that the repository ignores as a whole was asked for by name, so it stands by itself."""
+        """Returns the enclosing repository's rules; none if they ignore this whole folder, which the user asked for."""
         top = next((folder for folder in (self.path, *self.path.parents) if (folder / ".git").exists()), None)
         if top is None:
             return Repository()
@@ -105,13 +105,13 @@ def _rules_in(file: Path, depth: int) -> Rules:
 
 def _excludes(top: Path) -> Rules:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"
-    users = _git(top, "config", "--path", "core.excludesFile") or usual
-    repositorys = _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
-    return _rules_in(top / users, 0) + _rules_in(top / repositorys, 0)
+    user_excludes = _git(top, "config", "--path", "core.excludesFile") or usual
+    repository_excludes = _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
+    return _rules_in(top / user_excludes, 0) + _rules_in(top / repository_excludes, 0)
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """Nothing, where there is no git or it has no answer."""
+    """Returns git's output, or an empty string if git is missing or fails."""
     if not shutil.which("git"):
         return ""
     done = subprocess.run(["git", "-C", folder, *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)

@@ -1,4 +1,4 @@
-"""What is left out unless it is named: credentials, and environments, which work only where they were made."""
+"""Detects what sync skips unless asked: credentials, and environments, which work only where they were made."""
 
 import re
 from collections.abc import Collection
@@ -14,11 +14,11 @@ credentials.json *_credentials.json service[-_]account*.json client_secret*.json
 .venv venv/
 """
 _RULES = parse("\n".join(_PATTERNS.split()), 0)
-# A key file, or a cloud account's key in JSON, which comes under a name that nobody could guess.
+# A key file, or a cloud account's key in JSON. It is matched by content, because its name could be anything.
 _KEY = re.compile(rb'(\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY')
 KEY_SUFFIXES = ("", ".json", ".txt")
 LARGEST_KEY_BYTES = 16_384
-# Copied whole from an environment that is named. The rest of its folder may be a project, as after `python -m venv .`
+# Copied whole if the source is an environment. The rest of that folder may be a project, as after `python -m venv .`
 ENVIRONMENT_PARTS = ("pyvenv.cfg", "conda-meta", "bin", "include", "lib", "lib64", "share", "ssl")
 
 
@@ -31,5 +31,5 @@ def is_key(content: bytes) -> bool:
 
 
 def is_environment(entries: Collection[str]) -> bool:
-    """Of venv, uv or conda, by the names in its folder."""
+    """Returns whether a folder with these entries is a venv, uv or conda environment."""
     return "pyvenv.cfg" in entries or "conda-meta" in entries

@@ -1,4 +1,4 @@
-"""What each file held when it was last the same here and on a machine. That tells on which side it was edited."""
+"""Records each file's content at the last sync, which shows on which side the file was edited since."""
 
 import contextlib
 import hashlib
@@ -15,15 +15,15 @@ FORMAT = 1
 
 class Synced(NamedTuple):
     content: str
-    # The local file's, while it had that content. It spares reading both sides again.
+    # The local file's stamp when it had that content. While the stamp matches, neither side is read again.
     stamp: str | None = None
 
 
 class Record:
-    """Names are relative to the two folders."""
+    """The sync record of one pair of folders. File names are relative to those folders."""
 
     def __init__(self, machine: str, local: Path, remote: str) -> None:
-        # Without the names in which both end, so that syncing a subfolder or one file finds the same record.
+        # Strip the paths' common ending, so that syncing a subfolder or one file finds the same record.
         here, there, self._prefix = local, PurePosixPath(remote), ""
         while here.name and here.name == there.name:
             here, there, self._prefix = here.parent, there.parent, f"{here.name}/{self._prefix}"
@@ -35,7 +35,7 @@ class Record:
         return self._files.get(self._prefix + name, Synced(""))
 
     def update(self, changes: Mapping[str, Synced | None]) -> None:
-        """None forgets a file."""
+        """Saves the changes. A value of None removes that file's entry."""
         if not changes:
             return
         # Another sync may have written meanwhile.
@@ -45,7 +45,7 @@ class Record:
         replace_file(self._file, json.dumps({"format": FORMAT, "files": self._files}).encode())
 
     def _read(self) -> dict[str, Synced]:
-        """A damaged record counts as none, which is safe: nothing that differs is then replaced."""
+        """Returns the stored entries. A damaged record counts as empty, so no file that differs is replaced."""
         with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             stored = json.loads(self._file.read_bytes())
             if stored["format"] == FORMAT:

@@ -1,4 +1,4 @@
-"""The folder on the machine, through one connection to its `sh`. It needs nothing there that a Mac lacks."""
+"""The folder on the machine, accessed through one connection to its `sh`. Every command also works on a Mac."""
 
 import os
 import re
@@ -15,10 +15,10 @@ from gpurig.machine.sync.ignore import Parts
 from gpurig.machine.sync.verdict import UNKNOWN, link_to
 from gpurig.remote.ssh import Connection, Stream
 
-# Paths in one command, which keeps it below any system's limit.
-_AT_ONCE = 50
-# Those that only the shell's own commands see.
-_MANY_AT_ONCE = 2000
+# The number of paths in one command, which keeps it below any system's argument limit.
+_BATCH_SIZE = 50
+# The same for paths that only shell builtins receive, which have no such limit.
+_BUILTIN_BATCH_SIZE = 2000
 _KINDS = r"""
 for name do
   if [ -L "$name" ]; then printf l && readlink "$name"; elif [ -f "$name" ]; then printf f
@@ -33,7 +33,7 @@ $tool </dev/null >/dev/null || exit
 printf '%s\000' "$@" | xargs -0 $tool || true
 """
 _ESCAPES = {"n": "\n", "r": "\r"}
-# A NUL in a .gitignore would end its record, so it becomes a byte that is no UTF-8.
+# A NUL in a .gitignore would end its record, so it becomes a byte that is invalid in UTF-8.
 _LIST = r"""
 find "$@" -mindepth 1 -maxdepth 1 \( -type d -exec printf 'd%s\000' {} + \
   -o \( -type f -o -type l \) -exec printf 'f%s\000' {} + \) || exit
@@ -42,7 +42,7 @@ for folder do
   printf 'i%s/' "$folder" && printf '\000' && LC_ALL=C tr '\000' '\377' <"$folder/.gitignore" && printf '\000' || exit
 done
 """
-# The lists may be stale, or missing; and first boot's own apt may hold a lock that apt does not wait for.
+# apt's lists may be stale or missing, and the first boot's apt may hold a lock that apt does not wait for.
 _INSTALL_RSYNC = """
 apt() { sudo -n env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300 "$@"; }
 apt install --no-install-recommends rsync 2>/dev/null || { apt update; apt install --no-install-recommends rsync; }
@@ -52,11 +52,11 @@ apt install --no-install-recommends rsync 2>/dev/null || { apt update; apt insta
 class Shell:
     def __init__(self, connection: Connection, ssh: Stream) -> None:
         self.connection, self._ssh, self._mark = connection, ssh, secrets.token_hex().encode()
-        # A greeting in ~/.bashrc, which rsync would take for its own protocol.
+        # Whether ~/.bashrc prints a greeting, which rsync would mistake for its own protocol.
         self.greets = bool(self.run("true"))
 
     def run(self, script: str, *arguments: str) -> bytes:
-        """Returns what the script prints. Raises ConnectionError with ssh's words, or Refused with the script's."""
+        """Returns the script's output. Raises ConnectionError if ssh fails, and Refused if the script fails."""
         mark, stdin = self._mark.decode(), self._ssh.process.stdin
         assert stdin
         request = f"{{ said=$( (set -- {shlex.join(arguments)}\n{script}\n) 2>&1 >&3 </dev/null)\n"
@@ -72,7 +72,8 @@ class Shell:
         printed, ending, _ = bytes(reply).split(self._mark)
         status, _, said = ending.decode(errors="replace").partition(" ")
         if status != "0":
-            raise refuse("", f"On the machine: {said[-1000:].strip().rstrip('.') or f'status {status}'}.", "")
+            cause = said[-1000:].strip().rstrip(".") or f"status {status}"
+            raise refuse("machine-error", "", f"On the machine: {cause}.")
         return printed
 
     def has_rsync(self) -> bool:
@@ -81,8 +82,8 @@ class Shell:
     def install_rsync(self) -> None:
         self.run(_INSTALL_RSYNC)
 
-    def look(self, typed: str) -> "Found":
-        """A relative path, like one that starts with ~/, is from the home folder."""
+    def look(self, typed: str) -> "RemotePath":
+        """Returns the path's absolute form and its kind. A relative path starts at the home folder, as ~/ does."""
         script = r"""
         if [ -d "$1" ]; then kind=folder && cd "$1" || exit; elif [ -e "$1" ]; then kind=file; else kind=none; fi
         printf '%s\000' "$kind" && pwd -P && printf '\000' && cd && pwd -P
@@ -90,13 +91,13 @@ class Shell:
         path = typed if typed.startswith("/") else "./" + ("" if typed == "~" else typed.removeprefix("~/"))
         kind, here, home = (os.fsdecode(part).removesuffix("\n") for part in self.run(script, path).split(b"\0"))
         if kind == "folder":
-            return Found(here, "folder", home)
+            return RemotePath(here, "folder", home)
         whole = path if typed.startswith("/") else f"{here}/{path[2:]}"
-        return Found(whole.rstrip("/"), "file" if kind == "file" else None, home)
+        return RemotePath(whole.rstrip("/"), "file" if kind == "file" else None, home)
 
 
 @dataclass(frozen=True)
-class Found:
+class RemotePath:
     path: str
     kind: Literal["folder", "file"] | None
     home: str
@@ -120,7 +121,7 @@ class RemoteFolder:
 
     def list(self, folders: Sequence[Parts]) -> list[Listing]:
         listings = {folder: Listing() for folder in folders}
-        records = iter(self._each(_LIST, folders).split(b"\0")[:-1] if self.exists else [])
+        records = iter(self._run_batched(_LIST, folders).split(b"\0")[:-1] if self.exists else [])
         for record in records:
             _, *folder, name = os.fsdecode(record).split("/")
             if record.startswith(b"i"):
@@ -130,31 +131,32 @@ class RemoteFolder:
         return list(listings.values())
 
     def contents(self, names: Sequence[str]) -> dict[str, str]:
-        """Of those that are there."""
-        listed = os.fsdecode(self._each(_KINDS, [(name,) for name in names], _MANY_AT_ONCE)).split("\0")[:-1]
+        """Returns the digest of each file that exists."""
+        output = self._run_batched(_KINDS, [(name,) for name in names], _BUILTIN_BATCH_SIZE)
+        listed = os.fsdecode(output).split("\0")[:-1]
         kinds = {name: kind for name, kind in zip(names, listed, strict=True) if kind}
         files = [(name,) for name, kind in kinds.items() if kind == "f"]
-        sums = _sums_in(os.fsdecode(self._each(_SUMS, files, _MANY_AT_ONCE)))
+        sums = _sums_in(os.fsdecode(self._run_batched(_SUMS, files, _BUILTIN_BATCH_SIZE)))
         return {
             name: link_to(kind[1:].removesuffix("\n")) if kind[0] == "l" else sums.get(name, UNKNOWN)
             for name, kind in kinds.items()
         }
 
     def delete(self, files: Sequence[Parts], folders: Sequence[Parts]) -> None:
-        self._each('rm -f "$@"', files)
-        # One that holds ignored files stays.
-        self._each('rmdir "$@" || true', folders)
+        self._run_batched('rm -f "$@"', files)
+        # A folder that holds ignored files stays.
+        self._run_batched('rmdir "$@" || true', folders)
 
-    def _each(self, script: str, paths: Sequence[Parts], at_once: int = _AT_ONCE) -> bytes:
+    def _run_batched(self, script: str, paths: Sequence[Parts], batch_size: int = _BATCH_SIZE) -> bytes:
         names = ["/".join((".", *path)) for path in paths]
         return b"".join(
-            self.shell.run(f'cd "$1" && shift || exit\n{script}', self.path, *names[start : start + at_once])
-            for start in range(0, len(names), at_once)
+            self.shell.run(f'cd "$1" && shift || exit\n{script}', self.path, *names[start : start + batch_size])
+            for start in range(0, len(names), batch_size)
         )
 
 
 def _sums_in(printed: str) -> dict[str, str]:
-    """A line starts with a backslash where its name is escaped."""
+    """Parses sha256sum's output, in which a line starts with a backslash if its file name is escaped."""
     return {
         re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), name) if is_escaped else name: digest
         for is_escaped, digest, name in re.findall(r"(?m)^(\\?)([0-9a-f]{64}) [ *]\./(.*)$", printed)

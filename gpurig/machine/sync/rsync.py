@@ -1,4 +1,4 @@
-"""Has rsync carry a list of files. Its options are those that macOS's rsync 2.6.9 and its openrsync have too."""
+"""Transfers a list of files with rsync, using only options that macOS's rsync 2.6.9 and openrsync also have."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from gpurig.base.problems import refuse
 from gpurig.remote.ssh import Connection
 
 _START = "gpurig-rsync-starts"
-# Which files at the destination make way. rsync tells by their sizes and times alone.
+# Which files at the destination are replaced. rsync decides by size and time alone.
 Replacing = Literal["always", "different", "older"]
 _REPLACING: dict[Replacing, str] = {"always": "I", "different": "", "older": "u"}
 
@@ -23,7 +23,7 @@ _REPLACING: dict[Replacing, str] = {"always": "I", "different": "", "older": "u"
 def require_rsync() -> None:
     if not shutil.which("rsync"):
         fix = "Run `sudo apt-get install rsync` or `brew install rsync`; on Windows, use WSL."
-        raise refuse("rsync", "rsync is not installed on this machine.", fix)
+        raise refuse("missing-tool", "rsync", "rsync is not installed on this computer.", fix)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Transfer:
     past_greeting: bool = False
 
     def carry(self, names: Sequence[str], dry_run: bool, replacing: Replacing) -> Iterator[str]:
-        """Yields each file as rsync comes to it. A folder among the names is made, but not filled."""
+        """Transfers the files, and yields each name as rsync reaches it. A listed folder is created, but not filled."""
         if not names:
             return
         ends = [f"{self.local}/", "machine:./"]
@@ -57,11 +57,12 @@ class Transfer:
                 yield from filter(None, (_named_in(line, known) for line in process.stdout or ()))
             if process.returncode:
                 errors.seek(0)
-                said = "\n".join(errors.read().decode(errors="replace").strip().splitlines()[-8:])
-                raise refuse("rsync", f"Not everything was copied:\n{said}\n", "Mend that, and sync again.")
+                last_lines = "\n".join(errors.read().decode(errors="replace").strip().splitlines()[-8:])
+                message = f"Not everything was copied:\n{last_lines}\n"
+                raise refuse("machine-error", "rsync", message, "Fix that, and sync again.")
 
     def _connect_script(self, ssh: list[str]) -> str:
-        """Versions of rsync differ in how they quote, so no path and no option of ssh passes through it."""
+        """Returns rsync's connect script. It holds all paths and ssh options, because rsync's quoting varies."""
         enter = f"cd {shlex.quote(self.remote)} &&"
         if not self.past_greeting:
             return f'shift\nexec {shlex.join([*ssh, enter])} "$@"\n'
@@ -70,6 +71,6 @@ class Transfer:
 
 
 def _named_in(line: bytes, known: set[str]) -> str | None:
-    """The other lines of -v are folders and totals."""
+    """Returns the file that a line of `rsync -v` names, or None for a line about a folder or the totals."""
     text = os.fsdecode(re.sub(rb"\\#([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), line.removesuffix(b"\n")))
     return next((name for name in (text, text.partition(" -> ")[0]) if name in known), None)

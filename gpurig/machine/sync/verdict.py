@@ -1,11 +1,11 @@
-"""Whether a file may be replaced or deleted. Pure.
+"""Decides whether a file may be replaced or deleted.
 
-A file's content is told as its SHA-256, a link's as `link_to` has it, and what is absent as None.
+A file's content is given as its SHA-256, a symlink's as `link_to` returns it, and a missing file's as None.
 """
 
 from typing import Literal
 
-# Of what cannot be read, or is neither a file nor a link. It equals nothing, not even itself.
+# The content of an unreadable or special file. For `is_same`, it equals nothing, not even itself.
 UNKNOWN = "?"
 Verdict = Literal["same", "new", "replace", "theirs", "conflict"]
 
@@ -19,7 +19,7 @@ def is_same(one: str | None, other: str | None) -> bool:
 
 
 def verdict(source: str | None, destination: str | None, last_synced: str) -> Verdict:
-    """`theirs` was edited at the destination alone. A `conflict` was edited on both sides, or was never synced."""
+    """Returns `theirs` if only the destination was edited, and `conflict` if both were or they were never synced."""
     if destination is None:
         return "new"
     if is_same(source, destination):

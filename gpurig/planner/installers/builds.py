@@ -12,8 +12,14 @@ from gpurig.clouds import cloud_named
 from gpurig.plan import PREFIXES, MachinePlan, Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import environments
-from gpurig.planner.installers.common import PACKAGE_FILES, WITH_VARIABLES, SoftwareRequest, StepContext, installing
-from gpurig.planner.installers.framework_builds import from_recipe, merged_tools, obstacle, tool_name
+from gpurig.planner.installers.common import (
+    PACKAGE_FILES,
+    WITH_VARIABLES,
+    SoftwareRequest,
+    StepContext,
+    install_parameters,
+)
+from gpurig.planner.installers.framework_builds import from_recipe, merged_tools, tool_name, why_unbuildable
 from gpurig.planner.installers.python import OLDEST_PYTHON
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build, is_commit
@@ -37,7 +43,7 @@ class Job(NamedTuple):
 
 
 def _pythons(recipes: Mapping[str, Recipe]) -> dict[str, str]:
-    """By the name of each environment that can take a wheel."""
+    """Returns the Python version of each environment that can take a wheel, by the environment's name."""
     found = {recipe.parameters.get("NAME"): recipe.python for recipe in recipes.values()}
     return {name: python for name, python in found.items() if name and python and at_least(python, OLDEST_PYTHON)}
 
@@ -52,9 +58,9 @@ def _into(build: Build, pythons: Mapping[str, str]) -> str | None:
 
 
 def _jobs(spec: Spec, machine: MachinePlan, software: SoftwarePlan, pythons: Mapping[str, str]) -> Iterator[Job]:
-    """Those that can be done. `check` tells of the others."""
+    """Yields the builds that can be done. `check` reports the others."""
     for name, asked in _frameworks(spec, software).items():
-        if name in pythons and not obstacle(name, asked, machine, software):
+        if name in pythons and not why_unbuildable(name, asked, machine, software):
             build = from_recipe(name, asked, pythons[name], machine, software)
             yield Job(f"build-{name}", f"software.frameworks.{name}.build", build, name, pythons[name], True)
     for name, build in sorted(spec.software.builds.items()):
@@ -78,38 +84,40 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     spec, software, pythons = request.spec, request.software, _pythons(request.software.recipes)
     for name, asked in _frameworks(spec, software).items():
         path = f"software.frameworks.{name}.build"
-        why = obstacle(name, asked, request.machine, software)
+        why = why_unbuildable(name, asked, request.machine, software)
         if why or name not in pythons:
             what = f"{catalog().frameworks[name].title} {software.frameworks[name]} from source"
             findings.cannot_build(path, what, why or f"It builds for Python {OLDEST_PYTHON} or later.")
         if asked.into not in (None, name):
-            findings.add("error", f"{path}.into", "A framework goes into its own environment.", "Remove this key.")
+            message = "A framework goes into its own environment."
+            findings.error("invalid-value", f"{path}.into", message, "Remove this key.")
         if name in spec.software.builds:
-            findings.add("error", f"software.builds.{name}", f"{path} has this name already.", "Keep one of them.")
+            findings.error("conflict", f"software.builds.{name}", f"{path} has this name already.", "Keep one of them.")
     for name, build in spec.software.builds.items():
         _check_own(f"software.builds.{name}", build, pythons, findings)
     for job in _jobs(spec, request.machine, software, pythons):
         if "python" in map(tool_name, job.build.tools):
             message = f"The build uses the Python version of {job.into}, {job.python}."
-            findings.add("error", f"{job.path}.tools", message, "Remove python here, and set that environment's.")
+            fix = "Remove python here, and set that environment's."
+            findings.error("invalid-value", f"{job.path}.tools", message, fix)
         if job.build.revision and not is_commit(job.build.revision):
             message = f"{job.build.revision} is taken for a tag, which the repository's owner can move."
-            findings.add("warning", f"{job.path}.revision", message, "Write its commit id; the step prints it.")
+            findings.warn("limitation", f"{job.path}.revision", message, "Write its commit id; the step prints it.")
         if cloud_named(request.machine.cloud).has_vms and not (spec.disks.data or spec.disks.data_is_left_out):
             message = "Without a data disk, a new VM builds the wheels again."
-            findings.add("warning", "disks.data", message, "Write a size such as 100GB.")
+            findings.warn("limitation", "disks.data", message, "Write a size such as 100GB.")
 
 
 def _check_own(path: str, build: Build, pythons: Mapping[str, str], findings: Findings) -> None:
     for key in ("repository", "revision"):
         if not getattr(build, key):
-            findings.add("error", f"{path}.{key}", "This key is required.", "Add it.")
+            findings.error("missing-key", f"{path}.{key}", "This key is required.", "Add it.")
     if _into(build, pythons) not in pythons:
-        message = "The wheel needs an environment to go into."
-        if build.into:
-            message = f"The stack has no environment {build.into!r} with Python {OLDEST_PYTHON} or later."
+        unknown = f"The stack has no environment {build.into!r} with Python {OLDEST_PYTHON} or later."
+        message = unknown if build.into else "The wheel needs an environment to go into."
         choices = f"Write one of {', '.join(sorted(pythons))}, or add" if pythons else "Add"
-        findings.add("error", f"{path}.into", message, f"{choices} one under software.environments.")
+        fix = f"{choices} one under software.environments."
+        findings.error("invalid-value" if build.into else "missing-key", f"{path}.into", message, fix)
 
 
 def steps(context: StepContext) -> list[Step]:
@@ -121,7 +129,7 @@ def steps(context: StepContext) -> list[Step]:
 
 
 def _patch_text(patch: TextFile) -> str:
-    """CRs in the headers too are an editor's or a checkout's. In the hunks alone, they are the patched file's own."""
+    """Returns the patch. CRs in its headers came from an editor or checkout, so are removed; CRs only in hunks stay."""
     text = patch.unix_text if re.search(r"^(diff --git |\+\+\+ ).*\r$", patch.text, re.MULTILINE) else patch.text
     return text if text.endswith("\n") else f"{text}\n"
 
@@ -135,13 +143,13 @@ def _step(job: Job, context: StepContext, after: tuple[str, ...]) -> Step:
         "answers": "".join(f"{answer}\n" for answer in build.answers),
         "command": (build.command or _WHEEL).replace("\r\n", "\n"),
     }
-    # All that shapes the wheel. An address does so only with a tag, since a commit is the same anywhere.
+    # Everything that affects the wheel. The repository matters only for a tag, since a commit is the same anywhere.
     inputs = [
         [build.revision, None if is_commit(str(build.revision)) else build.repository, texts],
         [recipe.conda, recipe.conda_pins, recipe.pypi, recipe.pypi_pins],
         [context.plan.machine.os, context.plan.machine.gpu, None if job.is_recipe else context.plan.software.cuda],
     ]
-    parameters = installing(recipe, context.spec.mirrors) | {
+    parameters = install_parameters(recipe, context.spec.mirrors) | {
         "LOGIN_USER": context.plan.login_user,
         "PYPI_MIRROR": context.spec.mirrors.pypi or "",
         "REPOSITORY": str(build.repository),
@@ -159,7 +167,7 @@ def _step(job: Job, context: StepContext, after: tuple[str, ...]) -> Step:
         _FILES,
         after=after,
         built_on=(environment,),
-        # The environment may have lost the wheel since, and a kept one is soon installed.
+        # The environment may have lost the wheel since the last run, and a kept wheel installs quickly.
         reuse_result=False,
         script="steps/build.sh",
         texts=texts,

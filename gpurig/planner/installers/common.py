@@ -1,4 +1,4 @@
-"""What every installer is given, and what it offers."""
+"""The interface of an installer, and the helpers that installers share."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from gpurig.clouds import cloud_named
 from gpurig.plan import MachinePlan, Plan, Recipe, SoftwarePlan, Step
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.planner.pypi import torch_index
 from gpurig.spec import Spec
@@ -26,15 +26,15 @@ class SoftwareRequest(NamedTuple):
     spec: Spec
     machine: MachinePlan
     software: SoftwarePlan
-    host: FoundHost | None = None
+    host: HostFacts | None = None
 
 
 class StepContext(NamedTuple):
-    """Where the steps will run."""
+    """The plan, and the steps so far, to which an installer adds its own."""
 
     spec: Spec
     plan: Plan
-    # How many the steps will find: none in a rehearsal.
+    # The number of GPUs that the steps will find: none in a rehearsal.
     gpus: int
     earlier: Sequence[Step]
 
@@ -48,25 +48,22 @@ class StepContext(NamedTuple):
 
 class Installer(Protocol):
     def recipes(self, request: SoftwareRequest) -> dict[str, Recipe]:
-        """What its steps install, for a lock to keep. A step that gpurig has no way to do gets none."""
+        """Returns what the steps install, for a lock to keep. A step that gpurig cannot do gets no recipe."""
 
     def check(self, request: SoftwareRequest, findings: Findings) -> None:
-        """Notes what is wrong, and what cannot be built. The recipes may be a lock's."""
+        """Reports what is wrong and what cannot be built. The recipes may come from a lock."""
 
     def steps(self, context: StepContext) -> list[Step]:
-        """Called only for a plan that can be built."""
+        """Returns the installer's steps. It is called only for a plan that can be built."""
 
 
 def is_bare_sandbox(spec: Spec) -> bool:
-    """A guest has no GPU, so it can go without a driver, as a host without one does."""
-    return (
-        cloud_named(spec.machine.cloud).runs_local_guests
-        and spec.software.driver.source == "preinstalled"
-        and not spec.machine.image
-    )
+    """Returns whether the machine is a sandbox guest that goes without a driver, as a host without a GPU does."""
+    is_guest = cloud_named(spec.machine.cloud).runs_local_guests
+    return is_guest and spec.software.driver.source == "preinstalled" and not spec.machine.image
 
 
-def installing(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
+def install_parameters(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
     parameters = dict(recipe.parameters)
     for kind, wanted, pins, mirror in (
         ("CONDA", recipe.conda, recipe.conda_pins, mirrors.conda),
@@ -85,14 +82,14 @@ def with_parameters(step: Step, **parameters: str) -> Step:
     return replace(step, parameters={**step.parameters, **parameters})
 
 
-def probed(step: Step, probe: str, *arguments: str) -> Step:
+def with_probe(step: Step, probe: str, *arguments: str) -> Step:
     """Returns the step with a probe: a file under bootstrap/ for the Python of the step's environment."""
     command = ("run-in", step.parameters["NAME"], "python", probe, *arguments)
     return replace(step, probe=command, probe_files=(probe, "probes/verdict.py"))
 
 
-def probing(steps: Sequence[Step]) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The parameters and the files with which `verify` checks these steps."""
+def probe_parameters(steps: Sequence[Step]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Returns the parameters and the files with which `verify` checks these steps."""
     parameters = {
         "STEPS": " ".join(step.name for step in steps),
         "PROBES": "\n".join(" ".join((step.name, *step.probe)) for step in steps if step.probe),

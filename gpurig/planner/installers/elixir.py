@@ -9,13 +9,13 @@ from gpurig.clouds import cloud_named
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import toolkit
-from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, installing
+from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, install_parameters
 
 _PATH = "software.frameworks.exla"
 _GITHUB = "https://github.com"
 _ELIXIR_SOURCE = "elixir-lang/elixir/archive/v{ELIXIR}.tar.gz"
 _RELEASE = "elixir-nx/{package}/releases/download/v{version}/"
-# With a target after it, the parameter in which a lock pins an XLA that has no checksum of its own.
+# Followed by a target, this names the parameter in which a lock pins an XLA that has no published checksum.
 _PIN = "XLA_SHA256_"
 
 
@@ -50,12 +50,12 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     if not wanted:
         if request.spec.software.livebook:
             fix = "Add exla under software.frameworks."
-            findings.add("error", "software.livebook", "Livebook runs on the Elixir that comes with EXLA.", fix)
+            findings.error("missing-key", "software.livebook", "Livebook runs on the Elixir that comes with EXLA.", fix)
         return
     for key in ("packages", "requirements", "python"):
         if getattr(wanted, key):
             fix = "Put Python packages under software.environments, and Hex packages in your own mix.exs."
-            findings.add("error", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
+            findings.error("unused-key", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
     exla, recipe = _recipe_for(software), software.recipes.get("exla")
     cuda = str(software.toolkit_of("exla").cuda)
     build = exla.builds.get(cuda) if exla else None
@@ -67,10 +67,10 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
         what = f"exla {software.frameworks['exla']} with CUDA {cuda}"
         findings.cannot_build(_PATH, what, f"It installs EXLA {known}.")
     elif "exla" in software.toolkits and (not build or build.target != recipe.parameters["XLA_TARGET"]):
-        findings.add("error", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
+        findings.error("lock", _PATH, "The lock has an XLA for another toolkit than EXLA's own.", toolkit.RELOCK)
     elif unpinned_target(request):
         message = f"xla {exla.mix['xla']} has no checksum, so a real machine downloads it only once it is pinned."
-        findings.add("warning", _PATH, message, "The first `up` pins it. With a lock, run `gpurig lock` again.")
+        findings.warn("limitation", _PATH, message, "The first `up` pins it. With a lock, run `gpurig lock` again.")
 
 
 def with_xla_pinned(request: SoftwareRequest, sha256_at: Callable[[str], str]) -> SoftwarePlan:
@@ -96,7 +96,7 @@ def unpinned_target(request: SoftwareRequest) -> str | None:
 
 
 def _pins(exla: ExlaRecipe, recipe: Recipe) -> dict[str, str]:
-    """A lock may name the direct packages alone."""
+    """Returns the versions of all Mix packages. The catalog fills in any that a lock does not name."""
     return exla.mix | dict(pin.split("=") for pin in recipe.parameters["MIX_PACKAGES"].split())
 
 
@@ -105,10 +105,10 @@ def steps(context: StepContext) -> list[Step]:
     if not (exla := _recipe_for(software)):
         return []
     github = mirrors.github or _GITHUB
-    elixir = installing(context.recipes["elixir"], mirrors)
+    elixir = install_parameters(context.recipes["elixir"], mirrors)
     if "SHA256" in elixir:
         elixir["URL"] = f"{github}/{_ELIXIR_SOURCE.format(**elixir)}"
-    parameters = without_pins(installing(context.recipes["exla"], mirrors)) | {
+    parameters = without_pins(install_parameters(context.recipes["exla"], mirrors)) | {
         "LOGIN_USER": context.plan.login_user,
         "HEX_MIRROR_URL": mirrors.hex or "",
     }
@@ -119,9 +119,8 @@ def steps(context: StepContext) -> list[Step]:
         parameters["XLA_TARGET"] = "cpu"
     if not exla.xla_has_checksums:
         parameters["XLA_SHA256"] = context.recipes["exla"].parameters.get(_PIN + parameters["XLA_TARGET"], "")
-        parameters["XLA_IS_TRIAL"] = (
-            "yes" if context.spec.rehearsal or cloud_named(context.plan.machine.cloud).runs_local_guests else ""
-        )
+        is_trial = context.spec.rehearsal or cloud_named(context.plan.machine.cloud).runs_local_guests
+        parameters["XLA_IS_TRIAL"] = "yes" if is_trial else ""
     pins = _pins(exla, context.recipes["exla"])
     parameters |= {"MIX_PACKAGES": _as_words(pins)} | _downloads(exla, pins, parameters["XLA_TARGET"], github)
     made = [

@@ -11,7 +11,7 @@ from gpurig.planner.pypi import broken_limit
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     made = frameworks.recipes(request) | theano.recipes(request) | workbench.recipes(request)
     for name, wanted in request.spec.software.environments.items():
-        if not workbench.has(name):
+        if not workbench.is_ready_made(name):
             made[f"env-{name}"] = python_recipe(name, f"{PREFIXES}/env-{name}", wanted)
     return made
 
@@ -21,13 +21,13 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
         installer.check(request, findings)
     for step, recipe in request.software.recipes.items():
         if broken := broken_limit(recipe.pypi_pins):
-            findings.add("error", "software", f"In the lock's packages for {step}, {broken}", toolkit.RELOCK)
+            findings.error("lock", "software", f"In the lock's packages for {step}, {broken}", toolkit.RELOCK)
 
 
 def steps(context: StepContext) -> list[Step]:
     made = [*frameworks.steps(context), *theano.steps(context), *workbench.steps(context)]
     for name in context.spec.software.environments:
-        if not workbench.has(name):
+        if not workbench.is_ready_made(name):
             made.append(environment_step(f"env-{name}", context))
-    # Plain `python` is the first one's.
+    # The first environment provides plain `python`.
     return [with_parameters(step, IS_DEFAULT="yes") for step in made[:1]] + made[1:]

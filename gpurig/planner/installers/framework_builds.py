@@ -10,7 +10,7 @@ from gpurig.plan.findings import Findings
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build
 
-# The newest that every PyTorch with a recipe is released with.
+# The newest gcc that every PyTorch with a recipe is released with.
 _GCC = 13
 
 
@@ -37,16 +37,16 @@ def _why_too_old(known: SourceBuild, version: str) -> str:
 
 
 def check_retired(spec: Spec, findings: Findings) -> None:
-    """Needs no versions chosen, so it can also speak for a release for which none can be."""
+    """Reports source builds of retired releases. It needs no solved versions, since such a release may have none."""
     for name, known in catalog().builds.items():
         wanted = getattr(spec.software.frameworks, name)
         if wanted and wanted.build and wanted.version != "latest" and leading(wanted.version, 2) in known.retired:
             message = f"{catalog().frameworks[name].title} {wanted.version} can no longer be built."
-            findings.add("error", f"software.frameworks.{name}.build", message, _why_too_old(known, wanted.version))
+            findings.error("retired", f"software.frameworks.{name}.build", message, _why_too_old(known, wanted.version))
 
 
-def obstacle(name: str, asked: Build, machine: MachinePlan, software: SoftwarePlan) -> str | None:
-    """Why there is no recipe, and what to do about it."""
+def why_unbuildable(name: str, asked: Build, machine: MachinePlan, software: SoftwarePlan) -> str | None:
+    """Returns why the framework cannot be built and what to do about it, or None if it can be."""
     known, version = catalog().builds.get(name), software.frameworks[name]
     if known is None:
         return "There are recipes for TensorFlow and PyTorch. Describe this one under software.builds."
@@ -78,7 +78,7 @@ def from_recipe(name: str, asked: Build, python: str, machine: MachinePlan, soft
         "version": version,
         "python": python,
         "cuda": cuda,
-        # Later ones have dropped GPUs that CUDA 12 still serves.
+        # Later cuDNN versions have dropped GPUs that CUDA 12 still supports.
         "cudnn": "9.10" if cuda.startswith("12") else "9",
         "gcc": min(_GCC, toolkit.max_gcc) if toolkit and machine.gpu else _GCC,
         "compute": _compute(machine),

@@ -11,7 +11,7 @@ from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
 from gpurig.plan.findings import Findings
 from gpurig.planner.disks import MIN_BOOT_GB
-from gpurig.planner.installers.common import SoftwareRequest, StepContext, probed
+from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_probe
 from gpurig.planner.installers.python import (
     DEFAULT_PYTHON,
     OLDEST_PYTHON,
@@ -31,7 +31,7 @@ def _asked(request: SoftwareRequest) -> dict[str, Framework]:
 
 
 def _release(name: str, version: str) -> Release:
-    """A version that the catalog does not know is taken to be like its newest."""
+    """Returns the catalog's entry for a version. An unknown version is assumed to be like the newest."""
     if known_versions(name, version):
         return release(name, version)
     return release(name, known_versions(name)[0]).model_copy(update={"python": None, "pypi_cuda": None})
@@ -57,9 +57,8 @@ def framework_recipe(name: str, wanted: Framework, request: SoftwareRequest) -> 
     toolkit = request.software.toolkit_of(name)
     series = leading(str(toolkit.cuda), 1)
     extra = wheel.extras.get(series) if request.machine.gpu and known.brings_cuda else None
-    pinned = (
-        wheel.package + (f"[{extra}]" if extra else "") + f"=={version}" + (".*" if len(parts(version)) < 3 else "")
-    )
+    package = f"{wheel.package}[{extra}]" if extra else wheel.package
+    pinned = f"{package}=={version}" + (".*" if len(parts(version)) < 3 else "")
     recipe = python_recipe(name, f"{PREFIXES}/{name}-{version}", wanted, (pinned, *wheel.companions), python)
     parameters = recipe.parameters | {"VERSION": version, "MODULE": wheel.package}
     if name == "pytorch":
@@ -84,7 +83,7 @@ def framework_recipe(name: str, wanted: Framework, request: SoftwareRequest) -> 
 
 
 def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:
-    """Left free, these would be the newest, which may not run on this driver or GPU."""
+    """Returns constraints for NVIDIA's wheels, whose newest versions may not run on this driver or GPU."""
     series, cudnn = leading(str(toolkit.cuda), 1), str(toolkit.cudnn)
     # From CUDA 13 on, only the libraries that are no part of the toolkit have the series in their names.
     suffix = f"-cu{series}" if not at_least(series, "13") else ""
@@ -95,26 +94,28 @@ def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:
     )
 
 
-def _check_room(request: SoftwareRequest, findings: Findings) -> None:
+def _check_boot_disk_space(request: SoftwareRequest, findings: Findings) -> None:
     count, boot = len(_asked(request)), request.spec.disks.boot
     needed = MIN_BOOT_GB + _FRAMEWORK_GB * (count - 1)
     if request.machine.gpu and cloud_named(request.machine.cloud).has_vms and MIN_BOOT_GB <= boot < needed:
         message = f"{count} frameworks, each with its own CUDA, may not fit in {boot} GB."
-        findings.add("warning", "disks.boot", message, f"Write {needed}GB or more.")
+        findings.warn("limitation", "disks.boot", message, f"Write {needed}GB or more.")
 
 
 def check(request: SoftwareRequest, findings: Findings) -> None:
-    _check_room(request, findings)
+    _check_boot_disk_space(request, findings)
     for name, wanted in _asked(request).items():
         path, version = f"software.frameworks.{name}", request.software.frameworks[name]
         title = catalog().frameworks[name].title
         check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
         recipe = request.software.recipes.get(name)
         if not wanted.build and (recipe is None or not at_least(recipe.python or "0", OLDEST_PYTHON)):
-            fix = f"It installs releases that run on Python {OLDEST_PYTHON} or later. Remove the version for today's."
+            fix = (
+                f"It installs releases that run on Python {OLDEST_PYTHON} or later. Remove the version for the newest."
+            )
             findings.cannot_build(path, f"{title} {version}", fix)
 
 
 def steps(context: StepContext) -> list[Step]:
     names = [name for name in catalog().wheels if name in context.plan.software.frameworks]
-    return [probed(environment_step(name, context), f"probes/{name}_probe.py") for name in names]
+    return [with_probe(environment_step(name, context), f"probes/{name}_probe.py") for name in names]

@@ -16,8 +16,8 @@ def idle_minutes(limits: Limits, machine: MachinePlan) -> int | None:
     if "idle_stop" in limits.model_fields_set:
         return None if cloud_named(machine.cloud).uses_existing_machines else limits.idle_stop
     # A stop would save nothing on a reservation.
-    is_dear = cloud_named(machine.cloud).has_vms and machine.gpu and machine.provisioning != "reservation"
-    return DEFAULT_MINUTES if is_dear else None
+    is_expensive = cloud_named(machine.cloud).has_vms and machine.gpu and machine.provisioning != "reservation"
+    return DEFAULT_MINUTES if is_expensive else None
 
 
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
@@ -27,7 +27,7 @@ def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
 def check(request: SoftwareRequest, findings: Findings) -> None:
     machine, asked = request.machine, request.spec.limits.idle_stop
     if asked and cloud_named(machine.cloud).uses_existing_machines:
-        findings.add("warning", _PATH, "gpurig never powers off an existing host.", "Remove this key.")
+        findings.warn("unused-key", _PATH, "gpurig never powers off an existing host.", "Remove this key.")
     if not cloud_named(machine.cloud).has_vms:
         return
     scarcity = _scarcity(machine)
@@ -38,9 +38,9 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     elif request.spec.rehearsal:
         return
     elif machine.provisioning == "reservation":
-        findings.add("warning", _PATH, "A reservation is billed whether or not its machine runs.", "Write off.")
+        findings.warn("still-billed", _PATH, "A reservation is billed whether or not its machine runs.", "Write off.")
     elif scarcity:
-        findings.add("warning", _PATH, f"{scarcity}.", "To hold on to them, run `gpurig snooze` or write off.")
+        findings.warn("limitation", _PATH, f"{scarcity}.", "To hold on to them, run `gpurig snooze` or write off.")
 
 
 def _scarcity(machine: MachinePlan) -> str:

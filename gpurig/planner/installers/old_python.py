@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gpurig.base.versions import leading
 from gpurig.plan import Recipe, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import StepContext, installing, probed
+from gpurig.planner.installers.common import StepContext, install_parameters, with_probe
 from gpurig.planner.installers.python import ENVIRONMENT_FILES
 from gpurig.spec.environments import Environment
 
@@ -39,12 +39,13 @@ def check_packages(path: str, wanted: Environment, findings: Findings) -> None:
     for requirement in wanted.wanted:
         if not _for_conda(requirement):
             message = f"This environment's packages come from conda-forge, which cannot read {requirement}."
-            findings.add("error", f"{path}.packages", message, "Write a name and versions, with no extra or marker.")
+            fix = "Write a name and versions, with no extra or marker."
+            findings.error("invalid-value", f"{path}.packages", message, fix)
 
 
 def old_step(step: str, context: StepContext, script: str, *probe: str) -> Step:
-    """`probe` is a file under bootstrap/, and its arguments."""
-    parameters = installing(context.recipes[step], context.spec.mirrors)
+    """Returns the step that creates an old environment. `probe` is a file under bootstrap/, and its arguments."""
+    parameters = install_parameters(context.recipes[step], context.spec.mirrors)
     parameters |= {"PYPI_MIRROR": context.spec.mirrors.pypi or "", "LOGIN_USER": context.plan.login_user}
     files = (*ENVIRONMENT_FILES, "lib/old-python.sh")
-    return probed(Step(step, 30, parameters, files, after=("prepare",), script=script), *probe)
+    return with_probe(Step(step, 30, parameters, files, after=("prepare",), script=script), *probe)

@@ -15,8 +15,8 @@ def in_order(steps: list[Step], path: str) -> list[Step]:
         trail = [next(iter(waiting))]
         while earlier := awaited(waiting[trail[-1]]):
             if earlier[0] in trail:
-                circle = " after ".join([*trail[trail.index(earlier[0]) :], earlier[0]])
-                raise refuse(path, f"These wait for each other: {circle}.", "Break the circle.")
+                cycle = " after ".join([*trail[trail.index(earlier[0]) :], earlier[0]])
+                raise refuse("invalid-value", path, f"These wait for each other: {cycle}.", "Break the circle.")
             trail.append(earlier[0])
         ordered.append(waiting.pop(trail[-1]))
     return ordered

@@ -1,4 +1,4 @@
-"""Which Python environment gets Ray, and which has the torchrun that proves the cluster.
+"""Chooses the Python environment that gets Ray, and the one whose torchrun verifies the cluster.
 
 Both are the stack's own where it has one that fits. Otherwise the cluster gets one more, with a PyTorch.
 """
@@ -10,7 +10,7 @@ from gpurig.base.versions import at_least, between
 from gpurig.catalog import catalog
 from gpurig.compat.judge import judge
 from gpurig.compat.request import VersionRequest
-from gpurig.compat.rules import driver_floor
+from gpurig.compat.rules import minimum_driver
 from gpurig.plan import PREFIXES, Recipe, Toolkit
 from gpurig.planner.installers import frameworks
 from gpurig.planner.installers.common import SoftwareRequest
@@ -20,24 +20,24 @@ from gpurig.spec.environments import Environment, Framework
 OWN_STEP, OWN_NAME = "cluster-python", "cluster"
 # In a recipe that adds to an environment, the parameter that names that environment's step.
 ADDED_TO = "ADDED_TO"
-# The first PyTorch with the command.
+# The first PyTorch release that has torchrun.
 _TORCHRUN_FROM = "1.10"
 
 
-def home_of_ray(recipes: Mapping[str, Recipe]) -> str | None:
-    """In the order in which one becomes plain `python`."""
+def ray_environment_step(recipes: Mapping[str, Recipe]) -> str | None:
+    """Returns the step of the first environment that can run Ray, in the order of preference for plain `python`."""
     steps = (*catalog().wheels, "env-nlp", *sorted(name for name in recipes if name.startswith("env-")), OWN_STEP)
     pythons = {name: recipes[name].python for name in steps if name in recipes}
     return next((name for name, python in pythons.items() if python and between(python, catalog().ray.pythons)), None)
 
 
-def home_of_torchrun(recipes: Mapping[str, Recipe]) -> str:
+def torchrun_environment_step(recipes: Mapping[str, Recipe]) -> str:
     has_it = "pytorch" in recipes and at_least(recipes["pytorch"].parameters["VERSION"], _TORCHRUN_FROM)
     return "pytorch" if has_it else OWN_STEP
 
 
 def own_environment(request: SoftwareRequest) -> Recipe:
-    """It has no NAME, by which a build would take it for one of the stack's."""
+    """Returns the recipe of the cluster's extra environment. It has no NAME, so that no build installs into it."""
     if request.machine.gpu and (recipe := _for_the_gpu(request)):
         prefix = f"{PREFIXES}/{OWN_NAME}-{recipe.parameters['VERSION']}-py{recipe.python}"
         parameters = {key: value for key, value in recipe.parameters.items() if key != "NAME"}
@@ -52,9 +52,9 @@ def has_cuda(recipe: Recipe) -> bool:
 
 
 def _for_the_gpu(request: SoftwareRequest) -> Recipe | None:
-    """The newest PyTorch for the driver that the stack has chosen without it."""
+    """Returns the recipe of the newest PyTorch that fits the driver which the stack has already chosen."""
     software = request.software
-    driver = software.driver.version or (request.host and request.host.driver) or driver_floor(software.cuda)
+    driver = software.driver.version or (request.host and request.host.driver) or minimum_driver(software.cuda)
     values = {"gpu": str(request.machine.gpu), "os": request.machine.os, "driver": driver, "pytorch": "latest"}
     solution = judge(VersionRequest(values, frozenset(request.spec.ignore_rules))).solution
     choice = next((one for one in solution.choices if one.framework == "pytorch"), None) if solution else None
@@ -62,4 +62,4 @@ def _for_the_gpu(request: SoftwareRequest) -> Recipe | None:
         return None
     chosen = replace(software, frameworks={"pytorch": choice.version}, toolkits={"pytorch": Toolkit(choice.cuda, None)})
     recipe = frameworks.framework_recipe("pytorch", Framework(), request._replace(software=chosen))
-    return recipe if recipe and home_of_ray({OWN_STEP: recipe}) else None
+    return recipe if recipe and ray_environment_step({OWN_STEP: recipe}) else None

@@ -36,7 +36,8 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     pythons = [python for python in facts.pythons if between(python, supported)]
     if leading(python_of(wanted), 2) not in pythons:
         message = f"conda-forge has what Theano {version} needs for Python {', '.join(pythons)}."
-        findings.add("error", f"{_PATH}.python", message, "Write one. On today's Python, its successor is PyTensor.")
+        fix = "Write one. On today's Python, its successor is PyTensor."
+        findings.error("incompatible", f"{_PATH}.python", message, fix)
     if request.machine.gpu:
         _check_gpu(request, wanted, version, findings)
 
@@ -47,7 +48,8 @@ def _check_gpu(request: SoftwareRequest, wanted: Framework, version: str, findin
         fix = f'It needs pygpu 0.6, and gpurig installs 0.7. Write "{first}", or `gpu: none` under gpurig:machine.'
         findings.cannot_build(_PATH, f"Theano {version} on a GPU", fix)
     elif wanted.use_cudnn and len(steps) < 2:
-        findings.add("info", _PATH, "Theano runs without cuDNN here.", "Write `useCudnn: false` to confirm that.")
+        message = "Theano runs without cuDNN here."
+        findings.info("limitation", _PATH, message, "Write `useCudnn: false` to confirm that.")
     elif wanted.use_cudnn and not toolkit.has_nvcc(request.software, "theano"):
         fix = "Write `source: nvidia` under software.cuda, or `useCudnn: false` under theano."
         findings.cannot_build(_PATH, "Theano with cuDNN on conda-forge's old CUDA, which lacks the headers", fix)
@@ -56,11 +58,11 @@ def _check_gpu(request: SoftwareRequest, wanted: Framework, version: str, findin
 def steps(context: StepContext) -> list[Step]:
     if "theano" not in context.plan.software.frameworks:
         return []
-    return [configured(old_step("theano", context, "steps/theano.sh", "probes/theano_probe.py"), context)]
+    return [with_theanorc(old_step("theano", context, "steps/theano.sh", "probes/theano_probe.py"), context)]
 
 
-def configured(step: Step, context: StepContext) -> Step:
-    """Adds what a .theanorc is made from. Without Theano among the frameworks there is no toolkit for it."""
+def with_theanorc(step: Step, context: StepContext) -> Step:
+    """Returns the step with the inputs of a .theanorc. It gets a toolkit only if Theano is among the frameworks."""
     software, wanted = context.plan.software, context.spec.software.frameworks.theano
     cuda, cudnn = toolkit.prefixes(software, "theano") if wanted else (None, None)
     parameters = {

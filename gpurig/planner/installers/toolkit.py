@@ -1,14 +1,20 @@
 """CUDA and cuDNN: the machine's, and those of a framework that cannot run on them."""
 
-from gpurig.base.versions import at_least, between, leading, newest_first, parts, span, within
+from gpurig.base.versions import at_least, between, format_range, leading, newest_first, parts, within
 from gpurig.catalog import catalog
 from gpurig.catalog.models.nvidia import CudnnBuild
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step, Toolkit
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, installing, is_bare_sandbox
+from gpurig.planner.installers.common import (
+    PACKAGE_FILES,
+    SoftwareRequest,
+    StepContext,
+    install_parameters,
+    is_bare_sandbox,
+)
 from gpurig.spec import Cuda, Spec
 
-# The other frameworks' wheels bring theirs.
+# The other frameworks' wheels bring their own CUDA.
 _NEED_A_TOOLKIT = ("exla", "theano")
 RELOCK = "Run `gpurig lock --update` on this stack."
 _FILES = (*PACKAGE_FILES, "lib/toolkit.sh")
@@ -18,13 +24,13 @@ _OLD_HEADERS = "sysroot_linux-64=2.17"
 
 
 def step_names(software: SoftwarePlan, name: str) -> tuple[str, ...]:
-    """The steps that install a framework's CUDA and, if it has one, its cuDNN."""
+    """Returns the steps that install a framework's CUDA and, if it has one, its cuDNN."""
     suffix = _suffix(name) if name in software.toolkits else ""
     return tuple(step for step in (f"cuda{suffix}", f"cudnn{suffix}") if step in software.recipes)
 
 
 def prefixes(software: SoftwarePlan, name: str) -> tuple[str, str | None]:
-    """A framework's CUDA and cuDNN, as on a cloud. Give a script `folder(path)`, which holds on a host too.
+    """Returns a framework's CUDA and cuDNN paths on a cloud. Give scripts `folder(path)`, which suits a host too.
 
     Each has include/, lib/ and a variables.sh for an environment. CUDA's targets/x86_64-linux/lib has its libraries
     and no others.
@@ -34,7 +40,7 @@ def prefixes(software: SoftwarePlan, name: str) -> tuple[str, str | None]:
 
 
 def folder(prefix: str) -> str:
-    """Below $GPURIG."""
+    """Returns the path relative to $GPURIG."""
     return prefix.removeprefix(f"{PREFIXES}/")
 
 
@@ -58,16 +64,16 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
         if not (recipe := software.recipes.get(f"cuda{_suffix(owner)}")):
             findings.cannot_build(path, f"CUDA {cuda} from {wanted.source}", _other_toolkits(cuda))
         elif wanted.source == "nvidia" and "SHA256" not in recipe.parameters:
-            findings.add("error", path, "The lock has conda-forge's toolkit, from an earlier gpurig.", RELOCK)
+            findings.error("lock", path, "The lock has conda-forge's toolkit, from an earlier gpurig.", RELOCK)
         elif _is_libraries(recipe):
             message = f"conda-forge has only the libraries of CUDA {cuda}: there is no nvcc, and there are no headers."
-            findings.add("info", path, message, _FROM_NVIDIA)
+            findings.info("limitation", path, message, _FROM_NVIDIA)
         if toolkit.cudnn and f"cudnn{_suffix(owner)}" not in software.recipes:
             findings.cannot_build("software.cudnn", f"cuDNN {toolkit.cudnn} for CUDA {cuda}", _other_cudnns(cuda))
 
 
 def _is_asked_for(spec: Spec) -> bool:
-    """Whether the stack names the machine's toolkit, or anything that uses it."""
+    """Returns whether the stack names the machine's toolkit, or anything that uses it."""
     software = spec.software
     builds = software.builds or any(one.build for _, one in software.frameworks if one)
     needed = builds or any(getattr(software.frameworks, name) for name in _NEED_A_TOOLKIT)
@@ -92,14 +98,13 @@ def steps(context: StepContext) -> list[Step]:
             parameters = _parameters(context.recipes[name], context.spec)
             parameters |= {"CUDA": folder(recipe.parameters["PREFIX"]), **loading}
             probes = () if owner else (probe,)
-            made.append(
-                Step(name, 20, parameters, _FILES, built_on=(cuda,), script="steps/cudnn.sh", probe_files=probes)
-            )
+            step = Step(name, 20, parameters, _FILES, built_on=(cuda,), script="steps/cudnn.sh", probe_files=probes)
+            made.append(step)
     return made
 
 
 def _toolkits(software: SoftwarePlan) -> dict[str, Toolkit]:
-    """By the framework that owns them. The machine's has the empty name."""
+    """Returns the toolkits by the framework that owns them. The machine's toolkit has the empty name."""
     own = {name: toolkit for name, toolkit in software.toolkits.items() if name in _NEED_A_TOOLKIT}
     return {"": Toolkit(software.cuda, None if software.cudnn == "none" else software.cudnn)} | own
 
@@ -160,7 +165,7 @@ def _cudnn_builds(cuda: str) -> list[CudnnBuild]:
 
 
 def _parameters(recipe: Recipe, spec: Spec, url: str | None = None) -> dict[str, str]:
-    parameters = installing(recipe, spec.mirrors)
+    parameters = install_parameters(recipe, spec.mirrors)
     if "FILE" in parameters:
         path = parameters.pop("FILE")
         parameters["URL"] = url or _address(path, spec.mirrors.nvidia)
@@ -178,17 +183,17 @@ def _address(path: str, mirror: str | None) -> str:
 
 def _check_own_copy(wanted: Cuda, findings: Findings) -> None:
     if (wanted.url or wanted.sha256) and wanted.source != "nvidia":
-        findings.add("error", "software.cuda", "url and sha256 belong to NVIDIA's installer.", _FROM_NVIDIA)
+        findings.error("unused-key", "software.cuda", "url and sha256 belong to NVIDIA's installer.", _FROM_NVIDIA)
     elif (wanted.url or wanted.sha256) and not (wanted.url and "." in wanted.version):
         fix = 'Give its url, and its version as in "11.8".'
-        findings.add("error", "software.cuda", "Your own installer is not fully named.", fix)
+        findings.error("missing-key", "software.cuda", "Your own installer needs both a url and a full version.", fix)
 
 
 def _other_toolkits(cuda: str) -> str:
     first, *_, last = catalog().cuda.installers
     if not at_least(cuda, first):
         return f"Write {first} or later: conda-forge has no gcc that an older nvcc accepts."
-    return f"It has checksums for {span((first, last))}. For another, give url and sha256 under software.cuda."
+    return f"It has checksums for {format_range((first, last))}. For another, give url and sha256 under software.cuda."
 
 
 def _other_cudnns(cuda: str) -> str:

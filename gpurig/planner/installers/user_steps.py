@@ -13,7 +13,7 @@ from gpurig.planner.installers.order import in_order
 from gpurig.spec.builds import UserStep
 from gpurig.spec.variables import as_file
 
-# Also where the stack has no such step, because `verify` and the machine's records go by name.
+# These names are reserved even if the stack has no such step: `verify` and the machine's records use step names.
 _OURS = ("ready", "mtu", "kernel", "prepare", "scratch", "driver", "cuda", "cudnn", "elixir", "livebook")
 _OURS_TOO = ("containers", "images", "verify")
 _OUR_PREFIXES = ("env-", "build-", "image-")
@@ -23,28 +23,29 @@ def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     return {}
 
 
-def _taken(name: str) -> Refused:
-    return refuse(f"steps.{name}", "gpurig keeps this name for a step of its own.", f"Rename it, such as my-{name}.")
+def _reserved_name_error(name: str) -> Refused:
+    message = "gpurig keeps this name for a step of its own."
+    return refuse("invalid-value", f"steps.{name}", message, f"Rename it, such as my-{name}.")
 
 
 def check(request: SoftwareRequest, findings: Findings) -> None:
     for name, wanted in request.spec.steps.items():
         if name in (*_OURS, *_OURS_TOO, *catalog().frameworks) or name.startswith(_OUR_PREFIXES):
-            findings.problems += _taken(name).problems
+            findings.problems += _reserved_name_error(name).problems
         if wanted.root and cloud_named(request.machine.cloud).uses_existing_machines:
             path = f"steps.{name}.root"
             if not (request.host.sudo if request.host else request.spec.machine.sudo):
-                findings.add("error", path, "This takes sudo without a password.", "Remove this key.")
+                findings.error("credentials", path, "This takes sudo without a password.", "Remove this key.")
             else:
                 message = "It runs through sudo, which the host must grant without a password. `down` does not undo it."
-                findings.add("warning", path, message, "")
+                findings.warn("limitation", path, message)
 
 
 def steps(context: StepContext) -> list[Step]:
     ours = [step.name for step in context.earlier]
     for name in context.spec.steps:
         if name in ours:
-            raise _taken(name)
+            raise _reserved_name_error(name)
     made = [_step(name, wanted, context) for name, wanted in context.spec.steps.items()]
     ordered: list[Step] = []
     for step in in_order(made, "steps"):
@@ -59,15 +60,15 @@ def _step(name: str, wanted: UserStep, context: StepContext) -> Step:
         wanted.minutes,
         {"LOGIN_USER": context.plan.login_user, "AS_ROOT": "yes" if wanted.root else ""},
         (WITH_VARIABLES,),
-        built_on=tuple(sorted({_named(other, name, context) for other in wanted.after})),
+        built_on=tuple(sorted({_step_name(other, name, context) for other in wanted.after})),
         script="steps/user.sh",
         changes_system=wanted.root,
         texts={"script": wanted.text, "variables": as_file(wanted.env)},
     )
 
 
-def _named(other: str, name: str, context: StepContext) -> str:
-    """An environment, a build or an image may go by the name that the stack gave it."""
+def _step_name(other: str, name: str, context: StepContext) -> str:
+    """Returns the step that `other` refers to. An environment, build or image may be named without its prefix."""
     known = [*(step.name for step in context.earlier), *sorted(context.spec.steps)]
     if other in known:
         return other
@@ -75,7 +76,8 @@ def _named(other: str, name: str, context: StepContext) -> str:
         return meant[0]
     path = f"steps.{name}.after"
     if other == "verify":
-        raise refuse(path, "verify comes after every other step.", "Remove it from the list.")
+        raise refuse("invalid-value", path, "verify comes after every other step.", "Remove it from the list.")
     choices = [choice for choice in known if choice != name]
     close = "".join(f"Did you mean {one}? " for one in difflib.get_close_matches(other, choices, n=1))
-    raise refuse(path, f"This stack has no step {other!r}.", f"{close}Choose from: {', '.join(choices)}.")
+    message = f"This stack has no step {other!r}."
+    raise refuse("invalid-value", path, message, f"{close}Choose from: {', '.join(choices)}.")

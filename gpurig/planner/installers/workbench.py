@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from gpurig.base.versions import at_least, between, leading, span
+from gpurig.base.versions import at_least, between, format_range, leading
 from gpurig.catalog import catalog
 from gpurig.plan import PREFIXES, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import frameworks, theano
-from gpurig.planner.installers.common import SoftwareRequest, StepContext, probed
+from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_probe
 from gpurig.planner.installers.old_python import PYTHON, check_packages, old_recipe, old_step, python_of
 from gpurig.planner.installers.python import environment_step
 from gpurig.spec import Spec
@@ -19,12 +19,12 @@ _BACKENDS = {"tensorflow": ("tensorflow", "2.16"), "jax": ("jax", "0.4.20"), "py
 _OLDEST_PYTHON = "3.11"
 
 
-def has(name: str) -> bool:
+def is_ready_made(name: str) -> bool:
     return name == "nlp" or name in catalog().research
 
 
 def _asked(spec: Spec) -> dict[str, Environment]:
-    return {name: wanted for name, wanted in spec.software.environments.items() if has(name)}
+    return {name: wanted for name, wanted in spec.software.environments.items() if is_ready_made(name)}
 
 
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
@@ -39,7 +39,7 @@ def _backend(request: SoftwareRequest) -> str | None:
 
 
 def _nlp(wanted: Environment, request: SoftwareRequest) -> Recipe | None:
-    """The backend's own recipe with other packages, so that it gets the wheels that fit this GPU and driver."""
+    """Returns the backend's recipe with the NLP packages, so that it gets the wheels that fit this GPU and driver."""
     if not (backend := _backend(request)):
         return None
     facts, asked = catalog().nlp, getattr(request.spec.software.frameworks, backend)
@@ -68,31 +68,32 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     for name, wanted in _asked(request.spec).items():
         path = f"software.environments.{name}"
         for note in (catalog().nlp if name == "nlp" else catalog().research[name]).notes:
-            findings.add("info", path, note.message, note.fix)
+            findings.info("limitation", path, note.message, note.fix)
         if name == "nlp":
             _check_nlp(path, request, findings)
             continue
         check_packages(path, wanted, findings)
         if leading(python_of(wanted), 2) != PYTHON:
-            findings.add("error", f"{path}.python", f"{name} runs only on Python {PYTHON}.", "Remove this key.")
+            message = f"{name} runs only on Python {PYTHON}."
+            findings.error("incompatible", f"{path}.python", message, "Remove this key.")
         if catalog().research[name].theano and request.machine.gpu and "theano" not in request.software.frameworks:
             fix = "Add theano to software.frameworks, whose CUDA it then shares."
-            findings.add("warning", path, f"{name} will run on the CPU.", fix)
+            findings.warn("limitation", path, f"{name} will run on the CPU.", fix)
 
 
 def _check_nlp(path: str, request: SoftwareRequest, findings: Findings) -> None:
     if not (backend := _backend(request)):
         choices = ", ".join(f"{name} {first}" for name, (_, first) in _BACKENDS.items())
         fix = f"Add one to software.frameworks, no older than: {choices}."
-        findings.add("error", path, "Its Keras needs a framework to compute with.", fix)
+        findings.error("missing-key", path, "Its Keras needs a framework to compute with.", fix)
         return
     version, framework = request.software.frameworks[backend], catalog().frameworks[backend]
     release = framework.releases.get(version)
     oldest, newest = release.python if release and release.python else (_OLDEST_PYTHON, "3")
     pythons = (oldest if at_least(oldest, _OLDEST_PYTHON) else _OLDEST_PYTHON, newest)
     if not between(str(request.software.recipes["env-nlp"].python), pythons):
-        message = f"Its libraries and {framework.title} {version} run on Python {span(pythons)}."
-        findings.add("error", f"{path}.python", message, "Write one.")
+        message = f"Its libraries and {framework.title} {version} run on Python {format_range(pythons)}."
+        findings.error("incompatible", f"{path}.python", message, "Write one.")
 
 
 def steps(context: StepContext) -> list[Step]:
@@ -100,7 +101,7 @@ def steps(context: StepContext) -> list[Step]:
 
 
 def _nlp_step(context: StepContext) -> Step:
-    step = probed(environment_step("env-nlp", context), "probes/nlp_probe.py")
+    step = with_probe(environment_step("env-nlp", context), "probes/nlp_probe.py")
     return replace(step, script="steps/nlp.sh", files=(*step.files, "steps/environment.sh"))
 
 
@@ -109,4 +110,4 @@ def _research_step(name: str, context: StepContext) -> Step:
     step = old_step(f"env-{name}", context, "steps/research.sh", "probes/research_probe.py", name)
     parameters = {**step.parameters, "REPOSITORY": code.repository or "", "MODULE": code.module}
     step = replace(step, parameters=parameters, files=(*step.files, "lib/keep.sh"))
-    return theano.configured(step, context) if code.theano else step
+    return theano.with_theanorc(step, context) if code.theano else step

@@ -6,7 +6,7 @@ from gpurig.plan import Change, Plan
 from gpurig.plan.loss import what_is_lost
 from gpurig.spec import Spec
 
-# What a sandbox's guest is made from, among the machine's keys. Another value takes a new guest.
+# The machine keys that a sandbox guest is made from. Changing one requires a new guest.
 GUEST_KEYS = ("backend", "os")
 
 
@@ -31,7 +31,7 @@ def with_change_since(before: Mapping[str, str], plan: Plan) -> Plan:
 
 
 def _of_host(key: str) -> Change:
-    """The identity is the host's machine id and the folder, and only the host can tell either."""
+    """Returns the change to a host. Only the host can tell its machine id and folder, which together identify it."""
     unless = ", so" if key == "machine.folder" else ". Unless that leads to the same host and folder,"
     return Change(key, "replace", f"`{key}` changes{unless} gpurig is removed from the old place and installed anew.")
 

@@ -1,7 +1,7 @@
 """A zonal GKE cluster: one system node, and a pool of the stack's GPU machines that grows from none."""
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import Refused, refuse, unless_errors
+from gpurig.base.problems import Refused, raise_on_errors, refuse
 from gpurig.catalog import catalog
 from gpurig.clouds import vm_cloud
 from gpurig.plan import MachinePlan, NetworkPlan, Plan, Step
@@ -24,7 +24,7 @@ from gpurig.spec import Spec
 
 NODE_OS = "cos"
 SYSTEM_DISK_GB = 50
-_LEAST_SYSTEM_CPUS = 2
+_MIN_SYSTEM_CPUS = 2
 
 
 def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings: Findings) -> Plan:
@@ -41,7 +41,7 @@ def plan_gke(stack: str, asked: Spec, facts: Facts, lock: Lock | None, findings:
     if machine is None or software is None or system is None:
         raise Refused(findings.errors)
     vm = plan_vm(spec, machine, software, findings)
-    unless_errors(findings.problems)
+    raise_on_errors(findings.problems)
 
     most, mode = asked.machine.nodes, driver_mode(str(software.driver.version))
     if lock:
@@ -85,34 +85,37 @@ def _network(spec: Spec, findings: Findings) -> NetworkPlan:
     most = catalog().gke.most_authorized_ranges
     findings.reasons["mtu"] = "for the network, the nodes and the Pods; a change replaces the cluster"
     if len(network.ssh_from) + bool(network.address_service) > most:
-        findings.add("error", "network.sshFrom", f"GKE lets in at most {most} ranges.", "Write fewer, wider ones.")
+        message = f"GKE allows at most {most} ranges."
+        findings.error("invalid-value", "network.sshFrom", message, "Write fewer, wider ones.")
     return network
 
 
 def _default_zone(spec: Spec, facts: Facts) -> str | None:
-    """Nothing looks a cluster up, so following `gcp:region` could replace one that is elsewhere."""
+    """Returns the default zone. Clusters are not looked up, so following `gcp:region` could replace one elsewhere."""
     region, usual = facts.default_zone, vm_cloud("gcp").catalog.default_zone
     if not vm_cloud("gcp").is_listed_region(region):
         return region
     if spec.machine.zones or usual.startswith(f"{region}-"):
         return None
     fix = f"Write {region}; if the cluster exists, write its zone."
-    raise refuse("machine.zones", "A GKE cluster does not follow gcp:region, so this key is required.", fix)
+    message = "A GKE cluster does not follow gcp:region, so this key is required."
+    raise refuse("missing-key", "machine.zones", message, fix)
 
 
 def _gpu_node(spec: Spec, facts: Facts, lock: Lock | None, findings: Findings) -> MachinePlan:
     wanted = lock.machine_for(spec.machine, facts) if lock else spec.machine
     machine = plan_machine(wanted, facts, findings, spec.disks.type)
     if not machine.gpu:
-        raise refuse("machine.gpu", "A GKE stack is for its pool of GPUs.", "Write one such as L4.")
+        raise refuse("invalid-value", "machine.gpu", "A GKE stack needs a GPU.", "Write one such as L4.")
     names = catalog().gke.accelerators
     accelerator = machine.accelerator_type or names.get(str(machine.type)) or names.get(machine.gpu)
     if attachable := vm_cloud("gcp").catalog.attachable.get(machine.gpu):
         accelerator = accelerator or attachable.accelerator_type
     if not accelerator:
-        raise refuse("machine.gpu", f"The catalog lacks GKE's name for the {machine.gpu}.", "Choose another GPU.")
+        message = f"The catalog lacks GKE's name for the {machine.gpu}."
+        raise refuse("not-in-catalog", "machine.gpu", message, "Choose another GPU.")
     if len(set(wanted.zones)) > 1:
-        findings.add("info", "machine.zones", f"The cluster is in {machine.zone}; no other zone is tried.", "")
+        findings.info("limitation", "machine.zones", f"The cluster is in {machine.zone}; no other zone is tried.")
     return machine._replace(accelerator_type=accelerator)
 
 
@@ -120,10 +123,12 @@ def _system_node(named: str | None, beside: MachinePlan, findings: Findings) -> 
     path, table, usual = "gke.systemType", vm_cloud("gcp").offers, catalog().gke.system_types
     name = named or next((one for one in usual if table.machine_price(one, str(beside.region))), usual[-1])
     listed = table.machine_types.get(name)
-    if listed and (listed.gpu or listed.cpus < _LEAST_SYSTEM_CPUS):
-        raise refuse(path, f"{name} is no system node.", f"Write one with two vCPUs and no GPU, such as {usual[0]}.")
+    if listed and (listed.gpu or listed.cpus < _MIN_SYSTEM_CPUS):
+        message = f"{name} cannot be the system node."
+        raise refuse("invalid-value", path, message, f"Write one with two vCPUs and no GPU, such as {usual[0]}.")
     if not listed and name not in usual:
-        findings.add("warning", path, f"{name} is not in the catalog, so it was not checked.", "Check its name.")
+        message = f"{name} is not in the catalog, so it was not checked."
+        findings.warn("not-in-catalog", path, message, "Check its name.")
     disk_type = vm_cloud("gcp").catalog.family_of(name).disk_types[0]
     return MachinePlan("gcp", NODE_OS, type=name, zone=beside.zone, region=beside.region, disk_type=disk_type)
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from gpurig.plan import Change, Plan
 
-# A network's MTU cannot change under running VMs, and a cluster's cannot be stopped.
-_OF_THE_CLUSTER = ("machine.zones", "network.mtu")
-_OF_THE_SYSTEM_POOL = ("gke.systemType",)
-# No key of the stack: clusters of earlier releases lack it, and GKE makes their nodes anew to switch it on.
+# A network's MTU cannot change under running VMs, and a cluster's VMs cannot be stopped.
+_CLUSTER_KEYS = ("machine.zones", "network.mtu")
+_SYSTEM_POOL_KEYS = ("gke.systemType",)
+# Not a stack key. Clusters of earlier releases lack this feature, and GKE recreates their nodes to enable it.
 WORKLOAD_IDENTITY = "Workload Identity"
 
 
 def settings_of(plan: Plan) -> dict[str, str]:
-    """By the stack's key, each value that running nodes cannot take on."""
+    """Returns the values that cannot be changed on running nodes, by stack key."""
     assert plan.gke
     machine, pool = plan.machine, plan.gke.gpu
     values = {
@@ -34,12 +34,12 @@ def settings_of(plan: Plan) -> dict[str, str]:
 
 
 def of_gpu_nodes(settings: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in settings.items() if key not in _OF_THE_SYSTEM_POOL}
+    return {key: value for key, value in settings.items() if key not in _SYSTEM_POOL_KEYS}
 
 
 def change_since(before: Mapping[str, str], now: Mapping[str, str]) -> Change | None:
     changed = [key for key, value in now.items() if before.get(key, value) != value]
-    if keys := [key for key in changed if key in _OF_THE_CLUSTER]:
+    if keys := [key for key in changed if key in _CLUSTER_KEYS]:
         message = f"This replaces the cluster, because of: {', '.join(keys)}. Everything in it is lost."
         return Change(keys[0], "replace", message, "Keep your manifests, or undo the edit.")
     if changed:

@@ -8,7 +8,7 @@ from gpurig.spec.disks import Disks
 
 
 def cluster_cost(system: MachinePlan, system_gb: int, gpu: MachinePlan, gpu_gb: int, most: int) -> PoolCost:
-    """Each node counts with its boot disk and its address."""
+    """Returns the cluster's cost. Each node's cost includes its boot disk and its address."""
     fee = catalog().gke.hourly_fee
     monthly_fee = round(fee * HOURS_A_MONTH, 2)
     one = estimate(system, Disks.model_construct(boot=system_gb))

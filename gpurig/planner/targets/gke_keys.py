@@ -1,4 +1,4 @@
-"""The keys that a GKE stack cannot honour, and the same stack as one GCP machine, which the other planners know."""
+"""Reports the keys that GKE cannot honour, and rewrites the stack as one GCP machine for the other planners."""
 
 from pydantic.alias_generators import to_camel
 
@@ -7,8 +7,8 @@ from gpurig.spec import Spec
 from gpurig.spec.base import Section
 
 _IN_IMAGE = "Nothing is installed on the nodes: put it in your Pods' image."
-_NO_SSH = "kubectl is the way in; IAM says who may use it."
-# Every key that is not here draws a warning, so that a new one is never passed over in silence.
+_NO_SSH = "Connect with kubectl; IAM controls who may."
+# Any key that is not listed here causes a warning, so that a new key is never ignored silently.
 _USED = {
     "machine": (
         *("cloud", "gpu", "type", "cpus", "memory", "zones", "provisioning", "nodes", "reservation"),
@@ -22,7 +22,7 @@ _USED = {
     "limits": ("hourly_cost",),
     "mirrors": (),
 }
-# By a key or its section.
+# The advice for an unused key, by the key or its section.
 _INSTEAD = {
     **dict.fromkeys(("machine.os", "machine.image"), "The nodes run Container-Optimized OS."),
     **dict.fromkeys(("machine.osLogin", "network.sshKeys", "network.jumpHost"), _NO_SSH),
@@ -36,7 +36,7 @@ _INSTEAD = {
 
 
 def as_one_machine(spec: Spec, findings: Findings) -> Spec:
-    _check_what_would_be_otherwise(spec, findings)
+    _reject_unsupported_keys(spec, findings)
     kept = {}
     for path, used in _USED.items():
         section = spec
@@ -48,16 +48,15 @@ def as_one_machine(spec: Spec, findings: Findings) -> Spec:
         if framework:
             _note_unused(f"software.frameworks.{name}", framework, ("version", "cuda"), findings)
     if spec.steps:
-        findings.add("warning", "steps", "GKE does not use this.", _IN_IMAGE)
+        findings.warn("unused-key", "steps", "GKE does not use this.", _IN_IMAGE)
 
     kept["machine"] |= {"cloud": "gcp", "nodes": 1}
     kept["software"] |= {
         name: type(getattr(spec.software, name)).model_construct(**kept[f"software.{name}"])
         for name in ("driver", "cuda")
     }
-    sections = {
-        name: type(getattr(spec, name)).model_construct(**keys) for name, keys in kept.items() if "." not in name
-    }
+    top_level = {name: keys for name, keys in kept.items() if "." not in name}
+    sections = {name: type(getattr(spec, name)).model_construct(**keys) for name, keys in top_level.items()}
     return spec.model_copy(update=sections | {"steps": {}})
 
 
@@ -67,15 +66,16 @@ def _note_unused(path: str, section: Section, used: tuple[str, ...], findings: F
         name = f"{path}.{to_camel(key)}"
         if key in section.model_fields_set and key not in used and value not in (None, (), {}) and name not in refused:
             instead = _INSTEAD.get(name) or _INSTEAD.get(path) or _INSTEAD.get(path.partition(".")[0], "Remove it.")
-            findings.add("warning", name, "GKE does not use this.", instead)
+            findings.warn("unused-key", name, "GKE does not use this.", instead)
 
 
-def _check_what_would_be_otherwise(spec: Spec, findings: Findings) -> None:
-    """Passing these over would give a cluster that is more open, or dearer, than the one that was asked for."""
+def _reject_unsupported_keys(spec: Spec, findings: Findings) -> None:
+    """Reports errors for keys that, if ignored, would give a more open or more expensive cluster than requested."""
     if spec.network.subnet:
-        findings.add("error", "network.subnet", "A GKE stack makes a network of its own.", "Remove this key.")
+        findings.error("unsupported", "network.subnet", "A GKE stack makes a network of its own.", "Remove this key.")
     if not spec.network.public_address:
-        findings.add("error", "network.publicAddress", "A GKE stack's nodes have public addresses.", "Remove this key.")
+        message = "A GKE stack's nodes have public addresses."
+        findings.error("unsupported", "network.publicAddress", message, "Remove this key.")
     if spec.machine.provisioning == "flex-start":
         message = "gpurig makes no flex-start pool on GKE."
-        findings.add("error", "machine.provisioning", message, "Write standard, spot or reservation.")
+        findings.error("unsupported", "machine.provisioning", message, "Write standard, spot or reservation.")

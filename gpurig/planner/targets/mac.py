@@ -5,12 +5,12 @@ from dataclasses import replace
 from pydantic.alias_generators import to_camel
 
 from gpurig.base.names import resource_name
-from gpurig.base.problems import refuse, unless_errors
+from gpurig.base.problems import raise_on_errors, refuse
 from gpurig.base.versions import at_least, between, within
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.plan import LOGIN_USER, Cost, MachinePlan, NetworkPlan, Plan
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.plan.lock import Lock
 from gpurig.planner.installers import workbench
@@ -27,7 +27,7 @@ _NEEDED_GB = {False: 3, True: 30}
 
 
 def plan_mac(
-    stack: str, spec: Spec, found: FoundHost | None, lock: Lock | None, network: NetworkPlan, findings: Findings
+    stack: str, spec: Spec, found: HostFacts | None, lock: Lock | None, network: NetworkPlan, findings: Findings
 ) -> Plan:
     host = plan_host(stack, spec.machine, found)
     has_cuda = _has_cuda(spec.machine)
@@ -38,12 +38,12 @@ def plan_mac(
     _check_keys(spec, findings)
     with findings.collecting():
         software = kind.plan_software(spec, found, findings)
-    unless_errors(findings.problems)
+    raise_on_errors(findings.problems)
     if lock:
         software = replace(lock.software, recipes={})
         findings.reasons |= dict.fromkeys(("driver", "cuda", "cudnn", *software.frameworks), "locked")
     message = "On a Mac, a lock keeps the versions that the plan shows, and not the packages that they bring."
-    findings.add("info", "software", message, "Pin any that matter under packages.")
+    findings.info("limitation", "software", message, "Pin any that matter under packages.")
     mac = Mac(spec, machine, software, host.folder, has_cuda)
     return Plan(
         name=resource_name(stack),
@@ -67,22 +67,25 @@ def _has_cuda(wanted: Machine) -> bool:
     if model in (None, "NONE", *_METAL):
         if (system and system.toolkits) or (not system and wanted.os.startswith("macos-10")):
             message = f"On {wanted.os} gpurig sets up only an NVIDIA GPU."
-            raise refuse("machine.gpu", message, "Write its model, such as GTX-1070; for Metal, write `os: macos`.")
+            fix = "Write its model, such as GTX-1070; for Metal, write `os: macos`."
+            raise refuse("unsupported", "machine.gpu", message, fix)
         if wanted.gpu and wanted.gpu.number != 1:
-            raise refuse("machine.gpu", "A Mac has one Metal GPU.", "Write metal.")
+            raise refuse("invalid-value", "machine.gpu", "A Mac has one Metal GPU.", "Write metal.")
         return False
     successors = "Write `gpu: metal` for Apple silicon, or put the card in a Linux machine."
     if model not in catalog().gpus:
-        raise refuse("machine.gpu", f"gpurig does not know the {model}.", "Write metal, or a model such as GTX-1070.")
+        message = f"gpurig does not know the {model}."
+        raise refuse("not-in-catalog", "machine.gpu", message, "Write metal, or a model such as GTX-1070.")
     if wanted.os != _CUDA_OS:
         message = "gpurig sets up NVIDIA GPUs on macOS 10.13 alone, the last that NVIDIA made a driver for."
-        raise refuse("machine.os", message, successors)
+        raise refuse("unsupported", "machine.os", message, successors)
     if not between(catalog().gpus[model].compute, ("3.0", str(catalog().os[_CUDA_OS].max_compute))):
-        raise refuse("machine.gpu", f"NVIDIA's driver for macOS ends with Pascal, before the {model}.", successors)
+        message = f"NVIDIA's driver for macOS ends with Pascal, before the {model}."
+        raise refuse("incompatible", "machine.gpu", message, successors)
     return True
 
 
-def _machine(wanted: Machine, has_cuda: bool, found: FoundHost | None) -> MachinePlan:
+def _machine(wanted: Machine, has_cuda: bool, found: HostFacts | None) -> MachinePlan:
     system = found.os if found else _CUDA_OS if has_cuda else f"macos-{mac_facts().metal.oldest_macos}+"
     if wanted.gpu and has_cuda:
         return MachinePlan("host", system, wanted.gpu.model, wanted.gpu.number)
@@ -91,21 +94,22 @@ def _machine(wanted: Machine, has_cuda: bool, found: FoundHost | None) -> Machin
     return MachinePlan("host", system, "Metal", 1)
 
 
-def _check_found(found: FoundHost, has_cuda: bool) -> None:
+def _check_found(found: HostFacts, has_cuda: bool) -> None:
     version, oldest = found.os.removeprefix("macos-"), mac_facts().metal.oldest_macos
     if has_cuda and not within(version, _CUDA_OS.removeprefix("macos-")):
         fix = "Use the stack mac-metal on Apple silicon, or put the card in a Linux machine."
-        raise refuse("machine.os", f"The Mac runs macOS {version}, and CUDA needs 10.13.", fix)
+        raise refuse("incompatible", "machine.os", f"The Mac runs macOS {version}, and CUDA needs 10.13.", fix)
     if not has_cuda and found.architecture != "arm64":
         message = "This is an Intel Mac, and PyTorch's wheels for those ended with 2.2.2."
         fix = "Use Apple silicon, a Linux host or a cloud GPU; or mac-egpu, for an NVIDIA card on macOS 10.13."
-        raise refuse("machine.address", message, fix)
+        raise refuse("unsupported", "machine.address", message, fix)
     if not has_cuda and not at_least(version, oldest):
-        raise refuse("machine.os", f"The Mac runs macOS {version}, and PyTorch needs {oldest}.", "Update macOS.")
+        message = f"The Mac runs macOS {version}, and PyTorch needs {oldest}."
+        raise refuse("incompatible", "machine.os", message, "Update macOS.")
 
 
 def _check_keys(spec: Spec, findings: Findings) -> None:
-    """By what a Mac does take, so that no key is passed over in silence."""
+    """Reports every key that a Mac does not support. It lists the supported ones, so none is ignored silently."""
 
     def only(path: str, section: Section, *keys: str) -> None:
         for key in sorted(section.model_fields_set - set(keys)):
@@ -127,10 +131,10 @@ def _check_keys(spec: Spec, findings: Findings) -> None:
     for name, wanted in software.environments.items():
         path = f"software.environments.{name}"
         only(path, wanted, *(() if name == "mactex" else environment))
-        if workbench.has(name):
+        if workbench.is_ready_made(name):
             findings.cannot_build(path, f"the ready-made {name} on a Mac", _ON_LINUX)
         elif name in ("homebrew", "brew"):
             message = "gpurig does not install Homebrew, which no longer supports macOS 10.13."
-            findings.add("error", path, message, "Remove this: conda-forge takes its place.")
+            findings.error("unsupported", path, message, "Remove this: conda-forge takes its place.")
     if spec.steps:
         findings.cannot_build("steps", "your own steps on a Mac", "Remove them, and run them with `gpurig ssh`.")

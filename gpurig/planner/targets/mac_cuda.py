@@ -7,10 +7,10 @@ from gpurig.base.versions import at_least, between, leading, within
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.plan import DriverPlan, SoftwarePlan, Step
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.plan.payload import digest
-from gpurig.planner.installers.common import probed
+from gpurig.planner.installers.common import with_probe
 from gpurig.planner.targets.mac_steps import Mac, flag
 from gpurig.spec import Driver, Spec
 from gpurig.spec.builds import Build
@@ -19,23 +19,21 @@ from gpurig.spec.environments import Framework
 _BUILD_MINUTES = 600
 
 
-def plan_software(spec: Spec, found: FoundHost | None, findings: Findings) -> SoftwarePlan:
+def plan_software(spec: Spec, found: HostFacts | None, findings: Findings) -> SoftwarePlan:
     wanted, facts = spec.software, mac_facts()
     driver = _driver(wanted.driver, found, findings)
     if found and found.driver not in (None, driver) and not found.driver_is_ours and _may_install(spec):
         message = f"This replaces the Mac's driver, {found.driver}. `down` does not bring it back."
-        findings.add("warning", "software.driver", message, "")
+        findings.warn("machine-change", "software.driver", message)
     if "source" in wanted.cuda.model_fields_set and wanted.cuda.source != "nvidia":
-        findings.add("error", "software.cuda.source", "conda-forge has no CUDA for a Mac.", "Remove this key.")
-    asked = wanted.cuda.version
-    cuda = _one_of(
-        [facts.toolkit.version], "software.cuda", asked if asked == "latest" else leading(asked, 2), findings
-    )
+        findings.error("unsupported", "software.cuda.source", "conda-forge has no CUDA for a Mac.", "Remove this key.")
+    asked = "latest" if wanted.cuda.version == "latest" else leading(wanted.cuda.version, 2)
+    cuda = _one_of([facts.toolkit.version], "software.cuda", asked, findings)
     cudnn = _one_of(list(facts.cudnn), "software.cudnn", wanted.cudnn.version, findings)
     findings.reasons["cuda"] = f"NVIDIA's installer; needs Xcode {facts.toolkit.xcode}"
     findings.reasons["cudnn"] = "checked against its checksum" if facts.cudnn[cudnn].url else "you download it"
     message = "Homebrew no longer supports macOS 10.13, so conda, coreutils and the JDK come from conda-forge."
-    findings.add("info", "machine.os", message, "")
+    findings.info("limitation", "machine.os", message)
     frameworks = {name: _framework(name, framework, findings) for name, framework in _asked(spec).items()}
     return SoftwarePlan(DriverPlan(wanted.driver.source, driver, None), cuda, 0, cudnn, frameworks)
 
@@ -52,14 +50,15 @@ def _may_install(spec: Spec) -> bool:
 def _one_of(known: list[str], path: str, asked: str, findings: Findings) -> str:
     fitting = [version for version in known if within(version, asked)]
     if not fitting:
-        fix = f"Write {' or '.join(known)}. For anything newer, put the card in a Linux machine."
-        findings.add("error", path, f"gpurig cannot install {asked} on a Mac.", fix)
+        fix = f"Choose one of: {', '.join(known)}. For anything newer, put the card in a Linux machine."
+        findings.error("unsupported", path, f"gpurig cannot install {asked} on a Mac.", fix)
     return (fitting or known)[0]
 
 
-def _driver(wanted: Driver, found: FoundHost | None, findings: Findings) -> str:
+def _driver(wanted: Driver, found: HostFacts | None, findings: Findings) -> str:
     if wanted.source not in ("nvidia", "preinstalled"):
-        findings.add("error", "software.driver.source", f"A Mac has no {wanted.source} driver.", "Remove this key.")
+        message = f"A Mac has no {wanted.source} driver."
+        findings.error("unsupported", "software.driver.source", message, "Remove this key.")
     drivers = mac_facts().web_drivers
     known = sorted(drivers, key=lambda version: not found or drivers[version].build != found.os_build)
     version = _one_of(known, "software.driver", wanted.version, findings)
@@ -73,21 +72,22 @@ def _framework(name: str, wanted: Framework, findings: Findings) -> str:
     version = known.version if within(known.version, wanted.version) else str(wanted.version)
     if not between(version, (known.version, known.last)):
         fix = f'Write "{known.version}". For a current one, use mac-metal, or put the card in a Linux machine.'
-        raise refuse(path, f"gpurig cannot build {title} {version} for CUDA on a Mac.", fix)
+        raise refuse("unsupported", path, f"gpurig cannot build {title} {version} for CUDA on a Mac.", fix)
     if wanted.build is None and "build" in wanted.model_fields_set:
-        raise refuse(f"{path}.build", f"No wheel of {title} {version} has CUDA for a Mac.", "Write true.")
+        message = f"No wheel of {title} {version} has CUDA for a Mac."
+        raise refuse("unsupported", f"{path}.build", message, "Write true.")
     if version != known.version and not (wanted.build and wanted.build.revision):
         fix = f'Write the tag of {version}, or the version "{known.version}".'
-        raise refuse(f"{path}.build.revision", f"gpurig knows the source of {known.version} alone.", fix)
+        raise refuse("missing-key", f"{path}.build.revision", f"gpurig knows the source of {known.version} alone.", fix)
     if _lacks_patch(name, wanted):
         message = "TensorFlow does not build for CUDA on a Mac as released, so `up` will stop and ask for a patch."
-        findings.add("warning", f"{path}.build.patches", message, "Name yours here.")
+        findings.warn("missing-key", f"{path}.build.patches", message, "Name yours here.")
     findings.reasons[name] = f"built from {(wanted.build and wanted.build.revision) or known.revision}"
     return version
 
 
 def _lacks_patch(name: str, wanted: Framework) -> bool:
-    """A repository of the user's own may be patched already."""
+    """Returns whether TensorFlow still needs a patch. The user's own repository may be patched already."""
     return name == "tensorflow" and not (wanted.build and (wanted.build.patches or wanted.build.repository))
 
 
@@ -107,7 +107,7 @@ def _cudnn(mac: Mac) -> dict[str, str]:
 
 
 def checklist(mac: Mac) -> dict[str, str]:
-    """The parameters of mac/checklist.sh."""
+    """Returns the parameters of mac/checklist.sh."""
     toolkit, drivers = mac_facts().toolkit, mac_facts().web_drivers
     return {
         **_drivers(mac),
@@ -185,10 +185,10 @@ def _build(mac: Mac, name: str, wanted: Framework) -> Step:
     # Other revisions of these projects often carry the number of the next release.
     expected = version if source["REVISION"] == known.revision else ""
     parameters = python | source | {"BUILD_KEY": key, "MODULE": known.module, "VERSION": expected}
-    # Not in the key, so that a wheel which took hours stays.
+    # The commit is not part of the key, so that a wheel which took hours to build is kept.
     is_ours = (source["REPOSITORY"], source["REVISION"]) == (known.repository, known.revision)
     parameters["COMMIT"] = known.commit if is_ours else ""
     files = ("mac/python.sh", "lib/environment.sh")
     step = mac.step(name, build.minutes or _BUILD_MINUTES, parameters, *files, script="build")
     is_newer_pytorch = name == "pytorch" and at_least(version, "0.4")
-    return probed(replace(step, texts=texts), "probes/pytorch_probe.py" if is_newer_pytorch else known.probe)
+    return with_probe(replace(step, texts=texts), "probes/pytorch_probe.py" if is_newer_pytorch else known.probe)

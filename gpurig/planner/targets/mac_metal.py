@@ -6,9 +6,9 @@ from gpurig.catalog.mac import mac_facts
 from gpurig.compat.framework_rules import release
 from gpurig.compat.request import known_versions
 from gpurig.plan import DriverPlan, SoftwarePlan, Step
-from gpurig.plan.facts import FoundHost
+from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.common import probed
+from gpurig.planner.installers.common import with_probe
 from gpurig.planner.installers.python import DEFAULT_PYTHON, check_python
 from gpurig.planner.targets.mac_steps import Mac
 from gpurig.spec import Spec
@@ -18,15 +18,15 @@ from gpurig.spec.values import Unquoted
 _PATH = "software.frameworks.pytorch"
 
 
-def plan_software(spec: Spec, found: FoundHost | None, findings: Findings) -> SoftwarePlan:
+def plan_software(spec: Spec, found: HostFacts | None, findings: Findings) -> SoftwarePlan:
     wanted = spec.software
     for key in sorted(wanted.model_fields_set & {"driver", "cuda", "cudnn"}):
-        findings.add(
-            "error", f"software.{key}", "Apple silicon has no CUDA; Metal takes its place.", "Remove this key."
-        )
+        message = "Apple silicon has no CUDA; Metal takes its place."
+        findings.error("unsupported", f"software.{key}", message, "Remove this key.")
     if wanted.frameworks.tensorflow:
         message = "TensorFlow reaches Metal only through a plug-in that does not load in current releases."
-        findings.add("error", "software.frameworks.tensorflow", message, "Write pytorch, which Keras also runs on.")
+        fix = "Write pytorch, which Keras also runs on."
+        findings.error("unsupported", "software.frameworks.tensorflow", message, fix)
     pytorch = wanted.frameworks.pytorch
     frameworks = {"pytorch": _version(pytorch, findings)} if pytorch else {}
     return SoftwarePlan(DriverPlan("preinstalled", None, None), "none", 0, "none", frameworks)
@@ -35,13 +35,15 @@ def plan_software(spec: Spec, found: FoundHost | None, findings: Findings) -> So
 def _version(wanted: Framework, findings: Findings) -> str:
     asked, oldest = wanted.version, mac_facts().metal.oldest_pytorch
     if isinstance(asked, Unquoted) and known_versions("pytorch", f"{asked}0"):
-        raise refuse(_PATH, f"Without quotes, {asked} may have been {asked}0.", f'Write "{asked}" or "{asked}0".')
+        message = f"Without quotes, {asked} may have been {asked}0."
+        raise refuse("invalid-value", _PATH, message, f'Write "{asked}" or "{asked}0".')
     if asked != "latest" and not at_least(asked, oldest):
-        raise refuse(_PATH, f"On Apple silicon, gpurig installs PyTorch {oldest} or later.", "Remove the version.")
+        message = f"On Apple silicon, gpurig installs PyTorch {oldest} or later."
+        raise refuse("unsupported", _PATH, message, "Remove the version.")
     if wanted.build:
         findings.cannot_build(f"{_PATH}.build", "a source build on Apple silicon", "Remove it: the wheel has Metal.")
     if not (known := known_versions("pytorch", asked)):
-        findings.add("warning", _PATH, f"PyTorch {asked} is not in the catalog, so it was not checked.", "")
+        findings.warn("not-in-catalog", _PATH, f"PyTorch {asked} is not in the catalog, so it was not checked.")
         return str(asked)
     check_python(_PATH, f"PyTorch {known[0]}", wanted, release("pytorch", known[0]).python, findings)
     findings.reasons["pytorch"] = "the newest" if asked == "latest" else "as asked"
@@ -58,4 +60,4 @@ def steps(mac: Mac) -> list[Step]:
     version = mac.software.frameworks["pytorch"]
     pinned = f"torch=={version}" + (".*" if len(parts(version)) < 3 else "")
     parameters = mac.python("pytorch", wanted, DEFAULT_PYTHON, [pinned]) | {"VERSION": version, "MODULE": "torch"}
-    return [probed(mac.environment("pytorch", parameters), "probes/pytorch_probe.py", "mps")]
+    return [with_probe(mac.environment("pytorch", parameters), "probes/pytorch_probe.py", "mps")]

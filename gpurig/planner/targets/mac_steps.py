@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.plan import MachinePlan, SoftwarePlan, Step
-from gpurig.planner.installers.common import probing, with_parameters
+from gpurig.planner.installers.common import probe_parameters, with_parameters
 from gpurig.planner.installers.python import DEFAULT_PYTHON, python_recipe
 from gpurig.spec import Spec
 from gpurig.spec.environments import Environment
@@ -38,7 +38,7 @@ class Mac(NamedTuple):
         return {"USE_SUDO": flag(self.spec.machine.sudo)}
 
     def python(self, name: str, wanted: Environment, default: str, packages: Iterable[str] = ()) -> dict[str, str]:
-        """The parameters of mac/python.sh."""
+        """Returns the parameters of mac/python.sh."""
         recipe = python_recipe(name, f"{self.folder}/env-{name}", wanted, packages, default)
         lists = {"CONDA": "\n".join((*recipe.conda, "pip")), "PYPI": "\n".join(recipe.pypi)}
         return recipe.parameters | lists | self.mirrors
@@ -62,7 +62,7 @@ def mac_steps(mac: Mac, checklist: dict[str, str], own: list[Step]) -> tuple[Ste
             steps.append(replace(step, after=("cuda",) if mac.has_cuda else step.after))
         else:
             steps.append(mac.environment(f"env-{name}", mac.python(name, wanted, DEFAULT_PYTHON)))
-    # Plain `python` is the first environment's.
+    # The first environment provides plain `python`.
     for place, step in enumerate(steps):
         if "PREFIX" in step.parameters:
             steps[place] = with_parameters(step, IS_DEFAULT="yes")
@@ -92,7 +92,7 @@ def _prepare(mac: Mac) -> Step:
 
 def _verify(mac: Mac, steps: list[Step]) -> Step:
     names = tuple(step.name for step in steps)
-    parameters, files = probing(steps)
+    parameters, files = probe_parameters(steps)
     parameters["GPUS"] = str(mac.machine.gpu_count)
     if mac.has_cuda:
         toolkit, compute = mac_facts().toolkit, catalog().gpus[str(mac.machine.gpu)].compute
