@@ -27,7 +27,7 @@ from gpurig.review.sides import Planned, PlannedStep, PlanRequest, Side
 from gpurig.spec import Spec
 
 # Increase this with any change to `sides.py` that an earlier revision would misread.
-FORMAT = 1
+FORMAT = 2
 _HOST_KEYS = ("folder", "sudo", "allow_reboot", "allow_driver_change")
 
 
