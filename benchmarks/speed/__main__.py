@@ -81,12 +81,7 @@ def main() -> int:
     if not options.report:
         host.require_linux()
         if os.geteuid():
-            raise refuse(
-                "invalid-value",
-                "benchmark",
-                "It makes and shapes a network link, which takes root.",
-                "Run it with sudo.",
-            )
+            raise refuse("credentials", "benchmark", "It needs root to make and shape a network link.", "Use sudo.")
         # So that the guest is removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         for made in (folder, results.parent):
@@ -95,7 +90,7 @@ def main() -> int:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise refuse("invalid-value", "--folder", f"Another run is using {folder}.", "Wait for it.") from None
+                raise refuse("busy", "--folder", f"Another run is using {folder}.", "Wait for it.") from None
             _measure(options, folder, results)
     report = Report(samples.read(results))
     print(report.text())

@@ -72,12 +72,12 @@ class Installs:
         megabytes, beside = megabytes_received(guest)
         if beside > _MOST_MEGABYTES_BESIDE_THE_LINK:
             raise refuse(
-                "invalid-value", job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy."
+                "not-checked", job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy."
             )
         report = root / (f"{STEPS}/verify/work/result.json" if job.tool == "gpurig" else peers.REPORT)
         if not report.exists():
             raise refuse(
-                "invalid-value", job.tool, "It ended without verifying the guest.", f"See {Path('../logs').resolve()}."
+                "not-verified", job.tool, "It ended without verifying the guest.", f"See {Path('../logs').resolve()}."
             )
         return Sample(
             job=job,

@@ -56,7 +56,7 @@ def noop(installs: Installs) -> Values:
         after = connections_accepted(guest)
         Connection(access_of(full.target)).run("true")
         if connections_accepted(guest) != after + 1:
-            raise refuse("invalid-value", "noop", "The guest's count of connections missed one, so it proves nothing.")
+            raise refuse("not-checked", "noop", "The guest's count of connections missed one, so it proves nothing.")
     return values | {"connections": [after - before]}
 
 

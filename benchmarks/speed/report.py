@@ -7,6 +7,14 @@ from .samples import LINKS, TOOLS, Sample
 
 LEAST_RUNS = 3
 _PEERS = TOOLS[1:]
+_INSTALLS = {
+    "gpurig": ("install", "gpurig"),
+    "pyinfra": ("install", "pyinfra"),
+    "Ansible": ("install", "ansible"),
+    "gpurig, only the longest chain of steps": ("chain", "gpurig"),
+    "gpurig, from a baked image": ("baked", "gpurig"),
+}
+_NOOP = "`pulumi up` with nothing to do"
 
 
 class Report:
@@ -27,7 +35,7 @@ class Report:
         missed, runs = target is not None and figure > target, min(map(len, series))
         self.has_missed |= missed
         few = f" (from {runs} of {LEAST_RUNS} runs)" if runs < LEAST_RUNS else ""
-        return shown.format(figure) + few + (", **missed**" if missed else "")
+        return shown.format(figure) + few + (", **above the target**" if missed else "")
 
     def _ratio(self, target: float | None, ours: list[float], *others: list[float]) -> str:
         """Against the fastest of the others."""
@@ -45,45 +53,52 @@ class Report:
                 )
                 for link in LINKS
             )
-            return title, f"at most {target}", *cells
+            return title, f"At most {target}", *cells
 
-        yield "Measure", "Target", "Measured", "Unshaped"
+        yield "Measure", "Target", "Measured", "Unlimited link"
         peers = (("install", peer) for peer in _PEERS)
-        yield by_link("Bare machine to verified, against the faster peer", 0.7, "install", *peers)
-        yield by_link("The same, against the longest chain of steps alone", 1.15, "install", ("chain", "gpurig"))
-        yield by_link("A baked image to verified, against the first install", 0.15, "baked", ("install", "gpurig"))
+        yield by_link("gpurig's time divided by the faster of pyinfra's and Ansible's", 0.7, "install", *peers)
+        chain, first = ("chain", "gpurig"), ("install", "gpurig")
+        yield by_link("gpurig's time divided by that of its longest chain of steps", 1.15, "install", chain)
+        yield by_link("The time from a baked image divided by that of the first install", 0.15, "baked", first)
         runner = self._values("runner", "step")
         cell = self._judged(median(runner), 0.3, runner, shown="{:.2f} s") if runner else "not measured"
-        yield "The runner's overhead per step", "at most 0.3 s", cell, ""
+        yield "The runner's overhead per step", "At most 0.3 s", cell, ""
         cell = self._ratio(1.2, self._values("with", "noop"), self._values("without", "noop"))
         if connections := self._values("connections", "noop"):
             self.has_missed |= any(connections)
-            cell += f", and {sum(connections):.0f} connections"
-        yield "`pulumi up` with nothing to do, against no steps", "at most 1.2, and no SSH connection", cell, ""
+            count = round(sum(connections))
+            cell += f", with {count or 'no'} connection{'s' * (count > 1)}"
+        yield f"A {_NOOP}, divided by the same without steps", "At most 1.2, with no SSH connection", cell, ""
         peaks = [peak for sample in self._of("memory") for series in sample.values.values() for peak in series]
         cell = self._judged(max(peaks), 250, peaks, shown="{:.0f} MB") if peaks else "not measured"
-        yield "The program's peak memory, one machine", "at most 250 MB", cell, ""
+        yield "The Pulumi program's peak memory for one machine", "At most 250 MB", cell, ""
 
     def _installs(self) -> Iterator[tuple[str, ...]]:
-        yield "To verified", "200 Mbit/s", "Unshaped", "Downloads", "CPU"
-        rows = {tool: ("install", tool) for tool in TOOLS}
-        rows |= {"gpurig, the longest chain": ("chain", "gpurig"), "gpurig, a baked image": ("baked", "gpurig")}
-        for title, (measure, tool) in rows.items():
+        runs = max(len(self._of(measure, tool, link)) for measure, tool in _INSTALLS.values() for link in LINKS)
+        head = f"Time to a verified machine, {runs} run{'s' * (runs != 1)} each"
+        yield head, "At 200 Mbit/s", "Unlimited link", "Downloads at 200 Mbit/s", "CPU time at 200 Mbit/s"
+        for title, (measure, tool) in _INSTALLS.items():
             megabytes, cpu = (self._values(name, measure, tool, "shaped") for name in ("megabytes", "cpu"))
             costs = (f"{median(megabytes):.0f} MB", f"{median(cpu):.0f} s") if cpu else ("", "")
-            yield title, *(_spread(self._seconds(measure, link, tool), "s", 1) for link in LINKS), *costs
+            yield title, *(_spread(self._seconds(measure, link, tool), 1, runs) for link in LINKS), *costs
 
     def _overheads(self) -> Iterator[tuple[str, ...]]:
-        yield "With no work to do", "Takes"
-        yield "A step: the runner", _spread(self._values("runner", "step"), "s", 2)
-        yield "A step: with the engine, the provider and SSH", _spread(self._values("whole", "step"), "s", 2)
-        for name in ("with", "without"):
-            yield f"`pulumi up`, {name} steps", _spread(self._values(name, "noop"), "s", 2)
+        yield "Overhead", "Measured", "Samples"
+        rows = {
+            "An empty step, the runner alone": self._values("runner", "step"),
+            "An empty step, with the engine, the provider and SSH": self._values("whole", "step"),
+            _NOOP: self._values("with", "noop"),
+            f"{_NOOP}, on a stack without steps": self._values("without", "noop"),
+        }
+        for title, seconds in rows.items():
+            yield title, _spread(seconds, 2, len(seconds)), str(len(seconds))
         for sample in self._of("memory"):
-            yield from ((f"The program of `{name}`", _spread(peaks, "MB", 0)) for name, peaks in sample.values.items())
+            peaks = ", ".join(f"{median(series):.0f} MB for `{name}`" for name, series in sample.values.items())
+            yield "The program's peak memory", peaks, f"{min(map(len, sample.values.values()))} each"
 
     def _profile(self) -> Iterator[tuple[str, ...]]:
-        yield "Step, at 200 Mbit/s", "Starts at", "Takes", "In the chain alone"
+        yield "Step, at 200 Mbit/s", "Starts at", "Takes", "Takes when only the longest chain runs"
         full, chain = (self._of(measure, link="shaped") for measure in ("install", "chain"))
         for name in sorted(full[0].steps, key=full[0].steps.__getitem__) if full else ():
             spans, alone = ([one.steps[name] for one in samples if name in one.steps] for samples in (full, chain))
@@ -100,15 +115,17 @@ class Report:
                 yield f"- {peer} shares {len(ours & theirs)} {title} with gpurig{told}."
 
     def text(self) -> str:
-        tables = (self._targets(), self._installs(), self._overheads(), self._profile())
+        tables = (self._targets(), self._installs(), self._profile(), self._overheads())
         return "\n\n".join([*map(_table, tables), "\n".join(self._differences())]).strip()
 
 
-def _spread(values: list[float], unit: str, digits: int) -> str:
+def _spread(values: list[float], digits: int, runs: int) -> str:
+    """Gives the number of samples only if it is not `runs`, which the table states."""
     if not values:
         return "not measured"
     middle, least, most = (f"{figure:.{digits}f}" for figure in (median(values), min(values), max(values)))
-    return f"{middle} {unit} ({least} to {most}, n={len(values)})"
+    count = f", n={len(values)}" if len(values) != runs else ""
+    return f"{middle} s ({least} to {most}{count})"
 
 
 def _table(rows: Iterator[tuple[str, ...]]) -> str:

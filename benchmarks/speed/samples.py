@@ -51,7 +51,7 @@ def read(path: Path) -> list[Sample]:
         return [sample for sample in map(Sample.model_validate_json, lines) if not sample.misses]
     except ValidationError:
         raise refuse(
-            "invalid-value", "--results", f"{path} has a line that is no sample.", "Delete it, or name another file."
+            "stored-data", "--results", f"{path} has a line that is no sample.", "Delete it, or name another file."
         ) from None
 
 

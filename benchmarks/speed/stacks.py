@@ -53,7 +53,7 @@ def timed(log: str, command: Sequence[str | Path], variables: Mapping[str, str] 
             command, cwd=cwd, env=os.environ | dict(variables), stdin=subprocess.DEVNULL, stdout=file, stderr=file
         )
     if done.returncode:
-        raise refuse("invalid-value", log, f"It ended with status {done.returncode}.", f"See {path}.")
+        raise refuse("local-error", log, f"It ended with status {done.returncode}.", f"See {path}.")
     return time.perf_counter() - began
 
 

@@ -193,7 +193,7 @@ def test_the_lookups_understand_the_providers_answers_and_its_word_for_absent(gc
     assert plain.declared.requests["data"].importId == plain.part_of(gcp.state)["data"]["id"]
     assert "bootDisk.initializeParams.image" in plain.declared.requests["vm"].ignoreChanges
     plain.edits = ["disks.boot=40GB"]
-    with pytest.raises(pulumi.RunError, match="The boot disk has 50 GB"):
+    with pytest.raises(pulumi.RunError, match=r"disks\.boot: .* 50 GB"):
         gcp.declare([plain])
-    with pytest.raises(pulumi.RunError, match=r"There is no projects/.*/subnetworks/missing"):
+    with pytest.raises(pulumi.RunError, match=r"network\.subnet: .*projects/.*/subnetworks/missing"):
         gcp.declare([stack("other", network={"subnet": "missing"})])

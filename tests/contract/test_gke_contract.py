@@ -68,8 +68,9 @@ def test_every_family_and_option_reaches_the_api(gke):
     for name, machine in stacks.machines("gcp").items():
         edits = [f"machine.type={machine.get('type')}", f"machine.gpu={machine['gpu']}", "machine.cpus=1"]
         wanted.append(stack(name, *edits, f"machine.zones={machine['zones'][0]}", "limits.hourlyCost=999"))
-    with pytest.raises(Refused, match="for its pool of GPUs"):
+    with pytest.raises(Refused) as without_a_gpu:
         stacks.plan_of(wanted.pop())
+    assert ("invalid-value", "machine.gpu") in [(one.code, one.path) for one in without_a_gpu.value.problems]
 
     gke.run(*wanted)
 

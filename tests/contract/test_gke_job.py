@@ -137,4 +137,4 @@ def test_load_balancers_volumes_and_the_users_pods_are_listed(cluster, monkeypat
     call("PUT", f"{PODS}/fit/status", pod | {"status": {"phase": "Running"}})
     assert gke_contents.running_pods(state, {}) == ["Pod default/fit"]
     monkeypatch.setattr(gke_contents, "google_token", lambda _: "stranger")
-    assert "none could be listed" in gke_contents.running_pods(state, {})[0]
+    assert gke_contents.running_pods(state, {})[0].startswith("any Pod")

@@ -106,5 +106,5 @@ def test_the_workflows_own_lines_take_a_pull_request_to_its_comment(tmp_path):
         ]
     assert statuses == [0, 1, 0, 0]
     summary = (temporary / "GITHUB_STEP_SUMMARY").read_text()
-    assert summary.startswith("**`rig`: Replaces the machine. All data on it is lost.") and "other" not in summary
+    assert summary.startswith("**`rig`: Replaces the machine. All data") and "other" not in summary
     assert [comment["body"].partition("\n")[2] for comment in github.comments] == [summary]

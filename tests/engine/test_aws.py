@@ -41,7 +41,8 @@ def after_a_stock_out_nothing_is_billed_and_another_zone_just_works(project, acc
     account.set_conditions(stocked_out=["us-east-1a"])
     shown.append(project.gpurig("up", STACK, "--yes", "--json", fails=True))
     [error] = [problem for problem in json.loads(shown[-1])["problems"] if problem["severity"] == "error"]
-    assert (error["path"], "InsufficientInstanceCapacity" in error["message"]) == ("machine.zones", True)
+    assert (error["code"], error["path"]) == ("stock-out", "machine.zones")
+    assert "InsufficientInstanceCapacity" in error["message"]
     assert not {"instances", "volumes", "addresses"} & set(kinds_left(project))
 
     project.set("machine.zones=us-east-1b")
@@ -101,9 +102,9 @@ def down_keeps_the_volume_which_refuses_to_shrink_or_to_move(project):
     [kept] = project.gpurig_json("down", "--yes")["kept"]
     assert project.cloud.ids() == [f"us-east-1/volumes/{kept}"]
     project.set("disks.data=10GB")
-    assert "cannot shrink. Write 20GB or more" in project.up(fails=True)
+    assert re.search(r"disks\.data: .*20GB or more", project.up(fails=True))
     project.set("disks.data=20GB", "machine.zones=eu-west-1")
-    assert "data disk is in us-east-1b and cannot follow the VM. Add us-east-1b" in project.up(fails=True)
+    assert re.search(r"machine\.zones: .*Add us-east-1b", project.up(fails=True))
     assert kinds_left(project) == ["volumes"]
 
 

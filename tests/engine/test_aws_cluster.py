@@ -68,7 +68,7 @@ def from_one_node_to_three_and_to_two_the_first_runs_on_and_no_volume_is_lost(pr
 @life.chapter
 def with_the_fast_wiring_and_three_nodes_again_each_finds_its_data(project, account):
     project.set(*FAST)
-    assert "This replaces the VM" in resize(project, 3)
+    assert ": This replaces" in resize(project, 3)
     assert on(project, 2, "cat /data/model") == "shard"
     assert {vm["placementGroup"] for vm in account.all_of(REGION, "instances").values()} == {
         f"gpurig-{STACK}-{REGION}a"

@@ -70,8 +70,8 @@ def another_type_gets_a_new_instance_and_request(project, account):
 def what_a_request_launches_by_itself_is_told_and_ended_though_the_state_forgot_it(project, account):
     aws_spot.terminate(account, only(account, "instances"))
     project.pulumi("refresh", "--yes", "--skip-preview", "--stack", STACK)
-    told = [problem["message"] for problem in json.loads(gpurig(project, "status", STACK, "--json"))["problems"]]
-    assert any(f"has launched {only(account, 'instances').id}" in message for message in told), told
+    told, launched = json.loads(gpurig(project, "status", STACK, "--json"))["problems"], only(account, "instances").id
+    assert any(one["code"] == "still-billed" and launched in one["message"] for one in told), told
     gpurig(project, "down", STACK, "--yes")
     assert kinds_left(project) == ["volumes"]
 

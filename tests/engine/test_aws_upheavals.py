@@ -42,7 +42,7 @@ def without_a_data_disk_the_machine_moves_to_another_region_and_gets_that_region
     ami = vm_of(project)["ami"]
     project.set("machine.zones=eu-west-1")
     assert "GPURIG_REPLACE=1" in project.up(fails=True)
-    assert "This replaces the VM, because of: machine.zones" in project.up_with_consent()
+    assert "machine.zones: This replaces" in project.up_with_consent()
     assert all(name.startswith("eu-west-1/") for name in project.cloud.ids())
     assert vm_of(project)["ami"] != ami
     assert ran_in_order(project.steps_run())
@@ -60,7 +60,7 @@ def a_data_disk_can_be_added_to_a_running_machine(project):
 def a_new_type_or_a_new_attachment_leaves_the_same_machine_running(project):
     vm = project.vm
     project.set("machine.type=g4dn.4xlarge")
-    assert "This stops the VM" in project.up()
+    assert "stops the VM" in project.up()
     project.up("--replace", urn_of(project, "attachment"))
     assert (project.vm, project.steps_run(), project.ssh("cat /data/model")) == (vm, [], "weights")
 

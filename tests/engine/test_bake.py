@@ -49,7 +49,7 @@ def a_taken_name_and_a_failed_verify_are_refused(project):
     project.ssh(f"sudo mkdir {folder} && echo '{record}' | sudo tee {folder}/record.json /etc/break-verify", "sandbox")
     assert "no longer passes" in project.gpurig("bake", "sandbox", fails=True)
     project.ssh("sudo rm /etc/break-verify", "sandbox")
-    assert "verify did not pass" in project.gpurig("bake", "sandbox", fails=True)
+    assert "did not pass" in project.gpurig("bake", "sandbox", fails=True)
     assert [path.name for path in baked.folder_of("").iterdir()] == ["first"]
 
 

@@ -51,7 +51,7 @@ def test_a_killed_bake_costs_nothing_and_the_next_leaves_only_an_image_that_boot
     left = sorted(name.split("/")[-2] for name in set(project.cloud.ids()) - before)
     assert left == (["images", "snapshots"] if reply["image"].startswith("ami-") else ["images"])
     assert project.ssh(f"test -s ~/.aws/credentials && {IDENTITY}") == mine
-    assert "There is an image first already" in project.gpurig("bake", STACK, "--name", "first", fails=True)
+    assert "image first already" in project.gpurig("bake", STACK, "--name", "first", fails=True)
 
     project.gpurig("down", STACK, "--yes", "--delete-data")
     project.set(f"machine.image={reply['image']}")

@@ -1,13 +1,14 @@
 """Which steps run, and when."""
 
 import json
+import re
 import sys
 from contextlib import contextmanager
 
 import pytest
 from support.key_search import holds_key, private_key_of
 from support.machine import Machine
-from support.project import STACK, ran_in_order
+from support.project import STACK, codes_in, ran_in_order
 from support.scenario import Scenario
 from support.ssh import ssh_command
 
@@ -73,8 +74,8 @@ def a_failed_step_is_resumed_by_the_next_up(project):
 def gpurig_up_reruns_a_half_run_step_whose_edit_was_reverted(project):
     project.ssh("sudo touch /etc/break-cudnn")
     failed = project.gpurig_json("up", "--yes", "--set", "software.cudnn=9.14", fails=True)
-    assert [problem["path"] for problem in failed["problems"] if problem["severity"] == "error"] == ["step cudnn"]
-    assert "billed" in failed["problems"][-1]["message"]
+    assert codes_in(failed) == [("step-failed", "step cudnn")]
+    assert codes_in(failed, "warning")[-1] == ("still-billed", STACK)
     project.ssh("sudo rm /etc/break-cudnn")
     assert project.gpurig_json("up", "--yes")["changes"] == 2
     assert project.steps_run() == ["cudnn", "cudnn", "verify"]
@@ -122,7 +123,7 @@ def a_new_mtu_is_announced_and_waits_for_a_stop_and_no_preview_shows_the_key(pro
     previews = [all_output(project, "preview", *options) for options in ([], ["--json"], ["--diff"])]
     refusal, key = project.up(fails=True), private_key_of(project)
     for shown in [*previews, refusal]:
-        assert "network.mtu: This change needs the VM stopped" in shown
+        assert re.search(r"network\.mtu: .*VM stopped", shown)
         assert not holds_key(shown, key)
     [network] = project.cloud.ids("networks/")
     assert project.cloud.get(network)["inputs"]["mtu"] == 1460

@@ -139,9 +139,8 @@ def a_killed_node_ends_the_job_is_named_by_status_and_is_restored_by_up(trio):
 
     status = ask(trio, "status")
     assert [node["state"] for node in status["nodes"]] == ["running", "stopped", "running"]
-    assert [(one["path"], one["fix"]) for one in status["problems"]] == [
-        ("trio, node 1", "`gpurig up trio` restores it.")
-    ]
+    [problem] = status["problems"]
+    assert (problem["code"], problem["path"], "`gpurig up trio`" in problem["fix"]) == ("stopped", "trio, node 1", True)
     assert "error: node 1: ssh did not reach it" in trio.gpurig("run", STACK, "--", "true", fails=True)
 
     trio.gpurig("up", STACK, "--yes")

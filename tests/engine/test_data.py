@@ -1,5 +1,7 @@
 """The data outlives the VM."""
 
+import re
+
 import pytest
 from support.killing import kill_up_while_the_vm_is_made
 from support.project import STACK, ran_in_order
@@ -35,7 +37,7 @@ def after_a_stock_out_on_the_first_up_another_zone_just_works(project):
 def a_vm_replaced_by_one_without_a_gpu_has_the_newest_image_reruns_every_step_and_keeps_its_data(project):
     Conditions(newest_image="v20270101").impose(project.cloud)
     project.set("machine.gpu=none")
-    assert "This replaces the VM" in project.up("--refresh")
+    assert ": This replaces" in project.up("--refresh")
     assert is_new_with_the_old_data(project)
     assert "guestAccelerators" not in built(project)
     assert built(project)["bootDisk"]["initializeParams"]["image"].endswith("-with-nvidia-580-v20270101")
@@ -59,14 +61,14 @@ def destroy_removes_all_but_the_disks(project):
 @life.chapter
 def the_kept_disk_holds_the_stack_to_its_zone(project):
     project.set("machine.zones=europe-west4-a")
-    assert "data disk is in us-central1-a" in project.up(fails=True)
+    assert re.search(r"machine\.zones: .*Add us-central1-a", project.up(fails=True))
     assert len(project.cloud.ids()) == 2
 
 
 @life.chapter
 def the_next_up_finds_the_data_again(project):
     project.set("machine.zones=[europe-west4-a, us-central1-a]", "disks.data=20GB")
-    assert "taken back at its present 10 GB" in project.up()
+    assert "reattached at its current size of 10 GB" in project.up()
     assert is_new_with_the_old_data(project)
 
 
@@ -85,7 +87,7 @@ def a_larger_disk_a_newer_image_a_label_and_a_new_address_replace_and_reinstall_
 @life.chapter
 def a_smaller_disk_is_refused(project):
     project.set("disks.data=15GB")
-    assert "The data disk has 20 GB and cannot shrink. Write 20GB or more" in project.up(fails=True)
+    assert re.search(r"disks\.data: .*20GB or more", project.up(fails=True))
 
 
 @life.chapter
@@ -110,7 +112,7 @@ def a_run_killed_while_the_vm_is_made_is_recovered_by_gpurig_up(project):
 def without_a_data_disk_the_machine_can_move_to_another_region(project):
     project.set("machine.zones=europe-west4-a")
     assert "GPURIG_REPLACE=1" in project.up(fails=True)
-    assert "This replaces the VM, because of: machine.zones" in project.up_with_consent()
+    assert "machine.zones: This replaces" in project.up_with_consent()
     assert "europe-west4-a" in project.vm
     assert not any("us-central1" in resource for resource in project.cloud.ids())
 

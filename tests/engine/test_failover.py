@@ -54,16 +54,17 @@ def story(request, project):
     return Story(project, request.param, zones)
 
 
-def errors_in(told):
-    return " ".join(
-        problem["message"] + problem["fix"] for problem in told["problems"] if problem["severity"] == "error"
-    )
+def errors_in(told, code):
+    """The text of the errors that have this code."""
+    errors = [one for one in told["problems"] if (one["severity"], one["code"]) == ("error", code)]
+    assert errors, told["problems"]
+    return " ".join(error["message"] + error["fix"] for error in errors)
 
 
 @life.chapter
 def a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
     story.impose(over_quota=story.zones[:1])
-    errors = errors_in(story.project.gpurig_json("up", "--yes", fails=True))
+    errors = errors_in(story.project.gpurig_json("up", "--yes", fails=True), "quota")
     assert "docs/planning.md#quota" in errors
     assert story.billed() == []
 
@@ -71,7 +72,7 @@ def a_quota_error_stops_at_once_and_leaves_nothing_billing(story):
 @life.chapter
 def where_every_zone_has_run_out_nothing_is_left_billing(story):
     story.impose(stocked_out=story.zones)
-    assert ", ".join(story.zones) in errors_in(story.project.gpurig_json("up", "--yes", fails=True))
+    assert ", ".join(story.zones) in errors_in(story.project.gpurig_json("up", "--yes", fails=True), "stock-out")
     assert story.billed() == []
 
 
@@ -97,7 +98,7 @@ def a_stopped_machine_moves_only_with_consent_and_its_files_arrive_unchanged(sto
     project.cloud.guest(project.vm).stop()
     story.impose(stocked_out=[third, first])
 
-    assert "--move" in errors_in(project.gpurig_json("start", fails=True))
+    assert "--move" in errors_in(project.gpurig_json("start", fails=True), "stock-out")
     assert story.is_only_in(third)
 
     shown = project.gpurig("start", STACK, "--move")
@@ -115,7 +116,7 @@ def the_original_stays_until_the_copy_is_proved(story):
     before, script = project.ssh(CHECKSUMS), project.script("verify").read_text()
     story.impose()
     project.set(f"machine.zones={first}")
-    assert "--move" in errors_in(project.gpurig_json("up", "--yes", fails=True))
+    assert "--move" in errors_in(project.gpurig_json("up", "--yes", fails=True), "not-as-deployed")
 
     project.script("verify").write_text("echo 'No space left on device'; false")
     failed = project.gpurig_json("up", "--yes", "--move", fails=True)

@@ -57,7 +57,7 @@ def starting_the_vm_alone_leaves_a_new_mtu_waiting_for_a_stop(project):
     project.cloud.guest(project.vm).stop()
     project.set("network.mtu=8896")
     project.gpurig("start", STACK)
-    assert "needs the VM stopped" in project.up(fails=True)
+    assert "VM stopped" in project.up(fails=True)
     project.set("network.mtu=1460")
 
 

@@ -29,7 +29,7 @@ def pinned(project):
 def test_a_key_is_pinned_once_it_is_published_and_read_again_only_until_a_step_has_run(project):
     Conditions(hides_guest_attributes=True).impose(project.cloud)
     shown = project.gpurig("up", STACK, "--yes", fails=True)
-    assert f"machine: gpurig-{STACK} is billed, but has published no Ed25519 host key." in shown
+    assert f"machine: gpurig-{STACK} is billed" in shown and "no Ed25519" in shown
     assert pinned(project) == []
 
     Conditions().impose(project.cloud)

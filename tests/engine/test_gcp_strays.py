@@ -5,7 +5,7 @@ import json
 import pytest
 from support.aws_project import kinds_left, move_to_aws
 from support.needs import need_sandbox
-from support.project import STACK, Project
+from support.project import STACK, Project, codes_in
 
 from gpurig.engine import strays
 from gpurig.rehearsal.gcp_conditions import Conditions
@@ -66,7 +66,8 @@ def test_a_vm_whose_create_failed_is_never_left_billing(project):
     project.up(fails=True)
     assert project.vm not in ids_in_state(project)
     Conditions().impose(project.cloud)
-    assert "The cloud has a VM that the state does not know" in str(project.gpurig_json("status"))
+    status = project.gpurig_json("status")
+    assert status["state"] in ("running", "stopped") and ("not-as-deployed", STACK) in codes_in(status, "warning")
     assert "already being used" in project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview", fails=True)
     assert "Taking over" in project.gpurig("down", STACK, "--yes")
     assert kinds(project) == ["disks"]

@@ -48,7 +48,7 @@ def a_tunnel_prints_its_object_at_once_and_ends_cleanly(project, ending):
     with project.start(sys.executable, "-m", "gpurig", "tunnel", STACK, f"{port}:22", "--json") as process:
         try:
             printed = json.loads("".join(takewhile(lambda line: line != "}\n", process.stdout)) + "}")
-            assert "only a firewall keeps others out" in printed["problems"][0]["message"]
+            assert printed["problems"][0]["code"] == "insecure"
             with socket.create_connection(("127.0.0.1", printed["tunnels"][0]["local"])) as connection:
                 assert connection.recv(4) == b"SSH-"
             process.send_signal(signal.SIGTERM) if ending == "signal" else project.cloud.guest(project.vm).stop()

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from support import gke_provider, kubernetes
 from support.cloud_servers import serving
-from support.project import Project
+from support.project import Project, codes_in
 from support.scenario import Scenario
 
 from gpurig.config import stackfile
@@ -69,9 +69,9 @@ def a_run_that_was_killed_while_the_cluster_was_made_is_taken_up_and_fails_with_
     hold.unlink()
 
     cluster.fault = "flipped-bit"
-    said = {problem["path"]: problem["message"] for problem in up(project, fails=True)["problems"]}
-    assert said["step verify"].startswith("GPU 0 computed")
-    assert "stays, and is billed" in said[STACK]
+    said = {(one["code"], one["path"]): one["message"] for one in up(project, fails=True)["problems"]}
+    assert said["step-failed", "step verify"].startswith("GPU 0 computed")
+    assert "Whatever exists" in said["still-billed", STACK]
     assert len(project.cloud.ids("clusters/")) == 3
 
 
@@ -119,7 +119,7 @@ def another_mtu_is_announced_and_makes_everything_anew(project, cluster):
     assert "--replace" in up(project, "network.mtu=1500", fails=True)["problems"][-1]["fix"]
     assert "GPURIG_REPLACE=1" in project.pulumi("up", "--stack", STACK, "--yes", "--skip-preview", fails=True)
     done = gpurig(project, "up", "--yes", "--replace")
-    assert any(problem["message"].startswith("This replaces the cluster") for problem in done["problems"])
+    assert ("machine-change", "network.mtu") in codes_in(done, "warning")
     assert done["changes"] == 6 and done["verify"]["checks"][2]["detail"].startswith("1500")
 
 

@@ -40,7 +40,11 @@ def a_host_whose_key_is_not_known_is_refused_and_looking_changes_nothing(lab):
     port = lab.machine.guest.description.port
     lab.write_stack(f"machine.address=ada@localhost:{port}")
     [problem] = lab.project.gpurig_json("up", "--yes", fails=True)["problems"]
-    assert (problem["path"], "is not known" in problem["message"]) == ("machine.address", True)
+    assert (problem["code"], problem["path"], "not known" in problem["message"]) == (
+        "host-key",
+        "machine.address",
+        True,
+    )
 
     lab.write_stack("machine.address=lab")
     assert "command:local:Command" in lab.project.pulumi("preview")
@@ -100,7 +104,7 @@ def a_host_that_is_gone_does_not_block_down(lab):
     lab.project.up()
     lab.machine.guest.stop()
     [problem] = lab.project.gpurig_json("down", "--yes", fails=True)["problems"]
-    assert problem["severity"] == "error"
+    assert (problem["severity"], problem["code"]) == ("error", "unreachable")
     assert f"bash /opt/gpurig/gpurig/gpurig-{STACK}/uninstall.sh" in problem["message"]
     assert json.loads(lab.project.pulumi("stack", "export"))["deployment"].get("resources", []) == []
 

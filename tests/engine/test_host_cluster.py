@@ -77,7 +77,11 @@ def taking_a_host_from_the_middle_cleans_it_and_reinstalls_nothing_on_the_next(l
 @life.chapter
 def a_worker_is_not_made_the_head(lab):
     [problem] = lab.up("cy", fails=True)["problems"]
-    assert "cannot become its head" in problem["message"]
+    assert (problem["code"], problem["path"], "its head" in problem["message"]) == (
+        "unsupported",
+        "machine.hosts",
+        True,
+    )
 
 
 @life.chapter

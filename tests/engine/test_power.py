@@ -52,6 +52,7 @@ def a_step_forbids_a_stop_and_a_job_or_scratch_files_need_consent(project):
     project.gpurig("run", "sandbox", "--detach", "--", "sleep", "600")
     assert [job["state"] for job in project.gpurig_json("status", **SANDBOX)["jobs"]] == ["running"]
     [problem] = project.gpurig_json("stop", fails=True, **SANDBOX)["problems"]
+    assert problem["code"] == "data-loss"
     assert "job 1" in problem["message"]
     assert "/scratch" in problem["message"]
     assert sandbox.guest_of("sandbox").supervisor()
@@ -77,7 +78,7 @@ def a_vm_with_local_ssd_stops_although_its_file_has_gone_wrong(project):
     status = project.gpurig_json("status")
     assert (status["state"], status["cost"]["may_be_more"]) == ("stopped", False)
     [disagreement] = status["problems"]
-    assert "was deployed in gcp project test" in disagreement["message"]
+    assert (disagreement["code"], "gcp project test" in disagreement["message"]) == ("not-as-deployed", True)
     assert status["cost"]["running_hours"] > running["cost"]["running_hours"] > 0
     project.stack_file.write_text(good)
     assert "stopped already" in project.gpurig("stop", STACK)
@@ -97,7 +98,7 @@ def a_run_that_ended_unseen_is_counted_after_the_next_start(project):
 @life.chapter
 def no_cloud_is_asked_to_stop_a_stand_in_that_ssh_cannot_reach(project):
     project.ssh("sudo systemctl stop ssh.service")
-    assert "no cloud to ask" in project.gpurig("stop", STACK, "--yes", fails=True)
+    assert "no cloud" in project.gpurig("stop", STACK, "--yes", fails=True)
 
 
 @life.chapter
@@ -155,7 +156,7 @@ def test_an_existing_host_is_shown_but_never_stopped(tmp_path):
 def test_a_rehearsal_stops_and_is_never_said_to_bill(project):
     project.set("machine={cloud: gcp, gpu: T4, backend: nspawn}")
     project.gpurig("rehearse", STACK, "--keep", "--skip", "cuda")
-    assert "A real one would still bill" in project.gpurig("stop", STACK, "--rehearsal")
+    assert "A real one would still cost" in project.gpurig("stop", STACK, "--rehearsal")
     reply = json.loads(project.gpurig("status", "--rehearsal", "--json"))
     assert [(one["rehearsal"], one["state"]) for one in reply["stacks"]] == [(True, "stopped")]
     assert (reply["stacks"][0]["cost"]["so_far"] > 0, reply["cost"]["hourly"]) == (True, 0)

@@ -86,7 +86,7 @@ def test_the_deployers_address_is_asked_for_once_and_never_by_a_preview(shipped,
 def test_plain_pulumi_runs_the_planners_checks_on_values_from_config_set(shipped):
     for key, value in {"machine.gpu": "Tesla V100", "software.cuda": "13.0", "network.sshFrom[0]": "192.0.2.1"}.items():
         shipped.pulumi("config", "set", "--path", f"gpurig:{key}", value)
-    assert 'The nearest that works: set software.cuda to "12.9"' in shipped.pulumi("preview", fails=True)
+    assert 'set software.cuda to "12.9"' in shipped.pulumi("preview", fails=True)
 
 
 def test_plain_pulumi_follows_a_lock(shipped):

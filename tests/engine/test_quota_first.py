@@ -25,5 +25,6 @@ def test_a_lack_of_quota_stops_up_before_anything_is_made(tmp_path):
         project.set(*(f"{key}={value}" for key, value in gcp_settings(google).items()))
         told = project.gpurig_json("up", "--yes", "--set", "network.sshFrom=192.0.2.7", fails=True)
     [error] = [problem for problem in told["problems"] if problem["severity"] == "error"]
-    assert "needs 1 x T4, but the quota GPUS_ALL_REGIONS has a limit of 0" in error["message"]
+    assert error["code"] == "quota"
+    assert all(value in error["message"] for value in ("1 x T4", "GPUS_ALL_REGIONS", "limit of 0"))
     assert project.cloud.ids() == []

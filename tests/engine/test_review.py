@@ -140,7 +140,8 @@ def test_the_preview_that_diff_runs_finds_a_base_that_is_not_what_is_deployed(gc
     finally:
         gcp.base.write_text(deployed)
     assert report["status"] == "unchanged"
-    assert report["engine"]["disagreements"] == ["The engine also runs `driver`, `verify`."]
+    [disagreement] = report["engine"]["disagreements"]
+    assert disagreement.endswith("also runs `driver`, `verify`.")
 
 
 @pytest.mark.slow

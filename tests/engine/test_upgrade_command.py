@@ -26,7 +26,7 @@ def driver_from(downloads):
 
 
 def test_after_an_upgrade_up_changes_nothing_and_steps_that_run_again_keep_it(project):
-    assert "There is no machine" in project.gpurig("upgrade", STACK, "--yes", fails=True)
+    assert "no machine" in project.gpurig("upgrade", STACK, "--yes", fails=True)
     project.set("rehearsal.skip=[cuda, elixir, idle]")
     project.up()
     state = State(json.loads(project.pulumi("stack", "export", "--show-secrets"))["deployment"])
@@ -65,7 +65,7 @@ def test_a_host_is_upgraded_only_if_the_stack_allows_and_down_leaves_it_its_kern
         downloads.publish_kernel(901)
 
         [problem] = lab.project.gpurig_json("upgrade", "--yes", fails=True)["problems"]
-        assert problem["path"] == "machine.allowReboot"
+        assert (problem["code"], problem["path"]) == ("machine-change", "machine.allowReboot")
         done = lab.project.gpurig_json("upgrade", "--yes", "--set", "machine.allowReboot=true")
         assert (done["outcome"], done["new"]) == ("upgraded", NEW)
         assert done["verify"]["checks"][0]["detail"] == lab.machine.run("id -u")

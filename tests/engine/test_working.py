@@ -28,7 +28,7 @@ def test_a_job_outlives_ctrl_c_and_keeps_the_machine_on_until_it_has_ended(proje
     with project.start(sys.executable, "-m", "gpurig", *command) as following:
         assert following.stdout.readline() == "begun\n"
         following.send_signal(signal.SIGINT)
-        assert (following.wait(), "The job goes on" in following.stderr.read()) == (130, True)
+        assert (following.wait(), "The job keeps running" in following.stderr.read()) == (130, True)
     reply = project.gpurig_json("logs", stack="sandbox", fails=True)
     assert (reply["stdout"], reply["exit_status"]) == ("begun\ndone\n", 7)
 

@@ -68,7 +68,7 @@ def killed_step(rig, fault):
     script, worker, _, _ = ancestors(rig, fault)
     victims = {"script": script, "worker": worker, "script and worker": f"{worker} -{script}"}
     rig.sh(f"kill -KILL -- {victims[fault.variant]}")
-    run.wait().must_fail("was killed")
+    run.wait().must_fail("step-failed", "was killed")
     return run
 
 
@@ -81,7 +81,7 @@ def killed_provider(rig, fault):
     killing.wait_for_the_end(cloud)
     # One that had done its work already is not missed.
     if not (run.finished and fault.variant == "at any moment"):
-        run.must_fail("provider .*ended")
+        run.must_fail("pulumi-error", "provider")
     return run
 
 
@@ -95,7 +95,7 @@ def killed_up(rig, fault):
     assert killing.kill(victims), "the fault missed: it had ended"
     run.wait()
     if who == "engine":
-        run.must_fail("Pulumi was killed")
+        run.must_fail("pulumi-error", "was killed")
     else:
         assert run.was_killed, "the fault missed: it had ended"
     # An engine that lives on still uses its cloud.
@@ -117,7 +117,7 @@ def power_cut(rig, fault):
         rig.guest.start()
     rig.wait(run).must_say(_DROPPED)
     if not run.finished:
-        run.must_fail("not be reached|not reach")
+        run.must_fail("unreachable", "not be reached|not reach")
     return run
 
 
@@ -125,7 +125,7 @@ def removed_host(rig, fault):
     run = at_its_moment(rig, fault)
     if rig.place == "host":
         _cut_the_power(rig)
-        run.wait().must_fail("Could not reach")
+        run.wait().must_fail("unreachable", "Could not reach")
         rig.mends.append(lambda: _reinstall(rig))
         return run
     # Held still, so that `up` does not start again what is about to go.
@@ -138,7 +138,7 @@ def removed_host(rig, fault):
         run.process.resume()
     rig.wait(run).must_say(_DROPPED)
     if not run.finished:
-        run.must_fail("not be reached")
+        run.must_fail("unreachable", "not be reached")
     return run
 
 
@@ -150,7 +150,7 @@ def _reinstall(rig):
 
 def second_up(rig, fault):
     run = at_its_moment(rig, fault)
-    rig.start().wait().must_fail("in use by")
+    rig.start().wait().must_fail("busy", "in use by")
     assert not run.is_over, "the second `up` ended the first"
     rig.let_go(fault.number)
     return rig.wait(run)

@@ -101,7 +101,7 @@ class Rig:
             if number != but and self.note(f"{number}.reached").exists() and not self.note(f"{number}.go").exists():
                 # The guest may go at any moment.
                 with suppress(OSError, AttributeError):
-                    if "attaching" in run.said or self.guest.description.id != set_on:
+                    if "attaching to a run" in run.said or self.guest.description.id != set_on:
                         self.let_go(number)
 
     def reach(self, run, fault):

@@ -72,13 +72,14 @@ class Run:
     def must_finish(self):
         assert self.finished, "it did not finish"
 
-    def must_fail(self, cause):
-        """Each error is short and has a remedy, and one of them names the cause."""
+    def must_fail(self, code, cause=""):
+        """Each error is short and has a remedy, and one of them has the code and names the cause."""
         assert not self.finished, "it finished as if nothing had happened"
         for error in self.errors:
             assert error["fix"], f"no remedy is given for: {error['message']}"
             assert len(error["message"]) < _LONGEST_PROBLEM, "the error is too long to read"
-        assert any(re.search(cause, error["message"]) for error in self.errors), f"no error says /{cause}/"
+        messages = [error["message"] for error in self.errors if error["code"] == code]
+        assert any(re.search(cause, message) for message in messages), f"no {code} error says /{cause}/"
 
     def end(self):
         kill([member for process in (self.process, *self.orphans, *self.cloud) for member in family(process)])

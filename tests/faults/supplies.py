@@ -63,7 +63,7 @@ def bad_download(rig, fault):
     run = rig.up()
     assert (folder / "spoiled").exists(), "the fault missed: nothing was downloaded"
     if not once:
-        run.must_fail("download|checksum")
+        run.must_fail("step-failed", "download|checksum")
         run.must_say(_DETAILS[how])
         rig.mends.append(lambda: (folder / "mode").write_text("well"))
     return run
@@ -120,5 +120,5 @@ def full_disk(rig, fault):
         rig.let_go(fault.number)
         run.wait()
     rig.mends.append(make_room)
-    run.must_fail("No space left|is full")
+    run.must_fail("step-failed", "No space left|is full")
     return run

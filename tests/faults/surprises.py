@@ -35,11 +35,11 @@ def changed_host_key(rig, fault):
             rig.sh(f"kill -KILL {ancestors(rig, fault)[3]}")
         rig.let_go(fault.number)
     rig.mends.append(lambda: rig.sh(_OLD_KEY + _RESTART))
-    run.wait().must_fail("host key")
+    run.wait().must_fail("host-key")
     # Merged, since a host that was reinstalled has another machine id than its journal.
     logins = "journalctl --merge --quiet --no-pager --grep '^Accepted ' | wc -l"
     before = rig.sh(logins)
-    rig.up().must_fail("host key")
+    rig.up().must_fail("host-key")
     assert int(before), "the guest's journal shows no login, so it proves nothing"
     assert rig.sh(logins) == before, "it logged in all the same"
     return run
@@ -70,5 +70,5 @@ def bad_output(rig, fault):
     if fault.variant == "at login":
         rig.sh(f"sed -i 1d {start_up}")
     elif fault.variant in ("then a failure", "result"):
-        run.must_fail("result" if fault.variant == "result" else "it broke")
+        run.must_fail("step-failed", "result" if fault.variant == "result" else "it broke")
     return run

@@ -70,7 +70,8 @@ def a_dry_run_shows_the_pair_within_the_branch_and_work_is_waited_for(offered):
     offered.machine.run("echo '4242, python' | sudo tee /run/gpu-processes")
     done = offered.upgrade(dry_run=True)
     assert (done["outcome"], done["new"]) == ("planned", {"kernel": NEW, "driver": LATER})
-    assert f"Still running: job {job.id} (train), GPU process 4242 (python)" in offered.upgrade()["error"]
+    done = offered.upgrade()
+    assert done["code"] == "busy" and f"job {job.id} (train), GPU process 4242 (python)" in done["error"]
     assert offered.snapshot() == before
     offered.machine.run("sudo rm /run/gpu-processes")
     jobs.cancel_jobs(offered.remote.access, None, str(job.id))
@@ -82,7 +83,8 @@ def a_pair_that_does_not_verify_is_taken_back_without_the_repository(offered):
     offered.machine.run(f"sudo touch /etc/distrust-{LATER}")
     done = offered.upgrade()
     offered.machine.run(f"sudo rm /etc/distrust-{LATER}")
-    assert f"the CUDA probe failed. The machine is back on kernel {OLD} with driver {FIRST}" in done["error"]
+    assert (done["code"], done["outcome"]) == ("step-failed", "rolled back")
+    assert "the CUDA probe failed" in done["error"] and f"kernel {OLD} with driver {FIRST}" in done["error"]
     assert sum(line.startswith("rebooted: the boot id went") for line in offered.lines) == 2
     assert offered.snapshot() == before
 

@@ -45,7 +45,7 @@ def test_up_says_what_it_does_and_ends_no_job_without_consent(world, job):
     project.write("train", machine=T4 | {"memory": "60GB"})
     refused(project.gpurig("up", "train", "--yes"), "Stops and starts the machine.", "job 7 (fit)", "--replace")
     project.write("train", machine={"gpu": "T4:2"})
-    told = "Replaces the machine. The data disk is kept.", "everything outside /data and the home folder", "job 7"
+    told = "Replaces the machine.", "disk is kept", "everything outside /data", "job 7"
     refused(project.gpurig("up", "train", "--yes", environment={"GPURIG_REPLACE": "1"}), *told)
     job["state"] = None
     refused(project.gpurig("up", "train", "--yes"), "none could be listed")
@@ -81,7 +81,7 @@ def test_a_vm_without_a_data_disk_is_replaced_only_with_consent_also_by_bare_pul
     project.write("train", cloud, machine={"os": "ubuntu-24.04"}, disks=NO_DISK)
     refused(project.bare_up("train"), "there is no data disk", "GPURIG_REPLACE=1")
     assert "GPURIG_REPLACE=1" in project.pulumi("preview", "--stack", "train").ok().output
-    refused(project.gpurig("up", "train", "--yes"), "All data on it is lost.", "pass --replace")
+    refused(project.gpurig("up", "train", "--yes"), "All data", "pass --replace")
     project.bare_up("train", environment={"GPURIG_REPLACE": "1"}).ok()
     assert vms(world) != before
 

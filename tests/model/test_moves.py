@@ -93,7 +93,7 @@ def test_where_no_zone_has_it_the_old_machine_stays_and_a_later_move_arrives(sto
     story.gpurig("stop", "--yes").ok()
     story.run_out(story.zones[0])
     story.write(story.zones, network={"sshFrom": "0.0.0.0/0"})
-    failed(story.gpurig("start", "--move"), "changes that are not deployed yet")
+    failed(story.gpurig("start", "--move"), "undeployed changes")
     story.write(story.zones)
     story.gpurig("start", "--move").ok()
     story.has_moved_to(story.zones[1])
@@ -176,7 +176,7 @@ def test_a_copy_is_dropped_if_the_old_vm_has_run_since_and_down_leaves_nothing(s
 def test_a_vm_without_a_data_disk_moves_only_with_both_flags(world):
     story = Story(world, "gcp", disks={"data": "none"})
     story.run_out(story.zones[0])
-    failed(story.gpurig("start", "--move"), "there is no data disk", "--replace")
+    failed(story.gpurig("start", "--move"), "no data disk", "--replace")
     assert story.things() == story.before
     story.gpurig("start", "--move", "--replace").ok()
     assert story.billed() == ["address", "vm"]

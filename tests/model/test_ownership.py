@@ -127,7 +127,7 @@ def test_after_an_edit_of_the_account_down_deletes_the_deployed_disk_and_no_othe
     ours.write("dev", cloud, "team-b")
     refused(ours.bare_up("dev"), "gpurig down dev")
     told = ours.gpurig("down", "dev", "--yes", "--delete-data").ok().output
-    assert "Going by what was deployed" in told
+    assert "Using what was deployed" in told
     assert [(thing.account, thing.token) for thing in world.things()] == [("team-b", "ours")]
 
 
@@ -154,7 +154,7 @@ def test_another_project_of_the_same_pulumi_name_cannot_use_the_shared_state(wor
 def test_stop_and_down_find_the_machine_after_an_edit(world, edit):
     ours = deployed(world)
     ours.stack_file("dev").write_text(edit(ours.stack_file("dev").read_text()))
-    assert "Going by what was deployed" in ours.gpurig("stop", "dev", "--yes").ok().output
+    assert "Using what was deployed" in ours.gpurig("stop", "dev", "--yes").ok().output
     assert not world.things("vm")[0].runs
     ours.gpurig("down", "dev", "--yes").ok()
     assert kinds(world) == ["disk"]

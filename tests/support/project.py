@@ -168,6 +168,11 @@ def project_with_guests(folder, backend="nspawn"):
         project.clean_up()
 
 
+def codes_in(reply, severity="error"):
+    """The code and path of each problem of that severity in a command's JSON."""
+    return [(problem["code"], problem["path"]) for problem in reply["problems"] if problem["severity"] == severity]
+
+
 def ran_in_order(ran):
     chains = (
         ["ready", "mtu", "prepare", "cuda", "cudnn", "exla", "verify"],

@@ -70,14 +70,14 @@ class Rig:
         self.lines.append(line)
 
     def upgrade(self, **wish):
-        """The command's JSON fields, with `error` for its message."""
+        """The command's JSON fields, with `error` and `code` for its refusal."""
         report = Report(False, outcome=None)
         report.say, self.lines = self.say, []
         try:
             Upgrade(self.remote, report, UpgradeOptions(**wish), "test").run()
         except Refused as refused:
             self.say(str(refused))
-            return report.fields | {"error": str(refused)}
+            return report.fields | {"error": str(refused), "code": refused.problems[0].code}
         return report.fields | {"error": None, "warnings": [problem.message for problem in report.problems]}
 
     def build(self):
