@@ -3,14 +3,16 @@
 import json
 import posixpath
 import re
+from typing import get_args
 
 import pytest
 import typer
 import yaml
 from support import docs
 
-from gpurig.base import paths
+from gpurig.base import paths, problems
 from gpurig.cli.app import COMMANDS, app, load_command
+from gpurig.clouds import providers
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
 from gpurig.config import bounded_yaml, stackfile
 from gpurig.config.parse import parse_spec
@@ -18,7 +20,10 @@ from gpurig.planner import make_plan
 
 CLI = typer.main.get_command(app)
 SHIPPED = stackfile.names_starting("")
+CODES = sorted(code for group in get_args(problems.Code) for code in get_args(group))
 pages = pytest.mark.parametrize("page", docs.PAGES)
+PROSE = {page: docs.prose(page) for page in docs.PAGES}
+PROSE["CHANGELOG.md"] = (paths.ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
 def check_call(args, page, is_whole):
@@ -49,6 +54,9 @@ def check_call(args, page, is_whole):
 def test_every_gpurig_line_parses(page):
     wrong = {}
     for command in docs.commands(page):
+        # The first column of each table in commands.md is read as commands, but one table lists problem codes.
+        if page == "docs/commands.md" and command.line.removeprefix("gpurig ") in CODES:
+            continue
         for args in docs.gpurig_calls(command):
             try:
                 check_call(args, page, command.is_whole)
@@ -74,8 +82,6 @@ def test_every_command_is_in_the_table():
 
 def machine_for(page):
     """For a sample that leaves it out."""
-    if page == "docs/macos.md":
-        return {"cloud": "host", "address": "mac", "os": "macos-10.13", "gpu": "GTX-1070"}
     return {"cloud": next((cloud for cloud in ("aws", "gke") if page == f"docs/{cloud}.md"), "gcp"), "gpu": "T4"}
 
 
@@ -106,15 +112,42 @@ def test_every_yaml_sample_is_a_stack_that_can_be_built(name, tmp_path):
     make_plan("sample", parse_spec(config, tmp_path))
 
 
-@pages
+def leads_somewhere(link, page="README.md"):
+    name, _, anchor = link.partition("#")
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(page), name)) if name else page
+    return (paths.ROOT / target).exists() and (not anchor or anchor in docs.anchors(target))
+
+
+@pytest.mark.parametrize("page", PROSE)
 def test_every_link_leads_somewhere(page):
-    broken = []
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", docs.prose(page)):
-        name, _, anchor = link.partition("#")
-        target = posixpath.normpath(posixpath.join(posixpath.dirname(page), name)) if name else page
-        if not (paths.ROOT / target).exists() or (anchor and anchor not in docs.anchors(target)):
-            broken.append(link)
-    assert broken == []
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", PROSE[page])
+    assert [link for link in links if not leads_somewhere(link, page)] == []
+
+
+def test_every_page_that_the_code_cites_exists():
+    folders = [paths.ROOT / name for name in ("gpurig", "components", "stacks")]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    texts = [path.read_text(encoding="utf-8") for path in files]
+    cited = {link for text in texts for link in re.findall(r"(?<![\w/])docs/[\w.{}-]+\.md(?:#[\w-]+)?", text)}
+    assert {"docs/planning.md#quota", "docs/{machine.cloud}.md"} <= cited
+    links = {re.sub(r"\{[\w.]*cloud\}", cloud, link) for link in cited for cloud in providers()}
+    assert [link for link in links if not leads_somewhere(link)] == []
+
+
+@pytest.mark.parametrize("page", PROSE)
+def test_every_path_in_the_repository_exists(page):
+    named = re.findall(r"`((?:gpurig|components|bootstrap|tests)/[^`\s]*)", PROSE[page])
+    assert [path for path in named if not any(paths.ROOT.glob(path.replace("NAME", "*")))] == []
+
+
+def test_exactly_the_problem_codes_are_listed():
+    section = PROSE["docs/commands.md"].partition("# Problem codes\n")[2].partition("\n#")[0]
+    listed = re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
+    assert sorted(listed) == CODES
+
+
+def test_the_manual_has_at_most_twenty_pages():
+    assert len(list((paths.ROOT / "docs").rglob("*.md"))) <= 20
 
 
 def test_the_readme_leads_to_every_page():
