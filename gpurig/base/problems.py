@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, get_args
 
 Severity = Literal["error", "warning", "info"]
 # The kinds of problem, listed in docs/commands.md. Code and tests match on the code and path, never on the wording.
@@ -20,6 +20,7 @@ MachineCode = Literal[
 ToolCode = Literal["credentials", "cloud-error", "pulumi-error", "stored-data", "missing-tool", "download-failed"]
 OtherCode = Literal["not-found", "not-checked", "local-error", "cancelled"]
 Code = InputCode | PlanCode | MoneyCode | SafetyCode | MachineCode | ToolCode | OtherCode
+CODES = frozenset(code for group in get_args(Code) for code in get_args(group))
 # `gpurig` sets the variable for its child processes, which then also print their problems as JSON, after the mark.
 # They print instead of writing a file, because printed output passes through Pulumi's filter for secrets.
 JSON_VARIABLE, JSON_MARK = "GPURIG_PROBLEMS_AS_JSON", "gpurig-problems: "
@@ -72,7 +73,9 @@ def problems_in(output: str) -> list[Problem]:
     """Returns the problems that gpurig's child processes printed as JSON in this output."""
     found = []
     for line in re.findall(rf"^ *{JSON_MARK}(.*)", output, re.MULTILINE):
-        # Pulumi's filter for secrets may have masked a JSON key.
+        # Pulumi's filter for secrets may have masked any word, and the failure must still count as one.
         with suppress(ValueError, TypeError):
-            found += [Problem(**fields) for fields in json.loads(line)]
+            for problem in (Problem(**fields) for fields in json.loads(line)):
+                code = problem.code if problem.code in CODES else "pulumi-error"
+                found.append(replace(problem, severity="error", code=code))
     return list(dict.fromkeys(found))

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from pulumi import automation
 
-from gpurig.base.problems import Interrupted, Problem, Refused, refuse
+from gpurig.base.problems import JSON_MARK, Interrupted, Problem, Refused, problems_in, refuse
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
 from gpurig.cli.output.report import Report, age, printable, reporting
 from gpurig.cli.running import deployed_target, progress, require_root_if_local
@@ -23,7 +23,6 @@ from gpurig.engine.workspace import backend_of, run_mark
 from gpurig.machine import cluster_jobs, ssh_config
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.loss import what_is_lost
-from gpurig.remote.command import LEFT_BEHIND
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State
 from gpurig.state.ownership import disks_in, vms_in
@@ -44,13 +43,13 @@ def down(
     with reporting(as_json, changes=None) as report:
         target = deployed_target(stack, overrides, report, rehearsal, adopt)
         need_terminal_or_yes(yes)
-        left_behind: dict[str, None] = {}
+        # A delete on a host succeeds even if it leaves something there, and reports that as a problem.
+        left_behind: list[Problem] = []
 
         def say(line: str) -> None:
-            if LEFT_BEHIND in line:
-                left_behind[line[line.index(LEFT_BEHIND) :].strip()] = None
-            else:
-                progress(report)(line)
+            if JSON_MARK in line:
+                left_behind.extend(problems_in(line[line.index(JSON_MARK) :]))
+            progress(report)(line)
 
         asking = _Asking(target, report, not yes, delete_data)
         questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
@@ -67,7 +66,7 @@ def down(
         finally:
             report.fields |= {"changes": removal.changes, "kept": removal.kept}
         ssh_config.remove(target)
-        report.note(Problem("error", "unreachable", "machine.address", message) for message in list(left_behind)[:1])
+        report.note(left_behind[:1])
         if removal.is_unknown:
             where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
             report.say(f"{target.name} was never deployed {where}.")

@@ -22,7 +22,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.project.files import project_files, write_new
 from gpurig.project.pin import Pin, pin_of
 
-_FROM_HELP = "The stack to copy: an example such as gcp-t4-exla, or the path of a stack file."
+_FROM_HELP = "The stack to copy: a shipped stack such as gcp-t4-exla, or the path of a stack file."
 
 
 def _stacks_starting(incomplete: str) -> list[str]:

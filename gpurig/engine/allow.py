@@ -52,7 +52,7 @@ def allow_address(target: Target, network: Network, address: str, say: Say) -> A
         if not (is_auto or covers(network.ssh_from, address) or any(map(is_marker, network.ssh_from))):
             line = f"sshFrom: [{', '.join([*network.ssh_from, address])}]"
             fix = f"Write `{line}` under gpurig:network, and run this again."
-            raise refuse("invalid-value", "network.sshFrom", "It has neither auto nor your address.", fix)
+            raise refuse("invalid-value", "network.sshFrom", "This list contains neither auto nor your address.", fix)
 
         say(f"Updating the firewall for {address}.")
         lookup = _lookup_urn(firewall["urn"])

@@ -174,7 +174,8 @@ class Failover:
             lost = lost_with(facts.together._replace(has_home_on_boot_disk=state.has_home_on_boot_disk()))
             effects.append(f"{the} VM is stopped, and once the new one is verified it is deleted, with {lost}")
         if held := held_disk(facts):
-            effects.append(f"{the} data disk is copied, and its original in {held.zone} stays until the copy is proved")
+            kept = f"its original in {held.zone} stays until the copy is verified"
+            effects.append(f"{the} data disk is copied, and {kept}")
         description = f"The {what} can move to {zone}, where it gets a new address: {'; '.join(effects)}."
         if not self.may_move(description):
             ran_out = f"{self._ran_out[0]} has run out of this machine. " if self._ran_out else ""

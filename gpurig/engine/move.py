@@ -91,7 +91,7 @@ def finish(target: Target, config: automation.ConfigMap, facts: Facts, access: A
     reply = Connection(access).run(_SURVEY)
     if doubt := why_unverified(copy, reply.returncode, reply.stdout):
         commands = "; ".join(vm_cloud(target.cloud.name).delete_disk_command(disk) for disk in facts.superseded_disks)
-        message = f"The copy in {copy.zone} is not proved: {doubt}. The original is kept, and billed."
+        message = f"The copy in {copy.zone} is not verified: {doubt}. The original is kept, and billed."
         fix = f"If /data looks right, run: {commands}"
         return [Problem("warning", "not-verified", "disks.data", message, fix)]
     # Oldest first: an original would be mistaken for the stack's disk once the copy that names it is gone.

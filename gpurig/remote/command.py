@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.base.problems import JSON_MARK, JSON_VARIABLE, Refused
+from gpurig.base.problems import JSON_MARK, JSON_VARIABLE, Refused, refuse
 from gpurig.base.secret import make_redactor, make_replacer
 from gpurig.plan import HostPlan
 from gpurig.plan.payload import MAC_SCRIPTS, RESULT_MARK
@@ -20,7 +20,8 @@ from gpurig.remote.micromamba import send_micromamba
 from gpurig.remote.ssh import FATAL_SSH_ERRORS, UNREACHABLE, Access, Connection, explain_failure
 
 ACCESS_VARIABLE = "GPURIG_ACCESS"
-LEFT_BEHIND = "Nothing was removed from the host."
+# The status with which the host says that another stack owns the installation.
+_NOT_OURS = 77
 # Long enough for a first boot, or a server's reboot.
 TIMEOUT_SECONDS = 600
 _PAUSE_SECONDS = 3
@@ -29,7 +30,7 @@ _FRONT_KILLED = (137, 143)
 # An installation from an earlier release does not save the user's work by itself, so rescue.sh arrives on stdin.
 _UNINSTALL = (
     '[ -e "$0" ] || exit 0; owner=$(cat "${0%/*}/state/owner" 2>/dev/null); '
-    f'[ -z "$2" ] || [ "${{owner:-$2}}" = "$2" ] || {{ echo "{LEFT_BEHIND} Another stack owns it now."; exit; }}; '
+    f'[ -z "$2" ] || [ "${{owner:-$2}}" = "$2" ] || exit {_NOT_OURS}; '
     '[ -e "${0%/*}/uninstall/rescue.sh" ] || bash -s "${0%/*}" || exit; '
     'bash "$0" "$1" </dev/null'
 )
@@ -113,12 +114,18 @@ def remove(access: Access, installed: dict[str, str]) -> int:
     script = f"{installed['folder']}/uninstall.sh"
     command = shlex.join(["sh", "-c", _UNINSTALL, script, installed["machine_id"], installed.get("owner", "")])
     done = _attempt(Connection(access), {}, command, (paths.BOOTSTRAP / "host/rescue.sh").read_text(encoding="utf-8"))
+    left = "Nothing was removed from the host."
     if done.returncode == UNREACHABLE:
-        failure = explain_failure(access, done.stderr)
-        print(f"{LEFT_BEHIND} {failure.message} If it comes back, run this there: bash {script}")
-        return 0
-    sys.stderr.write(done.stderr)
-    return done.returncode
+        failure, fix = explain_failure(access, done.stderr), f"If it comes back, run this there: bash {script}"
+        refused = refuse(failure.code, "machine.address", f"{left} {failure.message}", fix)
+    elif done.returncode == _NOT_OURS:
+        refused = refuse("not-owner", "machine.address", f"{left} Another stack owns it now.")
+    else:
+        sys.stderr.write(done.stderr)
+        return done.returncode
+    # The last line is the JSON for `gpurig down`, or else the text for plain Pulumi.
+    print(refused.handed_over().splitlines()[-1])
+    return 0
 
 
 def main(mode: str, command: str) -> int:

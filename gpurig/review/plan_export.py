@@ -1,6 +1,6 @@
 """Plans the sides of a comparison. `python -m gpurig.review.plan_export` does so for another revision's `diff`.
 
-It reads a JSON list of requests from standard input, and prints `{"format": 1, "sides": [...]}`.
+It reads a JSON list of requests from standard input, and prints `{"format": FORMAT, "sides": [...]}`.
 """
 
 import dataclasses
