@@ -4,9 +4,8 @@ import copy
 
 import pytest
 from fuzz.targets import unpinned_lock
-from support.plans import spec_of
+from support.plans import refused_with, spec_of
 
-from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.machine.sync import ignore
@@ -27,30 +26,35 @@ def load(tmp_path):
 
 _ALIASES_IN_ALIASES = "[&a0 []" + "".join(f", &a{n + 1} [*a{n}]" for n in range(40)) + "]"
 UNREADABLE = {
-    "!!bool x": "line 2: Not valid YAML: this is no bool",
-    "!!timestamp 2026-13-45": "line 2: Not valid YAML: this is no timestamp; if it is text, put it in quotes",
-    "!!map [a]": "line 2: Not valid YAML: expected a mapping",
-    "!!int 0x" + "f" * 5000: "line 2: Not valid YAML: this number is too long",
-    '"\\UFFFFFFFF"': "an escape stands for no character",
-    "[" * 100: "nested over 30 deep",
-    _ALIASES_IN_ALIASES: "nested over 30 deep",
-    f"[&t {'x' * 10_000}{', *t' * 200}]": "over 1 MB",
+    "!!bool x": ("bad-file", "line 2: .* not a valid bool"),
+    "!!timestamp 2026-13-45": ("bad-file", "line 2: .* not a valid timestamp; if it is text, put it in quotes"),
+    "!!map [a]": ("bad-file", "line 2: .* expected a mapping"),
+    "!!int 0x" + "f" * 5000: ("bad-file", "line 2: .* this number is too long"),
+    '"\\UFFFFFFFF"': ("bad-file", "an escape stands for no character"),
+    "[" * 100: ("too-large", "nested over 30 deep"),
+    _ALIASES_IN_ALIASES: ("too-large", "nested over 30 deep"),
+    f"[&t {'x' * 10_000}{', *t' * 200}]": ("too-large", "over 1 MB"),
 }
 
 
 @pytest.mark.parametrize("value", UNREADABLE, ids=lambda value: value[:12])
 def test_yaml_that_cannot_be_built_is_refused_with_its_reason(load, value):
-    with pytest.raises(Refused, match=UNREADABLE[value]):
+    code, why = UNREADABLE[value]
+    with refused_with(code, None, why):
         load(f"config:\n  gpurig:machine: {value}\n")
 
 
 @pytest.mark.parametrize(
-    ("override", "why"),
-    [("a=" + "[" * 100, "nested over"), ("a=[&a [*a]]", "nested aliases"), ("a." * 999 + "a=1", "not KEY=VALUE")],
+    ("override", "code", "path", "why"),
+    [
+        ("a=" + "[" * 100, "too-large", "a", "nested over"),
+        ("a=[&a [*a]]", "too-large", "a", "nested aliases"),
+        ("a." * 999 + "a=1", "usage", "--set", "KEY=VALUE"),
+    ],
     ids=["brackets", "a loop", "keys"],
 )
-def test_an_override_has_the_limits_of_a_file(load, override, why):
-    with pytest.raises(Refused, match=why):
+def test_an_override_has_the_limits_of_a_file(load, override, code, path, why):
+    with refused_with(code, path, why):
         load("config: {}", override)
 
 
@@ -60,19 +64,23 @@ def test_an_override_does_not_reach_through_an_alias(load):
 
 
 @pytest.mark.parametrize(
-    ("sections", "why"),
+    ("sections", "code", "why"),
     [
-        ({"network": {"jumpHost": "a@" * 9000}}, "network: jumpHost is over 4000 characters long"),
-        ({"ignoreRules": ["a"] * 9000}, "ignoreRules has over 2000 items"),
-        ({"mirrors": {"pypi": "https://[::1"}}, "mirrors.pypi: This is not a web address"),
-        ({"software": {"environments": {"a": {"packages": "a," * 9000}}}}, "over 2000 requirements"),
-        ({"software": {"environments": {"a": {"packages": "a;" + "(" * 990}}}}, "is not a requirement"),
-        ({"steps": {"a": {"script": "\udc80\x1b[2J"}}}, r"There is no \\udc80\\x1b\[2J in"),
-        ({"a" * 9000: 1}, r"^a{200}\.\.\.a{200}: Unknown key"),
+        ({"network": {"jumpHost": "a@" * 9000}}, "too-large", "network: jumpHost is over 4000 characters long"),
+        ({"ignoreRules": ["a"] * 9000}, "too-large", "ignoreRules has over 2000 items"),
+        ({"mirrors": {"pypi": "https://[::1"}}, "invalid-value", "mirrors.pypi: This is not a web address"),
+        ({"software": {"environments": {"a": {"packages": "a," * 9000}}}}, "too-large", "over 2000 requirements"),
+        (
+            {"software": {"environments": {"a": {"packages": "a;" + "(" * 990}}}},
+            "invalid-value",
+            "is not a requirement",
+        ),
+        ({"steps": {"a": {"script": "\udc80\x1b[2J"}}}, "not-found", r"There is no \\udc80\\x1b\[2J in"),
+        ({"a" * 9000: 1}, "unknown-key", r"^a{200}\.\.\.a{200}: "),
     ],
 )
-def test_an_outsize_or_unprintable_value_gets_a_short_plain_answer(sections, why):
-    with pytest.raises(Refused, match=why) as refused:
+def test_an_outsize_or_unprintable_value_gets_a_short_plain_answer(sections, code, why):
+    with refused_with(code, None, why) as refused:
         spec_of({"cloud": "gcp"}, **sections)
     assert len(str(refused.value)) < 1000
     assert str(refused.value).isprintable()
@@ -85,16 +93,17 @@ def test_a_long_script_is_no_outsize_value():
 def test_a_lock_that_lacks_a_part_is_blamed():
     stored = copy.deepcopy(unpinned_lock("Pulumi.gcp-t4-exla.yaml"))
     del stored["software"]["recipes"]["cuda"]["parameters"]["PREFIX"]
-    with pytest.raises(Refused, match=r"case\.lock\.json: The lock holds what this gpurig cannot plan from"):
+    with refused_with("stored-data", "case.lock.json"):
         draft_plan("case", parse_spec(stackfile.load("gcp-t4-exla").config), lock=Lock.model_validate(stored))
 
 
 @pytest.mark.parametrize(
-    ("machine", "why"), [({"os": "macos-99"}, "no macos-99 on aws"), ({"labels": {"a" * 9000: 1}}, "A label is over")]
+    ("machine", "code", "path"),
+    [({"os": "macos-99"}, "unsupported", "machine.os"), ({"labels": {"a" * 9000: 1}}, "too-large", "machine.labels")],
 )
-def test_an_unknown_macos_or_a_huge_label_on_a_cloud_is_refused(machine, why):
+def test_an_unknown_macos_or_a_huge_label_on_a_cloud_is_refused(machine, code, path):
     software = {"frameworks": {"jax": "latest"}, "environments": ["nlp"]}
-    with pytest.raises(Refused, match=why):
+    with refused_with(code, path):
         draft_plan("case", spec_of({"cloud": "aws", "gpu": "T4", **machine}, software=software))
 
 

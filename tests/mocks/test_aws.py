@@ -6,6 +6,7 @@ import sys
 import pulumi
 import pytest
 import yaml
+from mocks.refusals import program_refuses
 from pulumi.runtime import rpc
 from support.aws_mocks import HOST_KEY, INSTANCE_ID, VOLUME_ID, AwsMocks
 from support.declared import declare_stack
@@ -222,7 +223,7 @@ def test_an_instance_outlives_its_ami(declare, cloud, usual):
 
 def test_a_stopped_instance_stops_a_bare_up(declare, cloud, usual):
     run_with(cloud, usual, instanceState="stopped")
-    with pytest.raises(pulumi.RunError, match="The machine is stopped"):
+    with program_refuses("stopped", "machine"):
         declare()
 
 
@@ -253,7 +254,7 @@ def test_a_kept_volume_is_adopted_and_decides_the_zone(declare, cloud):
 
 def test_a_volume_in_another_region_is_not_orphaned_and_the_ami_is_that_regions(declare, cloud):
     cloud.volumes[VOLUME_ID] = KEPT | {"availabilityZone": "eu-west-1b"}
-    with pytest.raises(pulumi.RunError, match="data disk is in eu-west-1b"):
+    with program_refuses("not-as-deployed", "machine.zones", "data disk is in eu-west-1b"):
         declare()
     declared = declare("machine.zones=[]")
     assert (declared.inputs("vm")["ami"], declared.inputs("aws")["region"]) == ("ami-of-eu-west-1", "eu-west-1")
@@ -285,20 +286,20 @@ def test_a_closed_region_is_passed_over_and_named_whatever_closes_it(declare, cl
 
 def test_a_closed_region_that_is_wanted_or_that_has_shown_a_volume_is_an_error(declare, cloud):
     cloud.errors["eu-west-1"] = CLOSED
-    with pytest.raises(pulumi.RunError, match=r"Could not look up .* in eu-west-1"):
+    with program_refuses("cloud-error", "machine.cloud", "in eu-west-1"):
         declare("machine.zones=[us-east-1, eu-west-1]")
     cloud.errors, cloud.volumes = (
         {"eu-west-1 getInstances": CLOSED},
         {"vol-1": KEPT | {"availabilityZone": "eu-west-1a"}},
     )
-    with pytest.raises(pulumi.RunError, match=r"Could not look up .* in eu-west-1"):
+    with program_refuses("cloud-error", "machine.cloud", "in eu-west-1"):
         declare()
 
 
 @pytest.mark.parametrize(("failing", "skip"), [("eu-west-1", "eu-west-1"), (" getRegions", "all")])
 def test_a_search_that_fails_says_how_to_limit_it(declare, cloud, warnings, monkeypatch, failing, skip):
     cloud.errors[failing] = "dial tcp: i/o timeout"
-    with pytest.raises(pulumi.RunError, match=f"i/o timeout.* set GPURIG_SKIP_REGIONS={skip}"):
+    with program_refuses("cloud-error", "machine.cloud", f"i/o timeout.* set GPURIG_SKIP_REGIONS={skip}"):
         declare()
     monkeypatch.setenv("GPURIG_SKIP_REGIONS", skip)
     assert "vm" in declare().requests
@@ -306,21 +307,27 @@ def test_a_search_that_fails_says_how_to_limit_it(declare, cloud, warnings, monk
 
 
 @pytest.mark.parametrize(
-    ("change", "overrides", "message"),
+    ("change", "overrides", "code", "path", "told"),
     [
-        ({"errors": {"us-west-2": "AuthFailure"}}, [], r"Could not look up .* in us-west-2: .*AuthFailure"),
-        ({"volumes": {"vol-1": KEPT, "vol-2": KEPT}}, [], "disks.data: Several volumes .* vol-1, vol-2"),
-        ({"image": ""}, [], "machine.image: The parameter .* does not hold an AMI"),
-        ({"image_gb": None}, [], "machine.image: Could not look up ami-.* no results"),
-        ({"image_gb": 75}, [], "disks.boot: The image .* takes 75 GB. Write 75GB or more"),
-        ({"architecture": "arm64"}, [], "machine.image: .* is for arm64"),
-        ({"zone_letters": ""}, [], "machine.zones: No zone of us-east-1 offers g4dn"),
-        ({}, ["network.subnet=subnet-2"], "network.subnet: There is no subnet subnet-2 in us-east-1"),
+        (
+            {"errors": {"us-west-2": "AuthFailure"}},
+            [],
+            "cloud-error",
+            "machine.cloud",
+            "Could not look up .* in us-west-2: .*AuthFailure",
+        ),
+        ({"volumes": {"vol-1": KEPT, "vol-2": KEPT}}, [], "conflict", "disks.data", "vol-1, vol-2"),
+        ({"image": ""}, [], "invalid-value", "machine.image", "parameter"),
+        ({"image_gb": None}, [], "cloud-error", "machine.image", "ami-.* no results"),
+        ({"image_gb": 75}, [], "invalid-value", "disks.boot", "75 GB.* 75GB or more"),
+        ({"architecture": "arm64"}, [], "incompatible", "machine.image", "arm64"),
+        ({"zone_letters": ""}, [], "unsupported", "machine.zones", "us-east-1 offers g4dn"),
+        ({}, ["network.subnet=subnet-2"], "invalid-value", "network.subnet", "subnet-2 in us-east-1"),
     ],
 )
-def test_a_failed_or_doubtful_lookup_is_an_error_and_never_absence(declare, cloud, change, overrides, message):
+def test_a_failed_or_doubtful_lookup_is_an_error_and_never_absence(declare, cloud, change, overrides, code, path, told):
     vars(cloud).update(change)
-    with pytest.raises(pulumi.RunError, match=message):
+    with program_refuses(code, path, told):
         declare(*overrides)
 
 

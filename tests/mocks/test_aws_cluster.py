@@ -1,11 +1,11 @@
 """A cluster on AWS: its plan, and what it declares."""
 
 import pytest
+from mocks.refusals import program_refuses
 from support.aws_mocks import AwsMocks
 from support.declared import declare_stack
-from support.plans import plan_of
+from support.plans import codes_of, plan_of, refused_with
 
-from gpurig.base.problems import Refused
 from gpurig.plan.facts import Facts, VmFacts
 
 STACK = "aws-l4-cluster"
@@ -77,8 +77,8 @@ def test_a_type_with_other_cards_replaces_the_vm_and_one_with_the_same_does_not(
 def test_more_nodes_than_the_default_quota_of_addresses_are_warned_of():
     private = ("network.subnet=subnet-1", "network.publicAddress=false", "network.sshFrom=10.0.0.0/8")
     plans = plan("machine.nodes=5"), plan("machine.nodes=6"), plan("machine.nodes=6", *private)
-    assert ["Elastic IPs" in said(one, "warning") for one in plans] == [False, True, False]
-    with pytest.raises(Refused, match="Rehearse with true"):
+    assert [("quota", "machine.nodes") in codes_of(one.problems) for one in plans] == [False, True, False]
+    with refused_with("unsupported", "network.publicAddress"):
         plan("rehearsal.sshPort=2222", *private)
 
 
@@ -126,5 +126,5 @@ def test_kept_volumes_go_back_to_their_nodes_and_are_asked_about_once_each():
 
 
 def test_two_volumes_of_one_worker_are_refused():
-    with pytest.raises(Exception, match=f"Several volumes are tagged gpurig={NAME}--1: vol-1, vol-2"):
+    with program_refuses("conflict", "disks.data", f"gpurig={NAME}--1: vol-1, vol-2"):
         declare(cloud=AwsMocks({"vol-1": tagged("--1"), "vol-2": tagged("--1")}))

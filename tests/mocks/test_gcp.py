@@ -1,5 +1,5 @@
-import pulumi
 import pytest
+from mocks.refusals import program_refuses
 from pulumi.runtime import rpc
 from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
@@ -67,7 +67,7 @@ def test_a_kept_disk_is_adopted_and_decides_the_zone(declare, cloud):
 
 def test_a_failed_lookup_is_an_error_and_never_absence(declare, cloud):
     cloud.lookup_error = "googleapi: Error 403: Project 42 is not found and cannot be used for API calls"
-    with pytest.raises(pulumi.RunError, match=r"Could not look up .*Error 403"):
+    with program_refuses("cloud-error", "gcp:project", "Error 403"):
         declare()
 
 

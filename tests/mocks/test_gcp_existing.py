@@ -2,8 +2,8 @@
 
 import json
 
-import pulumi
 import pytest
+from mocks.refusals import program_refuses
 from support.declared import declare_stack
 from support.gcp_mocks import API, GcpMocks
 
@@ -88,28 +88,28 @@ def test_a_new_vm_is_forced_through_its_metadata_and_inherits_no_image(deployed,
 
 
 def test_the_provider_is_not_left_to_stop_a_vm_with_local_ssd(deployed):
-    with pytest.raises(pulumi.RunError, match=r"needs the VM stopped.*Run `gpurig stop "):
+    with program_refuses("machine-change", "machine.type", "Run `gpurig stop "):
         declare(cloud_with(deployed, scratchDisks=[{"interface": "NVME"}]), "machine.type=n1-standard-16")
 
 
 def test_a_boot_disk_cannot_shrink(deployed):
-    with pytest.raises(pulumi.RunError, match="The boot disk has 50 GB and cannot shrink"):
+    with program_refuses("unsupported", "disks.boot", "50 GB"):
         declare(cloud_with(deployed), "disks.boot=40GB")
 
 
 def test_a_vm_outside_the_wanted_zones_is_found_so_that_its_replacement_is_announced(deployed, caplog):
     declare(cloud_with(deployed, "europe-west9-a"))
-    assert "This replaces the VM, because of: machine.zones" in caplog.text
+    assert "machine.zones: This replaces" in caplog.text
 
 
 def test_a_disk_is_found_in_a_zone_without_gpus_and_past_a_region_that_is_closed():
     closed = "Error 403: Permission denied on 'locations/me-central2-a'. Access to the region is unavailable."
-    with pytest.raises(pulumi.RunError, match="data disk is in zz-north9-a"):
+    with program_refuses("not-as-deployed", "machine.zones", "zz-north9-a"):
         declare(GcpMocks(disks={"me-central2-a": closed, "zz-north9-a": USED_DISK}))
 
 
 def test_one_zone_that_cannot_be_asked_stops_the_run():
-    with pytest.raises(pulumi.RunError, match=r"Could not look up disks/.* in us-east1-b: .*Error 503"):
+    with program_refuses("cloud-error", "machine.cloud", "disks/.* in us-east1-b: .*Error 503"):
         declare(GcpMocks(disks={"us-east1-b": "googleapi: Error 503"}))
 
 

@@ -1,7 +1,7 @@
 """Each family and option, and the provider's traps that go with them."""
 
-import pulumi
 import pytest
+from mocks.refusals import program_refuses
 from support.declared import declare_stack
 from support.gcp_mocks import API, GcpMocks
 
@@ -157,15 +157,19 @@ def test_stacks_of_one_name_in_two_projects_of_a_shared_vpc_share_no_rule_or_tag
 
 
 @pytest.mark.parametrize(
-    ("typed", "message"),
+    ("typed", "code", "told"),
     [
-        ("missing", "There is no projects/test/regions/us-central1/subnetworks/missing"),
-        ("projects/host/global/networks/lab", "is not a subnet of GCP"),
-        (SHARED.replace("us-central1", "us-east4"), "is in us-east4, but the machine could be in us-central1-a"),
+        ("missing", "invalid-value", "There is no projects/test/regions/us-central1/subnetworks/missing"),
+        ("projects/host/global/networks/lab", "invalid-value", "is not a subnet of GCP"),
+        (
+            SHARED.replace("us-central1", "us-east4"),
+            "invalid-value",
+            "is in us-east4, but the machine could be in us-central1-a",
+        ),
     ],
 )
-def test_a_subnet_that_cannot_be_used_is_refused(typed, message):
-    with pytest.raises(pulumi.RunError, match=f"network.subnet: .*{message}"):
+def test_a_subnet_that_cannot_be_used_is_refused(typed, code, told):
+    with program_refuses(code, "network.subnet", told):
         declare(f"network.subnet={typed}")
 
 

@@ -1,7 +1,7 @@
 """What one odd zone does to the search for a stack's disk and VM."""
 
-import pulumi
 import pytest
+from mocks.refusals import program_refuses
 from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
 
@@ -27,24 +27,24 @@ def test_a_closed_or_unknown_zone_holds_nothing(zone, refusal):
 
 def test_a_zone_of_the_stacks_own_must_answer():
     refusal = INACCESSIBLE_ZONES["me-central2-a"].replace("me-central2", "us-central1")
-    with pytest.raises(pulumi.RunError, match=r"^machine\.zones: Could not look up .* in us-central1-a"):
+    with program_refuses("cloud-error", "machine.zones", "in us-central1-a"):
         declare(GcpMocks(disks={"us-central1-a": refusal}))
 
 
 def test_a_missing_permission_is_no_closed_zone():
-    with pytest.raises(pulumi.RunError, match="Could not look up"):
+    with program_refuses("cloud-error", "machine.cloud", "compute.disks.get"):
         declare(GcpMocks(disks={"us-east1-b": "googleapi: Error 403: Required 'compute.disks.get' permission"}))
 
 
 def test_a_region_with_an_outage_can_be_skipped_and_the_others_are_still_searched(monkeypatch, caplog):
     cloud = GcpMocks(disks={"us-east1-b": OUTAGE})
-    with pytest.raises(pulumi.RunError, match=r"set GPURIG_SKIP_REGIONS=us-east1\."):
+    with program_refuses("cloud-error", "machine.cloud", r"set GPURIG_SKIP_REGIONS=us-east1\."):
         declare(cloud)
     monkeypatch.setenv("GPURIG_SKIP_REGIONS", "us-east1")
     assert "vm" in declare(cloud).requests
-    assert "in us-east1 would not be found" in caplog.text
+    assert "in us-east1 would not" in caplog.text
     cloud.disks["zz-north9-a"] = USED_DISK
-    with pytest.raises(pulumi.RunError, match="data disk is in zz-north9-a"):
+    with program_refuses("not-as-deployed", "machine.zones", "zz-north9-a"):
         declare(cloud)
 
 

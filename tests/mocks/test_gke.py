@@ -7,6 +7,7 @@ import sys
 import pulumi
 import pytest
 import yaml
+from mocks.refusals import program_refuses
 from pulumi.runtime import rpc
 from support.declared import declare_stack
 from support.gcp_mocks import GkeMocks
@@ -90,7 +91,7 @@ def test_new_nodes_or_a_new_cluster_are_verified_again_and_a_larger_pool_is_not(
 
 
 def test_without_a_project_nothing_is_declared():
-    with pytest.raises(pulumi.RunError, match="No project is set"):
+    with program_refuses("missing-key", "gcp:project"):
         declare("gcp:project=")
 
 

@@ -2,8 +2,7 @@
 
 import json
 
-import pulumi
-import pytest
+from mocks.refusals import program_refuses
 from support.declared import declare_stack
 from support.mac import FOUND, MacMocks
 
@@ -47,5 +46,5 @@ def test_an_egpu_is_checked_first_and_nothing_runs_beside_the_driver_or_a_build(
 
 
 def test_an_intel_mac_is_refused_metal_before_anything_is_declared():
-    with pytest.raises(pulumi.RunError, match="This is an Intel Mac"):
+    with program_refuses("unsupported", "machine.address", "Intel"):
         declare("mac-metal", architecture="x86_64")

@@ -7,6 +7,7 @@ from support import mac
 from support.aws_mocks import AwsMocks
 from support.declared import declare_stack
 from support.gcp_mocks import GcpMocks
+from support.plans import plan_of
 from support.shipped import SERVER, STACKS, cloud_of
 from typer.testing import CliRunner
 
@@ -32,7 +33,9 @@ STEPS = {
 def test_it_plans_as_shipped_with_nothing_that_cannot_be_built(stack):
     result = CliRunner().invoke(app, ["plan", stack, "--json"], catch_exceptions=False)
     assert result.exit_code == 0
-    assert [problem for problem in json.loads(result.stdout)["problems"] if "cannot build" in problem["message"]] == []
+    assert "unsupported" not in [problem["code"] for problem in json.loads(result.stdout)["problems"]]
+    # `plan` only warns of what cannot be built, whatever its code. This raises, as `up` would.
+    plan_of(stack=stack)
 
 
 @pytest.mark.parametrize("stack", [stack for stack in STACKS if cloud_of(stack) not in ("sandbox", "gke")])

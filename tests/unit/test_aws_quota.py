@@ -22,6 +22,7 @@ from gpurig.state.target import Target
 G_XLARGE = draft({"cloud": "aws", "type": "g4dn.xlarge", "zones": ["us-east-1a"]})
 NO_SUCH_QUOTA = (400, {"__type": "NoSuchResourceException", "Message": "No such quota"})
 EC2_DENIED = (403, "<Response><Errors><Error><Code>UnauthorizedOperation</Code></Error></Errors></Response>")
+SHORT, UNREAD = ("error", "quota"), ("warning", "not-checked")
 
 
 def variant(**machine):
@@ -61,6 +62,10 @@ def check(amazon, plan=G_XLARGE, facts=None, **settings):
     return check_quota(plan, settings, facts or Facts())
 
 
+def outcomes(problems):
+    return [(problem.severity, problem.code) for problem in problems]
+
+
 def signers(amazon):
     return [request.headers["authorization"].split("=")[1].split("/")[0] for request in amazon.requests]
 
@@ -77,7 +82,7 @@ def test_use_is_counted_over_every_page_within_the_family_and_the_market(amazon)
     amazon.replies["GetServiceQuota"] = limits(L_DB2E81BA=16, L_3819A6DF=8)
     amazon.replies["DescribeInstances"] = lambda request: pages[request.values.get("NextToken")]
     [problem] = check(amazon)
-    assert problem.severity == "error"
+    assert (problem.severity, problem.code) == ("error", "quota")
     assert "needs 4 vCPUs" in problem.message
     assert "limit of 16, of which 14 in use" in problem.message
     assert "--quota-code L-DB2E81BA --desired-value 18 --region us-east-1" in problem.fix
@@ -88,31 +93,31 @@ def test_the_stack_s_own_instance_makes_room_only_while_it_runs(amazon):
     amazon.replies |= {"GetServiceQuota": limits(L_DB2E81BA=8), "DescribeInstances": page(("g4dn.xlarge", ""))}
     facts, larger = Facts(vm=VmFacts(G_XLARGE.vm.settings, 50), vm_zone="us-east-1a"), variant(type="g4dn.2xlarge")
     assert check(amazon, larger, facts) == []
-    assert [problem.severity for problem in check(amazon, larger, facts._replace(vm_stopped=True))] == ["error"]
+    assert outcomes(check(amazon, larger, facts._replace(vm_stopped=True))) == [SHORT]
 
 
 @pytest.mark.parametrize(
     ("replies", "found"),
     [
-        ({"GetServiceQuota": (400, {"__type": "AccessDeniedException", "Message": "not authorized"})}, ["warning"]),
-        ({"GetServiceQuota": {}}, ["warning"]),
-        ({"GetServiceQuota": NO_SUCH_QUOTA}, ["warning"]),
-        ({"GetServiceQuota": NO_SUCH_QUOTA, "GetAWSDefaultServiceQuota": limits(L_DB2E81BA=0)}, ["error"]),
-        ({"DescribeInstances": EC2_DENIED}, ["warning"]),
-        ({"DescribeInstances": "nonsense"}, ["warning"]),
-        ({"DescribeInstances": EC2_DENIED, "GetServiceQuota": limits(L_DB2E81BA=2)}, ["error", "warning"]),
+        ({"GetServiceQuota": (400, {"__type": "AccessDeniedException", "Message": "not authorized"})}, [UNREAD]),
+        ({"GetServiceQuota": {}}, [UNREAD]),
+        ({"GetServiceQuota": NO_SUCH_QUOTA}, [UNREAD]),
+        ({"GetServiceQuota": NO_SUCH_QUOTA, "GetAWSDefaultServiceQuota": limits(L_DB2E81BA=0)}, [SHORT]),
+        ({"DescribeInstances": EC2_DENIED}, [UNREAD]),
+        ({"DescribeInstances": "nonsense"}, [UNREAD]),
+        ({"DescribeInstances": EC2_DENIED, "GetServiceQuota": limits(L_DB2E81BA=2)}, [SHORT, UNREAD]),
     ],
 )
 def test_only_a_limit_that_was_read_can_refuse(amazon, replies, found):
     amazon.replies |= replies
-    assert [problem.severity for problem in check(amazon)] == found
+    assert outcomes(check(amazon)) == found
 
 
 def test_a_spot_p5_may_have_either_quota(amazon):
     p5 = variant(type="p5.48xlarge", provisioning="spot")
-    for quota, found in ((limits(L_7212CCBC=0, L_C4BD4855=192), []), (limits(L_7212CCBC=0), ["error"])):
+    for quota, found in ((limits(L_7212CCBC=0, L_C4BD4855=192), []), (limits(L_7212CCBC=0), [SHORT])):
         amazon.replies["GetServiceQuota"] = quota
-        assert [problem.severity for problem in check(amazon, p5)] == found
+        assert outcomes(check(amazon, p5)) == found
 
 
 def test_a_reservation_needs_no_vcpus_and_a_rehearsal_asks_nothing(amazon):
@@ -148,7 +153,7 @@ def test_elastic_ips_and_vpcs_are_counted_over_the_region_but_for_the_stack_s_ow
 
 def test_no_credentials_is_a_warning(amazon):
     [problem] = check(amazon, accessKey="", secretKey="")
-    assert (problem.severity, "credentials" in problem.message, amazon.requests) == ("warning", True, [])
+    assert (outcomes([problem]), "credentials" in problem.message, amazon.requests) == ([UNREAD], True, [])
 
 
 def test_a_profile_in_the_config_beats_keys_in_the_environment(amazon, monkeypatch, tmp_path):

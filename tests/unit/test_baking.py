@@ -7,10 +7,10 @@ import subprocess
 from datetime import datetime
 
 import pytest
+from support.plans import refused_with
 
 from bootstrap.bake.scrub import UnfitError, scrub
 from bootstrap.bake.wipe import copy_used, wipe
-from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.planner import make_plan
@@ -37,16 +37,16 @@ def test_only_steps_that_install_on_the_boot_disk_are_held():
 
 
 @pytest.mark.parametrize(
-    ("records", "other", "reason"),
+    ("records", "other", "code", "reason"),
     [
-        ({"verify": RECORDS["verify"] | {"status": "failed"}}, {}, "verify did not pass"),
-        ({"jax": RECORDS["jax"] | {"hash": "another"}}, {}, "changed since it was verified, in: jax"),
-        ({}, {"running": ["new"]}, "changed since it was verified, in: new"),
-        ({}, {"jobs": ["gpurig-job-1.service"]}, "Jobs are running"),
-        ({}, {"containers": ["db"]}, "containers would go into the image: db"),
+        ({"verify": RECORDS["verify"] | {"status": "failed"}}, {}, "not-verified", "verify did not pass"),
+        ({"jax": RECORDS["jax"] | {"hash": "another"}}, {}, "not-verified", "changed since it was verified, in: jax"),
+        ({}, {"running": ["new"]}, "not-verified", "in: new"),
+        ({}, {"jobs": ["gpurig-job-1.service"]}, "busy", ""),
+        ({}, {"containers": ["db"]}, "conflict", ": db"),
     ],
 )
-def test_a_machine_that_is_not_as_verified_or_not_at_rest_is_refused(records, other, reason):
+def test_a_machine_that_is_not_as_verified_or_not_at_rest_is_refused(records, other, code, reason):
     fine = {
         "records": RECORDS | {"dropped": {"status": "failed", "time": -1}},
         "running": [],
@@ -54,13 +54,13 @@ def test_a_machine_that_is_not_as_verified_or_not_at_rest_is_refused(records, ot
         "containers": [],
     }
     require_bakeable("s", CONTENTS, fine)
-    with pytest.raises(Refused, match=reason):
+    with refused_with(code, "s", reason):
         require_bakeable("s", CONTENTS, fine | {"records": RECORDS | records} | other)
 
 
 @pytest.mark.parametrize("name", ["", "../x", "a b", "Upper", "x" * 64, "plain", "deeplearning-1", "my-ubuntu-2404"])
 def test_a_name_that_a_cloud_or_the_planner_would_trip_over_is_refused(name):
-    with pytest.raises(Refused, match="--name"):
+    with refused_with("usage", "--name"):
         image_name("s", name, "debian-12", NOW)
 
 
@@ -78,7 +78,7 @@ def test_the_helper_is_cheap_and_has_no_gpu_or_data_disk(stack, zone):
 
 def test_a_sandbox_stack_that_names_no_baked_image_asks_for_the_guest_that_it_always_did():
     image, warning = image_for("old", "debian-cloud/debian-12")
-    assert warning.severity == "warning"
+    assert (warning.severity, warning.path) == ("warning", "machine.image")
     request = GuestRequest(stack="s", backend="auto", public_key="k", boot_gb=1, data_gb=None, mtu=2, image=image)
     assert request.as_json() == '{"stack":"s","backend":"auto","public_key":"k","boot_gb":1,"data_gb":null,"mtu":2}'
 
@@ -137,7 +137,7 @@ def test_a_docker_image_that_was_built_with_a_secret_is_not_baked():
     job = {"step": "image-app", "hash": "a", "script": "steps/image.sh", "secrets": {"[secret:a]": "b"}, "seal": "c"}
     contents = Contents.of({"app": job, "verify": {"step": "verify", "hash": "a", "script": "steps/verify.sh"}})
     records = {step: {"status": "done", "hash": "a"} for step in contents.verified}
-    with pytest.raises(Refused, match="history"):
+    with refused_with("insecure", "software.docker.build.app.args"):
         require_bakeable("s", contents, {"records": records, "running": [], "jobs": [], "containers": []})
 
 

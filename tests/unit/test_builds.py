@@ -1,10 +1,9 @@
 """Plans with builds from source, and with the user's own steps."""
 
 import pytest
-from support.plans import draft, spec_of
+from support.plans import codes_of, draft, refused_with, spec_of
 from support.steps import hashes, sandbox_plan, step_of
 
-from gpurig.base.problems import Refused
 from gpurig.plan.findings import Findings
 from gpurig.plan.lock import software_request
 from gpurig.planner.installers.framework_builds import check_retired
@@ -52,29 +51,28 @@ def test_a_patch_keeps_only_the_line_ends_of_the_file_that_it_patches(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "why"),
+    ("changes", "code", "key", "why"),
     [
-        ({"repository": "https://me:token@example.com/a"}, "A login in an address"),
-        ({"repository": "git@example.com:a"}, "neither an https"),
-        ({"revision": "main"}, "main moves"),
-        ({"revision": "abc1234"}, "not a whole commit id"),
-        ({"revision": 1.1}, "Put it in quotes"),
-        ({"revision": None}, "revision: This key is required"),
-        ({"tools": ["other::bazel"]}, "not a package of conda-forge"),
-        ({"tools": ["python=3.9"]}, "uses the Python version of work"),
-        ({"patches": __file__}, "is not a patch"),
-        ({"into": "wrok"}, "Write one of work"),
+        ({"repository": "https://me:token@example.com/a"}, "insecure", "repository", ""),
+        ({"repository": "git@example.com:a"}, "invalid-value", "repository", "neither an https"),
+        ({"revision": "main"}, "invalid-value", "revision", "main moves"),
+        ({"revision": "abc1234"}, "invalid-value", "revision", "not a whole commit id"),
+        ({"revision": 1.1}, "invalid-value", "revision", "Put it in quotes"),
+        ({"revision": None}, "missing-key", "revision", ""),
+        ({"tools": ["other::bazel"]}, "invalid-value", "tools", "not a package of conda-forge"),
+        ({"tools": ["python=3.9"]}, "invalid-value", "tools", "uses the Python version of work"),
+        ({"patches": __file__}, "invalid-value", "patches", "is not a patch"),
+        ({"into": "wrok"}, "invalid-value", "into", "Write one of work"),
     ],
 )
-def test_a_build_that_cannot_be_repeated_or_placed_is_refused(changes, why):
-    with pytest.raises(Refused, match=why):
+def test_a_build_that_cannot_be_repeated_or_placed_is_refused(changes, code, key, why):
+    with refused_with(code, f"software.builds.a.{key}", why):
         built(**changes)
 
 
 def test_a_tag_is_warned_of():
-    assert ["can move" in problem.message for problem in built(revision="v1").problems if "builds" in problem.path] == [
-        True
-    ]
+    problems = [problem for problem in built(revision="v1").problems if "builds" in problem.path]
+    assert codes_of(problems) == [("limitation", "software.builds.a.revision")]
 
 
 def test_a_lock_notices_other_tools():
@@ -105,7 +103,7 @@ def test_pytorch_is_built_for_the_cuda_of_its_wheel():
     ],
 )
 def test_a_framework_without_a_recipe_is_refused(name, version, why):
-    with pytest.raises(Refused, match=why):
+    with refused_with("unsupported", f"software.frameworks.{name}.build", why):
         sandbox_plan(software={"frameworks": {name: {"version": version, "build": True}}})
 
 
@@ -113,6 +111,7 @@ def test_a_retired_build_is_told_why_and_its_successor():
     findings = Findings()
     check_retired(spec_of(L4, software={"frameworks": {"tensorflow": {"version": "0.8", "build": True}}}), findings)
     (problem,) = findings.errors
+    assert (problem.code, problem.path) == ("retired", "software.frameworks.tensorflow.build")
     assert "Bazel 0.2.2" in problem.fix
     assert 'successor is version "2.21"' in problem.fix
 
@@ -142,19 +141,19 @@ def test_a_user_step_reruns_with_its_text_and_with_what_it_names():
 
 
 @pytest.mark.parametrize(
-    ("steps", "why"),
+    ("steps", "path", "why"),
     [
-        ({"a": {"run": "x", "after": "drivr"}}, "Did you mean driver. Choose from: ready"),
-        ({"a": {"run": "x", "after": "b"}, "b": {"run": "x", "after": "a"}}, "a after b after a"),
-        ({"a": {"run": "x", "after": "verify"}}, "verify comes after"),
-        ({"exla": "x"}, "keeps this name"),
-        ({"build-a": "x"}, "keeps this name"),
-        ({"a": None}, "either run or script"),
-        ({"a": {"run": "x", "env": {"A-B": "c"}}}, "cannot be a variable's name"),
+        ({"a": {"run": "x", "after": "drivr"}}, "steps.a.after", "Did you mean driver. Choose from: ready"),
+        ({"a": {"run": "x", "after": "b"}, "b": {"run": "x", "after": "a"}}, "steps", "a after b after a"),
+        ({"a": {"run": "x", "after": "verify"}}, "steps.a.after", "verify comes after"),
+        ({"exla": "x"}, "steps.exla", "keeps this name"),
+        ({"build-a": "x"}, "steps.build-a", "my-build-a"),
+        ({"a": None}, "steps.a", "one of run and script"),
+        ({"a": {"run": "x", "env": {"A-B": "c"}}}, "steps.a.env", "cannot be a variable's name"),
     ],
 )
-def test_a_user_step_that_cannot_run_is_refused(steps, why):
-    with pytest.raises(Refused, match=why):
+def test_a_user_step_that_cannot_run_is_refused(steps, path, why):
+    with refused_with("invalid-value", path, why):
         sandbox_plan(steps=steps)
 
 
@@ -162,6 +161,6 @@ def test_root_on_a_host_takes_sudo_and_is_not_undone():
     host, steps = {"cloud": "host", "address": "lab"}, {"a": {"run": "x", "root": True}, "b": "x"}
     plan = draft(host, steps=steps)
     assert (step_of(plan, "a").as_root, step_of(plan, "b").as_root) == (True, False)
-    assert any("`down` does not undo it" in problem.message for problem in plan.problems)
-    with pytest.raises(Refused, match="takes sudo"):
+    assert ("limitation", "steps.a.root") in codes_of(plan.problems)
+    with refused_with("credentials", "steps.a.root"):
         draft(host | {"sudo": False}, steps=steps)

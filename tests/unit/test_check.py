@@ -61,7 +61,7 @@ def test_a_rule_holds_to_its_edge_and_is_named_past_it(rule, common, keeps, brea
     assert check(f"{common} {keeps}")["verdict"] == "works"
     reply = check(f"{common} {breaks}")
     assert reply["verdict"] == "fails"
-    assert rule in [problem["rule"] for problem in reply["problems"]]
+    assert ("incompatible", rule) in [(problem["code"], problem["rule"]) for problem in reply["problems"]]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,8 @@ def test_a_rule_holds_to_its_edge_and_is_named_past_it(rule, common, keeps, brea
 def test_what_the_catalog_lacks_is_unknown_and_only_a_warning(flags):
     reply = check(flags)
     assert reply["verdict"] == "unknown"
-    assert [problem["severity"] for problem in reply["problems"]] == ["warning"]
+    [problem] = reply["problems"]
+    assert problem["severity"] == "warning" and problem["code"] in ("not-in-catalog", "not-checked")
 
 
 def test_an_unknown_part_does_not_hide_a_conflict_between_the_others():

@@ -28,21 +28,21 @@ def test_every_shipped_stack_plans(stack):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "path"),
+    ("arguments", "code", "path"),
     [
-        (["up", "gcp-t4-exla", "--yes", "--set", "gcp:project="], "gcp:project"),
-        (["up", "sandbox", "--yes", "--set", "disks.boot=1GB"], "disks.boot"),
-        (["up", "sandbx", "--yes"], "sandbx"),
-        (["rehearse", "gcp-t4-exla", "--skip", "nothing"], "--skip"),
-        (["rehearse", "sandbox"], "machine.cloud"),
-        (["ssh", "sandbox", "--", "true"], "sandbox"),
-        (["plan", "sandbox", "--set", "gpu"], "--set"),
+        (["up", "gcp-t4-exla", "--yes", "--set", "gcp:project="], "missing-key", "gcp:project"),
+        (["up", "sandbox", "--yes", "--set", "disks.boot=1GB"], "invalid-value", "disks.boot"),
+        (["up", "sandbx", "--yes"], "not-found", "sandbx"),
+        (["rehearse", "gcp-t4-exla", "--skip", "nothing"], "usage", "--skip"),
+        (["rehearse", "sandbox"], "usage", "machine.cloud"),
+        (["ssh", "sandbox", "--", "true"], "no-machine", "sandbox"),
+        (["plan", "sandbox", "--set", "gpu"], "usage", "--set"),
     ],
 )
-def test_a_problem_gives_status_1_and_one_json_object(arguments, path):
+def test_a_problem_gives_status_1_and_one_json_object(arguments, code, path):
     result = gpurig(arguments[0], "--json", *arguments[1:])
     [problem] = json.loads(result.stdout)["problems"]
-    assert (result.exit_code, problem["severity"], problem["path"]) == (1, "error", path)
+    assert (result.exit_code, problem["severity"], problem["code"], problem["path"]) == (1, "error", code, path)
     assert problem["fix"]
 
 

@@ -1,9 +1,9 @@
 """What the planner, the quota check and the state make of several nodes."""
 
 import pytest
+from support.plans import codes_of, refused_with
 
 from gpurig.base.names import MAX_NODES, NODE_TYPE, data_disk_name, node_name, resource_name
-from gpurig.base.problems import Refused
 from gpurig.clouds.quota import held_by, needs_of
 from gpurig.config.parse import parse_spec
 from gpurig.engine.capacity import needs_capacity
@@ -32,15 +32,10 @@ def built(cluster):
     return head._replace(workers=dict(enumerate(workers, 1)))
 
 
-def refusal(make):
-    with pytest.raises(Refused) as refused:
-        make()
-    return str(refused.value)
-
-
 def test_cost_and_budget_count_every_node():
     assert plan(4).cost.hourly == pytest.approx(4 * plan(1).cost.hourly, abs=0.001)
-    assert "limits.hourlyCost" in refusal(lambda: plan(40))
+    with refused_with("over-budget", "limits.hourlyCost"):
+        plan(40)
 
 
 def test_no_name_is_too_long_or_that_of_another_stack():
@@ -62,7 +57,7 @@ def test_a_change_of_size_leaves_the_first_vm_as_it_is(before, after, cloud):
 def test_a_cluster_that_grew_from_one_vm_is_told_what_it_lacks_and_what_getting_it_takes():
     facts = built(plan(1))
     assert plan(2).network.mtu > 8000 > plan(2, facts).network.mtu
-    assert "network.fabric" in [problem.path for problem in plan(2, facts).problems]
+    assert ("limitation", "network.fabric") in codes_of(plan(2, facts).problems)
     assert "network.fabric" not in [problem.path for problem in plan(2, facts, {"fabric": "plain"}).problems]
     assert plan(2, facts, {"fabric": "fast"}).vm.must_replace
 
@@ -72,9 +67,9 @@ def test_a_vm_that_is_replaced_anyway_gets_the_fast_wiring():
 
 
 def test_shrinking_says_what_goes_and_what_is_still_billed():
-    said = " ".join(map(str, plan(2, built(plan(3))).problems))
-    assert "deletes node 2" in said
-    assert f"gcloud compute disks delete {data_disk_name('lab', 2)}" in said
+    said = {one.code: str(one) for one in plan(2, built(plan(3))).problems if one.path == "machine.nodes"}
+    assert "node 2" in said["machine-change"]
+    assert f"gcloud compute disks delete {data_disk_name('lab', 2)}" in said["still-billed"]
 
 
 def test_any_nodes_disk_holds_the_cluster_to_its_zone():
@@ -84,7 +79,8 @@ def test_any_nodes_disk_holds_the_cluster_to_its_zone():
 
 def test_a_disk_that_a_move_left_behind_is_never_replaced_by_a_blank_one():
     facts = Facts(data_disks=(disk(0),), workers={1: Facts(data_disks=(disk(1, "us-central1-b"),))})
-    assert "--move" in refusal(lambda: plan(2, facts))
+    with refused_with("unfinished", "disks.data", "--move"):
+        plan(2, facts)
 
 
 def test_quota_counts_every_node_and_credits_those_that_run():
@@ -121,22 +117,38 @@ def test_a_host_keeps_its_name_when_one_before_it_leaves():
 
 
 @pytest.mark.parametrize(
-    ("make", "told"),
+    ("make", "code", "key", "told"),
     [
-        (lambda: hosts([], address="a", nodes=2), "List them in machine.hosts"),
-        (lambda: hosts(["a", "b"], address="c"), "machine.address"),
-        (lambda: hosts(["a", "b"], nodes=3), "machine.hosts lists 2"),
-        (lambda: hosts(["a", "A"]), "listed twice"),
-        (lambda: hosts(["a", {"address": "b", "privateAddress": "b"}]), "not an IPv4 address"),
-        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.2", sudo=False)), "On b: "),
-        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("127.0.0.1")), "privateAddress"),
-        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.1")), "both have 10.0.0.1"),
-        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.2", gpus=("NVIDIA L4",), driver="580.1")), "GPUs"),
-        (lambda: hosts(["b"], found("10.0.0.2", neighbours=(hosts(["a", "b"]).workers[0].name,))), "its head"),
+        (lambda: hosts([], address="a", nodes=2), "unsupported", "nodes", "machine.hosts"),
+        (lambda: hosts(["a", "b"], address="c"), "invalid-value", "address", ""),
+        (lambda: hosts(["a", "b"], nodes=3), "invalid-value", "nodes", "lists 2"),
+        (lambda: hosts(["a", "A"]), "invalid-value", "hosts", "listed twice"),
+        (
+            lambda: hosts(["a", {"address": "b", "privateAddress": "b"}]),
+            "invalid-value",
+            "hosts.privateAddress",
+            "not an IPv4 address",
+        ),
+        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.2", sudo=False)), "credentials", "hosts", "On b: "),
+        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("127.0.0.1")), "missing-key", "hosts", "privateAddress"),
+        (lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.1")), "conflict", "hosts", "both have 10.0.0.1"),
+        (
+            lambda: hosts(["a", "b"], found("10.0.0.1"), found("10.0.0.2", gpus=("NVIDIA L4",), driver="580.1")),
+            "incompatible",
+            "hosts",
+            "GPUs",
+        ),
+        (
+            lambda: hosts(["b"], found("10.0.0.2", neighbours=(hosts(["a", "b"]).workers[0].name,))),
+            "unsupported",
+            "hosts",
+            "its head",
+        ),
     ],
 )
-def test_hosts_that_cannot_form_a_cluster_are_refused_by_name(make, told):
-    assert told in refusal(make)
+def test_hosts_that_cannot_form_a_cluster_are_refused_by_name(make, code, key, told):
+    with refused_with(code, f"machine.{key}", told):
+        make()
 
 
 def test_the_state_tells_the_nodes_apart_whatever_their_order():

@@ -125,7 +125,7 @@ def test_an_upgrade_goes_no_further_than_the_first_node_that_fails(monkeypatch):
     def run(upgrade):
         upgrade.report.fields["outcome"] = "rolled back" if upgrade.machine.access.port else "upgraded"
         if upgrade.machine.access.port:
-            raise refuse("invalid-value", "", "It failed.", upgrade.stack)
+            raise refuse("step-failed", "", "It failed.", upgrade.stack)
 
     monkeypatch.setattr(upgrading, "state_of", lambda _: cluster_with(*["RUNNING"] * 3))
     monkeypatch.setattr(upgrading, "deployed_steps", lambda _: [SimpleNamespace(job={})] * 2)
@@ -133,9 +133,12 @@ def test_an_upgrade_goes_no_further_than_the_first_node_that_fails(monkeypatch):
     monkeypatch.setattr(upgrading.Upgrade, "run", run)
     told = reply("upgrade", "--yes", stack=NAME)
     assert [told["outcome"], *(node["outcome"] for node in told["nodes"])] == ["rolled back", "upgraded", "rolled back"]
-    assert [(one["path"], one["fix"]) for one in told["problems"]] == [("node 1", f"{NAME} --node 1")]
+    assert [(one["code"], one["path"], one["fix"]) for one in told["problems"]] == [
+        ("step-failed", "node 1", f"{NAME} --node 1")
+    ]
     assert [node["node"] for node in reply("upgrade", "--yes", "--node", "2", stack=NAME)["nodes"]] == [2]
-    assert reply("upgrade", "--yes", "--node", "3", stack=NAME)["problems"][0]["fix"] == "Its nodes are 0 to 2."
+    [problem] = reply("upgrade", "--yes", "--node", "3", stack=NAME)["problems"]
+    assert (problem["code"], problem["path"], "0 to 2" in problem["fix"]) == ("usage", "--node", True)
 
 
 def test_the_doctor_sees_no_pending_change_in_what_only_the_deployment_knew():

@@ -10,12 +10,11 @@ from unittest.mock import Mock
 
 import pytest
 from support.needs import need_program
-from support.plans import plan_of
+from support.plans import codes_of, plan_of, refused_with
 from support.shipped import SERVER
 from typer.testing import CliRunner
 
 from bootstrap.tools.report import report
-from gpurig.base.problems import Refused
 from gpurig.cli import consenting, deploy
 from gpurig.cli.app import app
 from gpurig.cli.output.report import Report
@@ -60,10 +59,10 @@ def facts_of(plan):
 def test_what_is_said_to_be_lost_depends_on_the_data_disk(disk, words):
     facts = facts_of(plan_of(disk, "machine.nodes=2", "limits={}"))
     plan = plan_of(disk, "machine.gpu=T4:2", "limits={}", facts=facts)
-    said = {problem.path: problem.message for problem in plan.problems if "delete" in problem.message}
+    said = {problem.path: problem.message for problem in plan.problems if problem.code == "machine-change"}
     assert words in said["machine.gpu"] and words in said["machine.nodes"]
     [problem] = pulumi_errors.explain("after 3 failed attempts: host key mismatch", has_data_disk=disk == DISK)
-    assert words in problem.fix
+    assert (problem.code, words in problem.fix) == ("host-key", True)
 
 
 @pytest.mark.parametrize("disk", [DISK, NO_DISK])
@@ -72,7 +71,7 @@ def test_a_node_is_removed_without_consent_only_if_it_has_a_data_disk(disk):
     facts = facts_of(before)
     for state in (state_of(before), None):
         losses = unsaved_losses(plan_of(disk, facts=facts), facts, state, "agree")
-        assert [loss.path for loss in losses] == ["machine.nodes"] * (disk == NO_DISK)
+        assert codes_of(losses) == [("data-loss", "machine.nodes")] * (disk == NO_DISK)
 
 
 def test_a_disk_that_was_never_mounted_holds_nothing():
@@ -106,7 +105,7 @@ def test_a_home_that_did_not_fit_on_the_data_disk_needs_consent(check, needs_con
     state.named(f"{before.name}-verify")["outputs"] = {"stdout": f"{RESULT_MARK}{result}\n"}
     plan = plan_of(DISK, "machine.gpu=T4:2", "limits={}", facts=facts)
     losses = unsaved_losses(plan, facts, state, "agree")
-    assert ["also the home folder" in loss.message for loss in losses] == [True] * needs_consent
+    assert [(loss.code, "home" in loss.message) for loss in losses] == [("data-loss", True)] * needs_consent
 
 
 def test_another_sandbox_guest_needs_consent():
@@ -114,7 +113,7 @@ def test_another_sandbox_guest_needs_consent():
     state = state_of(before, resource(f"{before.name}-guest", inputs={"triggers": ["nspawn", "debian-12", "key"]}))
     assert not unsaved_losses(before, Facts(), state, "agree")
     [loss] = unsaved_losses(plan_of(NO_DISK, "machine.backend=qemu", stack="sandbox"), Facts(), state, "agree")
-    assert "no data disk" in loss.message
+    assert (loss.code, "no data disk" in loss.message) == ("data-loss", True)
 
 
 def gke_state(settings, mtu=8896):
@@ -129,7 +128,8 @@ def test_a_gke_cluster_is_replaced_only_with_consent_whatever_a_failed_update_re
     assert not unsaved_losses(same, Facts(), gke_state(same.vm.settings), "agree")
     assert not unsaved_losses(other, Facts(), State({}), "agree")
     for recorded in (same, other):
-        assert unsaved_losses(other, Facts(), gke_state(recorded.vm.settings), "agree")[0].path == "network.mtu"
+        losses = unsaved_losses(other, Facts(), gke_state(recorded.vm.settings), "agree")
+        assert codes_of(losses) == [("data-loss", "network.mtu")]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_up_evicts_no_pod_without_consent(monkeypatch, capsys, edit, said):
     monkeypatch.setattr(consenting.gke_contents, "running_pods", lambda *_: ["Pod default/fit"])
     plan, target = plan_of(stack="gke-l4"), Target(stackfile.load("gke-l4", [edit]), "cloud", use_lock=False)
     state = State({"resources": [*gke_state(plan.vm.settings).resources, resource(f"{plan.name}-verify")]})
-    with pytest.raises(Refused, match="Pod default/fit") if said else nullcontext():
+    with refused_with("busy", "gke-l4", "Pod default/fit") if said else nullcontext():
         consenting.UsersConsent(target, Report(False)).to_update(Mock(), state, None, ())
     assert capsys.readouterr().out.startswith(said)
 
@@ -158,7 +158,7 @@ def test_a_new_sandbox_guest_ends_no_job_without_consent(monkeypatch, capsys):
     monkeypatch.setattr(jobs, "list_jobs", lambda *_: [jobs.Job(3, "fit", "running", None, 0, [])])
     target = Target(stackfile.load("sandbox", [DISK, "machine.backend=qemu"]), "sandbox", use_lock=False)
     state = state_of(before, resource(f"{before.name}-guest", inputs=made))
-    with pytest.raises(Refused, match=r"job 3 \(fit\)"):
+    with refused_with("busy", "sandbox", r"job 3 \(fit\)"):
         consenting.UsersConsent(target, Report(False)).to_update(Mock(), state, None, ())
     assert "This replaces the guest, because of: `machine.backend`" in capsys.readouterr().out
 
@@ -197,7 +197,7 @@ def test_a_step_that_may_reboot_needs_consent_under_a_job(monkeypatch, edit, red
     arguments = Mock(), state_of(before), facts_of(before), [f"urn::{before.name}-{step}" for step in redo]
     consenting.UsersConsent(target, Report(False), is_given=True).to_update(*arguments)
     if may_reboot:
-        with pytest.raises(Refused, match="job 1"):
+        with refused_with("busy", "gcp-t4-exla", "job 1"):
             consenting.UsersConsent(target, Report(False)).to_update(*arguments)
     else:
         consenting.UsersConsent(target, Report(False)).to_update(*arguments)
@@ -237,7 +237,7 @@ def test_the_query_after_a_start_waits_for_the_boot_and_counts_the_gpus(monkeypa
         [check] = device_query.query_devices(state)
         return check["status"], check["detail"]
 
-    monkeypatch.setattr(device_query, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(device_query, "PAUSE_SECONDS", 0)
     assert query(2) == ("passed", "2 x Tesla T4")
     assert query(1) == ("failed", "CUDA sees 1 GPUs, not 2")
     assert query(0) == ("failed", "cuInit failed with CUDA_ERROR_NO_DEVICE")

@@ -8,13 +8,13 @@ import os
 import tarfile
 
 import pytest
-from support.plans import draft
+from support.plans import codes_of, draft, refused_with
 from support.steps import hashes, step_of
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.spec.context import pack
 from gpurig.spec.dockerignore import is_ignored, rules_of
+from gpurig.spec.values import Invalid
 
 L4 = {"cloud": "gcp", "gpu": "L4"}
 HOST = {"cloud": "host", "address": "lab", "gpu": "T4"}
@@ -24,8 +24,8 @@ def docker(machine=L4, **section):
     return draft(machine, software={"docker": section or True})
 
 
-def said(plan, severity):
-    return " ".join(str(problem) for problem in plan.problems if problem.severity == severity)
+def codes(plan, severity):
+    return codes_of(problem for problem in plan.problems if problem.severity == severity)
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_dockers_own_repository_serves_only_where_the_distributions_is_too_old()
     on_12, on_13 = (step_of(docker(L4 | {"os": system}), "containers") for system in ("debian-12", "debian-13"))
     assert ("DOCKER_URL" in on_12.parameters, "DOCKER_URL" in on_13.parameters) == (True, False)
     assert "driver" in on_12.after
-    assert "new networks" in said(docker(source="distro"), "warning")
+    assert ("limitation", "software.docker.source") in codes(docker(source="distro"), "warning")
 
 
 def test_the_toolkit_comes_only_with_a_gpu():
@@ -48,7 +48,7 @@ def test_the_toolkit_comes_only_with_a_gpu():
 
 
 def test_a_guest_that_is_a_container_is_refused():
-    with pytest.raises(Refused, match=r"machine\.backend: qemu"):
+    with refused_with("incompatible", "software.docker", r"machine\.backend: qemu"):
         docker({"cloud": "sandbox", "backend": "nspawn"})
 
 
@@ -56,13 +56,13 @@ def test_a_hosts_docker_is_only_looked_at():
     plan = docker(HOST, shmSize="2GB", images="debian:13")
     step = step_of(plan, "containers")
     assert (step.script, step.as_root, step.probe[-1]) == ("host/check-docker.sh", False, "theirs")
-    assert "shmSize" in said(plan, "warning")
-    assert "`down` leaves them" in said(plan, "info")
+    assert ("unused-key", "software.docker.shmSize") in codes(plan, "warning")
+    assert ("limitation", "software.docker") in codes(plan, "info")
 
 
 @pytest.mark.parametrize("image", ["--help", "a b", "me:hunter2@registry.example/a", "https://example.com/a", "A"])
 def test_an_image_is_a_name_and_is_never_echoed(image):
-    with pytest.raises(Refused, match="not the name of an image") as refused:
+    with refused_with("invalid-value", "software.docker.images") as refused:
         docker(images=[image])
     assert "hunter2" not in str(refused.value)
 
@@ -72,7 +72,7 @@ def test_an_image_follows_the_one_that_it_starts_from_and_a_new_image_reinstalls
     (tmp_path / "z").write_text("FROM debian:13\n")
     plan = docker(build={name: str(tmp_path / name) for name in "az"})
     assert [step.name for step in plan.steps][-3:] == ["image-z", "image-a", "verify"]
-    assert "build.a: The Dockerfile copies files" in said(plan, "warning")
+    assert ("missing-key", "software.docker.build.a") in codes(plan, "warning")
     assert hashes(plan)["containers"] == hashes(docker())["containers"]
 
 
@@ -107,18 +107,19 @@ def test_the_same_files_pack_to_the_same_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "why"),
+    ("name", "text", "code"),
     [
-        ("big", "x" * 1_000_001, "over 1 MB"),
-        (".env", "A=b", "a secret"),
-        ("id", "-----BEGIN RSA PRIVATE KEY", "a secret"),
+        ("big", "x" * 1_000_001, "too-large"),
+        (".env", "A=b", "insecure"),
+        ("id", "-----BEGIN RSA PRIVATE KEY", "insecure"),
     ],
     ids=["large", "variables", "key"],
 )
-def test_what_does_not_belong_in_the_state_is_refused(tmp_path, name, text, why):
+def test_what_does_not_belong_in_the_state_is_refused(tmp_path, name, text, code):
     (tmp_path / name).write_text(text)
-    with pytest.raises(ValueError, match=why):
+    with pytest.raises(Invalid) as refused:
         pack(tmp_path)
+    assert refused.value.code == code
 
 
 def test_daemon_json_keeps_what_it_has_and_never_repeats_a_flag(load):

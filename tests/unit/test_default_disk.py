@@ -1,9 +1,8 @@
 """Which data disk a machine gets when the stack file names none."""
 
 import pytest
-from support.plans import draft, spec_of
+from support.plans import draft, refused_with, spec_of
 
-from gpurig.base.problems import Refused
 from gpurig.clouds.quota import needs_of
 from gpurig.config.parse import parse_spec
 from gpurig.plan.facts import DiskFacts, Facts, VmFacts
@@ -99,7 +98,7 @@ def test_a_disk_that_exists_is_kept_at_its_size_and_cannot_be_opted_out_of(machi
         assert (sizes(plan), plan.data_disk.existing_id) == ([size], facts.data_disks[0].id)
         assert plan.cost == planned(machine, disks={"data": size}).cost
         assert not plan.vm.must_replace
-        with pytest.raises(Refused, match=f"has a data disk of {size} GB"):
+        with refused_with("data-loss", "disks.data", f"has a data disk of {size} GB"):
             planned(machine, facts, disks={"data": "none"})
 
 
@@ -116,7 +115,7 @@ def test_a_limit_that_fits_a_machine_without_a_disk_stops_only_a_new_one():
     spec = spec_of(GCP, limits={"hourlyCost": planned(GCP, disks={"data": "none"}).cost.hourly})
     plan_before_lookup("test", spec, Facts(), None)
     make_plan("test", spec, existing(GCP, "none"))
-    with pytest.raises(Refused, match="the limit is"):
+    with refused_with("over-budget", "limits.hourlyCost"):
         make_plan("test", spec, Facts())
 
 

@@ -35,7 +35,7 @@ def test_an_open_module_that_does_not_build_gives_way_or_is_refused(system, brok
     machine = T4 | {"os": system}
     assert (driver(machine, version=broken).module, driver(machine, version=mended).module) == ("proprietary", "open")
     problem = refusal(machine, version=broken, module="open")
-    assert (problem.rule, problem.path) == ("driver-kernel", "software.driver.module")
+    assert (problem.code, problem.rule, problem.path) == ("incompatible", "driver-kernel", "software.driver.module")
     assert problem.fix == "The nearest that works: set software.driver.module to proprietary."
 
 
@@ -46,7 +46,7 @@ def test_the_plan_says_why_the_module_is_not_the_open_one():
 
 @pytest.mark.parametrize("module", [{}, {"module": "open"}])
 def test_a_gpu_that_needs_the_open_module_is_sent_to_a_later_driver(module):
-    assert refusal(B200, version="575", **module).fix == 'The nearest that works: set software.driver to "580".'
+    assert refusal(B200, version="575", **module).fix.endswith(': set software.driver to "580".')
 
 
 def test_ignoring_the_rule_keeps_the_open_module():
@@ -59,7 +59,7 @@ def test_ignoring_the_rule_keeps_the_open_module():
 )
 def test_a_lock_is_warned_of_a_module_that_a_new_machine_could_not_build(version, module, warned):
     check_locked_driver(spec_of(T4), DriverPlan("nvidia", version, module), findings := Findings())
-    assert ["lock --update" in problem.fix for problem in findings.problems] == [True] * warned
+    assert [(one.code, "lock --update" in one.fix) for one in findings.problems] == [("incompatible", True)] * warned
 
 
 def test_a_distribution_answers_for_its_own_packages():

@@ -7,12 +7,11 @@ import sys
 from unittest.mock import Mock
 
 import pytest
-from support.plans import spec_of
+from support.plans import refused_with, spec_of
 from support.steps import step_of
 from uv import find_uv_bin
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.planner import make_plan, resolve
 from gpurig.spec.mirrors import Mirrors
@@ -53,7 +52,7 @@ def test_without_a_gpu_no_cuda_is_asked_for():
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
 def test_a_requirements_file_in_another_encoding_is_refused(tmp_path, encoding):
     (tmp_path / "r.txt").write_bytes("numpy  # \u2013".encode(encoding))
-    with pytest.raises(Refused, match="Save it as UTF-8"):
+    with refused_with("bad-file", "software.frameworks.pytorch.requirements", "Save it as UTF-8"):
         recipe("L4", "pytorch", {"requirements": str(tmp_path / "r.txt")})
 
 
@@ -66,19 +65,18 @@ def test_a_requirements_file_is_read_as_people_save_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "message"),
+    ("wanted", "code", "key", "told"),
     [
-        ({"packages": ["--index-url=http://x"]}, "packages: --index-url=http://x is an option"),
-        ({"packages": ["a; $(id)"]}, "is not a requirement"),
-        ({"packages": ["a @ https://me:secret@example.com/a.whl"]}, "A login in an address"),
-        ({"requirements": "absent.txt"}, "requirements: There is no absent.txt"),
-        ({"version": "2.14", "python": "3.8"}, "python: PyTorch 2.14.1 runs on Python 3.10 to 3.14"),
+        ({"packages": ["--index-url=http://x"]}, "invalid-value", "packages", "http://x is an option"),
+        ({"packages": ["a; $(id)"]}, "invalid-value", "packages", "not a requirement"),
+        ({"packages": ["a @ https://me:secret@example.com/a.whl"]}, "insecure", "packages", ""),
+        ({"requirements": "absent.txt"}, "not-found", "requirements", "absent.txt"),
+        ({"version": "2.14", "python": "3.8"}, "incompatible", "python", "2.14.1 .* 3.10 to 3.14"),
     ],
 )
-def test_what_cannot_be_installed_is_refused_with_its_key(wanted, message):
-    with pytest.raises(Refused) as refused:
+def test_what_cannot_be_installed_is_refused_with_its_key(wanted, code, key, told):
+    with refused_with(code, f"software.frameworks.pytorch.{key}", told) as refused:
         recipe("L4", "pytorch", wanted)
-    assert message in str(refused.value)
     assert "secret" not in str(refused.value)
 
 

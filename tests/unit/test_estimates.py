@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from support.plans import draft, spec_of
+from support.plans import draft, refused_with, spec_of
 from support.review import diff, write
 from typer.testing import CliRunner
 
-from gpurig.base.problems import Refused
 from gpurig.catalog.offers import offers
 from gpurig.cli.app import app
 from gpurig.plan.facts import Facts
@@ -24,17 +23,21 @@ UNPRICED = [
     {"cloud": "gcp", "gpu": "B200:8", "provisioning": "spot"},
     {"cloud": "gke", "gpu": "H200:8", "provisioning": "reservation", "reservation": "kept"},
 ]
+# Either way, the message says that the figure is an estimate.
+REFUSED, WARNED = ("error", "over-budget", True), ("warning", "unknown-price", True)
 
 
 def of_limit(plan):
-    return [(one.severity, "estimate" in one.message) for one in plan.problems if one.path == "limits.hourlyCost"]
+    return [
+        (one.severity, one.code, "estimate" in one.message) for one in plan.problems if one.path == "limits.hourlyCost"
+    ]
 
 
 @pytest.mark.parametrize("machine", UNPRICED, ids=str)
 def test_the_limit_and_the_guard_hold_where_the_price_is_unknown(machine):
-    for limits, severity in (({"hourlyCost": 2}, "error"), ({}, "error"), ({"hourlyCost": 500}, "warning")):
+    for limits, outcome in (({"hourlyCost": 2}, REFUSED), ({}, REFUSED), ({"hourlyCost": 500}, WARNED)):
         plan = draft(machine, limits=limits)
-        assert (plan.cost.hourly, of_limit(plan)) == (None, [(severity, True)])
+        assert (plan.cost.hourly, of_limit(plan)) == (None, [outcome])
 
 
 def test_an_estimate_is_a_real_price_and_names_it():
@@ -56,18 +59,18 @@ def test_an_estimate_is_a_real_price_and_names_it():
     ids=str,
 )
 def test_a_cheap_machine_is_not_refused_for_want_of_a_price(machine):
-    assert of_limit(draft(machine, limits={"hourlyCost": 2})) == [("warning", True)]
+    assert of_limit(draft(machine, limits={"hourlyCost": 2})) == [WARNED]
 
 
 def test_a_disk_of_unknown_price_counts_too():
     machine = {"cloud": "gcp", "gpu": "RTX PRO 6000"}
     plan = draft(machine, disks={"data": "60TB"}, limits={"hourlyCost": draft(machine).cost.hourly + 1})
-    assert of_limit(plan) == [("error", True)]
+    assert of_limit(plan) == [REFUSED]
 
 
 def test_a_fail_over_to_an_unpriced_region_is_held_to_the_limit():
     spec = spec_of(P5 | {"zones": ["us-east-1", "us-west-2"]}, limits={"hourlyCost": 2})
-    with pytest.raises(Refused, match="estimate"):
+    with refused_with("over-budget", "limits.hourlyCost", "estimate"):
         make_plan("test", spec, Facts(fallback_zone="us-west-2a"))
 
 

@@ -1,5 +1,6 @@
 import pytest
 from pulumi import automation
+from support.plans import codes_of
 from support.shipped import STACKS, cloud_of
 
 from gpurig.cli.output.watching import Watcher
@@ -55,12 +56,13 @@ def test_a_stock_out_is_known_by_its_text_which_may_name_the_zone(text, zone):
 def test_a_quota_error_is_no_stock_out_even_beside_one(text):
     assert pulumi_errors.is_over_quota(text)
     assert not pulumi_errors.is_stock_out(text + next(iter(STOCK_OUTS)))
-    assert "docs/planning.md#quota" in pulumi_errors.explain(f"error: {text}")[0].fix
+    assert pulumi_errors.explain(f"error: {text}")[0].code == "quota"
 
 
 def test_a_crash_of_the_program_is_told_by_its_exception():
     output = "error: Program failed with an unhandled exception:\n  Traceback\n    x = y['zone']\n  KeyError: 'zone'\n"
-    assert "KeyError: 'zone'" in pulumi_errors.explain(output)[0].message
+    [problem] = pulumi_errors.explain(output)
+    assert (problem.code, problem.path, "KeyError: 'zone'" in problem.message) == ("pulumi-error", "program", True)
 
 
 def test_named_zones_are_tried_in_order_where_they_offer_the_machine():
@@ -126,7 +128,7 @@ def test_the_last_copy_is_the_stacks_disk_and_its_originals_are_said_to_be_bille
     assert (kept, superseded) == ((third,), (first, second))
     plan = make_plan("lab", spec_with("{cloud: gcp, gpu: T4}"), Facts(data_disks=kept, superseded_disks=superseded))
     assert plan.machine.zone == "us-central1-f"
-    assert sum("billed until the copy is proved" in problem.message for problem in plan.problems) == 2
+    assert codes_of(plan.problems).count(("still-billed", "disks.data")) == 2
 
 
 @pytest.mark.parametrize(

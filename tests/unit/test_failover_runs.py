@@ -8,9 +8,9 @@ from unittest.mock import Mock
 
 import pytest
 from pulumi import automation
+from support.plans import refused_with
 from support.ssh import NOWHERE
 
-from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.engine import failover, move, moving, update
 from gpurig.engine.calls import run_to_completion
@@ -102,7 +102,7 @@ def test_a_new_instance_that_gets_no_address_is_deleted(run, stack, target, star
 
 def test_giving_up_names_the_disk_that_is_still_billed(run):
     run.attempt.side_effect = error(STOCK_OUT)
-    with pytest.raises(Refused):
+    with refused_with("stock-out", "machine.zones"):
         run.after(error(STOCK_OUT))
     assert run.said[-1] == f"The data disk is kept in {A}, and billed."
 
@@ -110,7 +110,7 @@ def test_giving_up_names_the_disk_that_is_still_billed(run):
 @pytest.mark.parametrize("vm", [None, VmFacts({}, 50)], ids=["any VM", "another state's VM"])
 def test_a_disk_that_a_vm_outside_the_state_writes_to_is_not_copied(run, vm):
     run.facts = Facts(data_disks=(disk(A, attached=True),), vm=vm, vm_zone=vm and A)
-    with pytest.raises(Refused, match="outside this stack"):
+    with refused_with("conflict", "disks.data", "attached"):
         run.after(error(STOCK_OUT))
     run.copy.assert_not_called()
     run.clear.assert_not_called()
@@ -126,7 +126,7 @@ def updating(monkeypatch, stack, target):
 def test_a_failed_look_beforehand_costs_the_quota_check_and_not_the_update(updating, stack):
     assert updating.run(None, lambda _: None) is stack.up.return_value
     [warning] = updating.choices.note.call_args.args[0]
-    assert warning.message == "Quota was not checked: no credentials"
+    assert (warning.code, warning.message) == ("not-checked", "Quota was not checked: no credentials")
 
 
 def test_after_ctrl_c_a_dropped_connection_is_not_made_again(updating, stack):

@@ -24,7 +24,7 @@ def failed(*paragraphs):
 
 def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
     [problem] = pulumi_errors.explain(failed(STOCK_OUT, WHERE_ELSE, "Troubleshooting documentation"))
-    assert (problem.path, problem.message) == ("machine.zones", f"{STOCK_OUT} {WHERE_ELSE}")
+    assert (problem.code, problem.path, problem.message) == ("stock-out", "machine.zones", f"{STOCK_OUT} {WHERE_ELSE}")
     assert [problem.message for problem in pulumi_errors.explain(failed(WHERE_ELSE))] == [WHERE_ELSE]
 
 
@@ -49,7 +49,7 @@ def test_a_stock_out_keeps_the_paragraph_that_names_zones_with_stock():
 def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key):
     [problem] = pulumi_errors.explain(failed(text))
     assert pulumi_errors.is_over_quota(text)
-    assert (problem.path, "docs/planning.md#quota" in problem.fix) == (key, True)
+    assert (problem.code, problem.path, "docs/planning.md#quota" in problem.fix) == ("quota", key, True)
 
 
 @pytest.mark.parametrize(
@@ -68,26 +68,19 @@ def test_a_quota_error_is_put_down_to_the_key_that_draws_on_that_quota(text, key
 )
 def test_a_new_account_is_told_what_it_lacks(text, remedy):
     [problem] = pulumi_errors.explain(failed(text))
-    assert remedy in problem.fix
+    assert (problem.code, remedy in problem.fix) == ("cloud-error", True)
 
 
 OWN = (
-    Problem(
-        "error",
-        "invalid-value",
-        "limits.hourlyCost",
-        "It costs $3. That is over the limit.",
-        "Raise the limit.",
-        rule="cost",
-    ),
-    Problem("error", "invalid-value", "", 'Another "one",\nof two lines.'),
+    Problem("error", "over-budget", "limits.hourlyCost", "It costs $3. That is too much.", "Raise the limit.", "cost"),
+    Problem("error", "conflict", "", 'Another "one",\nof two lines.'),
 )
 
 
 def test_a_refusal_of_our_own_arrives_whole_beside_a_clouds_error(monkeypatch):
     monkeypatch.setenv(JSON_VARIABLE, "1")
     output = indent(f"error: {Refused(OWN).handed_over()}\nerror: no route\n", "    ") + "error: update failed"
-    assert pulumi_errors.explain(output) == [*OWN, Problem("error", "invalid-value", "", "no route")]
+    assert pulumi_errors.explain(output) == [*OWN, Problem("error", "pulumi-error", "", "no route")]
 
 
 def test_under_bare_pulumi_a_refusal_is_only_text():

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google.oauth2.credentials import Credentials
 from pulumi import automation
 from support.cloud_servers import compute_document, gcp_settings, google_error, serving
-from support.plans import draft, plan_of
+from support.plans import draft, plan_of, refused_with
 
 from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
@@ -29,6 +29,7 @@ ADDRESS = "gcp:compute/address:Address"
 FAMILY = "GPUS-PER-GPU-FAMILY-per-project-region"
 DENIED = google_error(403, "Required 'compute.regions.get' permission")
 DISABLED = google_error(403, "Cloud Quotas API has not been used in project lab before or it is disabled.")
+SHORT, UNREAD = ("error", "quota"), ("warning", "not-checked")
 
 
 def plan(**machine):
@@ -69,8 +70,8 @@ def check(google, plan=T4, facts=None, **settings):
     return check_quota(plan, settings, facts or Facts())
 
 
-def severities(problems):
-    return [problem.severity for problem in problems]
+def outcomes(problems):
+    return [(problem.severity, problem.code) for problem in problems]
 
 
 def test_exactly_enough_passes_with_one_question_for_each_list(google):
@@ -87,7 +88,7 @@ def test_every_shortage_is_named_with_its_need_use_limit_and_remedy(google):
         NVIDIA_T4_GPUS=(4, 4), SSD_TOTAL_GB=(101, 250), IN_USE_ADDRESSES=(8, 8)
     )
     problems = check(google)
-    assert severities(problems) == ["error"] * 5
+    assert outcomes(problems) == [SHORT] * 5
     model, everywhere, cpus, disks, address = problems
     assert "needs 1 x T4, but the quota NVIDIA_T4_GPUS in us-central1 has a limit of 4, of which 4" in model.message
     assert "Ask for 5 or more" in model.fix
@@ -141,7 +142,7 @@ def test_a_bake_needs_room_for_the_helper_and_the_boot_disk_s_copy(google):
             target, config_for(google), helper_config(target.file.config, "us-east4-c")
         )
 
-    with pytest.raises(Refused, match=r"A bake needs 250 GB of disk, but the quota SSD_TOTAL_GB .* 500, of which 300"):
+    with refused_with("quota", "disks", r"A bake needs 250 GB .* SSD_TOTAL_GB .* 500, of which 300"):
         bake(500)
     assert bake(550) == []
 
@@ -216,7 +217,7 @@ def test_a_family_s_use_is_counted_over_every_page_of_vms(google):
     }
     google.replies["aggregated/instances"] = lambda request: pages[request.values.get("pageToken")]
     [problem] = check(google, H100)
-    assert "(NVIDIA_H100) in us-central1 has a limit of 16, of which 9 in use" in problem.message
+    assert all(part in problem.message for part in ("(NVIDIA_H100) in us-central1", "16, of which 9 "))
     assert "--preferred-value=17 --dimensions=region=us-central1,gpu_family=NVIDIA_H100" in problem.fix
     google.replies["aggregated/instances"] = {}
     assert check(google, H100) == []
@@ -225,25 +226,25 @@ def test_a_family_s_use_is_counted_over_every_page_of_vms(google):
 @pytest.mark.parametrize(
     ("reply", "found"),
     [
-        (limits(({}, {})), ["error"]),
+        (limits(({}, {})), [SHORT]),
         (limits(({}, {"value": "-1"})), []),
-        (limits(({}, {"value": "8"})), ["warning"]),
-        (limits(({}, {"value": "4"})), ["error", "warning"]),
-        (limits(({"region": "us-east4"}, {"value": "8"})), ["warning"]),
-        ({}, ["warning"]),
-        ("<html>", ["warning"]),
-        (DISABLED, ["warning"]),
+        (limits(({}, {"value": "8"})), [UNREAD]),
+        (limits(({}, {"value": "4"})), [SHORT, UNREAD]),
+        (limits(({"region": "us-east4"}, {"value": "8"})), [UNREAD]),
+        ({}, [UNREAD]),
+        ("<html>", [UNREAD]),
+        (DISABLED, [UNREAD]),
     ],
 )
 def test_a_family_s_limit_where_vms_may_not_be_listed(google, reply, found):
     google.replies |= {FAMILY: reply, "aggregated/instances": DENIED}
-    assert severities(check(google, H100)) == found
+    assert outcomes(check(google, H100)) == found
 
 
 def test_spot_is_not_refused_while_its_own_quota_cannot_be_read(google):
     google.replies |= {FAMILY: limits(({}, {})), "PREEMPTIBLE-NVIDIA-H100-GPUS-per-project-region": DISABLED}
     flex = H100._replace(machine=H100.machine._replace(provisioning="flex-start"))
-    assert severities(check(google, flex)) == ["warning", "warning"]
+    assert outcomes(check(google, flex)) == [("warning", "quota"), UNREAD]
 
 
 def test_an_l4_may_have_either_kind_of_quota(google):
@@ -251,14 +252,14 @@ def test_an_l4_may_have_either_kind_of_quota(google):
     google.replies |= {"regions/us-central1": region(NVIDIA_L4_GPUS=(0, 1), CPUS=(0, 0)), FAMILY: DISABLED}
     assert check(google, l4) == []
     google.replies["regions/us-central1"] = region(NVIDIA_L4_GPUS=(0, 0))
-    assert severities(check(google, l4)) == ["error", "warning"]
+    assert outcomes(check(google, l4)) == [SHORT, UNREAD]
     google.replies |= {FAMILY: limits(({"gpu_family": "NVIDIA_L4"}, {"value": "1"})), "aggregated/instances": {}}
     assert check(google, l4) == []
 
 
 def test_a_global_limit_that_compute_omits_is_asked_of_cloud_quotas(google):
     google.replies |= {"projects/lab": quotas(NETWORKS=(0, 5)), "GPUS-ALL-REGIONS-per-project": limits(({}, {}))}
-    assert severities(check(google)) == ["error"]
+    assert outcomes(check(google)) == [SHORT]
 
 
 @pytest.mark.parametrize(
@@ -275,7 +276,7 @@ def test_a_global_limit_that_compute_omits_is_asked_of_cloud_quotas(google):
 def test_what_cannot_be_read_is_one_warning_with_the_reason(google, reply, reason):
     google.replies |= {"projects/lab": reply, "regions/us-central1": reply}
     [problem] = check(google)
-    assert problem.severity == "warning"
+    assert outcomes([problem]) == [UNREAD]
     assert reason in problem.message
 
 
@@ -287,7 +288,7 @@ def test_a_silent_server_is_waited_for_once(google, monkeypatch):
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
-    assert (problem.severity, "timed out" in problem.message) == ("warning", True)
+    assert (outcomes([problem]), "timed out" in problem.message) == ([UNREAD], True)
 
 
 @pytest.mark.parametrize(
@@ -301,7 +302,7 @@ def test_a_silent_server_is_waited_for_once(google, monkeypatch):
 )
 def test_without_the_provider_s_identity_nothing_is_asked(google, settings):
     [problem] = check(google, **settings)
-    assert (problem.severity, google.requests) == ("warning", [])
+    assert (outcomes([problem]), google.requests) == ([UNREAD], [])
     assert "secret-lines" not in str(problem)
 
 

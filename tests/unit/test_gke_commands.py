@@ -6,10 +6,9 @@ from contextlib import nullcontext
 import pytest
 from pulumi import automation
 from support import cloud_servers
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 from typer.testing import CliRunner
 
-from gpurig.base.problems import Refused
 from gpurig.cli import down
 from gpurig.cli.app import COMMANDS, app
 from gpurig.cli.output.report import Report
@@ -32,7 +31,7 @@ def test_a_command_that_needs_a_machine_names_the_way_on_gke(command):
         app, [command, "gke-l4", "--json", *ARGUMENTS.get(command, ["--", "true"] * (command == "ssh"))]
     )
     (problem,) = json.loads(result.stdout)["problems"]
-    assert (result.exit_code, problem["path"]) == (1, "machine.cloud")
+    assert (result.exit_code, problem["code"], problem["path"]) == (1, "unsupported", "machine.cloud")
     assert ("gpurig plan" if command == "rehearse" else "kubectl") in problem["fix"]
 
 
@@ -98,31 +97,32 @@ def test_up_needs_quota_for_one_node_and_warns_of_less_than_a_full_pool(google):
 
     assert check(4) == []
     (short,) = check(2)
-    assert short.severity == "warning" and "with 4, the pool needs 4 x L4" in short.message
-    with pytest.raises(Refused, match="With one GPU node, it needs 1 x L4"):
+    assert (short.severity, short.code) == ("warning", "quota") and "with 4, the pool needs 4 x L4" in short.message
+    with refused_with("quota", "machine.gpu", "With one GPU node, it needs 1 x L4"):
         check(0)
     # Its own nodes may be what is in use.
     replacing, short = check(0, deployed())
-    assert "This replaces nodes, because of: machine.provisioning" in replacing.message and short.severity == "warning"
+    assert (replacing.code, replacing.path) == ("machine-change", "machine.provisioning")
+    assert "replaces nodes" in replacing.message and (short.severity, short.code) == ("warning", "quota")
 
 
 @pytest.mark.parametrize(
-    ("name", "limit", "told"),
+    ("name", "limit", "is_refused", "path", "told"),
     [
-        ("SSD_TOTAL_GB", 249, "With one GPU node, it needs 250 GB of disk"),
-        ("SSD_TOTAL_GB", 500, "with 4, the pool needs 850 GB of disk"),
-        ("IN_USE_ADDRESSES", 4, "with 4, the pool needs 5 addresses"),
-        ("NETWORKS", 0, "With one GPU node, it needs 1 network"),
+        ("SSD_TOTAL_GB", 249, True, "disks", "needs 250 GB"),
+        ("SSD_TOTAL_GB", 500, False, "disks", "needs 850 GB"),
+        ("IN_USE_ADDRESSES", 4, False, "network.publicAddress", "needs 5 addresses"),
+        ("NETWORKS", 0, True, "network.subnet", "needs 1 network"),
     ],
 )
-def test_up_counts_the_nodes_disks_and_addresses_and_the_network(google, name, limit, told):
+def test_up_counts_the_nodes_disks_and_addresses_and_the_network(google, name, limit, is_refused, path, told):
     with_l4_quota(google, 4)
     google.replies["projects/lab" if name == "NETWORKS" else "regions/us-east4"]["quotas"] += [
         {"metric": name, "limit": limit}
     ]
-    with pytest.raises(Refused, match=told) if "one GPU" in told else nullcontext():
+    with refused_with("quota", path, told) if is_refused else nullcontext():
         [warning] = gke.before_update(target("machine.provisioning=standard"), State({}), google.config, True)
-        assert told in warning.message
+        assert (warning.code, warning.path, told in warning.message) == ("quota", path, True)
 
 
 def test_an_unchanged_cluster_asks_for_no_quota(google):
@@ -150,7 +150,7 @@ def test_status_tells_a_cluster_that_is_gone_from_one_that_cannot_be_asked(googl
     assert (status(google).state, status(google).billed) == ("absent", [])
     google.replies[ID] = cloud_servers.google_error(403, "Permission denied")
     unknown = status(google)
-    assert unknown.state == "unknown" and "GPU nodes may bill" in unknown.problems[0].message
+    assert (unknown.state, unknown.problems[0].code) == ("unknown", "not-checked")
     assert sum(item.hourly for item in unknown.billed) == pytest.approx(plan_of(stack="gke-l4").cost.least_hourly)
 
 
@@ -171,6 +171,6 @@ def test_down_names_what_kubernetes_has_made_before_it_asks(monkeypatch, capsys)
     monkeypatch.setattr(gke.gke_contents, "left_billing", lambda *_: ["the volume models"])
     monkeypatch.setattr(down.typer, "confirm", lambda *_, **__: False)
     state = State({"resources": [one | {"urn": one["type"]} for one in deployed().resources]})
-    with pytest.raises(Refused, match="Nothing was changed"):
+    with refused_with("cancelled", "gke-l4"):
         down._Asking(target(), Report(False), ask=True).machine(state)
-    assert "may go on billing: the volume models" in capsys.readouterr().out
+    assert "may still be billed afterwards: the volume models" in capsys.readouterr().out

@@ -4,11 +4,10 @@ import json
 import shutil
 
 import pytest
-from support.plans import draft, plan_of
+from support.plans import codes_of, draft, plan_of, refused_with
 from typer.testing import CliRunner
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.catalog.offers import offers
 from gpurig.cli.app import app
 from gpurig.plan.gke import cluster_name
@@ -59,41 +58,55 @@ def test_the_cost_runs_from_the_fee_and_the_system_node_to_a_full_pool():
 def test_an_unknown_price_is_left_out_or_leaves_the_total_unknown():
     assert plan("gke.systemType=e2-standard-2").cost.left_out == ("the system node",)
     unknown = draft({"cloud": "gke", "gpu": "H200:8", "provisioning": "reservation", "reservation": "kept"})
-    assert unknown.cost.hourly is None and "limits.hourlyCost" in [one.path for one in unknown.problems]
+    assert unknown.cost.hourly is None and ("over-budget", "limits.hourlyCost") in codes_of(unknown.problems)
 
 
 @pytest.mark.parametrize(
-    ("edits", "path", "words"),
+    ("edits", "path", "code", "words"),
     [
-        ("machine.nodes=100 machine.provisioning=standard", "limits.hourlyCost", "a limit must be set"),
-        ("machine.gpu=none", "machine.gpu", "pool of GPUs"),
-        ("machine.gpu=L4:3", "machine.gpu", "L4:2"),
-        ("machine.gpu=K80", "machine.gpu", "retired"),
-        ("machine.type=a2-highgpu-1g", "machine.type", "cannot have 1 x L4"),
-        ("machine.zones=virginia", "machine.zones", "not a zone"),
-        ("machine.provisioning=flex-start", "machine.provisioning", "standard, spot or reservation"),
-        ("machine.provisioning=reservation", "machine.reservation", "without the reservation's name"),
-        ("machine.labels={Team:a}", "machine.labels", "would be refused"),
-        ("software.driver=595", "software.driver", '"535" or "580"'),
-        ("software.driver=580.95.05", "software.driver", "cannot be asked"),
-        ("software.driver=535 software.frameworks={} software.cuda=13.0", "software.driver", "needs driver 580"),
-        ("software.driver=535 software.frameworks={} machine.gpu=B200:8", "software.driver", 'to "580"'),
-        ("machine.gpu=V100 software.frameworks={pytorch:_2.15}", "software.frameworks.pytorch", "V100"),
-        ("network.mtu=9000", "network.mtu", "8896"),
-        ("network.subnet=shared", "network.subnet", "of its own"),
-        ("network.publicAddress=false", "network.publicAddress", "have public addresses"),
-        ("network.sshFrom=" + ",".join(f"192.0.2.{n}" for n in range(51)), "network.sshFrom", "at most 50"),
-        ("disks.boot=10GB", "disks.boot", "too small"),
-        ("gke.systemType=g2-standard-4", "gke.systemType", "no GPU"),
-        ("gke.channel=nightly", "gke.channel", "regular"),
-        ("ignoreRules=nothing", "ignoreRules", "no rule"),
+        ("machine.nodes=100 machine.provisioning=standard", "limits.hourlyCost", "over-budget", "a limit must be set"),
+        ("machine.gpu=none", "machine.gpu", "invalid-value", "GKE"),
+        ("machine.gpu=L4:3", "machine.gpu", "unsupported", "L4:2"),
+        ("machine.gpu=K80", "machine.gpu", "retired", ""),
+        ("machine.type=a2-highgpu-1g", "machine.type", "incompatible", "cannot have 1 x L4"),
+        ("machine.zones=virginia", "machine.zones", "invalid-value", "not a zone"),
+        ("machine.provisioning=flex-start", "machine.provisioning", "unsupported", "standard, spot or reservation"),
+        ("machine.provisioning=reservation", "machine.reservation", "missing-key", ""),
+        ("machine.labels={Team:a}", "machine.labels", "invalid-value", "Team"),
+        ("software.driver=595", "software.driver", "unsupported", '"535" or "580"'),
+        ("software.driver=580.95.05", "software.driver", "unsupported", "cannot be asked"),
+        (
+            "software.driver=535 software.frameworks={} software.cuda=13.0",
+            "software.driver",
+            "incompatible",
+            "needs driver 580",
+        ),
+        (
+            "software.driver=535 software.frameworks={} machine.gpu=B200:8",
+            "software.driver",
+            "incompatible",
+            'to "580"',
+        ),
+        ("machine.gpu=V100 software.frameworks={pytorch:_2.15}", "software.frameworks.pytorch", "incompatible", "V100"),
+        ("network.mtu=9000", "network.mtu", "invalid-value", "8896"),
+        ("network.subnet=shared", "network.subnet", "unsupported", ""),
+        ("network.publicAddress=false", "network.publicAddress", "unsupported", ""),
+        (
+            "network.sshFrom=" + ",".join(f"192.0.2.{n}" for n in range(51)),
+            "network.sshFrom",
+            "invalid-value",
+            "at most 50",
+        ),
+        ("disks.boot=10GB", "disks.boot", "invalid-value", "too small"),
+        ("gke.systemType=g2-standard-4", "gke.systemType", "invalid-value", "no GPU"),
+        ("gke.channel=nightly", "gke.channel", "invalid-value", "regular"),
+        ("ignoreRules=nothing", "ignoreRules", "invalid-value", "nothing"),
     ],
     ids=lambda value: value[:40],
 )
-def test_what_cannot_work_is_refused_with_its_key(edits, path, words):
-    with pytest.raises(Refused) as refused:
+def test_what_cannot_work_is_refused_with_its_key(edits, path, code, words):
+    with refused_with(code, path, words):
         plan(*(edit.replace("_", " ") for edit in edits.split()))
-    assert any(one.path == path and words in str(one) for one in refused.value.problems), refused.value
 
 
 def test_keys_that_mean_nothing_on_gke_say_what_to_do_and_change_nothing():
@@ -111,15 +124,16 @@ def test_keys_that_mean_nothing_on_gke_say_what_to_do_and_change_nothing():
     }
     edited = plan(*instead)
     said = {one.path: one.fix for one in edited.problems if one.severity == "warning"}
+    assert {one.code for one in edited.problems if one.severity == "warning"} == {"unused-key"}
     assert said.keys() == {edit.partition("=")[0] for edit in instead}
     assert all(words in said[edit.partition("=")[0]] for edit, words in instead.items())
     assert edited._replace(problems=()) == plan()
 
 
 def test_warnings_name_an_open_control_plane_a_zone_without_the_gpu_and_another_clouds_gke_section():
-    assert "The control plane is open" in str(plan("network.sshFrom=0.0.0.0/0").problems)
-    assert "not listed in us-east4-b" in str(plan("machine.zones=us-east4-b").problems)
-    assert "gke" in [one.path for one in plan_of("gke.channel=rapid").problems]
+    assert ("insecure", "network.sshFrom") in codes_of(plan("network.sshFrom=0.0.0.0/0").problems)
+    assert ("not-in-catalog", "machine.zones") in codes_of(plan("machine.zones=us-east4-b").problems)
+    assert ("unused-key", "gke") in codes_of(plan_of("gke.channel=rapid").problems)
 
 
 def test_long_names_fit_gke_and_stay_apart():

@@ -20,7 +20,7 @@ STANDS_IN = [("debian-12", "debian-12"), ("debian-13", "debian-13"), ("ubuntu-24
 def test_the_sandbox_runs_either_debian_and_names_both_for_another_system():
     assert not draft({"cloud": "sandbox", "os": "trixie"}).errors
     [error] = draft({"cloud": "sandbox", "os": "ubuntu-24.04"}).errors
-    assert "Write debian-12 or debian-13." in error.fix
+    assert (error.code, error.path, "debian-12, debian-13." in error.fix) == ("unsupported", "machine.os", True)
 
 
 @pytest.mark.parametrize(("system", "guest"), STANDS_IN)

@@ -47,6 +47,7 @@ def warnings(glance, monkeypatch):
     told = Status(SimpleNamespace(name="rig", arguments="rig", kind="cloud"), "host", "running")
     machine = {"urn": "machine", "type": "gpurig:test:Machine", "outputs": {"access": {"address": "rig"}}}
     status._ask_the_machine(told, State({"resources": [machine]}))
+    assert {problem.code for problem in told.problems} <= {"insecure"}
     return [f"{problem.message} {problem.fix}" for problem in told.problems]
 
 

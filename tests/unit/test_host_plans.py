@@ -1,9 +1,8 @@
 """What is planned for an existing host, given what was found there."""
 
 import pytest
-from support.plans import spec_of
+from support.plans import refused_with, spec_of
 
-from gpurig.base.problems import Refused
 from gpurig.plan.facts import Facts, HostFacts
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
@@ -16,12 +15,6 @@ WITH_GPUS = {"gpus": ("Tesla V100-SXM2-32GB",) * 4, "gpus_on_bus": 4, "driver": 
 def planned(found=None, machine=None, **sections):
     spec = spec_of({"cloud": "host", "address": "lab"} | (machine or {}), **sections)
     return make_plan("test", spec, Facts(host=SERVER._replace(**WITH_GPUS | (found or {}))))
-
-
-def refusal(*arguments, **sections):
-    with pytest.raises(Refused) as refused:
-        planned(*arguments, **sections)
-    return str(refused.value)
 
 
 def test_a_driver_that_fits_is_used_even_where_a_change_is_allowed_and_nothing_runs_as_root():
@@ -55,16 +48,19 @@ def test_an_update_of_the_hosts_driver_reruns_no_step():
 
 def test_a_driver_that_does_not_fit_is_changed_only_where_that_is_allowed_and_announced():
     found, software = {"gpus": ("Tesla T4",), "sudo": True}, {"cuda": "13.0"}
-    assert "allowDriverChange: true" in refusal(found, software=software)
+    with refused_with("incompatible", "software.driver", "allowDriverChange: true"):
+        planned(found, software=software)
     plan = planned(found, {"allowDriverChange": True}, software=software)
     assert plan.software.driver.source == "nvidia"
-    assert any("replaces the host's driver, 535.183.01" in problem.message for problem in plan.problems)
+    assert any(problem.code == "machine-change" and "535.183.01" in problem.message for problem in plan.problems)
     [kernel] = [step for step in plan.steps if step.name == "kernel"]
     assert kernel.parameters["ALLOW_REBOOT"] == ""
 
 
 def test_a_fault_of_the_stack_is_not_blamed_on_the_hosts_driver():
-    assert "allowDriverChange" not in refusal(software={"cuda": "13.0"})
+    with refused_with("incompatible", "software.cuda") as refused:
+        planned(software={"cuda": "13.0"})
+    assert "allowDriverChange" not in str(refused.value)
 
 
 NO_DRIVER = {"gpus": (), "driver": None}
@@ -72,23 +68,31 @@ ALLOWED = {"gpu": "V100", "allowDriverChange": True}
 
 
 @pytest.mark.parametrize(
-    ("found", "machine", "sections", "message"),
+    ("found", "machine", "sections", "code", "path", "told"),
     [
-        (NO_DRIVER, {}, {}, "machine.gpu: No driver answers"),
-        (NO_DRIVER, {"gpu": "V100"}, {}, "software.driver: The host has no working driver"),
-        (NO_DRIVER, ALLOWED, {}, "takes sudo"),
-        (NO_DRIVER | {"sudo": True, "secure_boot": True}, ALLOWED, {}, "Secure Boot"),
-        (NO_DRIVER | {"sudo": True, "os": "rocky-9.4"}, ALLOWED, {}, "machine.os"),
-        ({}, {"gpu": "T4"}, {}, "The host has 4 x V100"),
-        ({}, {"gpu": "V100:8"}, {}, "The host has 4 x V100"),
-        ({}, {"os": "debian-12"}, {}, "The host runs ubuntu-22.04"),
-        ({}, {"address": None}, {}, "machine.address"),
-        ({"architecture": "aarch64"}, {}, {}, "x86-64"),
-        ({}, {}, {"network": {"mtu": 1400}}, "network.mtu: Setting it takes sudo"),
+        (NO_DRIVER, {}, {}, "missing-key", "machine.gpu", ""),
+        (NO_DRIVER, {"gpu": "V100"}, {}, "missing-tool", "software.driver", ""),
+        (NO_DRIVER, ALLOWED, {}, "credentials", "software.driver", ""),
+        (
+            NO_DRIVER | {"sudo": True, "secure_boot": True},
+            ALLOWED,
+            {},
+            "unsupported",
+            "software.driver",
+            "Secure Boot",
+        ),
+        (NO_DRIVER | {"sudo": True, "os": "rocky-9.4"}, ALLOWED, {}, "unsupported", "machine.os", ""),
+        ({}, {"gpu": "T4"}, {}, "incompatible", "machine.gpu", "4 x V100"),
+        ({}, {"gpu": "V100:8"}, {}, "incompatible", "machine.gpu", "4 x V100"),
+        ({}, {"os": "debian-12"}, {}, "incompatible", "machine.os", "ubuntu-22.04"),
+        ({}, {"address": None}, {}, "missing-key", "machine.address", ""),
+        ({"architecture": "aarch64"}, {}, {}, "unsupported", "machine.address", "x86-64"),
+        ({}, {}, {"network": {"mtu": 1400}}, "credentials", "network.mtu", ""),
     ],
 )
-def test_what_the_host_cannot_give_is_refused(found, machine, sections, message):
-    assert message in refusal(found, machine, **sections)
+def test_what_the_host_cannot_give_is_refused(found, machine, sections, code, path, told):
+    with refused_with(code, path, told):
+        planned(found, machine, **sections)
 
 
 @pytest.mark.parametrize("system", ["rocky-9.4", "ubuntu-20.04", "centos-7", "arch"])
@@ -126,4 +130,5 @@ def test_an_address_may_hold_the_user_and_the_port(address, login):
     ],
 )
 def test_what_ssh_or_a_shell_would_read_as_more_than_a_name_is_refused(machine):
-    assert refusal(machine=machine).startswith(f"machine.{next(iter(machine))}:")
+    with refused_with("invalid-value", f"machine.{next(iter(machine))}"):
+        planned(machine=machine)

@@ -180,20 +180,20 @@ def test_a_damaged_memory_starts_the_count_anew(root):
 
 
 @pytest.mark.parametrize(
-    ("machine", "has_step", "warning"),
+    ("machine", "has_step", "code"),
     [
         ({"cloud": "gcp", "gpu": "T4"}, True, None),
         ({"cloud": "sandbox", "gpu": "none"}, True, None),
-        ({"cloud": "aws", "gpu": "H100"}, True, "may not get its GPUs back"),
-        ({"cloud": "gcp", "gpu": "T4", "provisioning": "spot"}, True, "may not get its GPUs back"),
-        ({"cloud": "gcp", "gpu": "A100", "provisioning": "reservation", "reservation": "a"}, True, "is billed"),
-        ({"cloud": "host", "address": "lab"}, False, "never powers off"),
+        ({"cloud": "aws", "gpu": "H100"}, True, "limitation"),
+        ({"cloud": "gcp", "gpu": "T4", "provisioning": "spot"}, True, "limitation"),
+        ({"cloud": "gcp", "gpu": "A100", "provisioning": "reservation", "reservation": "a"}, True, "still-billed"),
+        ({"cloud": "host", "address": "lab"}, False, "unused-key"),
     ],
 )
-def test_the_plan_says_what_a_stop_risks(machine, has_step, warning):
+def test_the_plan_says_what_a_stop_risks(machine, has_step, code):
     plan = draft(machine, limits={"idleStop": "1h", "hourlyCost": 500})
     said = [problem for problem in plan.problems if problem.path == "limits.idleStop"]
-    assert [(problem.severity, warning in problem.message) for problem in said] == [("warning", True)] * bool(warning)
+    assert [(problem.severity, problem.code) for problem in said] == [("warning", code)] * bool(code)
     assert ("idle" in [step.name for step in plan.steps], plan.unbuildable) == (has_step, ())
 
 

@@ -2,10 +2,9 @@ import json
 
 import pytest
 import yaml
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 from typer.testing import CliRunner
 
-from gpurig.base.problems import Refused
 from gpurig.cli.app import app
 from gpurig.config.parse import parse_spec
 from gpurig.importer import import_paste
@@ -56,8 +55,8 @@ def planned(result):
     return make_plan(result.name, parse_spec(yaml.safe_load(result.text)["config"]))
 
 
-def warning(result, path):
-    return next(problem.message for problem in result.problems if problem.path == path)
+def warning(result, code, path):
+    return next(problem.message for problem in result.problems if (problem.code, problem.path) == (code, path))
 
 
 def test_the_h100_line_plans_to_the_shipped_h100_machine():
@@ -70,9 +69,9 @@ def test_the_h100_line_plans_to_the_shipped_h100_machine():
     assert [scope.rpartition("/")[2] for scope in plan.vm.scopes] == ["devstorage.read_only", "logging.write"]
     assert (plan.vm.network_tags, plan.vm.labels) == (("http-server", "https-server"), {"goog-ec-src": "vm_add-gcloud"})
     assert list(result.not_carried) == ["--create-disk image", "--create-disk device-name"]
-    assert "port 80" in warning(result, "machine.tags")
-    assert "3389" in warning(result, "network.subnet")
-    assert "an hour" in warning(result, "limits.hourlyCost")
+    assert "port 80" in warning(result, "insecure", "machine.tags")
+    assert "3389" in warning(result, "insecure", "network.subnet")
+    assert "an hour" in warning(result, "over-budget", "limits.hourlyCost")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,7 @@ def test_any_usual_encoding_reads_alike(encoding):
 
 
 def test_a_legacy_code_page_is_refused_and_not_guessed():
-    with pytest.raises(Refused, match="Save it as UTF-8"):
+    with refused_with("bad-file", "import", "UTF-8"):
         decode("gcloud \u2013zone".encode("cp1252"))
 
 
@@ -127,8 +126,8 @@ def test_the_aws_consoles_three_commands():
     assert {"--key-name", "--network-interfaces Groups", "--block-device-mappings (2) Ebs.VolumeType"} <= {
         *result.not_carried
     }
-    assert "port 8888." in warning(result, "aws ec2 authorize-security-group-ingress")
-    assert "debian-12 is assumed" in warning(result, "machine.os")
+    assert "port 8888." in warning(result, "limitation", "aws ec2 authorize-security-group-ingress")
+    assert "debian-12" in warning(result, "not-checked", "machine.os")
 
 
 def test_shorthand_is_read_as_its_json():
@@ -204,7 +203,7 @@ def test_a_custom_g2_keeps_its_gpus():
 def test_a_range_of_ports_is_named_whole():
     command = "aws ec2 authorize-security-group-ingress"
     result = imported(f"{command} --ip-permissions FromPort=22,ToPort=9000\n{RUN} --instance-type g5.xlarge")
-    assert "port 22-9000." in warning(result, command)
+    assert "port 22-9000." in warning(result, "limitation", command)
 
 
 def test_a_service_account_gets_no_more_than_gclouds_default_scopes():
@@ -227,20 +226,20 @@ def test_no_secret_is_copied_or_shown(line):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "path", "told"),
     [
-        ("", "has no `gcloud"),
-        (f"{CREATE} a\n --zone='b", "line 2: A quote is not closed"),
-        (f"{CREATE} a --machine-type=$TYPE", r"depends on \$TYPE"),
-        (f"{CREATE} a\n{RUN}", "both GCP and AWS"),
-        ("x" * (MAX_BYTES + 1), "over 1 MB"),
-        ("A=xxxxxxxx\n" + "A=$A$A$A$A\n" * 40, "expand to over"),
-        (CREATE + " a" * 2000, "over 1000 words"),
+        ("", "bad-file", "import", "has no `gcloud"),
+        (f"{CREATE} a\n --zone='b", "bad-file", "line 2", "quote"),
+        (f"{CREATE} a --machine-type=$TYPE", "invalid-value", "--machine-type", r"depends on \$TYPE"),
+        (f"{CREATE} a\n{RUN}", "bad-file", "import", "both GCP and AWS"),
+        ("x" * (MAX_BYTES + 1), "too-large", "import", "over 1 MB"),
+        ("A=xxxxxxxx\n" + "A=$A$A$A$A\n" * 40, "too-large", "import", "expand to over"),
+        (CREATE + " a" * 2000, "too-large", "import", "over 1000 words"),
     ],
     ids=range(7),
 )
-def test_what_cannot_be_read_is_refused(text, message):
-    with pytest.raises(Refused, match=message):
+def test_what_cannot_be_read_is_refused(text, code, path, told):
+    with refused_with(code, path, told):
         imported(text)
 
 

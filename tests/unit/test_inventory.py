@@ -36,6 +36,7 @@ from gpurig.state.target import Target
 
 _BUNDLED = discovery_cache.get_static_doc
 LINK, ZONE = "https://www.googleapis.com/compute/v1/projects/lab", "zones/us-central1-a"
+NOTHING_FOUND = "No deployed stack was found.\n"
 SCHEMAS = {"instances": "Instance", "disks": "Disk", "addresses": "Address", "snapshots": "Snapshot", "images": "Image"}
 
 
@@ -256,14 +257,14 @@ def test_no_cloud_is_asked_about_untouched_stacks_placeholders_or_stand_ins(proj
     assert accounts.other_accounts([]) == ([], [])
     write(project, "stand-in", on_gcp(server) | {"gpurig:rehearsal": {"sshPort": 22}})
     notes.record_account("gpurig", Account("gcp", on_gcp(server), is_stand_in=True))
-    assert bare_status().output == "No deployed stack was found.\n"
+    assert bare_status().output == NOTHING_FOUND
     assert server.requests == []
 
 
 def test_a_locked_stack_leads_to_the_default_account_and_is_quiet_without_a_login(project, server, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
     Target.of(stackfile.load("aws-t4-nlp")).lock_file.touch()
-    assert bare_status().output == "No deployed stack was found.\n"
+    assert bare_status().output == NOTHING_FOUND
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "KEY")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
     server.replies = {"s": (403, "<R><Errors><Error><Code>AuthFailure</Code></Error></Errors></R>")}
@@ -289,10 +290,12 @@ def test_a_note_holds_no_credential_and_a_failure_is_never_taken_for_nothing(pro
     assert "own-token" not in path.read_text()
     reply = json.loads(bare_status("--json").stdout)
     [problem] = reply["problems"]
-    assert (problem["path"], reply["accounts"][0]["complete"]) == ("GCP project lab", False)
+    assert (problem["code"], problem["path"]) == ("not-checked", "GCP project lab")
+    assert not reply["accounts"][0]["complete"]
     assert str(path) in problem["fix"]
     path.write_text("{")
-    assert "damaged" in bare_status().output
+    [problem] = json.loads(bare_status("--json").stdout)["problems"]
+    assert (problem["code"], problem["path"]) == ("stored-data", str(path))
 
 
 def test_a_rehearsals_snapshots_and_images_come_from_its_folder(tmp_path):

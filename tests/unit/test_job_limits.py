@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import typer
+from support.plans import codes_of
 from support.ssh import NOWHERE, replace_ssh
 
 from gpurig.cli import job_places, login
@@ -56,7 +57,7 @@ def test_json_holds_the_end_of_a_long_output_and_says_so(follow, monkeypatch):
         tracemalloc.stop()
     assert report.fields["stdout"].endswith("the end\n") and len(report.fields["stdout"]) == 10 * MB
     assert 90 * MB < report.fields["left_out_bytes"] < 91 * MB
-    assert ["without --json" in problem.fix for problem in report.problems] == [True]
+    assert codes_of(report.problems) == [("limitation", "--json")]
 
 
 @pytest.fixture

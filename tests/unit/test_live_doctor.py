@@ -4,8 +4,8 @@ import copy
 from unittest.mock import Mock
 
 import pytest
+from support.plans import refused_with
 
-from gpurig.base.problems import Refused
 from gpurig.cli import live_doctor
 from gpurig.doctor.live.case import Case, Stack
 from gpurig.doctor.live.checks import run_checks
@@ -266,5 +266,5 @@ def test_a_job_that_started_during_the_question_holds_off_a_bare_reboot(monkeypa
     monkeypatch.setattr("gpurig.doctor.live.apply_repairs.busy_reason", lambda *_: "job 1 is running")
     monkeypatch.setattr("gpurig.doctor.live.apply_repairs.apply_repair", lambda *_: pytest.fail("it rebooted"))
     monkeypatch.setattr("typer.confirm", lambda *_, **__: True)
-    with pytest.raises(Refused, match="Meanwhile"):
+    with refused_with("busy", "--fix", "job 1"):
         live_doctor._fix(Mock(), Mock(), Mock(machine={"access": {}}), Mock(faults=[]), Mock(fields={}), ask=True)

@@ -81,7 +81,8 @@ def test_a_lock_that_no_longer_fits_says_so_and_locking_again_moves_only_what_it
     before = stack.payloads()
     stack.edit("    frameworks:", '    cudnn: "9.12"\n    frameworks:')
     [problem] = stack.errors()
-    assert (problem["path"], problem["fix"]) == ("software.cudnn.version", "Run `gpurig lock mine`, or undo the edit.")
+    assert (problem["code"], problem["path"]) == ("lock", "software.cudnn.version")
+    assert "`gpurig lock mine`" in problem["fix"]
     stack.gpurig("lock")
     assert changed_steps(before, stack.payloads()) == {"cudnn", "exla", "verify"}
 
@@ -99,7 +100,8 @@ def test_spelling_zones_and_disks_do_not_disturb_a_lock(stack):
 
 def test_set_passes_the_lock_by_for_a_plan_but_not_for_a_real_machine(stack):
     assert stack.gpurig("plan", "--set", "software.cuda=12.9")["software"]["cuda"] == "12.9"
-    assert "no longer fits" in stack.gpurig("up", "--yes", "--set", "software.cuda=12.9")["problems"][0]["message"]
+    problem = stack.gpurig("up", "--yes", "--set", "software.cuda=12.9")["problems"][0]
+    assert (problem["severity"], problem["code"], problem["path"]) == ("error", "lock", "software.cuda.version")
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,8 @@ def test_set_passes_the_lock_by_for_a_plan_but_not_for_a_real_machine(stack):
 )
 def test_a_lock_that_cannot_be_read_is_an_error_and_never_ignored(stack, old, new, message):
     stack.lock.write_text(stack.lock.read_text().replace(old, new, 1))
-    assert message in stack.errors()[0]["message"]
+    [problem] = stack.errors()
+    assert (problem["code"], message in problem["message"]) == ("stored-data", True)
 
 
 def test_a_lock_of_format_1_still_opens(stack):

@@ -5,9 +5,8 @@ import sys
 
 import pytest
 from support.mac import FOUND
-from support.plans import plan_of
+from support.plans import codes_of, plan_of, refused_with
 
-from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.catalog.mac import mac_facts
 from gpurig.config import stackfile
@@ -19,36 +18,36 @@ from gpurig.planner.resolve import make_lock
 from gpurig.spec.builds import is_commit
 
 METAL, EGPU = "mac-metal", "mac-egpu"
-TENSORFLOW = "software.frameworks.tensorflow"
+TENSORFLOW, PYTORCH = "software.frameworks.tensorflow", "software.frameworks.pytorch"
 LATE_HIGH_SIERRA = Facts(host=FOUND[EGPU]._replace(os="macos-10.13.6", os_build="17G14042"))
 
 
 @pytest.mark.parametrize(
-    ("stack", "override", "found", "expected"),
+    ("stack", "override", "found", "code", "path", "told"),
     [
-        (METAL, "", {"architecture": "x86_64"}, "machine.address: This is an Intel Mac.* or mac-egpu"),
-        (METAL, "", {"os": "macos-13.6"}, "machine.os: .* needs 14. Update macOS"),
-        (METAL, "machine.gpu=GTX-1070", {}, "machine.os: .*`gpu: metal`.* Linux machine"),
-        (METAL, "software.cuda=12", {}, "software.cuda: .* Metal"),
-        (METAL, "software.frameworks.pytorch.version=2.1", {}, "software.frameworks.pytorch: .* 2.2.2 or later"),
-        (METAL, f"{TENSORFLOW}=latest", {}, f"{TENSORFLOW}: .* Write pytorch"),
-        (METAL, "software.frameworks.jax=latest", {}, "software.frameworks.jax: .* Linux machine"),
-        (METAL, "software.docker=true", {}, "software.docker: "),
-        (METAL, "network.mtu=1400", {}, "network.mtu: "),
-        (METAL, "steps.mine=ls", {}, "steps: "),
-        (EGPU, "", {"os": "macos-10.14.6"}, "machine.os: .* mac-metal"),
-        (EGPU, "machine.gpu=RTX-2080", {}, "machine.gpu: .* Pascal"),
-        (EGPU, "machine.gpu=metal", {}, "machine.gpu: .* `os: macos`"),
-        (EGPU, "software.cuda=12", {}, "software.cuda: .* Write 9.0"),
-        (EGPU, "software.driver=580", {}, "software.driver: .* Write 387"),
-        (EGPU, "software.environments=[homebrew]", {}, "software.environments.homebrew: .* conda-forge"),
-        (EGPU, f"{TENSORFLOW}.version=2", {}, f"{TENSORFLOW}: .* mac-metal"),
-        (EGPU, f"{TENSORFLOW}.build=false", {}, f"{TENSORFLOW}.build: No wheel"),
-        (EGPU, "software.frameworks.pytorch.version=1.0.1", {}, "software.frameworks.pytorch.build.revision: "),
+        (METAL, "", {"architecture": "x86_64"}, "unsupported", "machine.address", "This is an Intel Mac.* or mac-egpu"),
+        (METAL, "", {"os": "macos-13.6"}, "incompatible", "machine.os", "needs 14"),
+        (METAL, "machine.gpu=GTX-1070", {}, "unsupported", "machine.os", "`gpu: metal`.* Linux machine"),
+        (METAL, "software.cuda=12", {}, "unsupported", "software.cuda", "Metal"),
+        (METAL, f"{PYTORCH}.version=2.1", {}, "unsupported", PYTORCH, "2.2.2 or later"),
+        (METAL, f"{TENSORFLOW}=latest", {}, "unsupported", TENSORFLOW, "Write pytorch"),
+        (METAL, "software.frameworks.jax=latest", {}, "unsupported", "software.frameworks.jax", "Linux machine"),
+        (METAL, "software.docker=true", {}, "unsupported", "software.docker", ""),
+        (METAL, "network.mtu=1400", {}, "unsupported", "network.mtu", ""),
+        (METAL, "steps.mine=ls", {}, "unsupported", "steps", ""),
+        (EGPU, "", {"os": "macos-10.14.6"}, "incompatible", "machine.os", "mac-metal"),
+        (EGPU, "machine.gpu=RTX-2080", {}, "incompatible", "machine.gpu", "Pascal"),
+        (EGPU, "machine.gpu=metal", {}, "unsupported", "machine.gpu", "`os: macos`"),
+        (EGPU, "software.cuda=12", {}, "unsupported", "software.cuda", ": 9.0"),
+        (EGPU, "software.driver=580", {}, "unsupported", "software.driver", ": 387"),
+        (EGPU, "software.environments=[homebrew]", {}, "unsupported", "software.environments.homebrew", "conda-forge"),
+        (EGPU, f"{TENSORFLOW}.version=2", {}, "unsupported", TENSORFLOW, "mac-metal"),
+        (EGPU, f"{TENSORFLOW}.build=false", {}, "unsupported", f"{TENSORFLOW}.build", "No wheel"),
+        (EGPU, f"{PYTORCH}.version=1.0.1", {}, "missing-key", f"{PYTORCH}.build.revision", ""),
     ],
 )
-def test_what_a_mac_cannot_have_is_refused_with_its_key_and_a_way_forward(stack, override, found, expected):
-    with pytest.raises(Refused, match=f"^{expected}"):
+def test_what_a_mac_cannot_have_is_refused_with_its_key_and_a_way_forward(stack, override, found, code, path, told):
+    with refused_with(code, path, told):
         plan_of(*filter(None, [override]), stack=stack, facts=Facts(host=FOUND[stack]._replace(**found)))
 
 
@@ -59,7 +58,7 @@ def test_an_unnamed_driver_is_the_one_for_the_macs_build_and_a_lock_keeps_it():
     assert lock.software.recipes == {}
     plan = make_plan(EGPU, spec, Facts(host=FOUND[EGPU]), lock)
     assert plan.steps[0].parameters["MACOS_BUILD"] == "17G14042"
-    assert any("a lock keeps the versions" in problem.message for problem in plan.problems)
+    assert ("limitation", "software") in codes_of(plan.problems)
 
 
 def test_only_what_goes_into_a_wheel_builds_it_again():

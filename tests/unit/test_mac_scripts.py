@@ -18,10 +18,9 @@ from support.mac import (
     StandInMac,
     cudnn,
 )
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.plan.facts import Facts
 from gpurig.plan.payload import build_payloads, result_of
 from gpurig.remote import inspect_host
@@ -94,10 +93,10 @@ def test_the_look_reports_a_mac_and_a_stack_for_linux_is_told_what_to_write(tmp_
     assert (found.os, found.architecture, found.sudo, found.folder) == ("macos-15.1", "arm64", False, str(mac.folder))
     assert re.fullmatch("[0-9a-f]{16}", found.machine_id)
     assert list(mac.home.iterdir()) == []
-    with pytest.raises(Refused, match=r"machine\.os: The host is a Mac\. Write `os: macos`"):
+    with refused_with("invalid-value", "machine.os", "Write `os: macos`"):
         looked()
     mac.says(**{"uname -s": "Linux"})
-    with pytest.raises(Refused, match=r"machine\.os: The host runs Linux, not macOS"):
+    with refused_with("invalid-value", "machine.os", "runs Linux"):
         looked(mac=True)
 
 
@@ -113,6 +112,7 @@ def test_the_first_step_lists_all_that_only_a_person_can_do_and_changes_nothing(
     ]
     assert all(text in output for text in ("17E202", "csrutil disable", "clang-900.0.39.2", "Xcode_8.3.3.app"))
     [problem] = explain(output)
+    assert (problem.code, problem.path) == ("step-failed", "step ready")
     assert all(topic in problem.message for topic in topics)
     assert mac.calls() == []
 

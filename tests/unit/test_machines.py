@@ -1,16 +1,17 @@
 """Machine choice, cost, retirements, and what `plan` can judge beyond what `up` builds."""
 
 import pytest
-from support.plans import draft, spec_of
+from support.plans import draft, refused_with, spec_of
 
 from gpurig.base.problems import Refused
 from gpurig.planner import make_plan
 
 H100 = {"cloud": "gcp", "type": "a3-highgpu-8g", "zones": "europe-west4-b"}
+OVER_BUDGET = ("error", "over-budget")
 
 
-def severities(plan, path):
-    return [problem.severity for problem in plan.problems if problem.path == path]
+def said_of(plan, path):
+    return [(problem.severity, problem.code) for problem in plan.problems if problem.path == path]
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_the_cheapest_type_that_fits_is_chosen(machine, expected):
 
 def test_the_first_zone_that_offers_the_machine_is_chosen_and_the_others_are_warned_of():
     plan = draft({"cloud": "gcp", "gpu": "H100:8", "zones": ["asia-east2-a", "europe-west4-b"]})
-    assert (plan.machine.zone, severities(plan, "machine.zones")) == ("europe-west4-b", ["warning"])
+    assert (plan.machine.zone, said_of(plan, "machine.zones")) == ("europe-west4-b", [("warning", "not-in-catalog")])
 
 
 def test_eight_h100s_cost_their_list_price_and_the_disks_and_address_come_on_top():
@@ -49,7 +50,7 @@ def test_an_n1_is_priced_with_each_of_its_gpus():
 def test_an_unknown_price_is_never_zero():
     plan = draft({"cloud": "gcp", "type": "a4-highgpu-8g", "provisioning": "spot"}, limits={"hourlyCost": 1})
     assert (plan.cost.hourly, plan.cost.monthly, plan.cost.items[0].hourly) == (None, None, None)
-    assert severities(plan, "limits.hourlyCost") == ["error"]
+    assert said_of(plan, "limits.hourlyCost") == [OVER_BUDGET]
 
     cost = draft({"cloud": "gcp", "gpu": "RTX PRO 6000"}).cost
     assert cost.hourly > 0
@@ -57,14 +58,14 @@ def test_an_unknown_price_is_never_zero():
 
 
 @pytest.mark.parametrize(
-    ("limits", "expected"), [({}, ["error"]), ({"hourlyCost": 100}, ["error"]), ({"hourlyCost": 113}, [])]
+    ("limits", "expected"), [({}, [OVER_BUDGET]), ({"hourlyCost": 100}, [OVER_BUDGET]), ({"hourlyCost": 113}, [])]
 )
 def test_a_dear_stack_needs_a_limit_that_covers_it(limits, expected):
-    assert severities(draft(H100, limits=limits), "limits.hourlyCost") == expected
+    assert said_of(draft(H100, limits=limits), "limits.hourlyCost") == expected
 
 
 def test_up_refuses_a_stack_over_its_limit():
-    with pytest.raises(Refused, match=r"the limit is \$0.50"):
+    with refused_with("over-budget", "limits.hourlyCost", r"the limit is \$0.50"):
         make_plan("test", spec_of({"cloud": "gcp", "gpu": "T4"}, limits={"hourlyCost": 0.5}))
 
 
@@ -81,14 +82,14 @@ def test_up_refuses_a_stack_over_its_limit():
 def test_what_is_retired_is_refused_with_a_successor_that_plans(machine, successors):
     with pytest.raises(Refused) as refused:
         draft(machine)
-    assert {p.path: p.fix for p in refused.value.problems} == {
-        f"machine.{key}": f"Its successor is {value}." for key, value in successors.items()
+    assert {p.path: (p.code, p.fix) for p in refused.value.problems} == {
+        f"machine.{key}": ("retired", f"Its successor is {value}.") for key, value in successors.items()
     }
     assert draft(machine | successors).machine.type
 
 
 def test_an_announced_retirement_only_warns():
-    assert severities(draft({"cloud": "gcp", "gpu": "T4"}), "machine.gpu") == ["warning"]
+    assert said_of(draft({"cloud": "gcp", "gpu": "T4"}), "machine.gpu") == [("warning", "retired")]
 
 
 def test_frameworks_share_one_driver_and_a_toolkit_only_where_they_can():
@@ -103,7 +104,7 @@ def test_frameworks_share_one_driver_and_a_toolkit_only_where_they_can():
 @pytest.mark.parametrize(("machine", "module"), [({"gpu": "V100"}, "proprietary"), ({"gpu": "RTX PRO 6000"}, "open")])
 def test_the_module_flavour_follows_the_gpu(machine, module):
     assert draft({"cloud": "gcp"} | machine).software.driver.module == module
-    with pytest.raises(Refused, match="module does not support"):
+    with refused_with("incompatible", "software.driver.module", "does not support"):
         draft({"cloud": "gcp"} | machine, software={"driver": {"module": {"open": "proprietary"}.get(module, "open")}})
 
 
@@ -111,7 +112,7 @@ def test_plan_judges_the_source_that_the_stack_uses():
     machine = {"cloud": "gcp", "gpu": "T4"}
     assert draft(machine, software={"cuda": "12.1"}).software.cuda == "12.1"
     # NVIDIA has no such toolkit for this system, and the catalog no installer that serves on any.
-    with pytest.raises(Refused, match=r"NVIDIA offers CUDA 11\.5 to 12\.6 for debian-11"):
+    with refused_with("incompatible", None, r"11\.5 to 12\.6 for debian-11"):
         draft(
             machine | {"os": "debian-11", "image": "mine"}, software={"cuda": {"version": "13.5", "source": "nvidia"}}
         )
@@ -121,33 +122,37 @@ def test_plan_judges_the_source_that_the_stack_uses():
 def test_a_version_newer_than_the_catalog_is_built_as_asked_with_a_warning(key, version):
     plan = make_plan("test", spec_of({"cloud": "gcp", "gpu": "T4"}, software={key: version}))
     assert plan.software.versions()[key] == version
-    assert severities(plan, f"software.{key}") == ["warning"]
+    assert said_of(plan, f"software.{key}") == [("warning", "not-in-catalog")]
 
 
 def test_an_expert_can_go_past_a_named_rule_and_no_other():
     stack = {"machine": {"cloud": "gcp", "gpu": "V100"}, "software": {"driver": "595"}}
-    with pytest.raises(Refused, match=r"\[gpu-driver\]"):
+    with refused_with("incompatible", "software.driver", r"\[gpu-driver\]"):
         make_plan("test", spec_of(**stack, ignoreRules="gpu-cuda"))
     assert make_plan("test", spec_of(**stack, ignoreRules="gpu-driver")).software.driver.version == "595"
 
 
 def test_an_unquoted_version_is_never_misread():
     machine = {"cloud": "gcp", "gpu": "T4"}
-    with pytest.raises(Refused, match=r'Write "2\.2" or "2\.20"'):
+    with refused_with("invalid-value", "software.frameworks.tensorflow", r'"2\.2" or "2\.20"'):
         draft(machine, software={"frameworks": {"tensorflow": 2.20}})
     assert draft(machine, software={"frameworks": {"exla": 0.10}}).software.frameworks == {"exla": "0.10.0"}
 
 
 @pytest.mark.parametrize(
-    ("machine", "software", "path"),
+    ("machine", "software", "code", "path"),
     [
-        ({"cloud": "gcp", "gpu": "L4", "os": "rocky-9"}, {}, "machine.os"),
-        ({"cloud": "gcp", "gpu": "L4", "provisioning": "reservation"}, {}, "machine.reservation"),
-        ({"cloud": "gcp", "gpu": "T4"}, {"frameworks": {"tensorflow": "2.1"}}, "software.frameworks.tensorflow"),
+        ({"cloud": "gcp", "gpu": "L4", "os": "rocky-9"}, {}, "unsupported", "machine.os"),
+        ({"cloud": "gcp", "gpu": "L4", "provisioning": "reservation"}, {}, "missing-key", "machine.reservation"),
+        (
+            {"cloud": "gcp", "gpu": "T4"},
+            {"frameworks": {"tensorflow": "2.1"}},
+            "unsupported",
+            "software.frameworks.tensorflow",
+        ),
     ],
 )
-def test_what_cannot_be_built_is_planned_but_never_half_built(machine, software, path):
+def test_what_cannot_be_built_is_planned_but_never_half_built(machine, software, code, path):
     assert draft(machine, software=software).cost.hourly > 0
-    with pytest.raises(Refused) as refused:
+    with refused_with(code, path):
         make_plan("test", spec_of(machine, software=software))
-    assert path in [problem.path for problem in refused.value.problems]

@@ -14,11 +14,10 @@ import pytest
 from support.hex import pins_of
 from support.hex_graphs import GRAPHS
 from support.needs import need_program
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 
 from components import versions
 from gpurig.base.paths import BOOTSTRAP
-from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
@@ -155,7 +154,7 @@ def test_a_lock_pins_an_xla_that_has_no_checksum_and_the_step_takes_no_other(pro
 @pytest.mark.parametrize("answer", ["cut", "cut unannounced"])
 def test_a_cut_archive_is_not_pinned(project, no_indexes, answer):
     project.server.answers = [answer]
-    with pytest.raises(Refused, match="No lock was written"):
+    with refused_with("download-failed", "mirrors.github"):
         resolve.make_lock("old", spec_of_2023(project), Facts(), None)
 
 

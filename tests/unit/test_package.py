@@ -65,7 +65,8 @@ def test_a_new_project_plans_its_stack_and_a_second_init_changes_nothing(tmp_pat
 def test_init_writes_nothing_into_another_program_or_over_a_stack(tmp_path, theirs):
     (tmp_path / "stacks").mkdir()
     (tmp_path / theirs).write_text("name: theirs\n")
-    assert "nothing was written" in gpurig("init", tmp_path, status=1).output
+    [problem] = json.loads(gpurig("init", tmp_path, "--json", status=1).stdout)["problems"]
+    assert (problem["code"], problem["path"]) == ("conflict", str(tmp_path / theirs))
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [tmp_path / theirs]
 
 

@@ -2,7 +2,7 @@ import itertools
 import re
 
 import pytest
-from support.plans import plan_of, rehearsal_plan
+from support.plans import plan_of, refused_with, rehearsal_plan
 
 from gpurig.base.names import data_disk_name
 from gpurig.base.problems import Refused
@@ -47,35 +47,35 @@ def test_the_type_is_the_cheapest_that_fits(overrides, expected):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "path"),
+    ("overrides", "path", "code"),
     [
-        (["machine.gpu=T4:3"], "machine.gpu"),
-        (["machine.gpu=A10G"], "machine.gpu"),
-        (["machine.gpu=H100"], "machine.provisioning"),
-        (["machine.memory=400GB"], "machine.memory"),
-        (["machine.type=n1-standard-96"], "machine.type"),
-        (["machine.type=n1-standard-4"], "machine.memory"),
-        (["machine.zones=iowa"], "machine.zones"),
-        (["machine.os=debian-11"], "machine.os"),
-        (["machine.os=macos-10.13"], "machine.os"),
-        (["machine.os=debian-12", "machine.image=ubuntu-os-cloud/ubuntu-2204-lts"], "machine.image"),
-        (["disks.data=100TB"], "disks.data"),
-        (["network.mtu=9001"], "network.mtu"),
-        (["software.cuda=13.1"], "software.cuda"),
-        (["software.cuda=13.0", "software.driver.source=distro"], "software.cuda"),
-        (["software.cuda=12.9", "software.cudnn=8"], "software.cudnn"),
-        (["software.driver=535"], "software.driver.source"),
-        (["software.driver={source: distro, version: 580}"], "software.driver.source"),
-        (["software.driver={source: distro, module: open}"], "software.driver.module"),
-        (["software.driver={source: runfile, version: 570.1.2}"], "software.driver.source"),
-        (["rehearsal={sshPort: 22, skip: [verify]}"], "--skip"),
+        (["machine.gpu=T4:3"], "machine.gpu", "unsupported"),
+        (["machine.gpu=A10G"], "machine.gpu", "unsupported"),
+        (["machine.gpu=H100"], "machine.provisioning", "unsupported"),
+        (["machine.memory=400GB"], "machine.memory", "unsupported"),
+        (["machine.type=n1-standard-96"], "machine.type", "incompatible"),
+        (["machine.type=n1-standard-4"], "machine.memory", "unsupported"),
+        (["machine.zones=iowa"], "machine.zones", "invalid-value"),
+        (["machine.os=debian-11"], "machine.os", "retired"),
+        (["machine.os=macos-10.13"], "machine.os", "unsupported"),
+        (["machine.os=debian-12", "machine.image=ubuntu-os-cloud/ubuntu-2204-lts"], "machine.image", "incompatible"),
+        (["disks.data=100TB"], "disks.data", "invalid-value"),
+        (["network.mtu=9001"], "network.mtu", "invalid-value"),
+        (["software.cuda=13.1"], "software.cuda", "incompatible"),
+        (["software.cuda=13.0", "software.driver.source=distro"], "software.cuda", "incompatible"),
+        (["software.cuda=12.9", "software.cudnn=8"], "software.cudnn", "incompatible"),
+        (["software.driver=535"], "software.driver.source", "incompatible"),
+        (["software.driver={source: distro, version: 580}"], "software.driver.source", "incompatible"),
+        (["software.driver={source: distro, module: open}"], "software.driver.module", "incompatible"),
+        (["software.driver={source: runfile, version: 570.1.2}"], "software.driver.source", "incompatible"),
+        (["rehearsal={sshPort: 22, skip: [verify]}"], "--skip", "usage"),
     ],
 )
-def test_an_impossible_stack_is_refused_with_the_key_and_a_remedy(overrides, path):
+def test_an_impossible_stack_is_refused_with_the_key_and_a_remedy(overrides, path, code):
     with pytest.raises(Refused) as refused:
         plan_of(*overrides)
     [problem] = refused.value.problems
-    assert problem.path == path
+    assert (problem.path, problem.code) == (path, code)
     assert problem.fix
 
 
@@ -119,22 +119,22 @@ def test_skipping_a_step_skips_those_built_on_it_and_tells_verify():
 
 
 @pytest.mark.parametrize(
-    ("overrides", "message"),
+    ("overrides", "code", "path", "told"),
     [
-        (["disks.data=50GB"], "cannot shrink"),
-        (["disks={data: none}"], "has a data disk"),
-        (["machine.zones=us-east1-c"], "is in us-central1-a"),
+        (["disks.data=50GB"], "unsupported", "disks.data", "100 GB"),
+        (["disks={data: none}"], "data-loss", "disks.data", ""),
+        (["machine.zones=us-east1-c"], "not-as-deployed", "machine.zones", "us-central1-a"),
     ],
 )
-def test_no_edit_may_cost_the_data(overrides, message):
-    with pytest.raises(Refused, match=message):
+def test_no_edit_may_cost_the_data(overrides, code, path, told):
+    with refused_with(code, path, told):
         plan_of(*overrides, facts=kept_disk())
 
 
 def test_a_disk_that_was_never_attached_does_not_hold_the_zone_but_is_mentioned():
     plan = plan_of("machine.zones=us-east1-c", facts=kept_disk(ever_attached=False))
     assert (plan.machine.zone, plan.data_disk.existing_id) == ("us-east1-c", None)
-    assert any("gcloud compute disks delete" in problem.fix for problem in plan.problems)
+    assert any(problem.code == "still-billed" and "disks delete" in problem.fix for problem in plan.problems)
 
 
 def test_a_kept_disk_is_adopted_at_its_size_and_grown_once_attached():

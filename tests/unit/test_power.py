@@ -6,9 +6,8 @@ from types import SimpleNamespace
 import pytest
 from pulumi import automation
 from support.cloud_servers import aws_settings, gcp_settings, google_error, serving
-from support.plans import draft
+from support.plans import draft, refused_with
 
-from gpurig.base.problems import Refused
 from gpurig.clouds import providers
 from gpurig.clouds.provider import RecordedVm
 from gpurig.config import stackfile
@@ -144,7 +143,9 @@ def test_a_machine_that_does_not_power_off_is_stopped_from_outside(cloud, monkey
     monkeypatch.setattr(stop, "run_with_timeout", lambda *_: "")
     monkeypatch.setattr(stop, "SHUTDOWN_SECONDS", -1)
     cloud.replies["/stop"] = google_error(403, "Required 'compute.instances.stop' permission")
-    with pytest.raises(Refused, match=r"not powered off.*compute.instances.stop.*--discard-local-ssd=true"):
+    with refused_with(
+        "still-billed", "gcp-t4-exla", r"not powered off.*compute.instances.stop.*--discard-local-ssd=true"
+    ):
         cloud.stop(state_with(), [])
 
 
@@ -160,11 +161,11 @@ def test_an_expired_login_does_not_keep_a_machine_running(target, monkeypatch):
     # The state is stale: somebody has started the machine since.
     outcome = stop.CloudStop(None, target, print).run(state_with("TERMINATED"), pytest.fail)
     assert (outcome.state, sent[0].endswith("poweroff")) == ("unknown", True)
-    assert "invalid_grant" in outcome.problems[0].message
+    assert (outcome.problems[0].code, "invalid_grant" in outcome.problems[0].message) == ("not-checked", True)
 
 
 def test_no_cloud_is_asked_about_a_stand_in(cloud):
-    with pytest.raises(Refused, match="no cloud to ask"):
+    with refused_with("still-billed", "gcp-t4-exla", "no cloud to ask"):
         cloud.stop(state_with(address="127.1.2.3"), [])
     assert cloud.requests == []
 

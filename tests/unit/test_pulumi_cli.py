@@ -73,7 +73,7 @@ def test_a_cli_that_does_not_run_takes_nothing_from_the_environment(computer):
 def test_the_release_is_fetched_only_when_asked_for_and_outlasts_the_environment(computer):
     assert pulumi_cli.install() == []
     [warning] = pulumi_cli.age_warnings(pulumi_cli.in_use())
-    assert "v3.125.0" in warning.message and "--current" in warning.fix
+    assert warning.code == "incompatible" and "v3.125.0" in warning.message and "--current" in warning.fix
     assert pulumi_cli.install(current=True) == pulumi_cli.age_warnings(pulumi_cli.in_use()) == []
     assert (said("version"), list(computer.bin.iterdir())) == ("v3.259.0", [computer.bin / "pulumi"])
     computer.archive.unlink()
@@ -92,7 +92,7 @@ def test_the_release_goes_ahead_of_an_old_cli_of_the_user_s(computer):
 def test_a_download_that_fails_leaves_nothing_and_conda_forge_s_is_used(computer, is_cut, reason):
     computer.archive.write_bytes(computer.archive.read_bytes()[:-9]) if is_cut else computer.archive.unlink()
     [warning] = pulumi_cli.install(current=True)
-    assert (reason in warning.message, said("version")) == (True, "v3.125.0")
+    assert (warning.code, reason in warning.message, said("version")) == ("download-failed", True, "v3.125.0")
     assert list(release.launcher().parents[1].iterdir()) == []
 
 

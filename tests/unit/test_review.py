@@ -58,7 +58,7 @@ def test_the_samples_in_the_docs_are_real(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "edit", "effect", "at_risk", "said"),
     [
-        (STACK, "machine.type=n1-standard-16", "restart", False, "`machine.type`: This stops the VM"),
+        (STACK, "machine.type=n1-standard-16", "restart", False, "`machine.type`: This stops"),
         (STACK, "network.mtu=8896", "stop first", False, "Reruns mtu, verify."),
         (STACK, "disks.data=200GB", "keep", False, "`prepare` reboots it only if"),
         (STACK, "disks.data=50GB", "keep", True, "cannot shrink"),
@@ -81,6 +81,8 @@ def test_what_an_edit_does_to_the_machine_and_the_data(edited, text, edit, effec
     assert said in report["markdown"]
     gates = {gate for problem in report["problems"] for gate in re.findall(r"--fail-on (\w+)", problem["fix"])}
     assert gates == {name for name, is_met in (("replace", effect == "replace"), ("data", at_risk)) if is_met}
+    codes = {problem["code"] for problem in report["problems"] if "--fail-on" in problem["fix"]}
+    assert codes == {{"replace": "machine-change", "data": "data-loss"}[gate] for gate in gates}
     assert result.exit_code == bool(gates)
 
 
@@ -104,8 +106,9 @@ def test_a_gate_that_cannot_be_checked_says_so(edited, tmp_path):
 
 def test_outside_a_project_the_shipped_stacks_are_not_compared(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = diff("--base", "HEAD")
-    assert (result.exit_code, "not a gpurig project" in result.stderr) == (1, True)
+    result = diff("--base", "HEAD", "--json")
+    [problem] = json.loads(result.stdout)["problems"]
+    assert (result.exit_code, problem["code"], problem["path"]) == (1, "not-found", "STACK")
 
 
 def test_a_question_mark_is_no_part_of_a_name():

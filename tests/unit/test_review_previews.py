@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from support.plans import refused_with
 from support.review import STACK, diff, write
 
-from gpurig.base.problems import Refused
 from gpurig.review.compare import Review
 from gpurig.review.engine import disagreements, read_preview
 from gpurig.review.steps import StepChange
@@ -39,7 +39,7 @@ def test_a_preview_is_read_as_shells_save_it(encoding):
     "text", [saved(*BOTH)[:-30], '{"resources": []}', '{"steps": [1]}', "Previewing update (rig):"]
 )
 def test_what_is_no_preview_is_refused(text):
-    with pytest.raises(Refused, match="pulumi preview --json"):
+    with refused_with("bad-file", "file", "pulumi preview --json"):
         read_preview(text.encode(), "file")
 
 
@@ -82,6 +82,6 @@ def test_the_engines_replacement_fails_the_check_and_no_secret_is_shown(tmp_path
     arguments = [tmp_path / "rig.yaml", "--base", tmp_path / "rig.yaml", "--preview", tmp_path / "preview.json"]
     result = diff(*arguments, "--fail-on", "replace", "--json")
     verdict = json.loads(result.stdout)["markdown"].splitlines()[0]
-    assert "The preview failed. The engine disagrees." in verdict
+    assert "The preview failed. Pulumi disagrees." in verdict
     assert (result.exit_code, "--fail-on replace" in result.stderr) == (1, True)
     assert "cannot decode" in result.stdout and "SECRET" not in result.output

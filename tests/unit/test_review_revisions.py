@@ -86,7 +86,7 @@ def test_what_no_plan_shows_is_noted(checkout):
 
 @pytest.mark.more
 @pytest.mark.parametrize(
-    ("export", "said"), [(None, "too old to export"), ("print(end='{\"format\": 2}')", "format 2")]
+    ("export", "said"), [(None, "too old to export"), ("print(end='{\"format\": 1}')", "format 1")]
 )
 def test_a_base_whose_plans_cannot_be_read_is_planned_by_this_gpurig(checkout, export, said):
     file = checkout / "gpurig/review/plan_export.py"

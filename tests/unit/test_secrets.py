@@ -1,10 +1,11 @@
 """Secrets where nothing can be decrypted, and what each step is sent."""
 
 import json
+import re
 
 import pytest
 import yaml
-from support.plans import draft
+from support.plans import draft, refused_with
 from typer.testing import CliRunner
 
 from gpurig.base.problems import Refused
@@ -61,19 +62,19 @@ def test_a_lock_that_cannot_decrypt_its_mirror_keeps_the_versions_and_says_what_
 
 
 @pytest.mark.parametrize(
-    ("machine", "sections", "told"),
+    ("machine", "sections", "code", "told"),
     [
-        (T4 | {"gpu": SECURE}, {}, "machine.gpu: This cannot be a secret. gpurig plans with this value"),
-        ({"cloud": "host", "address": SECURE}, {}, "machine.address: This cannot be a secret. ssh takes"),
-        (T4, {"mirrors": SECURE}, "mirrors: This cannot be a secret. gpurig must see which keys"),
-        (T4, {"mirrors": {"pypy": SECURE}}, "mirrors.pypy: Unknown key. Did you mean pypi?"),
+        (T4 | {"gpu": SECURE}, {}, "unsupported", "machine.gpu: This cannot be a secret. gpurig plans with this value"),
+        ({"cloud": "host", "address": SECURE}, {}, "unsupported", "machine.address: .* ssh takes"),
+        (T4, {"mirrors": SECURE}, "unsupported", "mirrors: .* which keys"),
+        (T4, {"mirrors": {"pypy": SECURE}}, "unknown-key", "mirrors.pypy: .* pypi"),
     ],
 )
-def test_a_value_that_cannot_be_secret_is_refused_once_with_the_cause(machine, sections, told):
+def test_a_value_that_cannot_be_secret_is_refused_once_with_the_cause(machine, sections, code, told):
     with pytest.raises(Refused) as refused:
         draft(machine, **sections)
     [problem] = refused.value.problems
-    assert str(problem).startswith(told)
+    assert problem.code == code and re.match(told, str(problem))
 
 
 def payloads(**env):
@@ -96,7 +97,7 @@ def test_other_variables_stay_readable(env):
 
 def test_a_ray_that_has_no_token_is_refused_unless_the_rule_is_ignored():
     software = {"environments": {"a": {"packages": ["ray[tune]==2.40.0"]}}}
-    with pytest.raises(Refused, match=r"Ray 2\.40 has no token"):
+    with refused_with("insecure", "software", r"Ray 2\.40"):
         draft(T4 | {"nodes": 2}, software=software)
     plan = draft(T4 | {"nodes": 2}, software=software, ignoreRules=["ray-token"])
     assert "ray-token" in [problem.rule for problem in plan.problems]

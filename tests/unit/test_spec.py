@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused
@@ -42,30 +42,30 @@ def test_a_framework_named_without_a_version_is_not_dropped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
+    ("data", "code", "told"),
     [
-        ("", "no `config:` section"),
-        ("config:\n\tgpurig:machine: {}", "line 2: Not valid YAML"),
-        (SHIPPED + "  gpurig:disks: {}\n", "gpurig:disks appears twice"),
-        ("config: caf\xe9".encode("latin-1"), "Save it as UTF-8"),
-        (SHIPPED.replace("cloud: ", "cloud:\xa0"), "no-break spaces"),
-        ("#" * 1_000_001, "over 1 MB"),
-        ("config:\n a: &a [*a]", "nested aliases"),
+        ("", "bad-file", "no `config:` section"),
+        ("config:\n\tgpurig:machine: {}", "bad-file", "line 2: Not valid YAML"),
+        (SHIPPED + "  gpurig:disks: {}\n", "bad-file", "gpurig:disks appears twice"),
+        ("config: caf\xe9".encode("latin-1"), "bad-file", "UTF-8"),
+        (SHIPPED.replace("cloud: ", "cloud:\xa0"), "bad-file", "no-break spaces"),
+        ("#" * 1_000_001, "too-large", "over 1 MB"),
+        ("config:\n a: &a [*a]", "too-large", "nested aliases"),
         (
             "config:\n a0: &a0 {x: 1}\n"
             + "".join(f" a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(20)),
+            "too-large",
             "nested aliases",
         ),
-        ("config: {}", "machine: This key is required"),
-        (SHIPPED + "    cudnn: 9.20\n", 'may have been 9.20. Write "9.2" or "9.20"'),
-        (SHIPPED + "    driver: 580.10\n", "may have been 580.10"),
+        ("config: {}", "missing-key", "machine: This key is required"),
+        (SHIPPED + "    cudnn: 9.20\n", "invalid-value", 'may have been 9.20. Write "9.2" or "9.20"'),
+        (SHIPPED + "    driver: 580.10\n", "invalid-value", "may have been 580.10"),
     ],
     ids=lambda value: repr(value)[-30:],
 )
-def test_a_bad_file_is_refused_with_its_cause(tmp_path, data, message):
-    with pytest.raises(Refused) as refused:
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, data, code, told):
+    with refused_with(code, None, told):
         plan_file(tmp_path, data)
-    assert message in str(refused.value)
 
 
 def test_every_mistake_is_reported_at_once_with_its_key_and_a_remedy():
@@ -79,12 +79,14 @@ def test_every_mistake_is_reported_at_once_with_its_key_and_a_remedy():
         )
     found = {problem.path: problem.fix for problem in refused.value.problems}
     assert found.keys() == {"machine.memroy", "disks.boot", "disks.data", "network.sshFrom", "software.frameworks.exal"}
+    unknown = {problem.path for problem in refused.value.problems if problem.code == "unknown-key"}
+    assert unknown == {"machine.memroy", "software.frameworks.exal"}
     assert found["machine.memroy"] == "Did you mean memory?"
     assert all(found.values())
 
 
 def test_a_login_in_a_mirrors_address_is_refused_without_being_repeated():
-    with pytest.raises(Refused, match="plain state") as refused:
+    with refused_with("insecure", "mirrors.pypi", "A login in an address") as refused:
         plan_of("mirrors.pypi=https://me:hunter2@mirror.example/simple")
     assert "hunter2" not in str(refused.value)
 

@@ -35,7 +35,7 @@ def as_ssh_reads(config, name):
 
 def test_a_real_machine_is_included_and_its_key_goes_with_it(config):
     config.write_text("Host *\n  User me\n  StrictHostKeyChecking no\n  ProxyJump elsewhere\n")
-    assert f"`ssh {NAME}` gets in" in ssh_config.write(target(), Access.read(ACCESS))[-1]
+    assert f"`ssh {NAME}` connects" in ssh_config.write(target(), Access.read(ACCESS))[-1]
     read = as_ssh_reads(config, NAME)
     assert (read["hostname"], read["user"], read["stricthostkeychecking"]) == ("127.0.0.9", "gpurig", "true")
     assert "proxyjump" not in read

@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from support.plans import refused_with
 from typer.testing import CliRunner
 
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.cli.app import app
 from gpurig.config import stackfile
 from gpurig.planner.baking import helper_config
@@ -37,33 +37,46 @@ def gpurig(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("more", "said"),
+    ("more", "code", "said"),
     [
-        ("gpurig:limits: {hourlyCost: 0.1}", "gpurig:limits: This is outside `config:`"),
-        ("limits: {hourlyCost: 0.1}", "limits: This is outside `config:`"),
-        ("idle_stop: 60m", "idle_stop: This is outside `config:`"),
-        ("gcp:zone: us-east1-c", "gcp:zone: This is outside `config:`"),
-        ("Config:\n  gpurig:limits: {hourlyCost: 0.1}", "Move its keys under `config:`"),
-        ("  gpurg:limits: {hourlyCost: 0.1}", "Write gpurig:limits."),
-        ("  gpurg:limit: {hourlyCost: 0.1}", "Write gpurig:limit."),
-        ("  my-machines:disks: {data: 100GB}", "Write gpurig:disks."),
-        ("  gcp:Disks: {data: 100GB}", "Write gpurig:disks."),
-        ("  GCP:Zone: us-east1-c", "Write gcp:zone."),
-        ("  pulumi:tags:\n    gpurig:limits: {hourlyCost: 0.1}", "gpurig:limits: This is indented under pulumi:tags"),
-        ("  machine: {cloud: aws, gpu: L4}", "given twice, as gpurig:machine and as machine"),
-        (f"  {PROJECT}:machine: {{gpu: T4}}", f"given twice, as gpurig:machine and as {PROJECT}:machine"),
-        ("  gpurig:Machine: {gpu: T4}", "given twice"),
-        ("  gpurig:disks: {data: 0100}", "disks.data: Pulumi does not read 0100 as it is typed"),
-        ("  gpurig:disks: {data: 0x10}", "does not read 0x10"),
-        ("  gpurig:disks: {data: 090}", "does not read 090"),
-        ("  gpurig:steps: {a: {run: x, env: {DAY: 2026-01-31}}}", "steps.a.env.DAY: Pulumi does not read"),
-        ("  gpurig:steps: {a: {run: x, env: {ID: 123e456}}}", "does not read 123e456"),
-        ("  aws:allowedAccountIds: [012345678901]", "aws:allowedAccountIds: Pulumi does not read"),
-        ("  gpurig:limits: {idleStop: 1:30}", "'1:30' is not a duration"),
+        ("gpurig:limits: {hourlyCost: 0.1}", "unknown-key", "gpurig:limits: This is outside `config:`"),
+        ("limits: {hourlyCost: 0.1}", "unknown-key", "limits: This is outside `config:`"),
+        ("idle_stop: 60m", "unknown-key", "idle_stop: This is outside `config:`"),
+        ("gcp:zone: us-east1-c", "unknown-key", "gcp:zone: This is outside `config:`"),
+        ("Config:\n  gpurig:limits: {hourlyCost: 0.1}", "unknown-key", "Move its keys under `config:`"),
+        ("  gpurg:limits: {hourlyCost: 0.1}", "unknown-key", "Write gpurig:limits."),
+        ("  gpurg:limit: {hourlyCost: 0.1}", "unknown-key", "Write gpurig:limit."),
+        ("  my-machines:disks: {data: 100GB}", "unknown-key", "Write gpurig:disks."),
+        ("  gcp:Disks: {data: 100GB}", "unknown-key", "Write gpurig:disks."),
+        ("  GCP:Zone: us-east1-c", "unknown-key", "Write gcp:zone."),
+        (
+            "  pulumi:tags:\n    gpurig:limits: {hourlyCost: 0.1}",
+            "unknown-key",
+            "gpurig:limits: This is indented under pulumi:tags",
+        ),
+        ("  machine: {cloud: aws, gpu: L4}", "invalid-value", "given twice, as gpurig:machine and as machine"),
+        (
+            f"  {PROJECT}:machine: {{gpu: T4}}",
+            "invalid-value",
+            f"given twice, as gpurig:machine and as {PROJECT}:machine",
+        ),
+        ("  gpurig:Machine: {gpu: T4}", "invalid-value", "given twice"),
+        ("  gpurig:disks: {data: 0100}", "invalid-value", "disks.data: Pulumi does not read 0100 as it is typed"),
+        ("  gpurig:disks: {data: 0x10}", "invalid-value", "does not read 0x10"),
+        ("  gpurig:disks: {data: 090}", "invalid-value", "does not read 090"),
+        (
+            "  gpurig:steps: {a: {run: x, env: {DAY: 2026-01-31}}}",
+            "invalid-value",
+            "steps.a.env.DAY: Pulumi does not read",
+        ),
+        ("  gpurig:steps: {a: {run: x, env: {ID: 123e456}}}", "invalid-value", "does not read 123e456"),
+        ("  aws:allowedAccountIds: [012345678901]", "invalid-value", "aws:allowedAccountIds: Pulumi does not read"),
+        ("  gpurig:limits: {idleStop: 1:30}", "invalid-value", "'1:30' is not a duration"),
     ],
 )
-def test_what_would_be_dropped_or_misread_is_refused_and_still_loads_for_down(write, more, said):
+def test_what_would_be_dropped_or_misread_is_refused_and_still_loads_for_down(write, more, code, said):
     write(L4 + more)
+    assert code in [problem["code"] for problem in json.loads(gpurig("plan", "dev", "--json").stdout)["problems"]]
     for command in (["plan", "dev"], ["up", "dev", "--yes"], ["diff", "dev", "--base", os.devnull]):
         result = gpurig(*command)
         assert result.exit_code == 1
@@ -93,9 +106,10 @@ def test_the_projects_namespace_is_ours(write, prefix):
 
 def test_a_stray_key_and_a_wrong_value_are_reported_together(write):
     write(L4 + "  gpurig:disks: {data: lots}\nlimits: {}")
-    assert [one["path"] for one in json.loads(gpurig("plan", "dev", "--json").stdout)["problems"]] == [
-        "limits",
-        "disks.data",
+    problems = json.loads(gpurig("plan", "dev", "--json").stdout)["problems"]
+    assert [(one["code"], one["path"]) for one in problems] == [
+        ("unknown-key", "limits"),
+        ("invalid-value", "disks.data"),
     ]
 
 
@@ -124,7 +138,7 @@ def test_every_command_reads_keys_and_values_in_any_spelling(write):
 
 
 def test_a_job_gets_no_sudo_by_a_mistyped_key(write):
-    with pytest.raises(Refused, match="Did you mean sudo"):
+    with refused_with("unknown-key", "machine.sudoo"):
         _ = write("config: {machine: {cloud: host, address: h.example, sudoo: false}}").spec
 
 
@@ -141,18 +155,19 @@ def test_words_stay_words_as_they_do_for_pulumi(write):
 
 
 @pytest.mark.parametrize(
-    ("more", "said"),
+    ("more", "code", "said"),
     [
-        ("---\nconfig: {limits: {}}", "line 5: A second document starts here"),
+        ("---\nconfig: {limits: {}}", "bad-file", "line 5: A second document starts here"),
         (
             f"  software: {{environments: {{a: {{packages: [{'a, ' * 10_000}]}}}}}}",
+            "too-large",
             "Put a long list of packages in a file",
         ),
     ],
     ids=["two documents", "packages"],
 )
-def test_the_message_fits_the_fault(write, more, said):
-    with pytest.raises(Refused, match=said):
+def test_the_message_fits_the_fault(write, more, code, said):
+    with refused_with(code, None, said):
         write(L4 + more)
 
 

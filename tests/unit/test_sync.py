@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 from support.needs import need_program, need_rsync
+from support.plans import refused_with
 from support.ssh import NOWHERE, replace_ssh
 
-from gpurig.base.problems import Refused
 from gpurig.cli.output.report import Report
 from gpurig.cli.sync import SyncRequest, find_ends, transfer
 from gpurig.machine.sync import local
@@ -138,14 +138,14 @@ def test_deleting_is_asked_for_and_spares_what_either_side_ignores(sides, monkey
     plant(sides.there, ["old/a.log", "old/b.pt", "gone/new\nline", ".git/HEAD"])
     before = files_in(sides.there)
     monkeypatch.setattr("typer.confirm", lambda *_, **__: False)
-    with pytest.raises(Refused, match="Nothing was changed"):
+    with refused_with("cancelled", "--delete"):
         sides.sync(delete=True, overwrite=True, yes=False)
     assert files_in(sides.there) == before
     assert sides.sync()["deleted"] == []
     assert sides.sync(delete=True, overwrite=True, no_ignore=True)["deleted"] == ["gone/new\nline", "old/.gitignore"]
     assert files_in(sides.there) == [".git/HEAD", ".gitignore", "a", "local.pt", "old/a.log", "old/b.pt"]
     assert not (sides.there / "gone").exists()
-    with pytest.raises(Refused, match="would empty a home"):
+    with refused_with("data-loss", str(sides.home), "a home"):
         sides.sync(".", "~", delete=True)
 
 
@@ -165,9 +165,9 @@ def test_a_pull_follows_both_sides_rules_and_keeps_a_file_that_differs(sides):
 def test_a_file_never_makes_way_for_a_folder(sides):
     plant(sides.here, ["data/a"])
     plant(sides.there, ["data"])
-    with pytest.raises(Refused, match="a file or a link on the other: data"):
+    with refused_with("conflict", str(sides.there), ": data"):
         sides.sync()
-    with pytest.raises(Refused, match="no such file or folder"):
+    with refused_with("not-found", None, "missing"):
         sides.sync("missing", pull=True)
 
 
@@ -185,7 +185,7 @@ class Direction:
         return {name: (self.destination / name).read_text() for name in files_in(self.destination)}
 
     def told(self):
-        return [problem.severity for problem in self.sides.problems]
+        return [(problem.severity, problem.code) for problem in self.sides.problems]
 
 
 @pytest.fixture(params=["push", "pull"])
@@ -202,7 +202,8 @@ def test_an_edit_at_the_destination_survives_a_later_one_at_the_source(way):
     plant(way.source, {"both": "my edit", "mine": "my edit"})
     for options in ({"dry_run": True}, {}):
         done = way.sync(**options)
-        assert (done["copied"], done["kept"], way.told()) == (["mine"], ["both", "theirs"], ["warning", "error"])
+        assert (done["copied"], done["kept"]) == (["mine"], ["both", "theirs"])
+        assert way.told() == [("warning", "conflict"), ("error", "conflict")]
     assert way.sync()["conflicts"] == ["both"]
     assert way.held() == {"both": "their edit", "theirs": "their edit", "mine": "my edit"}
     assert way.sync(overwrite=True)["copied"] == ["both", "theirs"]
@@ -339,7 +340,7 @@ def test_an_empty_source_deletes_nothing(way):
     plant(way.source, ["folder/a"])
     way.sync()
     (way.source / "folder/a").rename(way.source / ".env")
-    with pytest.raises(Refused, match="source has no file"):
+    with refused_with("data-loss", str(way.source)):
         way.sync(delete=True, overwrite=True)
     assert way.held() == {"folder/a": "x"}
 
@@ -357,13 +358,13 @@ WHOLE = """/ /data /link /scratch /data/home /data/home/me /data/.gpurig /data/.
 
 @pytest.mark.parametrize("folder", WHOLE.split())
 def test_delete_is_refused_for_a_disk_a_home_or_a_system_folder(folder):
-    with pytest.raises(Refused, match="--delete would empty"):
+    with refused_with("data-loss", Machine().look(folder).path):
         find_ends(SyncRequest(".", folder, delete=True), Machine(), "/data")
     find_ends(SyncRequest(".", folder), Machine(), "/data")
 
 
 def test_delete_is_refused_for_a_system_folder_here_and_allowed_for_a_project():
-    with pytest.raises(Refused, match="--delete would empty"):
+    with refused_with("data-loss", "/usr"):
         find_ends(SyncRequest("/data/app", "/usr", pull=True, delete=True), Machine(), "/data")
     for folder in ("/data/app", "/data/home/me/app", "/users/me/app", "/opt/app", "/usr/src/app", "/workspace"):
         find_ends(SyncRequest(".", folder, delete=True), Machine(), "/data")
@@ -375,9 +376,9 @@ def test_a_gitignore_that_is_not_utf_8_is_refused_on_either_side(sides, encoding
     plant(sides.there, {"b.pt": "x"})
     for folder in (sides.here, sides.there):
         (folder / ".gitignore").write_bytes("*.pt\ncaf\xe9\n".encode(encoding))
-    with pytest.raises(Refused, match=r"^\.gitignore: This file is not UTF-8"):
+    with refused_with("bad-file", ".gitignore"):
         sides.sync()
     (sides.here / ".gitignore").write_bytes("*.pt\n".encode("utf-8-sig"))
-    with pytest.raises(Refused, match=r"^\.gitignore on the machine: This file is not UTF-8"):
+    with refused_with("bad-file", ".gitignore on the machine"):
         sides.sync(pull=True)
     assert sides.sync(overwrite=True)["copied"] == [".gitignore"]

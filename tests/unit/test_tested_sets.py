@@ -4,10 +4,9 @@ import re
 from dataclasses import replace
 
 import pytest
-from support.plans import plan_of
+from support.plans import plan_of, refused_with
 from support.shipped import SERVER, STACKS, cloud_of
 
-from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.plan.facts import Facts
@@ -78,5 +77,5 @@ def test_a_lock_whose_tensorflow_cannot_import_is_refused_before_anything_is_bil
     recipes = lock.software.recipes
     pins = tuple(re.sub(r"^numpy==\S+", "numpy==2.6.0", pin) for pin in recipes["tensorflow"].pypi_pins)
     recipes["tensorflow"] = replace(recipes["tensorflow"], pypi_pins=pins)
-    with pytest.raises(Refused, match=r"(?s)tensorflow does not import with numpy==2.6.0.*gpurig lock --update"):
+    with refused_with("lock", "software", r"tensorflow .* numpy==2.6.0.*gpurig lock --update"):
         make_plan("mine", spec, lock=lock)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support.plans import draft, plan_of, spec_of
+from support.plans import codes_of, draft, plan_of, refused_with, spec_of
 
 from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
@@ -37,7 +37,7 @@ def test_the_series_alone_gets_that_set_at_its_last_patch_and_is_told_that_there
     assert {"nx=0.5.3", "exla=0.5.3", "bumblebee=0.3.0"} <= set(steps(plan)["exla"].parameters["MIX_PACKAGES"].split())
     assert steps(plan)["cuda"].parameters["CONDA"] == "cudatoolkit=11.8"
     assert "probes/cuda_libraries_probe.py" in steps(plan)["verify"].files
-    assert any("no nvcc" in problem.message for problem in plan.problems)
+    assert ("limitation", "software.cuda") in codes_of(one for one in plan.problems if "nvcc" in one.message)
 
 
 @pytest.mark.parametrize(
@@ -80,20 +80,30 @@ def test_a_framework_gets_its_own_toolkit_within_the_hosts_folder():
 
 
 @pytest.mark.parametrize(
-    ("software", "path", "fix"),
+    ("software", "path", "code", "fix"),
     [
-        ({"cuda": {"version": "11.8", "url": "https://own.example/c.run"}}, "software.cuda", "source: nvidia"),
-        ({"cuda": NVIDIA | {"sha256": "a" * 64}}, "software.cuda", "url"),
-        ({"cuda": "10.2", "cudnn": "8.7"}, "software.cudnn", "7.6.5.32, 8.0.5.39"),
-        ({"frameworks": {"exla": {"packages": ["kino"]}}}, "software.frameworks.exla.packages", "mix.exs"),
-        ({"frameworks": {"exla": "0.9"}}, "software.frameworks.exla", "0.5.1"),
-        ({"livebook": True}, "software.livebook", "Add exla"),
+        (
+            {"cuda": {"version": "11.8", "url": "https://own.example/c.run"}},
+            "software.cuda",
+            "unused-key",
+            "source: nvidia",
+        ),
+        ({"cuda": NVIDIA | {"sha256": "a" * 64}}, "software.cuda", "missing-key", "url"),
+        ({"cuda": "10.2", "cudnn": "8.7"}, "software.cudnn", "unsupported", "7.6.5.32, 8.0.5.39"),
+        (
+            {"frameworks": {"exla": {"packages": ["kino"]}}},
+            "software.frameworks.exla.packages",
+            "unused-key",
+            "mix.exs",
+        ),
+        ({"frameworks": {"exla": "0.9"}}, "software.frameworks.exla", "unsupported", "0.5.1"),
+        ({"livebook": True}, "software.livebook", "missing-key", "Add exla"),
     ],
 )
-def test_what_cannot_be_installed_is_refused_with_a_remedy(software, path, fix):
+def test_what_cannot_be_installed_is_refused_with_a_remedy(software, path, code, fix):
     with pytest.raises(Refused) as refused:
         make_plan("test", spec_of(T4, software=software))
-    assert [(problem.path, fix in problem.fix) for problem in refused.value.problems] == [(path, True)]
+    assert [(one.path, one.code, fix in one.fix) for one in refused.value.problems] == [(path, code, True)]
 
 
 def test_a_lock_with_conda_forges_toolkit_does_not_pass_for_nvidias():
@@ -101,6 +111,5 @@ def test_a_lock_with_conda_forges_toolkit_does_not_pass_for_nvidias():
     plan = draft(T4)
     software = replace(plan.software, recipes={"cuda": plan.software.recipes["cuda"]})
     requests = {"machine_request": machine_request(spec), "software_request": software_request(spec)}
-    with pytest.raises(Refused) as refused:
+    with refused_with("lock", "software.cuda", "lock --update"):
         make_plan("test", spec, lock=Lock(**requests, type=plan.machine.type, zone=None, software=software))
-    assert "lock --update" in refused.value.problems[0].fix

@@ -1,8 +1,8 @@
 import socket
 
 import pytest
+from support.plans import refused_with
 
-from gpurig.base.problems import Refused
 from gpurig.machine.tunnel import is_loopback, listeners, parse_forward, with_free_ports
 
 
@@ -18,7 +18,7 @@ def test_a_taken_port_moves_unless_it_was_named():
         [moved] = with_free_ports([parse_forward(str(port))] * 2, reserved=[port + 1])
         assert moved.remote == port
         assert moved.local > port + 1
-        with pytest.raises(Refused, match="in use"):
+        with refused_with("conflict", str(port)):
             with_free_ports([parse_forward(f"{port}:8888")])
 
 

@@ -1,9 +1,8 @@
 """What gpurig prints can be typed into a stack file, and so can a region where a zone goes."""
 
 import pytest
-from support.plans import draft, plan_of, spec_of
+from support.plans import draft, plan_of, refused_with, spec_of
 
-from gpurig.base.problems import Refused
 from gpurig.cli.output.report import Report, duration
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
@@ -82,7 +81,7 @@ def test_a_driver_that_is_there_already():
     ],
 )
 def test_what_could_mean_two_things_is_refused(override):
-    with pytest.raises(Refused, match=override.partition("=")[0] + ": .* is not a"):
+    with refused_with("invalid-value", override.partition("=")[0], "is not a"):
         plan_of(override)
 
 
@@ -95,7 +94,7 @@ def test_a_region_stands_for_its_zones_on_gcp_too(gpu, region, zones):
 
 
 def test_a_region_whose_zones_are_not_known_is_refused():
-    with pytest.raises(Refused, match="knows no zone of us-nowhere1"):
+    with refused_with("not-in-catalog", "machine.zones", "us-nowhere1"):
         draft(GCP | {"zones": "us-nowhere1"})
 
 
@@ -119,7 +118,7 @@ def test_no_region_moves_a_machine_that_exists():
     assert zone_of(region, data_disks=(DiskFacts("d", "us-central1-a", 100, False, True),)) == "us-central1-a"
     assert zone_of("machine.zones=us-central1", vm_zone="us-central1-f") == "us-central1-f"
     # Nothing looks a cluster up, so its zone must be said.
-    with pytest.raises(Refused, match=r"Write europe-west4; if the cluster exists, write its zone"):
+    with refused_with("missing-key", "machine.zones", "Write europe-west4;"):
         zone_of(region, stack="gke-l4")
     assert zone_of("gcp:region=us-central1", stack="gke-l4") == zone_of(stack="gke-l4")
 

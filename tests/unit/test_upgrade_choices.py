@@ -3,12 +3,12 @@ import os
 
 import pytest
 import typer
+from support.plans import refused_with
 from support.ssh import NOWHERE
 
 from bootstrap.upgrade import choose, grub, record
 from bootstrap.upgrade.system import Failure
 from gpurig.base import paths
-from gpurig.base.problems import Refused
 from gpurig.cli.upgrade import check_host_allows, wait_minutes
 from gpurig.machine import upgrade
 from gpurig.machine.upgrade import deployed_steps
@@ -155,23 +155,23 @@ def state_with(**steps):
 
 
 @pytest.mark.parametrize(
-    ("steps", "words"),
+    ("steps", "code", "path"),
     [
-        ({"verify": {"script": "mac/verify.sh"}}, "does not upgrade a Mac"),
-        ({"driver": {}}, "never been verified"),
-        ({"verify": {}}, "installed no driver"),
-        ({"verify": {}, "driver": {"parameters": {"SOURCE": "preinstalled"}}}, "came with the machine"),
-        ({"verify": {}, "driver": {"script": "host/check-driver.sh"}}, "came with the machine"),
+        ({"verify": {"script": "mac/verify.sh"}}, "unsupported", "machine.os"),
+        ({"driver": {}}, "not-verified", ""),
+        ({"verify": {}}, "unsupported", "software.driver"),
+        ({"verify": {}, "driver": {"parameters": {"SOURCE": "preinstalled"}}}, "unsupported", "software.driver.source"),
+        ({"verify": {}, "driver": {"script": "host/check-driver.sh"}}, "unsupported", "software.driver.source"),
     ],
 )
-def test_what_gpurig_does_not_own_is_refused(steps, words):
-    with pytest.raises(Refused, match=words):
+def test_what_gpurig_does_not_own_is_refused(steps, code, path):
+    with refused_with(code, path):
         deployed_steps(state_with(**steps))
 
 
 def test_a_host_needs_both_permissions():
     host = {"cloud": "host", "address": "lab", "allowDriverChange": True}
-    with pytest.raises(Refused, match="Write `allowReboot: true` under"):
+    with refused_with("machine-change", "machine.allowReboot", "Write `allowReboot: true` under"):
         check_host_allows(Machine.model_validate(host))
     check_host_allows(Machine.model_validate(host | {"allowReboot": True}))
 

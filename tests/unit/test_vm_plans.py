@@ -1,7 +1,7 @@
 """A cloud VM's options, and what an edit does to the VM that exists."""
 
 import pytest
-from support.plans import spec_of
+from support.plans import codes_of, refused_with, spec_of
 
 from gpurig.base import ssh_keys
 from gpurig.base.problems import Refused
@@ -21,10 +21,6 @@ def edited(before, after, sections_before=None, stopped=False, local_ssd=False, 
     old = planned(before, **(sections_before or {}))
     vm = VmFacts(old.vm.settings, old.boot_disk_gb, local_ssd)
     return planned(before | after, Facts("p", vm_zone=old.machine.zone, vm=vm, vm_stopped=stopped), **sections)
-
-
-def said(plan):
-    return " ".join(map(str, plan.problems))
 
 
 @pytest.mark.parametrize(
@@ -52,44 +48,54 @@ def test_an_image_with_a_driver_decides_the_system_and_the_drivers_source(cloud,
 
 def test_secure_boot_needs_a_signed_module():
     secure = L4 | {"shielded": {"secureBoot": True}}
-    with pytest.raises(Refused, match=r"unsigned\. Write `image: accelerator`"):
+    with refused_with("incompatible", "machine.shielded.secureBoot", "`image: accelerator`"):
         planned(secure)
     assert planned(secure | {"image": "accelerator"}).vm.shielded.secure_boot
 
 
 @pytest.mark.parametrize(
-    ("machine", "sections", "path"),
+    ("machine", "sections", "path", "code"),
     [
-        (L4, {"disks": {"type": "pd-standard"}}, "disks.type"),
-        (L4, {"disks": {"scratch": "1TB"}}, "disks.scratch"),
-        (L4 | {"gpu": "H100:8"}, {"network": {"nic": "virtio"}}, "network.nic"),
-        (L4 | {"labels": {"Team": "x"}}, {}, "machine.labels"),
-        (AWS | {"labels": {"gpurig": "x"}}, {}, "machine.labels"),
-        (AWS | {"tags": {"team": "x"}}, {}, "machine.tags"),
-        (L4 | {"scopes": "storage-ro"}, {}, "machine.scopes"),
-        (L4 | {"reservation": "mine"}, {}, "machine.reservation"),
-        (AWS | {"provisioning": "reservation", "reservation": "mine"}, {}, "machine.reservation"),
-        (L4 | {"provisioning": "flex-start", "maxRunDuration": "8d"}, {}, "machine.maxRunDuration"),
-        (L4 | {"image": "accelerator", "os": "debian-12"}, {}, "machine.image"),
-        (L4 | {"image": "accelerator"}, {"software": {"driver": "595"}}, "software.driver"),
-        (L4 | {"image": "accelerator"}, {"software": {"driver": {"source": "distro"}}}, "software.driver.source"),
-        (AWS | {"image": "debian-cloud/debian-12"}, {}, "machine.image"),
-        (L4, {"network": {"publicAddress": False, "sshFrom": "10.0.0.0/8"}}, "network.publicAddress"),
-        (L4, {"network": {"subnet": "lab", "publicAddress": False, "jumpHost": "bastion"}}, "network.sshFrom"),
-        (L4, {"network": {"mtu": 9001}}, "network.mtu"),
-        (L4, {"network": {"sshKeys": KEY[:-8]}}, "network.sshKeys"),
-        (L4, {"network": {"sshKeys": f'command="id" {KEY}'}}, "network.sshKeys"),
+        (L4, {"disks": {"type": "pd-standard"}}, "disks.type", "incompatible"),
+        (L4, {"disks": {"scratch": "1TB"}}, "disks.scratch", "invalid-value"),
+        (L4 | {"gpu": "H100:8"}, {"network": {"nic": "virtio"}}, "network.nic", "incompatible"),
+        (L4 | {"labels": {"Team": "x"}}, {}, "machine.labels", "invalid-value"),
+        (AWS | {"labels": {"gpurig": "x"}}, {}, "machine.labels", "invalid-value"),
+        (AWS | {"tags": {"team": "x"}}, {}, "machine.tags", "invalid-value"),
+        (L4 | {"scopes": "storage-ro"}, {}, "machine.scopes", "unused-key"),
+        (L4 | {"reservation": "mine"}, {}, "machine.reservation", "unused-key"),
+        (AWS | {"provisioning": "reservation", "reservation": "mine"}, {}, "machine.reservation", "invalid-value"),
+        (L4 | {"provisioning": "flex-start", "maxRunDuration": "8d"}, {}, "machine.maxRunDuration", "invalid-value"),
+        (L4 | {"image": "accelerator", "os": "debian-12"}, {}, "machine.image", "unsupported"),
+        (L4 | {"image": "accelerator"}, {"software": {"driver": "595"}}, "software.driver", "incompatible"),
+        (
+            L4 | {"image": "accelerator"},
+            {"software": {"driver": {"source": "distro"}}},
+            "software.driver.source",
+            "unsupported",
+        ),
+        (AWS | {"image": "debian-cloud/debian-12"}, {}, "machine.image", "unsupported"),
+        (L4, {"network": {"publicAddress": False, "sshFrom": "10.0.0.0/8"}}, "network.publicAddress", "invalid-value"),
+        (
+            L4,
+            {"network": {"subnet": "lab", "publicAddress": False, "jumpHost": "bastion"}},
+            "network.sshFrom",
+            "invalid-value",
+        ),
+        (L4, {"network": {"mtu": 9001}}, "network.mtu", "invalid-value"),
+        (L4, {"network": {"sshKeys": KEY[:-8]}}, "network.sshKeys", "invalid-value"),
+        (L4, {"network": {"sshKeys": f'command="id" {KEY}'}}, "network.sshKeys", "invalid-value"),
     ],
 )
-def test_what_the_cloud_would_refuse_is_refused_first(machine, sections, path):
+def test_what_the_cloud_would_refuse_is_refused_first(machine, sections, path, code):
     with pytest.raises(Refused) as refused:
         planned(machine, **sections)
-    assert [problem.path for problem in refused.value.problems] == [path]
+    assert codes_of(refused.value.problems) == [(code, path)]
 
 
 def test_a_private_key_in_place_of_a_public_one_is_refused_without_being_shown():
     private = ssh_keys.new_private_key()
-    with pytest.raises(Refused, match="This is a private key") as refused:
+    with refused_with("insecure", "network.sshKeys") as refused:
         planned(L4, network={"sshKeys": private})
     assert private.splitlines()[2] not in str(refused.value)
 
@@ -106,7 +112,7 @@ def test_behind_a_jump_host_ssh_is_open_to_it_alone():
 
 def test_one_clouds_keys_only_warn_on_the_other():
     plan = planned(AWS | {"shielded": {"vtpm": True}, "tags": "web"}, network={"tier": "standard"})
-    assert {p.path for p in plan.problems if "does not use" in p.message} == {
+    assert {p.path for p in plan.problems if p.code == "unused-key"} == {
         "machine.shielded",
         "machine.tags",
         "network.tier",
@@ -131,7 +137,7 @@ def test_a_machine_without_a_gpu_is_one_that_can_attach_the_kept_disk(disk_type,
 def test_a_kept_disk_never_changes_its_type():
     facts = Facts(data_disks=(DiskFacts("id", "us-central1-a", 100, True, True, "pd-balanced"),))
     assert planned(L4, facts, disks={"data": 100, "type": "pd-ssd"}).data_disk.type == "pd-balanced"
-    with pytest.raises(Refused, match="cannot attach this stack's pd-balanced data disk"):
+    with refused_with("incompatible", "machine.type", "pd-balanced data disk"):
         planned(L4 | {"gpu": "RTX PRO 6000"}, facts, disks={"data": 100})
 
 
@@ -166,7 +172,8 @@ def test_an_aws_region_becomes_the_zone_of_what_exists_or_else_one_that_offers_t
 def test_an_edit_that_replaces_or_restarts_the_vm_is_announced(before, after, replaced):
     plan = edited(before, after)
     assert plan.vm.must_replace == replaced
-    assert ("This replaces the VM" if replaced else "This stops the VM") in said(plan)
+    [change] = [problem for problem in plan.problems if problem.code == "machine-change"]
+    assert change.message.startswith("This replaces the VM" if replaced else "This stops the VM")
 
 
 def test_a_label_disturbs_nothing_and_the_image_is_kept():
@@ -187,7 +194,7 @@ def test_the_provider_is_not_asked_to_stop_a_vm_with_local_ssd():
 
 
 def test_a_boot_disk_cannot_shrink():
-    with pytest.raises(Refused, match=r"The boot disk has 100 GB and cannot shrink\. Write 100GB or more"):
+    with refused_with("unsupported", "disks.boot", r"The boot disk has 100 GB and cannot shrink\. Write 100GB or more"):
         edited(L4, {}, {"disks": {"boot": 100}})
 
 

@@ -22,7 +22,7 @@ def refusal(machine, **software):
         [problem] = draft(machine, software=software).unbuildable
     except Refused as refused:
         [problem] = refused.problems
-    return f"{problem.path}: {problem.message} {problem.fix}"
+    return problem
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_beside_tensorflow_theano_and_skip_thoughts_share_a_toolkit_of_their_own
 
 
 def test_cudnn_on_a_gpu_needs_headers_and_the_switch_does_without_both():
-    assert "`source: nvidia`" in refusal(T4, cuda="10.2", frameworks={"theano": "1.0"})
+    assert "`source: nvidia`" in refusal(T4, cuda="10.2", frameworks={"theano": "1.0"}).fix
     plan = draft(T4, software={"cuda": "10.2", "frameworks": {"theano": {"useCudnn": False}}})
     assert (step(plan, "theano").parameters["DEVICE"], step(plan, "theano").parameters["CUDNN"]) == ("cuda", "")
 
@@ -63,18 +63,29 @@ def test_packages_for_an_old_python_go_to_conda_and_none_to_uv():
 
 
 @pytest.mark.parametrize(
-    ("machine", "software", "words"),
+    ("machine", "software", "code", "words"),
     [
-        (CPU, {"frameworks": {"theano": {"packages": ["ipython[all]"]}}}, "theano.packages: .*no extra"),
-        (CPU, {"frameworks": {"theano": {"python": "3.12"}}}, "theano.python: .*2.7.*PyTensor"),
-        (CPU, {"environments": {"lda2vec": {"python": "3.8"}}}, "lda2vec.python: .*only on Python 2.7"),
-        (CPU, {"environments": ["nlp"]}, "nlp: .*Keras.*tensorflow"),
-        (CPU, {"environments": ["nlp"], "frameworks": {"tensorflow": "2.13"}}, "nlp: .*tensorflow 2.16"),
-        (CPU, {"environments": {"nlp": {"python": "3.9"}}, "frameworks": {"jax": "latest"}}, "nlp.python: .*3.12"),
+        (
+            CPU,
+            {"frameworks": {"theano": {"packages": ["ipython[all]"]}}},
+            "invalid-value",
+            "theano.packages: .*no extra",
+        ),
+        (CPU, {"frameworks": {"theano": {"python": "3.12"}}}, "incompatible", "theano.python: .*2.7.*PyTensor"),
+        (CPU, {"environments": {"lda2vec": {"python": "3.8"}}}, "incompatible", "lda2vec.python: .*only on Python 2.7"),
+        (CPU, {"environments": ["nlp"]}, "missing-key", "nlp: .*Keras.*tensorflow"),
+        (CPU, {"environments": ["nlp"], "frameworks": {"tensorflow": "2.13"}}, "missing-key", "nlp: .*tensorflow 2.16"),
+        (
+            CPU,
+            {"environments": {"nlp": {"python": "3.9"}}, "frameworks": {"jax": "latest"}},
+            "incompatible",
+            "nlp.python: .*3.12",
+        ),
     ],
 )
-def test_what_cannot_work_is_refused_with_its_key_and_a_remedy(machine, software, words):
-    assert re.search(words, refusal(machine, **software))
+def test_what_cannot_work_is_refused_with_its_key_and_a_remedy(machine, software, code, words):
+    problem = refusal(machine, **software)
+    assert problem.code == code and re.search(words, str(problem))
 
 
 def test_the_workbench_has_its_backends_wheels_but_not_its_packages():
