@@ -6,6 +6,6 @@ runtime:
     virtualenv: .venv
 stackConfigDir: stacks
 config:
-  # Before CLI 3.174 this label is reported to make importing fail, and a kept data disk is imported.
+  # Before Pulumi 3.174, this label reportedly makes imports fail, and gpurig reattaches a kept data disk by import.
   gcp:addPulumiAttributionLabel:
     value: false

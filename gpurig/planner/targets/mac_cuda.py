@@ -51,7 +51,7 @@ def _one_of(known: list[str], path: str, asked: str, findings: Findings) -> str:
     fitting = [version for version in known if within(version, asked)]
     if not fitting:
         fix = f"Choose one of: {', '.join(known)}. For anything newer, put the card in a Linux machine."
-        findings.error("unsupported", path, f"gpurig cannot install {asked} on a Mac.", fix)
+        findings.error("unsupported", path, f"gpurig cannot install version {asked} on a Mac.", fix)
     return (fitting or known)[0]
 
 
