@@ -30,7 +30,7 @@ def first_row(*taken):
 def test_the_ratio_is_of_medians_against_the_faster_peer():
     ours, slow = installs("gpurig", 60, 10, 500), installs("pyinfra", 200, 200, 200)
     assert first_row(ours, slow, installs("ansible", 100, 100, 1)) == ("0.60", False)
-    assert first_row(ours, slow, installs("ansible", 80, 80, 80)) == ("0.75, **missed**", True)
+    assert first_row(ours, slow, installs("ansible", 80, 80, 80)) == ("0.75, **above the target**", True)
 
 
 def test_partial_data_says_that_it_is():
