@@ -42,9 +42,9 @@ class Machine:
         """Streams the job's output. Nothing else is written to standard output."""
         job, output, ends_a_line = None, RemoteOutput(report), True
 
-        def tell(line: str) -> None:
+        def say(line: str) -> None:
             nonlocal ends_a_line
-            job_words.print_to_stderr(line if ends_a_line else f"\n{line}")
+            print_to_stderr(line if ends_a_line else f"\n{line}")
             ends_a_line = True
 
         try:
@@ -55,28 +55,26 @@ class Machine:
                         if not report.as_json and (is_stderr or sys.stdout.isatty()):
                             ends_a_line = data.endswith(b"\n")
                     case jobs.ConnectionLost():
-                        print_to_stderr(
-                            f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes."
-                        )
+                        say(f"The connection dropped. Trying again for up to {jobs.TIMEOUT_SECONDS // 60} minutes.")
                     case jobs.Job():
                         if event.state == "waiting" and not (job and job.state == "waiting"):
-                            print_to_stderr(describe_state(event))
+                            say(describe_state(event))
                         job, which = event, str(event.id)
                         report.fields["job"] = asdict(job)
         except KeyboardInterrupt:
-            print_to_stderr(f"\nThe job keeps running. {reattach_hint(self.target, which)}")
+            say(f"\nThe job keeps running. {reattach_hint(self.target, which)}")
             report.fields["exit_status"] = 128 + signal.SIGINT
             return
         except ConnectionError as error:
             if job and not isinstance(error, BrokenPipeError):
-                print_to_stderr(f"The job may still be running. {reattach_hint(self.target, which)}")
+                say(f"The job may still be running. {reattach_hint(self.target, which)}")
             raise
         finally:
             output.close()
         assert job
         report.fields["exit_status"] = job_words.exit_status(job)
         for line in job_words.closing_lines(job):
-            print_to_stderr(line)
+            say(line)
 
 
 def machines_of(target: Target, node: int | None, needs_all: bool = False) -> tuple[list[Machine], list[JobNode]]:

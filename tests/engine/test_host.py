@@ -105,7 +105,7 @@ def a_host_that_is_gone_does_not_block_down(lab):
     lab.machine.guest.stop()
     [problem] = lab.project.gpurig_json("down", "--yes", fails=True)["problems"]
     assert (problem["severity"], problem["code"]) == ("error", "unreachable")
-    assert f"bash /opt/gpurig/gpurig/gpurig-{STACK}/uninstall.sh" in problem["message"]
+    assert f"bash /opt/gpurig/gpurig/gpurig-{STACK}/uninstall.sh" in problem["fix"]
     assert json.loads(lab.project.pulumi("stack", "export"))["deployment"].get("resources", []) == []
 
 
