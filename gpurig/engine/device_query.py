@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 120
 
 def query_devices(state: State) -> list[dict[str, str]]:
     """Returns a check for each node that was verified with GPUs. Its status is passed, failed or not verified."""
-    nodes = [node for node in state.nodes if node.state.machine and _planned_gpus(node)]
+    nodes = [node for node in state.nodes if node.state.access and _planned_gpus(node)]
     return [
         {"name": "device-query" + f" of node {node.rank}" * (len(state.nodes) > 1), "status": status, "detail": detail}
         for node, (status, detail) in zip(nodes, in_parallel(_query, nodes), strict=True)

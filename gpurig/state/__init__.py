@@ -100,7 +100,8 @@ class State:
 
     @property
     def access(self) -> Access | None:
-        return Access.read(machine["access"]) if (machine := self.machine) else None
+        # There is no address where `--target` left it out.
+        return Access.read(machine["access"]) if (machine := self.machine) and machine["access"]["address"] else None
 
     @property
     def zone(self) -> str | None:

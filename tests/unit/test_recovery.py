@@ -9,6 +9,7 @@ from faults import schedule
 
 from gpurig.base.problems import Refused
 from gpurig.engine import orphan_processes, recovery
+from gpurig.machine.cluster_jobs import job_nodes
 from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 
@@ -80,3 +81,10 @@ def test_a_faults_number_names_it_however_many_are_drawn_and_six_rounds_hold_eve
     assert (len(few), len(many), few <= many) == (20, 102, True)
     every = {(kind, variant) for kind, variants in schedule.KINDS.items() for variant in variants}
     assert {(fault.kind, fault.variant) for fault in many} == every
+
+
+def test_a_machine_whose_address_was_left_out_of_the_update_is_not_dialled():
+    machine = {"urn": "machine", "type": "gpurig:aws:Machine", "outputs": {"access": {"address": None, "port": 22}}}
+    assert job_nodes(State({"resources": [machine]})) == []
+    machine["outputs"]["access"]["address"] = "127.0.0.1"
+    assert [node.access.address for node in job_nodes(State({"resources": [machine]}))] == ["127.0.0.1"]
