@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pulumi import automation
 
 from gpurig.base.problems import Problem, Severity, refuse
-from gpurig.clouds import REGISTRY, providers
+from gpurig.clouds import REGISTRY, provider_of_type, providers
 from gpurig.engine import moving, strays
 from gpurig.engine.calls import Say, destroy
 from gpurig.engine.erase import erase_disks, mark_disks
@@ -210,6 +210,6 @@ def names_in(state: State) -> str:
     """Names the state's cloud resources, VMs first and without data disks, or else its guests and installations."""
     kept = [cloud.disk for cloud in providers().values()]
     every = [one for one in state.deployment.get("resources") or [] if one.get("custom") and one["type"] not in kept]
-    names = [one["urn"].rpartition("::")[2] for one in reversed(every) if one["type"].partition(":")[0] in providers()]
+    names = [one["urn"].rpartition("::")[2] for one in reversed(every) if provider_of_type(one["type"])]
     local = [one["urn"].rpartition("::")[2] for one in every if one["urn"].endswith(("-guest", "-installation"))]
     return ", ".join(sorted(names, key=lambda name: not name.endswith("-vm")) or local)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi import automation
 
-from gpurig.clouds import providers
+from gpurig.clouds import provider_of_type
 from gpurig.engine import present, recovery, strays
 from gpurig.engine.calls import Say
 from gpurig.state import State, pulumi_errors
@@ -46,7 +46,7 @@ class FailedCreates:
 
 def _must_be_found(resource_type: str) -> bool:
     """Returns whether to adopt this type. The program finds a data disk itself, and alone knows to retain it."""
-    cloud = providers().get(resource_type.partition(":")[0])
+    cloud = provider_of_type(resource_type)
     return cloud is not None and resource_type != cloud.disk
 
 

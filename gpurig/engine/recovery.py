@@ -190,7 +190,7 @@ def _expects_stored_host_key(state: State, access: Access) -> bool:
     """Returns False if the stack file may name a newer key, or if the VM or its address has since been replaced."""
     if not (state.machine and access.private_key) or access.jump_host:
         return False
-    resources = (one for one in state.resources if one["type"].partition(":")[0] in providers())
+    resources = (one for one in state.resources if provider_of_type(one["type"]))
     in_cloud = json.dumps([[one.get("id"), one.get("outputs")] for one in resources])
     return in_cloud == "[]" or all(json.dumps(one) in in_cloud for one in (state.machine["identity"], access.address))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpurig.base.names import ASIDE_MARK, MAX_NODES, NODE_MARK, NODE_TYPE
 from gpurig.base.secret import reveal_secrets
-from gpurig.clouds import providers
+from gpurig.clouds import provider_of_type, providers
 from gpurig.clouds.aws.resources import ORIGINAL_TAG
 from gpurig.clouds.gcp.resources import original_in
 from gpurig.plan.payload import result_of
@@ -43,7 +43,7 @@ class State:
         """Returns the ids of the cloud resources, and of the installations on existing hosts."""
         every = self.deployment.get("resources") or []
         installed = [one["inputs"]["triggers"][0] for one in every if _INSTALLATION.search(one["urn"])]
-        in_cloud = [one["id"] for one in every if one.get("id") and one["type"].partition(":")[0] in providers()]
+        in_cloud = [one["id"] for one in every if one.get("id") and provider_of_type(one["type"])]
         return {*in_cloud, *installed}
 
     def urn_ending(self, suffix: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gpurig.base.names import ASIDE_MARK, NODE_TYPE
-from gpurig.clouds import providers
+from gpurig.clouds import provider_of_type
 from gpurig.plan.program_inputs import INTENTS_OUTPUT
 from gpurig.state import State
 
@@ -114,7 +114,7 @@ def _is_aside(resource: Resource) -> bool:
 
 
 def _is_own_in_cloud(resource: Resource) -> bool:
-    return resource["type"].partition(":")[0] in providers() and resource["type"] != _SHARED
+    return provider_of_type(resource["type"]) is not None and resource["type"] != _SHARED
 
 
 def _under(kind: str, resources: list[Resource]) -> list[Resource]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gpurig.base.problems import Problem
 from gpurig.base.secret import reveal_secrets
-from gpurig.clouds import cloud_named, provider_of_type, providers
+from gpurig.clouds import cloud_named, provider_of_type
 from gpurig.plan.gke import COMPONENT_TYPE as GKE_TYPE
 from gpurig.state import State
 
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 def place_of(state: State, name: str = "") -> Place | None:
     """Returns the cloud and account, or None without cloud resources. `name` picks one of a program's machines."""
     named = [one for one in state.deployment.get("resources") or [] if one["urn"].rpartition("::")[2].startswith(name)]
-    held = [one for one in named if one.get("custom") and one["type"].partition(":")[0] in providers()]
+    held = [one for one in named if one.get("custom") and provider_of_type(one["type"])]
     if not (provider := held and provider_of_type(held[0]["type"])):
         return None
     settings, is_gke = provider_settings(state, provider.name), any(one["type"] == GKE_TYPE for one in named)

@@ -10,7 +10,7 @@ from pulumi import automation
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.report import Report
-from gpurig.clouds import providers
+from gpurig.clouds import provider_of_type, providers
 from gpurig.doctor.log import diagnose
 from gpurig.engine import operations
 from gpurig.machine.usage import tail_command
@@ -39,7 +39,7 @@ def explain_failed_update(target: Target, report: Report, output: str) -> Refuse
         if not state.of_type(CLUSTER):
             message += " A new VM that is left unfinished powers itself off once it is idle, by default after an hour."
         fix = f"`gpurig down {target.name}` removes it."
-    elif target.kind == Kind.BACKEND and any(one["type"].partition(":")[0] in providers() for one in state.resources):
+    elif target.kind == Kind.BACKEND and any(provider_of_type(one["type"]) for one in state.resources):
         message = "The state has no VM. Its network stays, and any address or data disk is billed."
         fix = f"`gpurig status {target.name}` lists them."
     else:
