@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 @cache
@@ -41,3 +45,24 @@ def format_range(bounds: tuple[str, str]) -> str:
     if low == high:
         return low
     return f"{low} or a later {high}.x" if within(low, high) else f"{low} to {high}"
+
+
+def is_specifier(wanted: str) -> bool:
+    """Returns whether the text is a PEP 440 specifier set, such as >=2.1,<2.5, and not a plain version."""
+    return wanted.startswith(("<", ">", "=", "!", "~"))
+
+
+@cache
+def satisfies(version: str, wanted: str) -> bool:
+    """Returns whether a PEP 440 version is in a specifier set, or else starts with the given plain version."""
+    if is_specifier(wanted):
+        return _specifiers(wanted).contains(version, prereleases=True)
+    return wanted == "latest" or f"{version}.".startswith(f"{wanted}.")
+
+
+@cache
+def _specifiers(text: str) -> "SpecifierSet":
+    # A plain plan has no specifier, and should not pay for this import.
+    from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(text)

@@ -1,8 +1,9 @@
-"""Maps a typed name of a GPU, system or framework to the catalog's name. An unknown name is only normalised."""
+"""Maps a typed name of a GPU, system or package to the catalog's name. An unknown name is only normalised."""
 
 import re
 
 from gpurig.catalog import catalog
+from gpurig.catalog.libraries import libraries, library_of
 
 
 def _key(text: str) -> str:
@@ -31,3 +32,12 @@ def os_name(text: str) -> str:
 def framework_name(text: str) -> str:
     typed = text.strip().lower()
     return next((name for name, known in catalog().frameworks.items() if typed in known.aliases), typed)
+
+
+def software_name(text: str) -> tuple[str, str | None]:
+    """Returns the name of a framework or library, and the CUDA version that the typed name implies."""
+    name = framework_name(text)
+    if name in catalog().frameworks:
+        return name, None
+    titled = (key for key, library in libraries().items() if _key(name) in (_key(key), _key(library.title)))
+    return library_of(re.sub(r"[-_.]+", "-", name)) or (next(titled, name), None)

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
+from gpurig.base.versions import is_specifier, satisfies
 from gpurig.catalog import catalog
-from gpurig.catalog.names import framework_name, gpu_name, os_name
+from gpurig.catalog.libraries import libraries
+from gpurig.catalog.names import gpu_name, os_name, software_name
 from gpurig.cli.options import AsJson
 from gpurig.cli.output.report import reporting
 from gpurig.compat.judge import judge, values_of
 from gpurig.compat.problems import problems_of
-from gpurig.compat.request import VersionRequest
+from gpurig.compat.request import VersionRequest, is_library
 from gpurig.compat.rules import RULES
 from gpurig.spec import parse_gpu
 from gpurig.spec.values import parse_version
@@ -37,7 +39,10 @@ def check(
     cudnn: Annotated[str | None, typer.Option(help="A cuDNN version, such as 9 or 8.9.7.")] = None,
     python: Annotated[str | None, typer.Option(help="A Python version, such as 3.12.")] = None,
     framework: Annotated[
-        list[str] | None, typer.Option(metavar="NAME[=VERSION]", help="A framework, such as pytorch. Can be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=VERSION]", help="A framework or library, such as vllm or 'torch>=2.1'. Can be repeated."
+        ),
     ] = None,
     ignore_rule: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Ignore this rule.")] = None,
     as_json: AsJson = False,
@@ -51,17 +56,12 @@ def check(
     values = {key: version for key, version in values.items() if version != "latest"}
     values |= {"gpu": _model(gpu) if gpu else None, "os": os_name(os) if os else None, "cuda_source": cuda_source}
     for text in framework or ():
-        name, version, variant = [*re.split(r"=+|\+", text, maxsplit=2), "", ""][:3]
-        if framework_name(name) in _PARTS or not re.fullmatch(r"[\w -]+", name):
-            message = f"{name!r} is not one of: {', '.join(catalog().frameworks)}"
-            raise typer.BadParameter(message, param_hint="--framework")
-        if framework_name(name) in values:
+        name, version, own_cuda = _software(text)
+        if name in values:
             raise typer.BadParameter(f"{name} is given twice", param_hint="--framework")
-        if variant and cuda and len(framework or ()) == 1:
-            raise typer.BadParameter(f"+{variant} already names the CUDA version", param_hint="--cuda")
-        values[framework_name(name)] = _version("framework", version or "latest")
-        if variant:
-            values[f"{framework_name(name)}.cuda"] = _version("framework", variant)
+        if own_cuda and cuda and len(framework or ()) == 1 and not is_library(name):
+            raise typer.BadParameter(f"{text} already names the CUDA version", param_hint="--cuda")
+        values |= {name: version, f"{name}.cuda": own_cuda}
     request = VersionRequest({}, frozenset(ignore_rule or ())).changed(values)
 
     with reporting(as_json) as report:
@@ -72,6 +72,30 @@ def check(
             report.say(judgement.verdict)
             report.table([f"  {key}", value, ""] for key, value in (found or {}).items())
         report.note(problems_of(judgement, _flag, _as_advice))
+
+
+def _software(text: str) -> tuple[str, str, str | None]:
+    """Returns the name, the version or range, and the CUDA build that a --framework names."""
+    requirement, _, variant = text.partition("+")
+    typed = re.split("[=<>!~]", requirement)[0]
+    name, implied = software_name(typed)
+    if name in (*_PARTS, "driver_module") or not (is_library(name) or re.fullmatch(r"[\w -]+", name)):
+        message = f"{typed!r} is not one of: {', '.join((*catalog().frameworks, *libraries()))}"
+        raise typer.BadParameter(message, param_hint="--framework")
+    wanted = re.sub("^=(?!=)", "", requirement.removeprefix(typed)).strip() or "latest"
+    if is_specifier(wanted):
+        try:
+            satisfies("0", wanted)
+        except ValueError:
+            raise typer.BadParameter(
+                f"{wanted!r} is not a range, such as >=2.1,<2.5", param_hint="--framework"
+            ) from None
+    # Libraries have post-releases, and llama.cpp writes its versions as b6000.
+    elif is_library(name) and (exact := re.fullmatch(r"[bv]?(\d+(\.\d+)*(\.post\d+)?)", wanted, re.ASCII)):
+        wanted = exact[1]
+    else:
+        wanted = _version("framework", wanted)
+    return name, wanted, _version("framework", variant) if variant else implied
 
 
 def _upstream_kernel(release: str) -> str:
@@ -102,7 +126,8 @@ def _flag(part: str) -> str:
 
 def _as_advice(part: str, value: str | None) -> str:
     if part.endswith(".cuda"):
-        return f"the CUDA {value} build of {part.partition('.')[0]}"
+        build = f"the CUDA {value} build" if value else "another CUDA build"
+        return f"{build} of {part.removesuffix('.cuda')}"
     if value is None:
         return f"no {_flag(part)}" if part in _PARTS else f"no --framework {part}"
     return f"{_flag(part)} {value}" if part in _PARTS else f"--framework {part}={value}"

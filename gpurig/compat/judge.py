@@ -1,18 +1,27 @@
 """Judges a request. If it fails, finds the rules that it breaks and the nearest request that works."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
-from gpurig.base.versions import at_least, parts
+from gpurig.base.versions import at_least, is_specifier, parts
 from gpurig.catalog import catalog
+from gpurig.catalog.libraries import libraries
 from gpurig.compat import framework_rules
-from gpurig.compat.request import Finding, VersionRequest, known_versions, without_unknowns
+from gpurig.compat.request import (
+    Finding,
+    VersionRequest,
+    known_versions,
+    patch_releases,
+    pinned_version,
+    without_unknowns,
+)
 from gpurig.compat.rules import FLAVOURS, RULES
 from gpurig.compat.solver import Solution, findings_of, solve
 
-# The parts that users change most readily come first. Frameworks come between `driver` and `kernel`.
+# The parts that users change most readily come first. Libraries and frameworks come between `driver` and `kernel`.
 _SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_source", "driver")
 _HARD = ("kernel", "os", "gpu")
 _CHOICES: dict[str, list[str]] = {
@@ -32,6 +41,8 @@ class Judgement:
 
 
 def judge(asked: VersionRequest) -> Judgement:
+    if not asked.get("pytorch") and any(libraries()[name].needs_torch for name in asked.libraries):
+        asked = asked.changed({"pytorch": "latest"})
     request, unknowns = without_unknowns(asked)
     solution = solve(request)
     if solution is None and _wheels_bring_cuda(request):
@@ -46,7 +57,7 @@ def judge(asked: VersionRequest) -> Judgement:
 
 def _wheels_bring_cuda(request: VersionRequest) -> bool:
     """Returns whether no toolkit is named and all frameworks bring their own, so NVIDIA's packages do not matter."""
-    if not request.frameworks or any(request.get(key) for key in ("cuda", "cuda_source")):
+    if not (request.frameworks or request.libraries) or any(request.get(key) for key in ("cuda", "cuda_source")):
         return False
     newest = {name: known_versions(name, request.values[name])[0] for name in request.frameworks}
     return all(framework_rules.release(name, version).brings_cuda for name, version in newest.items())
@@ -67,18 +78,30 @@ def _conflicts(request: VersionRequest) -> list[Finding]:
 
 def _nearest(request: VersionRequest) -> dict[str, str | None]:
     own = [key for key in request.values if key.endswith(".cuda")]
-    given = [key for key in (*own, *_SOFT, *request.frameworks, *_HARD) if request.get(key) not in (None, "latest")]
+    ordered = (*own, *_SOFT, *reversed(request.libraries), *request.frameworks, *_HARD)
+    given = [key for key in ordered if request.get(key) not in (None, "latest")]
     soft = [key for key in given if key not in _HARD]
     for key in ["cuda_source", *soft]:
         if change := next(_single_changes(request, key), None):
             return change
     # Try every change to the software before suggesting another system or GPU.
     for keys in (soft, given):
-        for size in range(1, len(keys) + 1):
-            for subset in combinations(keys, size):
-                if changes := _joint_changes(request, subset):
-                    return changes
-    return dict.fromkeys(request.frameworks)
+        for subset in _subsets(request, keys):
+            if changes := _joint_changes(request, subset):
+                return changes
+    return dict.fromkeys((*request.frameworks, *request.libraries))
+
+
+def _subsets(request: VersionRequest, keys: list[str]) -> Iterator[tuple[str, ...]]:
+    """Yields the sets of parts that are worth changing together, smallest first."""
+    if not request.libraries:
+        yield from (subset for size in range(1, len(keys) + 1) for subset in combinations(keys, size))
+    elif _works(_unconstrained(request, free := tuple(keys))):
+        # Libraries make too many combinations, so free every part and then restore each one that can stay.
+        for key in reversed(keys):
+            if _works(_unconstrained(request, fewer := tuple(other for other in free if other != key))):
+                free = fewer
+        yield free
 
 
 def _works(request: VersionRequest) -> bool:
@@ -112,12 +135,23 @@ def _alternatives(request: VersionRequest, key: str) -> list[str]:
     if key == "kernel":
         return []
     known = [f"3.{minor}" for minor in range(14, 3, -1)] + ["2.7"] if key == "python" else list(known_versions(key))
-    position = sum(parts(version) > parts(request.values[key]) for version in known)
-    return sorted(known, key=lambda version: abs(known.index(version) - position))
+    if key == "pytorch" and request.libraries:
+        known = list(patch_releases(key))
+    asked = request.values[key]
+    if is_specifier(asked):
+        asked = pinned_version(asked) or known_versions(key, asked)[0]
+    position = sum(_numbers(version) > _numbers(asked) for version in known)
+    return [known[index] for index in sorted(range(len(known)), key=lambda index: abs(index - position))]
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return parts(re.sub(r"\.?[a-z].*", "", version))
 
 
 def _unconstrained(request: VersionRequest, keys: tuple[str, ...]) -> VersionRequest:
-    return request.changed({key: "latest" if key in request.frameworks else None for key in keys})
+    return request.changed(
+        {key: "latest" if key in (*request.frameworks, *request.libraries) else None for key in keys}
+    )
 
 
 def _joint_changes(request: VersionRequest, keys: tuple[str, ...]) -> dict[str, str | None] | None:
@@ -141,6 +175,6 @@ def values_of(solution: Solution) -> dict[str, str]:
     values = {"driver": solution.driver}
     shared = len({(choice.cuda, choice.cudnn) for choice in solution.choices}) == 1
     for choice in solution.choices:
-        prefix = "" if shared else f"{choice.framework}."
+        prefix = "" if shared or not choice.framework else f"{choice.framework}."
         values |= {choice.framework or "": choice.version, f"{prefix}cuda": choice.cuda, f"{prefix}cudnn": choice.cudnn}
-    return {key: value for key, value in values.items() if value}
+    return {key: value for key, value in (values | dict(solution.libraries)).items() if value}

@@ -27,6 +27,13 @@ RULES = {
     "framework-cuda": "The framework has a build for the toolkit.",
     "framework-cudnn": "That build loads the cuDNN.",
     "framework-gpu": "That build has code for the GPU.",
+    "library-os": "The library's wheel runs on the system.",
+    "library-python": "The library supports the Python.",
+    "library-torch": "The library and PyTorch accept each other's versions.",
+    "library-pins": "The libraries accept each other's versions.",
+    "library-cuda": "The library has a build for PyTorch's CUDA, or for the toolkit.",
+    "library-cudnn": "That build loads the cuDNN.",
+    "library-gpu": "The library supports the GPU.",
 }
 
 

@@ -1,17 +1,17 @@
-"""Completes a request with the newest set that works: one driver, and a toolkit for each framework."""
+"""Completes a request with the newest set that works: one driver, a toolkit for each framework, and the libraries."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from gpurig.base.versions import at_least, leading, newest_first, parts, within
 from gpurig.catalog import catalog
 from gpurig.compat import framework_rules, rules
-from gpurig.compat.request import Finding, VersionRequest, known_versions
+from gpurig.compat.library_rules import Base
+from gpurig.compat.library_solver import Fit, fit_libraries, libraries_on, library_findings
+from gpurig.compat.request import Accept, Finding, VersionRequest, known_versions, patch_releases
 from gpurig.compat.rules import Platform
-
-Accept = Callable[[Iterable[Finding]], bool]
 
 
 class Choice(NamedTuple):
@@ -22,14 +22,20 @@ class Choice(NamedTuple):
     cuda: str | None = None
     cudnn: str | None = None
 
+    @property
+    def base(self) -> Base:
+        return Base(self.framework, self.version, self.cuda, self.cudnn and leading(self.cudnn, 1))
+
 
 Ways = Callable[[str | None, str | None], dict[str, list[Choice]]]
+Fits = Callable[[Base], Fit | None]
 
 
 @dataclass(frozen=True)
 class Solution:
     driver: str | None
     choices: tuple[Choice, ...]
+    libraries: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def toolkit(self) -> Choice | None:
@@ -75,11 +81,18 @@ def _all(tolerated: Callable[[Finding], bool], findings: Iterable[Finding]) -> b
 def findings_of(request: VersionRequest, solution: Solution) -> list[Finding]:
     on = Platform.of(request)
     found = [*rules.platform_rules(on), *(_driver_findings(on, solution.driver))]
-    for choice in solution.choices:
+    for choice in _with_pytorch(solution.choices):
         key = cuda_key(request, choice.framework)
         own = [*_findings(on, choice), *rules.driver_cuda_rule(on, solution.driver, choice.cuda)]
+        for name in libraries_on(request, choice.framework):
+            own += library_findings(request, on, name, solution.libraries[name], choice.base)
         found += [replace(f, parts=tuple(key if part == "cuda" else part for part in f.parts)) for f in own]
     return list(dict.fromkeys(found))
+
+
+def _with_pytorch(choices: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    """Returns the choices, with an empty one for PyTorch if it has none, since its libraries are still judged."""
+    return choices if any(choice.framework == "pytorch" for choice in choices) else (*choices, Choice("pytorch"))
 
 
 @cache
@@ -102,27 +115,39 @@ def _findings(on: Platform, choice: Choice) -> tuple[Finding, ...]:
 
 def _search(request: VersionRequest, accept: Accept) -> Solution | None:
     on = Platform.of(request)
-    if not accept(rules.platform_rules(on)):
+    # These results are the same for every driver, so they are cached.
+    fits = cache(partial(fit_libraries, request, on, accept))
+    ways = cache(partial(_ways, request, on, accept, fits))
+    if not (accept(rules.platform_rules(on)) and fits(Base(None)) and fits(Base("pytorch"))):
         return None
     users: list[str | None] = [*request.frameworks]
-    if not users or (request.for_machine and all(cuda_key(request, name) != "cuda" for name in users)):
+    lacks_toolkit = request.for_machine and all(cuda_key(request, name) != "cuda" for name in users)
+    if not users or lacks_toolkit or libraries_on(request, None):
         users.insert(0, None)
-    # The result is the same for every driver, so it is cached.
-    ways = cache(partial(_ways, request, on, accept))
+    versions = {user: _versions(request, user, fits) for user in users}
+    if not all(versions.values()):
+        return None
     best: tuple[tuple[object, ...], Solution] | None = None
+    good_enough = "0"
     for driver in _drivers(request, on):
-        if not accept(_driver_findings(on, driver)):
+        if not at_least(driver or "0", good_enough) or not accept(_driver_findings(on, driver)):
             continue
-        options = [_options(request, on, user, driver, accept, ways) for user in users]
+        options = [_options(request, on, user, versions[user], driver, accept, ways, fits) for user in users]
         if not all(options):
             continue
         choices = _sharing_a_toolkit(options)
         # Newer frameworks, and full support for a toolkit, matter more than the preferred driver.
-        version_ranks = [_versions(request, c.framework).index(c.version) for c in choices]
+        fitted = [fit for choice in _with_pytorch(choices) if (fit := fits(choice.base))]
+        version_ranks = [
+            *(n for fit in fitted for n in fit.rank),
+            *(versions[c.framework].index(c.version) for c in choices),
+        ]
         partly_supported = sum(not fully_supports(driver, c.cuda) for c in choices)
         rank = (version_ranks, sum(c.cuda is None for c in choices), partly_supported)
         if best is None or rank < best[0]:
-            best = (rank, Solution(driver, choices))
+            best = (rank, Solution(driver, choices, {name: v for fit in fitted for name, v in fit.versions.items()}))
+            # An older driver runs nothing newer, so it can only win by supporting a toolkit better.
+            good_enough = "0" if any(rank[1:]) else driver or "0"
         if not any((*version_ranks, *rank[1:])):
             break
     return best[1] if best else None
@@ -138,43 +163,61 @@ def _drivers(request: VersionRequest, on: Platform) -> list[str | None]:
     return [*ordered] or [None if wanted == "latest" else wanted]
 
 
-def _versions(request: VersionRequest, framework: str | None) -> list[str | None]:
+def _versions(request: VersionRequest, framework: str | None, fits: Fits) -> list[str | None]:
+    """Returns the framework's versions that its libraries accept, with those that allow the best libraries first."""
     if framework is None:
         return [None]
-    preferred = catalog().frameworks[framework].preferred
-    return [*sorted(known_versions(framework, request.values[framework]), key=lambda version: version != preferred)]
+    wanted, preferred = request.values[framework], catalog().frameworks[framework].preferred
+    # A library may need an earlier patch release.
+    patches = patch_releases(framework, wanted) if libraries_on(request, framework) else ()
+    known = patches or known_versions(framework, wanted)
+    ranks = {version: fit.rank for version in known if (fit := fits(Base(framework, version)))}
+    return [*sorted(ranks, key=lambda version: (ranks[version], version != preferred))]
 
 
 def _options(
-    request: VersionRequest, on: Platform, user: str | None, driver: str | None, accept: Accept, ways: Ways
+    request: VersionRequest,
+    on: Platform,
+    user: str | None,
+    versions: list[str | None],
+    driver: str | None,
+    accept: Accept,
+    ways: Ways,
+    fits: Fits,
 ) -> list[Choice]:
     """Returns every way to run the best framework version that this driver can run at all, best first."""
 
-    def preference(version: str | None, cuda: str) -> tuple[bool, bool, bool, int]:
+    def preference(version: str | None, cuda: str) -> tuple[object, ...]:
         lacks_nvcc = on.cuda_source == "conda-forge" and catalog().cuda.toolkits[cuda].conda_forge != "toolkit"
         # Among the toolkits that the driver only partly supports, the oldest is nearest to it, and so the safest.
         is_partial = not fully_supports(driver, cuda)
         # The wheel on PyPI needs no second index, and is the one that other packages are built against.
         on_pypi = framework_rules.release(user, version).pypi_cuda if user and version and request.for_machine else None
         not_on_pypi = on_pypi not in (None, cuda)
-        return lacks_nvcc and not has_own_toolkit(user), is_partial, not_on_pypi, parts(cuda)[1] if is_partial else 0
+        own = (lacks_nvcc and not has_own_toolkit(user), is_partial, not_on_pypi, parts(cuda)[1] if is_partial else 0)
+        return (fit.rank if (fit := fits(Base(user, version, cuda))) else ()), own
 
-    for version in _versions(request, user):
+    for version in versions:
         by_toolkit = ways(user, version)
         if toolkits := [cuda for cuda in by_toolkit if accept(rules.driver_cuda_rule(on, driver, cuda))]:
             toolkits.sort(key=partial(preference, version))
             return [choice for cuda in toolkits for choice in by_toolkit[cuda]]
     nothing_asked = user is None and not (request.get("cuda") or request.get("cudnn") or request.for_machine)
-    return [Choice()] if nothing_asked else []
+    return [Choice()] if nothing_asked and not libraries_on(request, None) else []
 
 
 def _ways(
-    request: VersionRequest, on: Platform, accept: Accept, user: str | None, version: str | None
+    request: VersionRequest, on: Platform, accept: Accept, fits: Fits, user: str | None, version: str | None
 ) -> dict[str, list[Choice]]:
     """Returns the toolkits that this version runs on, newest first, each with its choices of cuDNN."""
     toolkits = known_versions("cuda", request.get(cuda_key(request, user)) or "latest")
     fitting = (Choice(user, version, cuda) for cuda in toolkits if accept(_findings(on, Choice(user, version, cuda))))
-    return {str(choice.cuda): ways for choice in fitting if (ways := list(_with_cudnn(request, on, choice, accept)))}
+    ways = {
+        str(choice.cuda): [way for way in _with_cudnn(request, on, choice, accept) if fits(way.base)]
+        for choice in fitting
+        if fits(choice.base)
+    }
+    return {cuda: choices for cuda, choices in ways.items() if choices}
 
 
 def _with_cudnn(request: VersionRequest, on: Platform, choice: Choice, accept: Accept) -> Iterator[Choice]:

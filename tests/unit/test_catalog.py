@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from gpurig.base.versions import at_least, between, parts, within
 from gpurig.catalog import catalog
+from gpurig.catalog.libraries import libraries
 from gpurig.catalog.models.base import Sourced
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.catalog.offers import offers
@@ -18,7 +19,8 @@ from gpurig.compat.rules import generation_of
 FACTS = catalog()
 
 
-def everything(node=FACTS):
+def everything(node=None):
+    node = [FACTS, libraries()] if node is None else node
     yield node
     children = (
         [value for _, value in node]
@@ -29,7 +31,7 @@ def everything(node=FACTS):
     )
     if isinstance(node, BaseModel | dict | list):
         for child in children:
-            yield from everything(child)
+            yield from everything(child) if child is not None else ()
 
 
 def test_every_entry_names_dated_sources_and_every_source_is_used():

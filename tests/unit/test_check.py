@@ -42,6 +42,14 @@ EDGES = [
     ("framework-cudnn", "--framework theano", "--cudnn 7", "--cudnn 8"),
     ("framework-gpu", "--gpu V100", "--framework torch==2.10.0+cu128", "--framework torch==2.11.0+cu128"),
     ("framework-gpu", "--gpu H100 --framework pytorch=2.0", "--cuda 11.8", "--cuda 11.7"),
+    ("library-os", "--os focal", "--framework vllm=0.19.1", "--framework vllm=0.20.2"),
+    ("library-python", "--framework vllm=0.8.5", "--python 3.12", "--python 3.13"),
+    ("library-torch", "--framework vllm=0.36", "--framework torch==2.14.0", "--framework torch==2.14.1"),
+    ("library-pins", "--framework vllm=0.10.0", "--framework xformers=0.0.31", "--framework xformers=0.0.31.post1"),
+    ("library-cuda", "--framework vllm=0.36", "--cuda 13.0", "--cuda 12.6"),
+    ("library-cuda", "--framework cupy-cuda12x", "--cuda 12.9", "--cuda 13.0"),
+    ("library-cudnn", "--framework onnxruntime-gpu=1.22", "--cudnn 9", "--cudnn 8.9"),
+    ("library-gpu", "--framework flash-attn", "--gpu A100", "--gpu T4"),
 ]
 
 

@@ -40,6 +40,8 @@ class Framework(Sourced):
     builds: dict[str, Build]
     # Each key is the last patch release that the entry covers.
     releases: dict[str, Release]
+    # Patch numbers within those entries that the index lacks or has withdrawn.
+    unlisted: list[str] = []
 
 
 class XlaBuild(Entry):
