@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from gpurig.doctor.causes import causes
+from gpurig.doctor.finding import BENIGN, Finding
 from gpurig.doctor.log import diagnose
 from gpurig.doctor.phrases import wordings
 
@@ -73,17 +75,26 @@ def time_logs() -> bool:
     return fits
 
 
+def verdict(cause: str, findings: list[Finding]) -> str:
+    """Returns whether the first finding is right or wrong, or there is no answer. A benign log may have no error."""
+    named = [finding for finding in findings if finding.cause != BENIGN]
+    if cause == BENIGN:
+        return "wrong" if any(finding.severity == "error" for finding in named) else "right"
+    if not named:
+        return "no answer"
+    return "right" if named[0].cause == cause else "wrong"
+
+
 def score(path: Path) -> bool:
     cases = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines() if line.strip()]
-    first = among_three = 0
+    counts: Counter[str] = Counter()
     for case in cases:
-        found = [finding.cause for finding in diagnose(case["log"])]
-        first += case["cause"] in found[:1]
-        among_three += case["cause"] in found[:3]
-        if case["cause"] not in found[:1]:
-            print(f"{case['cause']} was taken for {found}: {case['log'][:100]!r}")
-    print(f"Of {len(cases)} logs, {first} have their cause first and {among_three} among the first three.")
-    return among_three == len(cases)
+        findings = diagnose(case["log"])
+        counts[result := verdict(case["cause"], findings)] += 1
+        if result != "right":
+            print(f"{result}: {case['cause']} was taken for {[one.cause for one in findings]}: {case['log'][:100]!r}")
+    print(f"Of {len(cases)} logs: {counts['right']} right, {counts['wrong']} wrong, {counts['no answer']} unanswered.")
+    return not counts["wrong"]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import tomli
 
 from gpurig.base.problems import Severity
 
-GUESSES = Path(__file__).with_name("rules") / "guesses.toml"
+_RULES = Path(__file__).with_name("rules")
 # Strongest evidence first: `root` names what is wrong, while many different faults end in the same `symptom`.
 Weight = Literal["root", "sure", "likely", "symptom"]
 
@@ -47,7 +47,6 @@ class Cause:
 def causes() -> Mapping[str, Cause]:
     return {
         name: Cause(**entry | {"rules": [Rule(**rule) for rule in entry["rules"]]})
-        for path in sorted(GUESSES.parent.glob("*.toml"))
-        if path != GUESSES
+        for path in sorted(_RULES.glob("*.toml"))
         for name, entry in tomli.loads(path.read_text(encoding="utf-8")).items()
     }

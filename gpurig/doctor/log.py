@@ -1,16 +1,15 @@
 """Diagnoses a log by matching it against the rules."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import IO, get_args
 
 from gpurig.base.problems import Severity
 from gpurig.doctor.causes import Rule, Weight, causes
 from gpurig.doctor.finding import BENIGN, Candidate, Finding
-from gpurig.doctor.guess import guess
 from gpurig.doctor.phrases import Finder, Sighting
-from gpurig.doctor.text import Window, windows
+from gpurig.doctor.text import windows
 
 
 def diagnose(text: str) -> list[Finding]:
@@ -19,23 +18,8 @@ def diagnose(text: str) -> list[Finding]:
 
 
 def diagnose_stream(stream: IO[bytes]) -> list[Finding]:
-    last = None
-    findings = _by_rule(last := window for window in windows(stream))
-    if last and all(finding.severity == "info" for finding in findings):
-        guessed = guess(last, partial(_is_notice, findings) if findings else None)
-        return [guessed, *findings] if guessed else findings
-    return findings
-
-
-def _is_notice(notices: list[Finding], line: str) -> bool:
-    """Returns whether the line is part of a quoted notice, which may be wrapped, or is a whole notice in itself."""
-    is_part = any(line.strip() in notice.evidence for notice in notices)
-    return is_part or bool(_by_rule(windows(io.BytesIO(line.encode()))))
-
-
-def _by_rule(log: Iterable[Window]) -> list[Finding]:
     findings: dict[tuple[str, str], Finding] = {}
-    for name, rule, sighting in sorted(_matches(_finder().first_sightings(log)), key=_rank):
+    for name, rule, sighting in sorted(_matches(_finder().first_sightings(windows(stream))), key=_rank):
         # Each cause is reported once, with its best evidence, but each kind of harmless line gets its own finding.
         findings.setdefault((name, rule.summary if name == BENIGN else ""), _finding(name, rule, sighting))
     return list(findings.values())

@@ -10,6 +10,7 @@ KBUILD = "\nmake[2]: *** [scripts/Makefile.build:9: nvidia/nv.o] Error 1"
 CC_WARNING = "Warning: Compiler version check failed:\n*** Failed CC version check. ***\n"
 FULL = "OSError: [Errno 28] No space left on device"
 UNSIGNED = "\nE: The repository 'http://example.org stable InRelease' is not signed."
+STALLED = "E: Failed to fetch http://example.org/a.deb  Connection timed out [IP: 192.0.2.1 80]"
 NO_DRIVER = "OSError: libnvidia-ml.so.1: cannot open shared object file: No such file or directory"
 
 FAILURES = [
@@ -24,7 +25,8 @@ FAILURES = [
     ("disk-full", f'File "/usr/lib/python3/shutil.py", line 9\n{FULL}'),
     ("disk-full", f"W: GPG error: http://example.org: At least one invalid signature was encountered.{UNSIGNED}"),
     ("disk-full", "/dev/loop0 9M 9M 0 100% /snap/a/1\n/dev/root 9G 9G 0 100% /\n"),
-    ("docker-mtu", "E: Failed to fetch http://example.org/a.deb  Connection timed out [IP: 192.0.2.1 80]"),
+    ("docker-mtu", f"{STALLED}\nThe command '/bin/sh -c apt-get update' returned a non-zero code: 100"),
+    ("network-unreachable", STALLED),
     ("driver-library-mismatch", "nvidia_uvm: Unknown symbol nvUvmInterfaceRegisterGpu (err -2)"),
     ("driver-package-conflict", ":: installing nvidia-utils (2-1) breaks dependency 'nvidia-utils=1' required by a"),
     ("fabric-manager", "E: Version '570.1-1' for 'nvidia-fabricmanager-570' was not found"),
@@ -72,13 +74,8 @@ def test_healthy_output_gives_no_error(log):
     assert [finding for finding in diagnose(log) if finding.severity == "error"] == []
 
 
-@pytest.mark.parametrize(
-    "log",
-    [
-        "npm error code ECONNRESET",
-        "* TLSv1.3 (OUT), TLS handshake, Client hello (1):",
-        "2: ens4: <BROADCAST,MULTICAST,UP,LOWER_UP> mtu 1460\n3: docker0: <NO-CARRIER,BROADCAST,MULTICAST,UP> mtu 1500",
-    ],
-)
-def test_a_hint_of_the_mtu_is_only_a_warning(log):
+def test_a_bridge_with_a_larger_mtu_is_only_a_warning():
+    log = (
+        "2: ens4: <BROADCAST,MULTICAST,UP,LOWER_UP> mtu 1460\n3: docker0: <NO-CARRIER,BROADCAST,MULTICAST,UP> mtu 1500"
+    )
     assert [(finding.cause, finding.severity) for finding in diagnose(log)] == [("docker-mtu", "warning")]

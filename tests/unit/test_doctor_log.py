@@ -9,74 +9,27 @@ import sys
 import textwrap
 import tomllib
 import types
+from pathlib import Path
 
 import pytest
 import typer
+from support.sample_logs import CUDNN, FAILURES, PROGRAM_FAULTS
 from typer.testing import CliRunner
 
 from gpurig import cli
+from gpurig import doctor as doctor_package
 from gpurig.base import paths
 from gpurig.cli.doctor import doctor, is_piped
-from gpurig.doctor.causes import GUESSES, causes
+from gpurig.doctor.causes import causes
 from gpurig.doctor.log import diagnose, diagnose_stream
 from gpurig.doctor.phrases import INDEXED_LENGTH, REACH, Finder, wordings
 from gpurig.doctor.text import CHUNK, windows
 
 SMI = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
 DKMS = "Error! Bad return status for module build on kernel: 6.9.1-3-cloud-amd64 (x86_64)"
-CUDNN = "E0101 cuda_dnn.cc:12] Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.8.0."
 FACTORY = "E cuda_fft.cc:1] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT"
 JAX_PLUGIN = "Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda13.initialize()"
 JAX_ON_CPU = "An NVIDIA GPU may be present on this machine, but a CUDA-enabled jaxlib is not installed."
-FAILURES = {
-    "apt-lock": "E: Could not get lock /var/lib/apt/lists/lock. It is held by process 7 (apt-get)",
-    "build-tools-missing": "src/ext.c:1:10: fatal error: Python.h: No such file or directory",
-    "cloud-quota": "Error 403: Quota 'NVIDIA_L4_GPUS' exceeded.  Limit: 1.0 in region europe-west4.",
-    "cloud-stockout": "api error InsufficientInstanceCapacity: try later",
-    "container-cgroup-device-loss": "Failed to initialize NVML: Unknown Error",
-    "container-shm-too-small": "RuntimeError: unable to write to file </torch_1_2_0>: No space left on device (28)",
-    "container-toolkit-missing": "Error response from daemon: unknown or invalid runtime name: nvidia",
-    "cpu-only-build": "AssertionError: Torch not compiled with CUDA enabled",
-    "cuda-library-missing": "ImportError: libcusparse.so.12: cannot open shared object file: No such file",
-    "cuda-toolkit-mismatch": "The detected CUDA version (11.5) mismatches the version that was used to compile it",
-    "cudnn-headers-missing": "conv.cu:3:10: fatal error: cudnn.h: No such file or directory",
-    "cudnn-version-mismatch": CUDNN,
-    "dependency-conflict": "No solution found when resolving dependencies: Because a==1 depends on b<2",
-    "disk-full": "dpkg-deb: error: failed to write './usr/lib/x': No space left on device",
-    "docker-mtu": "Get https://example.org/v2/: net/http: TLS handshake timeout",
-    "download-corrupt": "E: Failed to fetch http://example.org/a.deb  Hash Sum mismatch",
-    "dpkg-interrupted": "E: dpkg was interrupted, you must manually run 'dpkg --configure -a'",
-    "driver-in-use": "rmmod: ERROR: Module nvidia_uvm is in use",
-    "driver-library-mismatch": "NVRM: API mismatch: the client has the version 580.2, but this kernel module has",
-    "driver-package-conflict": " cuda-drivers : Depends: libnvidia-gl-570 (= 570.1) but 570.2 is to be installed",
-    "driver-too-old": "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=13.0",
-    "fabric-manager": "cudaGetDeviceCount returned 802\n-> system not yet initialized",
-    "gcc-too-new-for-cuda": "#error -- unsupported GNU version! gcc versions later than 13 are not supported!",
-    "gcp-maintenance-policy": "Invalid value for field 'resource.scheduling.onHostMaintenance': 'MIGRATE'.",
-    "gpu-arch-unsupported": "CUDA error: no kernel image is available for execution on the device",
-    "gpu-hardware-fault": "[ 9.1] NVRM: Xid (PCI:0000:00:1e): 48, pid=9, name=python",
-    "gpu-not-visible": "RuntimeError: No CUDA GPUs are available",
-    "gpu-out-of-memory": "** (RuntimeError) Out of memory while trying to allocate 1024 bytes.",
-    "gpu-program-fault": "[ 9.1] NVRM: Xid (PCI:0000:00:1e): 31, pid=9, name=python",
-    "host-out-of-memory": "Epoch 3/10\nKilled\n$ ",
-    "kernel-compiler-mismatch": "cc: error: unrecognized command-line option '-fmin-function-alignment=16'",
-    "kernel-extra-modules-missing": "[ 3.2] nvidia_modeset: Unknown symbol backlight_device_register (err -2)",
-    "kernel-headers-missing": "E: Unable to locate package linux-headers-6.1.0-9-cloud-amd64",
-    "kernel-too-new-for-driver": "build/nvidia/nv-vm.c:9:1: error: too many arguments to function 'f'",
-    "kernel-updated-module-missing": "modprobe: FATAL: Module nvidia-uvm not found in directory /lib/modules/6.8",
-    "nccl-network-interface": "a:1:1 [0] bootstrap.cc:4 NCCL WARN Bootstrap : no socket interface found",
-    "network-unreachable": "curl: (6) Could not resolve host: example.org",
-    "nif-built-for-other-os": "Failed to load NIF library: '/lib/libm.so.6: version `GLIBC_2.38' not found'",
-    "nouveau-loaded": "NVRM: The NVIDIA probe routine was not called for 2 device(s).",
-    "package-not-found": "** (Mix) No package with name nxx (from: mix.exs) in registry",
-    "repo-signing-key": "The following signatures were invalid: EXPKEYSIG 0123456789ABCDEF",
-    "secure-boot-unsigned-module": "[ 4.0] Lockdown: modprobe: unsigned module loading is restricted",
-    "theano-old-backend": "ImportError: No module named 'theano.sandbox.cuda'",
-    "theano-pygpu-mismatch": "ValueError: Your installed version of pygpu(0.6.2) is too old",
-    "wrong-module-flavour": "NVRM: installed in this system requires use of the NVIDIA open kernel modules.",
-    "xla-compiler-tools-missing": "NOT_FOUND: Couldn't find a suitable version of ptxas.",
-    "xla-target-wrong": '** (RuntimeError) expected XLA_TARGET to be one of "cpu", "cuda12", but got: "gpu"',
-}
 HEALTHY = [
     "Waiting for cache lock: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 7\nSetting up gcc",
     "DKMS make.log for nvidia-580.1\nwarning: the compiler differs from the one used to build the kernel\n"
@@ -99,7 +52,7 @@ def found(text):
 
 
 def test_every_cause_has_a_sample_here_and_a_row_in_the_docs():
-    assert FAILURES.keys() == causes().keys() - {"benign"}
+    assert FAILURES.keys() | PROGRAM_FAULTS.keys() == causes().keys() - {"benign"}
     docs = (paths.BOOTSTRAP.parent / "docs/doctor.md").read_text()
     assert [name for name in causes() if f"`{name}`" not in docs] == []
 
@@ -109,7 +62,6 @@ def test_the_rules_hold_together():
     assert {name for rule in rules for name in rule.candidates or ()} <= causes().keys()
     made = [one for rule in rules for phrase in rule.phrases if phrase[-1] != "$" for one in wordings(phrase)]
     assert all(all(one.runs) and len(b"".join(one.runs)) + sum(one.gaps) <= REACH for one in made)
-    assert tomllib.loads(GUESSES.read_text()).keys() - {"failure"} <= causes().keys()
     # Each of these costs a pass over the whole log.
     assert len({one.anchor for one in made if len(one.anchor) < INDEXED_LENGTH}) <= 3
 
@@ -118,7 +70,17 @@ def test_the_rules_hold_together():
 def test_a_failure_comes_first_among_harmless_lines(cause):
     first = diagnose(f"{FACTORY}\n{FAILURES[cause]}\ndone")[0]
     assert (first.cause, first.severity) == (cause, "error")
-    assert first.evidence and first.evidence.removeprefix("NVRM: ") in FAILURES[cause]
+    assert first.evidence and first.evidence.removeprefix("NVRM: ") in FAILURES[cause].replace("\n", " ")
+
+
+@pytest.mark.parametrize("cause", PROGRAM_FAULTS)
+def test_a_fault_in_the_program_is_only_a_warning(cause):
+    assert [(one.cause, one.severity) for one in diagnose(PROGRAM_FAULTS[cause])] == [(cause, "warning")]
+
+
+def test_no_cause_is_defined_in_two_files():
+    files = (Path(doctor_package.__file__).parent / "rules").glob("*.toml")
+    assert sum(len(tomllib.loads(file.read_text())) for file in files) == len(causes())
 
 
 @pytest.mark.parametrize("log", HEALTHY)
@@ -133,7 +95,6 @@ def test_a_healthy_run_gives_no_error(log):
         (DKMS, "disk-full"),
         (DKMS, "kernel-compiler-mismatch"),
         ("No devices were found", "wrong-module-flavour"),
-        ("Failed to load NIF library", "cuda-library-missing"),
         ("ERROR: No matching distribution found for six", "network-unreachable"),
     ],
 )
@@ -146,29 +107,6 @@ def test_an_ambiguous_line_says_how_to_tell_its_candidates_apart():
     assert "mokutil" in {one.cause: one.confirm for one in finding.candidates}["secure-boot-unsigned-module"]
 
 
-def test_an_unknown_wording_gets_a_guess_which_is_only_a_warning():
-    [finding] = diagnose("step 4\nengine: failed to allocate a 9 GB buffer in VRAM")
-    assert (finding.cause, finding.severity) == ("gpu-out-of-memory", "warning")
-    assert found("Using cuDNN version 8907\nTF-TRT Warning: Could not find TensorRT") == ["benign"]
-    assert found("nvidia: module verification failed: signature and/or\nrequired key missing") == ["benign"]
-
-
-@pytest.mark.parametrize(
-    ("log", "cause"),
-    [
-        ("engine: this card's compute capability (5.2) is below what the build requires", "gpu-arch-unsupported"),
-        ("engine: error: driver 470.57 detected, at least 525 is needed", "driver-too-old"),
-        ("engine: fatal: host compiler gcc 15 is newer than nvcc allows", "gcc-too-new-for-cuda"),
-        ("engine: dlopen of cuFFT failed", "cuda-library-missing"),
-        ("engine: cannot save the model: ENOSPC", "disk-full"),
-        (f"{FACTORY}\nengine: worker ran out of memory on GPU 0, reduce batch size", "gpu-out-of-memory"),
-    ],
-)
-def test_the_guess_goes_to_the_cause_with_the_most_telling_words(log, cause):
-    first = diagnose(log)[0]
-    assert (first.cause, first.severity, first.evidence) == (cause, "warning", log.splitlines()[-1])
-
-
 @pytest.mark.parametrize(
     "log",
     [
@@ -177,9 +115,20 @@ def test_the_guess_goes_to_the_cause_with_the_most_telling_words(log, cause):
         "error: no room in the bloom filter of device 3",
         "Tesla T4, compute capability 7.5, cuDNN version 9.1",
         "EXT4-fs (sda1): mounted filesystem with ordered data mode. Quota mode: none.\ncgroup: option failed",
+        "engine: dlopen of cuFFT failed",
+        "ncclSystemError: System call (e.g. socket, malloc) or external library call failed",
+        "gloo/transport/tcp/pair.cc:9] Connection closed by peer [10.0.0.2]:4",
+        "CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
+        "CUDA error: unspecified launch failure",
+        "modprobe: ERROR: could not insert 'nvidia': No such device",
+        "DataLoader worker (pid(s) 7) exited unexpectedly",
+        "HTTPConnectionPool(host='localhost', port=8000): Failed to establish a new connection: [Errno 111] Refused",
+        "ImportError: cannot import name 'LLM' from 'vllm' (unknown location)",
+        "Getting requirements to build wheel ... done\nModuleNotFoundError: No module named 'torch'",
+        "openai.RateLimitError: 'code': 'insufficient_quota'",
     ],
 )
-def test_nothing_is_guessed_without_both_a_failure_and_a_known_subject(log):
+def test_a_message_that_does_not_show_its_cause_gets_no_answer(log):
     assert found(log) == []
 
 
@@ -196,7 +145,7 @@ def test_nothing_is_guessed_without_both_a_failure_and_a_known_subject(log):
         ),
         (
             "NCCL error, invalid usage\nDuplicate GPU detected : rank 0 and rank 1 both on CUDA device 60",
-            "gpu-program-fault",
+            "gpu-index-out-of-range",
         ),
         ("pytorch sees 0 GPUs, not 1", "gpu-not-visible"),
         ("the cuDNN that loads is not the one whose headers are in reach", "cudnn-version-mismatch"),
