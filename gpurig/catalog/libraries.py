@@ -16,4 +16,4 @@ def library_of(package: str) -> tuple[str, str | None] | None:
     """Returns the library that a normalized PyPI name belongs to, and the CUDA version that the name implies."""
     found = (name for name, library in libraries().items() if package == name or package in library.packages)
     name = next(found, None)
-    return (name, libraries()[name].packages.get(package) or None) if name else None
+    return (name, libraries()[name].packages.get(package)) if name else None

@@ -82,7 +82,7 @@ def _software(text: str) -> tuple[str, str, str | None]:
     if name in (*_PARTS, "driver_module") or not (is_library(name) or re.fullmatch(r"[\w -]+", name)):
         message = f"{typed!r} is not one of: {', '.join((*catalog().frameworks, *libraries()))}"
         raise typer.BadParameter(message, param_hint="--framework")
-    wanted = re.sub("^=(?!=)", "", requirement.removeprefix(typed)).strip() or "latest"
+    wanted = re.sub("^=(?![=<>])", "", requirement.removeprefix(typed)).strip() or "latest"
     if is_specifier(wanted):
         try:
             satisfies("0", wanted)

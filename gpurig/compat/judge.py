@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
-from gpurig.base.versions import at_least, is_specifier, parts
+from gpurig.base.versions import at_least, is_specifier, newest_first, parts
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
 from gpurig.compat import framework_rules
 from gpurig.compat.request import (
     Finding,
     VersionRequest,
+    is_library,
     known_versions,
     patch_releases,
     pinned_version,
@@ -65,15 +66,24 @@ def _wheels_bring_cuda(request: VersionRequest) -> bool:
 
 def _conflicts(request: VersionRequest) -> list[Finding]:
     """Returns the findings that remain when as few rules as possible are ignored."""
+
+    def failures(ignored: set[str]) -> list[Finding] | None:
+        solution = solve(replace(request, ignored_rules=request.ignored_rules | ignored))
+        return [f for f in findings_of(request, solution) if f.verdict == "fails"] if solution else None
+
     ignored = set(RULES)
+    broken = failures(ignored)
+    assert broken is not None
     # Rules between software parts are restored first, so that the findings describe a combination that could exist.
     for rule in sorted(RULES, key=lambda rule: (rule != "framework-cuda", "gpu" in rule)):
-        if solve(replace(request, ignored_rules=request.ignored_rules | (ignored - {rule}))):
-            ignored.remove(rule)
-    solution = solve(replace(request, ignored_rules=request.ignored_rules | ignored))
-    assert solution is not None
-    broken = [f for f in findings_of(request, solution) if f.verdict == "fails" and f.rule not in request.ignored_rules]
-    return [finding for finding in broken if all(map(request.get, finding.parts))] or broken
+        remaining = failures(ignored - {rule}) if any(f.rule == rule for f in broken) else broken
+        if remaining is not None:
+            ignored, broken = ignored - {rule}, remaining
+    broken = [f for f in failures(ignored) or broken if f.rule not in request.ignored_rules]
+    # A library's failure must not hide that the requested PyTorch has no build for the GPU either.
+    implied = {"cuda", "pytorch.cuda"} if request.libraries and request.get("pytorch") != "latest" else set()
+    stated = (f for f in broken if all(map(request.get, set(f.parts) - implied if "pytorch" in f.parts else f.parts)))
+    return list(stated) or broken
 
 
 def _nearest(request: VersionRequest) -> dict[str, str | None]:
@@ -137,6 +147,8 @@ def _alternatives(request: VersionRequest, key: str) -> list[str]:
     known = [f"3.{minor}" for minor in range(14, 3, -1)] + ["2.7"] if key == "python" else list(known_versions(key))
     if key == "pytorch" and request.libraries:
         known = list(patch_releases(key))
+    elif (owner := key.removesuffix(".cuda")) != key and is_library(owner) and libraries()[owner].packages:
+        known = newest_first(set(libraries()[owner].packages.values()))
     asked = request.values[key]
     if is_specifier(asked):
         asked = pinned_version(asked) or known_versions(key, asked)[0]

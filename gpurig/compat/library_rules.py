@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpurig.base.versions import at_least, between, format_range, leading, satisfies, within
 from gpurig.catalog.libraries import libraries
-from gpurig.catalog.models.libraries import Case, Limit
+from gpurig.catalog.models.libraries import Case
 from gpurig.compat.request import Finding
 from gpurig.compat.rules import Platform, doubt, fails
 
@@ -32,8 +32,9 @@ class Base(NamedTuple):
 
 
 @cache
-def limits_of(name: str, version: str) -> tuple[Limit, ...]:
-    return tuple(limit for limit in libraries()[name].limits if satisfies(version, limit.versions))
+def limits_of(name: str, version: str) -> frozenset[int]:
+    """Returns the places in the library's list of the limits that concern this release."""
+    return frozenset(i for i, limit in enumerate(libraries()[name].limits) if satisfies(version, limit.versions))
 
 
 @cache
@@ -95,13 +96,19 @@ def _holds(case: Case, on: Platform, base: Base) -> bool:
     return all(not want or (value and satisfies(value, want)) for value, want in zip(actual, wanted, strict=True))
 
 
+@cache
+def _limits_on(on: Platform, name: str, base: Base) -> frozenset[int]:
+    return frozenset(i for i, limit in enumerate(libraries()[name].limits) if _holds(limit, on, base))
+
+
 def _limit_rules(on: Platform, name: str, version: str, base: Base) -> Iterator[Finding]:
     """Yields the first limit of each rule that applies, so the table lists failures before doubts."""
     broken: dict[str, Finding] = {}
-    for limit in limits_of(name, version):
-        if _holds(limit, on, base):
-            parts, rules = zip(*(named for key, named in _CONDITIONS.items() if getattr(limit, key)), strict=True)
+    for index in sorted(limits_of(name, version) & _limits_on(on, name, base)):
+        limit = libraries()[name].limits[index]
+        parts, rules = zip(*(named for key, named in _CONDITIONS.items() if getattr(limit, key)), strict=True)
+        if rules[0] not in broken:
             has = f"; the {on.gpu_name} has compute capability {on.gpu.compute}" if on.gpu and limit.compute else ""
             message = f"{label_of(name, version)} {limit.says}{has}."
-            broken.setdefault(rules[0], Finding(limit.verdict, rules[0], (name, *parts), message))
+            broken[rules[0]] = Finding(limit.verdict, rules[0], (name, *parts), message)
     yield from broken.values()

@@ -77,7 +77,7 @@ def _candidates(name: str, wanted: str, pin: str) -> tuple[tuple[int, str, str],
     for version in reversed(_matching(name, wanted, pin) or versions):
         release = libraries()[name].by_version.get(version)
         candidate = (versions.index(version), version, release.pytorch if release else "latest")
-        newest[id(release), *map(id, limits_of(name, version))] = candidate
+        newest[id(release), limits_of(name, version)] = candidate
     return tuple(sorted(newest.values()))
 
 
@@ -96,4 +96,7 @@ def _options(
         avoidable = tuple(f for f in findings if f.verdict == "fails" or f.parts != (name, "gpu"))
         weight = sum(10 if f.verdict == "fails" else 1 for f in (findings if has_say else avoidable))
         options.append(_Option(weight, behind if has_say else 0, version, avoidable))
+        # An older release could only help if this one's pins clash with another library.
+        if not findings and not _pins(name, version):
+            break
     return sorted(options, key=lambda option: option.weight)

@@ -82,7 +82,7 @@ def test_a_rule_holds_to_its_edge_and_is_named_past_it(rule, common, keeps, brea
         "--cudnn 10",
         "--framework pytorch=3.0",
         "--framework pytorch=2.14.7",
-        "--framework jax=0.4.20",
+        "--framework jax=0.1.77",
         "--framework mxnet",
         "--framework jax --python 3.20",
         "--gpu T4 --cuda 9.0 --framework tf=1.12 --cudnn 7.6",

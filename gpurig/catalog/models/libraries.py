@@ -21,6 +21,8 @@ class LibraryRelease(Entry):
     cuda: str | None = None
     python: Range | None = None
     glibc: str = "0"
+    # Set if they differ from the library's.
+    dependencies: list[str] | None = None
 
 
 class Case(Entry):
@@ -46,6 +48,8 @@ class Compiled(Entry):
     """How to compile a package that has no wheel on PyPI."""
 
     against_torch: bool
+    # The first release that can be compiled in this way.
+    oldest: str = "0"
     # The PyPI packages that must be installed before its build starts, apart from torch.
     requires: list[str]
     env: dict[str, str]
@@ -61,7 +65,7 @@ class Compiled(Entry):
 
 class Library(Sourced):
     title: str
-    # Its names on PyPI other than its key, each with the CUDA version that it implies, if any.
+    # Its names on PyPI other than its key, each with the CUDA version that it implies.
     packages: dict[str, str] = {}
     needs_torch: bool = False
     # Whether it uses the machine's toolkit, and not PyTorch's CUDA.
@@ -91,3 +95,8 @@ class Library(Sourced):
     @property
     def newest(self) -> str:
         return self.releases[-1].versions[-1]
+
+    def dependencies_of(self, version: str) -> list[str] | None:
+        """Returns a release's install requirements. A release that the catalog lacks gets those of the newest."""
+        release = self.by_version.get(version)
+        return (release and release.dependencies) or self.dependencies
