@@ -69,10 +69,17 @@ def build_rules(on: Platform, name: str, version: str, cuda: str) -> Iterator[Fi
 
 def build_cudnn_rule(on: Platform, name: str, version: str, cuda: str, cudnn: str) -> Iterator[Finding]:
     build = _build_for(name, version, cuda)
-    if build is None or build.cudnn is None or between(cudnn, build.cudnn):
+    if build is None or build.cudnn is None:
         return
-    message = f"{_label(name, version)} needs cuDNN {format_range(build.cudnn)}."
-    if not between(cudnn, build.maybe_cudnn):
+    label = _label(name, version)
+    message = f"{label} needs cuDNN {format_range(build.cudnn)}."
+    if cudnn in build.broken_cudnn:
+        yield fails("framework-cudnn", ("cudnn", name), f"{label} is reported to fail with cuDNN {cudnn}.")
+    elif between(cudnn, build.cudnn):
+        if on.gpu and not at_least(cudnn, build.proven_cudnn):
+            message = f"{label} is reported to fail with some cuDNN versions before {build.proven_cudnn}."
+            yield doubt("framework-cudnn", ("cudnn", name), message)
+    elif not between(cudnn, build.maybe_cudnn):
         yield fails("framework-cudnn", ("cudnn", name), message)
     # The uncertainty applies only to the wheel, and a Mac builds from source.
     elif not on.on_mac:

@@ -10,6 +10,9 @@ class Build(Entry):
     maybe_cuda: Range | None = None
     cudnn: Range | None = None
     maybe_cudnn: Range | None = None
+    # Within `cudnn`: the series that are reported to fail, and the first that is then reported to work on a GPU.
+    broken_cudnn: list[str] = []
+    proven_cudnn: str = "0"
     # The compute capabilities that are compiled in. None if the framework compiles its kernels on the machine.
     compute: Range | None = None
     maybe_compute: Range | None = None
