@@ -1,12 +1,13 @@
 """A verified GPU machine, as one resource of someone else's Pulumi program."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pulumi
 
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Problem, Refused, raise_on_errors, refuse
+from gpurig.base.secret import leaves, name_of
 from gpurig.clouds import cloud_named
 from gpurig.config.parse import parse_spec
 from gpurig.plan import Plan
@@ -51,6 +52,7 @@ class GpuMachine(pulumi.ComponentResource):
         # Stands in for the stack name, from which every cloud resource's name is derived. It must never change.
         stack = f"{pulumi.get_project()}/{pulumi.get_stack()}/{name}"
         try:
+            _refuse_outputs(config, lock=lock, folder=folder)
             spec = parse_spec(config, Path(folder).resolve())
             require_decrypted(spec)
             if cloud_named(spec.machine.cloud).manages_nodes:
@@ -79,6 +81,15 @@ class GpuMachine(pulumi.ComponentResource):
         if self.get_provider(f"{cloud}:index:Any"):
             fix = f"Give the provider's settings as `{cloud}:` keys of the stack's config."
             raise refuse("unsupported", "opts", f"GpuMachine cannot use an explicit {cloud} provider.", fix)
+
+
+def _refuse_outputs(config: Mapping[str, Any], **arguments: object) -> None:
+    """Raises Refused with each key or argument whose value is an Output, or another value that is known only later."""
+    given = [*((name_of(place) or "config", value) for place, value in leaves(config)), *arguments.items()]
+    message = "Outputs are not supported here, because GpuMachine plans the machine before any resource exists."
+    fix = "Give a plain value. A resource that it names must exist already."
+    late = (key for key, value in given if isinstance(value, pulumi.Output | Awaitable))
+    raise_on_errors([Problem("error", "unsupported", key, message, fix) for key in late])
 
 
 def _read_lock(lock: str | Path | None) -> Lock | None:

@@ -81,6 +81,24 @@ def test_what_cannot_work_is_refused_by_name(arguments, reason):
         declare(lambda: GpuMachine("one", **arguments()))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keys"),
+    [
+        (lambda late: {"config": T4 | {"network": {"subnet": late}}}, ["network.subnet"]),
+        (lambda late: {"config": {"machine": late, "disks": {"boot": late}}}, ["machine", "disks.boot"]),
+        (lambda late: {"config": T4 | {"network": {"sshFrom": ["auto", late]}}}, ["network.sshFrom.1"]),
+        (lambda late: {"config": T4 | {"disks": pulumi.Output.secret({})}}, ["disks"]),
+        (lambda late: {"config": late}, ["config"]),
+        (lambda late: {"config": T4, "lock": late, "folder": late}, ["lock", "folder"]),
+    ],
+)
+def test_an_output_is_refused_by_its_key(arguments, keys):
+    with pytest.raises(pulumi.RunError) as raised:
+        declare(lambda: GpuMachine("one", **arguments(pulumi.Output.from_input("lab"))))
+    lines = str(raised.value).removeprefix("one: ").splitlines()
+    assert [line.partition(": Outputs are not supported")[0] for line in lines] == keys
+
+
 @pytest.mark.more
 def test_importing_it_loads_no_clouds_sdk():
     program = "import sys; from gpurig.components import GpuMachine; "
