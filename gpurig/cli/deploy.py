@@ -173,7 +173,7 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
     if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
         runtime = host.choose_runtime(spec.machine.backend)
-        report.say(f"The guest runs under {runtime}. Building its image takes a minute the first time.")
+        report.say(f"The guest runs under {runtime}.{sandbox.image_notice(target.name, spec.machine)}")
         if target.kind == Kind.REHEARSAL:
             target.stand_in.open(spec.machine.backend)
     elif target.cloud.has_vms and spec.rehearsal is None:

@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel, Field
 
-from gpurig.base import paths
 from gpurig.base.problems import refuse
 from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
 from gpurig.plan import DATA_DEVICE
 from gpurig.sandbox.host import Runtime, as_root
+from gpurig.sandbox.image import images_folder
 
 
 class Link(BaseModel):
@@ -38,7 +38,7 @@ class Description(BaseModel):
     boot_gb: int
     mtu: int
     data_disk: Path | None = None
-    images: Path = Field(default_factory=lambda: paths.home() / "images")
+    images: Path = Field(default_factory=images_folder)
     # As on EC2: a private key to be the guest's only host key, and the serial that names the data disk.
     ecdsa_host_key: str | None = Field(None, repr=False)
     ebs_serial: str | None = None

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpurig.base import paths
 from gpurig.config.defaults import GUEST_SUITES
 from gpurig.plan import DATA_DEVICE, DATA_DEVICE_NAME
+from gpurig.sandbox.host import as_root
 
 PACKAGES = (
     "linux-image-cloud-amd64,systemd,systemd-sysv,dbus,udev,kmod,iproute2,e2fsprogs,"
@@ -65,10 +67,27 @@ def _host_certificates() -> dict[str, str]:
     }
 
 
+def _image_name(suite: str, files: dict[str, str]) -> str:
+    recipe = hashlib.sha256(json.dumps([PACKAGES, _DPKG_OPTIONS, files]).encode()).hexdigest()[:12]
+    return f"{suite}-{recipe}"
+
+
+def images_folder() -> Path:
+    return paths.home() / "images"
+
+
+def is_built(system: str) -> bool:
+    """Returns whether the system's base image is known to exist. Root must look, because only it can see the images."""
+    try:
+        image = images_folder() / _image_name(GUEST_SUITES[system], FILES | _host_certificates())
+    except PermissionError:
+        return False
+    return subprocess.run(as_root(["test", "-d", str(image)]), capture_output=True, check=False).returncode == 0
+
+
 def base_image(images: Path, system: str) -> Path:
     suite, files = GUEST_SUITES[system], FILES | _host_certificates()
-    recipe = hashlib.sha256(json.dumps([PACKAGES, _DPKG_OPTIONS, files]).encode()).hexdigest()[:12]
-    image = images / f"{suite}-{recipe}"
+    image = images / _image_name(suite, files)
     images.mkdir(parents=True, exist_ok=True, mode=0o700)
     with locked(images / "lock"):
         if not image.exists():

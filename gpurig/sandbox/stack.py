@@ -11,11 +11,13 @@ from pydantic import BaseModel
 from gpurig.base import paths
 from gpurig.base.names import MAX_NODES, StackName, data_disk_name, node_name, resource_name
 from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.config.defaults import guest_system
 from gpurig.plan import LOGIN_USER
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.sandbox import baked, host
 from gpurig.sandbox.guest import Description, Guest, Link, free_port, grow_disk
-from gpurig.spec import Backend
+from gpurig.sandbox.image import is_built
+from gpurig.spec import Backend, Machine
 
 # Makes a new guest a container. It is not in the request, so that growing a cluster does not update the first guest.
 IN_CLUSTER_VARIABLE = "GPURIG_IN_CLUSTER"
@@ -97,6 +99,12 @@ def image_for(stack: str, wanted: str | None, rank: int = 0) -> tuple[str | None
         return image, Problem("warning", "not-as-deployed", "machine.image", message, fix)
     message = f"There is no image {wanted} in {baked.folder_of('')}, so the sandbox does not use this."
     return image, Problem("warning", "not-found", "machine.image", message, "`gpurig bake` makes one.")
+
+
+def image_notice(stack: str, machine: Machine) -> str:
+    """Returns a sentence to append if a base image must be built for the stack's guest, and otherwise nothing."""
+    is_ready = guest_of(stack).exists or baked.root_of(machine.image) or is_built(guest_system(machine.os))
+    return "" if is_ready else " Building its image takes a minute the first time."
 
 
 def apply(request: GuestRequest) -> dict[str, object]:

@@ -168,3 +168,17 @@ def test_a_step_is_shown_from_start_to_end_and_remembered_values_are_not():
         "driver: done",
     ]
     assert list(watcher.step_seconds) == ["driver"]
+
+
+def test_a_guests_answer_is_not_shown_as_progress():
+    lines = []
+    watcher = Watcher("gpurig-lab", lines.append, every_line=True)
+    urn = "urn:pulumi:lab::gpurig::gpurig:index:Rig$gpurig:sandbox:Machine$command:local:Command::gpurig-lab-guest"
+    events = [
+        {"resourcePreEvent": {"metadata": {"op": "create", "urn": urn, "type": "command:local:Command"}}},
+        {"diagnosticEvent": {"urn": urn, "message": "Installing slirp4netns\n", "severity": "info#err"}},
+        {"diagnosticEvent": {"urn": urn, "message": '{"id": "0bbe", "address": "127.0.0.1"}\n', "severity": "info"}},
+    ]
+    for event in events:
+        watcher(automation.EngineEvent.from_json({"sequence": 0, "timestamp": 0} | event))
+    assert lines == ["guest: creating", "guest: Installing slirp4netns"]

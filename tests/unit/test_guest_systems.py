@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.plans import draft
+from support.plans import draft, spec_of
 
 from gpurig.catalog import catalog
 from gpurig.cli import deploy
@@ -11,8 +11,9 @@ from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.config.defaults import guest_system
 from gpurig.rehearsal.cloud import stand_in_ami, system_of_ami
+from gpurig.sandbox import baked, image
 from gpurig.sandbox.guest import Description
-from gpurig.sandbox.stack import GuestRequest
+from gpurig.sandbox.stack import GuestRequest, guest_of, image_notice
 
 STANDS_IN = [("debian-12", "debian-12"), ("debian-13", "debian-13"), ("ubuntu-24.04", "debian-12")]
 
@@ -37,6 +38,24 @@ def test_a_stand_in_cloud_knows_the_system_by_the_image(system, guest):
     recipe = catalog().os[system].recipe
     assert guest_system(f"projects/a/global/images/{recipe.gcp_image.split('/')[1]}-v20261201") == guest
     assert system_of_ami(stand_in_ami(recipe.aws_image, "a release")) == guest
+
+
+def test_an_images_build_is_announced_only_if_there_will_be_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPURIG_HOME", str(tmp_path))
+    monkeypatch.setattr(image, "as_root", lambda command: command)
+    monkeypatch.setattr(image, "_build", lambda root, suite, files: root.mkdir())
+
+    def is_announced(**machine):
+        return "Building" in image_notice("box", spec_of({"cloud": "sandbox"} | machine).machine)
+
+    assert is_announced()
+    image.base_image(image.images_folder(), "debian-12")
+    assert not is_announced() and is_announced(os="debian-13")
+    baked.folder_of("mine").mkdir(parents=True)
+    assert not is_announced(os="debian-13", image="mine")
+    guest_of("box").folder.mkdir(parents=True)
+    (guest_of("box").folder / "host_key.pub").touch()
+    assert not is_announced(os="debian-13")
 
 
 def test_what_was_stored_without_a_system_is_debian_12_and_stays_as_it_is():

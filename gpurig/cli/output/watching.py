@@ -50,6 +50,11 @@ class _Operation:
         return self.name if self.node is None else f"[node {self.node}] {self.name}"
 
 
+def _is_data(work: _Operation, message: str) -> bool:
+    """Returns whether a command printed this for gpurig to read. A guest's command answers with bare JSON."""
+    return message.startswith((RESULT_MARK, JSON_MARK)) or (work.name == "guest" and message.startswith("{"))
+
+
 class Watcher:
     """Turns the engine's events into lines."""
 
@@ -108,7 +113,7 @@ class Watcher:
             if message not in self._warned:
                 self._say(f"warning: {message.removeprefix('warning: ')}")
             self._warned.add(message)
-        elif work and message and severity.startswith("info") and not message.startswith((RESULT_MARK, JSON_MARK)):
+        elif work and message and severity.startswith("info") and not _is_data(work, message):
             work.doing = printable(message.splitlines()[-1])
             if self._every_line and not message.startswith("|"):
                 self._say(f"{work.title}: {work.doing}")
