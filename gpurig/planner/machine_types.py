@@ -11,6 +11,7 @@ from gpurig.spec import Gpu, Machine
 
 def fitting_types(wanted: Machine, findings: Findings, disk_type: str | None = None) -> list[MachineType]:
     """Returns at least one type. An n1 has the wanted GPUs attached. Without a GPU, `disk_type` picks the family."""
+    refuse_arm(wanted.cloud, wanted.type, "machine.type")
     listed = vm_cloud(wanted.cloud).offers.machine_types
     gpu = _gpu(wanted, listed.get(wanted.type or ""))
     if wanted.type and wanted.type not in listed:
@@ -26,6 +27,12 @@ def fitting_types(wanted: Machine, findings: Findings, disk_type: str | None = N
             what = f"have {gpu.number} x {gpu.model}" if gpu else "do without its GPUs"
             raise refuse("incompatible", "machine.type", f"{wanted.type} cannot {what}.", f"Choose one of: {names}.")
     return _large_enough(wanted, _provisionable(wanted, types))
+
+
+def refuse_arm(cloud: str, machine_type: str | None, path: str) -> None:
+    if machine_type and vm_cloud(cloud).catalog.is_arm(machine_type):
+        message = f"{machine_type} has an ARM processor, and gpurig supports only x86-64 cloud machines."
+        raise refuse("unsupported", path, message, "Name an x86-64 type, or remove this key so that gpurig picks one.")
 
 
 def _gpu(wanted: Machine, named_type: MachineType | None) -> Gpu | None:

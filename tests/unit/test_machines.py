@@ -1,10 +1,16 @@
 """Machine choice, cost, retirements, and what `plan` can judge beyond what `up` builds."""
 
 import pytest
-from support.plans import draft, refused_with, spec_of
+from support.plans import codes_of, draft, plan_of, refused_with, spec_of
 
 from gpurig.base.problems import Refused
+from gpurig.cli.output.billing import total_rate
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.inventory import MACHINE
+from gpurig.clouds.prices import HOURS_A_MONTH
 from gpurig.planner import make_plan
+from gpurig.planner.cost import describe_hourly_cost, dollars
+from gpurig.state.holdings import Billed
 
 H100 = {"cloud": "gcp", "type": "a3-highgpu-8g", "zones": "europe-west4-b"}
 OVER_BUDGET = ("error", "over-budget")
@@ -47,6 +53,19 @@ def test_an_n1_is_priced_with_each_of_its_gpus():
     assert two - one == pytest.approx(0.35)
 
 
+def test_status_shows_the_hourly_price_that_plan_does():
+    cost = plan_of().cost
+    machine, *others = cost.items
+    items = [Billed(MACHINE, "", "", machine.hourly)]
+    items += [Billed(item.name, "", "", item.monthly / HOURS_A_MONTH) for item in others]
+    assert total_rate(items) == describe_hourly_cost(cost)
+
+
+@pytest.mark.parametrize("exact", [0.755548, 0.123451, 0.99996, 3.14496, 12.0])
+def test_an_amount_reads_the_same_before_and_after_a_plan_rounds_it(exact):
+    assert dollars(exact) == dollars(round(exact, 4))
+
+
 def test_an_unknown_price_is_never_zero():
     plan = draft({"cloud": "gcp", "type": "a4-highgpu-8g", "provisioning": "spot"}, limits={"hourlyCost": 1})
     assert (plan.cost.hourly, plan.cost.monthly, plan.cost.items[0].hourly) == (None, None, None)
@@ -86,6 +105,35 @@ def test_what_is_retired_is_refused_with_a_successor_that_plans(machine, success
         f"machine.{key}": ("retired", f"Its successor is {value}.") for key, value in successors.items()
     }
     assert draft(machine | successors).machine.type
+
+
+ARM_TYPES = {
+    "aws": "g5g.xlarge t4g.small c7gn.large im4gn.large hpc7g.4xlarge a1.large p6e-gb200.36xlarge mac2.metal",
+    "gcp": "a4x-highgpu-4g t2a-standard-4 c4a-highmem-8 N4A-standard-2",
+    "gke": "a4x-highgpu-4g",
+}
+
+
+@pytest.mark.parametrize("gpu", [{}, {"gpu": "T4"}, {"gpu": "none"}])
+@pytest.mark.parametrize(("cloud", "name"), [(cloud, name) for cloud in ARM_TYPES for name in ARM_TYPES[cloud].split()])
+def test_an_arm_type_is_refused_as_arm(cloud, name, gpu):
+    with refused_with("unsupported", "machine.type", "ARM") as refused:
+        draft({"cloud": cloud, "type": name} | gpu)
+    assert codes_of(refused.value.problems) == [("unsupported", "machine.type")]
+
+
+def test_an_arm_system_node_is_refused():
+    with refused_with("unsupported", "gke.systemType", "ARM"):
+        draft({"cloud": "gke", "gpu": "L4"}, gke={"systemType": "t2a-standard-2"})
+
+
+@pytest.mark.parametrize(
+    ("cloud", "unlisted"),
+    [("aws", "m7a.large g4ad.xlarge gr6f.4xlarge mac1.metal"), ("gcp", "t2d-standard-4 c4d-highcpu-8 x4-megamem-960")],
+)
+def test_no_x86_type_is_taken_for_arm(cloud, unlisted):
+    names = [*vm_cloud(cloud).offers.machine_types, *unlisted.split()]
+    assert not list(filter(vm_cloud(cloud).catalog.is_arm, names))
 
 
 def test_an_announced_retirement_only_warns():

@@ -36,6 +36,12 @@ class Family(Sourced):
     local_ssds: list[int] = []
 
 
+class ArmTypes(Sourced):
+    """The machine types with Arm processors whose names start with a match of `pattern`."""
+
+    pattern: str
+
+
 class DriverImage(Sourced):
     """An image that comes with a driver."""
 
@@ -56,6 +62,7 @@ class CloudEntry(Sourced):
     disk_type: str
     default_mtu: int
     families: list[Family]
+    arm_types: list[ArmTypes] = []
     driver_images: list[DriverImage]
     reservation_bound: list[str] = []
     not_on_demand: list[str] = []
@@ -71,6 +78,9 @@ class CloudEntry(Sourced):
         """Returns the region of a zone or region, or None if the place is not in this cloud."""
         found = re.fullmatch(self.zone_pattern, place)
         return found[1] if found else None
+
+    def is_arm(self, machine_type: str) -> bool:
+        return any(re.match(types.pattern, machine_type) for types in self.arm_types)
 
     def family_of(self, machine_type: str) -> Family:
         """Returns the type's family. The last family has an empty prefix, so it matches every remaining type."""

@@ -13,6 +13,7 @@ from gpurig.plan.payload import digest
 from gpurig.planner.cost import check_budget
 from gpurig.planner.disks import check_sizes
 from gpurig.planner.machine import plan_machine
+from gpurig.planner.machine_types import refuse_arm
 from gpurig.planner.network import plan_network
 from gpurig.planner.retirements import check_retirements
 from gpurig.planner.targets import gke_changes
@@ -121,6 +122,7 @@ def _gpu_node(spec: Spec, facts: Facts, lock: Lock | None, findings: Findings) -
 
 def _system_node(named: str | None, beside: MachinePlan, findings: Findings) -> MachinePlan:
     path, table, usual = "gke.systemType", vm_cloud("gcp").offers, catalog().gke.system_types
+    refuse_arm("gcp", named, path)
     name = named or next((one for one in usual if table.machine_price(one, str(beside.region))), usual[-1])
     listed = table.machine_types.get(name)
     if listed and (listed.gpu or listed.cpus < _MIN_SYSTEM_CPUS):
