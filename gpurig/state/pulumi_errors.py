@@ -150,6 +150,20 @@ def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
     return [*advised, *map(_from_line, others)] or [Problem("error", "pulumi-error", "pulumi", output.strip()[-2000:])]
 
 
+def is_unexplained(problem: Problem) -> bool:
+    """Returns whether a problem from `explain` only passes on an error of Pulumi or a cloud, with no known cause."""
+    is_passed_on = problem.code in ("pulumi-error", "cloud-error")
+    return is_passed_on and problem.fix != _RUN_AGAIN and not _advice(problem.message)
+
+
+def error_paragraphs(output: str) -> str:
+    """Returns the errors in full, without the progress and warnings around them; all the output if none is marked."""
+    # An error runs until a warning, or a line that is indented less.
+    paragraph = r"^( *)error: .*(?:\n(?:\1(?! *warning:).*| *$))*"
+    text = re.sub(r"(?m)^ *stderr: ", "", output)
+    return "\n".join(found[0] for found in re.finditer(paragraph, text, re.MULTILINE)) or output
+
+
 def _error_lines(output: str, is_explained: bool) -> list[str]:
     # A provider lists its errors on the lines after "1 error occurred:".
     errors = re.findall(r"^\s*(?:(?:stderr: )?error:|\*) (?!.*errors? occurred:$)(.*)$", output, re.MULTILINE)

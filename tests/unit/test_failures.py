@@ -1,11 +1,18 @@
 """What `up` says of the clouds' refusals, in the providers' own layout."""
 
+import json
+import re
+from dataclasses import asdict
 from textwrap import indent
+from types import SimpleNamespace
 
 import pytest
 
-from gpurig.base.problems import JSON_VARIABLE, Problem, Refused
+from gpurig.base.problems import JSON_MARK, JSON_VARIABLE, Problem, Refused
+from gpurig.cli.output.failed import explain_failed_update
+from gpurig.cli.output.report import Report
 from gpurig.state import pulumi_errors
+from gpurig.state.target import Kind
 
 STOCK_OUT = (
     "Error waiting for instance to create: The zone 'projects/lab/zones/us-central1-b' does not have enough resources"
@@ -85,3 +92,31 @@ def test_a_refusal_of_our_own_arrives_whole_beside_a_clouds_error(monkeypatch):
 
 def test_under_bare_pulumi_a_refusal_is_only_text():
     assert Refused(OWN).handed_over() == str(Refused(OWN))
+
+
+DENIED = "googleapi: Error 403: Required 'compute.instances.create' permission for 'projects/lab/zones/a', forbidden"
+LOOKUP = Problem("error", "cloud-error", "gcp:project", "Could not look up x: oauth2: cannot fetch token", "See docs.")
+NO_FUNDS = "api error InvalidParameterCombination: The specified instance type is not eligible for Free Tier."
+
+
+@pytest.mark.parametrize(
+    ("output", "causes"),
+    [
+        (failed(DENIED), ["cloud-permission-denied"]),
+        ('    error: resource "vm" cannot be deleted\n    because it is protected.', ["pulumi-resource-protected"]),
+        ("code: 255\n stdout: \n stderr: error: Missing required configuration key", ["pulumi-config-missing"]),
+        (f"    error: {LOOKUP}\n    {JSON_MARK}{json.dumps([asdict(LOOKUP)])}", ["cloud-credentials"]),
+        # What gpurig explains is not explained again.
+        (failed(STOCK_OUT, WHERE_ELSE), []),
+        (failed(NO_FUNDS), []),
+        (failed(STOCK_OUT) + failed(DENIED), ["cloud-permission-denied"]),
+        # Progress and warnings are not the failure's cause.
+        (f"  vm creating: No space left on device\n{failed('odd')}    warning: {DENIED}\n", []),
+    ],
+)
+def test_the_doctor_names_the_cause_of_an_error_that_gpurig_only_passes_on(output, causes, capsys):
+    report = Report(as_json=False)
+    refused = explain_failed_update(SimpleNamespace(kind=Kind.SANDBOX), report, output)
+    assert [finding["cause"] for finding in report.fields.get("findings", [])] == causes
+    assert re.findall(r"(?m)^\d\. (\S+)", capsys.readouterr().out) == causes
+    assert list(refused.problems) == pulumi_errors.explain(output)
