@@ -45,15 +45,31 @@ _PANELS = {
 COMMANDS = {name: (panel, *place.split(":")) for panel, commands in _PANELS.items() for name, place in commands.items()}
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Removes the <bool> that Typer's help shows after a flag, which takes no value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 def load_command(name: str) -> Any:
     """Imports the command's module, and returns the command with its options."""
     _, module, function = COMMANDS[name]
     one = typer.Typer(add_completion=False)
-    one.command(name)(getattr(import_module(f"gpurig.cli.{module}"), function))
+    one.command(name, cls=_Command)(getattr(import_module(f"gpurig.cli.{module}"), function))
     return typer.main.get_command(one)
 
 
 class _LazyCommands(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 

@@ -20,7 +20,12 @@ from gpurig.planner.held_versions import Held, lacks_pins
 from gpurig.spec import Spec
 
 
-def plan(stack: Stack, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(
+    stack: Stack,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if gpurig cannot set this stack up.")] = False,
+) -> None:
     """Show what would be built, why, and at what cost. Offline."""
     with reporting(as_json) as report:
         file = load_anywhere(stack, overrides, report)
@@ -29,7 +34,8 @@ def plan(stack: Stack, overrides: Overrides = None, as_json: AsJson = False) -> 
         report.fields |= plan_fields(planned)
         if not report.as_json:
             report.plan(planned)
-        report.note([*planned.problems, *(replace(problem, severity="warning") for problem in planned.unbuildable)])
+        report.note(planned.problems)
+        report.note(problem if strict else replace(problem, severity="warning") for problem in planned.unbuildable)
         if problem := cloud_named(planned.machine.cloud).missing_account(file.config):
             report.note([replace(problem, severity="warning")])
 

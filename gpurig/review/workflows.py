@@ -9,7 +9,7 @@ _INSTALL = ["python -m venv .venv", ".venv/bin/python -m pip install --quiet -r 
 _PLAN_EACH = [
     "status=0",
     "for file in stacks/Pulumi.*.yaml; do",
-    '  .venv/bin/gpurig plan "$file" || status=1',
+    '  .venv/bin/gpurig plan --strict "$file" || status=1',
     "done",
     'exit "$status"',
 ]

@@ -8,8 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from gpurig.base import paths
-from gpurig.cli.app import app
+from gpurig.cli.app import COMMANDS, app
 from gpurig.engine.recovery import holders_are_dead
+from gpurig.review import workflows
 from gpurig.sandbox.host import cpu_virtualises
 from gpurig.state.pulumi_errors import explain
 
@@ -20,7 +21,7 @@ def gpurig(*arguments):
 
 @pytest.mark.parametrize("stack", [path.name.split(".")[1] for path in (paths.ROOT / "stacks").glob("Pulumi.*.yaml")])
 def test_every_shipped_stack_plans(stack):
-    result = gpurig("plan", stack, "--json")
+    result = gpurig("plan", stack, "--json", "--strict")
     plan = json.loads(result.stdout)
     assert result.exit_code == 0
     assert plan["machine"].keys() == {"cloud", "type", "gpu", "gpu_count", "zone"}
@@ -44,6 +45,25 @@ def test_a_problem_gives_status_1_and_one_json_object(arguments, code, path):
     [problem] = json.loads(result.stdout)["problems"]
     assert (result.exit_code, problem["severity"], problem["code"], problem["path"]) == (1, "error", code, path)
     assert problem["fix"]
+
+
+@pytest.mark.parametrize(("flags", "status", "severity"), [([], 0, "warning"), (["--strict"], 1, "error")])
+def test_only_a_strict_plan_fails_for_a_stack_that_cannot_be_set_up(flags, status, severity):
+    result = gpurig("plan", "gcp-l4-tensorflow", "--json", "--set", "machine.os=rocky-9", *flags)
+    plan = json.loads(result.stdout)
+    [problem] = (one for one in plan["problems"] if (one["code"], one["path"]) == ("unsupported", "machine.os"))
+    assert (result.exit_code, problem["severity"], plan["cost"]["hourly"] > 0) == (status, severity, True)
+
+
+def test_a_projects_workflow_plans_strictly():
+    assert "gpurig plan --strict " in workflows.files()[".github/workflows/tests.yml"]
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_shows_no_value_after_a_flag(command):
+    lines = gpurig(*command.split(), "--help").stdout.splitlines()
+    assert ["--help", "-h", "Show"] in [line.split()[1:4] for line in lines]
+    assert not [line for line in lines if "<bool>" in line]
 
 
 def test_down_without_a_terminal_or_yes_is_wrong_usage():
