@@ -3,6 +3,8 @@ description: A short stack file in, a verified GPU machine out.
 runtime:
   name: python
   options:
+    # Otherwise Pulumi may take a uv.lock or poetry.lock for that of this program.
+    toolchain: pip
     virtualenv: .venv
 stackConfigDir: stacks
 config:

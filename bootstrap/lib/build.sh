@@ -91,16 +91,11 @@ install_build_requirements() {
   [[ -z ${PYPI-} ]] || pypi_install "$PREFIX/bin/python"
 }
 
-keep_wheels() {
+keep_built_wheels() {
   local built
   mapfile -t built < <(compgen -G "$scratch/wheels/*.whl" || compgen -G "$source/dist/*.whl")
   ((${#built[@]})) || fail "the build left no wheel in \$WHEELS or dist/; the source is in $source"
-  rm -rf "$kept" "$kept.new"
-  as_user mkdir "$kept.new"
-  as_user cp --no-preserve=mode "${built[@]}" "$kept.new"
-  (cd "$kept.new" && sha256sum ./*.whl) | as_user tee "$kept.new/SHA256SUMS" >/dev/null
-  sync "$kept.new"/*
-  mv "$kept.new" "$kept"
+  keep_wheels "$kept" "${built[@]}"
 }
 
 # They belong in the environment's own list, where they are resolved with the rest and a lock pins them.

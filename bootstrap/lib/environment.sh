@@ -13,10 +13,12 @@ register_environment() {
     # First even if it is there already: behind our `python`, that would call itself for ever.
     # shellcheck disable=SC2016 # for the user's shell
     printf 'export PATH=%q:"$PATH"\n' "$PREFIX/bin"
+    # Python's libraries otherwise trust only their own list, which lacks the machine's extra certificates.
+    # shellcheck disable=SC2016 # for the user's shell
+    [[ ! -r ${SSL_CERT_FILE-} ]] || printf 'export %s=${%s:-%q}\n' SSL_CERT_FILE{,} "$SSL_CERT_FILE" REQUESTS_CA_BUNDLE{,} "$SSL_CERT_FILE"
     cat
   } >"$GPURIG/envs/$STEP.sh"
-  # Folders alone, since the files are linked to the installers' cache. That is enough to add and replace packages.
-  [[ $ON_HOST ]] || find "$PREFIX" -type d -exec chown "$LOGIN_USER:" {} +
+  give_environment_to_user
 
   # Only `python`: the system's python3 and tools stay as they are.
   rm -rf "$PREFIX/commands"
@@ -25,6 +27,22 @@ register_environment() {
   chmod +x "$PREFIX/commands/python"
   { [[ -z ${IS_DEFAULT-} ]] || prepend_var PATH "$PREFIX/commands"; } | write_env
   register_kernel
+}
+
+# Folders alone, since the files are linked to the installers' cache. That is enough to add and replace packages.
+give_environment_to_user() {
+  [[ $ON_HOST ]] || find "$PREFIX" -type d ! -user "$LOGIN_USER" -exec chown "$LOGIN_USER:" {} +
+}
+
+# Prints the variables that `conda activate` would set. The scripts are for bash, and `run-in` is not.
+run_activation_scripts() {
+  local entry
+  # shellcheck disable=SC2016 # for the inner shell
+  env -i "CONDA_PREFIX=$PREFIX" "PATH=$PREFIX/bin:/usr/bin:/bin" /bin/bash -c \
+    'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -e "$script" ] || . "$script"; done >&2 </dev/null; /usr/bin/env -0' |
+    while IFS= read -r -d '' entry; do
+      [[ $entry =~ ^(PATH|PWD|OLDPWD|SHLVL|_|CONDA_PREFIX|BASH_FUNC.*)= || $entry == *$'\n'* ]] || set_var "${entry%%=*}" "${entry#*=}"
+    done
 }
 
 register_kernel() {

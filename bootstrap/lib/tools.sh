@@ -10,6 +10,7 @@ install_tools() {
   place tools/env.sh "$GPURIG/env.sh"
   place tools/run-in.sh "$GPURIG/bin/run-in"
   chmod +x "$GPURIG/bin/run-in"
+  install -m 755 tools/with-compilers.sh tools/install-local.sh "$GPURIG/tools/"
   [[ $ON_HOST ]] || ln -sf "$GPURIG/tools/bin/uv" "$GPURIG/bin/"
   cp --recursive examples "$GPURIG/"
   {
@@ -33,6 +34,8 @@ cache_variables() {
   set_var UV_LINK_MODE copy
   # The user's own installs need the stack's certificates and mirror too.
   set_var UV_SYSTEM_CERTS true
+  set_var SSL_CERT_FILE "$SSL_CERT_FILE"
+  set_var REQUESTS_CA_BUNDLE "$SSL_CERT_FILE"
   set_private_var UV_DEFAULT_INDEX PYPI_MIRROR
   [[ -z $PYPI_MIRROR ]] || runuser -u "$LOGIN_USER" -- install -d -m 700 /data/cache/uv
   [[ -z ${HEX_MIRROR_URL-} ]] || keep_private HEX_MIRROR_URL "$SECRETS/HEX_MIRROR" "$LOGIN_USER"

@@ -3,6 +3,7 @@
 source lib/common.sh
 source lib/packages.sh
 source lib/build.sh
+source lib/wheels.sh
 
 name=${STEP#build-}
 store=/data
@@ -35,7 +36,7 @@ else
   fi
   say "building $name"
   in_source command </dev/null || fail "the build ended with status $?; the source is in $source"
-  keep_wheels
+  keep_built_wheels
   as_user install -m 600 /dev/null "$seal"
   echo "$sealed" >"$seal"
   remove_scratch

@@ -3,11 +3,13 @@
 source lib/common.sh
 source lib/packages.sh
 source lib/environment.sh
+source lib/python-packages.sh
+source lib/wheels.sh
 source lib/xla.sh
 
 say "installing $NAME${VERSION:+ $VERSION}"
 conda_install "$PREFIX"
-pypi_install "$PREFIX/bin/python"
+install_python_packages
 
 {
   [[ -z ${OWN_CUDA-} ]] || hide_toolkit
@@ -20,7 +22,10 @@ pypi_install "$PREFIX/bin/python"
     prepend_var LD_LIBRARY_PATH "$PREFIX/lib"
   fi
   [[ -z ${OWN_CUDA-} ]] || point_xla_at_own_tools
+  [[ -z ${CONDA_CHANNELS-} ]] || run_activation_scripts
 } | register_environment
+install_source_packages
+give_environment_to_user
 
 if [[ ${MODULE-} ]]; then
   found=$(in_environment python -c "import $MODULE; print($MODULE.__version__)") || fail "$NAME does not import"

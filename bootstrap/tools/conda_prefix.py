@@ -10,30 +10,45 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rattler import Gateway, PrefixRecord, RepoDataRecord, VirtualPackage, install, solve
+from rattler import (
+    BuildString,
+    ChannelPriority,
+    Gateway,
+    GenericVirtualPackage,
+    PackageName,
+    PrefixRecord,
+    RepoDataRecord,
+    Version,
+    VirtualPackage,
+    install,
+    solve,
+)
 
 HEAD_START_SECONDS = 60
 
 
-async def solved(channel: str, specs: list[str], records: Path) -> list[RepoDataRecord]:
+async def solved(channels: list[str], specs: list[str], records: Path) -> list[RepoDataRecord]:
     """What is installed keeps its version while it fits, so a step that runs again moves nothing."""
     # The driver installs at the same time, so whether it is there yet must not sway the solver.
     system = [package for package in VirtualPackage.detect() if "cuda" not in package.into_generic().name.normalized]
     installed = {PrefixRecord.from_path(file).sha256 for file in records.glob("*.json")}
     names = [file.name.rsplit("-", 2)[0] for file in records.glob("*.json")]
-    kept = [record for record in await listed(channel, names) if record.sha256 in installed] if names else []
-    return await solve([channel], specs, virtual_packages=system, locked_packages=kept)
+    kept = [record for record in await listed(channels, names) if record.sha256 in installed] if names else []
+    if cuda := os.environ.get("CONDA_CUDA"):
+        system.append(GenericVirtualPackage(PackageName("__cuda"), Version(cuda), BuildString("0")))  # type: ignore[arg-type]
+    priority = ChannelPriority.Disabled if len(channels) > 1 else ChannelPriority.Strict
+    return await solve(channels, specs, virtual_packages=system, locked_packages=kept, channel_priority=priority)
 
 
-async def listed(channel: str, names: list[str]) -> list[RepoDataRecord]:
-    found = await Gateway().query([channel], ["linux-64", "noarch"], names, recursive=False)
+async def listed(channels: list[str], names: list[str]) -> list[RepoDataRecord]:
+    found = await Gateway().query(channels, ["linux-64", "noarch"], names, recursive=False)
     return [record for records in found for record in records if record.sha256]
 
 
-async def pinned(channel: str, pins: list[str]) -> list[RepoDataRecord]:
+async def pinned(channels: list[str], pins: list[str]) -> list[RepoDataRecord]:
     """Without solving, since the index may since have changed what a package depends on."""
     names = [pin.split()[0] for pin in pins]
-    by_checksum = {(record.sha256 or b"").hex(): record for record in await listed(channel, names)}
+    by_checksum = {(record.sha256 or b"").hex(): record for record in await listed(channels, names)}
     if gone := [pin for pin in pins if pin.split()[-1] not in by_checksum]:
         raise LookupError(f"the channel no longer has {', '.join(gone)}; run `gpurig lock --update`")
     return [by_checksum[pin.split()[-1]] for pin in pins]
@@ -49,9 +64,11 @@ async def let_the_driver_go_first() -> None:
 
 
 async def make_prefix(prefix: str) -> None:
-    channel, pins = os.environ["CONDA_MIRROR"] or "conda-forge", os.environ["CONDA_PINS"].splitlines()
+    mirror, pins = os.environ["CONDA_MIRROR"], os.environ["CONDA_PINS"].splitlines()
+    named = os.environ.get("CONDA_CHANNELS", "conda-forge").splitlines()
+    channels = [mirror if mirror and channel == "conda-forge" else channel for channel in named]
     folder = Path(prefix, "conda-meta")
-    records = await (pinned(channel, pins) if pins else solved(channel, os.environ["CONDA"].splitlines(), folder))
+    records = await (pinned(channels, pins) if pins else solved(channels, os.environ["CONDA"].splitlines(), folder))
     for record in sorted(records, key=lambda record: record.name.normalized):
         print(record.name.normalized, record.version, record.build)
     await let_the_driver_go_first()

@@ -28,3 +28,17 @@ case ":$PATH:" in
   *:/usr/sbin:*) ;;
   *) PATH=$PATH:/usr/sbin ;;
 esac
+
+# The user's project is the default environment. gpurig's own steps and helpers must keep the system's python3.
+case ${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-} in
+  'python3 -I '* | *'exec(job["runner"])'*) ;;
+  *)
+    if [ -z "${GPURIG-}" ] && [ -r /opt/gpurig/envs/project.sh ]; then
+      # A login shell resets PATH, also within an active environment.
+      case ${GPURIG_ENV:+:$PATH:} in
+        *":${CONDA_PREFIX-}/bin:"*) ;;
+        *) activate "${GPURIG_ENV:-project}" ;;
+      esac
+    fi
+    ;;
+esac

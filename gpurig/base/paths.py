@@ -10,6 +10,8 @@ ROOT = _PACKAGE if (_PACKAGE / "bootstrap").is_dir() else _PACKAGE.parent
 BOOTSTRAP = ROOT / "bootstrap"
 # The symlink, next to the stand-in providers' launchers, that points to the stand-in cloud's folder.
 CLOUD_LINK = "stand-in-cloud"
+# In a folder with the user's own code, this holds gpurig's files, and the whole Pulumi project if need be.
+OWN_FOLDER = ".gpurig"
 
 
 def home() -> Path:
@@ -30,7 +32,8 @@ def origin_of(stack_folder: Path, project: Path) -> Path:
 
 def enclosing_project() -> Path | None:
     """Returns the nearest gpurig project at or above the working directory."""
-    return next(filter(is_project, (Path.cwd(), *Path.cwd().parents)), None)
+    folders = (one for folder in (Path.cwd(), *Path.cwd().parents) for one in (folder, folder / OWN_FOLDER))
+    return next(filter(is_project, folders), None)
 
 
 def project_dir() -> Path:

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -44,12 +45,22 @@ def check(
             metavar="NAME[=VERSION]", help="A framework or library, such as vllm or 'torch>=2.1'. Can be repeated."
         ),
     ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A project's folder or dependency file, whose packages are judged."),
+    ] = None,
+    extra: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An extra of the project. Repeatable.")
+    ] = None,
+    group: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A group of the project. Repeatable.")] = None,
     ignore_rule: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Ignore this rule.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether versions work together: works, fails or unknown. An omitted flag is unconstrained. Offline."""
-    if unknown := set(ignore_rule or ()) - RULES.keys():
+    if unknown := set(ignore_rule or ()) - {*RULES, "cpu-build"}:
         raise typer.BadParameter(f"{unknown.pop()} is not one of: {', '.join(RULES)}", param_hint="--ignore-rule")
+    if (project and framework) or ((extra or group) and not project):
+        raise typer.BadParameter("it goes with --extra and --group, and not with --framework", param_hint="--project")
     kernel = kernel and _upstream_kernel(kernel)
     versions = {"kernel": kernel, "driver": driver, "cuda": cuda, "cudnn": cudnn, "python": python}
     values: dict[str, str | None] = {key: _version(key, text) for key, text in versions.items() if text}
@@ -65,6 +76,11 @@ def check(
     request = VersionRequest({}, frozenset(ignore_rule or ())).changed(values)
 
     with reporting(as_json) as report:
+        if project:
+            from gpurig.cli.check_project import check_project  # loads the readers and the planner
+
+            check_project(project, extra or [], group, request, report)
+            return
         judgement = judge(request)
         found = values_of(judgement.solution) if judgement.solution else None
         report.fields |= {"verdict": judgement.verdict, "solution": found, "nearest": dict(judgement.nearest) or None}

@@ -12,7 +12,7 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors, refuse
-from gpurig.cli import planning
+from gpurig.cli import planning, sync
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
@@ -186,7 +186,8 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
             # An earlier release recorded no versions. This update records them, so the next one can write the lock.
             if state and not held:
                 return
-            with report.warning_of_refusals():
+            # An index may answer only the machine, but packages that cannot work stop the update.
+            with report.warning_of_refusals(unless=("incompatible", "conflict")):
                 planning.write_lock(target.file, report, update=False, held=held)
 
     approve = (lambda: typer.confirm("Go ahead?", err=True)) if ask else None
@@ -198,6 +199,7 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
     unchanged = "Nothing changed; the checks above are from the last change."
     report.say(f"{outcome.changes} resources changed." if outcome.changes else unchanged)
     _note_the_way_in(target, report, outcome.state)
+    sync.bring_source(target, outcome.state, report)
     is_verified: bool = verify["status"] == "verified"
     if outcome.has_started:
         is_verified &= _check_gpus(target, report, outcome.state)

@@ -75,9 +75,11 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
     if held:
         before = held.lock_for(spec, facts) or held.lock
     installed = held.lock.software.recipes if held else ()
-    lock = make_lock(file.name, spec, facts, before, update, installed, lambda: _decrypted(file, report))
+    lock, problems = make_lock(file.name, spec, facts, before, update, installed, lambda: _decrypted(file, report))
     lock.write(path)
     report.fields |= {"lock": str(path), "software": lock.software.versions()}
+    report.environments(lock.software)
+    report.note(problem for problem in problems if problem not in report.problems)
     report.say(f"{path} is up to date." if lock == before else f"Wrote {path}; commit it with the stack file.")
     if not lock.software.recipes:
         report.say("Only versions are frozen, not package hashes.")

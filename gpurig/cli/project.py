@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from contextlib import chdir, suppress
+from contextlib import suppress
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,8 @@ from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
-from gpurig.project.files import project_files, write_new
+from gpurig.project.existing import layout_of
+from gpurig.project.files import project_files, stack_path, write_new
 from gpurig.project.pin import Pin, pin_of
 
 _FROM_HELP = "The stack to copy: a shipped stack such as gcp-t4-exla, or the path of a stack file."
@@ -31,43 +32,50 @@ def _stacks_starting(incomplete: str) -> list[str]:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Created if missing. No file in it is overwritten.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="Created if missing. No file in it is overwritten.")
+    ] = Path(),
     stack: Annotated[
         str, typer.Option("--from", metavar="STACK", help=_FROM_HELP, autocompletion=_stacks_starting)
     ] = "sandbox",
     as_json: AsJson = False,
 ) -> None:
-    """Make a small Pulumi project of your own, with a stack to start from and GitHub workflows."""
+    """Make a small Pulumi project, with a stack and GitHub workflows. Among your own code, the stack installs it."""
     with reporting(as_json, folder=None) as report:
         source = stackfile.find(stack, shipped_too=True)
         file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
         cloud = file.spec.machine.cloud
-        project = stackfile.project_name(folder) or new_project_name(folder.resolve().name)
-        written, kept = write_new(folder, project_files(file.name, source, pin, project), file.name)
-        written += _link_environment(folder)
+        layout = layout_of(folder)
+        home = folder / layout.pulumi
+        project = stackfile.project_name(home) or new_project_name(folder.resolve().name)
+        written, kept = write_new(folder, project_files(file, source, pin, project, layout), file.name, layout)
+        written += _link_environment(folder, f"{layout.own}.venv")
         report.fields |= {"folder": str(folder.resolve()), "project": project, "stack": file.name}
-        report.fields |= {"requirement": pin.requirement, "written": written, "kept": kept}
+        report.fields |= {"requirement": pin.requirement_from(layout.own), "written": written, "kept": kept}
         report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
-        report.note(_kept_warning(path, pin) for path in kept if path != "README.md")
-        with report.warning_of_refusals(fix="Copy the files that the stack file refers to next to it."), chdir(folder):
-            parse_spec(file.config, Path("stacks").resolve())
+        report.note(_kept_warning(path, pin) for path in kept if not path.endswith("README.md"))
+        advice = {} if layout.has_code else {"fix": "Copy the files that the stack file refers to next to it."}
+        with report.warning_of_refusals((), **advice):
+            config = stackfile.load(str(folder / stack_path(file.name, layout))).config
+            parse_spec(config, home.resolve() / "stacks", home.resolve())
         with report.warning_of_refusals():
             pulumi_cli.install()
         report.say("Next:")
-        report.say(f"  cd {shlex.quote(str(folder))}")
-        if (folder / ".venv/bin/activate").exists():
-            report.say("  source .venv/bin/activate")
+        if folder.resolve() != Path.cwd():
+            report.say(f"  cd {shlex.quote(str(folder))}")
+        if (folder / layout.own / ".venv/bin/activate").exists():
+            report.say(f"  source {layout.own}.venv/bin/activate")
             if cloud_named(cloud).provider:
                 report.say("  python -m gpurig.pulumi_cli --current")
         report.say(f"  gpurig plan {file.name}\n  gpurig up {file.name}")
 
 
-def _link_environment(folder: Path) -> list[str]:
+def _link_environment(folder: Path, name: str) -> list[str]:
     """Links .venv to this environment, so that plain Pulumi runs this gpurig. Otherwise Pulumi creates a .venv."""
-    if sys.prefix != sys.base_prefix and not os.path.lexists(folder / ".venv"):
+    if sys.prefix != sys.base_prefix and not os.path.lexists(folder / name):
         with suppress(OSError):
-            (folder / ".venv").symlink_to(sys.prefix, target_is_directory=True)
-            return [".venv"]
+            (folder / name).symlink_to(sys.prefix, target_is_directory=True)
+            return [name]
     return []
 
 

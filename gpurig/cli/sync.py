@@ -15,16 +15,19 @@ from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.report import Report, escaped, reporting
 from gpurig.cli.running import ssh_errors, state_of
+from gpurig.machine.jobs import folder_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
 from gpurig.machine.sync.guarded import what_is_guarded
 from gpurig.machine.sync.ignore import Parts, parse
+from gpurig.machine.sync.install import install_local, local_parts
 from gpurig.machine.sync.local import LocalFolder
 from gpurig.machine.sync.record import Record
 from gpurig.machine.sync.remote import RemoteFolder, Shell, shell
 from gpurig.machine.sync.rsync import Transfer, require_rsync
+from gpurig.plan import PREFIXES
 from gpurig.remote.ssh import Connection
-from gpurig.state import Node
+from gpurig.state import Node, State
 from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
 
@@ -45,6 +48,8 @@ class SyncRequest:
     yes: bool = False
     node: int | None = None
     include: Sequence[str] = ()
+    # Copies nothing if the folder is on the machine already.
+    only_new: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,24 @@ def sync(
         sync_nodes(Target.of(load_anywhere(stack, overrides, report), rehearsal), request, report)
 
 
-def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
+def bring_source(target: Target, state: State, report: Report) -> None:
+    """Copies the user's source to a machine that lacks it, and installs it in any environment that lacks it."""
+    spec = target.file.spec
+    if not (state.access and (parts := local_parts(spec))):
+        return
+    paths = [local.path for _, local in parts]
+    # The project's folder holds its parts. One that lies outside is copied by itself.
+    tops = dict.fromkeys(
+        min((one for one in paths if path.is_relative_to(one)), key=lambda one: len(one.parts)) for path in paths
+    )
+    for top in tops:
+        folder = target.file.project.resolve() if top.is_relative_to(target.file.project.resolve()) else top
+        if folder.exists() and not Path.home().resolve().is_relative_to(folder):
+            sync_nodes(target, SyncRequest(str(folder), only_new=True), quiet := Report(report.as_json), state)
+            report.problems += quiet.problems
+
+
+def sync_nodes(target: Target, request: SyncRequest, report: Report, known: State | None = None) -> None:
     require_rsync()
     if not request.pull and not _local_path(request.source).exists():
         message = "There is no such file or folder here."
@@ -96,7 +118,7 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
     if not (request.pull or request.source) and Path.home().resolve().is_relative_to(_local_path(None)):
         message = "This would copy your whole home folder, keys included."
         raise refuse("insecure", "SOURCE", message, "Name the folder to copy.")
-    state = state_of(target)
+    state = known or state_of(target)
     is_cluster, usual_parent = len(state.nodes) > 1, "/data" if state.mounts_data_disk else "~"
 
     def sync_node(node: Node, node_report: Report) -> None:
@@ -104,7 +126,10 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
         with ssh_errors(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
             ends = find_ends(request, machine, usual_parent)
             _ensure_rsync(machine, target, node_report)
-            transfer(request, ends, node_report, f"{key_of(target.name)} {target.kind} {node.rank}")
+            if not (request.only_new and ends.remote.exists):
+                transfer(request, ends, node_report, f"{key_of(target.name)} {target.kind} {node.rank}")
+            if not (request.pull or request.dry_run or (ends.only and not request.only_new)):
+                _install(machine, target, node.state, ends, node_report)
 
     # A pull reads from one node only, because several nodes' files would overwrite each other.
     nodes = chosen_nodes(target, state, (request.node or 0) if request.pull else request.node)
@@ -113,6 +138,15 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report) -> None:
         for_each_node(nodes, report, sync_node, together=not asks)
     else:
         sync_node(nodes[0], report)
+
+
+def _install(machine: Shell, target: Target, state: State, ends: Ends, report: Report) -> None:
+    spec = None
+    # A mistake in the stack file must not keep the files from being copied.
+    with report.warning_of_refusals():
+        spec = target.file.spec
+    if spec:
+        report.say_each(install_local(machine, folder_of(state) or PREFIXES, spec, ends.local.path, ends.remote.path))
 
 
 def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
@@ -181,7 +215,8 @@ def transfer(request: SyncRequest, ends: Ends, report: Report, machine: str = ""
     report.say_each(f"delete {escaped(name)}" for name in to_delete)
     for name in copying.copy(files, _names([path for path in choice.copy if path in choice.folders])):
         report.fields["copied"].append(name)
-        report.say(escaped(name))
+        if not request.only_new:
+            report.say(escaped(name))
     report.fields["copied"].sort()
     theirs = sorted({*extra, *copying.having("theirs")}.difference(to_delete))
     _summarise(request, choice, theirs, copying.having("conflict"), report)

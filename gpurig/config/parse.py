@@ -44,10 +44,14 @@ def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) ->
         context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY}
         return with_defaults(Spec.model_validate(own, context=context))
     except ValidationError as error:
-        details = error.errors()
-        # A list whose only item is wrong is also reported as empty.
-        parents = {detail["loc"][:-1] for detail in details if detail["loc"] and isinstance(detail["loc"][-1], int)}
-        raise Refused(_explain(detail) for detail in details if detail["loc"] not in parents) from None
+        raise Refused(problems_from(error)) from None
+
+
+def problems_from(error: ValidationError) -> list[Problem]:
+    details = error.errors()
+    # A list whose only item is wrong is also reported as empty.
+    parents = {detail["loc"][:-1] for detail in details if detail["loc"] and isinstance(detail["loc"][-1], int)}
+    return [_explain(detail) for detail in details if detail["loc"] not in parents]
 
 
 def _explain(detail: ErrorDetails) -> Problem:

@@ -98,7 +98,10 @@ def workspace_in(
     project = yaml.safe_load(source.read_bytes())
     project.pop("stackConfigDir", None)
     project["name"] = target.project_name
-    project |= {"main": str(program), "runtime": {"name": "python", "options": {"virtualenv": sys.prefix}}}
+    project |= {
+        "main": str(program),
+        "runtime": {"name": "python", "options": {"toolchain": "pip", "virtualenv": sys.prefix}},
+    }
     found: dict[str, Path] = {}
     if target.kind != Kind.BACKEND:
         found = plugins.install(folder / "plugins", target.stand_in.folder)

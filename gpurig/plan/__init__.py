@@ -1,7 +1,7 @@
 """The description of what will be built. The planner makes these values; components only declare them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
@@ -190,7 +190,7 @@ class DriverPlan:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What one step installs. It holds no address, so that a lock can keep it."""
+    """What one step installs. A lock keeps it, so its only addresses are those in the user's own files."""
 
     parameters: dict[str, str]
     conda: tuple[str, ...] = ()
@@ -204,12 +204,28 @@ class Recipe:
     constraints: tuple[str, ...] = ()
     # A wheel variant such as cu126, where PyTorch's is not the one on PyPI.
     torch_backend: str | None = None
+    # From the user's own files: versions that replace what packages ask for, arguments for uv, and conda's channels.
+    overrides: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Toolkit:
     cuda: str | None
     cudnn: str | None
+
+
+@dataclass(frozen=True)
+class EnvironmentPlan:
+    """The versions that suit an environment with the user's own packages."""
+
+    python: str
+    frameworks: dict[str, str] = field(default_factory=dict)
+    toolkits: dict[str, Toolkit] = field(default_factory=dict)
+    libraries: dict[str, str] = field(default_factory=dict)
+    # The frameworks whose builds have no CUDA.
+    on_cpu: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -222,6 +238,8 @@ class SoftwarePlan:
     # The toolkit of each framework that does not use the machine's.
     toolkits: dict[str, Toolkit] = field(default_factory=dict)
     recipes: dict[str, Recipe] = field(default_factory=dict)
+    # By step.
+    environments: dict[str, EnvironmentPlan] = field(default_factory=dict)
 
     def toolkit_of(self, framework: str) -> Toolkit:
         return self.toolkits.get(framework, Toolkit(self.cuda, self.cudnn))
@@ -232,6 +250,11 @@ class SoftwarePlan:
             "cuda": self.cuda,
             "cudnn": self.cudnn,
             "frameworks": dict(self.frameworks),
+            **(
+                {"environments": {step: asdict(one) for step, one in self.environments.items()}}
+                if self.environments
+                else {}
+            ),
         }
 
 

@@ -1,4 +1,4 @@
-"""A lock: what a stack file asked for, and what that was resolved to. Names, versions and hashes; no addresses."""
+"""A lock: what a stack file asked for, and what that was resolved to. It holds no address of a mirror."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from gpurig.base.problems import Refused, refuse
 from gpurig.plan import SoftwarePlan
 from gpurig.plan.facts import Facts
+from gpurig.plan.payload import digest
 from gpurig.spec import Machine, Spec
+from gpurig.spec.dependencies import Dependencies
 from gpurig.spec.environments import Environment
 
 FORMAT = 1
@@ -26,6 +28,11 @@ class Lock(BaseModel):
     type: str | None
     zone: str | None
     software: SoftwarePlan
+
+    @classmethod
+    def of(cls, spec: Spec, type: str | None, zone: str | None, software: SoftwarePlan) -> "Lock":
+        machine, wanted = machine_request(spec), software_request(spec)
+        return cls(machine_request=machine, software_request=wanted, type=type, zone=zone, software=software)
 
     def changed_keys(self, spec: Spec) -> list[str]:
         before, now = self.machine_request | self.software_request, machine_request(spec) | software_request(spec)
@@ -96,12 +103,32 @@ def software_request(spec: Spec) -> dict[str, str]:
     builds |= {f"software.frameworks.{name}.build": one.build for name, one in software.frameworks if one and one.build}
     for path, build in builds.items():
         request |= {path: "yes"} | _by_key(path, build, ("tools", "packages", "into"))
+    if project := software.project:
+        request |= _by_key("software.project", project, ("python",)) | _files("software.project", project.dependencies)
+        request["software.project"] = " ".join(need.text for need in project.dependencies.needs) or "yes"
+        request |= {f"software.project.{need.name}": need.specifier for need in project.dependencies.mix}
     # software.docker is left out: earlier locks lack it, and it affects no version.
-    return request | ({"software.livebook": "yes"} if software.livebook else {})
+    return (
+        request
+        | _by_key("software", software, ("tools",))
+        | ({"software.livebook": "yes"} if software.livebook else {})
+    )
 
 
 def _environment(path: str, wanted: Environment) -> dict[str, str]:
-    return _by_key(path, wanted, ("python",)) | ({f"{path}.packages": " ".join(wanted.wanted)} if wanted.wanted else {})
+    request = _by_key(path, wanted, ("python",)) | (
+        {f"{path}.packages": " ".join(wanted.wanted)} if wanted.wanted else {}
+    )
+    return request | (_files(f"{path}.requirements", wanted.requirements) if wanted.requirements else {})
+
+
+def _files(path: str, found: Dependencies) -> dict[str, str]:
+    """Returns a hash of what dependency files hold besides a plain list, if anything. Line numbers play no part."""
+    lists = [[need.text for need in needs] for needs in (found.constraints, found.overrides, found.python, found.conda)]
+    pins = [(pin.name, pin.version, pin.hashes, pin.url, pin.index_url, sorted(pin.pythons)) for pin in found.pins]
+    indexes = [(index.variant, index.is_only) for index in found.torch_indexes]
+    rest = [*lists, pins, indexes, found.options, found.channels, found.preferred_python]
+    return {f"{path}.files": digest(rest)} if any(rest) else {}
 
 
 def _by_key(path: str, section: Any, keys: tuple[str, ...]) -> dict[str, str]:

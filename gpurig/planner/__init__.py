@@ -29,10 +29,12 @@ from gpurig.planner.installers import INSTALLERS
 from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.framework_builds import check_retired
 from gpurig.planner.installers.idle import idle_minutes
+from gpurig.planner.installers.python import CPU_RULE, IMPORTS_RULE
 from gpurig.planner.installers.ray import TOKEN_RULE
 from gpurig.planner.machine import plan_machine
 from gpurig.planner.network import plan_network
 from gpurig.planner.nodes import with_workers
+from gpurig.planner.own_software import with_edited_environments
 from gpurig.planner.owner import with_owner
 from gpurig.planner.recipes import with_recipes
 from gpurig.planner.retirements import RETIRED, check_retirements
@@ -163,6 +165,7 @@ def _software(
         software = lock.software
         check_locked_driver(spec, software.driver, findings)
         findings.reasons |= dict.fromkeys(("type", "driver", "cuda", "cudnn", *software.frameworks), "locked")
+        software = with_edited_environments(spec, machine and machine.gpu, software, findings)
     elif on_host and machine:
         software = plan_host_software(spec, machine, facts.host, findings)
     elif not on_host:
@@ -189,7 +192,7 @@ def _runs_linux(spec: Spec, findings: Findings) -> bool:
 
 
 def _check_rule_names(spec: Spec, findings: Findings) -> None:
-    known = [*RULES, RETIRED, TOKEN_RULE]
+    known = [*RULES, RETIRED, TOKEN_RULE, CPU_RULE, IMPORTS_RULE]
     for rule in spec.ignore_rules:
         if rule not in known:
             close = difflib.get_close_matches(rule, known, n=1)

@@ -20,7 +20,7 @@ PART_OF_IMAGE = "-clean-snapshot"
 # those that set up its user, disks and network or put work on /data, and the user's own, which may write anywhere.
 _BAKEABLE_SCRIPTS = (
     *("driver", "cuda", "cuda-installer", "cuda-libraries", "cudnn", "environment", "nlp", "theano"),
-    *("elixir", "livebook", "containers", "images", "image"),
+    *("programs", "elixir", "livebook", "containers", "images", "image"),
 )
 
 

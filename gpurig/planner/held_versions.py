@@ -7,21 +7,27 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpurig.base.problems import refuse
+from gpurig.clouds import cloud_named
 from gpurig.plan import Recipe, SoftwarePlan
 from gpurig.plan.facts import Facts
 from gpurig.plan.gke import COMPONENT_TYPE
 from gpurig.plan.lock import Lock, machine_request, software_request
 from gpurig.plan.payload import digest
-from gpurig.planner.installers import elixir
+from gpurig.planner.installers import elixir, tools
+from gpurig.planner.installers.python import FROM_OWN_LOCK, own_environments
 from gpurig.planner.installers.ray_environments import ADDED_TO
 from gpurig.planner.tested import bases_first
 from gpurig.spec import Spec
+from gpurig.spec.environments import PythonEnvironment
 
 FORMAT = 1
 OUTPUT = "heldVersions"
 _HOLDERS = ("gpurig:index:Rig", COMPONENT_TYPE)
-# Keys that say which packages a step has, and on which no version of the driver, a toolkit or a framework depends.
-_PACKAGES = r"software\.(?:frameworks\.(\w+)\.packages|environments\.([^.]+)(?:\..*)?|builds\..*|livebook)"
+# Keys that say which packages a step has. An edit of them leaves the driver and the toolkits as they are.
+_PACKAGES = (
+    r"software\.(?:frameworks\.(?P<step>\w+)\.(?:packages|requirements\.files)|environments\.(?P<name>[^.]+)(?:\..*)?"
+    r"|(?P<own>project|tools)(?:\.files|\.python)?|builds\..*|livebook)"
+)
 
 
 class Held(NamedTuple):
@@ -33,8 +39,7 @@ class Held(NamedTuple):
 
     @classmethod
     def of(cls, spec: Spec, facts: Facts, type: str | None, zone: str | None, software: SoftwarePlan) -> "Held":
-        requests = {"machine_request": machine_request(spec), "software_request": software_request(spec)}
-        return cls(Lock(**requests, type=type, zone=zone, software=software), _place(spec, facts), _host(facts))
+        return cls(Lock.of(spec, type, zone, software), _place(spec, facts), _host(facts))
 
     @classmethod
     def among(cls, resources: Iterable[Mapping[str, Any]], name: str) -> "Held | None":
@@ -59,7 +64,11 @@ class Held(NamedTuple):
         is_elsewhere = was.machine_request["machine.cloud"] != spec.machine.cloud or _host(facts) not in ("", self.host)
         if is_elsewhere or not all(edits):
             return None
-        edited = {edit[1] or f"env-{edit[2]}" for edit in edits if edit}
+        edited = {
+            edit["step"] or {"project": "project", "tools": tools.STEP}.get(edit["own"]) or f"env-{edit['name']}"
+            for edit in edits
+            if edit
+        }
         recipes = {
             name: recipe
             for name, recipe in was.software.recipes.items()
@@ -84,7 +93,18 @@ def _host(facts: Facts) -> str:
     return facts.host.machine_id if facts.host else ""
 
 
+def unsettled(spec: Spec, held: Lock | None) -> list[PythonEnvironment]:
+    """Returns the environments whose packages have yet to choose their versions."""
+    cloud = cloud_named(spec.machine.cloud)
+    if cloud.manages_nodes or spec.machine.os.startswith("macos"):
+        return []
+    done = held.software.recipes if held else ()
+    return [one for one in own_environments(spec) if one.step not in done and not one.dependencies.pins]
+
+
 def unpinned(recipe: Recipe) -> Recipe:
+    if FROM_OWN_LOCK in recipe.parameters:
+        return replace(recipe, conda_pins=())
     return replace(recipe, parameters=elixir.without_pins(recipe.parameters), conda_pins=(), pypi_pins=())
 
 

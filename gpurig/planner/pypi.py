@@ -6,7 +6,19 @@ from dataclasses import replace
 
 from gpurig.catalog import catalog
 from gpurig.plan import Recipe
+from gpurig.spec.dependencies import Pin
 from gpurig.spec.mirrors import Mirrors
+
+# The comment on a pin whose package has no wheel.
+FROM_SOURCE = " # source"
+
+
+def pin_line(pin: Pin, python: str | None) -> str:
+    """Returns a line of a requirements file. Its comments tell the step where the package is, and to build it."""
+    line = f"{pin.name} @ {pin.url}" if pin.url else f"{pin.name}=={pin.version}"
+    line += "".join(f" --hash={one}" for one in pin.hashes)
+    line += FROM_SOURCE if python and python not in pin.wheels and pin.has_source else ""
+    return line + (f" # from {pin.index_url}" if pin.index_url else "")
 
 
 def package_name(requirement: str) -> str:
@@ -26,7 +38,9 @@ def with_limits(recipe: Recipe, requirements: Iterable[str]) -> Recipe:
 def broken_limit(pins: tuple[str, ...]) -> str | None:
     """Returns a sentence that explains the conflict, if these versions are known not to work together."""
     for limit, needed_by in undeclared_limits(pins).items():
-        for pin in (pin.split()[0] for pin in pins if package_name(pin) == package_name(limit)):
+        for pin in (
+            pin.split()[0] for pin in pins if package_name(pin) == package_name(limit) and "==" in pin.split()[0]
+        ):
             from packaging.requirements import Requirement  # most plans are spared the import
 
             if not Requirement(limit).specifier.contains(pin.partition("==")[2], prereleases=True):

@@ -13,7 +13,7 @@ from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.plan import Recipe
 from gpurig.planner import draft_plan, tested
-from gpurig.planner.resolve import resolve_pins, uv_compile
+from gpurig.planner.resolve import resolve_pins
 from gpurig.spec.mirrors import Mirrors
 
 
@@ -22,17 +22,6 @@ def shipped_recipes() -> Iterator[dict[str, Recipe]]:
     for path in sorted((paths.ROOT / "stacks").glob("Pulumi.*.yaml")):
         file = stackfile.load(str(path))
         yield draft_plan(file.name, file.spec).software.recipes
-
-
-def _with_linux_files(recipe: Recipe) -> Recipe:
-    """Returns the recipe with only Linux hashes. The rest, nine tenths of a pin, would bloat steps and state."""
-    if not recipe.pypi:
-        return recipe
-    pins = [pin.split() for pin in recipe.pypi_pins]
-    pinned = replace(recipe, constraints=tuple(pin[0] for pin in pins), torch_backend=None)
-    files = uv_compile(pinned, Mirrors(), "--format=pylock.toml")
-    kept = ([name, *(one for one in hashes if one.rpartition(":")[2] in files)] for name, *hashes in pins)
-    return replace(recipe, pypi_pins=tuple(map(" ".join, kept)))
 
 
 def main(missing: Annotated[bool, typer.Option(help="Keep the sets that are there.")] = False) -> None:
@@ -45,7 +34,7 @@ def main(missing: Annotated[bool, typer.Option(help="Keep the sets that are ther
             conda, pypi = tested.conda_request(recipe), tested.pypi_request(recipe, done)
             recipe = replace(recipe, conda_pins=tuple(known.get(conda, ())), pypi_pins=tuple(known.get(pypi, ())))
             try:
-                done[name] = _with_linux_files(resolve_pins(recipe, done, tested.GLIBC, Mirrors()))
+                done[name] = resolve_pins(recipe, done, tested.GLIBC, Mirrors())
             except Refused as refused:
                 sys.exit(str(refused))
             pins = {conda: done[name].conda_pins, pypi: done[name].pypi_pins}

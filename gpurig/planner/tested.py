@@ -50,7 +50,7 @@ def glibc_of(os: str, host: HostFacts | None) -> str:
 
 def with_tested_pins(recipe: Recipe, others: Mapping[str, Recipe], mirrors: Mirrors, glibc: str) -> Recipe:
     """Returns the recipe with tested pins where it has none. A mirror may lack versions, so its packages get none."""
-    if not at_least(glibc, GLIBC):
+    if not at_least(glibc, GLIBC) or recipe.overrides or recipe.options or recipe.channels:
         return recipe
     conda = () if mirrors.conda else tested_sets().get(conda_request(recipe), ())
     pypi = () if mirrors.pypi else tested_sets().get(pypi_request(recipe, others), ())

@@ -2,57 +2,82 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from gpurig.base import paths
 from gpurig.base.problems import refuse
 from gpurig.config.schema import stack_file_schema
+from gpurig.config.stackfile import StackFile, load
 from gpurig.plan.lock import lock_path
+from gpurig.project.existing import Layout, stack_for_project
 from gpurig.project.pin import Pin
 from gpurig.review import workflows
 
-_TEMPLATES = {
-    "Pulumi.yaml": "Pulumi.yaml",
-    "__main__.py": "main.py.txt",
-    "README.md": "README.md",
-    ".gitignore": "gitignore",
-    ".gitattributes": "gitattributes",
-}
 _SCHEMA = "stack.schema.json"
 
 
-def stack_path(name: str) -> str:
-    return f"stacks/Pulumi.{name}.yaml"
+def stack_path(name: str, layout: Layout) -> str:
+    return f"{layout.pulumi}stacks/Pulumi.{name}.yaml"
 
 
-def project_files(name: str, source: Path, pin: Pin, project: str) -> dict[str, bytes]:
-    """Returns the files by relative path. `source` is the file of the stack `name`; `project` is the Pulumi name."""
-    folder = Path(__file__).with_name("templates")
-    files = {}
-    for file, template in _TEMPLATES.items():
-        content = (folder / template).read_bytes()
-        files[file] = content.replace(b"@STACK@", name.encode()).replace(b"@PROJECT@", project.encode())
-    for stack, path in {"sandbox": paths.ROOT / stack_path("sandbox"), name: source}.items():
-        files[stack_path(stack)] = path.read_bytes().replace(f"=../docs/{_SCHEMA}".encode(), f"={_SCHEMA}".encode())
-    if (lock := lock_path(source.parent, name)).exists():
-        files[f"stacks/{lock.name}"] = lock.read_bytes()
-    texts = {
-        f"stacks/{_SCHEMA}": json.dumps(stack_file_schema(), indent=2) + "\n",
-        "requirements.txt": pin.requirement + "\n",
-        **workflows.files(),
+def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout: Layout) -> dict[str, bytes]:
+    """Returns the files by relative path. `source` is the stack's file, and `project` is the Pulumi name."""
+    pulumi, own = layout
+    templates = {
+        f"{pulumi}Pulumi.yaml": "Pulumi.yaml",
+        f"{pulumi}__main__.py": "main-beside-code.py.txt" if own and not pulumi else "main.py.txt",
+        f"{own}README.md": "README.md",
+        f"{own}.gitignore": "gitignore",
+        # The user's own files must keep their line endings.
+        f"{pulumi}stacks/.gitattributes" if own else ".gitattributes": "gitattributes",
     }
-    return files | {path: text.encode() for path, text in texts.items()} | pin.files
+    values = {
+        "STACK": stack.name,
+        "PROJECT": project,
+        "OWN": own,
+        "PULUMI": pulumi,
+        "VENV": f"{own.removeprefix(pulumi)}.venv",
+    }
+    values["CHANGE"] = f"--cwd {pulumi} " if pulumi else ""
+    folder = Path(__file__).with_name("templates")
+    texts = {
+        path: re.sub("@([A-Z]+)@", lambda found: values[found[1]], (folder / template).read_text(encoding="utf-8"))
+        for path, template in templates.items()
+    }
+    texts |= {
+        f"{pulumi}stacks/{_SCHEMA}": json.dumps(stack_file_schema(), indent=2) + "\n",
+        f"{own}requirements.txt": pin.requirement_from(own) + "\n",
+        **workflows.files(pulumi, own),
+    }
+    files = {path: text.encode() for path, text in texts.items()} | {
+        own + path: data for path, data in pin.files.items()
+    }
+    shipped = paths.ROOT / stack_path("sandbox", Layout())
+    for name, path in {"sandbox": shipped, stack.name: source}.items():
+        plain = path.read_bytes().replace(f"=../docs/{_SCHEMA}".encode(), f"={_SCHEMA}".encode())
+        files[stack_path(name, layout)] = (
+            stack_for_project(load(str(path)), plain, layout, path == shipped) if layout.has_code else plain
+        )
+    if (lock := lock_path(source.parent, stack.name)).exists() and not layout.has_code:
+        files[f"stacks/{lock.name}"] = lock.read_bytes()
+    return files
 
 
-def write_new(folder: Path, files: Mapping[str, bytes], stack: str) -> tuple[list[str], list[str]]:
+def write_new(folder: Path, files: Mapping[str, bytes], stack: str, layout: Layout) -> tuple[list[str], list[str]]:
     """Writes the missing files. Returns their paths, and the paths of existing files that differ and are kept."""
     there = {path: _contents(folder / path) for path in files if os.path.lexists(folder / path)}
     kept = [path for path, data in there.items() if data != files[path]]
-    if stack_path(stack) in kept:
+    if stack_path(stack, layout) in kept:
         message = "This file exists and differs, so nothing was written."
-        raise refuse("conflict", str(folder / stack_path(stack)), message, "Choose another folder, or move the file.")
-    for path, mark in (("Pulumi.yaml", b"name: gpurig"), ("__main__.py", b"components.")):
+        raise refuse(
+            "conflict", str(folder / stack_path(stack, layout)), message, "Choose another folder, or move the file."
+        )
+    for path, mark in (
+        (f"{layout.pulumi}Pulumi.yaml", b"name: gpurig"),
+        (f"{layout.pulumi}__main__.py", b"components."),
+    ):
         if path in kept and mark not in there[path]:
             fix = "Choose another folder, or use gpurig.components.GpuMachine within that program."
             raise refuse("conflict", str(folder / path), "This belongs to another program; nothing was written.", fix)

@@ -21,6 +21,10 @@ class Pin(NamedTuple):
     # The files that the requirement needs in the project, by relative path.
     files: dict[str, bytes]
 
+    def requirement_from(self, folder: str) -> str:
+        """Returns the requirement, given the folder that holds `files`. pip takes a path from the working folder."""
+        return f"./{folder}{self.requirement.removeprefix('./')}" if self.files else self.requirement
+
 
 def pin_of(installed: Distribution) -> Pin:
     """Returns the pin, based on the direct URL that the installer recorded (PEP 610)."""

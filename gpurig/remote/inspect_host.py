@@ -88,7 +88,7 @@ def _inspect(access: dict[str, Any], arguments: list[str], mac: bool = False) ->
             return parse_mac_facts(fields)
     else:
         script = (paths.BOOTSTRAP / "host" / "look.py").read_text(encoding="utf-8")
-        done = ask(shlex.join(["python3", "-", *arguments]), script)
+        done = ask(shlex.join(["python3", "-I", "-", *arguments]), script)
         # look.py refuses this key only for a system other than Linux.
         if (found := last_reply(done.stdout, _MARK)) and "machine.address" not in found.get("refused", ()):
             return found

@@ -1,5 +1,6 @@
 """The GitHub workflows. `python -m gpurig.review.workflows` writes those of gpurig's own repository."""
 
+import re
 from pathlib import Path
 
 from gpurig.base import paths
@@ -20,9 +21,19 @@ _OWN_TESTS = [
 ]
 
 
-def files() -> dict[str, str]:
-    """Returns the workflows for a project from `gpurig init`, by relative path."""
-    return _filled({"INSTALL": _INSTALL, "TEST": _PLAN_EACH})
+def files(pulumi: str = "", own: str = "") -> dict[str, str]:
+    """Returns the workflows for a project from `gpurig init`, by relative path.
+
+    `pulumi` is the prefix of its stacks/, and `own` that of gpurig's environment and requirements.
+    """
+    moved = {}
+    for name, text in _filled({"INSTALL": _INSTALL, "TEST": _PLAN_EACH}).items():
+        # A project with code may have a tests.yml of its own.
+        path = name.replace("workflows/", "workflows/gpurig-") if own else name
+        moved[path] = re.sub(r" (?=\.venv|requirements\.txt)", f" {own}", text).replace(
+            " in stacks/", f" in {pulumi}stacks/"
+        )
+    return moved
 
 
 def own_files() -> dict[str, str]:

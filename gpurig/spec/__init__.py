@@ -12,10 +12,10 @@ from gpurig.base.secret import Secret
 from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.spec.base import ByName, Section, Switch, Versioned, is_off
-from gpurig.spec.builds import Build, UserStep
+from gpurig.spec.builds import Build, Tools, UserStep
 from gpurig.spec.containers import Docker
 from gpurig.spec.disks import Disks
-from gpurig.spec.environments import Environment, Frameworks
+from gpurig.spec.environments import Environment, Frameworks, Project, Resolved
 from gpurig.spec.gke import Gke
 from gpurig.spec.limits import Limits
 from gpurig.spec.mirrors import Mirrors
@@ -206,6 +206,8 @@ class Software(Section):
     cudnn: Versioned = Versioned.model_construct()
     frameworks: Frameworks = Frameworks.model_construct()
     environments: Annotated[dict[str, Environment], ByName] = Field({}, description="More Python environments")
+    project: Project | None = Field(None, description="Your own project, which is installed as its files describe")
+    tools: Tools = Field((), description="Programs from conda-forge, such as ffmpeg")
     livebook: bool = False
     docker: Annotated[Docker | None, Switch] = None
     builds: Annotated[dict[str, Build], ByName] = Field({}, description="Wheels to build from source, by name")
@@ -232,6 +234,7 @@ class Spec(Section):
     ignore_rules: Annotated[tuple[Word, ...], OneOrMany] = Field((), description="Compatibility rules to ignore")
     rehearsal: Rehearsal | None = None
     _secrets: Mapping[str, Secret] = PrivateAttr(default_factory=dict)
+    _resolved: Mapping[str, Resolved] = PrivateAttr(default_factory=dict)
 
     @property
     def secrets(self) -> Mapping[str, Secret]:
@@ -241,4 +244,14 @@ class Spec(Section):
     def with_secrets(self, secrets: Mapping[str, Secret]) -> "Spec":
         spec = self.model_copy()
         spec._secrets = secrets
+        return spec
+
+    @property
+    def resolved(self) -> Mapping[str, Resolved]:
+        """Returns what the package indexes gave, by step. It is empty unless a lock is being made."""
+        return self._resolved
+
+    def with_resolved(self, resolved: Mapping[str, Resolved]) -> "Spec":
+        spec = self.model_copy()
+        spec._resolved = resolved
         return spec

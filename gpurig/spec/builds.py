@@ -62,7 +62,7 @@ def _answer(value: Any) -> str:
 
 
 _Repository = Annotated[str, PlainValidator(_repository), TEXT]
-_Tools = Annotated[tuple[Annotated[str, PlainValidator(_tool), TEXT], ...], BeforeValidator(_items)]
+Tools = Annotated[tuple[Annotated[str, PlainValidator(_tool), TEXT], ...], BeforeValidator(_items)]
 _Packages = Annotated[tuple[Requirement, ...], BeforeValidator(_items)]
 _Answers = Annotated[tuple[Annotated[str, PlainValidator(_answer), TEXT], ...], BeforeValidator(_answers)]
 
@@ -71,7 +71,7 @@ class Build(Section):
     repository: _Repository | None = Field(None, description="An https:// address, or a path on the machine")
     revision: Annotated[str, PlainValidator(_revision), TEXT] | None = Field(None, description="A commit id, or a tag")
     patches: Annotated[tuple[File, ...], OneOrMany] = Field((), description="Patch files for git apply, in order")
-    tools: _Tools = Field((), description="Build tools from conda-forge, such as bazel=7.4.1")
+    tools: Tools = Field((), description="Build tools from conda-forge, such as bazel=7.4.1")
     packages: _Packages = Field((), description="Packages from PyPI that only the build needs")
     env: Variables = Field({}, description="Environment variables for configure and command")
     configure: Text | None = Field(None, description="The configure command; by default ./configure if answers is set")

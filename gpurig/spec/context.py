@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import PlainValidator, ValidationInfo
 
 from gpurig.spec.dockerignore import Rule, is_ignored, rules_of
-from gpurig.spec.files import MAX_BYTES, locate
+from gpurig.spec.files import MAX_BYTES, folders_of, locate
 from gpurig.spec.values import TEXT, Invalid
 
 MAX_ENTRIES = 1000
@@ -71,7 +71,7 @@ def pack(folder: Path) -> Packed:
 
 
 def _context(value: Any, info: ValidationInfo) -> Packed:
-    folder = locate(value, info)
+    folder = locate(value, folders_of(info))
     if not folder.is_dir():
         raise Invalid(f"{value} is not a folder.", "Fix the path.")
     try:

@@ -1,51 +1,90 @@
-"""The sections for frameworks and other Python environments."""
+"""The sections for frameworks, other Python environments, and the user's project."""
 
-import re
-from typing import Annotated, Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, model_validator
 
 from gpurig.catalog.names import framework_name
 from gpurig.spec.base import Section, Switch, Versioned
 from gpurig.spec.builds import Build
-from gpurig.spec.files import File, TextFile
-from gpurig.spec.values import Invalid, Requirement, Version, checked_requirement, split_requirements
+from gpurig.spec.dependencies import Dependencies
+from gpurig.spec.files import folders_of, locate
+from gpurig.spec.values import (
+    MAX_REQUIREMENTS,
+    TEXT,
+    Invalid,
+    OneOrMany,
+    Requirement,
+    Version,
+    Word,
+    split_requirements,
+)
 
-_MAX_REQUIREMENTS = 2000
+# The readers are imported where they are used, since most plans need none.
 
 
 def _requirements(value: Any) -> Any:
-    return _check_count(split_requirements(value)) if isinstance(value, str) else value
-
-
-def _check_count(lines: list[str]) -> list[str]:
-    if len(lines) > _MAX_REQUIREMENTS:
-        message = f"There are over {_MAX_REQUIREMENTS} requirements."
+    lines = split_requirements(value) if isinstance(value, str) else value
+    if isinstance(value, str) and len(lines) > MAX_REQUIREMENTS:
+        message = f"There are over {MAX_REQUIREMENTS} requirements."
         raise Invalid(message, "Check that this is the right list.", "too-large")
     return lines
 
 
-def _lines_of(file: TextFile) -> list[str]:
-    joined = re.sub(r"\\\n", " ", file.unix_text)
-    # Hashes are dropped, since they are computed again for the whole environment.
-    lines = (re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", line).strip() for line in joined.splitlines())
-    return [checked_requirement(line) for line in _check_count([*filter(None, lines)])]
+def _listed_in(value: Any, info: ValidationInfo) -> Dependencies:
+    from gpurig.spec.dependencies.project import read_list
+
+    return read_list(locate(value, folders_of(info)), folders_of(info)[-1])
 
 
 class Environment(Section):
     python: Version | None = None
     packages: Annotated[tuple[Requirement, ...], BeforeValidator(_requirements)] = ()
-    requirements: File | None = Field(None, description="A requirements file, next to the stack file or in the project")
-
-    @field_validator("requirements")
-    @classmethod
-    def _holds_requirements(cls, file: TextFile) -> TextFile:
-        _lines_of(file)
-        return file
+    requirements: Annotated[Dependencies, PlainValidator(_listed_in), TEXT] | None = Field(
+        None, description="A requirements file or a pyproject.toml, next to the stack file or in the project"
+    )
 
     @property
     def wanted(self) -> tuple[str, ...]:
-        return (*self.packages, *(_lines_of(self.requirements) if self.requirements else ()))
+        return (*self.packages, *(need.text for need in (self.requirements.needs if self.requirements else ())))
+
+    @property
+    def dependencies(self) -> Dependencies:
+        if not self.packages:
+            return self.requirements or Dependencies()
+        from gpurig.spec.dependencies.reading import need_of
+
+        return Dependencies(needs=tuple(map(need_of, self.packages))) + (self.requirements or Dependencies())
+
+
+def _project_path(value: Any, info: ValidationInfo) -> Path:
+    return locate(value, folders_of(info)[-1:])
+
+
+class Project(Section):
+    shorthand = "path"
+    path: Annotated[Path, PlainValidator(_project_path), TEXT] = Field(
+        ".", validate_default=True, description="The project's folder, or one of its dependency files"
+    )
+    extras: Annotated[tuple[Word, ...], OneOrMany] = ()
+    groups: Annotated[tuple[Word, ...], OneOrMany] | None = Field(
+        None, description="By default, those that its tool installs"
+    )
+    python: Version | None = None
+    _dependencies: Dependencies = PrivateAttr(default_factory=Dependencies)
+
+    @model_validator(mode="after")
+    def _read(self) -> Self:
+        from gpurig.spec.dependencies.project import read_project
+
+        self._dependencies = read_project(self.path, self.extras, self.groups)
+        return self
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return self._dependencies
 
 
 class Framework(Versioned, Environment):
@@ -65,3 +104,35 @@ class Frameworks(Section):
     @classmethod
     def _key_for(cls, typed: str) -> str:
         return key if (key := super()._key_for(framework_name(typed))) in cls.model_fields else typed
+
+
+class Resolved(NamedTuple):
+    """What the package indexes gave for an environment."""
+
+    # By the catalog's name of a framework or library. An empty version says only that the environment holds it.
+    versions: Mapping[str, str]
+    python: str | None = None
+    # The names of the packages that expect libraries from the system.
+    others: tuple[str, ...] = ()
+
+
+class PythonEnvironment(NamedTuple):
+    """A framework's section, an entry under `environments`, or the project."""
+
+    step: str
+    path: str
+    section: Environment | Project
+    dependencies: Dependencies
+    framework: str | None = None
+    resolved: Resolved | None = None
+
+    @property
+    def name(self) -> str:
+        return self.step.removeprefix("env-")
+
+    @property
+    def key(self) -> str:
+        """Returns the key that names its packages."""
+        if isinstance(self.section, Project):
+            return self.path
+        return f"{self.path}.{'requirements' if self.section.requirements else 'packages'}"

@@ -21,9 +21,13 @@ class TextFile(NamedTuple):
         return self.text.replace("\r\n", "\n")
 
 
-def locate(value: Any, info: ValidationInfo) -> Path:
-    """Returns the path of a file that is next to the stack file, or else in the project's folder."""
-    folders: list[Path] = (info.context or {}).get("folders", [Path()])
+def folders_of(info: ValidationInfo) -> list[Path]:
+    """Returns the stack file's folder and the Pulumi project's."""
+    return list((info.context or {}).get("folders", [Path()]))
+
+
+def locate(value: Any, folders: list[Path]) -> Path:
+    """Returns the path of a file in the first of these folders that has it."""
     if not isinstance(value, str) or "\0" in value or len(value) > 1000:
         raise Invalid("This is not a path.", "Write one such as requirements.txt.")
     for folder in folders:
@@ -35,24 +39,28 @@ def locate(value: Any, info: ValidationInfo) -> Path:
     raise Invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Fix the path.", "not-found")
 
 
-def _text_file(value: Any, info: ValidationInfo) -> TextFile:
-    path = locate(value, info)
+def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> str:
     if not path.is_file():
-        raise Invalid(f"{value} is not a file.", "Fix the path.")
+        raise Invalid(f"{name} is not a file.", "Fix the path.")
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
-        raise Invalid(f"Cannot read {value}: {error.strerror}.", "Check its permissions.", "bad-file") from None
-    if len(data) > MAX_BYTES:
-        raise Invalid(f"{value} is over 1 MB.", "Check that it is the right file.", "too-large")
+        raise Invalid(f"Cannot read {name}: {error.strerror}.", "Check its permissions.", "bad-file") from None
+    if len(data) > limit:
+        raise Invalid(f"{name} is over {limit // 10**6} MB.", "Check that it is the right file.", "too-large")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Invalid(f"{value} is not UTF-8 text.", "Save it as UTF-8.", "bad-file")
-    return TextFile(path.name, text)
+        raise Invalid(f"{name} is not UTF-8 text.", "Save it as UTF-8.", "bad-file")
+    return text
+
+
+def _text_file(value: Any, info: ValidationInfo) -> TextFile:
+    path = locate(value, folders_of(info))
+    return TextFile(path.name, read_text(path, value))
 
 
 File = Annotated[TextFile, PlainValidator(_text_file), TEXT]

@@ -13,7 +13,7 @@ from gpurig.base.problems import Code
 
 # A word processor's quotes, which YAML treats as part of the text.
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
-_MAX_REQUIREMENT_LENGTH = 1000
+MAX_REQUIREMENT_LENGTH, MAX_REQUIREMENTS = 1000, 2000
 _GB_PER_UNIT = {"": 1.0, "m": 1 / 1024, "g": 1.0, "t": 1024.0}
 _SECONDS = {"d|days?": 86400, "h|hrs?|hours?": 3600, "m|mins?|minutes?": 60, "s|secs?|seconds?": 1}
 _DURATION = re.compile("".join(rf"(?:([0-9]{{1,5}}(?:\.[0-9]{{1,9}})?) *(?:{unit}) *)?" for unit in _SECONDS))
@@ -231,21 +231,21 @@ def checked_requirement(value: Any) -> str:
     from packaging import requirements  # imported here, since most plans do not need it
 
     text = str(value).strip()
-    if len(text) > _MAX_REQUIREMENT_LENGTH:
-        message = f"A requirement is over {_MAX_REQUIREMENT_LENGTH} characters long."
+    if len(text) > MAX_REQUIREMENT_LENGTH:
+        message = f"A requirement is over {MAX_REQUIREMENT_LENGTH} characters long."
         raise Invalid(message, "Write one on each line.", "too-large")
     if re.search(r"://[^/\s]*@", text) and "git+ssh://git@" not in text:
         raise url_login_error("Use an address that needs no login.")
     if text.startswith("-"):
-        fix = "List packages only. An index goes in mirrors.pypi."
+        fix = "List packages only. Put options in a file, and name it under `requirements`."
         raise Invalid(f"{text.split()[0]} is an option of pip's, not a package.", fix)
     try:
         requirement = requirements.Requirement(text)
     except (requirements.InvalidRequirement, RecursionError):
         raise Invalid(f"{text!r} is not a requirement.", "Write one such as numpy or transformers>=5.") from None
     if requirement.url:
-        fix = "Build it under software.builds, which pins its revision."
-        raise Invalid(f"{requirement.name} would come from an address, with no checksum.", fix)
+        fix = "Put it in a file, and name that under `requirements`; or build it under software.builds."
+        raise Invalid(f"{requirement.name} would come from an address, which this list does not take.", fix)
     return text
 
 

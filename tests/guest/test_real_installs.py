@@ -55,7 +55,7 @@ def test_the_gcp_stack_rehearses():
 
 def test_a_lock_installs_exactly_its_packages_and_refuses_others():
     spec = parse_spec(stackfile.load("sandbox").config)
-    lock = make_lock("sandbox", spec, Facts(), None, newest=True)
+    lock = make_lock("sandbox", spec, Facts(), None, newest=True).lock
     plan, recipes = make_plan("sandbox", spec, lock=lock), lock.software.recipes
     with booted("locked") as machine:
         for step in ("ready", "mtu", "prepare"):

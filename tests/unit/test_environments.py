@@ -12,8 +12,10 @@ from support.steps import step_of
 from uv import find_uv_bin
 
 from gpurig.base import paths
+from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.planner import make_plan, resolve
+from gpurig.planner.packages import indexes
 from gpurig.spec.mirrors import Mirrors
 
 
@@ -160,8 +162,9 @@ def test_a_variant_that_uv_lacks_is_named_by_its_index_in_the_step_and_in_the_lo
     plan = planned("L4", frameworks={"pytorch": {"version": "2.14", "cuda": cuda}})
     assert step_of(plan, "pytorch").parameters["TORCH_MIRROR"] == index
     monkeypatch.delenv("UV_INDEX", raising=False)
-    monkeypatch.setattr(resolve.subprocess, "run", run := Mock(return_value=Mock(returncode=0, stdout="")))
-    resolve.pypi_pins(plan.software.recipes["pytorch"], Mirrors())
+    monkeypatch.setattr(indexes.subprocess, "run", run := Mock(return_value=Mock(returncode=1, stderr="")))
+    with pytest.raises(Refused):
+        indexes.pypi_pins(plan.software.recipes["pytorch"], Mirrors(), "2.36")
     given = run.call_args.kwargs["env"].get("UV_INDEX"), "--torch-backend=cu126" in run.call_args.args[0]
     assert given == ((f"{index}/cu134", False) if index else (None, True))
 
@@ -182,7 +185,7 @@ def test_wherever_tensorflow_is_installed_numpy_is_one_that_it_imports_with(gpu,
 
 
 def test_a_lock_holds_numpy_back_where_tensorflow_comes_in_through_another_package(monkeypatch):
-    def pypi_pins(recipe, mirrors):
+    def pypi_pins(recipe, *_):
         numpy = "2.5.5" if "numpy<2.6" in recipe.constraints else "2.6.0"
         return (f"numpy=={numpy} --hash=0", "tensorflow==2.22.0 --hash=0")
 

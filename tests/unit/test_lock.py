@@ -44,7 +44,7 @@ class Stack:
 def stack(tmp_path, monkeypatch):
     clock = itertools.count()
     monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: tuple(f"{item} {next(clock)}" for item in wanted))
-    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, _: resolve.conda_pins(recipe.pypi, "", None))
+    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, *_: resolve.conda_pins(recipe.pypi, "", None))
     monkeypatch.setattr(tested, "tested_sets", dict)
     stack = Stack(tmp_path)
     stack.gpurig("lock")

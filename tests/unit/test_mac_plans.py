@@ -54,7 +54,7 @@ def test_what_a_mac_cannot_have_is_refused_with_its_key_and_a_way_forward(stack,
 def test_an_unnamed_driver_is_the_one_for_the_macs_build_and_a_lock_keeps_it():
     spec = parse_spec(stackfile.load(EGPU, ["software.driver=latest"]).config)
     assert make_plan(EGPU, spec, Facts(host=FOUND[EGPU])).software.driver.version == "387.10.10.10.25.161"
-    lock = make_lock(EGPU, spec, LATE_HIGH_SIERRA, None)
+    lock = make_lock(EGPU, spec, LATE_HIGH_SIERRA, None).lock
     assert lock.software.recipes == {}
     plan = make_plan(EGPU, spec, Facts(host=FOUND[EGPU]), lock)
     assert plan.steps[0].parameters["MACOS_BUILD"] == "17G14042"

@@ -141,10 +141,10 @@ def no_indexes(monkeypatch):
 def test_a_lock_pins_an_xla_that_has_no_checksum_and_the_step_takes_no_other(project, no_indexes):
     spec = spec_of_2023(project)
     project.server.answers = ["whole"]
-    lock = resolve.make_lock("old", spec, Facts(), None)
+    lock = resolve.make_lock("old", spec, Facts(), None).lock
     assert lock.software.recipes["exla"].parameters["XLA_SHA256_cuda118"] == SUM
     # The server has no second answer, so the pin was kept.
-    assert resolve.make_lock("old", spec, Facts(), lock) == lock
+    assert resolve.make_lock("old", spec, Facts(), lock).lock == lock
     fetch = fetch_of_xla(make_plan("old", spec, lock=lock))
     assert "does not have the expected checksum" in project.run(fetch, "another")
     assert project.cached() == {}
@@ -239,7 +239,7 @@ def test_mix_exs_follows_the_stack_until_it_is_edited(project):
 def test_bare_pulumi_pins_the_2023_xla_before_it_makes_anything(monkeypatch):
     monkeypatch.setattr(versions, "running_cli", lambda: "pulumi")
     monkeypatch.setattr(versions.pulumi.runtime, "is_dry_run", lambda: False)
-    monkeypatch.setattr(versions, "_resolved", lambda lock, *_: lock)
+    monkeypatch.setattr(versions, "_ask", lambda *_: None)
     monkeypatch.setattr(resolve, "sha256_at", lambda _: SUM)
     file = stackfile.load("gcp-t4-exla-2023")
     plan = versions.Versions(file.name, file.spec, None).plan(make_plan(file.name, file.spec), Facts())

@@ -57,7 +57,7 @@ def test_the_pytorch_for_the_proof_fits_an_old_driver():
 
 @pytest.mark.parametrize(("packages", "ray"), [([], "ray==2.60.1"), (["ray==2.55.0"], "ray==2.55.0")])
 def test_a_lock_of_one_node_fits_and_ray_is_pinned_around_it(monkeypatch, packages, ray):
-    def pypi_pins(recipe, mirrors):
+    def pypi_pins(recipe, *_):
         resolved = recipe.constraints if recipe.pypi == ("ray[default]",) else ("protobuf==5.1", *packages)
         return tuple(f"{pin} --hash=sha256:0" for pin in resolved)
 
@@ -65,11 +65,11 @@ def test_a_lock_of_one_node_fits_and_ray_is_pinned_around_it(monkeypatch, packag
     monkeypatch.setattr(resolve, "pypi_pins", pypi_pins)
     software = {"frameworks": {"pytorch": {"version": "2.14", "packages": packages}}}
     one, two = (spec_of(SANDBOX | {"nodes": count}, software=software) for count in (1, 2))
-    lock = resolve.make_lock("test", one, Facts(), None, newest=True)
+    lock = resolve.make_lock("test", one, Facts(), None, newest=True).lock
     assert "pytorch" not in changed(make_plan("test", one, lock=lock), make_plan("test", two, lock=lock))
-    grown = resolve.make_lock("test", two, Facts(), lock)
+    grown = resolve.make_lock("test", two, Facts(), lock).lock
     assert {pin.split()[0] for pin in grown.software.recipes["ray"].pypi_pins} == {ray, "protobuf==5.1"}
-    assert resolve.make_lock("test", two, Facts(), grown) == grown
+    assert resolve.make_lock("test", two, Facts(), grown).lock == grown
     assert not changed(make_plan("test", one, lock=lock), make_plan("test", one, lock=grown))
 
 
@@ -142,7 +142,9 @@ def test_a_sandbox_can_do_without_a_driver_and_a_toolkit(software, steps):
 
 def test_a_lock_pins_ray(monkeypatch):
     monkeypatch.setattr(resolve, "conda_pins", lambda wanted, *_: wanted)
-    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, _: (f"{recipe.pypi[0]}==1 --hash=sha256:0",))
+    monkeypatch.setattr(resolve, "pypi_pins", lambda recipe, *_: (f"{recipe.pypi[0]}==1 --hash=sha256:0",))
     spec = spec_of(SANDBOX | {"nodes": 2})
-    step = step_of(make_plan("test", spec, lock=resolve.make_lock("test", spec, Facts(), None, newest=True)), "ray")
+    step = step_of(
+        make_plan("test", spec, lock=resolve.make_lock("test", spec, Facts(), None, newest=True).lock), "ray"
+    )
     assert step.parameters["PYPI_PINS"] == "ray[default]==1 --hash=sha256:0"

@@ -21,6 +21,7 @@ import pytest
 from support.needs import need_program
 from support.plans import draft, spec_of
 
+from gpurig.base.problems import Refused
 from gpurig.base.secret import Secret
 from gpurig.plan import Recipe, Step
 from gpurig.plan.facts import Facts
@@ -247,9 +248,14 @@ def test_a_program_without_a_lock_pins_a_new_step_at_its_secret_mirror(machine, 
     spec = spec_of({"cloud": "gcp", "gpu": "none"}, mirrors=dict.fromkeys(("pypi", "conda"), Secret(machine.mirror)))
     software, warned = make_plan("a", spec).software, []
     monkeypatch.setattr("pulumi.warn", warned.append)
-    for package in ("tiny", "gone"):
+
+    def pinned(package):
         recipes = {"a": Recipe({}, conda=("tiny",), pypi=(package,))}
         lock = Held.of(spec, Facts(), None, None, replace(software, recipes=recipes)).lock
-        pinned = versions._resolved(lock, ["a"], "2.36", spec).software.recipes["a"]
-        assert [pin[:6] for pin in pinned.conda_pins + pinned.pypi_pins] == ["tiny 1", "tiny=="] * (package == "tiny")
-    assert ("Could not resolve gone" in warned[0], TOKEN in warned[0], machine.seen_in_ps) == (True, False, [])
+        return versions._ask("pin", (lock, ["a"]), "2.36", spec).software.recipes["a"]
+
+    tiny = pinned("tiny")
+    assert [pin[:6] for pin in tiny.conda_pins + tiny.pypi_pins] == ["tiny 1", "tiny=="]
+    with pytest.raises(Refused, match="gone") as refused:
+        pinned("gone")
+    assert (TOKEN in str(refused.value), warned, machine.seen_in_ps) == (False, [], [])

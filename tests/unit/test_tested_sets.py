@@ -63,17 +63,17 @@ def test_a_host_whose_glibc_is_older_than_the_sets_resolves_for_itself():
 
 def test_a_first_lock_takes_the_tested_packages_and_an_update_the_newest(newer_index):
     spec = parse_spec(stackfile.load("aws-l4-cluster").config)
-    lock = resolve.make_lock("mine", spec, Facts(), None)
+    lock = resolve.make_lock("mine", spec, Facts(), None).lock
     assert make_plan("mine", spec, lock=lock).steps == make_plan("mine", spec).steps
-    updated = resolve.make_lock("mine", spec, Facts(), None, newest=True)
+    updated = resolve.make_lock("mine", spec, Facts(), None, newest=True).lock
     for name in ("pytorch", "ray"):
         assert updated.software.recipes[name].pypi_pins == ("newer==1 --hash=sha256:0",)
-    assert resolve.make_lock("mine", spec, Facts(), updated) == updated
+    assert resolve.make_lock("mine", spec, Facts(), updated).lock == updated
 
 
 def test_a_lock_whose_tensorflow_cannot_import_is_refused_before_anything_is_billed():
     spec = parse_spec(stackfile.load("gcp-l4-tensorflow").config)
-    lock = resolve.make_lock("mine", spec, Facts(), None)
+    lock = resolve.make_lock("mine", spec, Facts(), None).lock
     recipes = lock.software.recipes
     pins = tuple(re.sub(r"^numpy==\S+", "numpy==2.6.0", pin) for pin in recipes["tensorflow"].pypi_pins)
     recipes["tensorflow"] = replace(recipes["tensorflow"], pypi_pins=pins)

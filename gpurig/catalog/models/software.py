@@ -76,6 +76,8 @@ class Wheel(Sourced):
     """How to request a framework from PyPI."""
 
     package: str
+    other_names: list[str] = []
+    conda_names: list[str] = []
     # Packages that the framework does not depend on, but warns about if they are missing.
     companions: list[str] = []
     # By CUDA series, the extra that brings the libraries.
@@ -169,6 +171,10 @@ class ResearchCode(OldPackages, Sourced):
 class Pypi(Sourced):
     # For each package, the version constraints that it needs but does not declare.
     undeclared: dict[str, list[str]]
+    # For each package, the libraries from conda-forge that it expects the system to have.
+    system: dict[str, list[str]]
+    # The conda packages by whose version an environment file chooses PyTorch's CUDA.
+    conda_cuda: list[str]
     torch_index: str
     # PyTorch's variants that the pinned uv has no `--torch-backend` for.
     unknown_to_uv: list[str]

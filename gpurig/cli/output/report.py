@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,7 +13,7 @@ import typer
 
 from gpurig.base.problems import Code, Interrupted, Problem, Refused
 from gpurig.clouds import cloud_named
-from gpurig.plan import FabricPlan, Plan
+from gpurig.plan import EnvironmentPlan, FabricPlan, Plan, SoftwarePlan
 from gpurig.planner.cost import describe_cost, dollars
 
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "not verified": "yellow"}
@@ -60,6 +60,16 @@ def _fabric(fabric: FabricPlan) -> str:
     return ", ".join([*filter(None, parts), *(f"{count} more {kind}" for kind, count in extra.items())])
 
 
+def _contents(environment: EnvironmentPlan) -> str:
+    parts = [f"Python {environment.python}"]
+    for name, version in environment.frameworks.items():
+        cuda = environment.toolkits[name].cuda
+        parts.append(
+            f"{name} {version}" + (" for the CPU" if name in environment.on_cpu else f" with CUDA {cuda}" * bool(cuda))
+        )
+    return ", ".join([*parts, *(f"{name} {version}" for name, version in environment.libraries.items())])
+
+
 class Report:
     def __init__(self, as_json: bool, **defaults: Any) -> None:
         self.as_json = as_json
@@ -75,17 +85,23 @@ class Report:
             self.say(line)
 
     @contextmanager
-    def warning_of_refusals(self, **changes: Any) -> Iterator[None]:
+    def warning_of_refusals(self, unless: Collection[Code] = (), **changes: Any) -> Iterator[None]:
         """Turns a refusal within the block into warnings, so that the command continues."""
         try:
             yield
         except Refused as refused:
+            if any(problem.code in unless for problem in refused.problems):
+                raise
             self.note(replace(problem, severity="warning", **changes) for problem in refused.problems)
 
     def note(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
             self.problems.append(problem)
             typer.echo(f"{_coloured(problem.severity)}: {problem}", err=True)
+
+    def environments(self, software: SoftwarePlan) -> None:
+        named = ((step.removeprefix("env-"), one) for step, one in software.environments.items() if one.python)
+        self.say_each(f"environment {name}: {_contents(one)}" for name, one in named)
 
     def plan(self, plan: Plan) -> None:
         machine, software = plan.machine, plan.software
@@ -110,6 +126,7 @@ class Report:
         rows += [("driver", software.versions()["driver"]), ("cuda", software.cuda), ("cudnn", software.cudnn)]
         for name, version in software.frameworks.items():
             own = software.toolkits.get(name)
+            own = own if own and own.cuda else None
             cudnn = f" and cuDNN {own.cudnn}" if own and own.cudnn else ""
             rows.append((name, f"{version}, with CUDA {own.cuda}{cudnn}" if own else version))
         if machine.os.startswith("macos") and software.cuda == "none":
@@ -118,6 +135,7 @@ class Report:
             absent = {"driver", "cuda", "cudnn"} - {step.name for step in plan.steps}
             rows = [row for row in rows if row[0] not in absent]
         self.table([name, value, plan.reasons.get(name, "")] for name, value in rows)
+        self.environments(software)
         if plan.workers and plan.host:
             self.say(f"hosts: {', '.join(node.host.login.address for node in plan.nodes if node.host)}")
         self.say(f"steps: {', '.join(step.name for step in plan.steps)}")

@@ -28,7 +28,15 @@ from gpurig.spec.variables import as_file
 
 _MINUTES = 60
 _PROBE = "probes/build_probe.py"
-_FILES = (*PACKAGE_FILES, "lib/build.sh", "tools/build-wheel.sh", "tools/build_requires.py", WITH_VARIABLES, _PROBE)
+_FILES = (
+    *PACKAGE_FILES,
+    "lib/build.sh",
+    "lib/wheels.sh",
+    "tools/build-wheel.sh",
+    "tools/build_requires.py",
+    WITH_VARIABLES,
+    _PROBE,
+)
 _WHEEL = 'python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$WHEELS" .'
 
 

@@ -14,6 +14,7 @@ from gpurig.spec.mirrors import Mirrors
 
 TOOL_FILES = (
     *("lib/tools.sh", "tools/env.sh", "tools/activate.sh", "tools/run-in.sh", "tools/requirements.txt"),
+    *("tools/with-compilers.sh", "tools/install-local.sh"),
     *("examples/bert_fine_tuning.exs", "examples/lstm_text.py", "examples/resnet_cifar.py", "examples/timing.py"),
 )
 PACKAGE_FILES = ("lib/packages.sh", "tools/conda_prefix.py")
@@ -71,11 +72,22 @@ def install_parameters(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:
     ):
         if wanted:
             parameters |= {kind: "\n".join(wanted), f"{kind}_PINS": "\n".join(pins), f"{kind}_MIRROR": mirror or ""}
-    if recipe.constraints:
-        parameters["CONSTRAINTS"] = "\n".join(recipe.constraints)
+    options = options_for(recipe, mirrors)
+    lists = {
+        "CONSTRAINTS": recipe.constraints,
+        "OVERRIDES": recipe.overrides,
+        "PYPI_OPTIONS": options,
+        "CONDA_CHANNELS": recipe.channels,
+    }
+    parameters |= {key: "\n".join(lines) for key, lines in lists.items() if lines}
     if backend := recipe.torch_backend:
         parameters |= {"TORCH_BACKEND": backend, "TORCH_MIRROR": torch_index(backend, mirrors) or ""}
     return parameters
+
+
+def options_for(recipe: Recipe, mirrors: Mirrors) -> list[str]:
+    """Returns the recipe's arguments for uv. A mirror replaces the default index, even the user's own."""
+    return [one for one in recipe.options if not (mirrors.pypi and one.startswith("--default-index"))]
 
 
 def with_parameters(step: Step, **parameters: str) -> Step:

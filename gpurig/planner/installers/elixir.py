@@ -10,6 +10,7 @@ from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import toolkit
 from gpurig.planner.installers.common import PACKAGE_FILES, SoftwareRequest, StepContext, install_parameters
+from gpurig.spec import Spec
 
 _PATH = "software.frameworks.exla"
 _GITHUB = "https://github.com"
@@ -20,12 +21,13 @@ _PIN = "XLA_SHA256_"
 
 
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
-    exla = _recipe_for(request.software)
+    exla = toolkit.exla_recipe(request.software)
+    if "exla" not in request.software.frameworks and _has_mix_project(request.spec):
+        return {"elixir": _elixir(catalog().exla[str(catalog().frameworks["exla"].preferred)])}
     if not exla or not (build := exla.builds.get(str(request.software.toolkit_of("exla").cuda))):
         return {}
     version = request.software.frameworks["exla"]
     beam = f"{exla.elixir}-otp-{exla.erlang}"
-    elixir = {"ERLANG": exla.erlang, "ELIXIR": exla.elixir, "PREFIX": f"{PREFIXES}/elixir-{beam}"}
     pins = exla.mix | (dict.fromkeys(("nx", "exla"), version) if version in exla.later_patches else {})
     parameters = {
         "PREFIX": f"{PREFIXES}/exla-{version}-{build.target}",
@@ -34,29 +36,37 @@ def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     }
     if exla.overrides:
         parameters["MIX_OVERRIDES"] = " ".join(exla.overrides)
-    made = {
-        "elixir": Recipe(elixir | {"SHA256": exla.elixir_sha256}, conda=(f"erlang={exla.erlang}", "make"))
-        if exla.elixir_sha256
-        else Recipe(elixir, conda=(f"erlang={exla.erlang}", f"elixir={exla.elixir}")),
-        "exla": Recipe(parameters, pypi=tuple(build.wheels)),
-    }
+    made = {"elixir": _elixir(exla), "exla": Recipe(parameters, pypi=tuple(build.wheels))}
     if request.spec.software.livebook:
         made["livebook"] = Recipe({"VERSION": exla.livebook, "PREFIX": f"{PREFIXES}/livebook-{exla.livebook}-{beam}"})
     return made
 
 
+def _has_mix_project(spec: Spec) -> bool:
+    project = spec.software.project
+    return project is not None and any(one.kind == "mix" for one in project.dependencies.local)
+
+
+def _elixir(exla: ExlaRecipe) -> Recipe:
+    prefix = f"{PREFIXES}/elixir-{exla.elixir}-otp-{exla.erlang}"
+    parameters = {"ERLANG": exla.erlang, "ELIXIR": exla.elixir, "PREFIX": prefix}
+    if exla.elixir_sha256:
+        return Recipe(parameters | {"SHA256": exla.elixir_sha256}, conda=(f"erlang={exla.erlang}", "make"))
+    return Recipe(parameters, conda=(f"erlang={exla.erlang}", f"elixir={exla.elixir}"))
+
+
 def check(request: SoftwareRequest, findings: Findings) -> None:
     software, wanted = request.software, request.spec.software.frameworks.exla
-    if not wanted:
+    if "exla" not in software.frameworks:
         if request.spec.software.livebook:
             fix = "Add exla under software.frameworks."
             findings.error("missing-key", "software.livebook", "Livebook runs on the Elixir that comes with EXLA.", fix)
         return
     for key in ("packages", "requirements", "python"):
-        if getattr(wanted, key):
+        if wanted and getattr(wanted, key):
             fix = "Put Python packages under software.environments, and Hex packages in your own mix.exs."
             findings.error("unused-key", f"{_PATH}.{key}", "This is for Python, and EXLA runs on Elixir.", fix)
-    exla, recipe = _recipe_for(software), software.recipes.get("exla")
+    exla, recipe = toolkit.exla_recipe(software), software.recipes.get("exla")
     cuda = str(software.toolkit_of("exla").cuda)
     build = exla.builds.get(cuda) if exla else None
     if not (recipe and exla):
@@ -74,7 +84,7 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
 
 
 def with_xla_pinned(request: SoftwareRequest, sha256_at: Callable[[str], str]) -> SoftwarePlan:
-    software, exla = request.software, _recipe_for(request.software)
+    software, exla = request.software, toolkit.exla_recipe(request.software)
     if not (exla and (target := unpinned_target(request))):
         return software
     recipe = software.recipes["exla"]
@@ -88,7 +98,7 @@ def without_pins(parameters: Mapping[str, str]) -> dict[str, str]:
 
 
 def unpinned_target(request: SoftwareRequest) -> str | None:
-    exla, recipe = _recipe_for(request.software), request.software.recipes.get("exla")
+    exla, recipe = toolkit.exla_recipe(request.software), request.software.recipes.get("exla")
     if not (exla and recipe) or exla.xla_has_checksums:
         return None
     target = recipe.parameters["XLA_TARGET"] if request.machine.gpu_count else "cpu"
@@ -102,12 +112,15 @@ def _pins(exla: ExlaRecipe, recipe: Recipe) -> dict[str, str]:
 
 def steps(context: StepContext) -> list[Step]:
     software, mirrors = context.plan.software, context.spec.mirrors
-    if not (exla := _recipe_for(software)):
+    if "elixir" not in context.recipes:
         return []
     github = mirrors.github or _GITHUB
     elixir = install_parameters(context.recipes["elixir"], mirrors)
     if "SHA256" in elixir:
         elixir["URL"] = f"{github}/{_ELIXIR_SOURCE.format(**elixir)}"
+    made = [Step("elixir", 20, elixir, (*PACKAGE_FILES, "lib/toolkit.sh"), after=("prepare",))]
+    if not (exla := toolkit.exla_recipe(software)):
+        return made
     parameters = without_pins(install_parameters(context.recipes["exla"], mirrors)) | {
         "LOGIN_USER": context.plan.login_user,
         "HEX_MIRROR_URL": mirrors.hex or "",
@@ -123,8 +136,7 @@ def steps(context: StepContext) -> list[Step]:
         parameters["XLA_IS_TRIAL"] = "yes" if is_trial else ""
     pins = _pins(exla, context.recipes["exla"])
     parameters |= {"MIX_PACKAGES": _as_words(pins)} | _downloads(exla, pins, parameters["XLA_TARGET"], github)
-    made = [
-        Step("elixir", 20, elixir, (*PACKAGE_FILES, "lib/toolkit.sh"), after=("prepare",)),
+    made += [
         Step(
             "exla",
             60,
@@ -154,8 +166,3 @@ def _downloads(exla: ExlaRecipe, pins: dict[str, str], target: str, github: str)
 
 def _as_words(pins: dict[str, str]) -> str:
     return " ".join(f"{name}={version}" for name, version in pins.items())
-
-
-def _recipe_for(software: SoftwarePlan) -> ExlaRecipe | None:
-    version = software.frameworks.get("exla")
-    return next((entry for key, entry in catalog().exla.items() if version in (key, *entry.later_patches)), None)

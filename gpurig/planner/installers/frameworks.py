@@ -4,9 +4,7 @@ from dataclasses import replace
 
 from gpurig.base.versions import at_least, leading, parts
 from gpurig.catalog import catalog
-from gpurig.catalog.models.software import Release
 from gpurig.clouds import cloud_named
-from gpurig.compat.framework_rules import release
 from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, Recipe, Step, Toolkit
 from gpurig.plan.findings import Findings
@@ -17,7 +15,9 @@ from gpurig.planner.installers.python import (
     OLDEST_PYTHON,
     check_python,
     environment_step,
+    is_too_old,
     python_recipe,
+    release_like,
 )
 from gpurig.spec.environments import Framework
 
@@ -30,18 +30,6 @@ def _asked(request: SoftwareRequest) -> dict[str, Framework]:
     return {name: wanted for name, wanted in named.items() if wanted and name in request.software.frameworks}
 
 
-def _release(name: str, version: str) -> Release:
-    """Returns the catalog's entry for a version. An unknown version is assumed to be like the newest."""
-    if known_versions(name, version):
-        return release(name, version)
-    return release(name, known_versions(name)[0]).model_copy(update={"python": None, "pypi_cuda": None})
-
-
-def is_too_old(name: str, version: str) -> bool:
-    pythons = _release(name, version).python
-    return pythons is not None and not at_least(pythons[1], OLDEST_PYTHON)
-
-
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     made = {name: framework_recipe(name, wanted, request) for name, wanted in _asked(request).items()}
     return {name: recipe for name, recipe in made.items() if recipe}
@@ -49,35 +37,45 @@ def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
 
 def framework_recipe(name: str, wanted: Framework, request: SoftwareRequest) -> Recipe | None:
     version, wheel = request.software.frameworks[name], catalog().wheels[name]
-    known = _release(name, version)
+    known = release_like(name, version)
     python = min(DEFAULT_PYTHON, known.python[1], key=parts) if known.python else DEFAULT_PYTHON
     python = max(python, known.python[0], key=parts) if known.python else python
     if is_too_old(name, version):
         return None
-    toolkit = request.software.toolkit_of(name)
-    series = leading(str(toolkit.cuda), 1)
-    extra = wheel.extras.get(series) if request.machine.gpu and known.brings_cuda else None
+    recipe = python_recipe(name, f"{PREFIXES}/{name}-{version}", wanted, wheel.companions, python)
+    return with_framework(
+        recipe, name, version, request.software.toolkit_of(name), bool(request.machine.gpu), bool(wanted.cuda)
+    )
+
+
+def with_framework(
+    recipe: Recipe, name: str, version: str, toolkit: Toolkit, has_gpu: bool, names_cuda: bool
+) -> Recipe:
+    """Returns the recipe with a framework, as its first requirement, and with the CUDA libraries that it needs."""
+    known, wheel = release_like(name, version), catalog().wheels[name]
+    series = leading(toolkit.cuda, 1) if toolkit.cuda else max(wheel.extras, default="")
+    extra = wheel.extras.get(series) if has_gpu and known.brings_cuda else None
     package = f"{wheel.package}[{extra}]" if extra else wheel.package
     pinned = f"{package}=={version}" + (".*" if len(parts(version)) < 3 else "")
-    recipe = python_recipe(name, f"{PREFIXES}/{name}-{version}", wanted, (pinned, *wheel.companions), python)
+    recipe = replace(recipe, pypi=tuple(dict.fromkeys((pinned, *recipe.pypi))))
     parameters = recipe.parameters | {"VERSION": version, "MODULE": wheel.package}
     if name == "pytorch":
         # Even without a GPU: the wheel that is on PyPI loads its CUDA libraries when it is imported.
-        is_new = not known_versions(name, version) and not wanted.cuda
-        on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (request.machine.gpu or wanted.cuda)
+        is_new = not known_versions(name, version) and not names_cuda
+        on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (has_gpu or names_cuda)
         backend = None if on_pypi else "cu" + str(toolkit.cuda).replace(".", "")
         # Earlier wheels were built against NumPy 1, and say nothing of it.
         constraints: tuple[str, ...] = () if at_least(version, "2.3") else ("numpy<2",)
         parameters |= {"OWN_CUDA": "linked"}
         return replace(recipe, parameters=parameters, torch_backend=backend, constraints=constraints)
-    if not request.machine.gpu:
+    if not has_gpu:
         return replace(recipe, parameters=parameters)
-    if extra is None:
+    if extra is None and toolkit.cudnn:
         libraries = (f"cudatoolkit={toolkit.cuda}", f"cudnn={leading(str(toolkit.cudnn), 1)}")
         tools = (wheel.xla_tools[series],) if series in wheel.xla_tools else ()
         conda, pypi = (*recipe.conda, *libraries), (*recipe.pypi, *tools)
         return replace(recipe, parameters=parameters | {"OWN_CUDA": "conda"}, conda=conda, pypi=pypi)
-    constraints = _toolkit_wheels(toolkit) if at_least(version, wheel.takes_toolkit_from) else ()
+    constraints = _toolkit_wheels(toolkit) if toolkit.cudnn and at_least(version, wheel.takes_toolkit_from) else ()
     own_cuda = "wheels" if name == "tensorflow" else "linked"
     return replace(recipe, parameters=parameters | {"OWN_CUDA": own_cuda}, constraints=constraints)
 
@@ -107,7 +105,7 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     for name, wanted in _asked(request).items():
         path, version = f"software.frameworks.{name}", request.software.frameworks[name]
         title = catalog().frameworks[name].title
-        check_python(path, f"{title} {version}", wanted, _release(name, version).python, findings)
+        check_python(path, f"{title} {version}", wanted, release_like(name, version).python, findings)
         recipe = request.software.recipes.get(name)
         if not wanted.build and (recipe is None or not at_least(recipe.python or "0", OLDEST_PYTHON)):
             fix = (
@@ -117,5 +115,5 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
 
 
 def steps(context: StepContext) -> list[Step]:
-    names = [name for name in catalog().wheels if name in context.plan.software.frameworks]
+    names = [name for name in catalog().wheels if getattr(context.spec.software.frameworks, name)]
     return [with_probe(environment_step(name, context), f"probes/{name}_probe.py") for name in names]

@@ -14,7 +14,7 @@ from gpurig.compat.rules import minimum_driver
 from gpurig.plan import PREFIXES, Recipe, Toolkit
 from gpurig.planner.installers import frameworks
 from gpurig.planner.installers.common import SoftwareRequest
-from gpurig.planner.installers.python import python_recipe
+from gpurig.planner.installers.python import PROJECT, python_recipe
 from gpurig.spec.environments import Environment, Framework
 
 OWN_STEP, OWN_NAME = "cluster-python", "cluster"
@@ -26,14 +26,23 @@ _TORCHRUN_FROM = "1.10"
 
 def ray_environment_step(recipes: Mapping[str, Recipe]) -> str | None:
     """Returns the step of the first environment that can run Ray, in the order of preference for plain `python`."""
-    steps = (*catalog().wheels, "env-nlp", *sorted(name for name in recipes if name.startswith("env-")), OWN_STEP)
+    steps = (
+        PROJECT,
+        *catalog().wheels,
+        "env-nlp",
+        *sorted(name for name in recipes if name.startswith("env-")),
+        OWN_STEP,
+    )
     pythons = {name: recipes[name].python for name in steps if name in recipes}
     return next((name for name, python in pythons.items() if python and between(python, catalog().ray.pythons)), None)
 
 
 def torchrun_environment_step(recipes: Mapping[str, Recipe]) -> str:
-    has_it = "pytorch" in recipes and at_least(recipes["pytorch"].parameters["VERSION"], _TORCHRUN_FROM)
-    return "pytorch" if has_it else OWN_STEP
+    torches = ((step, recipes[step].parameters) for step in (PROJECT, "pytorch") if step in recipes)
+    fitting = (
+        step for step, has in torches if has.get("MODULE") == "torch" and at_least(has["VERSION"], _TORCHRUN_FROM)
+    )
+    return next(fitting, OWN_STEP)
 
 
 def own_environment(request: SoftwareRequest) -> Recipe:

@@ -2,7 +2,9 @@
 
 from gpurig.base.versions import at_least, between, format_range, leading, newest_first, parts, within
 from gpurig.catalog import catalog
+from gpurig.catalog.libraries import libraries
 from gpurig.catalog.models.nvidia import CudnnBuild
+from gpurig.catalog.models.software import ExlaRecipe
 from gpurig.plan import PREFIXES, Recipe, SoftwarePlan, Step, Toolkit
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers.common import (
@@ -16,6 +18,8 @@ from gpurig.spec import Cuda, Spec
 
 # The other frameworks' wheels bring their own CUDA.
 _NEED_A_TOOLKIT = ("exla", "theano")
+# The key of the user's Mix project among a plan's environments.
+MIX_PROJECT = "mix"
 RELOCK = "Run `gpurig lock --update` on this stack."
 _FILES = (*PACKAGE_FILES, "lib/toolkit.sh")
 _FROM_NVIDIA = "Write `source: nvidia` under software.cuda."
@@ -48,6 +52,14 @@ def has_nvcc(software: SoftwarePlan, name: str) -> bool:
     return not _is_libraries(software.recipes[step_names(software, name)[0]])
 
 
+def exla_recipe(software: SoftwarePlan) -> ExlaRecipe | None:
+    """Returns the recipe of the planned EXLA. A Mix project brings its own, so any recipe for its toolkit serves it."""
+    version, known = software.frameworks.get("exla"), catalog().exla
+    own = (entry for key, entry in known.items() if version in (key, *entry.later_patches))
+    cuda = software.toolkit_of("exla").cuda if MIX_PROJECT in software.environments else None
+    return next(own, None) or next((entry for entry in known.values() if cuda in entry.builds), None)
+
+
 def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
     made = {}
     for owner, toolkit in _toolkits(request.software).items():
@@ -72,16 +84,28 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
             findings.cannot_build("software.cudnn", f"cuDNN {toolkit.cudnn} for CUDA {cuda}", _other_cudnns(cuda))
 
 
-def _is_asked_for(spec: Spec) -> bool:
+def _is_asked_for(spec: Spec, planned: SoftwarePlan, has_gpu: bool) -> bool:
     """Returns whether the stack names the machine's toolkit, or anything that uses it."""
     software = spec.software
     builds = software.builds or any(one.build for _, one in software.frameworks if one)
-    needed = builds or any(getattr(software.frameworks, name) for name in _NEED_A_TOOLKIT)
+    needed = builds or any(name in planned.frameworks for name in _NEED_A_TOOLKIT)
+    for step, environment in planned.environments.items():
+        used = [libraries()[name] for name in environment.libraries]
+        lacks_cuda = (
+            {*environment.frameworks} - {"pytorch", *environment.on_cpu}
+            and step in planned.recipes
+            and "OWN_CUDA" not in planned.recipes[step].parameters
+        )
+        needed = (
+            needed
+            or any(one.build or one.needs_nvcc or one.uses_toolkit for one in used)
+            or bool(lacks_cuda and has_gpu)
+        )
     return bool(needed or {"cuda", "cudnn"} & software.model_fields_set)
 
 
 def steps(context: StepContext) -> list[Step]:
-    is_asked_for = _is_asked_for(context.spec)
+    is_asked_for = _is_asked_for(context.spec, context.plan.software, bool(context.plan.machine.gpu))
     if is_bare_sandbox(context.spec) and not is_asked_for:
         return []
     loading = {"WHEELS_FIRST": "yes"} if context.plan.software.frameworks and not is_asked_for else {}
@@ -136,7 +160,7 @@ def _cuda(request: SoftwareRequest, owner: str, version: str) -> Recipe | None:
         return Recipe(parameters, conda=(f"cudatoolkit={version}",))
     packages = [f"cuda-version={version}", compiler, *facts.packages]
     runs_exla = owner == ("exla" if "exla" in software.toolkits else "")
-    if runs_exla and (exla := catalog().exla.get(software.frameworks.get("exla", ""))):
+    if runs_exla and (exla := exla_recipe(software)):
         packages += exla.cuda_packages
     return Recipe(parameters, conda=tuple(packages))
 

@@ -9,7 +9,7 @@ from gpurig.plan.findings import Findings
 from gpurig.planner.installers import frameworks, theano
 from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_probe
 from gpurig.planner.installers.old_python import PYTHON, check_packages, old_recipe, old_step, python_of
-from gpurig.planner.installers.python import environment_step
+from gpurig.planner.installers.python import environment_step, is_ready_made
 from gpurig.spec import Spec
 from gpurig.spec.environments import Environment
 
@@ -17,10 +17,6 @@ from gpurig.spec.environments import Environment
 _BACKENDS = {"tensorflow": ("tensorflow", "2.16"), "jax": ("jax", "0.4.20"), "pytorch": ("torch", "2.6")}
 # Today's Keras and scikit-learn need it.
 _OLDEST_PYTHON = "3.11"
-
-
-def is_ready_made(name: str) -> bool:
-    return name == "nlp" or name in catalog().research
 
 
 def _asked(spec: Spec) -> dict[str, Environment]:
@@ -34,7 +30,8 @@ def recipes(request: SoftwareRequest) -> dict[str, Recipe]:
 
 
 def _backend(request: SoftwareRequest) -> str | None:
-    chosen = request.software.frameworks
+    named = request.spec.software.frameworks
+    chosen = {name: version for name, version in request.software.frameworks.items() if getattr(named, name)}
     return next((name for name, (_, first) in _BACKENDS.items() if at_least(chosen.get(name, "0.0"), first)), None)
 
 

@@ -9,7 +9,8 @@ from gpurig.catalog import catalog
 from gpurig.config.defaults import with_values
 from gpurig.plan import MachinePlan, SoftwarePlan
 from gpurig.plan.findings import Findings
-from gpurig.planner.software import Incompatible, plan_software
+from gpurig.planner.software import plan_software
+from gpurig.planner.solving import Incompatible
 from gpurig.spec import Spec
 
 PATH = "software.driver"
@@ -35,7 +36,7 @@ def plan_gke_software(spec: Spec, machine: MachinePlan | None, findings: Finding
         remedy: dict[str, Any] = {}
         if working := next((other for other in branches if other != branch and _works(spec, machine, other)), None):
             remedy = {"path": PATH, "fix": f'Set {PATH} to "{working}".'}
-        elif isinstance(refused, Incompatible) and PATH in refused.keys_to_change:
+        elif isinstance(refused, Incompatible) and "driver" in refused.nearest:
             remedy = {"fix": "None of GKE's drivers fits: choose other versions, or `cloud: gcp`."}
         raise Refused(replace(one, **remedy) if one.severity == "error" else one for one in refused.problems) from None
     for name in ("cuda", "cudnn", *software.frameworks):

@@ -13,12 +13,13 @@ from gpurig.plan import LOGIN_USER, Cost, MachinePlan, NetworkPlan, Plan
 from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.plan.lock import Lock
-from gpurig.planner.installers import workbench
+from gpurig.planner.installers.python import is_ready_made
 from gpurig.planner.targets import mac_cuda, mac_metal
 from gpurig.planner.targets.host import note_folder, plan_host
 from gpurig.planner.targets.mac_steps import Mac, mac_steps
 from gpurig.spec import Machine, Spec
 from gpurig.spec.base import Section
+from gpurig.spec.dependencies import Dependencies
 
 _METAL = ("METAL", "MPS")
 _CUDA_OS = "macos-10.13"
@@ -112,6 +113,9 @@ def _check_keys(spec: Spec, findings: Findings) -> None:
     """Reports every key that a Mac does not support. It lists the supported ones, so none is ignored silently."""
 
     def only(path: str, section: Section, *keys: str) -> None:
+        listed = getattr(section, "requirements", None)
+        if listed and listed != Dependencies(listed.files, listed.needs):
+            findings.cannot_build(f"{path}.requirements", "more than a plain list of packages on a Mac", _ON_LINUX)
         for key in sorted(section.model_fields_set - set(keys)):
             if getattr(section, key):
                 findings.cannot_build(f"{path}.{to_camel(key)}", f"{to_camel(key)} on a Mac", _ON_LINUX)
@@ -131,7 +135,7 @@ def _check_keys(spec: Spec, findings: Findings) -> None:
     for name, wanted in software.environments.items():
         path = f"software.environments.{name}"
         only(path, wanted, *(() if name == "mactex" else environment))
-        if workbench.is_ready_made(name):
+        if is_ready_made(name):
             findings.cannot_build(path, f"the ready-made {name} on a Mac", _ON_LINUX)
         elif name in ("homebrew", "brew"):
             message = "gpurig does not install Homebrew, which no longer supports macOS 10.13."

@@ -3,7 +3,9 @@ description: A short stack file in, a verified GPU machine out.
 runtime:
   name: python
   options:
-    virtualenv: .venv
+    # Otherwise Pulumi may take a uv.lock or poetry.lock for that of this program.
+    toolchain: pip
+    virtualenv: @VENV@
 stackConfigDir: stacks
 config:
   # Before Pulumi 3.174, this label reportedly makes imports fail, and gpurig reattaches a kept data disk by import.

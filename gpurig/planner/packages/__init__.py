@@ -1,0 +1,1 @@
+"""The user's own packages: the versions that fit the machine, and what the indexes resolve them to."""

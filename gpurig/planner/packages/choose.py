@@ -1,0 +1,250 @@
+"""Chooses an environment's Python, frameworks and CUDA builds, so that its packages run on the machine."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpurig.base.problems import Code, Problem, refuse
+from gpurig.base.versions import leading, parts, satisfies
+from gpurig.catalog import catalog
+from gpurig.catalog.libraries import libraries
+from gpurig.compat.judge import Judgement, judge
+from gpurig.compat.request import Finding, VersionRequest, known_versions, title_of, without_unknowns
+from gpurig.compat.solver import Solution, solve
+from gpurig.plan import EnvironmentPlan, Toolkit
+from gpurig.planner.contents import CPU, Item, contents_of, origin_of
+from gpurig.planner.installers.python import CPU_RULE
+from gpurig.planner.packages.pythons import forbidden_by, pythons_of
+from gpurig.planner.solving import Incompatible, as_advice, toolkit_for
+from gpurig.spec.environments import PythonEnvironment
+
+
+class Chosen(NamedTuple):
+    plan: EnvironmentPlan
+    problems: list[Problem]
+    # Why each framework has its version.
+    reasons: dict[str, str]
+    # The driver that suits it best, and the versions that it would like the machine's toolkit to have.
+    driver: str | None = None
+    toolkit: Toolkit | None = None
+
+
+def choose(environment: PythonEnvironment, machine: VersionRequest) -> Chosen | None:
+    """Returns what suits the environment, or None if the stack file alone says that. Raises Refused if nothing does.
+
+    `machine` is the stack's own request. Of its frameworks, only the environment's own counts.
+    """
+    if not (pythons := pythons_of(environment)):
+        limits = "; ".join(map(origin_of, environment.dependencies.python))
+        raise refuse("incompatible", environment.key, f"No Python from 3.8 to 3.14 fits: {limits}.", "Widen the range.")
+    if limit := forbidden_by(environment.dependencies, pythons[0]):
+        message = f"{origin_of(limit)}, which excludes Python {pythons[0]}."
+        raise refuse("incompatible", f"{environment.path}.python", message, "Remove this key, or widen that range.")
+    for python in pythons:
+        items = contents_of(environment, python)
+        if environment.framework and not (items or environment.dependencies.python):
+            return None
+        request, on_cpu = _request(environment, machine, items)
+        with_python = request.changed({"python": python})
+        if len(pythons) == 1 or not items or solve(without_unknowns(with_python)[0]):
+            return _chosen(environment, with_python, items, on_cpu)
+        # If no other Python helps either, the report should not blame this one.
+        if python == pythons[0] and not solve(without_unknowns(request)[0]):
+            return _chosen(environment, request, items, on_cpu)
+    items = contents_of(environment, pythons[0])
+    request, on_cpu = _request(environment, machine, items)
+    return _chosen(environment, request.changed({"python": pythons[0]}), items, on_cpu)
+
+
+def _request(
+    environment: PythonEnvironment, machine: VersionRequest, items: Mapping[str, Item]
+) -> tuple[VersionRequest, list[str]]:
+    """Returns the request for one environment, and its frameworks that cannot use a GPU, which the request omits."""
+    others = [name for name in catalog().frameworks if name != environment.framework]
+    request = machine.changed(dict.fromkeys((*others, *(f"{name}.cuda" for name in others))))
+    on_cpu = _on_cpu(environment, items)
+    values: dict[str, str | None] = {}
+    for name, item in items.items():
+        is_on_cpu = name in on_cpu or (
+            "pytorch" in on_cpu and name in libraries() and not libraries()[name].uses_toolkit
+        )
+        if is_on_cpu or item.cuda == CPU:
+            values |= dict.fromkeys((name, f"{name}.cuda"))
+            continue
+        values[name] = _both_versions(environment, name, request.get(name), item)
+        cuda, stated = item.cuda, request.get(f"{name}.cuda")
+        if cuda and stated and leading(stated, len(parts(cuda))) != leading(cuda, len(parts(stated))):
+            message = f"{item.cuda_origin}, but the stack asks for CUDA {stated}."
+            raise refuse("conflict", f"{environment.path}.cuda", message, "Remove this key.")
+        values |= {f"{name}.cuda": stated or cuda, f"{name}.cudnn": item.cudnn}
+    return request.changed(values), on_cpu
+
+
+def _on_cpu(environment: PythonEnvironment, items: Mapping[str, Item]) -> list[str]:
+    """Returns the frameworks that get no CUDA. Without its extra, JAX or TensorFlow gets it only as the main one."""
+    held = [name for name in ("pytorch", "jax", "tensorflow") if name in items]
+    able = [name for name in held if items[name].cuda != CPU]
+    own = [name for name in able if name == "pytorch" or items[name].has_cuda_extra or items[name].cuda]
+    # A framework that the user did not list came with another package, so it is not what they compute with.
+    listed = sorted(able, key=lambda name: not items[name].is_listed)
+    main = environment.framework or (None if own else next(iter(listed), None))
+    return [name for name in held if name not in own and not (name == main and name in able)]
+
+
+def _both_versions(environment: PythonEnvironment, name: str, stated: str | None, item: Item) -> str:
+    """Returns the versions that both the stack file and the packages allow."""
+    if stated in (None, "latest") or not stated:
+        return item.specifier or "latest"
+    own = f"=={stated}" + ".*" * (len(parts(stated)) < 3)
+    both = ",".join(filter(None, (item.specifier, own)))
+    if item.exact and satisfies(item.exact, own):
+        return item.specifier
+    if item.exact or (known_versions(name, own) and not known_versions(name, both)):
+        message = f"{item.origin}, but the stack asks for {title_of(name)} {stated}."
+        raise refuse("conflict", f"{environment.path}.version", message, "Remove the stack's version.")
+    return both if known_versions(name, both) else stated
+
+
+def _chosen(
+    environment: PythonEnvironment, request: VersionRequest, items: Mapping[str, Item], on_cpu: list[str]
+) -> Chosen:
+    judgement = judge(request)
+    problems = [*_problems(environment, judgement, items), *_cpu_problems(environment, request, items, on_cpu)]
+    if not (solution := judgement.solution) or any(problem.severity == "error" for problem in problems):
+        raise Incompatible([one for one in problems if one.severity == "error"], judgement.nearest)
+    choices = {choice.framework: choice for choice in solution.choices if choice.framework}
+    versions: dict[str, str] = {}
+    for name in catalog().wheels:
+        pinned = items[name].exact if name in items else None
+        # The catalog may lack the release, or have been left out of the choice.
+        given = re.search(r"\d+(\.\d+)*", pinned or "" if name in on_cpu else pinned or request.get(name) or "")
+        version = (
+            choices[name].version
+            if name in choices
+            else given[0]
+            if given and (pinned or request.values[name][0].isdigit())
+            else None
+        )
+        versions |= {name: version} if version else {}
+    toolkits = {name: toolkit_for(request, choice) for name, choice in choices.items()}
+    toolkits |= {name: Toolkit(request.get(f"{name}.cuda"), None) for name in versions.keys() - choices.keys()}
+    plan = EnvironmentPlan(request.values["python"], versions, toolkits, dict(solution.libraries), tuple(on_cpu))
+    reasons = {name: _reason(name, items) for name in versions if name in items}
+    problems += _older_libraries(environment, solution, items)
+    return Chosen(plan, problems, reasons, solution.driver, _wanted_toolkit(environment, plan, solution, items))
+
+
+def _reason(name: str, items: Mapping[str, Item]) -> str:
+    origin = items[name].origin
+    return origin if items[name].exact else f"the newest that fits; {origin}"
+
+
+def uses_machine_toolkit(environment: PythonEnvironment, plan: EnvironmentPlan, items: Mapping[str, Item]) -> bool:
+    """Returns whether a project's lock leaves out the CUDA libraries of JAX or TensorFlow."""
+    lacking = (
+        name for name in plan.frameworks if name not in ("pytorch", *plan.on_cpu) and not items[name].has_cuda_extra
+    )
+    return bool(environment.dependencies.pins) and any(lacking)
+
+
+def _wanted_toolkit(
+    environment: PythonEnvironment, plan: EnvironmentPlan, solution: Solution, items: Mapping[str, Item]
+) -> Toolkit | None:
+    used = [libraries()[name] for name in plan.libraries]
+    if uses_machine_toolkit(environment, plan, items):
+        return next(one for name, one in plan.toolkits.items() if name not in ("pytorch", *plan.on_cpu))
+    torch = plan.toolkits.get("pytorch")
+    if torch and any(one.needs_nvcc or (one.build and one.build.against_torch) for one in used):
+        return torch
+    if solution.toolkit and any(one.uses_toolkit for one in used):
+        return Toolkit(solution.toolkit.cuda, solution.toolkit.cudnn)
+    # Extensions that a project compiles need an nvcc like PyTorch's own.
+    return torch if environment.dependencies.files else None
+
+
+def _older_libraries(environment: PythonEnvironment, solution: Solution, items: Mapping[str, Item]) -> list[Problem]:
+    problems = []
+    for name, version in solution.libraries.items():
+        newest = next(iter(known_versions(name, items[name].specifier or "latest")), version)
+        # The others only follow PyTorch's version.
+        if newest != version and name not in ("torchvision", "torchaudio", "triton", "xformers"):
+            message = f"{items[name].origin}. That gives {version}, not {newest}, which does not fit the rest."
+            fix = f"Pin {items[name].package}=={version} to accept that, or =={newest} to see the conflict."
+            problems.append(Problem("warning", "limitation", environment.key, message, fix))
+    return problems
+
+
+def _problems(environment: PythonEnvironment, judgement: Judgement, items: Mapping[str, Item]) -> list[Problem]:
+    def explained(finding: Finding, *more: str) -> str:
+        about = [*finding.parts, *more]
+        named = [items[name] for part in about if (name := part if part in items else part.partition(".")[0]) in items]
+        origins = [one.origin for one in named] + [one.cuda_origin for one in named if "cuda" in "".join(about)]
+        if "python" in finding.parts:
+            origins += map(origin_of, environment.dependencies.python)
+        return "".join(f"{origin}. " for origin in dict.fromkeys(filter(None, origins))) + finding.message
+
+    own = [
+        one
+        for one in judgement.findings
+        if {*items, environment.framework} & {*one.parts, *(part.partition(".")[0] for part in one.parts)}
+    ]
+    if not judgement.solution:
+        # A finding on a package says the most. Those on its toolkit only repeat it.
+        failures = [one for one in own if one.verdict == "fails"] or [
+            one for one in judgement.findings if one.verdict == "fails"
+        ]
+        changes = "; ".join(_advice(environment, items, *change) for change in judgement.nearest.items())
+        held = () if own else (name for name in items if name in catalog().wheels)
+        problems = [Problem("error", "incompatible", environment.key, explained(one), "", one.rule) for one in failures]
+        first = replace(problems[0], message=explained(failures[0], *judgement.nearest, *held))
+        *rest, last = [first, *problems[1:]]
+        return [*rest, replace(last, fix=f"The nearest that works: {changes}.")]
+    # Findings on the machine alone are reported with the machine's own versions.
+    problems = []
+    for finding in own:
+        is_ignored = finding.verdict == "fails"
+        code: Code = (
+            "incompatible" if is_ignored else "not-in-catalog" if finding.rule == "not-in-catalog" else "not-checked"
+        )
+        fix = "Continuing, because the rule is ignored." if is_ignored else "It may or may not work."
+        problems.append(Problem("warning", code, environment.key, explained(finding), fix, finding.rule * is_ignored))
+    return problems
+
+
+def _advice(environment: PythonEnvironment, items: Mapping[str, Item], part: str, value: str | None) -> str:
+    name, _, kind = part.partition(".") if part not in items else (part, "", "")
+    if part == "python":
+        return f"allow Python {value}" if value else "allow another Python"
+    if not (item := items.get(name)) or (kind and not (item.cuda or item.cudnn)):
+        return as_advice(part, value)
+    if kind:
+        return (
+            f"take the CUDA {value} build of {item.package}"
+            if value and kind == "cuda"
+            else f"take another build of {item.package}"
+        )
+    how = "lock" if environment.dependencies.pins else "write"
+    return f"{how} {item.package}=={value}" if value else f"remove {item.package}"
+
+
+def _cpu_problems(
+    environment: PythonEnvironment, request: VersionRequest, items: Mapping[str, Item], on_cpu: list[str]
+) -> list[Problem]:
+    if not request.get("gpu"):
+        return []
+    problems = []
+    # A spare environment may well be meant for the CPU.
+    is_main = environment.framework or environment.step == "project"
+    is_idle = is_main and not (request.frameworks or request.libraries) and CPU_RULE not in request.ignored_rules
+    for name in on_cpu:
+        item, extra = items[name], next(iter(catalog().wheels[name].extras.values()), None)
+        message = f"{item.cuda_origin or item.origin}. That build of {title_of(name)} cannot use the GPU."
+        fix = f"Take {catalog().wheels[name].package}[{extra}]" if extra else "Take a CUDA build"
+        fix += ", or choose one with the project's `extras`." if environment.step == "project" else "."
+        # A name such as tensorflow-cpu shows that it is meant.
+        if is_idle or (item.is_listed and not item.package.endswith("-cpu")):
+            problems.append(
+                Problem("error" if is_idle else "warning", "incompatible", environment.key, message, fix, CPU_RULE)
+            )
+    return problems
