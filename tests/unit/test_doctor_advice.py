@@ -35,6 +35,8 @@ ADVICE = {
         (f"ImportError: cannot import name 'a' from 'b' ({SITE}/b/__init__.py)", "pin the library"),
         ("Serialization assertion failed.Version tag does not match.", "Build the engine again"),
         ("nms.cu:5:10: fatal error: THC/THC.h: No such file or directory", "newer revision"),
+        ("ImportError: Please install torchao>=0.9.0 via `pip install torchao>=0.9.0`", "asks for"),
+        ("TypeError: f() got an unexpected keyword argument 'num_items_in_batch'", "pin the library"),
     ],
     "gpu-arch-unsupported": [
         ("Bfloat16 is only supported on GPUs with compute capability of at least 8.0.", "float16"),
@@ -46,6 +48,7 @@ ADVICE = {
         ("out of resource: shared memory, Required: 131072, Hardware limit: 65536.", "num_stages"),
         (NO_OPERATOR + TOO_OLD, "float16"),
         ("nvcc fatal : Unsupported gpu architecture 'compute_120'", "newer toolkit"),
+        ("Unsupported conversion from bf16 to f16", "float16"),
     ],
     "build-isolation": [
         ("The build backend returned an error\nModuleNotFoundError: No module named 'psutil'", "--no-build-isolation"),
@@ -60,11 +63,15 @@ ADVICE = {
         ),
         ("Internal Triton PTX codegen error:\nptxas a.ptx, line 5; fatal : Unsupported .version 8.4", "TRITON_PTXAS"),
     ],
-    "host-out-of-memory": [("c++: fatal error: Killed signal terminated program cc1plus", "MAX_JOBS")],
+    "host-out-of-memory": [
+        ("c++: fatal error: Killed signal terminated program cc1plus", "MAX_JOBS"),
+        ("Shard process was signaled to shutdown with signal 9", "more RAM"),
+    ],
     "no-wheel-for-platform": [
         (f"{NO_SOLUTION} torch==2.1.0 has no wheels with a matching Python ABI tag", "Python version"),
         (f"{NO_VERSION} tensorflow (from versions: none)", "Python version"),
         ("AttributeError: module 'pkgutil' has no attribute 'ImpImporter'.", "Raise the pin"),
+        ("Python interpreter version (3.15) is newer than PyO3's maximum supported version (3.14)", "maximum"),
     ],
     "package-not-found": [
         (f"{NO_VERSION} trch (from versions: none)", "name"),
@@ -80,18 +87,29 @@ ADVICE = {
         ("nvidia-cuda-runtime-cu12 because these package versions have conflicting dependencies.", "pins"),
         ("Could not solve for environment specs\n__cuda >=12, which is missing on the system", "CONDA_OVERRIDE_CUDA"),
         ("The following packages have unmet dependencies:\n git : Depends: perl but it is not installable", "apt"),
+        ("a 1 would require\n└─ __cuda >=12, for which no candidates were found.", "CONDA_OVERRIDE_CUDA"),
+        ("a 1 would require\n└─ __glibc >=2.28,<3.0.a0, for which no candidates were found.", "OS release"),
     ],
     "gpu-out-of-memory": [
         ("ValueError: No available memory for the cache blocks.", "--max-model-len"),
         ("Free memory on device (3/22 GiB) on startup is less than desired GPU memory utilization", "Stop them"),
         ("alloc_buffer: allocating 9 MiB\nerror loading model: unable to allocate CUDA0 buffer", "-ngl"),
         ("RuntimeError: Not enough memory to handle 4096 prefill tokens.", "--max-batch-prefill-tokens"),
+        ("RuntimeError: alloc_req_slots runs out of memory.", "--max-running-requests"),
     ],
     "gated-model": [
         (f"403 Client Error: Forbidden {HUB}{NO_HUB}", "HF_TOKEN"),
         ("request error: https://huggingface.co/a/b/resolve/main/config.json: status code 401", "HF_TOKEN"),
     ],
     "model-not-found": [(f"401 Client Error: Unauthorized {HUB}\nRepository Not Found {HUB}", "name")],
+    "model-unsupported": [
+        (
+            "CONFIG_MAPPING[config_dict['model_type']]\nweb | ERROR | raise KeyError(key)\nweb | KeyError: 'a'",
+            "Upgrade",
+        ),
+        ("tensor 'a.weight' has invalid ggml type 99 (NONE)", "Upgrade"),
+        ("The Transformers implementation of A is not compatible with SGLang", "Upgrade"),
+    ],
     "hub-rate-limit": [(f"429 Client Error: Too Many Requests {HUB}{NO_HUB}", "HF_HUB_OFFLINE")],
     "network-unreachable": [
         (NO_HUB, "Try again"),
@@ -124,8 +142,63 @@ HEALTHY = [
     "Installed CUDA version 12.1 does not match the version torch was compiled with 12.4 but since the APIs are",
     "ERROR: pip's dependency resolver does not currently take into account all the packages that are installed.",
     "warning: Attempting to deploy or update resources with 1 pending operations from previous deployment.",
+    "UserWarning: Failed to load image Python extension: libtorch_cuda_cu.so: cannot open shared object file",
+    "Some common causes include: (1) the process was killed by the OOM killer, (2) ray stop --force was called",
+    "This can cause fd limit errors like `OSError: [Errno 24] Too many open files`.",
+    "Ignore import error when loading sglang.srt.models.a: cannot import name 'A' from 'transformers'",
+    "Unable to use Flash Attention V2: GPU with CUDA capability 7 5 is not supported",
+    "warning: failed to get regions list: google: could not find default credentials.",
+    "UserWarning: Error fetching version info <urlopen error [Errno -3] Temporary failure in name resolution>",
+    "libonnxruntime_providers_tensorrt.so with error: libnvinfer.so.10: cannot open shared object file",
     "Link requires a different Python: 3.9 not in >=3.10\nSuccessfully installed numpy-2.0.2",
 ]
+MISSING = "├─ a 1 would require\n│  └─ b 2, which does not exist (perhaps a missing channel);\n"
+CLASH = "└─ a 2 would require\n   └─ b 3, which conflicts with any installable versions previously reported."
+PIXI = "Cannot solve the request because of: pytorch-cuda would require\n└─ b 2, for which no candidates were found.\n"
+NO_WHEEL = f"{NO_SOLUTION} a==1 has no wheels with a matching platform tag and a==2 depends on b==1, "
+NO_WEIGHTS = (
+    "Weights only load failed. In PyTorch 2.6, we changed the default value\nWeightsUnpickler error: Unsupported "
+)
+# In each log, something that comes first or is worded alike points to another cause.
+MISLEADING = [
+    ("dependency-conflict", CONDA + MISSING + CLASH),
+    ("package-not-found", CONDA + MISSING),
+    ("package-not-found", f"{CONDA}{CLASH}\n└─ c does not exist (perhaps a typo or a missing channel)."),
+    ("package-not-found", f"{CONDA}- nothing provides cudatoolkit 9.0.* needed by a-1"),
+    ("package-not-found", PIXI),
+    ("dependency-conflict", f"{PIXI}└─ b 3, which conflicts with the versions reported above."),
+    ("dependency-conflict", f"{NO_WHEEL}we can conclude that a and b==2 are incompatible."),
+    ("download-corrupt", f"{NO_WEIGHTS}operand 118"),
+    ("package-version-mismatch", f"{NO_WEIGHTS}global: GLOBAL a.B"),
+    (
+        "cpu-only-build",
+        "A module that was compiled using NumPy 1.x cannot be run\nTorch not compiled with CUDA enabled",
+    ),
+    ("cpu-only-build", "xFormers was built for:\n PyTorch 2.4.0+cu121 with CUDA 1201 (you have 2.4.0+cpu)"),
+    (
+        "gpu-not-visible",
+        'AssertionError("Torch not compiled with CUDA enabled")\nE RuntimeError: No CUDA GPUs are available',
+    ),
+    ("gpu-hardware-fault", "Out of memory [NV_ERR_NO_MEMORY]\nNVRM: RmInitAdapter failed! (0x22:0x56:1)"),
+    ("gated-model", "Not enough free disk space to download the file.\nGatedRepoError: 403 Client Error."),
+    (
+        "cloud-quota",
+        "warning: failed to get regions list: could not find default credentials\nQuota 'A' exceeded. Limit: 0",
+    ),
+    (
+        "network-unreachable",
+        "Clearsigned file isn't valid (does the network require authentication?)\nThe repository 'a' is not signed.",
+    ),
+    (
+        "nccl-network-interface",
+        "network addresses of (a, 1) cannot be retrieved (gai error: -3 - Temporary failure in name resolution)",
+    ),
+]
+
+
+@pytest.mark.parametrize(("cause", "log"), MISLEADING)
+def test_a_misleading_line_does_not_come_first(cause, log):
+    assert diagnose(log)[0].cause == cause
 
 
 @pytest.mark.parametrize(("cause", "log", "word"), [(cause, *one) for cause, logs in ADVICE.items() for one in logs])
