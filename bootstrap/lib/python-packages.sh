@@ -36,13 +36,13 @@ install_source_packages() {
   done 3<"$WORK/sources.txt"
 }
 
-# Removes what this step installed before and no longer lists in that form. What the user added stays.
+# Removes what this step installed before and no longer lists, or lists as another build. What the user added stays.
 # It comes first, because NVIDIA's wheels for different CUDA series share files.
 remove_departed_packages() {
   local record=$PREFIX/.gpurig-packages departed
-  sed -E 's/ +(--hash|#).*//' "$WORK/packages.txt" | sort >"$WORK/listed.txt"
+  sed -E 's/ +(--hash|#).*//; s/==[^+]*//' "$WORK/packages.txt" | sort >"$WORK/listed.txt"
   touch "$record"
-  mapfile -t departed < <(sort "$record" | comm -23 - "$WORK/listed.txt" | sed 's/[= ].*//')
+  mapfile -t departed < <(sort "$record" | comm -23 - "$WORK/listed.txt" | sed 's/[+ ].*//')
   ((${#departed[@]} == 0)) || "$GPURIG/tools/bin/uv" --no-config --no-cache pip uninstall --python "$1" "${departed[@]}"
   cp "$WORK/listed.txt" "$record"
 }

@@ -12,7 +12,7 @@ install_from_source() {
   # A compiled wheel fits only one Python, PyTorch, toolkit, GPU and system.
   key=$({
     echo "${1%% #*} ${PREFIX##*-} ${COMPUTE-}"
-    grep -E '^(torch|numpy)[= ]' "$WORK/listed.txt" || true
+    grep -E '^(torch|numpy)[= ]' "$WORK/packages.txt" | cut -d ' ' -f 1 || true
     grep -E '^(ID|VERSION_ID)=' /etc/os-release
     in_environment sh -c 'nvcc --version 2>/dev/null || true'
     [[ ! -d builds/$name ]] || cat "builds/$name"/*

@@ -11,7 +11,8 @@ else
   notes=$CONDA_PREFIX/.gpurig-local-$(sha256sum <<<"$path" | cut -c 1-16)
 fi
 state=$({
-  echo "$kind"
+  # A baked image remembers a folder that a new disk does not have.
+  echo "$kind $(stat -c %i "$path")"
   for file in "$path" "$path"/{pyproject.toml,setup.py,setup.cfg,mix.exs,mix.lock}; do [[ ! -f $file ]] || cat "$file"; done
 } | sha256sum)
 [[ ! -e $notes || $(<"$notes") != "$state" ]] || exit 0

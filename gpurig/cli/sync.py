@@ -98,16 +98,13 @@ def bring_source(target: Target, state: State, report: Report) -> None:
     spec = target.file.spec
     if not (state.access and (parts := local_parts(spec))):
         return
-    paths = [local.path for _, local in parts]
-    # The project's folder holds its parts. One that lies outside is copied by itself.
-    tops = dict.fromkeys(
-        min((one for one in paths if path.is_relative_to(one)), key=lambda one: len(one.parts)) for path in paths
-    )
-    for top in tops:
-        folder = target.file.project.resolve() if top.is_relative_to(target.file.project.resolve()) else top
-        if folder.exists() and not Path.home().resolve().is_relative_to(folder):
-            sync_nodes(target, SyncRequest(str(folder), only_new=True), quiet := Report(report.as_json), state)
-            report.problems += quiet.problems
+    # The Pulumi project's folder, as `sync` copies it from there, or else the outermost folder that holds the part.
+    holders = sorted({target.file.project.resolve(), *(local.path for _, local in parts)})
+    for top in dict.fromkeys(next(filter(local.path.is_relative_to, holders)) for _, local in parts):
+        if top.exists() and not Path.home().resolve().is_relative_to(top):
+            # The fields of a sync are no part of this command's JSON.
+            sync_nodes(target, SyncRequest(str(top), only_new=True), own := Report(report.as_json), state)
+            report.problems += own.problems
 
 
 def sync_nodes(target: Target, request: SyncRequest, report: Report, known: State | None = None) -> None:
@@ -127,6 +124,7 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report, known: Stat
             ends = find_ends(request, machine, usual_parent)
             _ensure_rsync(machine, target, node_report)
             if not (request.only_new and ends.remote.exists):
+                node_report.say_each([f"Copying {escaped(str(ends.local.path))} to the machine."] * request.only_new)
                 transfer(request, ends, node_report, f"{key_of(target.name)} {target.kind} {node.rank}")
             if not (request.pull or request.dry_run or (ends.only and not request.only_new)):
                 _install(machine, target, node.state, ends, node_report)

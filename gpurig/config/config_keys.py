@@ -55,10 +55,20 @@ def normalize_key_path(keys: list[str], project: str) -> list[str]:
 
 def keys_at(location: tuple[int | str, ...]) -> list[str]:
     """Returns the keys that a user may write in the section at this place."""
+    return [key for key in _fields(_section_at(location)) if key != "rehearsal"]
+
+
+def expanded(keys: list[str], value: Any) -> dict[str, Any]:
+    """Returns the section that a bare value under these keys stands for."""
+    section = _section_at((keys[0].removeprefix(PREFIX), *keys[1:]))
+    return {getattr(section, "shorthand", None) or "version": value}
+
+
+def _section_at(location: tuple[int | str, ...]) -> Any:
     kind: Any = Spec
     for key in location:
         kind = _field_for(kind, key)[1] if isinstance(key, str) else kind
-    return [key for key in _fields(_unwrapped(kind)) if key != "rehearsal"]
+    return _unwrapped(kind)
 
 
 def top_level_problems(document: Mapping[Any, Any]) -> Iterator[Problem]:

@@ -212,10 +212,16 @@ def _apply(config: dict[str, Any], override: str, project: str, problems: list[P
         raise refuse("usage", "--set", message, "Write, for example, --set machine.gpu=T4:2.")
     keys = config_keys.normalize_key_path(keys, project)
     section = config
-    for key in keys[:-1]:
+    for depth, key in enumerate(keys[:-1], 1):
         current = section.get(key)
         # Copy the section, since an alias may share it with another key.
-        section[key] = dict(current) if isinstance(current, dict) else {} if current is None else {"version": current}
+        section[key] = (
+            dict(current)
+            if isinstance(current, dict)
+            else {}
+            if current is None
+            else config_keys.expanded(keys[:depth], current)
+        )
         section = section[key]
     try:
         # Every scalar stays text, so that 9.10 is not shortened to 9.1.

@@ -165,7 +165,7 @@ def _software(
         software = lock.software
         check_locked_driver(spec, software.driver, findings)
         findings.reasons |= dict.fromkeys(("type", "driver", "cuda", "cudnn", *software.frameworks), "locked")
-        software = with_edited_environments(spec, machine and machine.gpu, software, findings)
+        software = with_edited_environments(spec, machine, software, findings)
     elif on_host and machine:
         software = plan_host_software(spec, machine, facts.host, findings)
     elif not on_host:

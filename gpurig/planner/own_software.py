@@ -12,7 +12,7 @@ from gpurig.compat.framework_rules import release
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.request import VersionRequest, known_versions, without_unknowns
 from gpurig.compat.solver import solve
-from gpurig.plan import EnvironmentPlan, SoftwarePlan, Toolkit
+from gpurig.plan import EnvironmentPlan, MachinePlan, SoftwarePlan, Toolkit
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers.python import own_environments
 from gpurig.planner.installers.toolkit import MIX_PROJECT
@@ -112,7 +112,9 @@ def with_environments(
     return replace(software, frameworks=frameworks, toolkits=toolkits, environments=plans)
 
 
-def with_edited_environments(spec: Spec, gpu: str | None, held: SoftwarePlan, findings: Findings) -> SoftwarePlan:
+def with_edited_environments(
+    spec: Spec, machine: MachinePlan | None, held: SoftwarePlan, findings: Findings
+) -> SoftwarePlan:
     """Returns held versions with a new choice for each environment that has no recipe, because its packages changed.
 
     The driver and the toolkit stay, and so does a framework's version if the packages allow it.
@@ -120,7 +122,13 @@ def with_edited_environments(spec: Spec, gpu: str | None, held: SoftwarePlan, fi
     edited = [environment for environment in own_environments(spec) if environment.step not in held.recipes]
     if not edited and held.environments.keys() <= {MIX_PROJECT, *(one.step for one in own_environments(spec))}:
         return held
-    request, chosen = request_of(spec, gpu).changed({"driver": held.driver.version}), {}
+    gpu, chosen = machine.gpu if machine else None, {}
+    kept_driver = {
+        "driver": held.driver.version if gpu else None,
+        "driver_source": "preinstalled",
+        "driver_module": None,
+    }
+    request = request_of(spec, gpu).changed(kept_driver | ({"os": machine.os} if machine else {}))
     for environment in edited:
         name = environment.framework
         same = request.changed({name: held.frameworks[name]}) if name in held.frameworks and name else request

@@ -33,10 +33,16 @@ def _requirements(value: Any) -> Any:
     return lines
 
 
+def _project_folder(info: ValidationInfo) -> Path:
+    """Returns the Pulumi project's folder. A stack file from elsewhere means its own, not the one that runs it."""
+    own, project = folders_of(info)[0].resolve(), folders_of(info)[-1].resolve()
+    return own.parent if own.name == "stacks" else project if own.is_relative_to(project) else own
+
+
 def _listed_in(value: Any, info: ValidationInfo) -> Dependencies:
     from gpurig.spec.dependencies.project import read_list
 
-    return read_list(locate(value, folders_of(info)), folders_of(info)[-1])
+    return read_list(locate(value, folders_of(info)), _project_folder(info))
 
 
 class Environment(Section):
@@ -60,7 +66,7 @@ class Environment(Section):
 
 
 def _project_path(value: Any, info: ValidationInfo) -> Path:
-    return locate(value, folders_of(info)[-1:])
+    return locate(value, [_project_folder(info), folders_of(info)[0]])
 
 
 class Project(Section):

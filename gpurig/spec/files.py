@@ -36,7 +36,9 @@ def locate(value: Any, folders: list[Path]) -> Path:
                 return path
         except (OSError, RuntimeError):
             continue
-    raise Invalid(f"There is no {value} in {' or '.join(map(str, folders))}.", "Fix the path.", "not-found")
+    raise Invalid(
+        f"There is no {value} in {' or '.join(dict.fromkeys(map(str, folders)))}.", "Fix the path.", "not-found"
+    )
 
 
 def read_text(path: Path, name: str, limit: int = MAX_BYTES) -> str:

@@ -11,6 +11,7 @@ import zipfile
 from importlib.metadata import PathDistribution, version
 
 import pytest
+from support.index import write
 from typer.testing import CliRunner
 
 from gpurig import pulumi_cli
@@ -150,3 +151,27 @@ def test_stack_names_are_completed(line, offered, tmp_path, monkeypatch):
     monkeypatch.setenv("COMP_WORDS", f"gpurig {line}")
     monkeypatch.setenv("COMP_CWORD", str(len(line.split())))
     assert gpurig().stdout.split() == [offered]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "stacks"),
+    [
+        ({"requirements.txt": "torch==2.6.0"}, "stacks"),
+        ({"requirements.txt": "torch==2.6.0", "__main__.py": "print()"}, ".gpurig/stacks"),
+        # setuptools would take stacks/ for a second package.
+        ({"setup.py": "setup(install_requires=['torch==2.6.0'])", "demo/__init__.py": ""}, ".gpurig/stacks"),
+    ],
+)
+def test_init_among_the_users_code_touches_none_of_it_and_its_stacks_use_it(tmp_path, monkeypatch, theirs, stacks):
+    theirs = theirs | {"README.md": "mine", ".gitignore": ".venv/", ".github/workflows/tests.yml": "mine"}
+    monkeypatch.chdir(write(tmp_path, theirs))
+    for _ in range(2):
+        reply = json.loads(gpurig("init", "--from", "aws-l4-pytorch", "--json").stdout)
+        assert (reply["kept"], reply["problems"]) == ([], [])
+    assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
+    assert not os.path.lexists(tmp_path / ".venv") and (tmp_path / stacks / "Pulumi.sandbox.yaml").is_file()
+    for stack in ("sandbox", "aws-l4-pytorch"):
+        assert json.loads(gpurig("plan", stack, "--json").stdout)["software"]["frameworks"] == {"pytorch": "2.6.0"}
+    workflow = (tmp_path / ".github/workflows/gpurig-tests.yml").read_text()
+    assert "-r .gpurig/requirements.txt" in workflow and f" in {stacks}/" in workflow
+    assert (tmp_path / (tmp_path / ".gpurig/requirements.txt").read_text().strip()).is_file()

@@ -40,6 +40,13 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
         if is_old_jax and not (recipe.options or FROM_OWN_LOCK in recipe.parameters):
             fix = "Its CUDA build is not on PyPI. Take a later release, or give --find-links in a requirements file."
             findings.cannot_build("software", f"JAX {recipe.parameters['VERSION']} for a GPU", fix)
+    sections = {
+        f"environments.{name}": one for name, one in request.spec.software.environments.items() if is_ready_made(name)
+    }
+    for key, section in (sections | {"frameworks.theano": request.spec.software.frameworks.theano}).items():
+        if section and section.requirements and not section.requirements.is_plain_list:
+            fix = "Leave out options, addresses and paths, or use an environment of your own."
+            findings.cannot_build(f"software.{key}.requirements", "more than a plain list of packages here", fix)
     if request.spec.software.project and PROJECT in request.spec.software.environments:
         message = "The environment of software.project has this name."
         findings.error("conflict", f"software.environments.{PROJECT}", message, "Rename it.")

@@ -102,9 +102,16 @@ def own_step(step: Step, environment: PythonEnvironment, context: StepContext) -
     ]
     # A conda package need not be a Python one, so its absence is no failure.
     listed += [f"{need.name}?" for need in dependencies.conda if need.name not in ("python", "pip")]
+    # JAX and TensorFlow have CUDA only where a plan gave it to them.
+    planned = {*chosen.frameworks} - {*chosen.on_cpu} if chosen else {environment.framework}
+    on_cpu = [
+        name
+        for name in catalog().wheels
+        if name not in planned and (name != "pytorch" or (chosen and name in chosen.on_cpu))
+    ]
     arguments = (
         f"--name={environment.name}",
-        f"--on-cpu={','.join(chosen.on_cpu if chosen else ())}",
+        f"--on-cpu={','.join(on_cpu)}",
         f"--packages={','.join(dict.fromkeys(listed))}",
         *(["--may-fail"] if IMPORTS_RULE in context.spec.ignore_rules else []),
     )

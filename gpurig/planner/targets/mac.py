@@ -19,7 +19,6 @@ from gpurig.planner.targets.host import note_folder, plan_host
 from gpurig.planner.targets.mac_steps import Mac, mac_steps
 from gpurig.spec import Machine, Spec
 from gpurig.spec.base import Section
-from gpurig.spec.dependencies import Dependencies
 
 _METAL = ("METAL", "MPS")
 _CUDA_OS = "macos-10.13"
@@ -114,7 +113,7 @@ def _check_keys(spec: Spec, findings: Findings) -> None:
 
     def only(path: str, section: Section, *keys: str) -> None:
         listed = getattr(section, "requirements", None)
-        if listed and listed != Dependencies(listed.files, listed.needs):
+        if listed and not listed.is_plain_list:
             findings.cannot_build(f"{path}.requirements", "more than a plain list of packages on a Mac", _ON_LINUX)
         for key in sorted(section.model_fields_set - set(keys)):
             if getattr(section, key):

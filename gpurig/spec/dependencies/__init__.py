@@ -93,5 +93,9 @@ class Dependencies:
         return Dependencies(*(tuple(dict.fromkeys(getattr(self, name) + getattr(other, name))) for name in names))
 
     @property
+    def is_plain_list(self) -> bool:
+        return self == Dependencies(self.files, self.needs) and not any(need.url for need in self.needs)
+
+    @property
     def has_python(self) -> bool:
         return bool(self.needs or self.pins or self.conda or any(one.kind != "mix" for one in self.local))
