@@ -11,6 +11,7 @@ install_tools() {
   place tools/run-in.sh "$GPURIG/bin/run-in"
   chmod +x "$GPURIG/bin/run-in"
   install -m 755 tools/with-compilers.sh tools/install-local.sh "$GPURIG/tools/"
+  echo 'torch<0' >"$GPURIG/tools/no-torch.txt"
   [[ $ON_HOST ]] || ln -sf "$GPURIG/tools/bin/uv" "$GPURIG/bin/"
   cp --recursive examples "$GPURIG/"
   {

@@ -39,7 +39,7 @@ case $kind in
     [[ -d $path ]] || what=(--reinstall "$path")
     if ! said=$(install "${what[@]}" 2>&1); then
       # Its setup.py may import torch, or another package of the environment.
-      [[ $said == *"No module named"* ]] || { echo "$said" >&2 && exit 1; }
+      [[ $said == *"No module named"* || $said == *"torch<0"* ]] || { echo "$said" >&2 && exit 1; }
       extra=$CONDA_PREFIX/.gpurig-build-tools
       install --target "$extra" 'setuptools<80' wheel ninja packaging
       PYTHONPATH=$extra GPURIG_BUILD_TOOLS=$extra/bin install --no-build-isolation "${what[@]}"

@@ -8,6 +8,11 @@ unset PREFIX VERSION NAME MODULE PYPI PYPI_PINS CONDA CONDA_PINS CONSTRAINTS
 [[ -z ${SSL_CERT_FILE-} ]] || export GIT_SSL_CAINFO=${GIT_SSL_CAINFO:-$SSL_CERT_FILE}
 export GIT_TERMINAL_PROMPT=0
 
+# An isolated build would fetch a torch of its own, and what it compiled would not load. This makes it fail instead.
+if compgen -G "$CONDA_PREFIX/lib/python3.*/site-packages/torch/version.py" >/dev/null; then
+  export UV_BUILD_CONSTRAINT=${0%/*}/no-torch.txt
+fi
+
 # PyTorch's headers include those of cuSPARSE and cuSOLVER, which the machine's toolkit lacks and NVIDIA's wheels have.
 for folder in "$CONDA_PREFIX"/lib/python3.{??,?}/site-packages/nvidia/*/include; do
   [[ ! -d $folder || -L ${folder%/site-packages/*} ]] || export CPATH=${CPATH:+$CPATH:}$folder

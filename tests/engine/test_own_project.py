@@ -77,6 +77,8 @@ def test_a_requirements_project_and_its_edits(tmp_path):
         assert gpurig("ssh", "sandbox", "--", "which git tmux rsync unzip").count("\n") == 4
         assert gpurig("run", "sandbox", "--", "python", "-c", TRUSTS_THE_MACHINE).count("ca-certificates.crt") == 2
 
+        assert "pending-changes" not in gpurig("doctor", "sandbox")
+
         gpurig("ssh", "sandbox", "--", "uv pip install iniconfig==2.0.0")
         write(folder, {"base.txt": ""})
         assert "reusing the wheel" in gpurig("up", "sandbox", "--yes", "--set", "software.tools=[ripgrep]")

@@ -66,7 +66,7 @@ def inspect_deployed(target: Target, state: State, rank: int | None) -> "Case":
     from gpurig.doctor.live.facts import Facts
 
     vm, jobs = recorded_facts(state).vm, {job["step"]: job for job in state.jobs.values()}
-    desired = DesiredStack(target, rank, vm is not None and FABRIC_SETTING in vm.settings)
+    desired = DesiredStack(target, rank, vm is not None and FABRIC_SETTING in vm.settings, state.resources)
     with ThreadPoolExecutor() as pool:
         gathering = pool.submit(gather, require_access(state, target), desired.request(jobs))
         # A host's plan depends on the gathered facts, so only a host has to wait for them here.

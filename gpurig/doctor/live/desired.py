@@ -1,7 +1,7 @@
 """What a stack file asks for now. An error in the file must not stop the doctor from inspecting the machine."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from gpurig.plan.facts import Facts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
+from gpurig.planner.held_versions import Held
 from gpurig.remote.inspect_host import parse_host_facts
 from gpurig.spec import Spec
 from gpurig.state.target import Kind, Target
@@ -24,9 +25,17 @@ Jobs = Mapping[str, Mapping[str, Any]]
 
 
 class DesiredStack:
-    def __init__(self, target: Target, rank: int | None = None, has_fabric: bool = False) -> None:
+    def __init__(
+        self,
+        target: Target,
+        rank: int | None = None,
+        has_fabric: bool = False,
+        resources: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
         """Loads the spec. `rank` selects a cluster's node, and `has_fabric` says whether its VM has the fast fabric."""
         self.target, self.rank, self.has_fabric, self.error = target, rank, has_fabric, ""
+        # The state's resources, which hold the versions of a machine that has no lock file.
+        self.resources = resources
         self.spec: Spec | None = None
         try:
             self.spec = target.file.spec
@@ -89,6 +98,8 @@ class DesiredStack:
             # The planner also lets the machine keep the data disk that it has.
             size = int(prepared["parameters"].get("DATA_GB") or 0) or None
             spec = spec.model_copy(update={"disks": spec.disks.model_copy(update={"data": size})})
+        if lock is None and (held := Held.among(self.resources, resource_name(target.name))):
+            lock = held.lock_for(spec, facts)
         return draft_plan(target.name, spec, facts, lock)
 
 
