@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from gpurig.base.versions import leading, parts, satisfies
@@ -57,6 +58,7 @@ def needs_for(dependencies: Dependencies, python: str) -> list[Need]:
     return [overrides.get(need.name, need) for need in needs]
 
 
+@cache
 def part_of(package: str, is_conda: bool = False) -> str | None:
     """Returns the catalog's name for the framework or library that a package holds."""
     for name, wheel in catalog().wheels.items():

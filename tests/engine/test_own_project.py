@@ -45,7 +45,7 @@ def test_a_uv_project(tmp_path):
     pyproject = """[project]
 name = "demo"
 version = "1"
-requires-python = "==3.12.*"
+requires-python = ">=3.11"
 dependencies = ["jax", "docopt", "opencv-python"]
 scripts = {train = "demo:main"}
 [build-system]
@@ -56,7 +56,11 @@ build-backend = "hatchling.build"
     # The program must not take this for the library.
     folder = write(tmp_path / "demo", {"pyproject.toml": pyproject, "src/demo/__init__.py": code, "pydantic.py": "1/0"})
     # An older release than the newest, so that the lock is seen to decide.
-    subprocess.run([find_uv_bin(), "lock", "--quiet", "--upgrade-package=jax<0.11"], cwd=folder, check=True)
+    subprocess.run(
+        [find_uv_bin(), "lock", "--quiet", "--no-python-downloads", "--upgrade-package=jax<0.11"],
+        cwd=folder,
+        check=True,
+    )
     lock = {one["name"]: one["version"] for one in tomli.loads((folder / "uv.lock").read_text())["package"]}
     with started(folder) as gpurig:
         assert re.search(r"project-imports +passed(.|\n)*project-jax-cpu +passed", gpurig("up", "sandbox", "--yes"))

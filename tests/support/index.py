@@ -45,7 +45,15 @@ class Index:
         return hashlib.sha256(data).hexdigest()
 
     def uv(self, folder, *arguments):
-        command = [find_uv_bin(), "--quiet", "--no-cache", *arguments, "--default-index", self.url]
+        command = [
+            find_uv_bin(),
+            "--quiet",
+            "--no-cache",
+            "--no-python-downloads",
+            *arguments,
+            "--default-index",
+            self.url,
+        ]
         subprocess.run(command, cwd=folder, check=True)
 
 

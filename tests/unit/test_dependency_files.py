@@ -1,10 +1,13 @@
 """Reading a project's own files."""
 
 import pytest
+from poetry.core.factory import Factory
 from support.index import serving, write
 
 from gpurig.planner.contents import pins_for
+from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
 from gpurig.spec.dependencies.project import read_list, read_project
+from gpurig.spec.dependencies.reading import need_of
 from gpurig.spec.values import Invalid
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
@@ -248,3 +251,22 @@ def test_a_project_whose_only_list_has_another_name(tmp_path):
     files = {"requirements/gpu.txt": "torch", "requirements/dev.txt": "ruff", "docs/requirements.txt": "sphinx"}
     found = read_project(write(tmp_path, files))
     assert (texts(found.needs), found.local) == (["torch"], ((tmp_path, "folder"),))
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        *("^0.4.1", "~1.2", "1.2.3", "1.2.*", "*", ">=1, <3", "!=1.5", "2.1.0+cu118"),
+        {"version": "^2", "python": "^3.10", "extras": ["a"]},
+        {"version": "1", "python": "~3.9 || >=3.12.1", "platform": "linux"},
+        {"version": "1", "python": "3.11", "markers": "os_name == 'nt' or os_name == 'posix'"},
+        {"version": "1", "platform": "darwin"},
+    ],
+    ids=str,
+)
+def test_poetrys_forms_mean_what_they_mean_to_poetry(wanted):
+    ours, theirs = (
+        need_of(poetry_requirement("a", wanted)),
+        need_of(Factory.create_dependency("a", wanted).to_pep_508()),
+    )
+    assert ours._replace(text="") == theirs._replace(text="")

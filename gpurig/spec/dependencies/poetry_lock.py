@@ -8,8 +8,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from gpurig.spec.dependencies import EVERY_PYTHON, Dependencies, Local, Need, Pin
+from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
 from gpurig.spec.dependencies.pylock import checked, places_in, without_other_platforms
-from gpurig.spec.dependencies.pyproject import by_name, poetry_requirement, table
+from gpurig.spec.dependencies.pyproject import by_name, table
 from gpurig.spec.dependencies.reading import MAX_LOCK_BYTES, Reader, need_of, pythons_for, pythons_of_wheel, toml_in
 
 Package = dict[str, Any]

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from gpurig.spec.dependencies import Dependencies, Local, Need, Note
 from gpurig.spec.dependencies.pip import read_lines, read_requirements
+from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
 from gpurig.spec.dependencies.reading import Reader, index_at, need_of, place_of, pythons_for, toml_in
 from gpurig.spec.dependencies.setup_files import Declared, declared_for_setuptools
 from gpurig.spec.values import Invalid
@@ -242,20 +243,6 @@ def _address(source: dict[str, Any]) -> str:
         repository = re.sub(r"^git@([^:/]+):", r"ssh://git@\1/", source["git"].removeprefix("git+"))
         return f"git+{repository}{revision}{part}"
     return str(f"{source['url']}{part}" if "url" in source else f"file:{source['path']}" if "path" in source else "")
-
-
-def poetry_requirement(name: str, wanted: Any) -> str:
-    """Returns one of Poetry's dependencies, with its carets and its own keys, as PEP 508 writes it."""
-    from poetry.core.factory import Factory  # only Poetry's projects need it
-
-    if isinstance(wanted, dict):
-        kept = {key: wanted[key] for key in ("python", "platform", "markers", "extras") if key in wanted}
-        wanted = kept | {"version": wanted.get("version", "*")}
-    dependency = Factory.create_dependency(name, wanted)
-    # PEP 508 has no alternatives, so only the last range, which is the newest, is kept.
-    if "||" in str(dependency.constraint):
-        dependency.constraint = str(dependency.constraint).rpartition("||")[2].strip()
-    return dependency.to_pep_508()
 
 
 def stale_lock_notes(found: Dependencies, lock: str, command: str) -> tuple[Note, ...]:
