@@ -34,6 +34,10 @@ class Item(NamedTuple):
     cudnn: str | None = None
     # False if it only comes with another package.
     is_listed: bool = True
+    # Whether it comes from a repository or a nightly index, where the catalog's releases say little.
+    is_unreleased: bool = False
+    # Two lines that no version meets together.
+    clash: str = ""
 
     @property
     def exact(self) -> str | None:
@@ -53,9 +57,11 @@ def pins_for(dependencies: Dependencies, python: str) -> dict[str, Pin]:
 
 
 def needs_for(dependencies: Dependencies, python: str) -> list[Need]:
-    overrides = {one.name: one for one in dependencies.overrides if nearest_python(python) in one.pythons}
-    needs = (need for need in dependencies.needs if nearest_python(python) in need.pythons)
-    return [overrides.get(need.name, need) for need in needs]
+    """Returns the requirements for this Python. An override replaces one, or removes it if its marker is false."""
+    python, overridden = nearest_python(python), {one.name for one in dependencies.overrides}
+    overrides = {one.name: one for one in dependencies.overrides if python in one.pythons}
+    needs = (need for need in dependencies.needs if python in need.pythons)
+    return [overrides.get(need.name, need) for need in needs if need.name in overrides or need.name not in overridden]
 
 
 @cache
@@ -87,13 +93,22 @@ def _item(need: Need, is_conda: bool) -> Item:
     implied = (library_of(need.name) or ("", None))[1] or (CPU if need.name.endswith("-cpu") else None)
     cuda = variant_in(label) or implied or (variant_in(extras) if is_conda or need.name == "jax" else None)
     origin, has_extra = origin_of(need), not is_conda and "cuda" in extras and need.name != "torch"
-    return Item(need.name, specifier, cuda, origin, origin if cuda else "", bool(label), has_extra, is_conda)
+    item = Item(need.name, specifier, cuda, origin, origin if cuda else "", bool(label), has_extra, is_conda)
+    return item._replace(is_unreleased=need.url.startswith("git+"))
 
 
 def _joined(first: Item, second: Item) -> Item:
     is_closer = bool(second.exact and not first.exact) or not first.specifier
+    both = ",".join(dict.fromkeys(filter(None, f"{first.specifier},{second.specifier}".split(","))))
+    name, pin = part_of(first.package, first.from_conda) or "", first.exact or second.exact
+    if pin:
+        is_clash = not satisfies(pin, both)
+    else:
+        each = (first.specifier, second.specifier)
+        is_clash = all(one and known_versions(name, one) for one in each) and not known_versions(name, both)
     return first._replace(
-        specifier=",".join(dict.fromkeys(filter(None, f"{first.specifier},{second.specifier}".split(",")))),
+        specifier=both,
+        clash=first.clash or (f"{first.origin}, but {second.origin}" if is_clash else ""),
         cuda=first.cuda or second.cuda,
         origin=second.origin if is_closer and second.specifier else first.origin,
         cuda_origin=first.cuda_origin or second.cuda_origin,
@@ -122,13 +137,17 @@ def contents_of(environment: PythonEnvironment, python: str) -> dict[str, Item]:
             item = item._replace(specifier=f"=={version}", origin=origin)
         items[name] = item._replace(cuda=variant_in(label) or item.cuda) if item.from_conda else item
     if (torch := items.get("pytorch")) and not dependencies.pins:
-        items["pytorch"] = _with_variant(torch, items, dependencies)
+        torch = torch._replace(
+            is_unreleased=torch.is_unreleased or any("/nightly" in one for one in dependencies.options)
+        )
+        items["pytorch"] = _with_variant(torch, items, dependencies, python)
     return items
 
 
 def _in_lists(dependencies: Dependencies, python: str) -> dict[str, Item]:
     items: dict[str, Item] = {}
-    listed = [(need, False) for need in needs_for(dependencies, python)] + [(one, True) for one in dependencies.conda]
+    needs = [_named(need) for need in needs_for(dependencies, python)]
+    listed = [(need, False) for need in (*needs, *_implied(needs))] + [(one, True) for one in dependencies.conda]
     # JAX's own version says more than that of jaxlib, which can be a release behind.
     for need, is_conda in sorted(listed, key=lambda pair: pair[0].name == "jaxlib"):
         if name := part_of(need.name, is_conda):
@@ -144,6 +163,24 @@ def _in_lists(dependencies: Dependencies, python: str) -> dict[str, Item]:
         torch = Item("torch", origin=users[0].origin, from_conda=all(item.from_conda for item in users))
         items["pytorch"] = _constrained(torch, dependencies, python)
     return items
+
+
+def _named(need: Need) -> Need:
+    """Returns a bare repository with the name of the library that it holds, if it is a known one."""
+    repository = re.fullmatch(r"git\+\w+://[^/]+/[^/]+/([\w-]+)[^#]*", need.url)
+    return (
+        need._replace(name=catalog().pypi.repositories.get(repository[1], "")) if repository and not need.name else need
+    )
+
+
+def _implied(needs: list[Need]) -> Iterator[Need]:
+    """Yields the frameworks that other lines stand for, such as the PyTorch in the name of an extension's wheel."""
+    for need in needs:
+        if built_for := re.search(r"\+\w*?(?:torch(\d)\.(\d+)|pt(\d)(\d+)cu)", need.specifier):
+            yield need._replace(name="torch", specifier=f"=={'.'.join(filter(None, built_for.groups()))}.*", url="")
+        for wheel in catalog().wheels.values():
+            if need.name in wheel.users:
+                yield Need(need.text, wheel.package, need.where)
 
 
 def _may_stay(conda: Item, pip: Item) -> bool:
@@ -203,7 +240,7 @@ def _builds(specifier: str) -> Iterator[list[str]]:
         yield [one[0] for one in ranges if one]
 
 
-def _with_variant(torch: Item, items: Mapping[str, Item], dependencies: Dependencies) -> Item:
+def _with_variant(torch: Item, items: Mapping[str, Item], dependencies: Dependencies, python: str) -> Item:
     """Returns PyTorch with the variant that other lines give it."""
     if torch.from_conda:
         return _with_conda_variant(torch, dependencies)
@@ -211,7 +248,12 @@ def _with_variant(torch: Item, items: Mapping[str, Item], dependencies: Dependen
     if not torch.cuda and (labelled := next(companions, None)):
         return torch._replace(cuda=labelled.cuda, cuda_origin=labelled.origin, has_label=True)
     newest = next(_builds(torch.specifier), [])
-    for index in sorted(dependencies.torch_indexes, key=lambda one: (one.is_only, one.variant), reverse=True):
+    # What `pip freeze` writes has the CUDA runtime of the build that was installed.
+    for need in (one for one in needs_for(dependencies, python) if one.name.startswith("nvidia-cuda-runtime")):
+        if not torch.cuda and (runtime := re.match(r"==(\d+\.\d+)", need.specifier)) and runtime[1] in newest:
+            return torch._replace(cuda=runtime[1], cuda_origin=origin_of(need))
+    extra = sorted(dependencies.torch_indexes, key=lambda one: one.variant, reverse=True)
+    for index in (*(one for one in dependencies.torch_indexes if one.is_only), *extra):
         # pip takes the newest release from any index, so an extra one counts only if it has that release.
         if not torch.cuda and (index.is_only or variant_in(index.variant) in (*newest, CPU)):
             origin = f"{index.where} names PyTorch's {index.variant} index"
@@ -221,11 +263,11 @@ def _with_variant(torch: Item, items: Mapping[str, Item], dependencies: Dependen
 
 def _with_conda_variant(torch: Item, dependencies: Dependencies) -> Item:
     for need in dependencies.conda:
-        version = re.match(r"==(\d+\.\d+)", need.specifier)
+        version = re.match(r"(?:==|>=(?=.*<))(\d+(?:\.\d+)?)", need.specifier)
         if not torch.cuda and (need.name == "cpuonly" or (version and need.name in catalog().pypi.conda_cuda)):
             torch = torch._replace(cuda=version[1] if version else CPU, cuda_origin=origin_of(need))
     offered = sorted({cuda for builds in _builds(torch.specifier) for cuda in builds}, key=parts)
-    if not torch.cuda or torch.cuda == CPU or torch.cuda in offered:
+    if not torch.cuda or "." not in torch.cuda or torch.cuda in offered:
         return torch
     # Conda has builds that PyTorch itself lacks. The nearest earlier one of the same series runs on the same GPUs.
     series = [cuda for cuda in offered if leading(cuda, 1) == leading(torch.cuda, 1)]

@@ -43,12 +43,14 @@ def _finds_packages_itself(folder: Path) -> bool:
     """Returns whether setuptools would take stacks/ for a second package, and then refuse to build the project."""
     try:
         data, parts = Package(Reader(folder.resolve()), folder).data, read_project(folder).local
-    except ValueError:
+        settings, backend = table(data, "tool", "setuptools"), table(data, "build-system").get("build-backend")
+    except (ValueError, TypeError, AttributeError):
+        # The plan reports what is wrong with the file.
         return False
     scripts = (path.read_bytes() for name in ("setup.py", "setup.cfg") if (path := folder / name).is_file())
-    is_told = {"packages", "py-modules"} & table(data, "tool", "setuptools").keys() or (folder / "src").is_dir()
+    is_told = {"packages", "py-modules"} & settings.keys() or (folder / "src").is_dir()
     is_told = is_told or any(re.search(rb"(packages|py_modules) *=", script) for script in scripts)
-    uses_it = table(data, "build-system").get("build-backend", "setuptools").startswith("setuptools")
+    uses_it = str(backend or "setuptools").startswith("setuptools")
     return Local(folder.resolve(), "package") in parts and uses_it and not is_told
 
 

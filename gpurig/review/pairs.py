@@ -34,7 +34,7 @@ class _Base(NamedTuple):
 def find_pairs(stack: str | None, base: str, overrides: Sequence[str] = ()) -> tuple[list[Pair], list[str]]:
     """Returns the pairs, and notes that apply to all of them. Without `stack`, covers every stack of either side."""
     project = paths.project_dir().resolve()
-    if stack is None and not Path.cwd().resolve().is_relative_to(project):
+    if stack is None and not (paths.enclosing_project() or Path.cwd().resolve().is_relative_to(project)):
         # Otherwise this would report on the stacks that ship with gpurig.
         fix = "Run this in the folder with Pulumi.yaml and stacks/, or give a stack file's path."
         raise refuse("not-found", "STACK", "This is not a gpurig project, so it has no stacks to compare.", fix)

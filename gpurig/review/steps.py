@@ -65,7 +65,10 @@ def _packages(old: PlannedStep, new: PlannedStep) -> str:
     if all(old.parameters.get(key) == new.parameters.get(key) for key in _PACKAGE_LISTS):
         return ""
     was_pinned, is_pinned = (any(step.parameters.get(key) for key in _PACKAGE_LISTS[2:]) for step in (old, new))
-    keys = _PACKAGE_LISTS[2:] if was_pinned and is_pinned else _PACKAGE_LISTS[:2]
+    keys = tuple(
+        f"{kind}_PINS" if all(step.parameters.get(f"{kind}_PINS") for step in (old, new)) else kind
+        for kind in _PACKAGE_LISTS[:2]
+    )
     before, after = _versions(old, keys), _versions(new, keys)
     moves = [
         f"`{name}` {before[name] or 'any'} → {after[name] or 'any'}"

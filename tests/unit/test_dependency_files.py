@@ -270,3 +270,27 @@ def test_poetrys_forms_mean_what_they_mean_to_poetry(wanted):
         need_of(Factory.create_dependency("a", wanted).to_pep_508()),
     )
     assert ours._replace(text="") == theirs._replace(text="")
+
+
+@pytest.mark.parametrize(
+    ("files", "needs", "said"),
+    [
+        ({"setup.py": "r = ['a']\nr.append(b)\nsetup(install_requires=r)"}, ["a"], "does not run it"),
+        ({"setup.py": "r = ['a']\nif mac: r = ['b']\nsetup(install_requires=r)"}, [], "does not run it"),
+        ({"requirements.txt": "torch @ file:///croot/pytorch_1/work"}, ["torch"], "another computer"),
+        ({"requirements.txt": "./a-1-py3-none-any.whl", "a-1-py3-none-any.whl": ""}, [], "installed as it is"),
+        ({"requirements.txt": "a", "pdm.lock": ""}, ["a"], "does not read pdm.lock"),
+        ({"requirements.txt": "a", "environment.yml": "channels: [defaults]\ndependencies: [pip]"}, ["a"], "defaults"),
+        (
+            {
+                "pyproject.toml": project(rest='dependencies = ["top>=2"]'),
+                "poetry.lock": poetry_package("top", "1.0", 'groups = ["main"]'),
+            },
+            ["top>=2"],
+            "poetry.lock has top 1.0",
+        ),
+    ],
+)
+def test_what_cannot_be_taken_as_it_is_written_is_said(tmp_path, files, needs, said):
+    found = read_project(write(tmp_path, files))
+    assert (texts(found.needs), said in found.notes[0].message) == (needs, True)

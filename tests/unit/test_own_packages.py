@@ -113,6 +113,7 @@ def test_the_driver_and_the_toolkit_fit_the_pins(planned):
     step = next(step for step in plan.steps if step.name == "project")
     assert (plan.software.cuda, "cuda" in step.after, step.parameters["COMPUTE"]) == ("12.4", True, "8.9")
     assert "FLASH_ATTENTION_FORCE_BUILD=TRUE" in step.texts["builds/flash-attn/variables"]
+    assert not planned("A100", "-f https://example.com/wheels\ntorch==1.13.1\ntorch-scatter==2.1.0").unbuildable
     assert "source: nvidia" in planned("A100", "torch==2.1.2+cu118\nflash-attn==2.5.8").unbuildable[0].fix
 
 
@@ -194,3 +195,83 @@ def test_set_reaches_below_the_short_form(tmp_path):
     write(tmp_path, {"pyproject.toml": pyproject, "stacks/Pulumi.a.yaml": stack})
     spec = stackfile.load(str(tmp_path / "stacks/Pulumi.a.yaml"), ["software.project.extras=gpu"]).spec
     assert draft_plan("a", spec).software.frameworks == {"pytorch": "2.6.0"}
+
+
+WHEEL = "https://example.com/flash_attn-2.7.4.post1+cu12torch2.6cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("jax[cuda12]==0.6.2", "jax[cuda12]==0.6.2"),
+        ("jax[cuda12-local]==0.6.2", "jax[cuda12-local]==0.6.2"),
+        ("tensorflow[and-cuda]==2.19.0", "tensorflow[and-cuda]==2.19.0"),
+        ("tensorflow==2.19.0", "tensorflow[and-cuda]==2.19.0"),
+        ("flax\ntensorflow-cpu\njax<0.7", "jax[cuda12]==0.6.2"),
+    ],
+)
+def test_the_main_framework_has_exactly_one_line_that_brings_cuda(planned, text, line):
+    assert [one for one in planned("L4", text).software.recipes["project"].pypi if "cuda" in one] == [line]
+
+
+def test_our_limits_give_way_to_the_users(planned):
+    limits = planned("L4", "jax[cuda12]==0.6.2\nnvidia-cuda-nvcc-cu12<=12.2").software.recipes["project"].constraints
+    assert [limit.partition("==")[0] for limit in limits if "nvcc" in limit or "runtime" in limit] == [
+        "nvidia-cuda-runtime-cu12"
+    ]
+
+
+def test_a_wheels_name_chooses_torch_and_python(planned):
+    plan = planned("L4", f"torch\n{WHEEL}")
+    assert (plan.software.frameworks, plan.software.recipes["project"].python) == ({"pytorch": "2.6.0"}, "3.11")
+    with refused_with("incompatible", "software.project", "not for Python"):
+        planned("L4", WHEEL.replace("linux_x86_64", "win_amd64"))
+
+
+@pytest.mark.parametrize("text", ["torch==2.4.1\ntorch==2.7.1", "torch<2.4\ntorch>=2.6", f"torch==2.4.1\n{WHEEL}"])
+def test_lines_that_contradict_each_other_are_both_named(planned, text):
+    with refused_with("conflict", "software.project", "requirements.txt:1 has .*, but requirements.txt:2 has"):
+        planned("L4", text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.txt", "torch==2.5.0rc1"),
+        ("requirements.txt", "torch==2.7.1\nnvidia-cuda-runtime-cu12==12.6.77"),
+        ("environment.yml", "dependencies: ['pytorch>=2.0.*,<2.5']"),
+        ("environment.yml", "dependencies: [pytorch=2.3|2.4]"),
+        ("environment.yml", "dependencies: [pytorch, cudatoolkit=11]"),
+        ("environment.yml", "dependencies: [{sel(linux): pytorch=2.4}]"),
+        ("pyproject.toml", f'[project]\ndependencies = ["torch"]\n[[tool.uv.index]]\nurl = "{INDEX}/cu118"'),
+    ],
+)
+def test_other_ways_to_fix_an_old_build_are_seen(planned, name, text):
+    assert "None" not in str(planned("A100", text, name).software.recipes["project"].torch_backend or "")
+    with refused_with("incompatible", "software.project"):
+        planned("RTX-PRO-6000", text, name)
+
+
+def test_poetrys_source_for_another_platform_does_not_count(planned):
+    text = f"""[tool.poetry.dependencies]
+torch = [
+    {{version = "2.6.0", source = "cpu", platform = "darwin"}},
+    {{version = "2.6.0", source = "gpu", platform = "linux"}},
+]
+[tool.poetry]
+source = [
+    {{name = "cpu", url = "{INDEX}/cpu", priority = "supplemental"}},
+    {{name = "gpu", url = "{INDEX}/cu118", priority = "explicit"}},
+]"""
+    assert planned("L4", text, "pyproject.toml").software.recipes["project"].torch_backend == "cu118"
+
+
+def test_a_library_counts_from_a_repository_and_not_if_it_is_overridden_away(planned, tmp_path):
+    with refused_with("incompatible", "software.project", "FlashAttention"):
+        planned("T4", "git+https://example.com/lab/flash-attention.git@v2.7.4")
+    (tmp_path / "requirements.txt").unlink()
+    text = """[project]
+dependencies = ["flash-attn"]
+[tool.uv]
+override-dependencies = ["flash-attn; os_name == 'no'"]"""
+    assert not planned("T4", text, "pyproject.toml").software.environments["project"].libraries

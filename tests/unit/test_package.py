@@ -172,6 +172,11 @@ def test_init_among_the_users_code_touches_none_of_it_and_its_stacks_use_it(tmp_
     assert not os.path.lexists(tmp_path / ".venv") and (tmp_path / stacks / "Pulumi.sandbox.yaml").is_file()
     for stack in ("sandbox", "aws-l4-pytorch"):
         assert json.loads(gpurig("plan", stack, "--json").stdout)["software"]["frameworks"] == {"pytorch": "2.6.0"}
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
+        subprocess.run([*git, *command], check=True)
+    write(tmp_path, {name: text.replace("2.6.0", "2.7.1") for name, text in theirs.items()})
+    assert "2.7.1" in gpurig("diff", "--base", "HEAD").stdout
     workflow = (tmp_path / ".github/workflows/gpurig-tests.yml").read_text()
     assert "-r .gpurig/requirements.txt" in workflow and f" in {stacks}/" in workflow
     assert (tmp_path / (tmp_path / ".gpurig/requirements.txt").read_text().strip()).is_file()

@@ -78,6 +78,8 @@ class Wheel(Sourced):
     package: str
     other_names: list[str] = []
     conda_names: list[str] = []
+    # Packages that show that an environment computes with it.
+    users: list[str] = []
     # Packages that the framework does not depend on, but warns about if they are missing.
     companions: list[str] = []
     # By CUDA series, the extra that brings the libraries.
@@ -175,6 +177,8 @@ class Pypi(Sourced):
     system: dict[str, list[str]]
     # The conda packages by whose version an environment file chooses PyTorch's CUDA.
     conda_cuda: list[str]
+    # The packages of repositories that have another name.
+    repositories: dict[str, str]
     torch_index: str
     # PyTorch's variants that the pinned uv has no `--torch-backend` for.
     unknown_to_uv: list[str]

@@ -63,7 +63,7 @@ def with_framework(
         # Even without a GPU: the wheel that is on PyPI loads its CUDA libraries when it is imported.
         is_new = not known_versions(name, version) and not names_cuda
         on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (has_gpu or names_cuda)
-        backend = None if on_pypi else "cu" + str(toolkit.cuda).replace(".", "")
+        backend = None if on_pypi or not toolkit.cuda else "cu" + str(toolkit.cuda).replace(".", "")
         # Earlier wheels were built against NumPy 1, and say nothing of it.
         constraints: tuple[str, ...] = () if at_least(version, "2.3") else ("numpy<2",)
         parameters |= {"OWN_CUDA": "linked"}

@@ -1,5 +1,6 @@
 """The recipe of an environment that holds the user's own packages."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -46,60 +47,68 @@ def _with_frameworks(
     recipe: Recipe, environment: PythonEnvironment, chosen: EnvironmentPlan, items: Mapping[str, Item], has_gpu: bool
 ) -> Recipe:
     """Returns the recipe held to the chosen versions, with the CUDA libraries that its own lines leave out."""
-    is_locked, limits = bool(environment.dependencies.pins), []
+    limits: list[str] = []
     for name, version in chosen.frameworks.items():
-        wheel = catalog().wheels[name]
-        item = items.get(name, Item(wheel.package))
-        if item.from_conda:
-            continue
-        names_cuda = bool(item.cuda or getattr(environment.section, "cuda", None))
-        with_it = with_framework(
-            recipe, name, version, chosen.toolkits[name], has_gpu and name not in chosen.on_cpu, names_cuda
-        )
-        ours, *rest = with_it.pypi
-        if name == "pytorch":
-            with_it = replace(with_it, torch_backend=_backend(item, with_it.torch_backend))
-        elif item.has_cuda_extra:
-            ours = ours.replace(ours.partition("==")[0], wheel.package)
-        # A pre-release, or a package such as tensorflow-gpu, is asked for by the user's own line alone.
-        if item.package not in (wheel.package, "jaxlib") or (item.exact and not item.exact.replace(".", "").isdigit()):
-            parameters = {key: value for key, value in with_it.parameters.items() if key not in ("VERSION", "MODULE")}
-            with_it = replace(with_it, parameters=parameters)
-            limits += [] if item.exact else [f"{item.package}=={version}"]
-        else:
-            rest.insert(0, ours)
-        # PyTorch pins NVIDIA's wheels itself, and a lock has its own.
-        limits += with_it.constraints if name == "pytorch" or "pytorch" not in chosen.frameworks else ()
-        if (
-            is_locked
-            and name != "pytorch"
-            and not item.has_cuda_extra
-            and with_it.parameters.get("OWN_CUDA") != "conda"
-        ):
-            with_it = replace(with_it, parameters=recipe.parameters)
-        recipe = replace(with_it, pypi=tuple(rest), constraints=())
+        item = items.get(name, Item(catalog().wheels[name].package))
+        if not item.from_conda:
+            names_cuda = bool(item.cuda or getattr(environment.section, "cuda", None))
+            on_gpu = has_gpu and name not in chosen.on_cpu
+            ours = with_framework(recipe, name, version, chosen.toolkits[name], on_gpu, names_cuda)
+            # PyTorch pins NVIDIA's wheels itself.
+            limits += ours.constraints if name == "pytorch" or "pytorch" not in chosen.frameworks else ()
+            limits += (
+                []
+                if item.exact or _is_ours_to_pin(name, item) or item.is_unreleased
+                else [f"{item.package}=={version}"]
+            )
+            recipe = _merged(recipe, ours, name, item, bool(environment.dependencies.pins))
     for name, version in chosen.libraries.items():
         item = items[name]
+        if item.from_conda or item.is_unreleased:
+            continue
         # Below its newest release, only the catalog knows why a library must stay. Otherwise the indexes may say more.
-        if not (item.exact or item.from_conda) and version != libraries()[name].newest:
+        if not item.exact and version != libraries()[name].newest:
             limits.append(f"{item.package}<={version}")
-        elif environment.resolved and item.exact and not item.from_conda and name != "triton":
+        elif environment.resolved and item.exact and name != "triton":
             limits.append(f"{item.package}=={item.exact}")
     return replace(recipe, constraints=tuple(limits))
+
+
+def _is_ours_to_pin(name: str, item: Item) -> bool:
+    """Returns False for a pre-release or a package such as tensorflow-gpu, for which the user's line stands alone."""
+    is_plain = not item.is_unreleased and (item.exact or "0").replace(".", "").isdigit()
+    return is_plain and item.package in (catalog().wheels[name].package, "jaxlib")
+
+
+def _merged(recipe: Recipe, ours: Recipe, name: str, item: Item, is_locked: bool) -> Recipe:
+    """Returns the user's recipe with as much as it lacks of ours, which is the same with the framework added."""
+    line, parameters = ours.pypi[0], ours.parameters
+    if item.has_cuda_extra:
+        # The user's own line brings the libraries, perhaps by another extra.
+        line = re.sub(r"\[.*\]", "", line)
+    if not _is_ours_to_pin(name, item):
+        line, parameters = "", {key: value for key, value in parameters.items() if key not in ("VERSION", "MODULE")}
+    if is_locked and name != "pytorch" and not item.has_cuda_extra and parameters.get("OWN_CUDA") != "conda":
+        # It loads the machine's toolkit, which must therefore stay in reach.
+        parameters = recipe.parameters
+    backend = _backend(item, ours.torch_backend) if name == "pytorch" else recipe.torch_backend
+    pypi = tuple(dict.fromkeys(filter(None, (line, *recipe.pypi, *ours.pypi[1:]))))
+    return replace(ours, parameters=parameters, pypi=pypi, constraints=(), torch_backend=backend)
 
 
 def _backend(torch: Item, chosen: str | None) -> str | None:
     """Returns PyTorch's variant. A +cuNNN build is only on PyTorch's index, even if PyPI's wheel has the same CUDA."""
     if torch.cuda == CPU:
         return CPU
-    if torch.exact and "dev" in torch.exact:
+    if torch.is_unreleased or "dev" in (torch.exact or ""):
         return None
     return f"cu{torch.cuda.replace('.', '')}" if torch.has_label and torch.cuda else chosen
 
 
 def _with_files(recipe: Recipe, dependencies: Dependencies, python: str, environment: PythonEnvironment) -> Recipe:
     needs = needs_for(dependencies, python)
-    pinned = {need.name for need in needs if need.specifier.startswith("==")}
+    # The user's own pin beats our limit, and so does any limit of theirs on NVIDIA's wheels.
+    pinned = {one.name for one in needs if one.specifier.startswith("==") or (one.specifier and "nvidia" in one.name)}
     ours = (limit for limit in recipe.constraints if package_name(limit) not in pinned)
     names = {
         *(need.name for need in needs),
@@ -125,7 +134,9 @@ def _with_conda(
     has_python = any(
         need.name == "python" and need.specifier.startswith(f"=={chosen.python}") for need in dependencies.conda
     )
-    specs = (*(need.text for need in dependencies.conda), *recipe.conda[has_python:])
+    theirs = {need.name for need in dependencies.conda} - {"python"}
+    ours = (spec for spec in recipe.conda[has_python:] if package_name(spec) not in theirs)
+    specs = (*(need.text for need in dependencies.conda), *ours)
     # Conda takes a framework's CUDA build only if it is told that the driver runs it.
     cuda = next((one.cuda for one in chosen.toolkits.values() if one.cuda), None) or request.software.cuda
     newest = next(iter(known_versions("cuda", leading(cuda, 1))), cuda)
@@ -145,7 +156,7 @@ def _with_lock(recipe: Recipe, pins: Mapping[str, Pin]) -> Recipe:
 
 def lacks_cuda_wheels(pins: Mapping[str, Pin]) -> bool:
     """Returns whether a lock has PyPI's torch without the libraries that it loads, as Poetry's does after a Mac."""
-    version = pins["torch"].version if "torch" in pins else "+"
+    version = ("torch" in pins and pins["torch"].version) or "+"
     known = () if "+" in version else known_versions("pytorch", f"=={version}")
     cuda = release("pytorch", known[0]).pypi_cuda if known else None
     return bool(cuda and at_least(cuda, "11.7")) and not any(name.startswith("nvidia-") for name in pins)

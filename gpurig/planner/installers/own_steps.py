@@ -15,6 +15,8 @@ from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_
 from gpurig.planner.installers.own_packages import lacks_cuda_wheels
 from gpurig.planner.installers.python import IMPORTS_RULE, OLDEST_PYTHON
 from gpurig.planner.pypi import FROM_SOURCE, package_name
+from gpurig.spec.dependencies import PYTHONS
+from gpurig.spec.dependencies.reading import pythons_of_wheel, wheel_parts
 from gpurig.spec.environments import PythonEnvironment
 
 # Without a GPU, packages are compiled for the oldest one that all of them support.
@@ -26,7 +28,9 @@ def compiled_in(recipe: Recipe) -> dict[str, Compiled]:
     if recipe.pypi_pins:
         lines = [line for line in recipe.pypi_pins if FROM_SOURCE in line]
     else:
-        lines = [line for line in recipe.pypi if ".whl" not in line]
+        # Until the packages are resolved, another index is assumed to be there for its wheels.
+        has_wheels = any("://" in option for option in recipe.options)
+        lines = [line for line in recipe.pypi if ".whl" not in line and not has_wheels]
     found = ((name, libraries().get(part_of(name) or "")) for name in map(package_name, lines))
     return {name: library.build for name, library in found if library and library.build}
 
@@ -45,6 +49,10 @@ def check_files(environment: PythonEnvironment, python: str, findings: Findings)
     """Reports what the readers noticed, and the packages of a lock that have no wheel."""
     for note in environment.dependencies.notes:
         (findings.warn if note.fix else findings.info)("limitation", environment.key, note.message, note.fix)
+    for need in needs_for(environment.dependencies, python):
+        if wheel_parts(need.url) and python in PYTHONS and python not in pythons_of_wheel(need.url):
+            message = f"{need.where} has a wheel of {need.name} that is not for Python {python} on x86-64 Linux."
+            findings.error("incompatible", environment.key, message, "Name one that is, or add a marker to the line.")
     pins = pins_for(environment.dependencies, python)
     lacking = [pin for pin in pins.values() if python not in pin.wheels]
     for pin in [pin for pin in lacking if not pin.has_source][:3]:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpurig.base.problems import Code, Problem, refuse
-from gpurig.base.versions import leading, parts, satisfies
+from gpurig.base.versions import between, leading, parts, satisfies
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
+from gpurig.compat.framework_rules import release
 from gpurig.compat.judge import Judgement, judge
 from gpurig.compat.request import Finding, VersionRequest, known_versions, title_of, without_unknowns
 from gpurig.compat.solver import Solution, solve
@@ -41,20 +42,27 @@ def choose(environment: PythonEnvironment, machine: VersionRequest) -> Chosen | 
     if limit := forbidden_by(environment.dependencies, pythons[0]):
         message = f"{origin_of(limit)}, which excludes Python {pythons[0]}."
         raise refuse("incompatible", f"{environment.path}.python", message, "Remove this key, or widen that range.")
+    tried = []
     for python in pythons:
         items = contents_of(environment, python)
         if environment.framework and not (items or environment.dependencies.python):
             return None
         request, on_cpu = _request(environment, machine, items)
+        tried.append((request, items, on_cpu))
         with_python = request.changed({"python": python})
-        if len(pythons) == 1 or not items or solve(without_unknowns(with_python)[0]):
+        fits = len(pythons) == 1 or not items or solve(without_unknowns(with_python)[0])
+        if fits and (python == pythons[-1] or all(_runs_on(name, items[name], python) for name in on_cpu)):
             return _chosen(environment, with_python, items, on_cpu)
-        # If no other Python helps either, the report should not blame this one.
-        if python == pythons[0] and not solve(without_unknowns(request)[0]):
-            return _chosen(environment, request, items, on_cpu)
-    items = contents_of(environment, pythons[0])
-    request, on_cpu = _request(environment, machine, items)
-    return _chosen(environment, request.changed({"python": pythons[0]}), items, on_cpu)
+    request, items, on_cpu = tried[0]
+    # The report blames the Python only if another one would help.
+    is_python = solve(without_unknowns(request)[0]) is not None
+    return _chosen(environment, request.changed({"python": pythons[0] if is_python else None}), items, on_cpu)
+
+
+def _runs_on(name: str, item: Item, python: str) -> bool:
+    """Returns whether a framework that the solver does not see has a release for this Python."""
+    ranges = [release(name, version).python for version in known_versions(name, item.specifier or "latest")]
+    return not ranges or any(not pythons or between(python, pythons) for pythons in ranges)
 
 
 def _request(
@@ -66,6 +74,11 @@ def _request(
     on_cpu = _on_cpu(environment, items)
     values: dict[str, str | None] = {}
     for name, item in items.items():
+        if item.clash:
+            raise refuse("conflict", environment.key, f"{item.clash}.", "Change one of them.")
+        if name in catalog().wheels:
+            # A release candidate or a post-release is judged as its release.
+            item = item._replace(specifier=re.sub(r"(==[\d.]+?)(rc\d+|\.post\d+)", r"\1", item.specifier))
         is_on_cpu = name in on_cpu or (
             "pytorch" in on_cpu and name in libraries() and not libraries()[name].uses_toolkit
         )
@@ -114,19 +127,13 @@ def _chosen(
     if not (solution := judgement.solution) or any(problem.severity == "error" for problem in problems):
         raise Incompatible([one for one in problems if one.severity == "error"], judgement.nearest)
     choices = {choice.framework: choice for choice in solution.choices if choice.framework}
-    versions: dict[str, str] = {}
-    for name in catalog().wheels:
-        pinned = items[name].exact if name in items else None
-        # The catalog may lack the release, or have been left out of the choice.
-        given = re.search(r"\d+(\.\d+)*", pinned or "" if name in on_cpu else pinned or request.get(name) or "")
-        version = (
-            choices[name].version
-            if name in choices
-            else given[0]
-            if given and (pinned or request.values[name][0].isdigit())
-            else None
-        )
-        versions |= {name: version} if version else {}
+    versions = {name: str(choice.version) for name, choice in choices.items()}
+    # The catalog may lack a release, and a framework for the CPU was left out of the choice.
+    for name in catalog().wheels.keys() - versions.keys():
+        named = (name in items and items[name].exact) or request.get(name) or ""
+        if found := re.match(r"\d+(\.\d+)*", named):
+            versions[name] = found[0]
+    versions = {name: versions[name] for name in catalog().wheels if name in versions}
     toolkits = {name: toolkit_for(request, choice) for name, choice in choices.items()}
     toolkits |= {name: Toolkit(request.get(f"{name}.cuda"), None) for name in versions.keys() - choices.keys()}
     plan = EnvironmentPlan(request.values["python"], versions, toolkits, dict(solution.libraries), tuple(on_cpu))
@@ -194,7 +201,11 @@ def _problems(environment: PythonEnvironment, judgement: Judgement, items: Mappi
         failures = [one for one in own if one.verdict == "fails"] or [
             one for one in judgement.findings if one.verdict == "fails"
         ]
-        changes = "; ".join(_advice(environment, items, *change) for change in judgement.nearest.items())
+        changes = "; ".join(
+            _advice(environment, items, part, value)
+            for part, value in judgement.nearest.items()
+            if not (part in items and value and items[part].exact == value)
+        )
         held = () if own else (name for name in items if name in catalog().wheels)
         problems = [Problem("error", "incompatible", environment.key, explained(one), "", one.rule) for one in failures]
         first = replace(problems[0], message=explained(failures[0], *judgement.nearest, *held))
@@ -238,12 +249,16 @@ def _cpu_problems(
     is_main = environment.framework or environment.step == "project"
     is_idle = is_main and not (request.frameworks or request.libraries) and CPU_RULE not in request.ignored_rules
     for name in on_cpu:
+        # A name such as tensorflow-cpu shows that it is meant, often to feed a framework that another package brings.
+        if items[name].package.endswith("-cpu") and not (
+            is_idle and environment.resolved and environment.resolved.versions
+        ):
+            continue
         item, extra = items[name], next(iter(catalog().wheels[name].extras.values()), None)
         message = f"{item.cuda_origin or item.origin}. That build of {title_of(name)} cannot use the GPU."
         fix = f"Take {catalog().wheels[name].package}[{extra}]" if extra else "Take a CUDA build"
         fix += ", or choose one with the project's `extras`." if environment.step == "project" else "."
-        # A name such as tensorflow-cpu shows that it is meant.
-        if is_idle or (item.is_listed and not item.package.endswith("-cpu")):
+        if is_idle or item.is_listed:
             problems.append(
                 Problem("error" if is_idle else "warning", "incompatible", environment.key, message, fix, CPU_RULE)
             )

@@ -101,7 +101,11 @@ class Search:
         frameworks = {name: version for name, version in chosen.frameworks.items() if len(parts(version)) > 2}
         items = contents_of(self.environment, chosen.python)
         limits = {name: f"<={version}" for name, version in (frameworks | older).items() if name != "triton"}
-        return {name: limit for name, limit in limits.items() if not (name in items and items[name].exact)}
+        return {
+            name: limit
+            for name, limit in limits.items()
+            if not (name in items and (items[name].exact or items[name].is_unreleased))
+        }
 
     def _resolve(self, planned: Recipe, python: str, ceilings: Mapping[str, str]) -> tuple[Recipe, Resolution]:
         """Resolves the user's own lines. The framework comes last, so that the resolver lets the others choose."""

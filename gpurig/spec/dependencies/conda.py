@@ -28,7 +28,14 @@ def read_environment(reader: Reader, path: Path) -> Dependencies:
     channels = [_channel(node.value, f"{name}:{node.start_mark.line + 1}") for node in sections.get("channels", ())]
     is_anaconda = not channels or any(channel in _ANACONDA for channel in channels)
     needs, pip = [], []
-    for node in sections["dependencies"]:
+    for entry in sections["dependencies"]:
+        # mamba's way to give a package for one platform.
+        linux = (
+            [value for key, value in entry.value if key.value in ("sel(linux)", "sel(unix)")]
+            if isinstance(entry, yaml.MappingNode)
+            else []
+        )
+        node = next(iter(linux), entry)
         if isinstance(node, yaml.MappingNode):
             listed = [item for key, value in node.value if key.value == "pip" for item in value.value]
             pip += [(f"{name}:{item.start_mark.line + 1}", item.value.strip()) for item in listed if item.value.strip()]
@@ -85,9 +92,17 @@ def _need(typed: str, where: str, is_anaconda: bool) -> tuple[Need, str | None]:
         raise Invalid(f"{where}: {typed!r} is not a conda package.", "Write one such as numpy=1.26.")
     name, version, build = found["name"].lower(), (found["version"] or "").replace(" ", ""), found["build"] or ""
     # With a build, conda takes the version exactly. Without one, a single = or none means a series.
-    series = re.fullmatch(r"(=?|==(?=.*\*))(\d[\w.+]*?)\.?\*?", version)
-    specifier = f"=={series[2]}" + (".*" if not build or "*" in version else "") if series else version
-    specifier = specifier if re.fullmatch(r"(([=!~]=|[<>]=?)\d+(\.\d+)*(\.\*)?,?)+", specifier) else ""
+    bracketed = re.search(r"\[.*version *= *['\"]([^'\"]*)", typed)
+    # Of alternatives, conda takes the newest that it can.
+    wanted = (bracketed[1] if bracketed else version).rpartition("|")[2]
+    wanted = re.sub(r"([<>]=?[\d.]*\d)\.?\*", r"\1", wanted)
+    series = re.fullmatch(r"(=?|==(?=.*\*))(\d[\w.+]*?)\.?\*?", wanted)
+    specifier = f"=={series[2]}" + (".*" if not build or "*" in version else "") if series else wanted
+    specifier = (
+        specifier
+        if re.fullmatch(r"(([=!]=\d+(\.\d+)*(\.\*)?|[<>]=?\d+(\.\d+)*|~=\d+(\.\d+)+)(,|$))+", specifier)
+        else ""
+    )
     text = typed.rpartition("::")[2] if found["channel"] in _ANACONDA else typed
     # Anaconda's builds are on no other channel. Those that choose CUDA come from PyTorch's and NVIDIA's.
     if is_anaconda and build and not re.search(r"cu(da)?\d|cpu|\*", build):

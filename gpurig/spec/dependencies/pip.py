@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gpurig.spec.dependencies import Dependencies, Need, Note
+from gpurig.spec.dependencies import Dependencies, Local, Need, Note
 from gpurig.spec.dependencies.reading import Reader, index_at, need_of, public_url, pythons_for, wheel_parts
 from gpurig.spec.values import Invalid
 
@@ -147,6 +147,15 @@ def _local(reader: Reader, text: str, folder: Path, where: str, read_package: Re
         return Dependencies()
     # pip starts at the working folder, which is usually the project's.
     paths = [start / typed for start in (reader.root, folder) if len(typed) < 250 and (start / typed).exists()]
+    if not paths and typed.startswith("/") and (named := re.match(r"([\w.-]+) *@", target)):
+        # `pip freeze` writes this for a package that conda installed.
+        message = f"{where}: {named[1]} is given by a path on another computer, so its newest release is taken."
+        return Dependencies(needs=(need_of(named[1], where),), notes=(Note(message, "Write its version instead."),))
+    if paths and paths[0].is_file():
+        message = f"{where}: {paths[0].name} is installed as it is. Neither it nor what it needs is checked."
+        return Dependencies(
+            local=(Local(paths[0].resolve(), "package"),), notes=(Note(message, "List what it needs."),)
+        )
     if not paths:
         message = f"{where}: there is no {typed} in the project, so it is not installed."
         return Dependencies(notes=(Note(message, "Fetch it, as with `git submodule update --init`, or fix the line."),))

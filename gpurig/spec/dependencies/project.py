@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from gpurig.catalog import catalog
 from gpurig.spec.dependencies import Dependencies, Note
 from gpurig.spec.dependencies.pip import read_requirements
 from gpurig.spec.dependencies.pylock import read_pylock, read_uv_lock
@@ -26,11 +27,14 @@ _OTHER_LISTS = (
     "conda*.y*ml",
     "env*.y*ml",
     "env*/*.y*ml",
+    "*/environment.y*ml",
     "pylock.*.toml",
 )
 _NOT_FOR_A_GPU = (
     r"(^|/)[._]|(^|[/_.-])(dev|tests?|docs?|lint|ci|examples?|cpu|amd|rocm|apple|mac\w*|win\w*|intel|dml)[/_.-]"
 )
+_UNREAD = ("pdm.lock", "Pipfile", "pixi.toml", "pixi.lock", "conda-lock.yml", "uv.toml")
+_EXPORT = "To have it obeyed, export it as pylock.toml, requirements.txt or environment.yml."
 FILES = (*_LOCKS, *_LISTS, *_PACKAGES, "mix.exs")
 
 
@@ -51,11 +55,13 @@ def read_project(path: Path, extras: tuple[str, ...] = (), groups: tuple[str, ..
             found += _python_project(reader, python[0], frozenset(map(canonicalize_name, extras)), groups)
         if path.is_dir() and not any(one.name.startswith("mix.") for one in present) and not _lists_enough(found):
             found = _with_other_list(reader, found, bool(present))
+    if path.is_dir() and not found.pins and (unread := [name for name in _UNREAD if (folder / name).is_file()]):
+        found += Dependencies(notes=(Note(f"gpurig does not read {unread[0]}.", _EXPORT),))
     return found
 
 
 def is_project(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in FILES) or bool(_other_lists(folder))
+    return any((folder / name).is_file() for name in (*FILES, *_UNREAD)) or bool(_other_lists(folder))
 
 
 def _lists_enough(found: Dependencies) -> bool:
@@ -73,6 +79,10 @@ def _other_lists(folder: Path) -> list[Path]:
 def _with_other_list(reader: Reader, found: Dependencies, has_package: bool) -> Dependencies:
     """Returns a project whose usual files list nothing, with its only other list. The user must choose among more."""
     others = _other_lists(reader.root)
+    # Beside requirements-gpu.txt, a requirements-gpu-old.txt is a variant of it.
+    others = [
+        one for one in others if all(other.stem.startswith(one.stem) and other.parent == one.parent for other in others)
+    ][:1] or others
     if len(others) == 1:
         return found + _python_project(reader, others[0], frozenset(), None)
     fix = f"Write one as the project's path: {', '.join(map(reader.name, others[:8]))}."
@@ -80,13 +90,15 @@ def _with_other_list(reader: Reader, found: Dependencies, has_package: bool) -> 
         return found + Dependencies(notes=(Note("The project's usual files list no packages.", fix),) if others else ())
     if others:
         raise Invalid("The project has several lists of packages.", fix, "conflict")
+    if unread := [name for name in _UNREAD if (reader.root / name).is_file()]:
+        raise Invalid(f"gpurig does not read {unread[0]}.", _EXPORT, "unsupported")
     fix = f"gpurig looks for {', '.join(FILES)}. Name any other file by its path."
     raise Invalid(f"There is no dependency file in {reader.root}.", fix, "not-found")
 
 
 def read_list(path: Path, root: Path) -> Dependencies:
     """Returns what a requirements file lists. Any other dependency file stands for its project."""
-    if path.name in (*_PACKAGES, *_LOCKS) or path.suffix in (".toml", ".yml", ".yaml"):
+    if path.name in (*_PACKAGES, *_LOCKS) or path.suffix.lower() in (".toml", ".yml", ".yaml"):
         found = read_project(path)
         return replace(found, local=tuple(one for one in found.local if one.path != path.parent.resolve()))
     # Paths in the file start at the project that holds it.
@@ -114,6 +126,7 @@ def _well_formed(reader: Reader, path: Path) -> Iterator[None]:
         subprocess.TimeoutExpired,
     ) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        cause = "a value is of the wrong kind" if "object" in cause else cause
         message = f"{reader.last or path.name} is not laid out as its tool expects: {cause}."
         raise Invalid(message, "Check it with that tool.", "bad-file") from None
 
@@ -146,10 +159,16 @@ def _python_project(
         found = _locked(found, read_uv_lock(reader, chosen, extras, groups, indexes), "uv lock")
     elif is_pylock:
         found = _locked(found, read_pylock(reader, chosen, extras, groups, indexes), "uv export -o pylock.toml")
-    elif chosen.suffix in (".yml", ".yaml"):
+    elif chosen.suffix.lower() in (".yml", ".yaml"):
         from gpurig.spec.dependencies.conda import read_environment
 
-        found += read_environment(reader, chosen)
+        conda = read_environment(reader, chosen)
+        found += conda
+        # Such a file only provides the Python, and the project's README goes on with pip.
+        names = {need.name for need in conda.conda}
+        is_bare = not conda.needs and not any(names.intersection(one.conda_names) for one in catalog().wheels.values())
+        if is_bare and (listed := reader.root / "requirements.txt").is_file():
+            found += read_requirements(reader, listed, read_package)
     elif chosen.name not in _PACKAGES:
         found += read_requirements(reader, chosen, read_package)
     has_itself = any(one.path == reader.root for one in found.local)

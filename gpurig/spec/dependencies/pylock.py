@@ -14,6 +14,7 @@ from gpurig.spec.dependencies import Dependencies, Local, Pin
 from gpurig.spec.dependencies.reading import (
     MAX_LOCK_BYTES,
     Reader,
+    is_version,
     need_of,
     place_of,
     public_url,
@@ -56,7 +57,10 @@ def places_in(text: str, name: str) -> dict[tuple[str, str], str]:
 
 def checked(pin: Pin) -> Pin:
     """Returns the pin, if its parts are single words. They become a line of a requirements file."""
-    if not re.fullmatch(r"[a-z0-9][\w.-]* [\w.+!-]*( \w+:[0-9a-f]+)*", " ".join((pin.name, pin.version, *pin.hashes))):
+    has_version = is_version(pin.version) or (pin.url and not pin.version)
+    if not has_version or not re.fullmatch(
+        r"[a-z0-9][\w.-]* [\w.+!-]*( \w+:[0-9a-f]+)*", " ".join((pin.name, pin.version, *pin.hashes))
+    ):
         raise Invalid(f"{pin.where}: the entry for {pin.name!r} is damaged.", "Lock the project again.", "bad-file")
     for url in filter(None, (pin.url, pin.index_url)):
         public_url(url, pin.where)

@@ -8,6 +8,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from gpurig.base.versions import satisfies
 from gpurig.spec.dependencies import Dependencies, Local, Need, Note
 from gpurig.spec.dependencies.pip import read_lines, read_requirements
 from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
@@ -18,8 +19,6 @@ from gpurig.spec.values import Invalid
 
 def read_package(reader: Reader, path: Path, extras: frozenset[str]) -> Dependencies:
     """Returns what a package in the project needs, with the package itself. An extra that it lacks adds nothing."""
-    if path.is_file():
-        return Dependencies(local=(Local(path.resolve(), "package"),))
     package = Package(reader, path)
     return Dependencies(local=(Local(path.resolve(), "package"),)) + package.dependencies(extras)
 
@@ -134,15 +133,20 @@ class Package:
             listed, setup = self.project.get("dependencies", []), self._setup.needs
             files = _listed(table(dynamic, "dependencies").get("file") or hatch.get("files"))
             # Beside the standard list, Poetry's own only adds details such as sources.
-            poetry = {} if listed else table(self.poetry, "dependencies")
-        if not isinstance(listed, list):
-            raise TypeError("dependencies must be a list")
-        for item in listed:
-            yield (
-                item
-                if isinstance(item, dict)
-                else (place_of(item.partition(";")[0], self.text, self.file), item.strip())
+            poetry = (
+                {}
+                if listed
+                else table(self.poetry, "dependencies") | table(self.poetry, "group", "main", "dependencies")
             )
+        if not isinstance(listed, list) or not all(isinstance(item, str | dict) for item in listed):
+            raise TypeError("dependencies must be a list of texts")
+        for item in listed:
+            if isinstance(item, dict):
+                yield item
+            else:
+                # Within an extra's own list, a marker for that extra holds.
+                text = re.sub(r"\bextra *== *(['\"]).*?\1", "os_name == 'posix'", item) if kind == "extra" else item
+                yield place_of(item.partition(";")[0], self.text, self.file), text.strip()
         yield from setup
         yield from (self.folder / file for file in files)
         for key, value in poetry.items():
@@ -170,11 +174,20 @@ class Package:
             )
             for key in ("constraint", "override")
         )
-        options = ("--prerelease=allow",) if self.uv.get("prerelease") == "allow" else ()
-        found += Dependencies(constraints=constraints, overrides=overrides, options=options)
+        options: tuple[str, ...] = ("--prerelease=allow",) if self.uv.get("prerelease") == "allow" else ()
+        found += Dependencies(constraints=constraints, overrides=overrides)
+        options += (
+            (f"--exclude-newer={self.uv['exclude-newer']}",)
+            if re.fullmatch(r"[\w:.+ -]+", str(self.uv.get("exclude-newer", "")))
+            else ()
+        )
+        found += Dependencies(options=options)
         for index in self.indexes:
-            if not (index.get("explicit") or index.get("priority") == "explicit"):
-                found += self._index(index, is_only=False)
+            # Both tools take a package from the first index that has it, and Poetry asks these last.
+            if index.get("priority") in ("supplemental", "secondary") or index.get("secondary"):
+                found += Dependencies(options=self._index(index, is_only=False).options)
+            elif not (index.get("explicit") or index.get("priority") == "explicit"):
+                found += self._index(index, is_only=index.get("format") != "flat")
         return found
 
     @property
@@ -204,7 +217,9 @@ class Package:
                 for key, chosen in (("extra", extras), ("group", groups))
                 if key in source
             )
-            if not (is_chosen and pythons_for(source.get("marker") or source.get("markers") or "", extras)):
+            limits = {key: source[key] for key in ("python", "platform", "markers") if key in source}
+            marker = poetry_requirement("any", limits).partition(";")[2] if limits else source.get("marker", "")
+            if not (is_chosen and need.pythons & pythons_for(marker, extras)):
                 continue
             index = next(
                 (one for one in self.indexes if one.get("name", "") == source.get("index", source.get("source"))), None
@@ -246,12 +261,17 @@ def _address(source: dict[str, Any]) -> str:
 
 
 def stale_lock_notes(found: Dependencies, lock: str, command: str) -> tuple[Note, ...]:
-    """Returns a note if the project asks for a package that its lock does not have."""
-    known = {one.name for one in found.pins} | {one.name for one in found.overrides} | {""}
-    own = (need for need in found.needs if need.where.startswith("pyproject.toml") and ";" not in need.text)
-    missing = next((need for need in own if need.name not in known), None)
-    return (
-        (Note(f"{missing.where}: {lock} has no {missing.name}, so it is not installed.", f"Run `{command}`."),)
-        if missing
-        else ()
-    )
+    """Returns a note if the project asks for a package or a version that its lock does not have."""
+    locked: dict[str, list[str]] = {}
+    for pin in found.pins:
+        locked.setdefault(pin.name, []).append(pin.version)
+    changed = {"", *(one.name for one in found.overrides)}
+    for need in found.needs:
+        if need.where.startswith("pyproject.toml") and ";" not in need.text and need.name not in changed:
+            versions = locked.get(need.name, ())
+            if not any(not (version and need.specifier) or satisfies(version, need.specifier) for version in versions):
+                has = f"{need.name} {versions[0]}" if versions else f"no {need.name}"
+                return (
+                    Note(f"{need.where} has {need.text}, but {lock} has {has}, and is obeyed.", f"Run `{command}`."),
+                )
+    return ()

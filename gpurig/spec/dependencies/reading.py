@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import tomli
 from packaging import markers, requirements
 from packaging.utils import canonicalize_name
+from packaging.version import VERSION_PATTERN
 
 from gpurig.spec.dependencies import EVERY_PYTHON, PYTHONS, Dependencies, Need, TorchIndex
 from gpurig.spec.files import MAX_BYTES, read_text
@@ -73,7 +74,9 @@ def toml_in(text: str, name: str) -> dict[str, Any]:
 
 def place_of(wanted: str, text: str, name: str) -> str:
     """Returns the file's name with the number of the first line that holds `wanted`, for a parser that gives none."""
-    at = text.find(wanted)
+    # In quotes first, since a description may mention a package too.
+    starts = (f'"{wanted}"', f"'{wanted}'", f'"{wanted}', f"'{wanted}", wanted)
+    at = next((found for start in starts if (found := text.find(start)) >= 0), -1)
     return name if at < 0 else f"{name}:{text.count(chr(10), 0, at) + 1}"
 
 
@@ -125,8 +128,12 @@ def need_of(text: str, where: str = "") -> Need:
         raise Invalid(f"{where}: {text!r} is not a requirement.", "Write one such as transformers>=5.") from None
     specifier, url = str(parsed.specifier), parsed.url or ""
     if wheel := wheel_parts(url):
-        specifier = f"=={wheel[1]}"
+        specifier = f"=={wheel[1]}" if is_version(wheel[1]) else ""
     return Need(text, canonicalize_name(parsed.name), where, specifier, frozenset(parsed.extras), url, pythons)
+
+
+def is_version(text: str) -> bool:
+    return bool(re.fullmatch(VERSION_PATTERN, text, re.VERBOSE | re.IGNORECASE))
 
 
 def wheel_parts(url: str) -> list[str]:
@@ -158,6 +165,8 @@ def _pythons_of_tags(interpreters: str, abi: str, platforms: str) -> frozenset[s
 def index_at(url: str, where: str, options: tuple[str, ...], is_only: bool = False) -> Dependencies:
     """Returns what an index adds. PyTorch's only name a variant, since the plan picks the index for that itself."""
     public_url(url, where)
+    if "/nightly/cpu" in url:
+        return Dependencies(torch_indexes=(TorchIndex("cpu", where, is_only),), options=(f"{options[0]}={url}",))
     if "nightly" not in url and "/test/" not in url:
         if found := re.search(r"pytorch[^+]*/(cu\d+|cpu|xpu|rocm[\d.]+)(/|/torch_stable\.html|/torch/?)?$", url):
             return Dependencies(torch_indexes=(TorchIndex(found[1], where, is_only),))

@@ -13,6 +13,7 @@ from gpurig.spec.dependencies.reading import Reader, need_of, place_of
 
 # Names that refer to each other could otherwise multiply without end.
 _MAX_NODES = 20_000
+_CHANGES = ("append", "extend", "insert", "remove", "pop")
 
 
 class Declared(NamedTuple):
@@ -33,13 +34,11 @@ def _declared(name: str, text: str, arguments: dict[str, Any], folder: Path) -> 
     def entries(listed: Any) -> list[tuple[str, str] | Path]:
         lines = listed.splitlines() if isinstance(listed, str) else listed if isinstance(listed, list) else []
         kept = filter(None, (line.partition(" #")[0].strip() for line in lines if isinstance(line, str)))
-        return [
-            folder / line.removeprefix("file:").strip()
-            if line.startswith("file:")
-            else (place_of(line, text, name), line)
-            for line in kept
-            if not line.startswith("#")
-        ]
+        found: list[tuple[str, str] | Path] = []
+        for line in (line for line in kept if not line.startswith("#")):
+            files = line.removeprefix("file:").split(",") if line.startswith("file:") else ()
+            found += [folder / file.strip() for file in files] or [(place_of(line, text, name), line)]
+        return found
 
     listed, extras, python = map(arguments.get, ("install_requires", "extras_require", "python_requires"))
     rest = Dependencies(files=(name,))
@@ -72,10 +71,21 @@ def _in_script(text: str) -> dict[str, Any]:
             nodes = list(ast.walk(ast.parse(text)))
     except (SyntaxError, RecursionError, MemoryError):
         return {}
-    names: dict[str, ast.expr] = {}
+    names: dict[str, ast.expr | None] = {}
     for node in nodes:
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            names.setdefault(node.targets[0].id, node.value)
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+            # Of two values, only running the script would tell which holds.
+            names[target.id] = None if target.id in names else node.value
+    for node in nodes:
+        grown = (
+            node.target
+            if isinstance(node, ast.AugAssign)
+            else node.value
+            if isinstance(node, ast.Attribute) and node.attr in _CHANGES
+            else None
+        )
+        if isinstance(grown, ast.Name) and isinstance(first := names.get(grown.id), ast.List):
+            names[grown.id] = ast.List([*first.elts, ast.Constant(None)], ast.Load())
     budget = iter(range(_MAX_NODES))
 
     def value(node: ast.expr | None, depth: int = 0) -> Any:
