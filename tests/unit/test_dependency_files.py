@@ -4,7 +4,7 @@ import pytest
 from poetry.core.factory import Factory
 from support.index import serving, write
 
-from gpurig.planner.contents import pins_for
+from gpurig.planner.contents.items import pins_for
 from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
 from gpurig.spec.dependencies.project import read_list, read_project
 from gpurig.spec.dependencies.reading import need_of

@@ -10,7 +10,8 @@ from gpurig.catalog.libraries import libraries
 from gpurig.compat.framework_rules import release
 from gpurig.compat.request import known_versions
 from gpurig.plan import PREFIXES, EnvironmentPlan, Recipe
-from gpurig.planner.contents import CPU, Item, contents_of, for_pypi, needs_for, pins_for
+from gpurig.planner.contents import contents_of, for_pypi
+from gpurig.planner.contents.items import CPU, Item, needs_for, pins_for
 from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.frameworks import with_framework
 from gpurig.planner.installers.python import FROM_OWN_LOCK, PROJECT, python_recipe

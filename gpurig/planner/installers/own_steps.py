@@ -9,7 +9,7 @@ from gpurig.catalog.libraries import libraries
 from gpurig.catalog.models.libraries import Compiled
 from gpurig.plan import Recipe, SoftwarePlan, Step
 from gpurig.plan.findings import Findings
-from gpurig.planner.contents import needs_for, part_of, pins_for
+from gpurig.planner.contents.items import needs_for, part_of, pins_for
 from gpurig.planner.installers import toolkit
 from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_parameters, with_probe
 from gpurig.planner.installers.own_packages import lacks_cuda_wheels

@@ -19,7 +19,7 @@ from gpurig.base.problems import Refused, refuse
 from gpurig.base.versions import parts
 from gpurig.catalog.libraries import libraries
 from gpurig.plan import Recipe
-from gpurig.planner.contents import part_of
+from gpurig.planner.contents.items import part_of
 from gpurig.planner.installers.common import options_for
 from gpurig.planner.pypi import package_name, pin_line, torch_index
 from gpurig.spec.dependencies import Pin

@@ -3,7 +3,7 @@
 import re
 
 from gpurig.base.versions import leading, satisfies
-from gpurig.planner.contents import needs_for, pins_for
+from gpurig.planner.contents.items import needs_for, pins_for
 from gpurig.spec.dependencies import PYTHONS, Dependencies, Need
 from gpurig.spec.environments import PythonEnvironment
 

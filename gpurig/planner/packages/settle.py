@@ -12,7 +12,8 @@ from gpurig.base.versions import parts, satisfies
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
 from gpurig.plan import EnvironmentPlan, Recipe, SoftwarePlan
-from gpurig.planner.contents import contents_of, for_pypi, needs_for, origin_of, part_of
+from gpurig.planner.contents import contents_of, for_pypi
+from gpurig.planner.contents.items import needs_for, origin_of, part_of
 from gpurig.planner.installers.own_steps import compiled_in
 from gpurig.planner.packages.indexes import Resolution, conda_pins, resolve_pypi
 from gpurig.planner.packages.pythons import pythons_of
