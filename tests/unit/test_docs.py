@@ -89,6 +89,8 @@ def make_named_files(sample, folder):
     for name, kind in re.findall(r"([\w/-]+\.(patch|sh|txt)\b|[\w/-]*Dockerfile)", sample):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text({"patch": "+++ b/a", "sh": "true", "txt": "numpy"}.get(kind, "FROM debian"))
+    if "extras:" in sample:
+        (folder / "pyproject.toml").write_text('[project.optional-dependencies]\ntrain = ["torch"]')
 
 
 SAMPLES = {

@@ -78,6 +78,8 @@ def test_no_script_that_reaches_a_mac_uses_what_it_lacks():
         if not line.lstrip().startswith("#") and re.search(pattern, line)
         # In fetch_checked and refresh_loader, which no step on a Mac calls.
         if not (name.startswith("lib/") and re.search("sha256sum --check|ldconfig -X", line))
+        # A pattern of a `case` runs nothing.
+        if not line.endswith(") ;;")
     ] == []
 
 
