@@ -53,7 +53,8 @@ def run_on(
 
 def python_interpreter(module: str, *arguments: str) -> list[str]:
     """Returns an interpreter for the module. The state stores this Python; `gpurig down` overrides it if it moved."""
-    return ["/bin/sh", "-c", f'exec "${{GPURIG_PYTHON:-$0}}" -m {module} "$@"', sys.executable, *arguments]
+    # It runs in the project's folder, where without -P the user's modules would shadow gpurig's libraries.
+    return ["/bin/sh", "-c", f'exec "${{GPURIG_PYTHON:-$0}}" -P -m {module} "$@"', sys.executable, *arguments]
 
 
 def openssh(mode: str) -> list[str]:

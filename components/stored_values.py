@@ -46,7 +46,7 @@ def deployer_address(name: str, service: str, parent: pulumi.Resource) -> pulumi
     """Returns this computer's public IP range, fetched on create: never in a preview, and again by `gpurig allow`."""
     lookup = local.Command(
         name,
-        interpreter=[sys.executable, "-m", "gpurig.deployer_address"],
+        interpreter=[sys.executable, "-P", "-m", "gpurig.deployer_address"],
         create=service,
         add_previous_output_in_env=False,
         opts=pulumi.ResourceOptions(parent=parent, ignore_changes=["interpreter", "create"]),

@@ -7,7 +7,9 @@ source lib/python-packages.sh
 source lib/wheels.sh
 source lib/xla.sh
 
-say "installing $NAME${VERSION:+ $VERSION}"
+title=$NAME${VERSION:+ $VERSION}
+[[ $STEP != project && $STEP != env-* ]] || title=$NAME
+say "installing $title"
 conda_install "$PREFIX"
 install_python_packages
 
@@ -28,9 +30,9 @@ install_source_packages
 give_environment_to_user
 
 if [[ ${MODULE-} ]]; then
-  found=$(in_environment python -c "import $MODULE; print($MODULE.__version__)") || fail "$NAME does not import"
-  [[ ${found%%+*}. == "$VERSION".* ]] || fail "$NAME is $found, not $VERSION"
+  found=$(in_environment python -c "import $MODULE; print($MODULE.__version__)") || fail "$MODULE does not import in $NAME"
+  [[ ${found%%+*}. == "$VERSION".* ]] || fail "$NAME has $MODULE $found, not $VERSION"
 else
   in_environment python -c pass || fail "the Python of $NAME does not start"
 fi
-say "$NAME${VERSION:+ $VERSION} is ready: activate $NAME"
+say "$title is ready: activate $NAME"

@@ -25,7 +25,9 @@ def started(folder):
     need_sandbox("auto")
 
     def gpurig(*arguments, status=0):
-        done = subprocess.run([sys.executable, "-m", "gpurig", *arguments], cwd=folder, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "gpurig", *arguments], cwd=folder, capture_output=True, text=True
+        )
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + (done.stderr if status or "--yes" in arguments else "")
 
