@@ -41,6 +41,9 @@ def import_all(names: List[str]) -> Dict[str, str]:
 
 
 def check_imports(environment: str, names: List[str], gpus: int, may_fail: bool) -> None:
+    if names and not importlib.util.find_spec("importlib.metadata"):
+        print(f"check|not verified|{environment}-imports|before 3.8, Python cannot look up a package's modules")
+        return
     outcomes = import_all(names)
     failed = {
         name.rstrip("?"): outcome[len("failed ") :]

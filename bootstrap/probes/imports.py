@@ -36,8 +36,7 @@ def outcome(name: str) -> str:
     try:
         modules = modules_of(name.rstrip("?"))
     except ImportError:
-        # Before 3.8, Python cannot look a package up.
-        return "skipped" if name.endswith("?") or sys.version_info < (3, 8) else "failed it is not installed"
+        return "skipped" if name.endswith("?") else "failed it is not installed"
     errors = []
     for module in modules:
         try:

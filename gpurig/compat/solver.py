@@ -195,7 +195,9 @@ def _options(
         on_pypi = framework_rules.release(user, version).pypi_cuda if user and version and request.for_machine else None
         not_on_pypi = on_pypi not in (None, cuda)
         own = (lacks_nvcc and not has_own_toolkit(user), is_partial, not_on_pypi, parts(cuda)[1] if is_partial else 0)
-        return (fit.rank if (fit := fits(Base(user, version, cuda))) else ()), own
+        # Where doubts are accepted, a toolkit that the framework is known to be built for still comes first.
+        is_guess = any(one.rule == "framework-cuda" for one in _findings(on, Choice(user, version, cuda)))
+        return (fit.rank if (fit := fits(Base(user, version, cuda))) else ()), is_guess, own
 
     for version in versions:
         by_toolkit = ways(user, version)

@@ -5,9 +5,10 @@ from poetry.core.factory import Factory
 from support.index import serving, write
 
 from gpurig.planner.contents.items import pins_for
+from gpurig.spec.dependencies import PYTHONS
 from gpurig.spec.dependencies.poetry_syntax import poetry_requirement
 from gpurig.spec.dependencies.project import read_list, read_project
-from gpurig.spec.dependencies.reading import need_of
+from gpurig.spec.dependencies.reading import need_of, pythons_of_wheel
 from gpurig.spec.values import Invalid
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
@@ -294,3 +295,17 @@ def test_poetrys_forms_mean_what_they_mean_to_poetry(wanted):
 def test_what_cannot_be_taken_as_it_is_written_is_said(tmp_path, files, needs, said):
     found = read_project(write(tmp_path, files))
     assert (texts(found.needs), said in found.notes[0].message) == (needs, True)
+
+
+@pytest.mark.parametrize(
+    ("tags", "pythons"),
+    [
+        ("cp37-cp37m-manylinux_2_12_x86_64.manylinux2010_x86_64", {"3.7"}),
+        ("cp313-abi3-manylinux_2_28_x86_64", {"3.13", "3.14"}),
+        ("cp313-cp313t-manylinux_2_28_x86_64", set()),
+        ("cp312-cp312-musllinux_1_2_x86_64", set()),
+        ("py2.py3-none-any", set(PYTHONS)),
+    ],
+)
+def test_a_wheels_tags_give_its_pythons(tags, pythons):
+    assert pythons_of_wheel(f"a-1-{tags}.whl") == pythons

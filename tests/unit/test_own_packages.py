@@ -275,3 +275,23 @@ dependencies = ["flash-attn"]
 [tool.uv]
 override-dependencies = ["flash-attn; os_name == 'no'"]"""
     assert not planned("T4", text, "pyproject.toml").software.environments["project"].libraries
+
+
+def test_a_python_that_drops_the_framework_is_no_way_around_a_conflict(planned):
+    with refused_with("incompatible", "software.project", "torch==2.3.1"):
+        planned("RTX-PRO-6000", "torch==2.3.1; python_version >= '3.11'")
+
+
+def test_tensorflow_in_doubt_on_a_gpu_still_gets_the_cuda_that_it_is_built_for(planned):
+    recipe = planned("RTX-PRO-6000", "tensorflow").software.recipes["project"]
+    assert (recipe.pypi[0].startswith("tensorflow[and-cuda]"), recipe.conda) == (True, ("python=3.12",))
+
+
+@pytest.mark.parametrize("text", ["tensorflow==2.11.1", "torch==2.1.2", "jax==0.4.25", "torch\ntensorflow-cpu==2.14.0"])
+def test_a_framework_from_before_numpy_2_gets_numpy_1(planned, text):
+    assert "numpy<2" in planned("T4", text).software.recipes["project"].constraints
+
+
+def test_pytorchs_conda_channel_gets_the_libraries_that_its_builds_load(planned):
+    plan = planned("T4", "channels: [pytorch]\ndependencies: [pytorch=1.12.1, numpy]", "environment.yml")
+    assert {"mkl<2024.1", "numpy<2"} < set(plan.software.recipes["project"].conda)

@@ -96,6 +96,13 @@ def test_the_python_with_the_most_wheels_is_taken_and_the_rest_is_said(index, lo
     assert "no wheel, and are built on the machine: plain 1.0." in said
 
 
+def test_an_old_python_is_not_taken_for_its_wheels_if_it_has_no_framework_for_the_gpu(index, lock):
+    index.wheel("top", "1.0", "fast==1.0", "torch")
+    index.wheel("fast", "1.0", tag="cp38-cp38-manylinux_2_28_x86_64")
+    index.source("fast", "1.0")
+    assert lock("RTX-PRO-6000", "top")[1].python == "3.12"
+
+
 def test_a_repository_is_pinned_to_a_commit(lock, tmp_path):
     commit = repository(tmp_path / "tool", "tool")
     address = f"git+file://{tmp_path}/tool"

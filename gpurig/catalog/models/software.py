@@ -88,6 +88,8 @@ class Wheel(Sourced):
     xla_tools: dict[str, str] = {}
     # Earlier releases pin those libraries themselves.
     takes_toolkit_from: str = "0"
+    # Earlier releases do not import with NumPy 2, and do not say so.
+    numpy2_safe_from: str = "0"
 
 
 class BuildSeries(Entry):
@@ -177,6 +179,7 @@ class Pypi(Sourced):
     system: dict[str, list[str]]
     # The conda packages by whose version an environment file chooses PyTorch's CUDA.
     conda_cuda: list[str]
+    torch_channel_limit: str
     # The packages of repositories that have another name.
     repositories: dict[str, str]
     torch_index: str

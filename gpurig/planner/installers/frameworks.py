@@ -57,17 +57,15 @@ def with_framework(
     extra = wheel.extras.get(series) if has_gpu and known.brings_cuda else None
     package = f"{wheel.package}[{extra}]" if extra else wheel.package
     pinned = f"{package}=={version}" + (".*" if len(parts(version)) < 3 else "")
-    recipe = replace(recipe, pypi=tuple(dict.fromkeys((pinned, *recipe.pypi))))
+    recipe = replace(recipe, pypi=tuple(dict.fromkeys((pinned, *recipe.pypi))), constraints=numpy_limit(name, version))
     parameters = recipe.parameters | {"VERSION": version, "MODULE": wheel.package}
     if name == "pytorch":
         # Even without a GPU: the wheel that is on PyPI loads its CUDA libraries when it is imported.
         is_new = not known_versions(name, version) and not names_cuda
         on_pypi = is_new or known.pypi_cuda == toolkit.cuda or not (has_gpu or names_cuda)
         backend = None if on_pypi or not toolkit.cuda else "cu" + str(toolkit.cuda).replace(".", "")
-        # Earlier wheels were built against NumPy 1, and say nothing of it.
-        constraints: tuple[str, ...] = () if at_least(version, "2.3") else ("numpy<2",)
         parameters |= {"OWN_CUDA": "linked"}
-        return replace(recipe, parameters=parameters, torch_backend=backend, constraints=constraints)
+        return replace(recipe, parameters=parameters, torch_backend=backend)
     if not has_gpu:
         return replace(recipe, parameters=parameters)
     if extra is None and toolkit.cudnn:
@@ -77,7 +75,13 @@ def with_framework(
         return replace(recipe, parameters=parameters | {"OWN_CUDA": "conda"}, conda=conda, pypi=pypi)
     constraints = _toolkit_wheels(toolkit) if toolkit.cudnn and at_least(version, wheel.takes_toolkit_from) else ()
     own_cuda = "wheels" if name == "tensorflow" else "linked"
-    return replace(recipe, parameters=parameters | {"OWN_CUDA": own_cuda}, constraints=constraints)
+    return replace(
+        recipe, parameters=parameters | {"OWN_CUDA": own_cuda}, constraints=(*recipe.constraints, *constraints)
+    )
+
+
+def numpy_limit(name: str, version: str) -> tuple[str, ...]:
+    return () if at_least(version, catalog().wheels[name].numpy2_safe_from) else ("numpy<2",)
 
 
 def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from gpurig.plan import PREFIXES, EnvironmentPlan, Recipe
 from gpurig.planner.contents import contents_of, for_pypi
 from gpurig.planner.contents.items import CPU, Item, needs_for, pins_for
 from gpurig.planner.installers.common import SoftwareRequest
-from gpurig.planner.installers.frameworks import with_framework
+from gpurig.planner.installers.frameworks import numpy_limit, with_framework
 from gpurig.planner.installers.python import FROM_OWN_LOCK, PROJECT, python_recipe
 from gpurig.planner.pypi import package_name, pin_line
 from gpurig.spec.dependencies import Dependencies, Pin
@@ -56,7 +56,7 @@ def _with_frameworks(
             on_gpu = has_gpu and name not in chosen.on_cpu
             ours = with_framework(recipe, name, version, chosen.toolkits[name], on_gpu, names_cuda)
             # PyTorch pins NVIDIA's wheels itself.
-            limits += ours.constraints if name == "pytorch" or "pytorch" not in chosen.frameworks else ()
+            limits += ours.constraints if "pytorch" not in chosen.frameworks else numpy_limit(name, version)
             limits += (
                 []
                 if item.exact or _is_ours_to_pin(name, item) or item.is_unreleased
@@ -72,7 +72,7 @@ def _with_frameworks(
             limits.append(f"{item.package}<={version}")
         elif environment.resolved and item.exact and name != "triton":
             limits.append(f"{item.package}=={item.exact}")
-    return replace(recipe, constraints=tuple(limits))
+    return replace(recipe, constraints=tuple(dict.fromkeys(limits)))
 
 
 def _is_ours_to_pin(name: str, item: Item) -> bool:
@@ -137,7 +137,18 @@ def _with_conda(
     )
     theirs = {need.name for need in dependencies.conda} - {"python"}
     ours = (spec for spec in recipe.conda[has_python:] if package_name(spec) not in theirs)
-    specs = (*(need.text for need in dependencies.conda), *ours)
+    limits = [limit for name, version in chosen.frameworks.items() for limit in numpy_limit(name, version)]
+    limits += (
+        [catalog().pypi.torch_channel_limit]
+        if "pytorch" in dependencies.channels and "pytorch" in chosen.frameworks
+        else []
+    )
+    pinned = {need.name for need in (*dependencies.conda, *dependencies.needs) if need.specifier.startswith("==")}
+    specs = (
+        *(need.text for need in dependencies.conda),
+        *ours,
+        *(one for one in limits if package_name(one) not in pinned),
+    )
     # Conda takes a framework's CUDA build only if it is told that the driver runs it.
     cuda = next((one.cuda for one in chosen.toolkits.values() if one.cuda), None) or request.software.cuda
     newest = next(iter(known_versions("cuda", leading(cuda, 1))), cuda)

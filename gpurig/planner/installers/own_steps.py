@@ -13,7 +13,7 @@ from gpurig.planner.contents.items import needs_for, part_of, pins_for
 from gpurig.planner.installers import toolkit
 from gpurig.planner.installers.common import SoftwareRequest, StepContext, with_parameters, with_probe
 from gpurig.planner.installers.own_packages import lacks_cuda_wheels
-from gpurig.planner.installers.python import IMPORTS_RULE, OLDEST_PYTHON
+from gpurig.planner.installers.python import IMPORTS_RULE
 from gpurig.planner.pypi import FROM_SOURCE, package_name
 from gpurig.spec.dependencies import PYTHONS
 from gpurig.spec.dependencies.reading import pythons_of_wheel, wheel_parts
@@ -38,8 +38,8 @@ def compiled_in(recipe: Recipe) -> dict[str, Compiled]:
 def check_own(environment: PythonEnvironment, request: SoftwareRequest, findings: Findings) -> None:
     if recipe := request.software.recipes.get(environment.step):
         python = str(recipe.python)
-        if recipe.pypi and not at_least(python, OLDEST_PYTHON):
-            fix = f"Take Python {OLDEST_PYTHON} or later."
+        if recipe.pypi and not at_least(python, PYTHONS[-1]):
+            fix = f"Take Python {PYTHONS[-1]} or later."
             findings.cannot_build(environment.key, f"packages from PyPI for Python {python}", fix)
         check_files(environment, python, findings)
         _check_nvcc(environment, recipe, request.software, findings)

@@ -15,7 +15,7 @@ from gpurig.spec import Spec
 from gpurig.spec.environments import Environment, PythonEnvironment
 
 DEFAULT_PYTHON = "3.12"
-# uv runs no older Python.
+# The oldest Python for a framework of the stack file, and for a build.
 OLDEST_PYTHON = "3.8"
 ENVIRONMENT_FILES = (*PACKAGE_FILES, "lib/environment.sh")
 # The step and the name of the project's environment.

@@ -38,15 +38,18 @@ def choose(environment: PythonEnvironment, machine: VersionRequest) -> Chosen | 
     """
     if not (pythons := pythons_of(environment)):
         limits = "; ".join(map(origin_of, environment.dependencies.python))
-        raise refuse("incompatible", environment.key, f"No Python from 3.8 to 3.14 fits: {limits}.", "Widen the range.")
+        raise refuse("incompatible", environment.key, f"No Python from 3.7 to 3.14 fits: {limits}.", "Widen the range.")
     if limit := forbidden_by(environment.dependencies, pythons[0]):
         message = f"{origin_of(limit)}, which excludes Python {pythons[0]}."
         raise refuse("incompatible", f"{environment.path}.python", message, "Remove this key, or widen that range.")
-    tried = []
+    tried: list[tuple[VersionRequest, dict[str, Item], list[str]]] = []
     for python in pythons:
         items = contents_of(environment, python)
         if environment.framework and not (items or environment.dependencies.python):
             return None
+        # A Python for which a marker leaves a framework out is no way around a conflict.
+        if tried and (tried[0][1].keys() - items.keys()) & catalog().wheels.keys():
+            continue
         request, on_cpu = _request(environment, machine, items)
         tried.append((request, items, on_cpu))
         with_python = request.changed({"python": python})

@@ -1,7 +1,7 @@
 """Lets the user's packages choose their framework and Python, and has the planner judge what they chose."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -41,23 +41,35 @@ class Search:
 
     def settle(self, software: SoftwarePlan, replan: Replan) -> tuple[Resolved, list[Problem]]:
         """Returns what the packages resolve to, below the newest frameworks that the machine can run."""
-        recipe, found = self._best(software)
+        named = [self.environment.framework] if self.environment.framework else []
+        recipe, found = self._best(software, self._usable_pythons(named, replan))
         resolved = self._summary(recipe, found)
         if resolved.versions.keys() - contents_of(self.environment, str(recipe.python)).keys():
             # Only now is it known that the machine limits these.
-            software = replan(resolved._replace(versions=dict.fromkeys(resolved.versions, "")))
+            software = replan(Resolved(dict.fromkeys(resolved.versions, "")))
             limits = self._ceilings(software.environments[self.environment.step])
-            if not all(
-                satisfies(resolved.versions.get(name, "0").partition("+")[0], limit) for name, limit in limits.items()
+            pythons = self._usable_pythons(resolved.versions, replan)
+            versions = {name: version.partition("+")[0] for name, version in resolved.versions.items()}
+            if recipe.python not in pythons or not all(
+                satisfies(versions.get(name, "0"), one) for name, one in limits.items()
             ):
-                recipe, found = self._best(software, [str(recipe.python)])
+                recipe, found = self._best(software, pythons)
                 resolved = self._summary(recipe, found)
         return resolved, self._warnings(recipe, found)
 
-    def _best(self, software: SoftwarePlan, pythons: list[str] | None = None) -> tuple[Recipe, Resolution]:
+    def _usable_pythons(self, held: Iterable[str], replan: Replan) -> list[str]:
+        """Returns the Pythons with a framework for this machine. An old one may have more wheels, but none."""
+        usable = []
+        for python in pythons_of(self.environment):
+            with suppress(Refused):
+                replan(Resolved(dict.fromkeys(held, ""), python))
+                usable.append(python)
+        return usable
+
+    def _best(self, software: SoftwarePlan, usable: list[str]) -> tuple[Recipe, Resolution]:
         """Returns the resolution for the Python that has the most wheels."""
         planned, chosen = software.recipes[self.environment.step], software.environments.get(self.environment.step)
-        pythons = pythons or list(dict.fromkeys((str(planned.python), *pythons_of(self.environment))))
+        pythons = list(dict.fromkeys((str(planned.python), *usable)))
         ceilings, failures = self._ceilings(chosen) if chosen else {}, []
         exact = [
             need.text

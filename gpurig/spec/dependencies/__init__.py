@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # The Pythons that uv can install packages for, in order of preference.
-PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.8")
+PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.8", "3.7")
 EVERY_PYTHON = frozenset(PYTHONS)
 
 

@@ -69,6 +69,10 @@ def read_lines(
                 rest += _setting(option, value, where)
             elif not _is_path(value):
                 needs.append(_need(value, where))
+                if option:
+                    message = f"{where}: this repository is installed as a wheel, and not in editable form."
+                    fix = "If it works only from a checkout, clone it into your project and write `-e PATH`."
+                    rest += Dependencies(notes=(Note(message, fix),))
             elif purpose == "needs":
                 rest += _local(reader, value, folder, where, read_package)
     # A project from `gpurig init` lists gpurig, which is not for the machine.

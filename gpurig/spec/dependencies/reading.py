@@ -157,7 +157,7 @@ def _pythons_of_tags(interpreters: str, abi: str, platforms: str) -> frozenset[s
     for kind, minor in re.findall(r"(?:^|\.)(cp|py)3(\d*)", interpreters):
         if kind == "py" or abi == "abi3":
             fitting |= {python for python in PYTHONS if int(python[2:]) >= int(minor or 0)}
-        elif abi in ("none", f"cp3{minor}"):
+        elif abi in ("none", f"cp3{minor}", f"cp3{minor}m"):
             fitting.add(f"3.{minor}")
     return EVERY_PYTHON & fitting
 
