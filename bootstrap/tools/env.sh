@@ -30,6 +30,7 @@ case ":$PATH:" in
 esac
 
 # The user's project is the default environment. gpurig's own steps and helpers must keep the system's python3.
+# shellcheck disable=SC3028 # other shells leave both unset
 case ${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-} in
   'python3 -I '* | *'exec(job["runner"])'*) ;;
   *)
