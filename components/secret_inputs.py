@@ -15,7 +15,7 @@ _REPEATED = ["tagsAll", "effectiveLabels", "pulumiLabels", "terraformLabels"]
 
 
 def require_decrypted(spec: Spec) -> None:
-    for marker, secret in spec.secrets.items():
+    for marker, secret in spec.marked_secrets.items():
         if secret.is_encrypted:
             message = "This value is encrypted, and Pulumi decrypts only a stack's own config."
             path = marker.removeprefix(MARK).removesuffix("]")
@@ -24,7 +24,7 @@ def require_decrypted(spec: Spec) -> None:
 
 def fill_in_inputs(spec: Spec) -> None:
     used = spec.machine.labels.values()
-    texts = {marker: secret.text for marker, secret in spec.secrets.items() if marker in used}
+    texts = {marker: secret.text for marker, secret in spec.marked_secrets.items() if marker in used}
 
     def fill_in(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
         if (props := _filled(args.props, texts)) is args.props:

@@ -86,7 +86,7 @@ class Versions:
         ):
             from gpurig.planner.resolve import with_xla_pinned  # loads the package solver
 
-            secrets = {marker: secret.text for marker, secret in spec.secrets.items()}
+            secrets = {marker: secret.text for marker, secret in spec.marked_secrets.items()}
             lock = lock.model_copy(update={"software": with_xla_pinned(request, lambda: secrets)})
         return (_ask("pin", (lock, new), glibc, spec) if new and self._may_resolve(plan) else None) or lock
 

@@ -15,8 +15,10 @@ forget_unplanned_steps() {
   for file in "$GPURIG"/env.d/*.sh; do
     name=$(basename "$file" .sh)
     if [[ -e $file ]] && ! planned "$name"; then
+      # A step that keeps something running leaves a script that ends it.
+      [[ ! -e ${file%.sh}.leave ]] || bash "${file%.sh}.leave" || fail "could not end $name, which has left the stack"
       rm -rf "$file" "$STATE/steps/$name/record.json" "$GPURIG/envs/$name.sh" "$GPURIG/jupyter/kernels/$name"
-      rm -f "${file%.sh}.conf"
+      rm -f "${file%.sh}".{conf,leave}
     fi
   done
   if compgen -G "$GPURIG/env.d/*.conf" >/dev/null; then refresh_loader; fi

@@ -13,6 +13,7 @@ _PANELS = {
     "Before you create a machine": {
         "plan": "planning:plan",
         "check": "check:check",
+        "offers": "offers:offers",
         "lock": "planning:lock",
         "schema": "planning:schema",
         "diff": "diff:diff",

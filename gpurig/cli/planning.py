@@ -95,6 +95,6 @@ def _decrypted(file: StackFile, report: Report) -> dict[str, str]:
     from gpurig.state.decryption import Encrypted, with_decrypted
 
     with report.warning_of_refusals():
-        secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).secrets
+        secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).marked_secrets
         return {marker: secret.text for marker, secret in secrets.items()}
     return {}

@@ -50,6 +50,9 @@ class Cloud:
     # The MTU is a setting of the network, and not only of the machine's interface.
     network_has_mtu = False
 
+    # The scheme of the buckets that a machine reaches with an identity of its own.
+    bucket_scheme: str | None = None
+
     mtu_range = (1280, 9216)
     # None leaves the machine's interface as it is.
     default_mtu: int | None = None

@@ -19,7 +19,7 @@ from gpurig.spec.values import OneOrManyLines, PublicKey, Sha256, SshSource, Url
 from gpurig.spec.variables import as_text
 
 _BUILD = r"software\.(builds\.[^.]+|frameworks\.[^.]+\.build)"
-_VARIABLES = rf"(steps\.[^.]+\.env|{_BUILD}\.env|software\.docker\.build\.[^.]+\.args)\.[^.]+"
+_VARIABLES = rf"(env|secrets|(steps|services)\.[^.]+\.env|{_BUILD}\.env|software\.docker\.build\.[^.]+\.args)\.[^.]+"
 _SECRET_NAME = r"(?i).*(TOKEN|PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY|_PAT)"
 _LOGIN = r"(?<=://)[^/@\s]+@"
 _ED25519 = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"
@@ -131,6 +131,8 @@ def _secret_at(place: Place, value: Any) -> Secret | None:
         return None
     if value == marker_of(place):
         return Secret("", is_encrypted=True)
+    if _key(place[:-1]) == "secrets":
+        return Secret(value)
     # A token is treated as a secret even if it is not encrypted. A switch such as USE_TOKEN=false is not a token.
     looks_secret = re.fullmatch(_SECRET_NAME, str(place[-1])) or re.search(r"://[^/@:\s]*:[^/@\s]+@", value)
     is_switch = value.lower() in ("", "0", "1", "true", "false", "yes", "no", "on", "off")

@@ -72,10 +72,10 @@ def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | 
     """Returns a plan that may be over budget or unbuildable, and says so. Raises Refused if there is none to show."""
     facts = facts or Facts()
     if lock is None:
-        return with_secrets(_plan_all_nodes(stack, spec, facts, None), spec.secrets)
+        return with_secrets(_plan_all_nodes(stack, spec, facts, None), spec.marked_secrets)
     lock.require_fit(stack, spec)
     try:
-        return with_secrets(_plan_all_nodes(stack, spec, facts, lock), spec.secrets)
+        return with_secrets(_plan_all_nodes(stack, spec, facts, lock), spec.marked_secrets)
     except (LookupError, ValueError):
         # Installers trust a lock's versions and recipes. Planning without it raises any fault that is not the lock's.
         with suppress(Refused):

@@ -193,7 +193,7 @@ def _pinned_steps(lock: Lock, names: list[str], indexes: _Indexes) -> Lock:
 def _main() -> None:
     """Does for the Pulumi program, which has no lock file, what `make_lock` does. Both ends of the pipe are gpurig."""
     task, glibc, spec, arguments = pickle.load(sys.stdin.buffer)
-    indexes = _Indexes(glibc, spec.mirrors, lambda: {marker: secret.text for marker, secret in spec.secrets.items()})
+    indexes = _Indexes(glibc, spec.mirrors, lambda: {marker: one.text for marker, one in spec.marked_secrets.items()})
     answer: object
     try:
         answer = indexes.settled(*arguments) if task == "settle" else _pinned_steps(arguments[0], arguments[1], indexes)

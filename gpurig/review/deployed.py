@@ -76,7 +76,9 @@ def _secrets_in(job: Mapping[str, Any]) -> dict[str, Secret]:
 
 def _concealed(value: str, wanted: Collection[str], spec: Spec) -> str:
     """Returns the value, masked unless the stack shows it in plain text. The state does not say which are secret."""
-    markers = (marker for marker in wanted if marker in spec.secrets and spec.secrets[marker].text == value)
+    markers = (
+        marker for marker in wanted if marker in spec.marked_secrets and spec.marked_secrets[marker].text == value
+    )
     return next(markers, value if value in wanted else "[secret]")
 
 

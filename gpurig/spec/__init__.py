@@ -12,6 +12,7 @@ from gpurig.base.secret import Secret
 from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.spec.base import ByName, Section, Switch, Versioned, is_off
+from gpurig.spec.buckets import Buckets
 from gpurig.spec.builds import Build, Tools, UserStep
 from gpurig.spec.containers import Docker
 from gpurig.spec.disks import Disks
@@ -19,6 +20,7 @@ from gpurig.spec.environments import Environment, Frameworks, Project, Resolved
 from gpurig.spec.gke import Gke
 from gpurig.spec.limits import Limits
 from gpurig.spec.mirrors import Mirrors
+from gpurig.spec.services import Service
 from gpurig.spec.values import (
     AnyCase,
     CloudName,
@@ -39,6 +41,7 @@ from gpurig.spec.values import (
     Word,
     shortened,
 )
+from gpurig.spec.variables import Variables
 
 DriverSource = Literal["nvidia", "distro", "runfile", "preinstalled"]
 Backend = Literal["auto", "qemu", "nspawn"]
@@ -228,6 +231,10 @@ class Spec(Section):
     network: Network = Network.model_construct()
     software: Software = Software.model_construct()
     steps: Annotated[dict[str, UserStep], ByName] = Field({}, description="Your own set-up scripts, by name")
+    env: Variables = Field({}, description="Variables for jobs, services, containers and your own steps")
+    secrets: Variables = Field({}, description="The same, with values set by `pulumi config set --secret --path`")
+    buckets: Buckets = Field({}, description="GCS or S3 buckets to mount, by folder")
+    services: Annotated[dict[str, Service], ByName] = Field({}, description="Commands to keep running, by name")
     gke: Gke = Gke.model_construct()
     limits: Limits = Limits.model_construct()
     mirrors: Mirrors = Mirrors.model_construct()
@@ -237,7 +244,7 @@ class Spec(Section):
     _resolved: Mapping[str, Resolved] = PrivateAttr(default_factory=dict)
 
     @property
-    def secrets(self) -> Mapping[str, Secret]:
+    def marked_secrets(self) -> Mapping[str, Secret]:
         """Returns the secrets, keyed by their markers."""
         return self._secrets
 

@@ -17,6 +17,7 @@ from gpurig.spec import Spec
 class Aws(VmCloud):
     components, fabric_module = ".aws.machine", "gpurig.clouds.aws.fabric"
     provider = AwsProvider()
+    bucket_scheme = "s3"
     keys = VM_KEYS | {"machine.instanceProfile"}
     # gpurig's volumes are encrypted.
     new_disks_hold_noise = True

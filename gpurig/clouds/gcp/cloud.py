@@ -41,6 +41,7 @@ class Gke(_InAProject):
 
 class Gcp(_InAProject, VmCloud):
     components, fabric_module = ".gcp.machine", "gpurig.clouds.gcp.fabric"
+    bucket_scheme = "gs"
     keys = VM_KEYS | {
         *("machine.tags", "machine.shielded", "machine.serviceAccount", "machine.scopes", "machine.osLogin"),
         *("machine.maxRunDuration", "network.tier", "network.nic"),
