@@ -1,12 +1,52 @@
 """The commands that a machine keeps running."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from gpurig.spec.base import Section
-from gpurig.spec.variables import Text
+from gpurig.spec.values import TEXT, Invalid, Minutes, Word
+from gpurig.spec.variables import Text, Variables, as_text
+
+
+def _command(value: Any) -> tuple[str, ...]:
+    """Returns a program and its arguments. A single line of text is a command for bash."""
+    words = tuple(map(as_text, value if isinstance(value, list | tuple) else [value]))
+    if not words or not words[0].strip():
+        raise Invalid("This names no program.", "Write one such as [python, serve.py].")
+    if len(words) == 1 and not re.fullmatch(r"[\w./+-]+", words[0]):
+        return ("bash", "-c", words[0].replace("\r\n", "\n"))
+    return words
+
+
+def _port(value: Any) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text := str(value).strip()) or not 1 <= int(text) <= 65535:
+        raise Invalid(f"{value!r} is not a port.", "Write the one that the command listens on, such as 8000.")
+    if int(text) < 1024:
+        message = "A service runs as the login user, and only root may listen below port 1024."
+        raise Invalid(message, "Use a port such as 8000.")
+    return int(text)
+
+
+def _path(value: Any) -> str:
+    text = as_text(value).strip()
+    if isinstance(value, bool) or "://" in text or not re.fullmatch(r"[!-~]+", text):
+        raise Invalid("This is not the path of a web address.", "Write one such as /health, or leave it out.")
+    return "/" + text.removeprefix("/")
+
+
+_WORDS = {"type": ["array", "string"], "items": {"type": ["string", "number", "boolean"]}}
+_Command = Annotated[tuple[str, ...], PlainValidator(_command), WithJsonSchema(_WORDS)]
+_Port = Annotated[int, PlainValidator(_port), WithJsonSchema({"type": "integer", "minimum": 1024, "maximum": 65535})]
+_Path = Annotated[str, PlainValidator(_path), TEXT]
 
 
 class Service(Section):
-    run: tuple[Text, ...] = Field(description="A program and its arguments")
-    port: int = Field(ge=1, le=65535)
-    health: str | None = None
+    run: _Command = Field(description="A program and its arguments, or a command for bash")
+    port: _Port = Field(description="The port that it listens on")
+    health: _Path | None = Field(None, description="A path that answers with success; by default the port must be open")
+    env: Variables = Field({}, description="Environment variables; a value may be a secret")
+    environment: Word | None = Field(None, description="The Python environment to run in; by default the only one")
+    workdir: Text | None = Field(None, description="The folder to run in; by default the project's, as for a job")
+    minutes: Minutes = Field(20, description="How long it may take to become healthy")
