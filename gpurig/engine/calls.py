@@ -13,6 +13,7 @@ from gpurig.state import State, pulumi_errors
 
 T = TypeVar("T")
 Say = Callable[[str], None]
+Watch = Callable[[automation.EngineEvent], None]
 
 
 def run_to_completion(stack: automation.Stack, operation: Callable[[], T]) -> T:
@@ -38,11 +39,11 @@ def count_changes(summary: automation.UpdateSummary) -> int:
     return sum(number for operation, number in (summary.resource_changes or {}).items() if operation != "same")
 
 
-def destroy(stack: automation.Stack, say: Say) -> int:
-    """Deletes everything that the state lists, and returns the number of resources."""
-    return count_changes(
-        run_to_completion(stack, lambda: stack.destroy(show_secrets=False, **display_options(say))).summary
-    )
+def destroy(stack: automation.Stack, say: Say, watch: Watch | None = None) -> int:
+    """Deletes everything that the state lists, and returns the number of resources. `watch` replaces the output."""
+    display = display_options(say)
+    display.update(on_event=watch, on_output=None if watch else say)
+    return count_changes(run_to_completion(stack, lambda: stack.destroy(show_secrets=False, **display)).summary)
 
 
 def destroy_only(stack: automation.Stack, urns: list[str]) -> None:

@@ -8,7 +8,7 @@ from pulumi import automation
 from gpurig.base.problems import Problem, Severity, refuse
 from gpurig.clouds import REGISTRY, provider_of_type, providers
 from gpurig.engine import moving, strays
-from gpurig.engine.calls import Say, destroy
+from gpurig.engine.calls import Say, Watch, destroy
 from gpurig.engine.erase import erase_disks, mark_disks
 from gpurig.engine.facts import look_up, places_of
 from gpurig.engine.operations import discard_rehearsal
@@ -47,7 +47,12 @@ class Removal:
     target: Target
     say: Say
     questions: Questions
+    # Receives the engine's events, which then replace the engine's own output.
+    watch: Watch | None = None
     changes: int = 0
+    # Every data disk of the stack that was found, by id, whether it is then kept or deleted.
+    disks: dict[str, DiskFacts] = field(default_factory=dict)
+    deleted: list[str] = field(default_factory=list)
     # Data disks that are still there, and still billed.
     kept: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -95,12 +100,14 @@ class Removal:
             state = strays.adopt(stack, target, refreshed_state(stack, target, self.say), self.say)
             require_own(target, state, "down")
             state = moving.before_down(stack, target, state, self.say)
-            self.kept = [disk.id for disk in disks_listed(state)]
+            self.disks = {disk.id: disk for disk in disks_listed(state)}
+            self.kept = list(self.disks)
             if state.resources:
                 if any(one["type"].startswith("gpurig:") for one in state.resources):
                     self.questions.machine(state)
                 spending.update_ledger(target, state)
-                self.changes += destroy(stack, self.say)
+                # Pulumi counts a data disk as deleted when it only leaves the state.
+                self.changes += destroy(stack, self.say, self.watch) - len(self.kept)
                 if left := names_in(State.of(stack)):
                     message = f"Pulumi ended, but these are left: {left}."
                     raise refuse("still-billed", target.name, message, "Run the command again.")
@@ -134,12 +141,13 @@ class Removal:
             unmarked = [] if self._owns_all else remains.keep_only(*owners)
             if remains.ids:
                 self.questions.remains(remains.ids, facts)
-                self.changes += remains.delete(self.say)
+                self.changes += remains.delete(self.say, self.watch)
         if unmarked and not others:
             message = f"These have the stack's name, but its state does not list them: {', '.join(unmarked)}."
             fix = f"If they are yours, as after a lost state, `gpurig down {target.name} --adopt` deletes them."
             self.problems.append(Problem(severity, "not-as-deployed", target.name, message, fix))
         disks = ownership.disks_in(facts) if self._owns_all else ownership.own_disks(facts, claim)
+        self.disks |= {disk.id: disk for disk in disks}
         theirs = {disk.id for disk in ownership.disks_in(facts) if disk not in disks}
         self.kept = [one for one in dict.fromkeys([*self.kept, *(disk.id for disk in disks)]) if one not in theirs]
         if not delete_data:
@@ -154,8 +162,9 @@ class Removal:
     def _erase(self, config: automation.ConfigMap, place: Place, disks: Sequence[DiskFacts]) -> None:
         self.questions.data(place, disks)
         self.is_erasing = True
-        self.changes += erase_disks(self.target, config, disks, self.say)
-        self.kept = [one for one in self.kept if all(disk.id != one for disk in disks)]
+        self.changes += erase_disks(self.target, config, disks, None if self.watch else self.say)
+        self.deleted = [disk.id for disk in disks]
+        self.kept = [one for one in self.kept if one not in self.deleted]
 
     def _is_state_damaged(self) -> bool:
         """Returns whether the local state is damaged. Raises any other failure to open it."""
@@ -174,20 +183,21 @@ class Removal:
         name = self.target.name
         host.require_linux()
         disks = ownership.disks_in(sandbox.look_up(name))
-        self.kept = [disk.id for disk in disks]
+        self.disks = {disk.id: disk for disk in disks}
+        self.kept = list(self.disks)
         with open_stack(self.target) as stack:
             state = refreshed_state(stack, self.target, self.say) if stack else State({})
             if guests := sandbox.guests_of(name) or state.resources:
                 self.questions.machine(state)
             self.is_unknown = not (guests or disks or stack)
             if stack and state.resources:
-                self.changes += destroy(stack, self.say)
+                self.changes += destroy(stack, self.say, self.watch)
         self.changes += remove_guests(name)
         if delete_data and disks:
             self.questions.data(Place("sandbox"), disks)
             for rank in sandbox.ranks_of(name):
                 sandbox.disk_of(name, rank).unlink(missing_ok=True)
-            self.changes, self.kept = self.changes + len(disks), []
+            self.changes, self.deleted, self.kept = self.changes + len(disks), self.kept, []
         if not self.kept:
             origin.release_local("sandbox", name)
         elif self.target.adopt:

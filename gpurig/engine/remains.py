@@ -13,7 +13,7 @@ from gpurig.base.names import resource_name
 from gpurig.base.secret import reveal_secrets
 from gpurig.clouds.provider import Provider, Resource
 from gpurig.engine import recovery
-from gpurig.engine.calls import Say, destroy
+from gpurig.engine.calls import Say, Watch, destroy
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan.facts import Facts
 from gpurig.state import State
@@ -66,11 +66,11 @@ class Remains:
         self.found = [one for one, owner in owned if owner in owners]
         return unmarked
 
-    def delete(self, say: Say) -> int:
+    def delete(self, say: Say, watch: Watch | None = None) -> int:
         if not self.found:
             return 0
         self._list(self.found)
-        return destroy(self._stack, say)
+        return destroy(self._stack, say, watch)
 
     def read(self, candidates: list[Resource]) -> list[Resource]:
         """Returns the candidates that exist and that the real state does not list."""
