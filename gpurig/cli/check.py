@@ -17,7 +17,7 @@ from gpurig.compat.judge import judge, values_of
 from gpurig.compat.problems import problems_of
 from gpurig.compat.request import VersionRequest, is_library
 from gpurig.compat.rules import RULES
-from gpurig.spec import parse_gpu
+from gpurig.spec.gpus import parse_gpu
 from gpurig.spec.values import parse_version
 
 _PARTS = ("gpu", "os", "kernel", "driver", "driver_source", "cuda", "cuda_source", "cudnn", "python")

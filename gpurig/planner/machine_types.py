@@ -6,7 +6,8 @@ from gpurig.base.problems import refuse
 from gpurig.catalog.offers import MachineType
 from gpurig.clouds import providers, vm_cloud
 from gpurig.plan.findings import Findings
-from gpurig.spec import Gpu, Machine
+from gpurig.spec import Machine
+from gpurig.spec.gpus import Gpu
 
 
 def fitting_types(wanted: Machine, findings: Findings, disk_type: str | None = None) -> list[MachineType]:

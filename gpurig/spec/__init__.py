@@ -3,21 +3,22 @@
 import ipaddress
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, field_validator
 
 from gpurig.base.names import MAX_NODES
 from gpurig.base.secret import Secret
 from gpurig.catalog.models.nvidia import ModuleFlavour
-from gpurig.catalog.names import gpu_name, os_name
-from gpurig.spec.base import ByName, Section, Switch, Versioned, is_off
+from gpurig.catalog.names import os_name
+from gpurig.spec.base import ByName, Section, Switch, Versioned
 from gpurig.spec.buckets import Buckets
 from gpurig.spec.builds import Build, Tools, UserStep
 from gpurig.spec.containers import Docker
 from gpurig.spec.disks import Disks
 from gpurig.spec.environments import Environment, Frameworks, Project, Resolved
 from gpurig.spec.gke import Gke
+from gpurig.spec.gpus import Gpu, parse_gpu
 from gpurig.spec.limits import Limits
 from gpurig.spec.mirrors import Mirrors
 from gpurig.spec.services import Service
@@ -39,31 +40,11 @@ from gpurig.spec.values import (
     Url,
     UserName,
     Word,
-    shortened,
 )
 from gpurig.spec.variables import Variables
 
 DriverSource = Literal["nvidia", "distro", "runfile", "preinstalled"]
 Backend = Literal["auto", "qemu", "nspawn"]
-
-
-class Gpu(NamedTuple):
-    model: str
-    number: int
-
-
-def parse_gpu(value: Any) -> Gpu:
-    if is_off(value):
-        return Gpu("NONE", 1)
-    times = r" *[xX*\N{MULTIPLICATION SIGN}] *"
-    # 2 x T4 and T4x2 become T4:2. A digit must precede the x, so that GTX 970 is not read as a count.
-    text = re.sub(rf"(?<=[A-Za-z -])([0-9][\w -]*?){times}([0-9]+)$", r"\1:\2", shortened(str(value).strip()))
-    if before := re.fullmatch(rf"([0-9]+){times}(.+)", text):
-        text = f"{before[2]}:{before[1]}"
-    found = re.fullmatch(r"(?P<model>[A-Za-z][\w -]{0,40}?) *(?:: *(?P<count>[1-9][0-9]{0,2}))?", text)
-    if not found:
-        raise Invalid(f"{value!r} is not a GPU.", "Write a model such as T4, a model and count such as T4:2, or none.")
-    return Gpu(gpu_name(found["model"]), int(found["count"] or 1))
 
 
 def _ipv4(value: Any) -> str:

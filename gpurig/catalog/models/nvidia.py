@@ -13,6 +13,8 @@ class GpuModel(Sourced):
     compute: str
     # In GB, for the models that the clouds offer. There are several sizes if it depends on the machine type.
     memory: list[int] = []
+    # The families of machine types that have another size than the smallest.
+    memory_in: dict[str, int] = {}
     first_cuda: str
     first_cudnn: str
     first_driver: str

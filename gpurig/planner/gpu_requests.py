@@ -1,0 +1,48 @@
+"""Says which of the catalog's GPU models and machine types meet a request for GPUs."""
+
+import difflib
+
+from gpurig.base.problems import refuse
+from gpurig.catalog import catalog
+from gpurig.catalog.offers import MachineType
+from gpurig.planner.machine_types import all_types
+from gpurig.spec.gpus import Gpu, GpuChoice, LeastMemory
+
+
+def options_of(request: Gpu | GpuChoice) -> tuple[Gpu | LeastMemory, ...]:
+    return request.options if isinstance(request, GpuChoice) else (request,)
+
+
+def gpu_memory(model: str | None, family: str | None = None) -> int | None:
+    """Returns one GPU's marketed memory in GB, or None if unknown. Of two sizes, the machine's family decides."""
+    known = catalog().gpus.get(model or "")
+    return known.memory_in.get(family or "", min(known.memory, default=None)) if known else None
+
+
+def model_meets(option: Gpu | LeastMemory, model: str | None, family: str | None = None) -> bool:
+    """Returns whether the model is the one named, or has the memory asked for. The count plays no part."""
+    if isinstance(option, Gpu):
+        return model == option.model
+    return (gpu_memory(model, family) or 0) >= option.gigabytes
+
+
+def type_meets(option: Gpu | LeastMemory, machine: MachineType, or_more: bool = False) -> bool:
+    """Returns whether the type has such GPUs, and exactly as many; with `or_more`, at least as many."""
+    enough = machine.gpu_count >= option.number if or_more else machine.gpu_count == option.number
+    return enough and model_meets(option, machine.gpu, machine.family)
+
+
+def types_meeting(request: Gpu | GpuChoice, cloud: str, or_more: bool = False) -> list[MachineType]:
+    """Returns the cloud's machine types that meet any of the request's options."""
+    return [one for one in all_types(cloud) if any(type_meets(option, one, or_more) for option in options_of(request))]
+
+
+def require_known_models(request: Gpu | GpuChoice, path: str = "machine.gpu") -> None:
+    """Raises Refused if the request names a model that the catalog lacks, which is probably misspelt."""
+    known = catalog().gpus
+    for option in options_of(request):
+        if isinstance(option, Gpu) and option.model not in (*known, "NONE"):
+            close = difflib.get_close_matches(option.model, known, n=3, cutoff=0.5)
+            offered = ", ".join(name for name, model in known.items() if model.memory)
+            fix = f"Did you mean {' or '.join(close)}?" if close else f"The clouds have: {offered}."
+            raise refuse("not-in-catalog", path, f"The catalog has no GPU called {option.model}.", fix)
