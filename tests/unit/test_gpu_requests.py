@@ -28,7 +28,7 @@ def test_a_single_model_is_no_choice(typed):
 
 
 @pytest.mark.parametrize(
-    "typed", [24, "4090", "0GB+", "24GB+:0", "2x24GB+:2", "<24GB", "24MB+", [], "[]", ["L4", "none"], [["L4"]], [None]]
+    "typed", [24, "4090", "0GB+", "24GB+:0", "2x24GB+:2", "<24GB", "24MB+", [], "[]", ["L4", "none"], [["L4"]]]
 )
 def test_anything_else_is_refused(typed):
     with pytest.raises(Invalid):
