@@ -121,6 +121,9 @@ def test_keys_that_mean_nothing_on_gke_say_what_to_do_and_change_nothing():
         "software.driver.source=distro": "GKE installs",
         "software.frameworks.tensorflow.packages=pandas": "image",
         "mirrors.pypi=https://example.com/simple": "Remove it",
+        "env={NAME: value}": "ConfigMap",
+        "buckets={/mnt/data: 'gs://some-data'}": "Mount",
+        "services={web: {run: [serve], port: 8000}}": "Deployment",
     }
     edited = plan(*instead)
     said = {one.path: one.fix for one in edited.problems if one.severity == "warning"}

@@ -22,11 +22,15 @@ _USED = {
     "limits": ("hourly_cost",),
     "mirrors": (),
 }
+_UNUSED_SECTIONS = ("steps", "env", "secrets", "buckets", "services")
 # The advice for an unused key, by the key or its section.
 _INSTEAD = {
     **dict.fromkeys(("machine.os", "machine.image"), "The nodes run Container-Optimized OS."),
     **dict.fromkeys(("machine.osLogin", "network.sshKeys", "network.jumpHost"), _NO_SSH),
     **dict.fromkeys(("software", "software.cuda", "steps"), _IN_IMAGE),
+    **dict.fromkeys(("env", "secrets"), "Give your Pods a ConfigMap or a Secret."),
+    "buckets": "Mount the bucket in your Pods.",
+    "services": "Run it as a Deployment.",
     "software.driver": "GKE installs the driver; give its branch alone.",
     "disks.data": "There is no /data: give your Pods a PersistentVolumeClaim.",
     "disks.scratch": "There is no /scratch: give your Pods an emptyDir.",
@@ -47,8 +51,9 @@ def as_one_machine(spec: Spec, findings: Findings) -> Spec:
     for name, framework in spec.software.frameworks:
         if framework:
             _note_unused(f"software.frameworks.{name}", framework, ("version", "cuda"), findings)
-    if spec.steps:
-        findings.warn("unused-key", "steps", "GKE does not use this.", _IN_IMAGE)
+    for name in _UNUSED_SECTIONS:
+        if getattr(spec, name):
+            findings.warn("unused-key", name, "GKE does not use this.", _INSTEAD[name])
 
     kept["machine"] |= {"cloud": "gcp", "nodes": 1}
     kept["software"] |= {
@@ -57,7 +62,7 @@ def as_one_machine(spec: Spec, findings: Findings) -> Spec:
     }
     top_level = {name: keys for name, keys in kept.items() if "." not in name}
     sections = {name: type(getattr(spec, name)).model_construct(**keys) for name, keys in top_level.items()}
-    return spec.model_copy(update=sections | {"steps": {}})
+    return spec.model_copy(update=sections | {name: {} for name in _UNUSED_SECTIONS})
 
 
 def _note_unused(path: str, section: Section, used: tuple[str, ...], findings: Findings) -> None:

@@ -141,3 +141,6 @@ def _check_keys(spec: Spec, findings: Findings) -> None:
             findings.error("unsupported", path, message, "Remove this: conda-forge takes its place.")
     if spec.steps:
         findings.cannot_build("steps", "your own steps on a Mac", "Remove them, and run them with `gpurig ssh`.")
+    for name in ("env", "secrets", "buckets", "services"):
+        if getattr(spec, name):
+            findings.cannot_build(name, f"gpurig:{name} on a Mac", _ON_LINUX)
