@@ -19,7 +19,7 @@ from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
-from gpurig.project.existing import layout_of
+from gpurig.project.examples import placement
 from gpurig.project.files import project_files, stack_path, write_new
 from gpurig.project.pin import Pin, pin_of
 
@@ -45,10 +45,12 @@ def init(
         source = stackfile.find(stack, shipped_too=True)
         file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
         cloud = file.spec.machine.cloud
-        layout = layout_of(folder)
+        placed = placement(source, folder)
+        layout = placed.layout
         home = folder / layout.pulumi
         project = stackfile.project_name(home) or new_project_name(folder.resolve().name)
-        written, kept = write_new(folder, project_files(file, source, pin, project, layout), file.name, layout)
+        files = placed.with_example(project_files(file, source, pin, project, layout))
+        written, kept = write_new(folder, files, file.name, layout)
         written += _link_environment(folder, f"{layout.own}.venv")
         report.fields |= {"folder": str(folder.resolve()), "project": project, "stack": file.name}
         report.fields |= {"requirement": pin.requirement_from(layout.own), "written": written, "kept": kept}

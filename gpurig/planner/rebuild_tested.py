@@ -13,28 +13,33 @@ from gpurig.base.problems import Refused
 from gpurig.config import stackfile
 from gpurig.plan import Recipe
 from gpurig.planner import draft_plan, tested
+from gpurig.planner.pypi import FROM_SOURCE
 from gpurig.planner.resolve import resolve_pins
 from gpurig.spec.mirrors import Mirrors
 
 
-def shipped_recipes() -> Iterator[dict[str, Recipe]]:
-    """Yields the recipes of each shipped stack."""
+def shipped_recipes() -> Iterator[tuple[dict[str, Recipe], str]]:
+    """Yields the recipes of each shipped stack, and its system's glibc."""
     for path in sorted((paths.ROOT / "stacks").glob("Pulumi.*.yaml")):
         file = stackfile.load(str(path))
-        yield draft_plan(file.name, file.spec).software.recipes
+        plan = draft_plan(file.name, file.spec)
+        yield plan.software.recipes, tested.glibc_of(plan.machine.os, None)
 
 
 def main(missing: Annotated[bool, typer.Option(help="Keep the sets that are there.")] = False) -> None:
     """Rewrite tables/tested.json. Commit it only once tests/guest/test_shipped_software.py has passed on it."""
     known = dict(tested.tested_sets()) if missing else {}
     used: dict[str, list[str]] = {}
-    for recipes in shipped_recipes():
+    for recipes, glibc in shipped_recipes():
         done: dict[str, Recipe] = {}
         for name, recipe in tested.bases_first(recipes):
-            conda, pypi = tested.conda_request(recipe), tested.pypi_request(recipe, done)
+            conda, pypi = tested.conda_request(recipe), tested.known_pypi_request(recipe, done, glibc, known)
             recipe = replace(recipe, conda_pins=tuple(known.get(conda, ())), pypi_pins=tuple(known.get(pypi, ())))
             try:
                 done[name] = resolve_pins(recipe, done, tested.GLIBC, Mirrors())
+                if any(FROM_SOURCE in pin for pin in done[name].pypi_pins):
+                    pypi = tested.pypi_request(recipe, done, glibc)
+                    done[name] = resolve_pins(replace(done[name], pypi_pins=()), done, glibc, Mirrors())
             except Refused as refused:
                 sys.exit(str(refused))
             pins = {conda: done[name].conda_pins, pypi: done[name].pypi_pins}

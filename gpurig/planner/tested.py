@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,8 @@ from gpurig.planner.installers.ray_environments import ADDED_TO
 from gpurig.spec.mirrors import Mirrors
 
 TABLE = Path(__file__).parents[1] / "catalog" / "tables" / "tested.json"
-# The sets are resolved for this glibc, so they run on any later version too.
+# The sets are resolved for this glibc, so they run on any later version too. A set whose wheels need a newer one
+# is resolved for its stack's own glibc, and its key says so.
 GLIBC = "2.28"
 
 
@@ -29,7 +30,7 @@ def conda_request(recipe: Recipe) -> str:
     return f"conda: {', '.join(recipe.conda)}"
 
 
-def pypi_request(recipe: Recipe, others: Mapping[str, Recipe]) -> str:
+def pypi_request(recipe: Recipe, others: Mapping[str, Recipe], glibc: str = "") -> str:
     """Returns the key of a recipe's PyPI pins. An addition to an environment fits only that environment's pins."""
     base = others.get(recipe.parameters.get(ADDED_TO, ""))
     around = base and hashlib.sha256("\n".join(base.pypi_pins).encode()).hexdigest()[:12]
@@ -39,8 +40,14 @@ def pypi_request(recipe: Recipe, others: Mapping[str, Recipe]) -> str:
         "constraints": ", ".join(recipe.constraints),
         "variant": recipe.torch_backend,
         "around": around,
+        "glibc": glibc,
     }
     return "; ".join(f"{key}: {value}" for key, value in parts.items() if value)
+
+
+def known_pypi_request(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, known: Container[str]) -> str:
+    """Returns the key for this glibc if it is among those `known`, and otherwise the key for every glibc."""
+    return own if (own := pypi_request(recipe, others, glibc)) in known else pypi_request(recipe, others)
 
 
 def glibc_of(os: str, host: HostFacts | None) -> str:
@@ -53,7 +60,7 @@ def with_tested_pins(recipe: Recipe, others: Mapping[str, Recipe], mirrors: Mirr
     if not at_least(glibc, GLIBC) or recipe.overrides or recipe.options or recipe.channels:
         return recipe
     conda = () if mirrors.conda else tested_sets().get(conda_request(recipe), ())
-    pypi = () if mirrors.pypi else tested_sets().get(pypi_request(recipe, others), ())
+    pypi = () if mirrors.pypi else tested_sets().get(known_pypi_request(recipe, others, glibc, tested_sets()), ())
     return replace(recipe, conda_pins=recipe.conda_pins or tuple(conda), pypi_pins=recipe.pypi_pins or tuple(pypi))
 
 

@@ -49,7 +49,8 @@ def packaged_files() -> dict[str, Path]:
     for top, name in settings["package-dir"].items():
         data = settings["package-data"].get(top, [])
         for path in (one for pattern in ("**/*.py", *data) for one in (paths.ROOT / name).glob(pattern)):
-            if path.is_file() and path.suffix != ".pyc":
+            # An example that has been run holds a .venv.
+            if path.is_file() and path.suffix != ".pyc" and ".venv" not in path.relative_to(paths.ROOT).parts:
                 found[f"{top.replace('.', '/')}/{path.relative_to(paths.ROOT / name).as_posix()}"] = path
     return found
 

@@ -19,6 +19,7 @@ def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("project"))
     # With the real steps in place of the light ones.
     shutil.copytree(paths.BOOTSTRAP, project.folder / "bootstrap", dirs_exist_ok=True)
+    shutil.copytree(paths.ROOT / "examples", project.folder / "examples", ignore=shutil.ignore_patterns(".venv"))
     project.environment["GOOGLE_PROJECT"] = "test"
     return project
 

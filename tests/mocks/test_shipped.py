@@ -16,11 +16,13 @@ from gpurig.cli.app import app
 # Besides the steps that every machine has.
 STEPS = {
     "aws-l4-cluster": {"scratch", "fabric", "cluster", "pytorch"},
+    "aws-l4-lora": {"scratch", "project"},
     "aws-l4-pytorch": {"scratch", "pytorch"},
     "aws-t4-nlp": {"tensorflow", "theano", "cuda-theano", "env-nlp", "env-lda2vec", "env-skip-thoughts"},
     "gcp-h100-cluster": {"fabric", "cluster", "ray", "pytorch", "-1-fabric", "-1-pytorch", "cluster-verify"},
     "gcp-h100-tensorflow": {"scratch", "containers", "tensorflow"},
     "gcp-l4-tensorflow": {"containers", "tensorflow"},
+    "gcp-l4-vllm": {"env-vllm"},
     "gcp-t4-exla": {"elixir", "exla"},
     "gcp-t4-exla-2023": {"elixir", "exla"},
     "host-theano": {"theano"},

@@ -62,6 +62,33 @@ def test_a_new_project_plans_its_stack_and_a_second_init_changes_nothing(tmp_pat
     assert (folder / "README.md").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("before", "project", "example"),
+    [
+        ({}, ".", True),
+        ({"Pulumi.yaml": "name: gpurig-mine", "stacks/x": "", "requirements.txt": "./g.whl"}, "examples/lora", True),
+        ({"requirements.txt": "torch==2.6.0"}, ".", False),
+        ({"requirements.txt": "torch==2.6.0", "__main__.py": "print()"}, ".", False),
+    ],
+)
+def test_the_lora_stack_gets_its_example_unless_there_is_other_code(tmp_path, monkeypatch, before, project, example):
+    monkeypatch.chdir(write(tmp_path, before))
+    gpurig("init", "--from", "aws-l4-lora")
+    assert json.loads(gpurig("init", "--from", "aws-l4-lora", "--json").stdout)["written"] == []
+    installed = stackfile.load("aws-l4-lora").spec.software.project
+    assert installed.path.resolve() == (tmp_path / project).resolve()
+    assert ("peft" in [need.name for need in installed.dependencies.needs]) == example
+    assert [(installed.path / name).exists() for name in ("train.py", "data.jsonl", ".gitignore")] == [example] * 3
+    assert json.loads(gpurig("plan", "aws-l4-lora", "--json").stdout)["problems"] == []
+
+
+@pytest.mark.parametrize(("before", "client"), [({}, "client.py"), ({"requirements.txt": "rich"}, ".gpurig/client.py")])
+def test_the_vllm_stack_gets_its_client(tmp_path, monkeypatch, before, client):
+    monkeypatch.chdir(write(tmp_path, before))
+    assert client in json.loads(gpurig("init", "--from", "gcp-l4-vllm", "--json").stdout)["written"]
+    assert "vllm 0.36" in gpurig("plan", "gcp-l4-vllm").stdout
+
+
 @pytest.mark.parametrize("theirs", ["Pulumi.yaml", "__main__.py", "stacks/Pulumi.sandbox.yaml"])
 def test_init_writes_nothing_into_another_program_or_over_a_stack(tmp_path, theirs):
     (tmp_path / "stacks").mkdir()

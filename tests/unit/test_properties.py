@@ -117,7 +117,7 @@ def test_spelling_does_not_change_a_plan():
         assert draft_plan("test", spelt(dice.choice, key)) == clean
 
 
-CASE_MATTERS = "address|url|images|labels|packages|revision"
+CASE_MATTERS = "address|url|images|labels|packages|revision|project|run|health"
 RESAVED = {
     "Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "PowerShell's >": lambda text: text.replace("\n", "\r\n").encode("utf-16"),

@@ -34,13 +34,13 @@ def test_no_step_of_a_shipped_stack_is_left_to_the_days_index(stack):
 
 
 def test_every_set_is_a_shipped_stacks_and_holds_only_names_versions_and_hashes():
-    asked = set()
-    for recipes in shipped_recipes():
+    asked, sets = set(), tested.tested_sets()
+    for recipes, glibc in shipped_recipes():
         for recipe in recipes.values():
-            asked |= {tested.conda_request(recipe), tested.pypi_request(recipe, recipes)}
-    assert tested.tested_sets().keys() <= asked
+            asked |= {tested.conda_request(recipe), tested.known_pypi_request(recipe, recipes, glibc, sets)}
+    assert sets.keys() <= asked
     pin = re.compile(r"\S+ \S+ \S+ [0-9a-f]{64}|[\w.-]+==[\w.+!]+( --hash=sha256:[0-9a-f]{64})+")
-    assert [line for lines in tested.tested_sets().values() for line in lines if not pin.fullmatch(line)] == []
+    assert [line for lines in sets.values() for line in lines if not pin.fullmatch(line)] == []
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,10 @@ def test_an_edit_frees_only_the_packages_that_it_touches(edit, resolved_anew):
 def test_a_host_whose_glibc_is_older_than_the_sets_resolves_for_itself():
     old = SERVER._replace(os="centos-7", glibc="2.17")
     assert "theano CONDA" in unpinned(plan_of(stack="host-theano", facts=Facts(host=old)))
+
+
+def test_a_set_whose_wheels_need_a_newer_glibc_is_not_given_to_another_system():
+    assert "env-vllm PYPI" in unpinned(plan_of("machine.os=ubuntu-22.04", stack="gcp-l4-vllm"))
 
 
 def test_a_first_lock_takes_the_tested_packages_and_an_update_the_newest(newer_index):
