@@ -51,7 +51,8 @@ def judge(asked: VersionRequest) -> Judgement:
         solution = solve(request)
     if solution is None:
         request = without_unknowns(asked)[0]
-        return Judgement("fails", None, [*_conflicts(request), *unknowns], _nearest(request))
+        nearest = _nearest(request) if request.seeks_nearest else {}
+        return Judgement("fails", None, [*_conflicts(request), *unknowns], nearest)
     findings = [*findings_of(request, solution), *unknowns]
     return Judgement("unknown" if findings else "works", solution, findings)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Literal
 
@@ -38,6 +38,11 @@ class VersionRequest:
     ignored_rules: frozenset[str] = frozenset()
     # A machine always gets a toolkit with cuDNN, so there `cuda` does not name PyTorch's wheel.
     for_machine: bool = False
+    # Whether a failure comes with the nearest request that works, which takes most of the time.
+    seeks_nearest: bool = field(default=True, compare=False)
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.values.items()), self.ignored_rules, self.for_machine))
 
     def get(self, key: str) -> str | None:
         return self.values.get(key)

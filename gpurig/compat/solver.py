@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from gpurig.base.versions import at_least, leading, newest_first, parts, within
@@ -56,6 +56,7 @@ def fully_supports(driver: str | None, cuda: str | None) -> bool:
     return not (driver and cuda) or at_least(driver, rules.full_support_driver(cuda) or "0")
 
 
+@lru_cache(maxsize=256)
 def solve(request: VersionRequest, with_doubts: bool = True) -> Solution | None:
     """Solves a request that has only known values. Doubts and ignored rules are accepted only as a last resort."""
 

@@ -1,5 +1,7 @@
 """Gives a stack's software to the solver, and turns the answer into a plan or into problems with the stack's keys."""
 
+from dataclasses import replace
+
 from gpurig.base.versions import leading
 from gpurig.catalog import catalog
 from gpurig.compat.problems import problems_of
@@ -17,10 +19,12 @@ from gpurig.spec import Spec
 _OLDEST_GCC = 9
 
 
-def plan_software(spec: Spec, machine: MachinePlan | None, findings: Findings) -> SoftwarePlan:
+def plan_software(
+    spec: Spec, machine: MachinePlan | None, findings: Findings, seeks_nearest: bool = True
+) -> SoftwarePlan:
     """Returns the chosen versions. Without a machine, it still finds conflicts within the software."""
     wanted, gpu = spec.software, machine.gpu if machine else None
-    request = request_of(spec, gpu)
+    request = replace(request_of(spec, gpu), seeks_nearest=seeks_nearest)
     check_driver_keys(wanted.driver)
     chosen = choose_environments(spec, request, findings)
     request, judgement = fitted_to(chosen, with_mix_project(wanted.project, request), spec)
