@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gpurig.base.names import NODE_MARK
+from gpurig.clouds import vm_cloud
+from gpurig.clouds.price_cache import cached_prices
 from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
 
 PREFIX = "gpurig-"
@@ -52,13 +54,13 @@ class Listing(NamedTuple):
 
 def describe_vm(cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool) -> tuple[str, str, float | None]:
     """Returns a VM's `what`, `detail` and `hourly` for an Item. `settings` are as gpurig records them on a VM."""
-    detail, hourly = running_price(cloud, settings, zone)
-    return (STOPPED_MACHINE, detail, 0.0) if is_stopped else (MACHINE, detail, hourly)
+    detail, price = running_price(cloud, settings, zone, cached_prices(cloud, vm_cloud(cloud).region_of(zone)))
+    return (STOPPED_MACHINE, detail, 0.0) if is_stopped else (MACHINE, detail, price.hourly if price else None)
 
 
 def storage_price(cloud: str, kind: str, region: str, size_gb: float | None) -> float | None:
     """Returns the price for an hour."""
-    monthly = None if size_gb is None else disk_price(cloud, kind, region, size_gb)
+    monthly = None if size_gb is None else disk_price(cloud, kind, region, size_gb, cached_prices(cloud, region))
     return None if monthly is None else monthly / HOURS_A_MONTH
 
 

@@ -115,6 +115,7 @@ def _billed(pool_id: str, pool: dict[str, Any] | None, count: int, zone: str) ->
         disk_type=nodes["diskType"],
         provisioning="spot" if nodes.get("spot") else "standard",
     )
-    hourly = estimate(machine, Disks.model_construct(boot=nodes["diskSizeGb"]), nodes=count).hourly if count else 0
+    cost = estimate(machine, Disks.model_construct(boot=nodes["diskSizeGb"]), nodes=count)
     most = f" of at most {pool['autoscaling']['maxNodeCount']:g}" if pool.get("autoscaling") else ""
-    return Billed(MACHINE, pool_id, f"pool {pool['name']}: {count}{most} x {machine.type}", hourly)
+    detail = f"pool {pool['name']}: {count}{most} x {machine.type}"
+    return Billed(MACHINE, pool_id, detail, cost.hourly if count else 0, month_price=cost.monthly)

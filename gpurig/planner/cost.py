@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from gpurig.catalog.offers import MachineType
 from gpurig.clouds import vm_cloud
-from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price
+from gpurig.clouds.prices import HOURS_A_MONTH, PRICE_READERS, disk_price, local_ssd_type, machine_price, price_date
 from gpurig.plan import Cost, CostItem, Estimate, MachinePlan, PoolCost
 from gpurig.plan.findings import Findings
+from gpurig.plan.prices import CATALOG_ONLY, LivePrices
 from gpurig.planner.prices import disk_stand_in, machine_stand_in
 from gpurig.spec.disks import Disks
 from gpurig.spec.limits import Limits
@@ -24,15 +25,16 @@ def estimate(
     scratch_gb: int = 0,
     public_address: bool = True,
     nodes: int = 1,
+    live: LivePrices = CATALOG_ONLY,
 ) -> Cost:
     if machine.type is None or machine.region is None:
         return Cost(0, 0, 0, None)
     table, region = vm_cloud(machine.cloud).offers, machine.region
     family = machine.type.partition("-")[0]
     priced = MachineType(machine.type, family, 0, 0, machine.gpu, machine.gpu_count)
-    price = machine_price(machine.cloud, priced, region, machine.provisioning)
+    price = machine_price(machine.cloud, priced, region, machine.provisioning, live)
     items = [CostItem("machine", price.hourly if price else None, price.monthly if price else None)]
-    stand_in = None if price else machine_stand_in(machine.cloud, priced, region, machine.provisioning)
+    stand_in = None if price else machine_stand_in(machine.cloud, priced, region, machine.provisioning, live)
     unknown_hourly = stand_in.hourly if stand_in else 0
     for name, size, disk_type in (
         ("boot disk", disks.boot, machine.disk_type),
@@ -40,7 +42,7 @@ def estimate(
         ("scratch disk", scratch_gb, local_ssd_type(machine.provisioning)),
     ):
         if size:
-            monthly = disk_price(machine.cloud, disk_type, region, size)
+            monthly = disk_price(machine.cloud, disk_type, region, size, live)
             if monthly is None:
                 unknown_hourly += disk_stand_in(machine.cloud, disk_type) * size / HOURS_A_MONTH
             stopped = 0.0 if name == "scratch disk" else monthly
@@ -60,7 +62,7 @@ def estimate(
         hourly=total((item.hourly for item in items), 4),
         monthly=total((item.monthly for item in items), 2),
         stopped_monthly=total((item.while_stopped for item in items), 2),
-        as_of=table.as_of,
+        as_of=price_date(machine.cloud, machine.type, region, machine.provisioning, live),
         items=tuple(
             CostItem(i.name, _rounded(i.hourly, 4), _rounded(i.monthly, 2), _rounded(i.while_stopped, 2)) for i in items
         ),
@@ -77,18 +79,29 @@ def _rounded(amount: float | None, digits: int) -> float | None:
     return None if amount is None else round(amount, digits)
 
 
-def check_budget(cost: Cost, limits: Limits, findings: Findings) -> None:
+def check_prices(machine: MachinePlan, cost: Cost, limits: Limits, live: LivePrices, findings: Findings) -> None:
+    """Checks the budget, and says if the region's prices can be fetched, or were fetched and cannot be used."""
+    if (fetched := live.get(str(machine.region))) and fetched.problem:
+        findings.add_problem(fetched.problem)
+    can_fetch = machine.cloud in PRICE_READERS and cost.hourly is None
+    remedy = f"`gpurig offers --live --region {machine.region}` fetches the current price." if can_fetch else ""
+    check_budget(cost, limits, findings, remedy)
+
+
+def check_budget(cost: Cost, limits: Limits, findings: Findings, how_to_fetch: str = "") -> None:
     path, limit = BUDGET_KEY, limits.hourly_cost
     most = UNASKED_LIMIT if limit is None else limit
     if cost.judged_hourly > most:
         over = f"above ${UNASKED_LIMIT} a limit must be set" if limit is None else f"the limit is ${limit:,.2f}"
         basis = f" The estimate is based on {cost.estimate.basis}." if cost.estimate else ""
         fix = f"Set it to {math.ceil(cost.judged_hourly * 100) / 100:.2f} or more, or ask for a smaller machine."
+        fix = f"{fix} {how_to_fetch}".strip()
         findings.error("over-budget", path, f"This stack costs {describe_hourly_cost(cost)}, and {over}.{basis}", fix)
     elif cost.hourly is None:
         guess = describe_hourly_cost(cost)
         message = f"The machine's price is not known, so the limit of ${most:,.2f} was compared with {guess}."
-        findings.warn("unknown-price", path, message, "The real price may be higher: look it up before `up`.")
+        fix = f"The real price may be higher: {how_to_fetch or 'look it up before `up`.'}"
+        findings.warn("unknown-price", path, message, fix)
 
 
 def describe_hourly_cost(cost: Cost) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpurig.catalog.offers import MachineType
 from gpurig.clouds import providers, vm_cloud
 from gpurig.clouds.prices import machine_price
+from gpurig.plan.prices import CATALOG_ONLY, LivePrices
 from gpurig.planner.machine_types import all_types
 
 
@@ -15,10 +16,11 @@ class StandIn(NamedTuple):
     basis: str
 
 
-def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn:
+def machine_stand_in(cloud: str, machine: MachineType, region: str, provisioning: str, live: LivePrices) -> StandIn:
     """Returns a price of the same type, or else of types with the same GPU, or else the highest that it could be."""
-    if same := _same_type(cloud, machine, region, provisioning) or _same_type(cloud, machine, region, "standard"):
-        return same
+    for kind in (provisioning, "standard"):
+        if same := _same_type(cloud, machine, region, kind, live):
+            return same
     if not machine.gpu:
         plain = [one for one in vm_cloud(cloud).offers.machine_types.values() if not one.gpu]
         sized = _on_demand(cloud, (one for one in plain if _size(one) == _size(machine)), region, 1)
@@ -37,11 +39,14 @@ def disk_stand_in(cloud: str, disk_type: str | None) -> float:
     return max(table.disk_prices(str(disk_type)) or table.disk_prices(vm_cloud(cloud).catalog.disk_type))
 
 
-def _same_type(cloud: str, machine: MachineType, region: str, provisioning: str) -> StandIn | None:
+def _same_type(
+    cloud: str, machine: MachineType, region: str, provisioning: str, live: LivePrices = CATALOG_ONLY
+) -> StandIn | None:
     """Returns the type's price in this region, or else in the most expensive region."""
     kind = "spot" if provisioning == "spot" else "on-demand"
-    for regions in ([region], vm_cloud(cloud).offers.priced_regions(machine.name)):
-        prices = {one: machine_price(cloud, machine, one, provisioning) for one in regions}
+    # What was fetched for another region plays no part, since its spot price says little about this one's.
+    for regions, fetched in (([region], live), (vm_cloud(cloud).offers.priced_regions(machine.name), CATALOG_ONLY)):
+        prices = {one: machine_price(cloud, machine, one, provisioning, fetched) for one in regions}
         basis = f"the {kind} price of {vm_cloud(cloud).catalog.title}'s {machine.name} in"
         if known := [StandIn(price.hourly, f"{basis} {one}") for one, price in prices.items() if price]:
             return max(known)

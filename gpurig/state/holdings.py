@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gpurig.base.names import OWNER_LABEL
 from gpurig.clouds import providers, vm_cloud
 from gpurig.clouds.inventory import MACHINE
+from gpurig.clouds.price_cache import cached_prices
 from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
 from gpurig.clouds.provider import RecordedVm
 from gpurig.plan import settings_in
@@ -27,6 +28,12 @@ class Billed(NamedTuple):
     since: float | None = None
     # The node's rank, or None for a single machine.
     node: int | None = None
+    # Set where a month may cost less than its hours, as with GCP's sustained-use discount.
+    month_price: float | None = None
+
+    @property
+    def monthly(self) -> float | None:
+        return self.month_price or (self.hourly and self.hourly * HOURS_A_MONTH)
 
 
 class Holding(NamedTuple):
@@ -111,8 +118,9 @@ def billed(cloud: str, state: State, facts: Facts) -> list[Billed]:
 
 
 def running_machine(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str) -> Billed:
-    detail, hourly = running_price(cloud, vm.settings, zone)
-    return Billed(MACHINE, recorded.id if recorded else zone, detail, hourly, recorded.created if recorded else None)
+    detail, price = running_price(cloud, vm.settings, zone, cached_prices(cloud, vm_cloud(cloud).region_of(zone)))
+    machine = Billed(MACHINE, recorded.id if recorded else zone, detail, None, recorded.created if recorded else None)
+    return machine._replace(hourly=price.hourly, month_price=price.monthly) if price else machine
 
 
 def _vm_items(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str, runs: bool) -> list[Billed]:
@@ -128,8 +136,8 @@ def _vm_items(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str, r
 def _disk(
     cloud: str, what: str, disk_id: str, kind: str | None, zone: str, size_gb: int, since: float | None
 ) -> Billed:
-    kind = kind or vm_cloud(cloud).catalog.disk_type
-    monthly = disk_price(cloud, kind, vm_cloud(cloud).region_of(zone), size_gb)
+    kind, region = kind or vm_cloud(cloud).catalog.disk_type, vm_cloud(cloud).region_of(zone)
+    monthly = disk_price(cloud, kind, region, size_gb, cached_prices(cloud, region))
     return Billed(what, disk_id, f"{size_gb} GB {kind} in {zone}", monthly / HOURS_A_MONTH if monthly else None, since)
 
 

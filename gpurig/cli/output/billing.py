@@ -35,12 +35,13 @@ def billing_rows(items: Sequence[Billed]) -> list[list[str]]:
     return [[f"  {label(item)}", rate(item.hourly, item.what == MACHINE), item.detail] for item in items]
 
 
-def rates(hourly: float | None) -> dict[str, float | None]:
-    return {"hourly": hourly and round(hourly, 4), "monthly": hourly and round(hourly * HOURS_A_MONTH, 2)}
+def rates(hourly: float | None, monthly: float | None = None) -> dict[str, float | None]:
+    return {"hourly": hourly and round(hourly, 4), "monthly": hourly and round(monthly or hourly * HOURS_A_MONTH, 2)}
 
 
 def billing_fields(items: Sequence[Billed]) -> list[dict[str, Any]]:
     return [
-        {"name": item.what, "id": item.id, "detail": item.detail, "node": item.node or 0, **rates(item.hourly)}
+        {"name": item.what, "id": item.id, "detail": item.detail, "node": item.node or 0}
+        | rates(item.hourly, item.monthly)
         for item in items
     ]

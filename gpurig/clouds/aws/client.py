@@ -25,6 +25,8 @@ _KEYS = {
 
 
 class Amazon:
+    attempts = 1
+
     def __init__(self, settings: Settings, region: str) -> None:
         self._settings, self.region = settings, region
 
@@ -110,7 +112,7 @@ class Amazon:
         config = Config(
             connect_timeout=api_calls.TIMEOUT_SECONDS,
             read_timeout=api_calls.TIMEOUT_SECONDS,
-            retries={"total_max_attempts": 1},
+            retries={"total_max_attempts": self.attempts},
             proxies=proxies or None,
             use_fips_endpoint=setting("aws:useFipsEndpoint") == "true" or None,
             use_dualstack_endpoint=setting("aws:useDualstackEndpoint") == "true" or None,
