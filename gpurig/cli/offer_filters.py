@@ -9,7 +9,7 @@ import typer
 
 from gpurig.catalog.offers import MachineType
 from gpurig.clouds import providers, vm_cloud
-from gpurig.planner.gpu_requests import model_meets, options_of, type_meets
+from gpurig.planner.gpu_requests import options_of, type_meets
 from gpurig.planner.machine_types import all_types
 from gpurig.planner.offers import regions_of
 from gpurig.spec.gpus import Gpu, LeastMemory, parse_gpu_request
@@ -28,7 +28,7 @@ class GpuFilter(NamedTuple):
         return type_meets(self.option, machine, or_more=not self.has_count)
 
     def matches_model(self, machine: MachineType) -> bool:
-        return model_meets(self.option, machine.gpu, machine.family)
+        return type_meets(self.option._replace(number=1), machine, or_more=True)
 
 
 def read_clouds(typed: list[str] | None) -> list[str]:

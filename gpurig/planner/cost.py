@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gpurig.catalog.offers import MachineType
 from gpurig.clouds import vm_cloud
-from gpurig.clouds.prices import HOURS_A_MONTH, PRICE_READERS, disk_price, local_ssd_type, machine_price, price_date
+from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price, price_date
 from gpurig.plan import Cost, CostItem, Estimate, MachinePlan, PoolCost
 from gpurig.plan.findings import Findings
 from gpurig.plan.prices import CATALOG_ONLY, LivePrices
@@ -77,15 +77,6 @@ def _times(price: float | None, factor: float) -> float | None:
 
 def _rounded(amount: float | None, digits: int) -> float | None:
     return None if amount is None else round(amount, digits)
-
-
-def check_prices(machine: MachinePlan, cost: Cost, limits: Limits, live: LivePrices, findings: Findings) -> None:
-    """Checks the budget, and says if the region's prices can be fetched, or were fetched and cannot be used."""
-    if (fetched := live.get(str(machine.region))) and fetched.problem:
-        findings.add_problem(fetched.problem)
-    can_fetch = machine.cloud in PRICE_READERS and cost.hourly is None
-    remedy = f"`gpurig offers --live --region {machine.region}` fetches the current price." if can_fetch else ""
-    check_budget(cost, limits, findings, remedy)
 
 
 def check_budget(cost: Cost, limits: Limits, findings: Findings, how_to_fetch: str = "") -> None:

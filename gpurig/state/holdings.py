@@ -8,7 +8,7 @@ from gpurig.base.names import OWNER_LABEL
 from gpurig.clouds import providers, vm_cloud
 from gpurig.clouds.inventory import MACHINE
 from gpurig.clouds.price_cache import cached_prices
-from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, running_price
+from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, price_date, running_price
 from gpurig.clouds.provider import RecordedVm
 from gpurig.plan import settings_in
 from gpurig.plan.facts import DiskFacts, Facts, VmFacts
@@ -30,6 +30,8 @@ class Billed(NamedTuple):
     node: int | None = None
     # Set where a month may cost less than its hours, as with GCP's sustained-use discount.
     month_price: float | None = None
+    # The date of a VM's price.
+    as_of: str | None = None
 
     @property
     def monthly(self) -> float | None:
@@ -118,9 +120,12 @@ def billed(cloud: str, state: State, facts: Facts) -> list[Billed]:
 
 
 def running_machine(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str) -> Billed:
-    detail, price = running_price(cloud, vm.settings, zone, cached_prices(cloud, vm_cloud(cloud).region_of(zone)))
+    region, settings = vm_cloud(cloud).region_of(zone), vm.settings
+    live = cached_prices(cloud, region)
+    detail, price = running_price(cloud, settings, zone, live)
+    as_of = price_date(cloud, settings.get("type", ""), region, settings.get("provisioning", "standard"), live)
     machine = Billed(MACHINE, recorded.id if recorded else zone, detail, None, recorded.created if recorded else None)
-    return machine._replace(hourly=price.hourly, month_price=price.monthly) if price else machine
+    return machine._replace(hourly=price.hourly, month_price=price.monthly, as_of=as_of) if price else machine
 
 
 def _vm_items(cloud: str, recorded: RecordedVm | None, vm: VmFacts, zone: str, runs: bool) -> list[Billed]:

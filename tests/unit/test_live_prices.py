@@ -9,7 +9,7 @@ from support.price_api import machine, serving_prices, signed_for
 from typer.testing import CliRunner
 
 from gpurig.cli.app import app
-from gpurig.cli.output.billing import billing_fields
+from gpurig.cli.output.billing import billing_fields, date_of_prices, total_rates
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.price_cache import cached_prices, store_prices
 from gpurig.plan.facts import VmFacts
@@ -170,10 +170,12 @@ def test_spot_prices_expire_soon_and_the_rest_with_a_newer_catalog(west, monkeyp
 
 def test_a_running_machine_has_the_fetched_price(west):
     vm = VmFacts({"type": "g6.xlarge", "provisioning": "spot"}, 50)
-    assert running_machine("aws", None, vm, "us-west-2b").hourly == 0.3
+    billed = running_machine("aws", None, vm, "us-west-2b")
+    assert (billed.hourly, date_of_prices("aws", [billed])) == (0.3, days_ago(0)[:10])
 
 
 def test_a_running_machines_month_has_the_sustained_use_discount():
     vm = VmFacts({"type": "n1-standard-8", "gpu": "T4:1"}, 50)
-    [fields] = billing_fields([running_machine("gcp", None, vm, "us-central1-a")])
-    assert (fields["hourly"], fields["monthly"]) == (0.73, round(194.18 + 178.85, 2))
+    billed = [running_machine("gcp", None, vm, "us-central1-a")]
+    assert total_rates(billed) == {"hourly": 0.73, "monthly": round(194.18 + 178.85, 2)}
+    assert billing_fields(billed)[0]["monthly"] == total_rates(billed)["monthly"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gpurig.clouds import vm_cloud
 from gpurig.clouds.inventory import MACHINE
 from gpurig.clouds.prices import HOURS_A_MONTH
 from gpurig.planner.cost import dollars
@@ -37,6 +38,15 @@ def billing_rows(items: Sequence[Billed]) -> list[list[str]]:
 
 def rates(hourly: float | None, monthly: float | None = None) -> dict[str, float | None]:
     return {"hourly": hourly and round(hourly, 4), "monthly": hourly and round(monthly or hourly * HOURS_A_MONTH, 2)}
+
+
+def total_rates(items: Sequence[Billed]) -> dict[str, float | None]:
+    return rates(hourly_total(items), sum(item.monthly or 0 for item in items))
+
+
+def date_of_prices(cloud: str, items: Sequence[Billed]) -> str:
+    """Returns the date of the running machine's price, or else of the catalog."""
+    return next((item.as_of for item in items if item.as_of), vm_cloud(cloud).offers.as_of)
 
 
 def billing_fields(items: Sequence[Billed]) -> list[dict[str, Any]]:
