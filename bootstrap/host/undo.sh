@@ -74,7 +74,8 @@ restore_files() {
   rm -rf "$notes"
 }
 
-# First, because Ray may hold the GPUs.
+# First, because services and Ray may hold the GPUs.
+for leave in "$GPURIG"/env.d/service-*.leave; do bash "$leave"; done
 [[ ! -e $GPURIG/cluster.json ]] || /usr/local/sbin/gpurig-cluster leave "$GPURIG"
 [[ ! -e $STATE/mtu-before ]] || undo_mtu
 restore_files "$UNDO/mtu"

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from . import services
 from .decide import GPUS, Look
 
 BUSY_GPU_PERCENT = 5
@@ -31,11 +32,21 @@ def look(root: Path) -> Look:
         except (OSError, ValueError, LookupError, subprocess.SubprocessError) as error:
             failed[what] = str(error)
 
+    running: dict[str, str] = {}
+    with probing("the services"):
+        noted = services.noted_states(root).items()
+        running = {folder.name: noted_state for folder, noted_state in noted if _is_held(folder / "lock")}
+        # Only a first start, which the service's own time limit ends.
+        busy += [f"the start of the service {name}" for name in running if running[name] == "starting"]
+        for name in running:
+            if (age := services.seconds_since_request(name)) is not None:
+                events[f"a request to the service {name}"] = time.time() - age
     with probing(GPUS):
-        if _gpu_works(root):
+        # A model that is loaded again after a crash is not work.
+        if _gpu_works(root) and "restarting" not in running.values():
             busy.append("GPU work")
     with probing("the processes"):
-        cpu, disk = used_by_processes(root)
+        cpu, disk = used_by_processes(root, lambda process: not services.is_service(process))
         if not cpu:
             raise ValueError("none could be read")
         counters["busy CPU"], counters["disk traffic"] = cpu, disk
@@ -105,7 +116,7 @@ def _gpu_works(root: Path) -> bool:
     if not all(load.isdigit() or load.strip("[]") in ("N/A", "Not", "Supported") for load in loads):
         raise ValueError(f"nvidia-smi gives the loads {' '.join(loads)}")
     # A GPU that is split by MIG reports no load.
-    return bool(_ask_nvidia("--query-compute-apps=pid"))
+    return not all(services.is_service(root / "proc" / pid) for pid in _ask_nvidia("--query-compute-apps=pid"))
 
 
 def _ask_nvidia(query: str) -> list[str]:

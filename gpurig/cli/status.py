@@ -13,7 +13,7 @@ from gpurig.cli.options import AsJson, Overrides, Rehearsal
 from gpurig.cli.output import inventory, job_words
 from gpurig.cli.output.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
 from gpurig.cli.output.idle_notes import say_notes
-from gpurig.cli.output.report import Report, code_of, duration, reporting
+from gpurig.cli.output.report import Report, code_of, duration, printable, reporting
 from gpurig.cli.running import deployed_target, report_disagreements
 from gpurig.clouds import cloud_named, providers, vm_cloud
 from gpurig.config import stackfile
@@ -24,6 +24,7 @@ from gpurig.engine.status import status_of
 from gpurig.engine.workspace import backend_of
 from gpurig.machine.cluster_jobs import merge_job_lists
 from gpurig.machine.jobs import IdleState, Job
+from gpurig.machine.services import ServiceState
 from gpurig.machine.usage import GpuUse
 from gpurig.planner.cost import dollars
 from gpurig.state.target import Kind, Target
@@ -42,7 +43,7 @@ def show_status(
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show the machine's state, GPU use and jobs, the cost so far, and what is still billed."""
+    """Show the machine's state, GPU use, jobs and services, the cost so far, and what is still billed."""
     if stack is None and overrides:
         raise typer.BadParameter("it needs a STACK", param_hint="--set")
     with reporting(as_json) as report:
@@ -134,6 +135,7 @@ def _show(status: Status, report: Report) -> None:
     report.say_each([_node(node) for node in status.nodes] or _work_of(status))
     if (jobs := _jobs_of(status)) is not None:
         report.say(_jobs(jobs))
+    report.say_each(map(_service, status.services or ()))
     if reporting_idle := [node for node in status.nodes or [status] if node.has_told_idle]:
         last = max(reporting_idle, key=lambda node: node.idle.stops_in_seconds if node.idle else -1)
         report.say(f"Idle stop: {_idle(last.idle, last.rank if status.nodes else None)}")
@@ -223,6 +225,7 @@ def _machine_fields(status: Status) -> dict[str, Any]:
         "gpus": status.seen and [gpu._asdict() for gpu in status.seen.gpus],
         "busy_with": status.seen and status.seen.busy_with,
         "jobs": status.jobs and [asdict(job) for job in status.jobs],
+        "services": status.services and [asdict(service) for service in status.services],
         "idle_stop": status.idle and asdict(status.idle),
     }
 
@@ -246,6 +249,11 @@ def _jobs(jobs: list[Job]) -> str:
         ending = f" with status {job.exit_status}" if job.exit_status else ""
         lines.append(f"Job {job.id} ({job.name}): {state}{ending}: {job_words.command(job)}")
     return "\n".join(lines) or "Jobs: none"
+
+
+def _service(service: ServiceState) -> str:
+    detail = f": {printable(service.detail)}" if service.detail and service.state != "healthy" else ""
+    return f"Service {service.name} (port {service.port}): {service.state}{detail}"
 
 
 def _idle(idle: IdleState | None, rank: int | None) -> str:

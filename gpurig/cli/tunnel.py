@@ -12,12 +12,16 @@ import typer
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, ssh_errors, unreachable_problem
+from gpurig.cli.running import access_of, ssh_errors, state_of, unreachable_problem
 from gpurig.machine import tunnel as ports
-from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, SERVICES, Forward
+from gpurig.machine.services import ports_of
+from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, WORKBENCH, Forward
 from gpurig.state.target import Target
 
-_WHAT_HELP = "jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. By default, the first three."
+_WHAT_HELP = (
+    "A service, jupyter, livebook, tensorboard, ray, PORT or LOCAL:REMOTE. "
+    "Default: the stack's services, or else jupyter, livebook and tensorboard."
+)
 
 
 def tunnel(
@@ -28,15 +32,13 @@ def tunnel(
     as_json: AsJson = False,
     node: WhichNode = 0,
 ) -> None:
-    """Forward Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this computer, until Ctrl-C."""
-    try:
-        wanted = [ports.parse_forward(port) for port in what or ()]
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="WHAT") from None
+    """Forward a service, Jupyter, Livebook, TensorBoard, Ray's dashboard or any port to this computer, until Ctrl-C."""
     with ExitStack() as cleanup:
         # The report ends here, because a script needs the JSON while the tunnel is open.
         with reporting(as_json, tunnels=[]) as report:
             target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+            # A cluster's services run on its head.
+            wanted = _forwards(what or [], {} if node else _service_ports(target))
             process = start(target, wanted, report, cleanup, node)
         with reporting(as_json=False):
             sys.stdout.flush()
@@ -46,10 +48,27 @@ def tunnel(
                 raise Refused([unreachable_problem(target, "The connection has ended.")])
 
 
+def _service_ports(target: Target) -> dict[str, int]:
+    """Returns the ports of the deployed services, and of any others that the stack file names."""
+    if not target.file.config.get("gpurig:services"):
+        return {}
+    named = {}
+    with suppress(Refused):
+        named = {name: service.port for name, service in target.file.spec.services.items()}
+    return named | ports_of(state_of(target))
+
+
+def _forwards(typed: Sequence[str], services: Mapping[str, int]) -> list[Forward]:
+    try:
+        return [ports.parse_forward(word, services) for word in typed or services]
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="WHAT") from None
+
+
 def start(
     target: Target, wanted: Sequence[Forward], report: Report, cleanup: ExitStack, node: int = 0
 ) -> "Popen[bytes]":
-    forwards = ports.with_free_ports(wanted or list(SERVICES.values()), reserved=_iframe_port(wanted))
+    forwards = ports.with_free_ports(wanted or list(WORKBENCH.values()), reserved=_iframe_port(wanted))
     hidden = []
     if _iframe_port(wanted) and all(forward.local != IFRAMES.local for forward in forwards):
         if ports.is_free(IFRAMES.local):
@@ -83,18 +102,22 @@ def _describe(
     where = f"node {node}" if node else "the machine"
     report.table([forward.name, forward.url, f"port {forward.remote} of {where}"] for forward in forwards)
     for forward, state in zip(forwards, states, strict=True):
-        if forward.name == RAY.name and state:
+        if forward.name == RAY.name and state and not forward.is_service:
             command = f"gpurig ssh {target.arguments} -- 'cat $RAY_AUTH_TOKEN_PATH'"
             report.say(f"Ray asks for its token. To see it: {command}")
         if state is False:
             message, fix = "Nothing listens there yet.", _how_to_start(target, forward, node)
             report.note([Problem("warning" if severe else "info", "not-found", forward.name, message, fix)])
+        elif forward.is_service:
+            continue
         elif exposed := [address for address in listening.get(forward.remote, []) if not ports.is_loopback(address)]:
             message = f"It listens on {exposed[0]}, so only a firewall keeps others out."
             report.note([Problem("warning", "insecure", forward.name, message, f"Start it on {LOOPBACK}.")])
 
 
 def _how_to_start(target: Target, forward: Forward, node: int) -> str:
+    if forward.is_service:
+        return f"`gpurig status {target.arguments}` shows whether it is still starting; the tunnel stays open."
     if forward.name == RAY.name:
         return "Ray's dashboard is on a cluster's head, node 0; `systemctl status 'gpurig-ray*'` there shows its state."
     if not forward.start:

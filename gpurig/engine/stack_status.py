@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpurig.base.problems import Code, Problem
 from gpurig.machine.jobs import IdleState, Job
+from gpurig.machine.services import ServiceState
 from gpurig.machine.usage import MachineUsage
 from gpurig.state.holdings import Billed
 from gpurig.state.ledger import Ledger
@@ -23,6 +24,7 @@ class Status:
     jobs: list[Job] | None = None
     idle: IdleState | None = None
     has_told_idle: bool = False
+    services: list[ServiceState] | None = None
     billed: list[Billed] = field(default_factory=list)
     ledger: Ledger | None = None
     # Whether the machine has run for some time that the ledger lacks.

@@ -17,6 +17,7 @@ from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import backend_of, config_values, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import folder_of, idle_state, list_jobs
+from gpurig.machine.services import list_services
 from gpurig.machine.usage import read_usage
 from gpurig.plan.facts import Facts
 from gpurig.plan.gke import COMPONENT_TYPE as GKE_TYPE
@@ -72,7 +73,7 @@ def _inspect_nodes(status: Status, held: list[Holding], inspect: Callable[[Statu
     # Any other node has left the cluster, and only its disks remain.
     pairs = zip(every, held, strict=True)
     nodes = [node for node, one in pairs if one.rank == 0 or one.state.resources or node.state != "absent"]
-    for name in ("type", "zone", "seen", "jobs", "idle", "has_told_idle", "silence"):
+    for name in ("type", "zone", "seen", "jobs", "services", "idle", "has_told_idle", "silence"):
         setattr(status, name, getattr(nodes[0], name))
     status.state = min((node.state for node in nodes), key=_STATES.index)
     status.nodes = nodes if len(nodes) > 1 else []
@@ -191,6 +192,8 @@ def _ask_the_machine(status: Status, state: State) -> None:
         return
     with _warn_on_error(status, "Its jobs could not be listed"):
         status.jobs = list_jobs(access, folder_of(state))
+    with _warn_on_error(status, "Its services could not be asked"):
+        status.services = list_services(state)
     if not is_host:
         with _warn_on_error(status, "Idle stop could not be asked"):
             status.idle, status.has_told_idle = idle_state(access), True

@@ -4,7 +4,7 @@ import re
 import shlex
 import socket
 import subprocess
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -26,32 +26,37 @@ class Forward(NamedTuple):
     exact: bool = False
     # The command that starts the server on the machine's loopback.
     start: str = ""
+    # Whether it is one of the stack's services, which a firewall rule keeps to the loopback.
+    is_service: bool = False
 
     @property
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.local}/"
 
 
-SERVICES = {
+WORKBENCH = {
     "jupyter": Forward("jupyter", 8888, 8888, start=f"jupyter lab --no-browser --ip {LOOPBACK} --port 8888"),
     "livebook": Forward("livebook", 8080, 8080, start="livebook"),
     "tensorboard": Forward("tensorboard", 6006, 6006, start=f"tensorboard --host {LOOPBACK} --port 6006 --logdir ."),
 }
 # Ray's dashboard runs on a cluster's head. It is forwarded only on request, since whoever reaches it can run code.
 RAY = Forward("ray", 8265, 8265)
-_KNOWN = {**SERVICES, RAY.name: RAY}
+_KNOWN = {**WORKBENCH, RAY.name: RAY}
 # Livebook's pages ask the browser for this port by its number.
 IFRAMES = Forward("livebook's iframes", 8081, 8081, exact=True)
 
 
-def parse_forward(typed: str) -> Forward:
-    if service := _KNOWN.get(text := typed.strip().lower()):
-        return service
+def parse_forward(typed: str, services: Mapping[str, int] | None = None) -> Forward:
+    """Returns the forward that a name or port means. `services` has the stack's own ports, whose names come first."""
+    own = {name: Forward(name, port, port, is_service=True) for name, port in (services or {}).items()}
+    names = own | {name: forward for name, forward in _KNOWN.items() if name not in own}
+    if named := names.get(text := typed.strip().lower()):
+        return named
     found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
     if not found or not all(1 <= int(port) <= 65535 for port in found.groups() if port):
-        raise ValueError(f"{typed!r} is not {', '.join(_KNOWN)}, a port from 1 to 65535, or LOCAL:REMOTE")
+        raise ValueError(f"{typed!r} is not {', '.join(names)}, a port from 1 to 65535, or LOCAL:REMOTE")
     remote = int(found[2])
-    known = next((one for one in _KNOWN.values() if one.remote == remote), Forward(f"port {remote}", remote, remote))
+    known = next((one for one in names.values() if one.remote == remote), Forward(f"port {remote}", remote, remote))
     return known._replace(local=int(found[1]), exact=True) if found[1] else known
 
 

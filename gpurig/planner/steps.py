@@ -11,6 +11,7 @@ from gpurig.plan.facts import HostFacts
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.installers import INSTALLERS
 from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare_sandbox, probe_parameters
+from gpurig.planner.installers.services import with_health_checks
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
@@ -49,7 +50,7 @@ def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Ste
     ]
     own = [step for step in steps if not step.after_all]
     across = [replace(step, after=(*step.after, "verify")) for step in steps if step.after_all and plan.rank == 0]
-    steps = [*own, _verify(plan, gpus, own, skipped, host), *across]
+    steps = with_health_checks([*own, _verify(plan, gpus, own, skipped, host), *across], spec, gpus)
     return tuple(for_host(steps, spec, software, plan.host.folder, host) if plan.host else steps)
 
 

@@ -8,7 +8,8 @@ from gpurig.spec.limits import Limits
 
 DEFAULT_MINUTES = 60
 _PATH = "limits.idleStop"
-_FILES = ("idle/decide.py", "idle/hold.py", "idle/observe.py", "idle/scratch.py", "idle/watch.py", "lib/units.sh")
+_MODULES = ("decide", "hold", "observe", "scratch", "services", "watch")
+_FILES = (*(f"idle/{name}.py" for name in _MODULES), "lib/units.sh")
 _CLUSTER_FILES = ("idle/peers.py", "idle/ray_work.py", "idle/together.py")
 
 

@@ -1,0 +1,100 @@
+"""The part of `up`, `start` and `logs` that concerns the stack's services."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gpurig.base import paths
+from gpurig.base.problems import Problem, Refused
+from gpurig.cli.output.findings import show_causes
+from gpurig.cli.output.remote_output import RemoteOutput
+from gpurig.cli.output.report import Report, printable
+from gpurig.cli.running import ssh_errors, state_of
+from gpurig.cli.sync import SyncRequest, sync_nodes
+from gpurig.doctor.log import diagnose
+from gpurig.machine import services
+from gpurig.state import State
+from gpurig.state.target import Kind, Target
+
+_LINES_SHOWN = 15
+
+
+def with_services(target: Target, state: State, report: Report, verify: Mapping[str, Any]) -> dict[str, Any]:
+    """Starts the services after an update, and returns its verify report with their health as it is now."""
+    if not (now := {check["name"]: check for check in _start(target, state, report)}):
+        return dict(verify)
+    checks = list(({check["name"]: check for check in verify["checks"]} | now).values())
+    # A cluster's status also covers its workers, whose checks are not listed.
+    others = [check for check in verify["checks"] if check["name"] not in now]
+    was_theirs = verify["status"] == "verified" or any(check["status"] != "passed" for check in verify["checks"])
+    is_verified = was_theirs and all(check["status"] == "passed" for check in (*others, *now.values()))
+    return {**verify, "status": "verified" if is_verified else "not verified", "checks": checks}
+
+
+def wait_for_services(target: Target, state: State, report: Report) -> None:
+    """Waits until the services of a machine that has just started are healthy, and shows their checks."""
+    # The start of a sandbox does not read the state.
+    if not state.resources and target.file.config.get("gpurig:services"):
+        state = state_of(target)
+    checks = _start(target, state, report)
+    report.table([check["name"], check["status"], check["detail"]] for check in checks)
+
+
+def show_log(target: Target, state: State, name: str, report: Report, follows: bool, tail: int | None) -> None:
+    """Streams a service's log, and with `follows` goes on until Ctrl-C."""
+    assert state.access
+    output = RemoteOutput(report)
+    try:
+        with ssh_errors(target, state.access, None), suppress(KeyboardInterrupt):
+            # The JSON is printed at the end, and a service has none.
+            for data in services.read_log(state, name, follows and not report.as_json, tail):
+                output.write(False, data)
+    finally:
+        output.close()
+
+
+def _start(target: Target, state: State, report: Report) -> list[dict[str, str]]:
+    """Returns a check for each service, or raises Refused for the first that does not become healthy."""
+    if not (state.access and services.ports_of(state)):
+        return []
+    project, checks = _project_of(target), []
+    with ssh_errors(target, state.access, None):
+        _bring_project(target, state, project, report)
+        for one, lines in services.start_services(state, project.name, lambda line: report.say(printable(line))):
+            if one.state == "failed":
+                report.say_each(f"  | {printable(line)}" for line in lines[-_LINES_SHOWN:])
+                show_causes(report, diagnose("\n".join(lines)))
+                raise Refused([_failure(target, one)])
+            status = "passed" if one.state == "healthy" else "not verified"
+            checks.append({"name": f"service-{one.name}", "status": status, "detail": printable(one.detail)})
+    return checks
+
+
+def _project_of(target: Target) -> Path:
+    """Returns the local folder whose copy on the machine is the services' default folder."""
+    folder = target.file.project.resolve()
+    folder = folder.parent if folder.name == paths.OWN_FOLDER else folder
+    with suppress(Refused):
+        if (named := target.file.spec.software.project) and not named.path.resolve().is_relative_to(folder):
+            return (named.path if named.path.is_dir() else named.path.parent).resolve()
+    return folder
+
+
+def _bring_project(target: Target, state: State, project: Path, report: Report) -> None:
+    """Copies the project to a machine that lacks it, if a service needs one of its files."""
+    lacking = [path for one in services.list_after_boot(state) for path in one.lacks if not path.startswith(("/", "~"))]
+    if any((project / path).exists() for path in lacking) and not Path.home().resolve().is_relative_to(project):
+        # The fields of a sync are no part of this command's JSON.
+        sync_nodes(target, SyncRequest(str(project), only_new=True), own := Report(report.as_json), state)
+        report.problems += own.problems
+
+
+def _failure(target: Target, service: services.ServiceState) -> Problem:
+    message = f"It did not become healthy: {printable(service.detail)}."
+    fix = (
+        f"`gpurig logs {target.arguments} {service.name}` shows its output. Mend the cause, copy changed files with "
+        f"`gpurig sync {target.arguments}`, and run `gpurig {target.up_command}`."
+    )
+    billed = " The machine is running, and is billed." * (target.kind == Kind.BACKEND and not target.is_host)
+    return Problem("error", "machine-error", f"services.{service.name}", message, fix + billed)
