@@ -26,6 +26,14 @@ install_python_packages() {
     INDEX=$index awk -F ' # from ' '$2 == ENVIRON["INDEX"]' "$WORK/wheels.txt" >"$WORK/group.txt"
     [[ ! -s $WORK/group.txt ]] || from_index "$index" install_pins "$WORK/group.txt" --python "$python"
   done
+  add_pip "$python"
+}
+
+# conda-forge's Python comes without pip, but holds its wheel for ensurepip, which would add an old setuptools too.
+add_pip() {
+  local wheels=("$PREFIX"/lib/python3.*/ensurepip/_bundled/pip-*.whl)
+  [[ -e ${wheels[0]} ]] && ! "$1" -I -c 'import pip' 2>/dev/null || return 0
+  "$GPURIG/tools/bin/uv" --no-config --no-cache pip install --quiet --no-index --no-deps --python "$1" "${wheels[0]}"
 }
 
 # After the environment is registered, since a build runs inside it.

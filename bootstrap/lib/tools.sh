@@ -38,7 +38,8 @@ cache_variables() {
   set_var SSL_CERT_FILE "$SSL_CERT_FILE"
   set_var REQUESTS_CA_BUNDLE "$SSL_CERT_FILE"
   set_private_var UV_DEFAULT_INDEX PYPI_MIRROR
-  [[ -z $PYPI_MIRROR ]] || runuser -u "$LOGIN_USER" -- install -d -m 700 /data/cache/uv
+  set_private_var PIP_INDEX_URL PYPI_MIRROR
+  [[ -z $PYPI_MIRROR ]] || runuser -u "$LOGIN_USER" -- install -d -m 700 /data/cache/{uv,pip}
   [[ -z ${HEX_MIRROR_URL-} ]] || keep_private HEX_MIRROR_URL "$SECRETS/HEX_MIRROR" "$LOGIN_USER"
 }
 

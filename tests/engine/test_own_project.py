@@ -40,7 +40,7 @@ def started(folder):
 
 def installed(gpurig):
     found = json.loads(gpurig("run", "sandbox", "--", "python", "-c", VERSIONS))
-    return {name.replace("_", "-"): version for name, version in found.items()}
+    return {name.replace("_", "-"): version for name, version in found.items() if name != "pip"}
 
 
 def test_a_uv_project(tmp_path):
@@ -69,7 +69,7 @@ build-backend = "hatchling.build"
         assert (gpurig("run", "sandbox", "--", "train"), installed(gpurig)) == ("3.0\n", lock)
         write(folder, {"src/demo/__init__.py": code.replace("3", "4")})
         gpurig("sync", "sandbox")
-        assert gpurig("ssh", "sandbox", "--", "bash -lc train") == "4.0\n"
+        assert gpurig("ssh", "sandbox", "--", "train") == "4.0\n"
         assert "Nothing changed" in gpurig("up", "sandbox", "--yes")
 
 
@@ -80,6 +80,7 @@ def test_a_requirements_project_and_its_edits(tmp_path):
         assert "kept the wheel in /data/wheels/docopt" in gpurig("up", "sandbox", "--yes")
         assert gpurig("run", "sandbox", "--", "python", "train.py") == "trained\n"
         assert installed(gpurig) == {"six": "1.16.0", "docopt": "0.6.2", "idna": "3.10"}
+        assert "six" in gpurig("ssh", "sandbox", "--", "python -m pip list")
         assert gpurig("ssh", "sandbox", "--", "which git tmux rsync unzip").count("\n") == 4
         assert gpurig("run", "sandbox", "--", "python", "-c", TRUSTS_THE_MACHINE).count("ca-certificates.crt") == 2
 
