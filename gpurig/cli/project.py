@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from contextlib import suppress
 from importlib.metadata import distribution
@@ -19,8 +20,10 @@ from gpurig.cli.output.report import reporting
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
+from gpurig.config.stackfile import StackFile
 from gpurig.project.examples import placement
-from gpurig.project.files import project_files, stack_path, write_new
+from gpurig.project.existing import Layout
+from gpurig.project.files import default_account, project_files, stack_path, write_new
 from gpurig.project.pin import Pin, pin_of
 
 _FROM_HELP = "The stack to copy: a shipped stack such as gcp-t4-exla, or the path of a stack file."
@@ -44,7 +47,6 @@ def init(
     with reporting(as_json, folder=None) as report:
         source = stackfile.find(stack, shipped_too=True)
         file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
-        cloud = file.spec.machine.cloud
         placed = placement(source, folder)
         layout = placed.layout
         home = folder / layout.pulumi
@@ -62,14 +64,23 @@ def init(
             parse_spec(config, home.resolve() / "stacks", home.resolve())
         with report.warning_of_refusals():
             pulumi_cli.install()
-        report.say("Next:")
-        if folder.resolve() != Path.cwd():
-            report.say(f"  cd {shlex.quote(str(folder))}")
-        if (folder / layout.own / ".venv/bin/activate").exists():
-            report.say(f"  source {layout.own}.venv/bin/activate")
-            if cloud_named(cloud).provider:
-                report.say("  python -m gpurig.pulumi_cli --current")
-        report.say(f"  gpurig plan {file.name}\n  gpurig up {file.name}")
+        if (account := default_account(file)) and stack_path(file.name, layout) in written:
+            report.say(f"The stack has `{account[0]}: {account[1]}`, which is this computer's default. Check it.")
+        report.say_each(["Next:", *(f"  {line}" for line in _next_commands(folder, file, layout))])
+
+
+def _next_commands(folder: Path, file: StackFile, layout: Layout) -> list[str]:
+    lines = [f"cd {shlex.quote(str(folder))}"] if folder.resolve() != Path.cwd() else []
+    # Among the user's code, an activated environment of gpurig's would receive the packages that they install.
+    if (folder / layout.own / ".venv/bin/activate").exists() and not (layout.has_code and shutil.which("gpurig")):
+        lines.append(f"source {layout.own}.venv/bin/activate")
+    is_only = len(list((folder / layout.pulumi / "stacks").glob("Pulumi.*.yaml"))) == 1
+    name = "" if is_only else f" {file.name}"
+    lines.append(f"gpurig plan {file.name}   # shows what would be built, and its cost")
+    if not layout.has_code or cloud_named(file.spec.machine.cloud).manages_nodes:
+        return [*lines, f"gpurig up {file.name}"]
+    stop = "" if cloud_named(file.spec.machine.cloud).uses_existing_machines else " --then stop"
+    return [*lines, f"gpurig run{name} --pull outputs{stop} -- python train.py   # asks, then sets the machine up"]
 
 
 def _link_environment(folder: Path, name: str) -> list[str]:

@@ -16,9 +16,11 @@ from gpurig.engine.workspace import backend_of
 from gpurig.machine.spending import ledger_path
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin
+from gpurig.state.account import recorded_accounts
 from gpurig.state.backend import has_made_something
 from gpurig.state.decryption import PROVIDER_KEYS
 from gpurig.state.placement import Place, place_named, place_of, provider_settings
+from gpurig.state.pulumi_errors import is_logged_out
 from gpurig.state.target import Kind, Target
 
 
@@ -208,9 +210,28 @@ def own_identity() -> str | None:
 
 def backend_stack_names(with_resources: bool = False) -> list[str]:
     """Returns the stacks' names. Unless `with_resources`, includes destroyed stacks, whose data disk may be kept."""
-    stacks = backend_of(Target(_empty_file("none"), Kind.BACKEND)).stacks
+    target = Target(_empty_file("none"), Kind.BACKEND)
+    try:
+        stacks = backend_of(target).stacks
+    except Refused as refused:
+        # Someone who has only tried the sandbox has never logged in, and has nothing in any backend.
+        if is_logged_out(refused) and not _may_use_a_backend(target):
+            return []
+        raise
     used = (one for one in stacks if one.get("resourceCount") or (one.get("lastUpdate") and not with_resources))
     return sorted({one["name"].rpartition("/")[2] for one in used})
+
+
+def _may_use_a_backend(target: Target) -> bool:
+    """Returns whether a stack of the project was deployed to a real machine, from this computer or from another."""
+    # The first deployment of a real machine writes a lock.
+    locked = (path.name.removesuffix(".lock.json") for path in target.file.folder.glob("*.lock.json"))
+    for name in locked:
+        with suppress(Refused):
+            file = stackfile.load(str(target.file.folder / f"Pulumi.{name}.yaml"))
+            if Target(file, Kind.BACKEND).cloud.uses_backend:
+                return True
+    return any(not account.is_stand_in for account in recorded_accounts(target.project_name)[0])
 
 
 def stacks_without_file(target: Target) -> list[str]:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from gpurig.base import paths
 from gpurig.catalog import catalog
+from gpurig.clouds import cloud_named
 from gpurig.config import bounded_yaml
 from gpurig.config.stackfile import StackFile
+from gpurig.project.stack_text import SANDBOX_NOTE, commented_examples
 from gpurig.spec.dependencies import Local
 from gpurig.spec.dependencies.project import is_project, read_project
 from gpurig.spec.dependencies.pyproject import Package, table
@@ -25,6 +27,11 @@ class Layout(NamedTuple):
     @property
     def has_code(self) -> bool:
         return bool(self.own)
+
+    @property
+    def change_folder(self) -> str:
+        """Returns the option that plain Pulumi needs in the project's top folder, with a final space, or nothing."""
+        return f"--cwd {self.pulumi} " if self.pulumi else ""
 
 
 def layout_of(folder: Path) -> Layout:
@@ -68,5 +75,8 @@ def stack_for_project(file: StackFile, text_as_typed: bytes, layout: Layout, is_
         config["gpurig:machine"] = config["gpurig:machine"] | {"gpu": "none"}
         software = {"driver": {"source": "preinstalled"}}
     config["gpurig:software"] = {"project": ".." if layout.pulumi else ".", **software}
-    text = bounded_yaml.dump(file.document | {"config": config})
+    # The config comes last, so that the examples stand within it.
+    text = bounded_yaml.dump({key: one for key, one in file.document.items() if key != "config"} | {"config": config})
+    scheme = cloud_named(file.spec.machine.cloud).bucket_scheme or "s3"
+    text = SANDBOX_NOTE * is_bare + text + commented_examples(file.name, scheme, layout.change_folder)
     return f"# yaml-language-server: $schema=stack.schema.json\n{text}".encode()

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from gpurig.base import paths
 from gpurig.base.problems import refuse
+from gpurig.clouds import cloud_named
+from gpurig.clouds.local_setup import local_setup
 from gpurig.config.schema import stack_file_schema
 from gpurig.config.stackfile import StackFile, load
 from gpurig.plan.lock import lock_path
 from gpurig.project.existing import Layout, stack_for_project
 from gpurig.project.pin import Pin
+from gpurig.project.stack_text import with_setting
 from gpurig.review import workflows
 
 _SCHEMA = "stack.schema.json"
@@ -39,8 +42,8 @@ def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout
         "OWN": own,
         "PULUMI": pulumi,
         "VENV": f"{own.removeprefix(pulumi)}.venv",
+        "CHANGE": layout.change_folder,
     }
-    values["CHANGE"] = f"--cwd {pulumi} " if pulumi else ""
     folder = Path(__file__).with_name("templates")
     texts = {
         path: re.sub("@([A-Z]+)@", lambda found: values[found[1]], (folder / template).read_text(encoding="utf-8"))
@@ -55,14 +58,26 @@ def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout
         own + path: data for path, data in pin.files.items()
     }
     shipped = paths.ROOT / stack_path("sandbox", Layout())
-    for name, path in {"sandbox": shipped, stack.name: source}.items():
+    # Among the user's code there is one stack, so that commands need not name it.
+    for name, path in (({} if layout.has_code else {"sandbox": shipped}) | {stack.name: source}).items():
         plain = path.read_bytes().replace(f"=../docs/{_SCHEMA}".encode(), f"={_SCHEMA}".encode())
         files[stack_path(name, layout)] = (
             stack_for_project(load(str(path)), plain, layout, path == shipped) if layout.has_code else plain
         )
+    if account := default_account(stack):
+        own_file = stack_path(stack.name, layout)
+        files[own_file] = with_setting(files[own_file], *account) or files[own_file]
     if (lock := lock_path(source.parent, stack.name)).exists() and not layout.has_code:
         files[f"stacks/{lock.name}"] = lock.read_bytes()
     return files
+
+
+def default_account(stack: StackFile) -> tuple[str, str] | None:
+    """Returns the key and this computer's value for the cloud account, if the stack must name one and does not."""
+    cloud = cloud_named(stack.spec.machine.cloud)
+    key = cloud.provider and cloud.provider.account_key
+    account = local_setup(cloud).default_account() if key and key not in stack.config else None
+    return (key, account) if key and account else None
 
 
 def write_new(folder: Path, files: Mapping[str, bytes], stack: str, layout: Layout) -> tuple[list[str], list[str]]:

@@ -42,21 +42,21 @@ class Backend:
         """Returns the deployment's identity, apart from the stack's name. The derivation must never change."""
         if self._state_folder:
             place = _id_in(self._state_folder)
-        elif self._url.startswith(("http://", "https://")):
+        elif self.url.startswith(("http://", "https://")):
             place = self.organization or self._organization()
         else:
-            place = bucket_of(self._url)
+            place = bucket_of(self.url)
         return hashlib.sha256(f"{place}\n{self.project}".encode()).hexdigest()[:16]
 
     @cached_property
-    def _url(self) -> str:
+    def url(self) -> str:
         return str(self._variables.get("PULUMI_BACKEND_URL") or self._run("whoami", "--json")["url"])
 
     @property
     def _state_folder(self) -> Path | None:
         """Returns the folder of a file backend, or None for any other backend."""
-        path = self._url.removeprefix("file://").partition("?")[0]
-        return self.folder / Path(path).expanduser() if self._url.startswith("file://") else None
+        path = self.url.removeprefix("file://").partition("?")[0]
+        return self.folder / Path(path).expanduser() if self.url.startswith("file://") else None
 
     def repair(self, error: str) -> bool:
         """Deletes the empty .attrs files that a kill can leave. Pulumi needs none. Returns whether to retry."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from gpurig.base.problems import Problem, problems_in
+from gpurig.base.problems import Problem, Refused, problems_in
 from gpurig.clouds import providers
 from gpurig.plan.loss import what_is_lost
 from gpurig.state.local_state import START_OVER
@@ -119,7 +119,8 @@ def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
         return [Problem("error", "pulumi-error", "pulumi", message, _RUN_AGAIN)]
     if "passphrase" in output.partition("stderr:")[2]:
         message = "The stack's passphrase is missing or wrong."
-        return [Problem("error", "credentials", "PULUMI_CONFIG_PASSPHRASE", message, "Set this variable.")]
+        fix = "Run `export PULUMI_CONFIG_PASSPHRASE=YOUR_PASSPHRASE`."
+        return [Problem("error", "credentials", "PULUMI_CONFIG_PASSPHRASE", message, fix)]
     if damaged := checkpoint_error(output):
         fix = "For any other stack, restore the .bak file beside its state, or see docs/lifecycle.md#ownership."
         message = f"The stack's state is damaged: {damaged}."
@@ -148,6 +149,11 @@ def explain(output: str, has_data_disk: bool | None = None) -> list[Problem]:
     # A refusal may quote a cloud's error, for which there is better advice.
     advised = [replace(one, fix=advice[1]) if (advice := _advice(str(one))) else one for one in own]
     return [*advised, *map(_from_line, others)] or [Problem("error", "pulumi-error", "pulumi", output.strip()[-2000:])]
+
+
+def is_logged_out(refused: Refused) -> bool:
+    """Returns whether Pulumi failed because it has no backend."""
+    return (refused.problems[0].code, refused.problems[0].path) == ("credentials", "pulumi")
 
 
 def is_unexplained(problem: Problem) -> bool:

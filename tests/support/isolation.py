@@ -31,6 +31,7 @@ def own_home(folder):
             # A developer's stack file may name a real project: no test may find its state or credentials.
             patch.setenv("PULUMI_BACKEND_URL", f"file://{folder}")
             patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(folder / "no-credentials"))
+            patch.setenv("CLOUDSDK_CONFIG", str(folder / "no-gcloud"))
             for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"):
                 patch.setenv(name, str(folder / "no-credentials"))
             patch.setenv("AWS_EC2_METADATA_DISABLED", "true")

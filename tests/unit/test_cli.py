@@ -40,7 +40,8 @@ def test_every_shipped_stack_plans(stack):
         (["plan", "sandbox", "--set", "gpu"], "usage", "--set"),
     ],
 )
-def test_a_problem_gives_status_1_and_one_json_object(arguments, code, path):
+def test_a_problem_gives_status_1_and_one_json_object(arguments, code, path, monkeypatch):
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
     result = gpurig(arguments[0], "--json", *arguments[1:])
     [problem] = json.loads(result.stdout)["problems"]
     assert (result.exit_code, problem["severity"], problem["code"], problem["path"]) == (1, "error", code, path)

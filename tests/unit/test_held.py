@@ -52,6 +52,7 @@ def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monk
     monkeypatch.setattr(resolve, "resolve_pins", lambda *_: pytest.fail("today's packages were asked for"))
     monkeypatch.setitem(vars(catalog().drivers), "preferred", ["595"])
     monkeypatch.setenv("GOOGLE_PROJECT", "test")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
     assert CliRunner().invoke(app, ["up", str(path), "--yes"], catch_exceptions=False).exit_code == 0
     locked = make_plan(file.name, spec, lock=read_lock(tmp_path / "mine.lock.json"))
     assert (tmp_path / "mine.lock.json").exists()

@@ -130,6 +130,7 @@ def test_up_writes_a_lock_before_a_real_machines_first_deployment(stack, monkeyp
 
     monkeypatch.setattr(operations, "up", up)
     monkeypatch.setenv("GOOGLE_PROJECT", "test")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
     stack.lock.unlink()
     stack.gpurig("up", "--yes", *flags)
     assert stack.lock.exists() == written

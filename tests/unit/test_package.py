@@ -196,7 +196,8 @@ def test_init_among_the_users_code_touches_none_of_it_and_its_stacks_use_it(tmp_
         reply = json.loads(gpurig("init", "--from", "aws-l4-pytorch", "--json").stdout)
         assert (reply["kept"], reply["problems"]) == ([], [])
     assert {name: (tmp_path / name).read_text() for name in theirs} == theirs
-    assert not os.path.lexists(tmp_path / ".venv") and (tmp_path / stacks / "Pulumi.sandbox.yaml").is_file()
+    assert not os.path.lexists(tmp_path / ".venv") and len(list((tmp_path / stacks).glob("Pulumi.*"))) == 1
+    assert "gpurig run sandbox --pull" in gpurig("init", "--from", "sandbox").stdout
     for stack in ("sandbox", "aws-l4-pytorch"):
         assert json.loads(gpurig("plan", stack, "--json").stdout)["software"]["frameworks"] == {"pytorch": "2.6.0"}
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
