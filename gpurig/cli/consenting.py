@@ -1,18 +1,19 @@
 """Reports what an update does to the deployed machine, and refuses harmful updates without --replace."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pulumi import automation
 
 from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.cli.output import proposal
 from gpurig.cli.output.report import Report, printable
 from gpurig.clouds import providers
 from gpurig.engine import gke_contents
-from gpurig.engine.facts import plan_against_state, spec_of
+from gpurig.engine.facts import plan_against_state, plan_with, spec_of
 from gpurig.engine.offline_facts import facts_with_host, offline_facts
 from gpurig.engine.running import running_jobs
-from gpurig.engine.update import Consent
+from gpurig.engine.update import Consent, Planned
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts, SubnetFacts, VmFacts
 from gpurig.review import markdown
@@ -29,13 +30,17 @@ class UsersConsent(Consent):
     target: Target
     report: Report
     is_given: bool = False
+    # What `to_update` found, or None if there is no machine yet.
+    _reviewed: tuple[Plan, Review] | None = None
 
     def to_update(self, stack: automation.Stack, state: State, found: Facts | None, redo: Collection[str]) -> None:
         """Prints what the update does. Without --replace, refuses an update that would lose work."""
+        self._reviewed = None
         if not (facts := self._facts(state, found)):
             return
         spec, plan = plan_against_state(self.target, facts, state)
         review = review_update(self.target.file, spec, plan, facts, state, redo)
+        self._reviewed = plan, review
         self.report.fields["effect"] = markdown.verdict(review)
         if _has_edits(review) or review.machine.effect != "keep":
             self.report.say_each(map(printable, markdown.as_plain_text(review)))
@@ -47,6 +52,24 @@ class UsersConsent(Consent):
         elif review.machine.effect != "keep":
             running = gke_contents.running_pods(state, stack.get_all_config())
         self._refuse(running, consent.unsaved_losses(plan, facts, state, "pass --replace"))
+
+    def before_question(self, state: State, found: Facts | None, planned: Sequence[Planned]) -> None:
+        if self._reviewed is None:
+            facts = found or self._facts_without_machine()
+            self.report.say_each(map(printable, proposal.new_machine(plan_with(self.target, facts))))
+            return
+        plan, review = self._reviewed
+        lines = proposal.cloud_changes(plan.name, planned)
+        if review.machine.effect == "keep" and not (_has_edits(review) or lines):
+            lines = ["No step runs, and the machine is not touched. Only Pulumi's own records change."]
+        elif review.machine.effect != "keep" and plan.cost.items and not plan.gke:
+            lines.append(proposal.running_cost(plan))
+        self.report.say_each(lines)
+
+    def _facts_without_machine(self) -> Facts:
+        if self.target.cloud.runs_local_guests:
+            return sandbox.look_up(self.target.name)
+        return facts_with_host(self.target.file, spec_of(self.target))
 
     def to_move(self, state: State, facts: Facts) -> None:
         if self.is_given:

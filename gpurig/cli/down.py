@@ -1,18 +1,20 @@
 """`gpurig down`, and the confirmation that `up --adopt` asks for before it deletes anything."""
 
-import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import Annotated
 
 import typer
 from pulumi import automation
 
+from gpurig.base.names import resource_name
 from gpurig.base.problems import JSON_MARK, Interrupted, Problem, Refused, problems_in, refuse
+from gpurig.cli import first_use
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
-from gpurig.cli.output.report import Report, age, printable, reporting
+from gpurig.cli.output import removed
+from gpurig.cli.output.report import Report, printable, reporting
+from gpurig.cli.output.watching import watching
 from gpurig.cli.running import deployed_target, progress, require_root_if_local
 from gpurig.engine import deployed, gke
 from gpurig.engine import down as engine
@@ -38,53 +40,57 @@ def down(
     adopt: Adopt = False,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Pulumi's own output.")] = False,
 ) -> None:
     """Delete the machine and its network. The data disk is kept, unless you pass --delete-data."""
     with reporting(as_json, changes=None) as report:
         target = deployed_target(stack, overrides, report, rehearsal, adopt)
         need_terminal_or_yes(yes)
-        # A delete on a host succeeds even if it leaves something there, and reports that as a problem.
-        left_behind: list[Problem] = []
-
-        def say(line: str) -> None:
-            if JSON_MARK in line:
-                left_behind.extend(problems_in(line[line.index(JSON_MARK) :]))
-            progress(report)(line)
-
+        first_use.ask_for_passphrase(target, report)
         asking = _Asking(target, report, not yes, delete_data)
         questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
-        removal = engine.Removal(require_root_if_local(target), say, questions)
+        removal = engine.Removal(require_root_if_local(target), progress(report), questions)
         try:
-            with engine_errors():
+            with engine_errors(), _showing(removal, report, verbose) as left_behind:
                 removal.run(delete_data)
         except KeyboardInterrupt:
             raise Interrupted([_interruption_problem(removal)]) from None
         except Refused:
             if removal.changes:
-                report.say(f"{removal.changes} resources deleted, but `down` did not finish.")
+                report.say(f"{removed.resources(removal.changes)} deleted, but `down` did not finish.")
             raise
         finally:
-            report.fields |= {"changes": removal.changes, "kept": removal.kept}
+            report.fields |= removed.fields_of(removal)
         ssh_config.remove(target)
         report.note(left_behind[:1])
-        if removal.is_unknown:
-            where = "in this Pulumi backend" if target.kind == Kind.BACKEND else "on this computer"
-            report.say(f"{target.name} was never deployed {where}.")
-        report.say(f"{removal.changes} resources deleted.")
+        report.say_each(removed.closing_lines(removal, delete_data))
         fix = "Delete it in Google's console once you no longer need it."
         for one in asking.outliving:
             report.note([Problem("warning", "still-billed", target.name, f"This may still be billed: {one}.", fix)])
-        for disk in removal.kept:
-            billed = ", and billed" if target.kind == Kind.BACKEND else ""
-            report.say(f"The data disk is kept{billed}: {disk}")
-            report.say(f"Delete it with `gpurig down {target.arguments} --delete-data`.")
         report.note([*removal.problems, *_running_elsewhere(removal)])
 
 
-def describe(disk: DiskFacts, now: float) -> str:
-    old = disk.created and age(now - datetime.fromisoformat(disk.created).timestamp())
-    where = f" in {disk.zone}" if disk.zone and disk.zone not in disk.id else ""
-    return f"{disk.id}{where}, {disk.size_gb} GB" + (f", made {old} ago" if old else "")
+@contextmanager
+def _showing(removal: engine.Removal, report: Report, verbose: bool) -> Iterator[list[Problem]]:
+    """Shows the removal as it runs. Yields the problems of hosts, whose delete succeeds even if it leaves something."""
+    left_behind: list[Problem] = []
+
+    def collect(text: str) -> None:
+        if JSON_MARK in text:
+            left_behind.extend(problems_in(text[text.index(JSON_MARK) :]))
+
+    def say(line: str) -> None:
+        collect(line)
+        progress(report)(line)
+
+    with watching(report, resource_name(removal.target.name), times_steps=False) as show:
+
+        def watch(event: automation.EngineEvent) -> None:
+            collect(event.diagnostic_event.message if event.diagnostic_event else "")
+            show(event)
+
+        removal.say, removal.watch = say, None if verbose else watch
+        yield left_behind
 
 
 @dataclass
@@ -131,13 +137,14 @@ class _Asking:
         if unseen := [disk for disk in disks if disk.id not in self.confirmed_ids]:
             self._show(place, unseen)
             self._confirm("Delete this data, for good?")
+        self.report.say(f"Deleting the data disk{'s' * (len(disks) > 1)}.")
 
     def damaged_state(self) -> None:
         self.report.say(f"The state in {self.target.folder} is damaged.")
         self._confirm("Delete the state, and look for the machine without it?")
 
     def _show(self, place: Place, disks: Sequence[DiskFacts]) -> None:
-        self.report.say_each(f"Data to delete, in {place}: {describe(disk, time.time())}" for disk in disks)
+        self.report.say_each(f"Data to delete, in {place}: {removed.describe(disk)}" for disk in disks)
         self.confirmed_ids |= {disk.id for disk in disks}
 
     def _confirm(self, question: str) -> None:

@@ -1,6 +1,6 @@
 """Runs one `gpurig up`: the quota check, the update, and the retries after a stock-out or a dropped connection."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,6 +10,7 @@ from gpurig.base.problems import Problem, refuse
 from gpurig.engine import capacity, default_pool, gke, move, moving, spot, strays
 from gpurig.engine.calls import (
     Say,
+    Watch,
     cause_of,
     count_changes,
     display_options,
@@ -31,6 +32,7 @@ from gpurig.state.consent import REPLACE_VARIABLE
 from gpurig.state.target import Target
 
 _MAX_RECONNECTS = 10
+Planned = automation.StepEventMetadata
 
 
 class Consent:
@@ -41,6 +43,9 @@ class Consent:
 
     def to_update(self, stack: automation.Stack, state: State, found: Facts | None, redo: Collection[str]) -> None:
         """Checks an update. `found` is a lookup's result, and `redo` has the URNs of the steps to run again."""
+
+    def before_question(self, state: State, found: Facts | None, planned: Sequence[Planned]) -> None:
+        """Says what the user must know to answer, after `to_update`. `planned` has a preview's operations."""
 
     def to_move(self, state: State, facts: Facts) -> None:
         pass
@@ -59,7 +64,7 @@ class Choices:
     wants_move: bool = False
     check_quota: bool = True
     # Receives the engine's events, which then replace the engine's own output.
-    watch: Callable[[automation.EngineEvent], None] | None = None
+    watch: Watch | None = None
     note: Callable[[list[Problem]], None] = field(default=lambda _: None)
     consent: Consent = field(default_factory=Consent)
 
@@ -179,12 +184,28 @@ class Update:
         self, state: State, facts: Facts | None, approve: Callable[[], bool] | None
     ) -> automation.UpResult:
         replace = what_to_redo(self.target, state, self.say)
-        if approve:
-            self.stack.preview(replace=replace, **display_options(self.say))
+        planned = self._preview(replace) if approve else []
         self.choices.consent.to_update(self.stack, state, facts, replace)
-        if approve and not approve():
-            raise refuse("cancelled", self.target.name, "Nothing was changed.")
+        if approve and (planned is not None or self.has_started):
+            self.choices.consent.before_question(state, facts, planned or [])
+            if not approve():
+                raise refuse("cancelled", self.target.name, "Nothing was changed.")
         return self._attempt(replace)
+
+    def _preview(self, replace: list[str]) -> list[Planned] | None:
+        """Returns the operations that Pulumi plans, or None if it would change nothing."""
+        planned, watch = list[Planned](), self.choices.watch
+
+        def on_event(event: automation.EngineEvent) -> None:
+            if event.resource_pre_event:
+                planned.append(event.resource_pre_event.metadata)
+            elif watch and event.diagnostic_event:
+                watch(event)
+
+        display = display_options(self.say)
+        display.update(on_event=on_event, on_output=None if watch else self.say)
+        counts = self.stack.preview(replace=replace, **display).change_summary
+        return None if counts.keys() == {automation.OpType.SAME} else planned
 
     def _attempt_in(self, zone: str) -> automation.UpResult:
         self._set_variable(ZONE_VARIABLE, zone)

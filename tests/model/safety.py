@@ -23,10 +23,9 @@ def _has_consent(step, thing):
     if thing.kind == "vm":
         return action.verb in ("down", "bare destroy") or step.has("--replace")
     if action.interrupt and result.was_cut:
-        # Ctrl-C takes it back, unless this disk's deletion had begun. Pulumi says so just before it asks the cloud.
-        asked = result.calls[: result.calls_before_cut]
-        is_announced = f" {thing.id.rpartition('/')[2]} deleting" in result.output_before_cut
-        if not is_announced and not any((call.operation, call.id) == ("delete", thing.id) for call in asked):
+        # Ctrl-C takes it back, unless the deletion of the disks had begun.
+        disks = {one.id for one in step.before.values() if one.kind == "disk"}
+        if not any(call.operation == "delete" and call.id in disks for call in result.calls[: result.calls_before_cut]):
             return False
     # While the state holds something, that is what is meant, whichever account the file names by now.
     is_meant = thing.place in step.deployed_in or not step.deployed_in or step.has("--adopt")

@@ -201,7 +201,7 @@ def test_a_stale_state_does_not_reach_what_was_taken_over(world):
     [
         At(call="delete .*:Instance$"),
         pytest.param(At(line="deleting"), marks=pytest.mark.slow),
-        pytest.param(At(line="Duration:"), marks=pytest.mark.slow),
+        pytest.param(At(line="network: deleted"), marks=pytest.mark.slow),
     ],
     ids=["vm", "first", "end"],
 )

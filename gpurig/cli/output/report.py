@@ -70,6 +70,15 @@ def _contents(environment: EnvironmentPlan) -> str:
     return ", ".join([*parts, *(f"{name} {version}" for name, version in environment.libraries.items())])
 
 
+def _verdict(verify: Mapping[str, Any]) -> str:
+    if verify["status"] == "verified":
+        return "Verified."
+    others = [check for check in verify["checks"] if check["status"] != "passed"]
+    if others and all(one["status"] == "not verified" and one["detail"].startswith("no GPU on ") for one in others):
+        return "Ready. Every check passed, apart from those that need a GPU, which this machine does not have."
+    return 'The checks marked "not verified" above did not run, so the machine is not fully verified.'
+
+
 class Report:
     def __init__(self, as_json: bool, **defaults: Any) -> None:
         self.as_json = as_json
@@ -150,8 +159,7 @@ class Report:
 
     def verification(self, verify: Mapping[str, Any]) -> None:
         self.table([check["name"], check["status"], check["detail"]] for check in verify["checks"])
-        not_verified = 'Not verified: the checks marked "not verified" above did not run.'
-        self.say("Verified." if verify["status"] == "verified" else not_verified)
+        self.say(_verdict(verify))
 
     def table(self, rows: Iterable[list[str]]) -> None:
         """Prints three columns without wrapping, so that a log can be searched by line."""

@@ -17,6 +17,7 @@ from gpurig.base.names import ACROSS_NODES, NODE_MARK
 from gpurig.base.problems import JSON_MARK
 from gpurig.cli.output.report import Report, duration, printable
 from gpurig.clouds import provider_of_type
+from gpurig.engine.calls import Watch
 from gpurig.plan.payload import RESULT_MARK
 from gpurig.state.nodes import is_step, node_names, split_name
 
@@ -55,6 +56,14 @@ def _is_data(work: _Operation, message: str) -> bool:
     return message.startswith((RESULT_MARK, JSON_MARK)) or (work.name == "guest" and message.startswith("{"))
 
 
+def _is_shown(kind: str, name: str, is_delete: bool) -> bool:
+    """Returns whether an operation on a resource other than a step gets a line."""
+    if provider := provider_of_type(kind):
+        # Pulumi reports a delete when a data disk only leaves the state.
+        return not (is_delete and kind == provider.disk)
+    return name == "guest" or (is_delete and name == "installation")
+
+
 class Watcher:
     """Turns the engine's events into lines."""
 
@@ -83,7 +92,7 @@ class Watcher:
         (mark, name), words = split_name(self._prefix, full_name), _WORDS.get(resource.op.value)
         if is_step(types.split("$"), name):
             words = _STEP_WORDS if words and words[0] != "deleting" else None
-        elif not (provider_of_type(resource.type) or name == "guest"):
+        elif not (words and _is_shown(resource.type, name, is_delete=words[0] == "deleting")):
             words = None
         if not words:
             return
@@ -157,8 +166,8 @@ class _LiveLines:
 
 
 @contextmanager
-def watching(report: Report, prefix: str) -> Iterator[Callable[[automation.EngineEvent], None]]:
-    """Yields a handler for engine events. On exit, adds each step's duration to the report."""
+def watching(report: Report, prefix: str, times_steps: bool = True) -> Iterator[Watch]:
+    """Yields a handler for engine events. With `times_steps`, adds each step's duration to the report on exit."""
     stream = sys.stderr if report.as_json else sys.stdout
     lines = _LiveLines(Console(file=stream)) if stream.isatty() else None
     nodes = report.fields.get("nodes", [])
@@ -174,6 +183,7 @@ def watching(report: Report, prefix: str) -> Iterator[Callable[[automation.Engin
     finally:
         if lines:
             lines.stop()
-        report.fields["step_seconds"] = watcher.step_seconds
+        if times_steps:
+            report.fields["step_seconds"] = watcher.step_seconds
         for node in nodes:
             node["step_seconds"] = watcher.seconds_by_node.get(node["node"], {})
