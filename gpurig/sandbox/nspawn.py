@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
-from gpurig.sandbox import link
+from gpurig.sandbox import buckets, link
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.image import run
 from gpurig.sandbox.processes import child, wait_or_shut_down
@@ -26,6 +26,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
     name = f"gpurig-{guest.id[:12]}"
     with ExitStack() as resources:
         network = resources.enter_context(_private_network(guest))
+        has_buckets = resources.enter_context(buckets.offered(guest, buckets.listeners_in(network)))
         options = [f"--network-namespace-path={network}"]
         disks = {guest.data_device: guest.data_disk} if guest.data_disk else {}
         disks |= {EBS_DEVICE_PREFIX + serial: file for serial, file in guest.more_volumes.items()}
@@ -33,6 +34,8 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
         options += [f"--bind={device}:{path}" for path, device in devices.items()]
         if Path("/run/systemd/system").is_dir():
             options += [f"--property=DeviceAllow={device} rwm" for device in devices.values()]
+            # The guest makes a node of its own for it, if it has buckets.
+            options.append("--property=DeviceAllow=/dev/fuse rwm")
         else:
             resources.enter_context(_own_cgroup(name))
             options.append("--keep-unit")
@@ -46,7 +49,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
                 *options,
             )
         )
-        wait_or_shut_down(container, stopping, container.terminate)
+        wait_or_shut_down(container, stopping, container.terminate, has_buckets)
         if container.poll() is None:
             # Killing nspawn alone would leave the guest's init running.
             for init in psutil.Process(container.pid).children():

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 SHUTDOWN_SECONDS = 60
+# A guest with buckets finishes its uploads first.
+UPLOAD_SECONDS = 600
 
 
 @contextmanager
@@ -18,11 +20,16 @@ def child(*command: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
             process.kill()
 
 
-def wait_or_shut_down(process: subprocess.Popen[str], stopping: threading.Event, shut_down: Callable[[], None]) -> None:
+def wait_or_shut_down(
+    process: subprocess.Popen[str],
+    stopping: threading.Event,
+    shut_down: Callable[[], None],
+    has_buckets: threading.Event,
+) -> None:
     """Waits for the process to exit. Once `stopping` is set, calls `shut_down` and waits only until the timeout."""
     while process.poll() is None:
         if stopping.wait(0.05):
             shut_down()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(SHUTDOWN_SECONDS)
+                process.wait(UPLOAD_SECONDS if has_buckets.is_set() else SHUTDOWN_SECONDS)
             return

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from gpurig.plan import DATA_DEVICE_NAME
+from gpurig.sandbox import buckets
 from gpurig.sandbox.guest import Description
 from gpurig.sandbox.host import has_kvm
 from gpurig.sandbox.image import run
@@ -19,14 +20,17 @@ from gpurig.sandbox.processes import child, wait_or_shut_down
 def boot(guest: Description, stopping: threading.Event) -> bool:
     """Runs the guest until it stops, and returns whether it asked to reboot. Call this in the guest's folder."""
     _extract_newest_kernel()
-    with child(*_command(guest), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as machine:
+    with (
+        buckets.offered(guest, buckets.unix_listeners()) as has_buckets,
+        child(*_command(guest), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as machine,
+    ):
 
         def send(command: str) -> None:
             with suppress(BrokenPipeError):
                 print(f'{{"execute": "{command}"}}', file=machine.stdin, flush=True)
 
         send("qmp_capabilities")
-        wait_or_shut_down(machine, stopping, lambda: send("system_powerdown"))
+        wait_or_shut_down(machine, stopping, lambda: send("system_powerdown"), has_buckets)
         machine.kill()
         return machine.stdout is not None and '"guest-reset"' in machine.stdout.read()
 
@@ -50,7 +54,7 @@ def _command(guest: Description) -> list[str]:
         *("-chardev", "file,id=console,path=console.log,append=on", "-serial", "chardev:console"),
         *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet"),
         *("-drive", "file=root.img,format=raw,if=none,id=root,discard=unmap", "-device", "virtio-blk-pci,drive=root"),
-        *("-netdev", f"user,id=net,ipv6=off,hostfwd=tcp:{guest.address}:{guest.port}-:22"),
+        *("-netdev", f"user,id=net,ipv6=off,hostfwd=tcp:{guest.address}:{guest.port}-:22{buckets.qemu_options()}"),
         *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "virtio-rng-pci"),
     ]
     disks = {guest.ebs_serial or DATA_DEVICE_NAME: guest.data_disk} if guest.data_disk else {}
