@@ -27,6 +27,7 @@ SETTING = "opt/gpurig/env.d/idle.sh"
 MEMORY = "run/gpurig-idle.json"
 # The notice of a saved /scratch moves here, and so lasts for one boot.
 NOTICE = "run/motd.d/gpurig-scratch"
+BUCKETS = "usr/local/bin/gpurig-buckets"
 LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 
 
@@ -83,14 +84,29 @@ def with_hold(found: Look, root: Path) -> Look:
     return replace(found, snoozed_until=max(found.snoozed_until, held.until))
 
 
-def scratch_is_seen_to(root: Path, since: float) -> bool:
-    def is_in_use() -> bool:
-        found = look(root)
-        return hold.is_used_since(found, since) or found.snoozed_until > found.time
+def is_in_use(root: Path, since: float) -> bool:
+    found = look(root)
+    return hold.is_used_since(found, since) or found.snoozed_until > found.time
 
+
+def uploads_are_seen_to(root: Path, since: float) -> bool:
+    """Waits for the buckets' uploads, and returns whether the stop is still due. Failed ones do not hold it."""
+    if not (root / BUCKETS).exists():
+        return True
+    print("<5>Waiting for the uploads to the buckets.", flush=True)
+    done = subprocess.run([root / BUCKETS, "flush"], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        announce(root, f"{done.stderr.strip()} They stay in the cache, and the upload resumes at the next start.")
+    if is_called_off := is_in_use(root, since):
+        print("<5>The stop is called off.")
+        (root / MEMORY).unlink()
+    return not is_called_off
+
+
+def scratch_is_seen_to(root: Path, since: float) -> bool:
     try:
         if "GPURIG_SCRATCH=disposable" not in (root / SETTING).read_text():
-            scratch.save(root, hold.held(root) is not None, is_in_use)
+            scratch.save(root, hold.held(root) is not None, lambda: is_in_use(root, since))
     except scratch.CalledOffError:
         print("<5>The stop is called off.")
         (root / MEMORY).unlink()
@@ -118,7 +134,7 @@ def act_on(found: Look, root: Path, minutes: int, what: str = "machine") -> None
     action, memory = decide(before, found, minutes * 60)
     write(root / MEMORY, json.dumps({"format": FORMAT, "memory": asdict(memory)}))
     if action == "stop":
-        if not scratch_is_seen_to(root, found.time):
+        if not (uploads_are_seen_to(root, found.time) and scratch_is_seen_to(root, found.time)):
             return
         announce(root, f"Stopping the {what}, which has been idle for {span(found.time - memory.active_at)}.")
         subprocess.run(["systemctl", "poweroff"], check=True)

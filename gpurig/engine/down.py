@@ -15,6 +15,7 @@ from gpurig.engine.operations import discard_rehearsal
 from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.throwaway import unencrypted_provider_config
+from gpurig.engine.uploads import Uploads
 from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.machine import spending
 from gpurig.plan.facts import DiskFacts, Facts
@@ -22,7 +23,7 @@ from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin, ownership, pulumi_errors
-from gpurig.state.holdings import recorded_facts
+from gpurig.state.holdings import recorded_facts, recorded_vm
 from gpurig.state.local_state import DamagedState, discard_state
 from gpurig.state.ownership import Claim
 from gpurig.state.placement import Place, place_named, place_of
@@ -73,7 +74,7 @@ class Removal:
         if target.kind == Kind.REHEARSAL and not target.folder.exists():
             self.is_unknown = True
             return None
-        state, config, claim = self._destroy()
+        state, config, claim = self._destroy(delete_data)
         if target.cloud.provider:
             self._check_cloud(state, config, claim, delete_data)
         elif not target.is_host:
@@ -90,7 +91,7 @@ class Removal:
         """Returns whether to ignore owners' labels: with --adopt, or in a rehearsal, whose cloud is its own."""
         return self.target.adopt or self.target.kind == Kind.REHEARSAL
 
-    def _destroy(self) -> tuple[State, automation.ConfigMap, Claim]:
+    def _destroy(self, delete_data: bool) -> tuple[State, automation.ConfigMap, Claim]:
         """Destroys the stack, and returns the state from before that, the config and the claim."""
         target, backend = self.target, backend_of(self.target)
         with open_stack(target, create=target.adopt) as stack:
@@ -102,9 +103,10 @@ class Removal:
             state = moving.before_down(stack, target, state, self.say)
             self.disks = {disk.id: disk for disk in disks_listed(state)}
             self.kept = list(self.disks)
+            running = [node.rank for node in state.nodes if (vm := recorded_vm(node.state)) and vm.power == "running"]
+            has_machine = any(one["type"].startswith("gpurig:") for one in state.resources)
+            self._ask_and_upload(state, running, has_machine, delete_data)
             if state.resources:
-                if any(one["type"].startswith("gpurig:") for one in state.resources):
-                    self.questions.machine(state)
                 spending.update_ledger(target, state)
                 # Pulumi counts a data disk as deleted when it only leaves the state.
                 self.changes += destroy(stack, self.say, self.watch) - len(self.kept)
@@ -114,6 +116,15 @@ class Removal:
             else:
                 self.is_unknown = not backend.history
             return state, stack.get_all_config(), backend.claim(state)
+
+    def _ask_and_upload(self, state: State, running: list[int], has_machine: bool, delete_data: bool) -> None:
+        """Asks whether to delete the machine, and then waits for its uploads."""
+        uploads = Uploads(self.target, state, running, self.say)
+        deletes_cache = delete_data or (has_machine and not self.kept)
+        uploads.announce_down(deletes_cache)
+        if has_machine:
+            self.questions.machine(state)
+        self.problems += uploads.before_down(deletes_cache)
 
     def _check_cloud(self, state: State, config: automation.ConfigMap, claim: Claim, delete_data: bool) -> None:
         """Checks the cloud for leftovers, since a state can be lost, and a create can outlast its run."""
@@ -187,8 +198,9 @@ class Removal:
         self.kept = list(self.disks)
         with open_stack(self.target) as stack:
             state = refreshed_state(stack, self.target, self.say) if stack else State({})
-            if guests := sandbox.guests_of(name) or state.resources:
-                self.questions.machine(state)
+            guests = sandbox.guests_of(name)
+            running = [rank for rank, guest in guests.items() if guest.supervisor()]
+            self._ask_and_upload(state, running, bool(guests or state.resources), delete_data)
             self.is_unknown = not (guests or disks or stack)
             if stack and state.resources:
                 self.changes += destroy(stack, self.say, self.watch)

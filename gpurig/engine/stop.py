@@ -13,6 +13,7 @@ from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.provider import RecordedVm
 from gpurig.engine.calls import Say, cause_of
 from gpurig.engine.present import refreshed_state, require_own
+from gpurig.engine.uploads import Uploads
 from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine import spending
 from gpurig.machine.jobs import list_jobs
@@ -48,7 +49,7 @@ class Stopped:
 
 def stop(target: Target, say: Say, consent: Consent) -> Stopped:
     if target.kind == Kind.SANDBOX:
-        return _stop_sandbox(target, consent)
+        return _stop_sandbox(target, say, consent)
     with open_stack(target) as stack:
         state = State.of(stack)
         if state.of_type("gpurig:host:Machine") or (target.is_host and not recorded_vm(state)):
@@ -80,6 +81,7 @@ class CloudStop:
         may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.api_error is not None}
         running = [node for node in state.nodes if node.rank in may_run]
         seen = _confirm_stop(self.target, state, running, consent)
+        problems = Uploads(self.target, state, list(seen), self.say).before_stop()
         if running:
             told = in_parallel(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
             ranks = [node.rank for node, was_told in zip(running, told, strict=True) if not was_told]
@@ -94,8 +96,7 @@ class CloudStop:
         left = billed_together(cloud, _as_stopped(after))
         if self.api_error is not None:
             message = f"The machine was told to stop, but the cloud could not be asked whether it has: {self.api_error}"
-            return Stopped(True, "unknown", left, [self._warning("not-checked", message)], len(vms))
-        problems = []
+            return Stopped(True, "unknown", left, [*problems, self._warning("not-checked", message)], len(vms))
         is_spot = any(one.facts.vm and one.facts.vm.settings.get("provisioning") == "spot" for one in held)
         if len(running) < len(vms) and providers()[cloud].restarts_spot and is_spot:
             message = "interrupted this spot instance, it starts it again when it has capacity."
@@ -168,16 +169,18 @@ def _as_stopped(state: State) -> list[Holding]:
     return [one._replace(facts=one.facts._replace(vm_stopped=True)) for one in holdings(state)]
 
 
-def _stop_sandbox(target: Target, consent: Consent) -> Stopped:
+def _stop_sandbox(target: Target, say: Say, consent: Consent) -> Stopped:
     target.require_own_folder()
     if not (guests := sandbox.guests_of(target.name)):
         raise _no_machine(target)
+    problems: list[Problem] = []
     if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
         with open_stack(target) as stack:
             state = State.of(stack)
-        _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], consent)
+        seen = _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], consent)
+        problems = Uploads(target, state, list(seen), say).before_stop()
         in_parallel(lambda rank: guests[rank].stop(), running)
-    return Stopped(was_running=bool(running), node_count=len(guests))
+    return Stopped(was_running=bool(running), problems=problems, node_count=len(guests))
 
 
 def _confirm_stop(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, MachineUsage]:
