@@ -17,7 +17,10 @@ from .mount import RUNTIME, BucketError, Mount, say
 GRANT_SECONDS = 240
 _QUICK = ("--retries=1", "--low-level-retries=2", "--contimeout=15s", "--timeout=30s", "--max-duration=60s")
 _MISSING = r"NoSuchBucket|directory not found|(StatusCode:|Error) 404"
-_BAD_KEY = r"InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|invalid_grant|Service Account:"
+_BAD_KEY = (
+    r"InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken"
+    r"|invalid_grant|Service Account:|private key should be"
+)
 _DENIED = r"AccessDenied|(StatusCode:|Error) 40[13]"
 
 
@@ -32,7 +35,7 @@ def kind_of(output: str) -> str:
 
 
 def attempt(mount: Mount) -> tuple[str, str] | None:
-    """Returns what the machine cannot do with the bucket, and rclone's last line on it, or None if all is well."""
+    """Returns what the machine cannot do with the bucket, and rclone's last message on it, or None if all is well."""
     # A folder that does not exist is quick to list, however many objects the bucket has.
     name = rclone.remote(mount, test_name())
     tests = [("read", "lsf", f"{name}/")]
@@ -43,8 +46,9 @@ def attempt(mount: Mount) -> tuple[str, str] | None:
         for verb, *command in tests:
             done = subprocess.run([*start, *command], input=b"test\n", capture_output=True, check=False)
             if done.returncode != 0:
-                last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                return verb, re.sub(r"^[\d/]+ [\d:]+ \w+ ?: ", "", last)
+                # One of Google's errors can have several lines.
+                last = re.split(r"(?m)^[\d/]+ [\d:]+ \w+ ?: ", done.stderr.decode(errors="replace"))[-1]
+                return verb, " ".join(last.split())
     return None
 
 

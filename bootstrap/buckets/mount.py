@@ -57,6 +57,10 @@ class Mount:
         return f"gpurig-bucket-{self.id}.service"
 
     @property
+    def settings_file(self) -> Path:
+        return SETTINGS / f"{self.id}.json"
+
+    @property
     def cache(self) -> Path:
         return CACHES / self.id
 
@@ -69,10 +73,10 @@ class Mount:
 
     def save(self) -> None:
         SETTINGS.parent.mkdir(exist_ok=True)
-        write_private(SETTINGS / f"{self.id}.json", json.dumps(asdict(self)))
+        write_private(self.settings_file, json.dumps(asdict(self)))
 
     def forget(self) -> None:
-        (SETTINGS / f"{self.id}.json").unlink()
+        self.settings_file.unlink()
 
 
 def saved() -> list[Mount]:

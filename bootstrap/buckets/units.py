@@ -25,6 +25,8 @@ Wants=network-online.target
 After=network-online.target nss-lookup.target remote-fs.target data.mount {mount_unit}
 Before={target} docker.service
 StartLimitIntervalSec=0
+# Until its next reload, systemd still knows a unit that has been removed.
+ConditionPathExists={settings}
 
 [Service]
 Type=notify
@@ -90,7 +92,8 @@ def apply(wanted: list[Mount]) -> None:
         mount.save()
     for mount in wanted:
         name = subprocess.check_output(["systemd-escape", "--path", "--suffix=mount", mount.folder], text=True).strip()
-        _install(mount.unit, _SERVICE.format(folder=mount.folder, id=mount.id, target=TARGET, mount_unit=name))
+        values = {"folder": mount.folder, "id": mount.id, "settings": mount.settings_file, "mount_unit": name}
+        _install(mount.unit, _SERVICE.format(target=TARGET, **values))
     _install(TARGET, _TARGET)
     for mount in wanted:
         if not _systemctl("start", mount.unit, check=False):

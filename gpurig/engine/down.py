@@ -15,7 +15,7 @@ from gpurig.engine.operations import discard_rehearsal
 from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.uploads import Uploads
+from gpurig.engine.uploads import UPLOADS_PATH, Uploads
 from gpurig.engine.workspace import backend_of, open_stack
 from gpurig.machine import spending
 from gpurig.plan.facts import DiskFacts, Facts
@@ -80,7 +80,7 @@ class Removal:
         elif not target.is_host:
             fix = f"Write one of: {', '.join(REGISTRY)}."
             raise refuse("invalid-value", "machine.cloud", "It is not clear where to look for a machine.", fix)
-        if delete_data and not (self.kept or self.problems):
+        if delete_data and not self.kept and all(problem.path == UPLOADS_PATH for problem in self.problems):
             spending.delete_ledger(target)
             if target.kind == Kind.REHEARSAL:
                 discard_rehearsal(target)

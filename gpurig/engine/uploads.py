@@ -10,13 +10,14 @@ from pathlib import Path
 from gpurig.base.problems import Problem, refuse
 from gpurig.engine.calls import Say
 from gpurig.machine.spending import ledger_path
-from gpurig.planner.installers.buckets import COMMAND, STEP
+from gpurig.planner.installers.buckets import COMMAND
 from gpurig.remote.ssh import UNREACHABLE, Connection, last_error_line
 from gpurig.state import Node, State
 from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Target
 
 DISCARD_VARIABLE = "GPURIG_DISCARD_UPLOADS"
+UPLOADS_PATH = "buckets"
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Uploads:
     def before_stop(self) -> list[Problem]:
         """Waits for the uploads, and returns a warning if some are left. They never keep a billed machine running."""
         fix = "They stay in the machine's cache, and the upload resumes at its next start."
-        return [Problem("warning", "unfinished", "", failure, fix) for failure in self._flush()]
+        return [Problem("warning", "unfinished", UPLOADS_PATH, failure, fix) for failure in self._flush()]
 
     def announce_down(self, deletes_cache: bool) -> None:
         """Says what cannot be checked, before the user is asked. Raises Refused if files are known to be lost."""
@@ -62,18 +63,20 @@ class Uploads:
         if not failures:
             lost = "The machine could not be asked about its uploads, so any that were unfinished are lost."
             is_unchecked = deletes_cache and any(node.rank in self.running for node in self._unsure)
-            return [Problem("warning", "not-checked", "buckets", lost)] if is_unchecked else []
+            return [Problem("warning", "not-checked", UPLOADS_PATH, lost)] if is_unchecked else []
         if deletes_cache:
             self._refuse_loss(failures, "Correct that, or copy the files out of the mount, and run this again")
             self._note([])
-            return [Problem("warning", "data-loss", "", failure, "They were discarded.") for failure in failures]
+            return [
+                Problem("warning", "data-loss", UPLOADS_PATH, failure, "They were discarded.") for failure in failures
+            ]
         fix = "They stay on the data disk, and the upload resumes after the next `up`."
-        return [Problem("warning", "unfinished", "", failure, fix) for failure in failures]
+        return [Problem("warning", "unfinished", UPLOADS_PATH, failure, fix) for failure in failures]
 
     def _refuse_loss(self, failures: list[str], remedy: str) -> None:
         if os.environ.get(DISCARD_VARIABLE) != "1":
             message = f"{' '.join(failures)} This would delete the only copies, so nothing was deleted."
-            raise refuse("data-loss", "", message, f"{remedy}; or set {DISCARD_VARIABLE}=1 to give them up.")
+            raise refuse("data-loss", UPLOADS_PATH, message, f"{remedy}; or set {DISCARD_VARIABLE}=1 to give them up.")
 
     def _flush(self) -> list[str]:
         """Returns what each node that cannot finish says about it."""
@@ -107,9 +110,9 @@ class Uploads:
 
 
 def _has_writable_bucket(node: Node) -> bool:
-    # A step of the user's own may have this name, in a stack without buckets.
-    job = node.state.job_of(f"{node.name}-{STEP}") or {}
-    return any(mount["writable"] for mount in json.loads(job.get("parameters", {}).get("MOUNTS", "[]")))
+    # This includes a step whose rerun has failed, since its mounts are still there.
+    lists = (job.get("parameters", {}).get("MOUNTS", "[]") for job in node.state.jobs.values())
+    return any(mount["writable"] for mounts in lists for mount in json.loads(mounts))
 
 
 def _failure_on(node: Node) -> str | None:
@@ -117,4 +120,6 @@ def _failure_on(node: Node) -> str | None:
     if (access := node.state.access) is None:
         return None
     done = Connection(access).run(f"[ ! -e {COMMAND} ] || {COMMAND} flush")
-    return None if done.returncode == UNREACHABLE else f"{last_error_line(done)}." if done.returncode else ""
+    if done.returncode == UNREACHABLE:
+        return None
+    return f"{last_error_line(done).replace(f'{UPLOADS_PATH}./', '/')}." if done.returncode else ""

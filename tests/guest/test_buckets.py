@@ -177,6 +177,7 @@ def uploads_that_keep_failing_are_reported_and_never_go_to_the_next_bucket(machi
     assert "/data/not-uploaded/" in said and not list(bucket_folder("s3://other").iterdir())
     assert machine.run("cat /data/not-uploaded/*/my-runs/first/stuck") == "kept"
     assert machine.run(PIDS.format("datasets")) == before
+    assert machine.run("systemctl list-units --no-legend 'gpurig-bucket-*' | wc -l") == "2"
     restore(RUNS)
 
 
