@@ -22,7 +22,7 @@ from .deployment import as_owner, last_state, note_account, running_cli, this_st
 from .errors import reporting_refusals
 from .machine import components_of
 from .pulumi_internals import is_mocked, whole_config
-from .versions import Versions, this_lock
+from .versions import Versions, this_lock, with_settled_gpu
 
 
 def plan_this_stack() -> Plan:
@@ -38,6 +38,7 @@ def plan_this_stack() -> Plan:
 
 def plan_with_lookup(stack: str, spec: Spec, lock: Lock | None, how_to_start: str) -> Plan:
     """Returns the plan, given what already exists under this name."""
+    spec = with_settled_gpu(stack, spec)
     # Offline first, so that a mistake in the file is reported without credentials.
     cloud, versions = cloud_named(spec.machine.cloud), Versions(stack, spec, lock)
     offline = Facts(default_zone=cloud.default_zone(whole_config()))

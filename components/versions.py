@@ -13,15 +13,18 @@ from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
+from gpurig.plan.chosen_gpu import as_planned, taking
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, lock_path, read_lock
+from gpurig.plan.program_inputs import GPU_VARIABLE
 from gpurig.planner import make_plan
-from gpurig.planner.held_versions import Held, lacks_pins, unsettled, with_earlier_pins
+from gpurig.planner.held_versions import Held, lacks_pins, unsettled, with_deployed_gpu, with_earlier_pins
 from gpurig.planner.installers import elixir
 from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.python import own_environments
 from gpurig.planner.tested import glibc_of, with_tested_pins
 from gpurig.spec import Spec
+from gpurig.spec.gpus import GpuChoice, parse_gpu
 
 from .deployment import last_state, running_cli
 
@@ -32,6 +35,15 @@ def this_lock(stack: str) -> Lock | None:
     # `gpurig` names the lock of a stack file that lives elsewhere, or sets this empty for no lock.
     path = os.environ.get("GPURIG_LOCK", str(lock_path(Path("stacks"), stack)))
     return read_lock(Path(path)) if path else None
+
+
+def with_settled_gpu(stack: str, spec: Spec) -> Spec:
+    """Returns the spec with its choice of a GPU settled, if `gpurig up` is trying one or the state has a machine."""
+    if not isinstance(spec.machine.gpu, GpuChoice):
+        return spec
+    if tried := os.environ.get(GPU_VARIABLE):
+        return taking(spec, parse_gpu(tried))
+    return with_deployed_gpu(spec, last_state().resources, resource_name(stack))
 
 
 class Versions:
@@ -48,15 +60,18 @@ class Versions:
         """Returns the plan, with the versions that the next run must keep. `draft` was planned before any lookup."""
         stack, spec, lock = self._stack, self._spec, self.lock(facts)
         plan = make_plan(stack, spec, facts, lock)
+        plain = as_planned(spec, plan.machine)
+        # The plans below must not choose another GPU.
+        spec = taking(spec, plain.machine.one_gpu)
         if not self._written and unsettled(spec, lock) and self._may_resolve(plan):
-            arguments = (stack, spec, facts, lock, self._earlier)
+            arguments = (stack, plain, facts, lock, self._earlier)
             resolved, warnings = _ask("settle", arguments, glibc_of(plan.machine.os, facts.host), spec) or ({}, [])
             plan = make_plan(stack, spec.with_resolved(resolved), facts, lock)
             plan = plan._replace(problems=(*plan.problems, *warnings))
             self._is_offline = not resolved
         # As in a lock, the zone is held only if the planner chose it. A VM or a disk already fixes its own zone.
         zone = None if spec.machine.zones or facts.default_zone else draft.machine.zone
-        held = Held.of(spec, facts, plan.machine.type, zone, plan.software)
+        held = Held.of(plain, facts, plan.machine.type, zone, plan.software)
         if not self._written and (pinned := self._pinned(held.lock, plan, facts)) != held.lock:
             held = held._replace(lock=pinned)
             # Keep the first plan's findings, since only that plan knows why it chose each version.

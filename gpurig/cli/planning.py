@@ -11,9 +11,9 @@ from gpurig.cli.options import AsJson, Overrides, Stack, load_anywhere
 from gpurig.cli.output.report import Report, plan_fields, reporting
 from gpurig.clouds import cloud_named
 from gpurig.config import stackfile
-from gpurig.config.parse import parse_spec
 from gpurig.config.stackfile import StackFile
 from gpurig.engine.offline_facts import facts_with_host, offline_facts
+from gpurig.plan.chosen_gpu import taking
 from gpurig.plan.lock import Lock, lock_path, read_lock
 from gpurig.planner import draft_plan
 from gpurig.planner.held_versions import Held, lacks_pins
@@ -57,13 +57,22 @@ def schema() -> None:
     print(json.dumps(stack_file_schema(), indent=2))
 
 
-def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool) -> Lock | None:
-    """Returns the stack's lock. With `may_ignore` (no real machine changes), returns None if --set contradicts it."""
+def lock_of(file: StackFile, spec: Spec, report: Report, may_ignore: bool, yes: bool = False) -> Lock | None:
+    """Returns the stack's lock. With `may_ignore` (no real machine changes), returns None if --set contradicts it.
+
+    Otherwise it offers to update a lock that the stack file no longer fits, and does so unasked with `yes`.
+    """
     lock = read_lock(lock_path(file.folder, file.name))
-    if lock and may_ignore and file.overridden and (changed := lock.changed_keys(spec)):
+    if not (lock and (changed := lock.changed_keys(spec))):
+        return lock
+    if may_ignore and file.overridden:
         report.note([Problem("warning", "lock", changed[0], "This differs from the lock, so the lock is not used.")])
         return None
-    return lock
+    if may_ignore or file.overridden:
+        return lock
+    from gpurig.cli.relocking import updated_for_edit  # loads Pulumi
+
+    return updated_for_edit(file, lock, report, yes, lambda: _decrypted(file, report))
 
 
 def write_lock(file: StackFile, report: Report, update: bool, held: Held | None = None) -> None:
@@ -73,11 +82,15 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
     spec, path = file.spec, lock_path(file.folder, file.name)
     before, facts = None if update else read_lock(path), facts_with_host(file, spec)
     if held:
+        spec = taking(spec, held.lock.chosen_from(spec.machine))
         before = held.lock_for(spec, facts) or held.lock
     installed = held.lock.software.recipes if held else ()
     lock, problems = make_lock(file.name, spec, facts, before, update, installed, lambda: _decrypted(file, report))
     lock.write(path)
     report.fields |= {"lock": str(path), "software": lock.software.versions()}
+    if gpu := lock.chosen_from(spec.machine):
+        report.fields["gpu"] = str(gpu)
+        report.say(f"The GPU for {spec.machine.gpu} is the {gpu}.")
     report.environments(lock.software)
     report.note(problem for problem in problems if problem not in report.problems)
     report.say(f"{path} is up to date." if lock == before else f"Wrote {path}; commit it with the stack file.")
@@ -92,9 +105,8 @@ def write_lock(file: StackFile, report: Report, update: bool, held: Held | None 
 
 
 def _decrypted(file: StackFile, report: Report) -> dict[str, str]:
-    from gpurig.state.decryption import Encrypted, with_decrypted
+    from gpurig.engine.facts import revealed_secrets  # loads Pulumi
 
     with report.warning_of_refusals():
-        secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).marked_secrets
-        return {marker: secret.text for marker, secret in secrets.items()}
+        return revealed_secrets(file)
     return {}

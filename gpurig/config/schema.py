@@ -14,7 +14,7 @@ def stack_file_schema() -> dict[str, Any]:
     del definitions["Rehearsal"], sections["rehearsal"]
     machine = definitions["Machine"]["properties"]
     machine["cloud"] = {"enum": list(REGISTRY), "type": "string"}
-    machine["gpu"]["examples"] = [*catalog().gpus, "none"]
+    machine["gpu"]["examples"] = [*catalog().gpus, "24GB+", ["L4", "A10G"], "none"]
     systems = catalog().os.items()
     machine["os"]["examples"] = [name for name, system in systems if not (system.successor or system.is_mac)]
     for name, definition in definitions.items():

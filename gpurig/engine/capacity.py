@@ -1,6 +1,7 @@
 """Decides when to check a cloud's quota."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pulumi import automation
@@ -11,11 +12,13 @@ from gpurig.clouds.quota import Need
 from gpurig.clouds.quota_check import check_quota
 from gpurig.config.parse import parse_spec
 from gpurig.engine.facts import spec_of
+from gpurig.engine.other_gpus import other_gpus
 from gpurig.engine.workspace import config_values
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.planner import draft_plan
 from gpurig.planner.baking import helper_stack
+from gpurig.planner.gpus.explain import with_price
 from gpurig.state import State
 from gpurig.state.target import Target
 
@@ -23,10 +26,25 @@ from gpurig.state.target import Target
 def require_quota(
     target: Target, config: automation.ConfigMap, plan: Plan, facts: Facts, state: State
 ) -> list[Problem]:
-    """Raises Refused if quota is lacking, and otherwise returns warnings."""
+    """Raises Refused if quota is lacking, and otherwise returns warnings. Another GPU of the stack's may have quota."""
     if not needs_capacity(plan, facts):
         return []
-    return raise_on_errors(check_quota(plan, config_values(config, target.cloud.name), facts, networking_in(state)))
+    settings, made = config_values(config, target.cloud.name), networking_in(state)
+    problems = check_quota(plan, settings, facts, made)
+    if target.gpu is None and _has_errors(problems):
+        for other in other_gpus(target, plan, facts).usable:
+            if other.plan and not _has_errors(check_quota(other.plan, settings, facts, made)):
+                # The cloud then refuses the first GPU at once, and fail-over takes it from there.
+                then = f"When the cloud refuses it, gpurig goes on to {with_price(other)}."
+                return [
+                    replace(one, severity="warning", fix=f"{then} {one.fix}") if one.severity == "error" else one
+                    for one in problems
+                ]
+    return raise_on_errors(problems)
+
+
+def _has_errors(problems: list[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
 
 
 def require_quota_to_bake(target: Target, config: automation.ConfigMap, helper: Mapping[str, Any]) -> list[Problem]:

@@ -8,13 +8,15 @@ from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.clouds import vm_cloud
 from gpurig.config.parse import parse_spec
+from gpurig.config.stackfile import StackFile
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Plan
+from gpurig.plan.chosen_gpu import taking
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, read_lock
 from gpurig.plan.program_inputs import SKIP_VARIABLE, Search, facts_from_json
 from gpurig.planner import draft_plan, make_plan
-from gpurig.planner.held_versions import Held
+from gpurig.planner.held_versions import Held, with_deployed_gpu
 from gpurig.spec import Spec
 from gpurig.state import State
 from gpurig.state.decryption import Encrypted, with_decrypted
@@ -53,8 +55,8 @@ def spec_of(target: Target) -> Spec:
     """Returns the spec as the program will read it."""
     file = target.file
     if target.kind != Kind.REHEARSAL:
-        return file.spec
-    return parse_spec(target.document()["config"], file.folder, file.project, file.problems)
+        return taking(file.spec, target.gpu)
+    return taking(parse_spec(target.document()["config"], file.folder, file.project, file.problems), target.gpu)
 
 
 def plan_with(target: Target, facts: Facts) -> Plan:
@@ -67,9 +69,16 @@ def plan_against_state(target: Target, facts: Facts, state: State) -> tuple[Spec
     file, spec, lock = target.file, spec_of(target), _lock_of(target)
     if encrypted := Encrypted.of(file):
         spec = parse_spec(with_decrypted(target.document()["config"], encrypted), file.folder, file.project)
+    spec = with_deployed_gpu(spec, state.resources, resource_name(target.name))
     if lock is None and (held := Held.among(state.resources, resource_name(target.name))):
         lock = held.lock_for(spec, facts)
     return spec, make_plan(target.name, spec, facts, lock)
+
+
+def revealed_secrets(file: StackFile) -> dict[str, str]:
+    """Returns the plain texts of the file's secrets, by marker."""
+    secrets = parse_spec(with_decrypted(file.config, Encrypted.of(file)), file.folder, file.project).marked_secrets
+    return {marker: secret.text for marker, secret in secrets.items()}
 
 
 def _lock_of(target: Target) -> Lock | None:

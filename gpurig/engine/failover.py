@@ -1,8 +1,8 @@
-"""Finds a zone that has capacity for the machine, and leaves nothing billed in the zones that had none."""
+"""Finds a zone, and if need be another GPU, that has capacity, and leaves nothing billed where there was none."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -15,12 +15,16 @@ from gpurig.engine import capacity, move, moving
 from gpurig.engine.calls import Say, cause_of, destroy_only, was_interrupted
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, plan_with, spec_of
+from gpurig.engine.other_gpus import NotMade, try_other_gpus
 from gpurig.engine.present import refreshed_state, vms
 from gpurig.machine import spending
 from gpurig.plan import MachinePlan
+from gpurig.plan.chosen_gpu import as_planned
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.loss import lost_with
-from gpurig.planner.machine import fallback_zones, region_of_zone
+from gpurig.plan.program_inputs import GPU_VARIABLE
+from gpurig.planner.machine import fallback_zones, possible_zones, region_of_zone
+from gpurig.spec.gpus import Gpu, GpuChoice
 from gpurig.state import State, aside, pulumi_errors
 from gpurig.state.nodes import unfinished_move
 from gpurig.state.target import Target
@@ -44,14 +48,54 @@ class Failover:
     before_move: Callable[[State, Facts, str], None] = lambda *_: None
     _ran_out: list[str] = field(default_factory=list)
     _last_answer: str = ""
+    # Set on giving up, if no VM is left and another GPU might help.
+    _is_empty_handed: bool = False
 
     def after(self, error: automation.CommandError, attempt: Callable[[str], T]) -> T:
-        """Tries other zones after a failed update. Raises `error` again if another zone would not help."""
+        """Tries other zones, and then other GPUs, after a failed update. Raises `error` again if neither would help."""
         if not _vm_was_denied(error):
             raise error
-        facts = self._look_up()
-        machine = plan_with(self.target, facts).machine
-        failed = pulumi_errors.zone_in(str(error)) or str(machine.zone)
+        facts, spec = self._look_up(), spec_of(self.target)
+        plan = plan_with(self.target, facts)
+        failed = pulumi_errors.zone_in(str(error)) or str(plan.machine.zone)
+        if not isinstance(spec.machine.gpu, GpuChoice):
+            return self._after_denial(error, facts, plan.machine, failed, attempt)
+        first = self._with_gpu(as_planned(spec, plan.machine).machine.one_gpu)
+        try:
+            return first._after_denial(error, facts, plan.machine, failed, attempt)
+        except (Refused, automation.CommandError) as ending:
+            if not first._is_empty_handed:
+                raise
+            return try_other_gpus(self.target, plan, facts, ending, partial(self._try_gpu, failed, attempt), self.say)
+
+    def _with_gpu(self, gpu: Gpu | None) -> "Failover":
+        """Returns a fail-over that keeps to this GPU, and makes the program do so too."""
+        self.stack.workspace.env_vars = {**self.stack.workspace.env_vars, GPU_VARIABLE: str(gpu)}
+        return replace(self, target=replace(self.target, gpu=gpu), _ran_out=[])
+
+    def _try_gpu(self, near: str, attempt: Callable[[str], T], gpu: Gpu, machine: MachinePlan) -> T:
+        """Tries another GPU in every zone that offers it. A kept data disk is not moved for it. Raises NotMade."""
+        other, wanted = self._with_gpu(gpu), spec_of(self.target).machine
+        facts = other._look_up()
+        if fixed := _fixed_zone(facts):
+            zones = [fixed] if fixed in possible_zones(wanted, machine, facts._replace(subnet=None), fixed) else []
+        else:
+            zones = possible_zones(wanted, machine, facts, near)
+        try:
+            return other._try_zones(facts, machine, zones, near, attempt)
+        except (Refused, automation.CommandError) as ending:
+            if other._is_empty_handed:
+                raise NotMade.of(ending) from None
+            raise
+
+    def _after_denial(
+        self,
+        error: automation.CommandError,
+        facts: Facts,
+        machine: MachinePlan,
+        failed: str,
+        attempt: Callable[[str], T],
+    ) -> T:
         if pulumi_errors.is_over_quota(str(error)):
             raise self._giving_up(facts, error) from None
         self._note_ran_out(failed, error)
@@ -82,6 +126,12 @@ class Failover:
         zones = fallback_zones(wanted, machine, facts, last)
         if facts.together.vm or facts.used_disks:
             return self._move(facts, machine, zones, attempt)
+        return self._try_zones(facts, machine, zones, last, attempt)
+
+    def _try_zones(
+        self, facts: Facts, machine: MachinePlan, zones: list[str], last: str, attempt: Callable[[str], T]
+    ) -> T:
+        wanted = spec_of(self.target).machine
         for zone in self._usable_zones(zones, facts, keeps_network=False):
             self._clear(facts, and_region=region_of_zone(wanted, zone) != region_of_zone(wanted, last))
             try:
@@ -142,7 +192,9 @@ class Failover:
     def _usable_zones(self, zones: list[str], facts: Facts, keeps_network: bool) -> Iterator[str]:
         """Yields the zones in which the plan is valid, including its budget, and whose region has the quota."""
         occupied = {disk.zone for node in facts.nodes for disk in node.superseded_disks}
-        occupied |= {disk.zone for disk in facts.together.data_disks if disk.ever_attached}
+        if keeps_network:
+            # This is a move, which copies the disk.
+            occupied |= {disk.zone for disk in facts.together.data_disks if disk.ever_attached}
         for zone in zones:
             there = facts.with_each(partial(_moved_to, zone))._replace(fallback_zone=zone)
             try:
@@ -209,6 +261,7 @@ class Failover:
             self.say("There is no VM, and no unused disk is left.")
             if disk := held_disk(facts):
                 self.say(f"The data disk is kept in {disk.zone}, and billed.")
+            self._is_empty_handed = not pulumi_errors.lacks_address(str(error))
         return error
 
     def _clear(self, facts: Facts, and_region: bool) -> None:
@@ -226,6 +279,11 @@ def _vm_was_denied(error: automation.CommandError) -> bool:
 
 def held_disk(facts: Facts) -> DiskFacts | None:
     return next(iter(facts.used_disks.values()), None)
+
+
+def _fixed_zone(facts: Facts) -> str | None:
+    disk = held_disk(facts)
+    return disk.zone if disk else facts.subnet and facts.subnet.zone
 
 
 def _moved_to(zone: str, node: Facts) -> Facts:

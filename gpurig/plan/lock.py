@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict
 
 from gpurig.base.problems import Refused, refuse
 from gpurig.plan import SoftwarePlan
+from gpurig.plan.chosen_gpu import as_chosen, with_gpu
 from gpurig.plan.facts import Facts
 from gpurig.plan.payload import digest
 from gpurig.spec import Machine, Spec
 from gpurig.spec.dependencies import Dependencies
 from gpurig.spec.environments import Environment
+from gpurig.spec.gpus import Gpu
 
 FORMAT = 1
 MAX_BYTES = 5_000_000
@@ -22,7 +24,8 @@ class Lock(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     format: int = FORMAT
-    # The stack file's values, by key, on which the locked machine and the locked software depend.
+    # The stack file's values, by key, on which the locked machine and the locked software depend. Where the file
+    # leaves the GPU open, they name the chosen one, so the lock fits every request that this GPU meets.
     machine_request: dict[str, str]
     software_request: dict[str, str]
     type: str | None
@@ -34,7 +37,18 @@ class Lock(BaseModel):
         machine, wanted = machine_request(spec), software_request(spec)
         return cls(machine_request=machine, software_request=wanted, type=type, zone=zone, software=software)
 
+    @property
+    def gpu(self) -> Gpu | None:
+        model, _, count = self.machine_request.get("machine.gpu", "").partition(":")
+        return Gpu(model, int(count)) if count.isdecimal() and model != "NONE" else None
+
+    def chosen_from(self, wanted: Machine) -> Gpu | None:
+        """Returns the locked GPU, if the stack leaves its GPU open and this one meets the request."""
+        return as_chosen(wanted, self.gpu, self.type)
+
     def changed_keys(self, spec: Spec) -> list[str]:
+        if chosen := self.chosen_from(spec.machine):
+            spec = with_gpu(spec, chosen)
         before, now = self.machine_request | self.software_request, machine_request(spec) | software_request(spec)
         return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
 
@@ -88,7 +102,8 @@ def software_request(spec: Spec) -> dict[str, str]:
     software = spec.software
     # Only the GPU's model, or else the type that implies it, affects versions. The count and machine size do not.
     gpu = spec.machine.gpu
-    hardware = {"machine.gpu.model": gpu.model} if gpu else _by_key("machine", spec.machine, ("type",))
+    model = gpu.model if isinstance(gpu, Gpu) else gpu
+    hardware = {"machine.gpu.model": str(model)} if gpu else _by_key("machine", spec.machine, ("type",))
     request = hardware | {"machine.os": spec.machine.os}
     request |= _by_key("software.driver", software.driver, ("version", "source", "module", "sha256"))
     request |= _by_key("software.cuda", software.cuda, ("version", "source", "sha256"))

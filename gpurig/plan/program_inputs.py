@@ -10,6 +10,8 @@ from gpurig.plan.facts import Facts
 
 # How `gpurig up` names the zone to try after a stock-out.
 ZONE_VARIABLE = "GPURIG_FALLBACK_ZONE"
+# How it names the GPU to try, as MODEL[:COUNT], if the stack allows several.
+GPU_VARIABLE = "GPURIG_FALLBACK_GPU"
 # Set by `gpurig allow`, whose update must go through while the VM is stopped or has edits waiting.
 FIREWALL_ONLY_VARIABLE = "GPURIG_FIREWALL_ONLY"
 # Regions, or `all`, that the user leaves out of the search beyond a stack's own regions. Not a key of the stack file:

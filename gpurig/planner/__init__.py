@@ -2,6 +2,7 @@
 
 import difflib
 from contextlib import suppress
+from functools import partial
 
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused, raise_on_errors
@@ -47,6 +48,7 @@ from gpurig.planner.targets.host_cluster import plan_hosts
 from gpurig.planner.unused import note_unused_keys
 from gpurig.planner.vm import login_user, plan_vm
 from gpurig.spec import Spec
+from gpurig.spec.gpus import GpuChoice
 
 
 def make_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
@@ -71,9 +73,14 @@ def plan_before_lookup(stack: str, spec: Spec, facts: Facts, lock: Lock | None) 
 def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
     """Returns a plan that may be over budget or unbuildable, and says so. Raises Refused if there is none to show."""
     facts = facts or Facts()
+    if lock:
+        lock.require_fit(stack, spec)
+    if isinstance(spec.machine.gpu, GpuChoice):
+        from gpurig.planner.gpus.choose import plan_choice  # other plans are spared the import
+
+        return plan_choice(stack, spec, facts, lock, partial(draft_plan, stack))
     if lock is None:
         return with_secrets(_plan_all_nodes(stack, spec, facts, None), spec.marked_secrets)
-    lock.require_fit(stack, spec)
     try:
         return with_secrets(_plan_all_nodes(stack, spec, facts, lock), spec.marked_secrets)
     except (LookupError, ValueError):

@@ -16,20 +16,18 @@ def options_of(request: Gpu | GpuChoice) -> tuple[Gpu | LeastMemory, ...]:
 def gpu_memory(model: str | None, family: str | None = None) -> int | None:
     """Returns one GPU's marketed memory in GB, or None if unknown. Of two sizes, the machine's family decides."""
     known = catalog().gpus.get(model or "")
-    return known.memory_in.get(family or "", min(known.memory, default=None)) if known else None
+    return known.memory_of(family) if known else None
 
 
 def model_meets(option: Gpu | LeastMemory, model: str | None, family: str | None = None) -> bool:
     """Returns whether the model is the one named, or has the memory asked for. The count plays no part."""
-    if isinstance(option, Gpu):
-        return model == option.model
-    return (gpu_memory(model, family) or 0) >= option.gigabytes
+    return option.is_met_by(model, family)
 
 
 def type_meets(option: Gpu | LeastMemory, machine: MachineType, or_more: bool = False) -> bool:
     """Returns whether the type has such GPUs, and exactly as many; with `or_more`, at least as many."""
     enough = machine.gpu_count >= option.number if or_more else machine.gpu_count == option.number
-    return enough and model_meets(option, machine.gpu, machine.family)
+    return enough and option.is_met_by(machine.gpu, machine.family)
 
 
 def types_meeting(request: Gpu | GpuChoice, cloud: str, or_more: bool = False) -> list[MachineType]:

@@ -61,7 +61,7 @@ def _type_in_use(fitting: list[MachineType], facts: Facts) -> MachineType | None
 
 
 def _plan_sandbox(wanted: Machine) -> MachinePlan:
-    if wanted.gpu and wanted.gpu.model != "NONE":
+    if wanted.one_gpu and wanted.one_gpu.model != "NONE":
         message = "The sandbox has no GPU."
         raise refuse("unsupported", "machine.gpu", message, "Write none, or try a cloud stack with `gpurig rehearse`.")
     return MachinePlan(cloud=wanted.cloud, os=wanted.os, image=wanted.image, backend=wanted.backend)
@@ -81,6 +81,12 @@ def _listed_in(wanted: Machine, machine: MachineType) -> frozenset[str]:
 
 def _is_offered(wanted: Machine, machine: MachineType, zone: str) -> bool:
     return not _listed_in(wanted, machine).isdisjoint((zone, region_of_zone(wanted, zone)))
+
+
+def is_listed(wanted: Machine, machine: MachinePlan) -> bool:
+    """Returns whether the catalog lists the planned machine in its zone."""
+    kind = MachineType(str(machine.type), "", 0, 0, machine.gpu, machine.gpu_count)
+    return _is_offered(wanted, kind, str(machine.zone))
 
 
 def _price_rank(wanted: Machine, machine: MachineType, zone: str) -> tuple[bool, float, int, float]:
@@ -111,14 +117,19 @@ def _in_default_region(wanted: Machine, zone: str, facts: Facts) -> bool:
 
 def fallback_zones(wanted: Machine, machine: MachinePlan, facts: Facts, failed: str) -> list[str]:
     """Returns the zones to try next: the stack's other zones or, if it names none, the rest of the region."""
+    return [zone for zone in possible_zones(wanted, machine, facts, failed) if zone != failed]
+
+
+def possible_zones(wanted: Machine, machine: MachinePlan, facts: Facts, near: str) -> list[str]:
+    """Returns the stack's zones that offer the machine or, if it names none, those in the region of `near`."""
     if wanted.provisioning == "reservation" or (facts.subnet and facts.subnet.zone):
         return []
     cloud = vm_cloud(wanted.cloud)
     offering = cloud.zones(sorted(facts.offering_zones or cloud.offers.zones(str(machine.type), str(machine.gpu))))
-    places, named = wanted.zones or (region_of_zone(wanted, failed),), cloud.zones(wanted.zones)
+    places, named = wanted.zones or (region_of_zone(wanted, near),), cloud.zones(wanted.zones)
     zones = [zone for place in places for zone in offering if lies_in(wanted, zone, (place,))]
     # The catalog lists no zones for a machine without a GPU.
-    others = [zone for zone in dict.fromkeys(zones if offering else named) if zone != failed]
+    others = list(dict.fromkeys(zones if offering else named))
     # A subnet or regional image exists in one region, and the program would notice only after deleting the VM.
     if facts.subnet:
         return [zone for zone in others if f"/regions/{region_of_zone(wanted, zone)}/" in facts.subnet.id]
@@ -149,7 +160,8 @@ def _choose_zone(wanted: Machine, types: list[MachineType], facts: Facts, findin
     offering = [zone for zone in zones if any(_is_offered(wanted, machine, zone) for machine in types)]
     if facts.offering_zones:
         offering = [place for place in zones if any(lies_in(wanted, zone, (place,)) for zone in facts.offering_zones)]
-    if listed and not (offering or wanted.zones or facts.default_zone or facts.data_disks or facts.vm_zone):
+    is_placed = wanted.zones or facts.default_zone or facts.data_disks or facts.vm_zone or facts.fallback_zone
+    if listed and not (offering or is_placed):
         findings.reasons["zone"] = f"the cheapest that offers it, since {default} does not"
         anywhere = cloud.zones(listed)
         return min(

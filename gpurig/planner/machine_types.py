@@ -37,12 +37,12 @@ def refuse_arm(cloud: str, machine_type: str | None, path: str) -> None:
 
 
 def _gpu(wanted: Machine, named_type: MachineType | None) -> Gpu | None:
-    if named_type and named_type.gpu and (wanted.gpu is None or wanted.gpu == (named_type.gpu, 1)):
+    if named_type and named_type.gpu and (wanted.one_gpu is None or wanted.one_gpu == (named_type.gpu, 1)):
         return Gpu(named_type.gpu, named_type.gpu_count)
-    if wanted.gpu is None:
+    if wanted.one_gpu is None:
         fix = "Write one such as T4 or L4:2, or none."
         raise refuse("missing-key", "machine.gpu", "A cloud machine needs a GPU, or a type that has one.", fix)
-    return None if wanted.gpu.model == "NONE" else wanted.gpu
+    return None if wanted.one_gpu.model == "NONE" else wanted.one_gpu
 
 
 def _without_gpu(wanted: Machine, disk_type: str | None) -> list[MachineType]:

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from typing import NamedTuple
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.base.secret import is_marker, make_redactor, make_replacer
 from gpurig.plan import Recipe, SoftwarePlan
+from gpurig.plan.chosen_gpu import as_planned, with_gpu
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, machine_request, software_request
 from gpurig.planner import draft_plan
 from gpurig.planner.archive_pin import sha256_at
-from gpurig.planner.held_versions import lacks_pins, unsettled, with_earlier_pins
+from gpurig.planner.held_versions import kept_software, lacks_pins, unsettled, with_earlier_pins
 from gpurig.planner.installers import elixir
 from gpurig.planner.installers.common import SoftwareRequest
 from gpurig.planner.installers.python import own_environments
@@ -26,6 +27,7 @@ from gpurig.planner.pypi import broken_limit, with_limits
 from gpurig.planner.tested import bases_first, glibc_of, with_tested_pins
 from gpurig.spec import Spec
 from gpurig.spec.environments import Resolved
+from gpurig.spec.gpus import GpuChoice
 from gpurig.spec.mirrors import Mirrors
 
 
@@ -43,12 +45,15 @@ def make_lock(
     newest: bool = False,
     installed: Collection[str] = (),
     reveal: Callable[[], Mapping[str, str]] = dict,
+    keeps_toolkits: bool = False,
 ) -> Locked:
     """Returns a lock. The half of an earlier lock that still fits is kept, so a larger machine changes no version.
 
     Other steps get the tested packages, if any, unless `newest` is set. A step that is `installed` without pins gets
     none, since pins could change its versions. `reveal` returns the secrets, in case a mirror's address is one.
+    With `keeps_toolkits`, an edit of packages leaves the driver and the toolkits as they are.
     """
+    spec = _with_one_gpu(stack, spec, facts, before)
     is_same_machine = before and before.machine_request == machine_request(spec)
     placed = (
         spec.model_copy(update={"machine": before.machine_for(spec.machine, facts)})
@@ -57,6 +62,8 @@ def make_lock(
     )
     # A lock whose software still fits may lack the recipe of an environment that was edited.
     same = before.software if before and before.software_request == software_request(spec) else None
+    if before and keeps_toolkits:
+        same = kept_software(before, spec)
     plan, earlier = draft_plan(stack, placed, facts), before.software.recipes if before else {}
     held = Lock.of(placed, plan.machine.type, plan.machine.zone, same) if same else None
     glibc = glibc_of(plan.machine.os, facts.host)
@@ -79,6 +86,21 @@ def make_lock(
     software = with_earlier_pins(software, kept, pin)
     software = elixir.with_xla_pinned(SoftwareRequest(spec, plan.machine, software), indexes.sha256_at)
     return Locked(Lock.of(spec, plan.machine.type, plan.machine.zone, software), problems)
+
+
+def _with_one_gpu(stack: str, spec: Spec, facts: Facts, before: Lock | None) -> Spec:
+    """Returns the spec with the GPU to lock. That of the earlier lock stays for as long as the stack works on it."""
+    if not isinstance(choice := spec.machine.gpu, GpuChoice):
+        return spec
+    from gpurig.planner.gpus.candidates import obstacles  # other locks are spared the import
+
+    if before and not (choice.taken or facts.host) and (earlier := before.chosen_from(spec.machine)):
+        with suppress(Refused):
+            plan = draft_plan(stack, with_gpu(spec, earlier), facts)
+            # After a stock-out, the machine may be in another zone than the default.
+            if not (obstacles(spec, plan) if spec.machine.zones else plan.errors):
+                return with_gpu(spec, earlier)
+    return as_planned(spec, draft_plan(stack, spec, facts).machine)
 
 
 def with_xla_pinned(request: SoftwareRequest, reveal: Callable[[], Mapping[str, str]]) -> SoftwarePlan:

@@ -28,7 +28,7 @@ def _retirements(wanted: Machine) -> Iterator[tuple[str, str, str, bool]]:
     cloud = vm_cloud(wanted.cloud).catalog
     known_type = vm_cloud(wanted.cloud).offers.machine_types.get(wanted.type or "")
     named = {
-        "gpu": wanted.gpu.model if wanted.gpu else known_type and known_type.gpu,
+        "gpu": wanted.one_gpu.model if wanted.one_gpu else known_type and known_type.gpu,
         "type": wanted.type and wanted.type.partition(".")[0],
         "image": wanted.image and wanted.image.rpartition("/")[2],
     }

@@ -18,7 +18,7 @@ from gpurig.spec.containers import Docker
 from gpurig.spec.disks import Disks
 from gpurig.spec.environments import Environment, Frameworks, Project, Resolved
 from gpurig.spec.gke import Gke
-from gpurig.spec.gpus import Gpu, parse_gpu
+from gpurig.spec.gpus import Gpu, GpuChoice, GpuRequest
 from gpurig.spec.limits import Limits
 from gpurig.spec.mirrors import Mirrors
 from gpurig.spec.services import Service
@@ -54,7 +54,6 @@ def _ipv4(value: Any) -> str:
         raise Invalid(f"{value!r} is not an IPv4 address.", "Write one such as 10.0.0.2.") from None
 
 
-_TypedGpu = Annotated[Gpu, PlainValidator(parse_gpu, json_schema_input_type=str)]
 Ipv4Address = Annotated[str, PlainValidator(_ipv4, json_schema_input_type=str)]
 
 
@@ -114,7 +113,9 @@ def _known_cloud(name: Any, info: ValidationInfo) -> str:
 
 class Machine(Login):
     cloud: Annotated[str, PlainValidator(_known_cloud), AnyCase]
-    gpu: _TypedGpu | None = Field(None, description="MODEL[:COUNT], or none")
+    gpu: GpuRequest | None = Field(
+        None, description="MODEL[:COUNT], the least memory as in 24GB+, a list in order of preference, or none"
+    )
     type: Word | None = Field(None, description="The machine type; by default the cheapest that fits")
     cpus: int | None = Field(None, ge=1)
     memory: Gigabytes | None = None
@@ -142,6 +143,12 @@ class Machine(Login):
     allow_driver_change: bool = False
     sudo: bool = Field(True, description="Whether to use sudo on an existing host, if it needs no password")
     folder: Folder | None = Field(None, description="On an existing host, the folder to install under")
+
+    @property
+    def one_gpu(self) -> Gpu | None:
+        """Returns `gpu` within the planner, which first replaces a choice with a single GPU."""
+        assert not isinstance(self.gpu, GpuChoice)
+        return self.gpu
 
     @field_validator("tags", mode="before")
     @classmethod

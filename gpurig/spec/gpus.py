@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
+from gpurig.catalog import catalog
 from gpurig.catalog.names import gpu_name
 from gpurig.spec.base import is_off
 from gpurig.spec.values import Invalid, shortened, strip_curly_quotes
@@ -30,6 +31,9 @@ class Gpu(NamedTuple):
     def __str__(self) -> str:
         return self.model + f":{self.number}" * (self.number > 1)
 
+    def is_met_by(self, model: str | None, family: str | None = None) -> bool:
+        return model == self.model
+
 
 class LeastMemory(NamedTuple):
     """Stands for any model that has at least this much memory in one GPU."""
@@ -40,12 +44,18 @@ class LeastMemory(NamedTuple):
     def __str__(self) -> str:
         return f"{self.gigabytes:g}GB+" + f":{self.number}" * (self.number > 1)
 
+    def is_met_by(self, model: str | None, family: str | None = None) -> bool:
+        known = catalog().gpus.get(model or "")
+        return known is not None and (known.memory_of(family) or 0) >= self.gigabytes
+
 
 @dataclass(frozen=True)
 class GpuChoice:
     """A request that more than one model may meet. The options are in order of preference."""
 
     options: tuple[Gpu | LeastMemory, ...]
+    # Never from the stack file: the GPU that is deployed, or that `gpurig up` is trying after another has run out.
+    taken: Gpu | None = None
 
     def __str__(self) -> str:
         text = ", ".join(map(str, self.options))

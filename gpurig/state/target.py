@@ -16,6 +16,7 @@ from gpurig.config.stackfile import StackFile, project_name
 from gpurig.gke.kubeconfig import how_to_connect
 from gpurig.plan.lock import lock_path
 from gpurig.rehearsal.cloud import StandInCloud
+from gpurig.spec.gpus import Gpu
 from gpurig.state import State
 from gpurig.state.origin import require_local, require_same_project
 from gpurig.state.placement import place_named
@@ -49,6 +50,8 @@ class Target:
     is_checked: bool = False
     # Secret provider settings from the state, if the file no longer has them.
     secret_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The GPU that `up` is trying, if the stack allows several.
+    gpu: Gpu | None = None
 
     @classmethod
     def of(

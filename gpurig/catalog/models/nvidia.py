@@ -22,6 +22,9 @@ class GpuModel(Sourced):
     proven_driver: str = "0"
     doubtful_drivers: Range | None = None
 
+    def memory_of(self, family: str | None) -> int | None:
+        return self.memory_in.get(family or "", min(self.memory, default=None))
+
 
 class Generation(Sourced):
     compute: Range

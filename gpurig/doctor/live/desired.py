@@ -16,7 +16,7 @@ from gpurig.plan.facts import Facts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
-from gpurig.planner.held_versions import Held
+from gpurig.planner.held_versions import Held, with_deployed_gpu
 from gpurig.remote.inspect_host import parse_host_facts
 from gpurig.spec import Spec
 from gpurig.state.target import Kind, Target
@@ -98,6 +98,7 @@ class DesiredStack:
             # The planner also lets the machine keep the data disk that it has.
             size = int(prepared["parameters"].get("DATA_GB") or 0) or None
             spec = spec.model_copy(update={"disks": spec.disks.model_copy(update={"data": size})})
+        spec = with_deployed_gpu(spec, list(self.resources), resource_name(target.name))
         if lock is None and (held := Held.among(self.resources, resource_name(target.name))):
             lock = held.lock_for(spec, facts)
         return draft_plan(target.name, spec, facts, lock)

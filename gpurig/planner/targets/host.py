@@ -31,7 +31,7 @@ def plan_host(stack: str, wanted: Machine, found: HostFacts | None) -> HostPlan:
 
 def plan_host_machine(spec: Spec, found: HostFacts | None, findings: Findings) -> MachinePlan:
     wanted = spec.machine
-    gpu = wanted.gpu if wanted.gpu and wanted.gpu.model != "NONE" else None
+    gpu = wanted.one_gpu if wanted.one_gpu and wanted.one_gpu.model != "NONE" else None
     note_folder(found, _NEEDED_GB, findings)
     if found is None:
         return MachinePlan("host", wanted.os, gpu.model if gpu else None, gpu.number if gpu else 0)
@@ -43,7 +43,7 @@ def plan_host_machine(spec: Spec, found: HostFacts | None, findings: Findings) -
         raise refuse("incompatible", "machine.os", f"The host runs {system}.", "Write that, or remove this key.")
     if spec.network.mtu and "mtu" in spec.network.model_fields_set and not found.sudo:
         raise refuse("credentials", "network.mtu", "Setting it takes sudo without a password.", "Remove this key.")
-    if wanted.gpu and not gpu:
+    if wanted.one_gpu and not gpu:
         return MachinePlan("host", system)
     return MachinePlan("host", system, *_gpus(wanted, found, findings))
 
@@ -59,15 +59,15 @@ def note_folder(found: HostFacts | None, needed_gb: int, findings: Findings) -> 
 
 def _gpus(wanted: Machine, found: HostFacts, findings: Findings) -> tuple[str | None, int]:
     models, count = [gpu_model(name) for name in found.gpus], len(found.gpus) or found.gpus_on_bus
-    if wanted.gpu and (count < wanted.gpu.number or (models and wanted.gpu.model not in models)):
+    if wanted.one_gpu and (count < wanted.one_gpu.number or (models and wanted.one_gpu.model not in models)):
         has = ", ".join(f"{models.count(model)} x {model}" for model in dict.fromkeys(models)) or f"{count} GPUs"
         raise refuse("incompatible", "machine.gpu", f"The host has {has}.", "Write what it has, or remove this key.")
-    if count and not (models or wanted.gpu):
+    if count and not (models or wanted.one_gpu):
         message = "The host has no working driver, so its GPU's model is unknown."
         raise refuse("missing-key", "machine.gpu", message, "Write its model, or none to do without.")
     if len(set(models)) > 1:
         findings.warn("limitation", "machine.gpu", "The host's GPUs differ, and versions are chosen for one model.")
-    return (wanted.gpu.model if wanted.gpu else next(iter(models), None)), count
+    return (wanted.one_gpu.model if wanted.one_gpu else next(iter(models), None)), count
 
 
 def gpu_model(name: str) -> str:

@@ -62,14 +62,14 @@ def plan_mac(
 
 
 def _has_cuda(wanted: Machine) -> bool:
-    model = wanted.gpu.model if wanted.gpu else None
+    model = wanted.one_gpu.model if wanted.one_gpu else None
     system = catalog().os.get(wanted.os)
     if model in (None, "NONE", *_METAL):
         if (system and system.toolkits) or (not system and wanted.os.startswith("macos-10")):
             message = f"On {wanted.os} gpurig sets up only an NVIDIA GPU."
             fix = "Write its model, such as GTX-1070; for Metal, write `os: macos`."
             raise refuse("unsupported", "machine.gpu", message, fix)
-        if wanted.gpu and wanted.gpu.number != 1:
+        if wanted.one_gpu and wanted.one_gpu.number != 1:
             raise refuse("invalid-value", "machine.gpu", "A Mac has one Metal GPU.", "Write metal.")
         return False
     successors = "Write `gpu: metal` for Apple silicon, or put the card in a Linux machine."
@@ -87,9 +87,9 @@ def _has_cuda(wanted: Machine) -> bool:
 
 def _machine(wanted: Machine, has_cuda: bool, found: HostFacts | None) -> MachinePlan:
     system = found.os if found else _CUDA_OS if has_cuda else f"macos-{mac_facts().metal.oldest_macos}+"
-    if wanted.gpu and has_cuda:
-        return MachinePlan("host", system, wanted.gpu.model, wanted.gpu.number)
-    if wanted.gpu and wanted.gpu.model == "NONE":
+    if wanted.one_gpu and has_cuda:
+        return MachinePlan("host", system, wanted.one_gpu.model, wanted.one_gpu.number)
+    if wanted.one_gpu and wanted.one_gpu.model == "NONE":
         return MachinePlan("host", system)
     return MachinePlan("host", system, "Metal", 1)
 
