@@ -7,6 +7,8 @@ log          standard output and error, as they came
 switches     the places in the log at which the stream changes; it starts with standard output
 lock         held by the supervisor
 cancel       there once the job is to end
+variables    its variables and secrets, for as long as it may yet be started
+hold         there, and fresh, while a client fetches its results
 """
 
 import contextlib
@@ -43,6 +45,20 @@ def unpack_switches(data: bytes) -> List[int]:
     return [place for (place,) in SWITCH.iter_unpack(data[: len(data) - len(data) % SWITCH.size])]
 
 
+def remove_file(path: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        path.unlink()
+
+
+def is_locked(path: Path, asking: int = fcntl.LOCK_SH) -> bool:
+    with contextlib.suppress(FileNotFoundError, PermissionError), path.open() as lock:
+        try:
+            fcntl.flock(lock, asking | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -65,17 +81,12 @@ class Job:
             file.flush()
             os.fsync(file.fileno())
 
-    def is_supervised(self) -> bool:
-        with (self.folder / "lock").open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+    def forget_variables(self) -> None:
+        remove_file(self.folder / "variables")
 
     def summary(self) -> Dict[str, Any]:
         # The status is read on both sides of the lock, since the supervisor may come or go meanwhile.
-        before, is_supervised, status = self.status(), self.is_supervised(), self.status()
+        before, is_supervised, status = self.status(), is_locked(self.folder / "lock"), self.status()
         state = status["state"]
         is_starting = state == "starting" and time.time() - self.record["started"] < STARTING_SECONDS
         if is_supervised or is_starting or before != status:
@@ -89,6 +100,7 @@ class Job:
             "id": self.id,
             "state": state,
             "restarts": max(0, status.get("starts", 1) - 1),
+            "then_stop": self.record.get("then_stop", False),
             "log": str(self.log),
             "node_count": len(place["addresses"]) if place else 1,
         }

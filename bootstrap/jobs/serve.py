@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import IO, Any, Dict, List, Optional
 
-from .records import SWITCH, Job, Refusal, all_jobs, unpack_switches
+from .ending import tell_of_end, work_besides
+from .records import SWITCH, Job, Refusal, all_jobs, remove_file, unpack_switches
 from .start import last_number, start
 from .units import GRACE_SECONDS, Unit
 
@@ -102,9 +103,19 @@ def cancel(jobs: List[Job], which: Optional[str], everything: bool) -> None:
             time.sleep(0.05)
         if job.summary()["state"] == "waiting":
             job.note(state="cancelled", ended=time.time())
+            job.forget_variables()
             Unit(job).remove()
+            tell_of_end(job)
     for job in going or (found[-1:] if which else []):
         say(job=job.summary())
+
+
+def hold(job: Job, is_needed: bool) -> None:
+    if is_needed:
+        (job.folder / "hold").touch()
+    else:
+        remove_file(job.folder / "hold")
+    say(work=work_besides(job))
 
 
 def main(request: Dict[str, Any]) -> None:
@@ -118,6 +129,8 @@ def main(request: Dict[str, Any]) -> None:
             say(number=last_number(root))
         elif action == "read":
             read(named(all_jobs(root), request["which"])[-1], request["offset"], request["tail"], request["follow"])
+        elif action == "hold":
+            hold(named(all_jobs(root), request["which"])[-1], request["is_needed"])
         elif action == "cancel":
             cancel(all_jobs(root), request["which"], request["everything"])
         else:

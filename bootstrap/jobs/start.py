@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any, Dict, List, Optional
 
 from .cluster import place_of, variables_for
-from .records import FORMAT, STATUS_BYTES, Job, Refusal, raw, text_of
+from .records import FORMAT, STATUS_BYTES, Job, Refusal, all_jobs, raw, text_of
 from .units import Unit, as_root, choose_manager, run
+from .variables import SHORTEST_PART, stack_secrets
 
 _OF_THE_SESSION = re.compile(r"SSH_.*|XDG_SESSION_.*|DISPLAY|PWD|OLDPWD|SHLVL|_")
 _PATIENCE_SECONDS = 30
-_SUPERVISOR = ("records", "units", "peers", "supervise")
+_SUPERVISOR = ("records", "variables", "units", "peers", "ending", "supervise")
 
 
 def _is_folder(path: str) -> bool:
@@ -109,10 +110,12 @@ def new_folder(root: Path, is_host: bool, number: Optional[int] = None) -> Path:
     raise Refusal("JOB", f"Another job has just taken the number {number}.", "Run this again.")
 
 
-def write_folder(folder: Path, record: Dict[str, Any], modules: Dict[str, str]) -> None:
+def write_folder(folder: Path, record: Dict[str, Any], modules: Dict[str, str], private: Dict[str, Any]) -> None:
     files = {f"gpurig_jobs/{name}.py": modules[name] for name in modules if name in _SUPERVISOR}
     files.update(dict.fromkeys(("gpurig_jobs/__init__.py", "log", "switches", "lock"), ""))
     files["status.json"] = json.dumps({"state": "starting"}).ljust(STATUS_BYTES)
+    files["variables"] = json.dumps(private)
+    (folder / "variables").touch(mode=0o600)
     # Last, since it makes the folder a job.
     files["job.json"] = json.dumps(record)
     (folder / "gpurig_jobs").mkdir()
@@ -124,22 +127,47 @@ def write_folder(folder: Path, record: Dict[str, Any], modules: Dict[str, str]) 
                 os.fsync(file.fileno())
 
 
+def bucket_folders(prefix: Path) -> List[str]:
+    listed = prefix / "buckets/folders"
+    return list(filter(None, text_of(listed.read_bytes()).split("\n"))) if listed.exists() else []
+
+
+def require_no_secret_in(words: List[str], secrets: List[bytes]) -> None:
+    for secret in map(bytes.strip, secrets):
+        if len(secret) >= SHORTEST_PART and any(secret in raw(word) for word in words):
+            fix = "Let the program read it from its environment."
+            raise Refusal("COMMAND", "It holds a secret, which `ps` and the list of jobs would show.", fix)
+
+
+def forget_leftover_variables(root: Path) -> None:
+    """A job that was lost with its VM had no chance to."""
+    if any(root.glob("*/variables")):
+        for job in all_jobs(root):
+            if job.summary()["state"] not in ("running", "waiting"):
+                job.forget_variables()
+
+
 def start(root: Path, host_folder: Optional[str], wanted: Dict[str, Any], modules: Dict[str, str]) -> Job:
     prefix = Path(host_folder or "/opt/gpurig")
     if wanted["environment"]:
         require_environment(wanted["environment"], prefix)
+    own, buckets = wanted.get("variables", {}), bucket_folders(prefix)
+    private = {"session": session_variables(host_folder), "own": own, "secrets": wanted.get("secrets", [])}
+    secrets = [*stack_secrets(prefix), *map(raw, private["secrets"])]
+    require_no_secret_in([*wanted["command"], wanted["name"]], secrets)
+    forget_leftover_variables(root)
     workdir = working_folder(wanted["workdir"], wanted["project"], wanted["local_home"], bool(host_folder))
     shared = [] if host_folder else list(filter(_is_folder, ("/data", "/scratch")))
     manager = choose_manager(wanted["may_sudo"])
-    record = {
+    record: Dict[str, Any] = {
         **{key: wanted[key] for key in ("name", "command", "environment", "has_gpus")},
+        **{key: wanted[key] for key in ("then_stop", "is_awaited", "tells_through") if key in wanted},
         "format": FORMAT,
         "container": wanted["container"] and image_meant(wanted["container"]),
         "workdir": workdir,
-        "shared": sorted({*shared, workdir} - {"/"}),
-        "mounts": mounts_under([*shared, workdir]),
+        "shared": sorted({*shared, *buckets, workdir} - {"/"}),
+        "mounts": sorted({*mounts_under([*shared, workdir]), *buckets}),
         "env_file": str(prefix / "env.sh"),
-        "variables": session_variables(host_folder),
         "manager": manager,
         "restart": wanted["restart"] and manager != "detached",
         "started": time.time(),
@@ -151,7 +179,7 @@ def start(root: Path, host_folder: Optional[str], wanted: Dict[str, Any], module
     # A host may hold the stacks of several people.
     suffix = "-" + hashlib.sha256(raw(host_folder)).hexdigest()[:8] if host_folder else ""
     try:
-        write_folder(folder, {**record, "unit": f"gpurig-job-{folder.name}{suffix}"}, modules)
+        write_folder(folder, {**record, "unit": f"gpurig-job-{folder.name}{suffix}"}, modules, private)
         job = Job(folder)
         Unit(job).start()
         deadline = time.monotonic() + _PATIENCE_SECONDS

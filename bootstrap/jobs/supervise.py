@@ -5,25 +5,39 @@ import contextlib
 import csv
 import fcntl
 import io
+import json
 import os
 import select
 import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Dict, List, Optional
+from typing import Dict, Iterable, List, Optional
 
+from .ending import power_off, tell_of_end
 from .peers import Verdict, peers_of
-from .records import SWITCH, Job, raw, unpack_switches
+from .records import SWITCH, Job, raw, text_of, unpack_switches
 from .units import GRACE_SECONDS, Unit, as_root, run
+from .variables import Masker, stack_secrets, stack_variables
 
-MOUNT_SECONDS = 600
+# At a first start, and at a boot.
+MOUNT_SECONDS, REMOUNT_SECONDS = 60, 600
 # For all nodes to be there: at the start, and after one has gone down.
 JOIN_SECONDS, REJOIN_SECONDS = 120, 600
 TICK_SECONDS = 0.25
 # Every process of the job inherits it, so that one that has left the process group is still found.
 MARK = "GPURIG_JOB_FOLDER"
-_ENTER = '[ ! -r "$1" ] || . "$1"; [ -z "$2" ] || activate "$2" || exit; cd -- "$3" || exit; shift 3; exec -- "$@"'
+# The user's variables arrive on standard input and are set last, so that they beat the machine's.
+_ENTER = """
+{ [ ! -r "$1" ] || . "$1"; [ -z "$2" ] || activate "$2" || exit; } </dev/null
+cd -- "$3" || exit
+shift 3
+while IFS= read -r -d '' gpurig_pair; do export "$gpurig_pair"; done
+exec -- "$@" </dev/null
+"""
+BUCKETS_TOOL = "/usr/local/bin/gpurig-buckets"
+# EX_IOERR, for a job that succeeded but whose files did not reach their bucket.
+NOT_UPLOADED = 74
 
 
 class Log:
@@ -54,7 +68,7 @@ class Log:
         self.write(True, raw(f"gpurig: {message}\n"))
 
 
-def in_container(job: Job, variables: Dict[str, str]) -> List[str]:
+def in_container(job: Job, variables: Dict[str, str], own: Iterable[str] = ()) -> List[str]:
     record = job.record
     options = ["--rm", "--init", "--name", record["unit"], "--user", f"{os.getuid()}:{os.getgid()}"]
     options += ["--gpus", "all"] if record["has_gpus"] else []
@@ -68,7 +82,7 @@ def in_container(job: Job, variables: Dict[str, str]) -> List[str]:
         options += ["--network", "host", "--ipc", "host", "--ulimit", "memlock=-1"]
         options += [word for name in record["cluster"]["variables"] for word in ("--env", name)]
     # The image has no account with this user's id, and so no home.
-    for setting in ("HOME=/tmp", "USER", "PYTHONUNBUFFERED", "GPURIG_JOB", "GPURIG_RESTARTS", *sorted(caches)):
+    for setting in ("HOME=/tmp", "USER", "PYTHONUNBUFFERED", "GPURIG_JOB", "GPURIG_RESTARTS", *sorted({*caches, *own})):
         options += ["--env", setting]
     return ["docker", "run", *options, "--workdir", record["workdir"], record["container"], *record["command"]]
 
@@ -82,6 +96,12 @@ class Supervisor:
         self.peers = peers_of(self.place)
         # By descriptor, whether it is standard error.
         self.pipes: Dict[int, bool] = {}
+        self.private = json.loads((job.folder / "variables").read_text())
+        if not job.record["restart"]:
+            job.forget_variables()
+        self.prefix = Path(job.record["env_file"]).parent
+        # By whether it is for standard error.
+        self.maskers = [Masker(()), Masker(())]
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "is_told_to_stop", True))
 
     def why_stop(self) -> Optional[str]:
@@ -110,20 +130,20 @@ class Supervisor:
         ready = select.select(list(self.pipes), [], [], seconds if self.pipes else min(seconds, 0.05))[0]
         for pipe in ready:
             data = os.read(pipe, 1 << 16)
-            if data:
-                self.log.write(self.pipes[pipe], data)
-            else:
-                del self.pipes[pipe]
+            is_stderr = self.pipes[pipe] if data else self.pipes.pop(pipe)
+            shown = self.maskers[is_stderr].add(data) if data else self.maskers[is_stderr].rest()
+            if shown:
+                self.log.write(is_stderr, shown)
         return bool(ready)
 
-    def has_mounts(self) -> bool:
-        deadline = time.monotonic() + MOUNT_SECONDS
+    def has_mounts(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         while not self.why_stop():
             missing = [folder for folder in self.job.record["mounts"] if not os.path.ismount(raw(folder))]
             if not missing:
                 return True
             if time.monotonic() > deadline:
-                self.log.say(f"{missing[0]} is not mounted, so the job waits for the next boot")
+                self.log.say(f"{missing[0]} is not mounted, so the job cannot start; `gpurig up` mounts it")
                 break
             time.sleep(TICK_SECONDS)
         return False
@@ -162,44 +182,75 @@ class Supervisor:
 
     def remove_container(self) -> None:
         if self.job.record["container"]:
-            variables = self.job.record["variables"].items()
+            variables = self.private["session"].items()
             way_to_docker = [f"{name}={value}" for name, value in variables if name.startswith(("DOCKER_", "PATH"))]
             run(["env", *way_to_docker, "docker", "rm", "--force", self.job.record["unit"]])
 
-    def run_command(self, restarts: int) -> int:
-        """Tells the peers how it ended, and returns its exit status."""
+    def start_command(self, restarts: int) -> "subprocess.Popen[bytes]":
         record = self.job.record
-        own = {"GPURIG_JOB": str(self.job.id), "GPURIG_RESTARTS": str(restarts), MARK: str(self.job.folder)}
-        variables = {"PYTHONUNBUFFERED": "1", **record["variables"], **self.place.get("variables", {}), **own}
-        command = in_container(self.job, variables) if record["container"] else record["command"]
+        ours = {"GPURIG_JOB": str(self.job.id), "GPURIG_RESTARTS": str(restarts), MARK: str(self.job.folder)}
+        variables = {"PYTHONUNBUFFERED": "1", **self.private["session"], **self.place.get("variables", {}), **ours}
+        own = {text_of(name): text_of(value) for name, value in stack_variables(self.prefix).items()}
+        own.update(self.private["own"])
+        secrets = [*stack_secrets(self.prefix), *map(raw, self.private["secrets"])]
+        self.maskers = [Masker(secrets), Masker(secrets)]
+        command = in_container(self.job, variables, own) if record["container"] else record["command"]
         enter = ["bash", "-c", _ENTER, "gpurig", record["env_file"], record["environment"] or "", record["workdir"]]
         self.remove_container()
         process = subprocess.Popen(
             [raw(word) for word in (*enter, *command)],
             env={raw(name): raw(value) for name, value in variables.items()},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        assert process.stdout and process.stderr
+        assert process.stdin and process.stdout and process.stderr
+        with contextlib.suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(raw("".join(f"{name}={value}\0" for name, value in own.items())))
         self.pipes = {process.stdout.fileno(): False, process.stderr.fileno(): True}
+        return process
+
+    def has_uploaded(self) -> bool:
+        """Waits until the job's files are in their buckets. After a cancel, the uploads go on without a watcher."""
+        if self.why_stop() or not (self.prefix / "buckets/folders").exists():
+            return True
+        pipe = subprocess.PIPE
+        with subprocess.Popen([BUCKETS_TOOL, "flush"], stdout=subprocess.DEVNULL, stderr=pipe) as flush:
+            assert flush.stderr
+            self.pipes[flush.stderr.fileno()] = True
+            while flush.stderr.fileno() in self.pipes and not self.why_stop():
+                self.peers.listen()
+                self.copy_output(TICK_SECONDS)
+            if self.pipes.pop(flush.stderr.fileno(), None):
+                flush.kill()
+        return flush.returncode <= 0
+
+    def run_command(self, restarts: int) -> int:
+        """Tells the peers how it ended, and returns its exit status."""
+        process = self.start_command(restarts)
         while self.goes_on() and process.poll() is None:
             self.copy_output(TICK_SECONDS)
-        cause = self.why_stop() if process.poll() != 0 else None
+        has_succeeded = process.poll() == 0
+        cause = None if has_succeeded else self.why_stop()
         # Before the processes are ended, so that the other nodes do not take that for a failure of their own.
         self.peers.listen()
-        if not self.peers.verdict:
+        if not (self.peers.verdict or has_succeeded):
             self.peers.tell(cause or ending_of(process.wait()))
         self.end_processes(process.pid, 1 if cause == "removed" else GRACE_SECONDS)
         status = process.wait()
         self.remove_container()
+        if not self.has_uploaded():
+            status = status or NOT_UPLOADED
+        if has_succeeded and not self.peers.verdict:
+            self.peers.tell(ending_of(status))
         return status if status >= 0 else 128 - status
 
     def run_once(self) -> Optional[int]:
         """Returns once there is a verdict, which may take the other nodes longer."""
         starts, exit_status = self.job.status().get("starts", 0), None
-        if self.has_mounts() and self.has_peers(REJOIN_SECONDS if starts else JOIN_SECONDS):
+        for_mounts, for_peers = (REMOUNT_SECONDS, REJOIN_SECONDS) if starts else (MOUNT_SECONDS, JOIN_SECONDS)
+        if self.has_mounts(for_mounts) and self.has_peers(for_peers):
             self.job.note(starts=starts + 1)
             if starts:
                 self.log.say("starting again, after a reboot")
@@ -226,9 +277,23 @@ class Supervisor:
             self.log.say(f"node {ended_by} went down; waiting {REJOIN_SECONDS // 60} minutes for it")
             self.peers = peers_of(self.place)
         state = "cancelled" if state == "removed" or (state == "failed" and ended_by is not None) else state
+        # Before the end shows, so that no stop comes between it and the client's first renewal.
+        with contextlib.suppress(OSError):
+            if job.record.get("is_awaited"):
+                (job.folder / "hold").touch()
         with contextlib.suppress(FileNotFoundError):
             job.note(state=state, exit_status=exit_status, ended=time.time(), ended_by=ended_by)
+        job.forget_variables()
         Unit(job).remove()
+
+    def after_end(self) -> None:
+        if self.why_stop() == "removed" or not self.job.status().get("ended"):
+            return
+        tell_of_end(self.job)
+        if self.job.record.get("then_stop") and not self.why_stop():
+            failure = power_off(self.job, lambda: self.is_told_to_stop)
+            if failure:
+                self.log.say(f"the machine was not stopped: {failure}")
 
 
 def ending_of(status: int) -> str:
@@ -244,10 +309,12 @@ def main() -> None:
     job = Job(Path.cwd())
     with (job.folder / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if job.status()["state"] in ("starting", "running"):
-            Supervisor(job).supervise()
-        else:
+        if job.status()["state"] not in ("starting", "running"):
             Unit(job).remove()
+            return
+        supervisor = Supervisor(job)
+        supervisor.supervise()
+    supervisor.after_end()
 
 
 if __name__ == "__main__":

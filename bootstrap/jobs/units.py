@@ -33,7 +33,7 @@ TasksMax=infinity
 """
 _AFTER = (
     "network-online.target remote-fs.target nss-user-lookup.target data.mount gpurig-scratch.service docker.service "
-    "nvidia-persistenced.service nvidia-fabricmanager.service"
+    "nvidia-persistenced.service nvidia-fabricmanager.service gpurig-buckets.target"
 )
 
 

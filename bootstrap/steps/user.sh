@@ -14,6 +14,7 @@ home=$(getent passwd "$account" | cut -d: -f6)
 # Without the runner's variables, which a script may use for its own ends.
 launch=(env -u STEP -u STATE -u WORK -u LOGIN_USER -u AS_ROOT -u ON_HOST -u SECRET_PARAMETERS --)
 launch+=("HOME=$home" "USER=$account" "LOGNAME=$account")
+[[ ! -x $GPURIG/bin/with-variables ]] || launch+=("$GPURIG/bin/with-variables")
 launch+=("$(command -v python3)" -I -S "$WORK/tools/with_variables.py" "${command[@]}")
 
 run() {

@@ -15,6 +15,7 @@ MARK = "[secret:"
 # The program generates this secret for each cluster.
 RAY_TOKEN = f"{MARK}ray-token]"
 _SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
+_SECRET_NAME = r"(?i).*(TOKEN|PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY|_PAT)"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ def is_marker(text: str) -> bool:
 def is_secure(value: Any) -> bool:
     """Returns whether the value has the form that `pulumi config set --secret` writes."""
     return isinstance(value, Mapping) and list(value) == ["secure"] and isinstance(value["secure"], str)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Returns whether a variable is named like a token, or holds a login. A switch such as USE_TOKEN=false is not."""
+    is_switch = value.lower() in ("", "0", "1", "true", "false", "yes", "no", "on", "off")
+    return not is_switch and bool(re.fullmatch(_SECRET_NAME, name) or re.search(r"://[^/@:\s]*:[^/@\s]+@", value))
 
 
 def is_gpurig_key(place: Place) -> bool:

@@ -36,7 +36,7 @@ _PANELS = {
         "tunnel": "tunnel:tunnel",
         "allow": "allow:allow",
         "sync": "sync:sync",
-        "run": "work:run",
+        "run": "run:run",
         "logs": "work:logs",
         "jobs": "work:show_jobs",
         "cancel": "work:cancel",
@@ -49,6 +49,11 @@ COMMANDS = {name: (panel, *place.split(":")) for panel, commands in _PANELS.item
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        from gpurig.cli.stack_argument import with_stack  # `gpurig --help` is spared the import
+
+        return super().parse_args(ctx, args if ctx.resilient_parsing else with_stack(self, ctx, args))
 
 
 def _with_bare_flags(parameters: list[Any]) -> list[Any]:
@@ -91,8 +96,8 @@ class _LazyCommands(TyperGroup):
 
 
 _EPILOG = (
-    "Start with `gpurig init my-machines --from gcp-t4-exla`, then `gpurig plan gcp-t4-exla` there. "
-    "STACK is the name of a stack in stacks/, or the path of a stack file. "
+    "In your project, start with `gpurig init`, then `gpurig run -- python train.py`. "
+    "STACK is the name of a stack in stacks/, or the path of a stack file; by default the selected or only stack. "
     "Exit status: 0 success, 1 a problem was found or the work failed, 2 wrong usage, 130 interrupted. "
     "NO_COLOR turns colour off."
 )

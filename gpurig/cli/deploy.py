@@ -12,7 +12,7 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors, refuse
-from gpurig.cli import planning, sync
+from gpurig.cli import planning, project_copy
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
@@ -31,6 +31,7 @@ from gpurig.engine.offline_facts import facts_with_host
 from gpurig.engine.update import Choices
 from gpurig.gke.kubeconfig import how_to_connect
 from gpurig.machine import ssh_config
+from gpurig.machine.last_known import LastKnown, fingerprint
 from gpurig.planner import plan_before_lookup
 from gpurig.planner.held_versions import Held
 from gpurig.sandbox import host
@@ -67,8 +68,8 @@ def up(
         need_terminal_or_yes(yes)
         if adopt:
             target = take_over(target, report, ask=not yes, may_replace=replace)
-        choices = _choices(target, report, move, replace, ask=not yes, check_quota=not skip_quota_check)
-        if not _update(target, report, choices, verbose, ask=not yes) and require_verified:
+        is_verified = update_machine(target, report, not yes, move, replace, verbose, not skip_quota_check)
+        if require_verified and not is_verified:
             raise _not_verified(target)
 
 
@@ -84,21 +85,29 @@ def start(
 ) -> None:
     """Start a stopped machine and check its GPUs. No setup step runs, unless the machine has to change zone."""
     with reporting(as_json, changes=None) as report:
-        file = stackfile.load(stack, overrides or ())
-        # Pulumi gets a copy of the file, in which the program could no longer detect these problems.
-        report.note(raise_on_errors(list(file.problems)))
-        target = require_root_if_local(Target.of(file, rehearsal))
-        choices = _choices(target, report, move, replace, ask=sys.stdin.isatty() and not move)
-        with _watching(target, report, choices, verbose) as choices:
-            outcome = operations.start(target, progress(report), choices)
-        report.fields["changes"] = outcome.changes
-        report.say("The machine is running.")
-        _note_the_way_in(target, report, outcome.state)
-        # The GPU check comes first, because it waits for the boot.
-        is_verified = _check_gpus(target, report, outcome.state)
-        ask_and_say_notes(report, outcome.state)
+        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        report.note(target.file.warnings)
+        is_verified = start_machine(target, report, sys.stdin.isatty() and not move, move, replace, verbose)
         if require_verified and not is_verified:
             raise _not_verified(target)
+
+
+def start_machine(
+    target: Target, report: Report, ask: bool, move: bool = False, replace: bool = False, verbose: bool = False
+) -> bool:
+    """Starts the machine, and returns whether CUDA sees its GPUs."""
+    # Pulumi gets a copy of the file, in which the program could no longer detect these problems.
+    raise_on_errors([problem for problem in target.file.problems if problem.severity == "error"])
+    choices = _choices(require_root_if_local(target), report, move, replace, ask)
+    with _watching(target, report, choices, verbose) as choices:
+        outcome = operations.start(target, progress(report), choices)
+    report.fields["changes"] = outcome.changes
+    report.say("The machine is running.")
+    _note_the_way_in(target, report, outcome.state)
+    # The GPU check comes first, because it waits for the boot.
+    is_verified = _check_gpus(target, report, outcome.state)
+    ask_and_say_notes(report, outcome.state)
+    return is_verified
 
 
 def rehearse(
@@ -122,7 +131,7 @@ def rehearse(
         name = target.arguments
         kept = f"Log in with `gpurig ssh {name}`; remove it with `gpurig down {name} --delete-data`."
         try:
-            _update(target, report, _choices(target, report, move, replace, ask=False), verbose, ask=False)
+            update_machine(target, report, False, move, replace, verbose)
         except Refused:
             if target.stand_in.ids():
                 report.say(f"The rehearsal is kept, so that the next one resumes. {kept}")
@@ -167,9 +176,17 @@ def checked_target(file: StackFile, report: Report, rehearsal: bool = False, ski
     return target
 
 
-def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask: bool) -> bool:
-    """Runs the update, and returns whether the machine is verified."""
-    spec = target.file.spec
+def update_machine(
+    target: Target,
+    report: Report,
+    ask: bool,
+    move: bool = False,
+    replace: bool = False,
+    verbose: bool = False,
+    check_quota: bool = True,
+) -> bool:
+    """Runs the update of a checked target, and returns whether the machine is verified."""
+    spec, choices = target.file.spec, _choices(target, report, move, replace, ask, check_quota)
     if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
         runtime = host.choose_runtime(spec.machine.backend)
@@ -199,7 +216,8 @@ def _update(target: Target, report: Report, choices: Choices, verbose: bool, ask
     unchanged = "Nothing changed; the checks above are from the last change."
     report.say(f"{outcome.changes} resources changed." if outcome.changes else unchanged)
     _note_the_way_in(target, report, outcome.state)
-    sync.bring_source(target, outcome.state, report)
+    LastKnown(outcome.state).note(applied=fingerprint(target))
+    project_copy.bring_source(target, outcome.state, report)
     is_verified: bool = verify["status"] == "verified"
     if outcome.has_started:
         is_verified &= _check_gpus(target, report, outcome.state)

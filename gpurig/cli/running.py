@@ -8,6 +8,7 @@ from gpurig.base.problems import JSON_MARK, Problem, Refused
 from gpurig.cli.output.report import Report
 from gpurig.engine import deployed, operations
 from gpurig.engine.calls import Say, engine_errors
+from gpurig.engine.power import stopped_ranks
 from gpurig.remote.ssh import Access, explain_failure
 from gpurig.sandbox import host
 from gpurig.state import State
@@ -59,6 +60,9 @@ def unreachable_problem(
     target: Target, message: str = "ssh did not reach the machine.", rank: int | None = None
 ) -> Problem:
     """Returns the error for a machine that ssh cannot reach. `rank` is None for a single machine."""
+    if rank is None and not target.is_host and stopped_ranks(target):
+        fix = f"`gpurig start {target.arguments}` starts it, and so does `gpurig run`."
+        return Problem("error", "stopped", target.name, "The machine is stopped.", fix)
     if target.is_host:
         fix = "Check that plain ssh connects without a prompt."
     elif rank is not None:
@@ -70,7 +74,8 @@ def unreachable_problem(
 
 
 def with_cloud_remedy(target: Target, ssh_failure: Problem, rank: int | None) -> Problem:
-    return replace(unreachable_problem(target, ssh_failure.message, rank), code=ssh_failure.code)
+    problem = unreachable_problem(target, ssh_failure.message, rank)
+    return problem if problem.code == "stopped" else replace(problem, code=ssh_failure.code)
 
 
 @contextmanager

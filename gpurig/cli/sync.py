@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
@@ -20,8 +20,9 @@ from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
 from gpurig.machine.sync.guarded import what_is_guarded
 from gpurig.machine.sync.ignore import Parts, parse
-from gpurig.machine.sync.install import install_local, local_parts
+from gpurig.machine.sync.install import install_local
 from gpurig.machine.sync.local import LocalFolder
+from gpurig.machine.sync.project import copied_top
 from gpurig.machine.sync.record import Record
 from gpurig.machine.sync.remote import RemoteFolder, Shell, shell
 from gpurig.machine.sync.rsync import Transfer, require_rsync
@@ -32,6 +33,7 @@ from gpurig.state.nodes import access_to, chosen_nodes
 from gpurig.state.target import Target
 
 _NAMES_SHOWN = 5
+_SOURCE_HELP = "A folder or a file; with --pull, relative to the project. Default: the current folder."
 _DESTINATION_HELP = "A folder. Default: /data/NAME, or ~/NAME without a data disk; NAME is the local folder's name."
 _INCLUDE_HELP = "Also copy this name or pattern, even a .env, a key or a virtual environment. Repeatable."
 
@@ -50,6 +52,10 @@ class SyncRequest:
     include: Sequence[str] = ()
     # Copies nothing if the folder is on the machine already.
     only_new: bool = False
+    # Names no file, and says nothing if there was nothing to copy.
+    is_brief: bool = False
+    # The folder on the machine at which a pulled relative path starts, if not the current folder's copy.
+    base: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,7 @@ class Ends:
 
 def sync(
     stack: Stack,
-    source: Annotated[
-        str | None, typer.Argument(metavar="[SOURCE]", help="A folder or a file. Default: the current folder.")
-    ] = None,
+    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE_HELP)] = None,
     destination: Annotated[str | None, typer.Argument(metavar="[DESTINATION]", help=_DESTINATION_HELP)] = None,
     pull: Annotated[bool, typer.Option("--pull", help="Copy from the machine; the defaults swap.")] = False,
     delete: Annotated[
@@ -87,24 +91,12 @@ def sync(
         raise typer.BadParameter("it is empty, as an unset variable would be", param_hint="SOURCE or DESTINATION")
     if delete and not dry_run:
         need_terminal_or_yes(yes)
+    # Results are what .gitignore usually lists, so whoever names a path wants all of it.
+    no_ignore |= pull and source not in (None, ".") and not str(source).startswith(("/", "~"))
     request = SyncRequest(source, destination, pull, delete, dry_run, overwrite, no_ignore, yes, node, include or ())
     lists: dict[str, list[str]] = {key: [] for key in ("copied", "deleted", "kept", "conflicts", "ignored", "private")}
     with reporting(as_json, source=None, destination=None, **lists) as report:
         sync_nodes(Target.of(load_anywhere(stack, overrides, report), rehearsal), request, report)
-
-
-def bring_source(target: Target, state: State, report: Report) -> None:
-    """Copies the user's source to a machine that lacks it, and installs it in any environment that lacks it."""
-    spec = target.file.spec
-    if not (state.access and (parts := local_parts(spec))):
-        return
-    # The Pulumi project's folder, as `sync` copies it from there, or else the outermost folder that holds the part.
-    holders = sorted({target.file.project.resolve(), *(local.path for _, local in parts)})
-    for top in dict.fromkeys(next(filter(local.path.is_relative_to, holders)) for _, local in parts):
-        if top.exists() and not Path.home().resolve().is_relative_to(top):
-            # The fields of a sync are no part of this command's JSON.
-            sync_nodes(target, SyncRequest(str(top), only_new=True), own := Report(report.as_json), state)
-            report.problems += own.problems
 
 
 def sync_nodes(target: Target, request: SyncRequest, report: Report, known: State | None = None) -> None:
@@ -116,16 +108,18 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report, known: Stat
         message = "This would copy your whole home folder, keys included."
         raise refuse("insecure", "SOURCE", message, "Name the folder to copy.")
     state = known or state_of(target)
-    is_cluster, usual_parent = len(state.nodes) > 1, "/data" if state.mounts_data_disk else "~"
+    is_cluster, parent = len(state.nodes) > 1, usual_parent(state)
 
     def sync_node(node: Node, node_report: Report) -> None:
         access = access_to(target, node)
         with ssh_errors(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
-            ends = find_ends(request, machine, usual_parent)
-            _ensure_rsync(machine, target, node_report)
+            key = record_key(target, node.rank)
+            ends = find_ends(_in_project(request, target, machine, parent, key), machine, parent)
             if not (request.only_new and ends.remote.exists):
-                node_report.say_each([f"Copying {escaped(str(ends.local.path))} to the machine."] * request.only_new)
-                transfer(request, ends, node_report, f"{key_of(target.name)} {target.kind} {node.rank}")
+                _ensure_rsync(machine, target, node_report)
+                if request.is_brief and not (request.pull or ends.remote.exists):
+                    node_report.say(f"Copying {escaped(str(ends.local.path))} to the machine.")
+                transfer(request, ends, node_report, key)
             if not (request.pull or request.dry_run or (ends.only and not request.only_new)):
                 _install(machine, target, node.state, ends, node_report)
 
@@ -138,6 +132,38 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report, known: Stat
         sync_node(nodes[0], report)
 
 
+def usual_parent(state: State) -> str:
+    return "/data" if state.mounts_data_disk else "~"
+
+
+def record_key(target: Target, rank: int) -> str:
+    return f"{key_of(target.name)} {target.kind} {rank}"
+
+
+def _in_project(request: SyncRequest, target: Target, machine: Shell, parent: str, key: str) -> SyncRequest:
+    """Returns the request with the paths that the project's copy on the machine gives it."""
+    typed = _remote_path(request.source)
+    is_relative = request.pull and typed and not typed.startswith(("/", "~"))
+    if not (is_relative or not (request.source or request.destination)):
+        return request
+    here = _local_path(None)
+    top = copied_top(here, target.file, machine, parent, key) or here
+    there = str(PurePosixPath(parent, top.name, here.relative_to(top)))
+    if not typed:
+        if here == top or not machine.look(f"{parent}/{top.name}").kind:
+            return request
+        return replace(request, source=there, destination=".") if request.pull else replace(request, destination=there)
+    # Without a data disk, the project's own name leads to its copy from the home folder.
+    if parent == "~" and PurePosixPath(typed).parts[:1] == (top.name,) and machine.look(typed).kind:
+        return request
+    for local, remote in ((here, request.base or there), (top, f"{parent}/{top.name}")):
+        if kind := machine.look(f"{remote}/{typed}").kind:
+            same = Path(os.path.normpath(local / typed))
+            folder = str(same if kind == "folder" else same.parent) if same.is_relative_to(top) else None
+            return replace(request, source=f"{remote}/{typed}", destination=request.destination or folder)
+    return request if machine.look(typed).kind else replace(request, source=f"{request.base or there}/{typed}")
+
+
 def _install(machine: Shell, target: Target, state: State, ends: Ends, report: Report) -> None:
     spec = None
     # A mistake in the stack file must not keep the files from being copied.
@@ -147,14 +173,14 @@ def _install(machine: Shell, target: Target, state: State, ends: Ends, report: R
         report.say_each(install_local(machine, folder_of(state) or PREFIXES, spec, ends.local.path, ends.remote.path))
 
 
-def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
+def find_ends(request: SyncRequest, machine: Shell, parent: str) -> Ends:
     only = None
     if request.pull:
         local = _local_path(request.destination)
-        found = machine.look(_remote_path(request.source) or f"{usual_parent}/{local.name}")
+        found = machine.look(_remote_path(request.source) or f"{parent}/{local.name}")
         remote = PurePosixPath(found.path)
         if found.kind is None:
-            fix = "Name it after STACK; a relative path starts at the home folder there."
+            fix = "Name a path within the project, or one that starts with / or ~/."
             raise refuse("not-found", found.path, "The machine has no such file or folder.", fix)
         if found.kind == "file":
             only, remote = remote.name, remote.parent
@@ -165,7 +191,7 @@ def find_ends(request: SyncRequest, machine: Shell, usual_parent: str) -> Ends:
         local = _local_path(request.source)
         if not local.is_dir():
             only, local = local.name, local.parent
-        found = machine.look(_remote_path(request.destination) or f"{usual_parent}/{local.name}")
+        found = machine.look(_remote_path(request.destination) or f"{parent}/{local.name}")
         remote = PurePosixPath(found.path)
         typed, home = _remote_path(request.destination), found.home
     destination = str(local if request.pull else remote)
@@ -213,11 +239,11 @@ def transfer(request: SyncRequest, ends: Ends, report: Report, machine: str = ""
     report.say_each(f"delete {escaped(name)}" for name in to_delete)
     for name in copying.copy(files, _names([path for path in choice.copy if path in choice.folders])):
         report.fields["copied"].append(name)
-        if not request.only_new:
+        if not request.is_brief:
             report.say(escaped(name))
     report.fields["copied"].sort()
     theirs = sorted({*extra, *copying.having("theirs")}.difference(to_delete))
-    _summarise(request, choice, theirs, copying.having("conflict"), report)
+    _summarise(request, choice, theirs, copying.having("conflict"), report, copying.is_new or not request.is_brief)
 
 
 def _choose(request: SyncRequest, ends: Ends) -> Choice:
@@ -242,25 +268,29 @@ def _prepare(request: SyncRequest, ends: Ends, machine: str) -> Copying:
     return Copying(source, destination, rsync, record, request.dry_run, request.overwrite, is_new)
 
 
-def _summarise(request: SyncRequest, choice: Choice, theirs: list[str], conflicts: list[str], report: Report) -> None:
+def _summarise(
+    request: SyncRequest, choice: Choice, theirs: list[str], conflicts: list[str], report: Report, tells_of_rest: bool
+) -> None:
     fields = report.fields
     fields |= {"kept": sorted(theirs + conflicts), "conflicts": conflicts}
     copied, deleted = ("Would copy", "delete") if request.dry_run else ("Copied", "deleted")
     count, place = len(fields["copied"]), "here" if request.pull else "on the machine"
     summary = f"{copied} {count} file{'s' * (count != 1)} to {escaped(fields['destination'])} {place}"
-    report.say(summary + (f", and {deleted} {len(fields['deleted'])}." if request.delete else "."))
-    if choice.ignored:
-        report.say(f"Ignored: {_few(_names(choice.ignored))}. --no-ignore copies them too.")
-    if choice.private:
-        report.say(f"Left out as credentials or environments: {_few(fields['private'])}. --include NAME copies one.")
-    if theirs:
+    if count or request.pull or not request.is_brief:
+        report.say(summary + (f", and {deleted} {len(fields['deleted'])}." if request.delete else "."))
+    if tells_of_rest and choice.ignored:
+        report.say(f"Ignored: {_few(_names(choice.ignored))}. `gpurig sync --no-ignore` copies them too.")
+    if tells_of_rest and choice.private:
+        how = "`gpurig sync --include NAME` copies one"
+        report.say(f"Left out as credentials or environments: {_few(fields['private'])}. {how}.")
+    if theirs and (request.pull or not request.is_brief):
         message = f"These were made or edited {place}, and were kept: {_few(theirs)}."
         fix = f"A sync {'without' if request.pull else 'with'} --pull copies them over; --overwrite discards them."
         report.note([Problem("warning", "conflict", "", message, fix)])
     if conflicts:
         # An error, so that `sync && run` does not run a file that lacks the edit.
         message = f"These were edited on both sides, or never synced between them, and were kept: {_few(conflicts)}."
-        fix = f"Merge them, or choose another DESTINATION; --overwrite discards the versions {place}."
+        fix = f"Merge them, or choose another DESTINATION; `gpurig sync --overwrite` discards the versions {place}."
         report.note([Problem("error", "conflict", "", message, fix)])
 
 

@@ -83,6 +83,8 @@ class Provider:
     updates_to_label = 1
     # The cloud restarts a spot VM that it has interrupted.
     restarts_spot = False
+    # Where a VM leaves its jobs' ends, for `told_ends`; see bootstrap/jobs/ending.py.
+    ends_channel: str | None = None
     subnets_are_zonal = False
     errors = ErrorPatterns()
     # The module that says which quotas a plan uses; see QuotaRules.
@@ -164,6 +166,14 @@ class Provider:
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
         """Returns when a stopped VM last started and stopped, in seconds since the epoch. Raises CloudApiError."""
         raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def was_preempted(self, vm: RecordedVm, settings: Settings) -> bool:
+        """Returns whether the cloud itself caused a stopped VM's last stop. Raises CloudApiError."""
+        raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def told_ends(self, vm: RecordedVm, settings: Settings) -> str:
+        """Returns the text that a stopped VM left in its `ends_channel`. Raises CloudApiError."""
+        return ""
 
     def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
         """Returns what the cloud's `bake` program needs to find the boot disk of the VM with these outputs."""

@@ -4,23 +4,32 @@ import base64
 import hashlib
 import ipaddress
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.base.secret import Place, Secret, is_gpurig_key, is_secure, leaves, marker_of, name_of, with_leaves
+from gpurig.base.secret import (
+    Place,
+    Secret,
+    is_gpurig_key,
+    is_secure,
+    leaves,
+    looks_secret,
+    marker_of,
+    name_of,
+    with_leaves,
+)
 from gpurig.spec import Spec
 from gpurig.spec.builds import Build
 from gpurig.spec.containers import Fingerprint
 from gpurig.spec.mirrors import Mirrors
-from gpurig.spec.values import OneOrManyLines, PublicKey, Sha256, SshSource, Url, shortened
+from gpurig.spec.values import OneOrManyLines, PublicKey, Sha256, SshSource, Url, scalar_text, shortened
 from gpurig.spec.variables import as_text
 
 _BUILD = r"software\.(builds\.[^.]+|frameworks\.[^.]+\.build)"
 _VARIABLES = rf"(env|secrets|(steps|services)\.[^.]+\.env|{_BUILD}\.env|software\.docker\.build\.[^.]+\.args)\.[^.]+"
-_SECRET_NAME = r"(?i).*(TOKEN|PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY|_PAT)"
 _LOGIN = r"(?<=://)[^/@\s]+@"
 _ED25519 = b"\0\0\0\x0bssh-ed25519\0\0\0\x20"
 # The planner recognises the layout of an NVIDIA mirror by this suffix, so it stays outside the secret.
@@ -100,7 +109,7 @@ _SET_PLAIN = "Set it without --secret."
 # Why each other key cannot be a secret, with the remedy.
 _CAUSES = (
     (
-        r"[^.]+|steps\.[^.]+\.env|machine\.labels",
+        r"[^.]+|(steps|services)\.[^.]+\.env|machine\.labels",
         "gpurig must see which keys this section has, even when it cannot decrypt.",
         "Mark single values as secret, with `pulumi config set --secret --path`.",
     ),
@@ -127,16 +136,22 @@ def _secret_at(place: Place, value: Any) -> Secret | None:
         return value
     if is_secure(value):
         return Secret(value["secure"], is_encrypted=True)
-    if not isinstance(value, str):
-        return None
     if value == marker_of(place):
         return Secret("", is_encrypted=True)
     if _key(place[:-1]) == "secrets":
-        return Secret(value)
-    # A token is treated as a secret even if it is not encrypted. A switch such as USE_TOKEN=false is not a token.
-    looks_secret = re.fullmatch(_SECRET_NAME, str(place[-1])) or re.search(r"://[^/@:\s]*:[^/@\s]+@", value)
-    is_switch = value.lower() in ("", "0", "1", "true", "false", "yes", "no", "on", "off")
-    return Secret(value) if looks_secret and not is_switch and re.fullmatch(_VARIABLES, _key(place)) else None
+        return Secret(scalar_text(value))
+    # A token is treated as a secret even if it is not encrypted.
+    is_token = isinstance(value, str) and looks_secret(str(place[-1]), value)
+    return Secret(value) if is_token and re.fullmatch(_VARIABLES, _key(place)) else None
+
+
+def unencrypted_secrets(config: Mapping[str, Any]) -> Iterator[Problem]:
+    """Yields a warning for each secret under gpurig:secrets or gpurig:env that the stack file shows to its readers."""
+    for place, value in leaves({key: config[key] for key in ("gpurig:secrets", "gpurig:env") if key in config}):
+        if len(place) == 2 and (secret := _secret_at(place, value)) and not secret.is_encrypted:
+            name = shortened(str(place[1]))
+            fix = f"Remove it, and run `pulumi config set --secret --path gpurig:secrets.{name}`."
+            yield Problem("warning", "insecure", shortened(name_of(place)), "This is not encrypted.", fix)
 
 
 def parsed_with_markers(config: Mapping[str, Any], parse: Callable[[Mapping[str, Any]], Spec]) -> Spec:

@@ -18,6 +18,7 @@ from gpurig.clouds import cloud_named
 from gpurig.config import bounded_yaml, config_keys
 from gpurig.config.bounded_yaml import MAX_BYTES
 from gpurig.config.parse import parse_spec
+from gpurig.config.secret_keys import unencrypted_secrets
 from gpurig.spec import Spec
 from gpurig.spec.values import shortened, strip_curly_quotes
 
@@ -35,6 +36,8 @@ class StackFile:
     overridden: bool
     # Problems found while reading. Only `spec` raises the errors, so that `down` can still delete a billed VM.
     problems: tuple[Problem, ...] = ()
+    # It is gpurig's own, named outside any project.
+    is_shipped: bool = False
 
     @property
     def project(self) -> Path:
@@ -97,7 +100,7 @@ def load(stack: str, overrides: Sequence[str] = (), shipped_too: bool = False) -
         message = f"This folder is in no gpurig project, so gpurig's own {path} is used."
         fix = "For a stack of another project, give its file's path."
         problems.append(Problem("warning", "limitation", stack, message, fix))
-    return StackFile(StackName(name_of(stack), project), document, folder, bool(overrides), tuple(problems))
+    return StackFile(StackName(name_of(stack), project), document, folder, bool(overrides), tuple(problems), is_shipped)
 
 
 def project_for(folder: Path) -> Path:
@@ -175,7 +178,7 @@ def read(path: Path, project: str, needs_config: bool = True) -> tuple[dict[str,
         fix = indent if problems else "Start from a file in stacks/."
         raise refuse("bad-file", str(path), "The file has no `config:` section.", fix)
     config, key_problems = config_keys.normalize_config(config, project)
-    return {**document, "config": config}, problems + key_problems
+    return {**document, "config": config}, [*problems, *key_problems, *unencrypted_secrets(config)]
 
 
 def _yaml_in(path: Path) -> Any:

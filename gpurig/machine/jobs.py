@@ -17,7 +17,7 @@ from gpurig.state import State
 TIMEOUT_SECONDS = 600
 RETRY_SECONDS = 2
 # Each module comes after the modules that it imports.
-_MODULES = ("records", "units", "peers", "cluster", "supervise", "start", "serve")
+_MODULES = ("records", "variables", "units", "peers", "cluster", "ending", "supervise", "start", "serve")
 _COMMAND = shlex.join(
     ["python3", "-I", "-c", 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])']
 )
@@ -29,7 +29,8 @@ _MARK = b"gpurig-says: "
 class Job:
     id: int
     name: str
-    # running, waiting (for the next boot), succeeded, failed, cancelled or interrupted.
+    # running, waiting (for the next boot), succeeded, failed, cancelled or interrupted; unknown if the
+    # machine has stopped without telling.
     state: str
     exit_status: int | None
     # Seconds since the epoch.
@@ -48,6 +49,7 @@ class Job:
     node_count: int = 1
     # The other node whose failure or loss ended the job on this node.
     ended_by: int | None = None
+    then_stop: bool = False
 
     @property
     def is_over(self) -> bool:
@@ -73,9 +75,10 @@ class Output(NamedTuple):
 
 
 class ConnectionLost(NamedTuple):
-    """The connection dropped, and is being retried."""
+    """The connection dropped, and is being retried. It is yielded again after each failed try."""
 
     reason: str
+    is_first: bool = True
 
 
 def folder_of(state: State) -> str | None:
@@ -108,6 +111,12 @@ def cancel_jobs(access: Access, folder: str | None, which: str | None, everythin
     return [Job(**reply["job"]) for reply in _request(access, folder, "cancel", which=which, everything=everything)]
 
 
+def hold(access: Access, folder: str | None, which: str, is_needed: bool) -> list[str]:
+    """Keeps `--then stop` waiting for a little longer, or lets it go on. Returns what else it would wait for."""
+    [reply] = _request(access, folder, "hold", which=which, is_needed=is_needed)
+    return list(reply["work"])
+
+
 def read_job(
     access: Access, folder: str | None, which: str | None, follow: bool = True, tail: int | None = None
 ) -> Iterator[Job | Output | ConnectionLost]:
@@ -126,11 +135,12 @@ def read_job(
         except ConnectionError as error:
             if offset is None or any(text in str(error) for text in FATAL_SSH_ERRORS):
                 raise
-            if lost_at is None:
-                lost_at = time.monotonic()
-                yield ConnectionLost(str(error))
-            elif time.monotonic() - lost_at > TIMEOUT_SECONDS:
+            now = time.monotonic()
+            if lost_at is not None and now - lost_at > TIMEOUT_SECONDS:
                 raise
+            yield ConnectionLost(str(error), is_first=lost_at is None)
+            # The time in which the caller brought the machine back does not count.
+            lost_at = (lost_at or now) + time.monotonic() - now
         time.sleep(RETRY_SECONDS)
 
 
@@ -155,5 +165,6 @@ def _request(access: Access, folder: str | None, action: str, **arguments: Any) 
         if "refused" in reply:
             # The machine sends a path, a message and a fix, but no code.
             is_missing = action == "read" or reply["refused"][0] in ("--workdir", "--env")
-            raise refuse("not-found" if is_missing else "machine-error", *reply["refused"])
+            is_leak = reply["refused"][0] == "COMMAND"
+            raise refuse("not-found" if is_missing else "insecure" if is_leak else "machine-error", *reply["refused"])
         yield reply

@@ -9,6 +9,7 @@ from gpurig.spec.values import Invalid, scalar_text
 
 # Linux limits the length of a variable that it passes to a program.
 MAX_VALUE_BYTES = 100_000
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
 def as_text(value: Any) -> str:
@@ -30,7 +31,7 @@ def _variables(value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
         raise Invalid("This is not a set of variables.", "Write {NAME: value}.")
     for name in value:
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)):
+        if not re.fullmatch(NAME, str(name)):
             raise Invalid(f"{name!r} cannot be a variable's name.", "Use letters, digits and _.")
     return {str(name): as_text(item) for name, item in value.items()}
 

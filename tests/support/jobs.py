@@ -20,6 +20,8 @@ def state_with(access, steps):
 
 
 def gpurig(command, *arguments, stack="sandbox"):
+    # The made-up state has no project to copy, and no stack to update.
+    arguments = ("--no-sync", *arguments) if command == "run" else arguments
     return CliRunner().invoke(app, [command, stack, *arguments], catch_exceptions=False)
 
 

@@ -52,7 +52,7 @@ runpy.run_path({root!r} + "/__main__.py")
 # These commands work out which steps an update reruns, so they must see the scripts that the program sends.
 _SITE = """
 import sys
-if sys.orig_argv[3:4] in (["up"], ["start"], ["rehearse"]) and "gpurig" in sys.orig_argv[2]:
+if sys.orig_argv[3:4] in (["up"], ["start"], ["rehearse"], ["run"]) and "gpurig" in sys.orig_argv[2]:
     import pathlib, gpurig.base.paths
     gpurig.base.paths.BOOTSTRAP = pathlib.Path({bootstrap!r})
 """

@@ -12,12 +12,14 @@ from support.jobs import gpurig
 
 from bootstrap.jobs import records, serve, start, supervise
 from gpurig.base import paths
-from gpurig.cli import work
 from gpurig.cli.job_places import Machine
 from gpurig.cli.output.job_words import table
 from gpurig.cli.output.report import Report
+from gpurig.cli.run import default_name
 from gpurig.config import stackfile
 from gpurig.machine import jobs
+from gpurig.state import State
+from gpurig.state.target import Target
 
 RECORD = {"format": 1, "name": "a", "command": ["true"], "workdir": "/", "environment": None, "container": None}
 RECORD |= {"restart": False, "manager": "detached", "started": 0, "unit": "gpurig-job-1"}
@@ -25,7 +27,7 @@ RECORD |= {"restart": False, "manager": "detached", "started": 0, "unit": "gpuri
 
 def job_in(root, **changes):
     (root / "1").mkdir()
-    start.write_folder(root / "1", RECORD | changes, dict.fromkeys(("records", "units", "supervise"), ""))
+    start.write_folder(root / "1", RECORD | changes, dict.fromkeys(("records", "units", "supervise"), ""), {})
     return records.Job(root / "1")
 
 
@@ -121,14 +123,14 @@ def test_ctrl_c_leaves_the_job_and_says_how_to_get_back(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(jobs, "read_job", interrupted)
-    report, target = Report(False), work.Target.of(stackfile.load("sandbox"))
-    Machine(target, {}).follow(report, None)
+    report, target = Report(False), Target.of(stackfile.load("sandbox"))
+    Machine(target, State({}), {}).follow(report, None)
     assert (report.fields["exit_status"], "`gpurig logs sandbox 3`" in capsys.readouterr().err) == (130, True)
 
 
 def test_the_list_keeps_each_job_to_a_line():
     command = ["python", "-u", "src/train.py", "a\nb\x1b[2J"]
-    _, row = table([jobs.Job(1, work.default_name(command), "failed", 3, 0, command, ended=61)])
+    _, row = table([jobs.Job(1, default_name(command), "failed", 3, 0, command, ended=61)])
     assert row.startswith("1    train.py  failed (3)")
     assert row.endswith(r"1 min 1 s  python -u src/train.py 'a\nb\x1b[2J'")
 

@@ -51,6 +51,7 @@ def describe_state(job: Job) -> str:
         "failed": f"failed{status}",
         "cancelled": "was cancelled",
         "interrupted": "was interrupted: the machine went down, or the job's supervisor was killed",
+        "unknown": "was running when last seen, and the machine has stopped since",
     }[job.state]
     if job.ended_by is not None:
         how = {

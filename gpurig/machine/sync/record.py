@@ -31,6 +31,10 @@ class Record:
         self._file = paths.home() / "sync" / f"{key}.json"
         self._files = self._read()
 
+    @property
+    def has_files(self) -> bool:
+        return any(name.startswith(self._prefix) for name in self._files)
+
     def get(self, name: str) -> Synced:
         return self._files.get(self._prefix + name, Synced(""))
 

@@ -1,0 +1,120 @@
+"""Gives `run` a running machine: it creates, updates or starts one, and asks before billing begins."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+
+import typer
+
+from gpurig.base.problems import Code, Interrupted, Problem, Refused, refuse
+from gpurig.cli import deploy
+from gpurig.cli.output.billing import total_rate
+from gpurig.cli.output.report import Report
+from gpurig.cli.running import state_of
+from gpurig.engine.power import power_of
+from gpurig.machine.last_known import LastKnown, fingerprint
+from gpurig.remote.ssh import Connection
+from gpurig.state import Node, State, aside
+from gpurig.state.holdings import billed_together, holdings, recorded_cloud
+from gpurig.state.nodes import in_parallel
+from gpurig.state.target import Kind, Target
+
+# A stopped VM's address drops packets, so waiting for ssh's own timeout would delay every start.
+_PROBE_SECONDS = 5
+# sshd answers before /data, the driver and the buckets are there.
+_AWAIT_BOOT = "timeout 300 systemctl is-system-running --wait"
+
+
+def running_state(target: Target, report: Report, yes: bool, node: int | None, may_update: bool) -> State:
+    """Returns the state once the machine runs, or once it is clear that the fault is another."""
+    state = state_of(target)
+    if aside.open_move(state):
+        return state
+    if not state.machine:
+        return _up(target, report, yes, "no-machine", "There is no machine.")
+    is_stale = may_update and ("verify" not in state.steps or _is_edited(target, state))
+    why = "The stack or the project's dependencies have changed since the last `up`, or it did not finish."
+    if is_stale and target.kind != Kind.REHEARSAL and (yes or sys.stdin.isatty() or target.kind == Kind.SANDBOX):
+        try:
+            return _up(target, report, yes, "not-as-deployed", why)
+        except Refused as refused:
+            # The user said no, or the update would end other jobs: the machine as it is may still do.
+            if isinstance(refused, Interrupted) or {one.code for one in refused.problems} - {"cancelled", "busy"}:
+                raise
+    if is_stale:
+        fix = f"The job runs on the machine as it is; `gpurig {target.up_command}` updates it."
+        report.note([Problem("warning", "not-as-deployed", target.name, why, fix)])
+    needed = [one for one in state.nodes if node in (None, one.rank)]
+    if target.is_host or all(in_parallel(_answers, needed)):
+        return state
+    powers = {power for rank, power in power_of(target).items() if node in (None, rank)}
+    if "gone" in powers:
+        return _up(target, report, yes, "no-machine", "The machine is gone.")
+    if "stopped" not in powers:
+        return state
+    if not target.is_local:
+        _ask_to_start(target, state, yes)
+    return start(target, report, may_ask=not yes)
+
+
+def start(target: Target, report: Report, may_ask: bool) -> State:
+    with _aside(report) as own:
+        own.say("Starting the machine.")
+        deploy.start_machine(target, own, ask=may_ask and sys.stdin.isatty())
+    return _booted(state_of(target))
+
+
+def _up(target: Target, report: Report, yes: bool, code: Code, why: str) -> State:
+    if target.kind == Kind.REHEARSAL or target.file.is_shipped:
+        raise target.not_up()
+    ask = not (yes or target.kind == Kind.SANDBOX)
+    with _aside(report) as own:
+        own.say(f"{why} Running `gpurig {target.up_command}` first.")
+        checked = deploy.checked_target(target.file, own)
+        if ask and not sys.stdin.isatty():
+            fix = f"Pass --yes to build what is shown above, or run `gpurig up {target.name}`."
+            raise refuse(code, target.name, why, fix)
+        deploy.update_machine(checked, own, ask)
+    return _booted(state_of(target))
+
+
+def _ask_to_start(target: Target, state: State, yes: bool) -> None:
+    running = [one._replace(facts=one.facts._replace(vm_stopped=False)) for one in holdings(state)]
+    rate = total_rate(billed_together(str(recorded_cloud(state)), running))
+    message = f"The machine is stopped. While it runs, its list price is: {rate}."
+    if yes:
+        typer.echo(message, err=True)
+    elif not sys.stdin.isatty():
+        raise refuse("stopped", target.name, message, f"Pass --yes, or run `gpurig start {target.arguments}`.")
+    elif not typer.confirm(f"{message} Start it?", default=True, err=True):
+        raise refuse("cancelled", target.name, "Nothing was changed.")
+
+
+@contextmanager
+def _aside(report: Report) -> Iterator[Report]:
+    """Yields a report that prints to standard error, since standard output and the JSON's fields are the job's."""
+    own = Report(as_json=False)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield own
+    finally:
+        report.problems += own.problems
+
+
+def _answers(node: Node) -> bool:
+    with suppress(ConnectionError):
+        if access := node.state.access:
+            return Connection(access).run("true", timeout=_PROBE_SECONDS).returncode == 0
+    return False
+
+
+def _booted(state: State) -> State:
+    in_parallel(lambda node: node.state.access and Connection(node.state.access).run(_AWAIT_BOOT), state.nodes)
+    return state
+
+
+def _is_edited(target: Target, state: State) -> bool:
+    """Returns whether the files differ from those of this computer's last `up`. That needs no plan and no look-up."""
+    with suppress(Refused):
+        return bool(applied := LastKnown(state).get("applied")) and fingerprint(target) not in (applied, None)
+    return False

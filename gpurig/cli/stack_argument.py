@@ -1,0 +1,36 @@
+"""Lets every command that needs a stack leave its name out."""
+
+from typing import Any
+
+import typer
+
+from gpurig.base import paths
+from gpurig.config.default_stack import default_stack, is_stack
+from gpurig.config.stackfile import names_starting
+
+# A wrong guess must not delete a machine.
+_NEVER_GUESS = ("down",)
+
+
+def with_stack(command: Any, context: Any, words: list[str]) -> list[str]:
+    """Returns the command's words, with the default stack first if they name none."""
+    arguments = [one for one in command.params if one.param_type_name == "argument"]
+    if not (arguments and arguments[0].name == "stack" and arguments[0].required):
+        return words
+    # Whatever precedes the -- of a remote command is the stack, so that a misspelt name is never run.
+    takes_command = arguments[-1].name == "command"
+    own = words[: words.index("--")] if takes_command and "--" in words else words
+    given = command.make_parser(context).parse_args(list(own))[0]
+    first, last = given.get("stack"), given.get(arguments[-1].name)
+    if given.get("help") or (first and (takes_command or isinstance(last, str) or is_stack(first))):
+        return words
+    if stack := default_stack(may_guess=command.name not in _NEVER_GUESS):
+        if len(names_starting("")) > 1:
+            typer.echo(f"Using the stack {stack}.", err=True)
+        return [stack, *words]
+    if first:
+        return words
+    if not (paths.enclosing_project() and (names := names_starting(""))):
+        raise typer.BadParameter("this folder is in no gpurig project; run `gpurig init`", context, param_hint="STACK")
+    message = f"name one of {', '.join(names)}; or select one with PULUMI_STACK or `pulumi stack select`"
+    raise typer.BadParameter(message, context, param_hint="STACK")
