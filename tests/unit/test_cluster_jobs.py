@@ -42,10 +42,10 @@ class Parts:
             self.port, folder = place["port"], self.folder / str(rank) / "1"
             record = {"format": 1, "name": "a", "command": ["sh", "-c", script], "workdir": str(self.folder)}
             record |= {"environment": None, "container": None, "restart": restart, "manager": "detached", "started": 0}
-            record |= {"unit": "none", "mounts": [], "env_file": "", "variables": {"PATH": os.defpath}}
+            record |= {"unit": "none", "mounts": [], "env_file": str(self.folder / "env.sh")}
             record |= {} if alone else {"cluster": place | {"variables": cluster.variables_for(place)}}
             folder.mkdir()
-            start.write_folder(folder, record, MODULES)
+            start.write_folder(folder, record, MODULES, {"session": {"PATH": os.defpath}, "own": {}, "secrets": []})
             self.jobs[rank] = records.Job(folder)
             self.boot(rank)
 

@@ -14,6 +14,7 @@ from gpurig.cli import job_places, login
 from gpurig.cli.output.report import Report
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.remote import ssh
+from gpurig.state import State
 
 JOB = jobs.Job(1, "a", "succeeded", 0, 0, ["true"], ended=1)
 TARGET = SimpleNamespace(arguments="s", is_host=False)
@@ -28,12 +29,12 @@ def long_log():
 
 def of_one_machine(report, monkeypatch):
     monkeypatch.setattr(jobs, "read_job", lambda *_: long_log())
-    job_places.Machine(TARGET, NOWHERE).follow(report, None)
+    job_places.Machine(TARGET, State({}), NOWHERE).follow(report, None)
 
 
 def of_a_cluster(report, monkeypatch):
     monkeypatch.setattr(cluster_jobs, "read_parts", lambda *_: ((0, event) for event in long_log()))
-    job_places.Cluster(TARGET, [], report).follow(cluster_jobs.ClusterJob({0: JOB}))
+    job_places.Cluster(TARGET, State({}), [], report).follow(cluster_jobs.ClusterJob({0: JOB}))
 
 
 def of_ssh(report, monkeypatch):
