@@ -8,9 +8,6 @@ from gpurig.base import paths
 from gpurig.config.default_stack import default_stack, is_stack
 from gpurig.config.stackfile import names_starting
 
-# A wrong guess must not delete a machine.
-_NEVER_GUESS = ("down",)
-
 
 def with_stack(command: Any, context: Any, words: list[str]) -> list[str]:
     """Returns the command's words, with the default stack first if they name none."""
@@ -24,7 +21,7 @@ def with_stack(command: Any, context: Any, words: list[str]) -> list[str]:
     first, last = given.get("stack"), given.get(arguments[-1].name)
     if given.get("help") or (first and (takes_command or isinstance(last, str) or is_stack(first))):
         return words
-    if stack := default_stack(may_guess=command.name not in _NEVER_GUESS):
+    if stack := default_stack():
         if len(names_starting("")) > 1:
             typer.echo(f"Using the stack {stack}.", err=True)
         return [stack, *words]

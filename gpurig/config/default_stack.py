@@ -9,13 +9,11 @@ from pathlib import Path
 from gpurig.base import paths
 from gpurig.config.stackfile import names_starting, project_name
 
-# `init` writes this stack beside the one that was asked for.
-SPARE = "sandbox"
 _SNIFFED_BYTES = 100_000
 
 
-def default_stack(may_guess: bool = True) -> str | None:
-    """Returns the selected stack, or the only one. With `may_guess`, the spare sandbox does not count."""
+def default_stack() -> str | None:
+    """Returns the selected stack, or the only one."""
     if not (project := paths.enclosing_project()):
         return None
     names = names_starting("")
@@ -23,8 +21,6 @@ def default_stack(may_guess: bool = True) -> str | None:
         return selected
     if (selected := _selected_in_pulumi(project)) in names:
         return selected
-    if may_guess and len(names) == 2 and SPARE in names:
-        names.remove(SPARE)
     return names[0] if len(names) == 1 else None
 
 

@@ -146,6 +146,7 @@ def test_a_day_of_jobs_in_the_sandbox(request):
 def test_a_cloud_is_billed_only_with_consent_and_a_stop_by_hand_is_no_preemption(project):
     with_environment(project)
     project.environment["HF_TOKEN"] = "hf_t0ken"
+    # No command names the stack, which `pulumi stack init` has selected.
     refused = project.gpurig("run", "--", "true", fails=True)
     assert ("an hour" in refused, "--yes" in refused, project.cloud.ids()) == (True, True, [])
 

@@ -50,13 +50,6 @@ def test_the_only_stack_needs_no_name_and_a_misspelt_one_is_not_replaced(stacks,
     assert {key: tuple(found[key]) if isinstance(found[key], list) else found[key] for key in expected} == expected
 
 
-def test_the_sandbox_that_init_adds_does_not_count_except_for_down(stacks):
-    stacks("dev", "sandbox")
-    assert parsed("jobs")["stack"] == "dev"
-    with pytest.raises(typer.BadParameter, match="dev, sandbox"):
-        parsed("down --yes")
-
-
 def test_among_several_one_must_be_selected(stacks, monkeypatch):
     stacks("dev", "prod")
     with pytest.raises(typer.BadParameter, match="dev, prod"):
