@@ -11,7 +11,7 @@ from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.nodes import NodesChange, nodes_change, with_nodes
 from gpurig.review.sides import Planned, Side
 from gpurig.review.steps import StepChange, step_changes
-from gpurig.review.values import Row, access_changes, changed_rows, values_of, versions_of
+from gpurig.review.values import Row, access_changes, changed_rows, section_values, values_of, versions_of
 
 # "unknown" means that the base cannot be planned, so nothing is known about the stack's machine.
 Status = Literal["unchanged", "changed", "new", "deleted", "refused", "unknown"]
@@ -39,6 +39,10 @@ class Review:
     nodes: NodesChange | None = None
     # Whether a step that reruns on the existing machine can reboot it.
     may_reboot: bool = False
+    # Sentences on the services that start, restart or stop on a machine that keeps running.
+    services: str = ""
+    # Whether the steps that run only set variables or services up, and check the machine.
+    installs_nothing: bool = False
 
 
 def compare(stack: str, base: Side | None, head: Side | None) -> Review:
@@ -110,12 +114,14 @@ def changed(stack: str, base: Planned, head: Planned) -> Review:
         access=access_changes(base, head),
         nodes=nodes,
         may_reboot=machine.effect != "replace" and bool(effects.rebooting(head, steps)),
+        services=effects.service_change(base, head, steps) if machine.effect == "keep" else "",
+        installs_nothing=effects.installs_nothing(head, steps),
     )
 
 
 def _without_base(stack: str, base: Side | None, head: Planned) -> Review:
     values = {name: value for name, value in values_of(head).items() if name in _NEW_STACK_ROWS} | versions_of(head)
-    values = {name: value for name, value in values.items() if name != "nodes" or head.workers}
+    values = {name: value for name, value in values.items() if name != "nodes" or head.workers} | section_values(head)
     review = Review(stack, "new", head.cloud, rows=changed_rows({}, values), cost_after=head.cost)
     review.access = access_changes(None, head)
     if base is None:

@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from gpurig.base.names import ACROSS_NODES
 from gpurig.clouds import cloud_named
+from gpurig.review.sections import VARIABLES, ports_in, service_of
 from gpurig.review.sides import Planned
 from gpurig.review.steps import StepChange
 
@@ -47,6 +49,25 @@ def reboot_notes(head: Planned, steps: list[StepChange], machine: MachineChange)
     notes = [f"`{name}` reboots it only if a new kernel or driver is waiting." for name in rebooting(head, steps)]
     runs_any = any(step.action == "runs" for step in steps)
     return notes or (["No reboot."] if runs_any and machine.effect == "keep" else [])
+
+
+def service_change(base: Planned, head: Planned, steps: list[StepChange]) -> str:
+    """Returns sentences on the services that the steps start, restart or stop."""
+    old, new = ports_in(base.parameters), ports_in(head.parameters)
+    running = {step.name: head.steps[step.name].parameters for step in steps if step.action == "runs"}
+    # The GPU checks need the memory that a service may hold.
+    touched = new if any(one.get("PAUSES") for one in running.values()) else ports_in(running)
+    names = {
+        "Starts": [name for name in new if name not in old],
+        "Restarts": [name for name in touched if name in old],
+        "Stops": [name for name in old if name not in new],
+    }
+    return " ".join(f"{verb} service{'s' * (len(some) > 1)} {', '.join(some)}." for verb, some in names.items() if some)
+
+
+def installs_nothing(head: Planned, steps: list[StepChange]) -> bool:
+    running = {step.name for step in steps if step.action == "runs"} - {"verify", ACROSS_NODES}
+    return bool(running) and all(name == VARIABLES or service_of(name, head.steps[name].parameters) for name in running)
 
 
 def driver_note(base: Planned, head: Planned) -> list[str]:

@@ -38,10 +38,13 @@ def verdict(review: Review, preview: Preview | None = None) -> str:
         runs = [step.name for step in review.steps if step.action == "runs"]
         if review.machine.effect == "replace":
             parts.append("Reruns every step.")
+        elif review.installs_nothing:
+            parts.append("Reinstalls nothing.")
         elif runs:
             parts.append(f"Reruns {', '.join(runs)}." if len(runs) < 6 else f"Reruns {len(runs)} steps.")
         elif review.machine.effect == "keep":
             parts.append(f"Reruns nothing, and the {noun} keeps running.")
+        parts.append(review.services)
         parts.append("Changes who can connect." if review.access else "")
     parts += [_cost_verdict(review), "Over budget, so `up` would refuse it." if review.over_budget else ""]
     if warnings := sum(problem.severity == "warning" for problem in review.problems):

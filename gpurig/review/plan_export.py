@@ -23,6 +23,7 @@ from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import Payload, build_payloads, digest
 from gpurig.planner import draft_plan
 from gpurig.planner.targets.changes import with_change_since
+from gpurig.review.sections import variables_in
 from gpurig.review.sides import Planned, PlannedStep, PlanRequest, Side
 from gpurig.spec import Spec
 
@@ -117,11 +118,13 @@ def worker_title(plan: Plan) -> str:
 
 def export_step(step: Step, payload: Payload) -> PlannedStep:
     job = json.loads(payload.stdin)
+    secrets = job.get("secrets", {})
     return PlannedStep(
+        variables={name: digest(secrets.get(value, value)) for name, value in variables_in(job["files"]).items()},
         trigger=payload.trigger,
         inputs=payload.inputs_hash + payload.seal,
         parameters=job["parameters"],
-        files={name: digest(text) for name, text in (job["files"] | job.get("secrets", {})).items()},
+        files={name: digest(text) for name, text in (job["files"] | secrets).items()},
         built_on=list(step.built_on),
         after_all=list(step.after_all),
         reuse_result=step.reuse_result,

@@ -18,6 +18,8 @@ class PlannedStep(BaseModel):
     reuse_result: bool
     may_reboot: bool
     after_all: list[str]
+    # A digest of each of the user's variables that the step writes, by name.
+    variables: dict[str, str] = {}
     # Whether a deployed machine has finished the step.
     is_done: bool = True
 
@@ -55,6 +57,10 @@ class Planned(BaseModel):
     @property
     def data_gb(self) -> int | None:
         return self.data_disk["size_gb"] if self.data_disk else None
+
+    @property
+    def parameters(self) -> dict[str, dict[str, str]]:
+        return {name: step.parameters for name, step in self.steps.items()}
 
     def moves_away_from(self, before: "Planned") -> bool:
         """Returns whether the cloud or project changes, so that the stack would not find its old machine and disk."""

@@ -4,11 +4,15 @@ import re
 from typing import Literal, NamedTuple
 
 from gpurig.plan import LateParameter
+from gpurig.review.sections import BUCKETS, VARIABLES, service_of
 from gpurig.review.sides import Planned, PlannedStep
 
 _PACKAGE_LISTS = ("CONDA", "PYPI", "CONDA_PINS", "PYPI_PINS")
 _MOST_NAMED = 6
 _OF_ALL_NODES = {LateParameter.NODE_ADDRESSES, LateParameter.NODE_IDENTITIES}
+_OF_VARIABLES = r"variables|SECRET_NAMES|secret\..*|\[secret:.*"
+_PLAIN_NAMES = {"MOUNTS": "the buckets", "settings.json": "its command or settings"}
+_UNDONE = {VARIABLES: "the variables are removed", BUCKETS: "the buckets are unmounted"}
 NEW_MACHINE = "the machine is new"
 
 
@@ -42,8 +46,16 @@ def step_changes(base: Planned | None, head: Planned) -> list[StepChange]:
         elif old.trigger != step.trigger or route_changes:
             why = "the SSH route changes" if route_changes else "the runner, or how it is started, changes"
             changes.append(StepChange(name, "checks" if step.reuse_result else "runs", why))
-    left = "it leaves the stack, and nothing is uninstalled"
-    return changes + [StepChange(name, "leaves", left) for name in base.steps if name not in head.steps]
+    left = ((name, step) for name, step in base.steps.items() if name not in head.steps)
+    return changes + [
+        StepChange(name, "leaves", f"it leaves the stack, and {_undone(name, one)}") for name, one in left
+    ]
+
+
+def _undone(name: str, step: PlannedStep) -> str:
+    if service_of(name, step.parameters):
+        return "the service is stopped"
+    return _UNDONE.get(name, "nothing is uninstalled")
 
 
 def _why(old: PlannedStep, new: PlannedStep, rerun_below: list[str]) -> str:
@@ -54,11 +66,23 @@ def _why(old: PlannedStep, new: PlannedStep, rerun_below: list[str]) -> str:
         if all(re.fullmatch(r"([0-9][0-9.]{0,14})?", value) for value in (before, after)):
             values.append(f"`{key}` {before or 'none'} → {after or 'none'}")
         elif key not in _PACKAGE_LISTS:
-            named.append(f"`{key}`")
-    named += [f"`{name}`" for name in _differing(old.files, new.files)]
-    reasons = [_some(values), _packages(old, new), named and f"a change in {_some(named)}"]
+            named.append(key)
+    named += _differing(old.files, new.files)
+    if old.variables != new.variables:
+        # These only repeat what the variables say.
+        named = [name for name in named if not re.fullmatch(_OF_VARIABLES, name)]
+    named = [_PLAIN_NAMES.get(name, f"`{name}`") for name in named]
+    reasons = [_some(values), _variables(old, new), _packages(old, new), named and f"a change in {_some(named)}"]
     reasons.append(rerun_below and f"built on {_some([f'`{name}`' for name in rerun_below])}")
     return "; ".join(str(reason) for reason in reasons if reason) or "what it is built on changes"
+
+
+def _variables(old: PlannedStep, new: PlannedStep) -> str:
+    moves = [
+        f"{'changes' if name in old.variables else 'adds'} `{name}`" if name in new.variables else f"drops `{name}`"
+        for name in _differing(old.variables, new.variables)
+    ]
+    return _some(moves)
 
 
 def _packages(old: PlannedStep, new: PlannedStep) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gpurig.base.secret import is_marker
 from gpurig.clouds import cloud_named
 from gpurig.plan import SshLogin
+from gpurig.review.sections import VARIABLES, mounts_in, ports_in
 from gpurig.review.sides import Planned
 
 # Every other field of the plan is shown under its own name, so that a new field needs no entry here.
@@ -54,7 +55,15 @@ def values_of(plan: Planned) -> dict[str, str]:
     if not plan.host:
         values |= {"boot disk": f"{plan.boot_disk_gb} GB", "data disk": plan.data_gb and f"{plan.data_gb} GB"}
     values |= {"driver source": driver["source"], "driver module": driver["module"], **versions_of(plan)}
-    return {name: text for name, value in values.items() if (text := _text(value))}
+    return {name: text for name, value in values.items() if (text := _text(value))} | section_values(plan)
+
+
+def section_values(plan: Planned) -> dict[str, str]:
+    """Returns the variables' names, the buckets and the services."""
+    names = ", ".join(plan.steps[VARIABLES].variables) if VARIABLES in plan.steps else ""
+    buckets = {f"bucket {mount.folder}": str(mount) for mount in mounts_in(plan.parameters)}
+    services = {f"service {name}": f"port {port}" for name, port in ports_in(plan.parameters).items()}
+    return ({"variables": names} if names else {}) | buckets | services
 
 
 def changed_rows(before: dict[str, str], after: dict[str, str]) -> list[Row]:

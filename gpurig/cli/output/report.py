@@ -15,6 +15,7 @@ from gpurig.base.problems import Code, Interrupted, Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.plan import EnvironmentPlan, FabricPlan, Plan, SoftwarePlan
 from gpurig.planner.cost import describe_cost, dollars
+from gpurig.review.sections import section_lines, sections_of
 
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "not verified": "yellow"}
 
@@ -145,6 +146,7 @@ class Report:
             rows = [row for row in rows if row[0] not in absent]
         self.table([name, value, plan.reasons.get(name, "")] for name, value in rows)
         self.environments(software)
+        self.say_each(map(printable, section_lines(plan)))
         if plan.workers and plan.host:
             self.say(f"hosts: {', '.join(node.host.login.address for node in plan.nodes if node.host)}")
         self.say(f"steps: {', '.join(step.name for step in plan.steps)}")
@@ -209,6 +211,7 @@ def plan_fields(plan: Plan) -> dict[str, Any]:
         "idle_stop_minutes": plan.idle_minutes,
         "toolkits": {name: asdict(toolkit) for name, toolkit in plan.software.toolkits.items()},
         "reasons": dict(plan.reasons),
+        **sections_of(plan),
         **({"gke": plan.gke.summary()} if plan.gke else {}),
         "nodes": [
             {
