@@ -46,7 +46,7 @@ def down(
     with reporting(as_json, changes=None) as report:
         target = deployed_target(stack, overrides, report, rehearsal, adopt)
         need_terminal_or_yes(yes)
-        first_use.ask_for_passphrase(target, report)
+        first_use.ask_for_passphrase(target)
         asking = _Asking(target, report, not yes, delete_data)
         questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
         removal = engine.Removal(require_root_if_local(target), progress(report), questions)

@@ -11,7 +11,6 @@ import typer
 
 from gpurig import pulumi_cli
 from gpurig.base.problems import Problem, Refused, refuse
-from gpurig.cli.output.report import Report
 from gpurig.clouds.local_setup import local_setup
 from gpurig.engine.workspace import backend_of
 from gpurig.project.stack_text import with_setting
@@ -22,22 +21,26 @@ _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 _FOR_TEAMS = "To share it with a team, log in to gs://BUCKET, s3://BUCKET or Pulumi Cloud instead."
 
 
-def set_up(target: Target, report: Report) -> Target:
-    """Returns the target once it has an account, a backend and a passphrase. On a terminal, asks for them."""
+def set_up(target: Target, will_deploy: bool = True) -> Target:
+    """Returns the target once it has an account, a backend and a passphrase. On a terminal, asks for them.
+
+    Without `will_deploy`, the account is left for later, unless the lack of a backend shows that this is a first use.
+    """
     if target.kind != Kind.BACKEND:
         return target
+    needs_account = will_deploy or (_missing_account(target) and _backend_url(target) is None)
     if sys.stdin.isatty():
-        target = _ask_for_account(target, report)
-        _ask_for_backend(target, report)
-        ask_for_passphrase(target, report)
-    problems = [_missing_account(target), *_missing_from_pulumi(target)]
+        target = _ask_for_account(target) if needs_account else target
+        _ask_for_backend(target)
+        ask_for_passphrase(target)
+    problems = [_missing_account(target) if needs_account else None, *_missing_from_pulumi(target)]
     if any(problems):
         credentials = None if target.is_local else local_setup(target.cloud).missing_credentials(target.file.config)
         raise Refused(filter(None, [*problems, credentials]))
     return target
 
 
-def ask_for_passphrase(target: Target, report: Report) -> None:
+def ask_for_passphrase(target: Target) -> None:
     """Asks for the passphrase if the stack needs one and none is set. It lasts for this command only."""
     if target.kind != Kind.BACKEND or _has_passphrase() or not sys.stdin.isatty():
         return
@@ -45,10 +48,10 @@ def ask_for_passphrase(target: Target, report: Report) -> None:
         return
     is_new = "encryptionsalt" not in target.file.document and not backend_of(target).state().resources
     if is_new:
-        report.say("Pulumi encrypts the machine's SSH key with a passphrase. Keep it: nothing can recover it.")
+        _say("Pulumi encrypts the machine's SSH key with a passphrase. Keep it: nothing can recover it.")
     question = "Choose a passphrase" if is_new else f"Passphrase of {target.name}"
     os.environ[_PASSPHRASE] = typer.prompt(question, hide_input=True, confirmation_prompt=is_new, err=True)
-    report.say(f"Other commands, such as `ssh` and `logs`, need it too: `export {_PASSPHRASE}=YOUR_PASSPHRASE`.")
+    _say(f"Other commands, such as `ssh` and `logs`, need it too: `export {_PASSPHRASE}=YOUR_PASSPHRASE`.")
 
 
 def _missing_account(target: Target) -> Problem | None:
@@ -72,7 +75,7 @@ def _missing_from_pulumi(target: Target) -> list[Problem]:
     return problems
 
 
-def _ask_for_account(target: Target, report: Report) -> Target:
+def _ask_for_account(target: Target) -> Target:
     path, problem = target.file.folder / f"Pulumi.{target.name}.yaml", _missing_account(target)
     if not (problem and path.is_file() and with_setting(path.read_bytes(), problem.path, "any")):
         return target
@@ -81,15 +84,15 @@ def _ask_for_account(target: Target, report: Report) -> Target:
     if not (account and (edited := with_setting(path.read_bytes(), problem.path, account))):
         return target
     path.write_bytes(edited)
-    report.say(f"Wrote {problem.path} into {path}.")
+    _say(f"Wrote {problem.path} into {path}.")
     document = target.file.document | {"config": target.file.config | {problem.path: account}}
     return replace(target, file=replace(target.file, document=document))
 
 
-def _ask_for_backend(target: Target, report: Report) -> None:
+def _ask_for_backend(target: Target) -> None:
     if _backend_url(target) is not None:
         return
-    report.say(f"Pulumi needs a place for the stack's state, which records what is deployed. {_FOR_TEAMS}")
+    _say(f"Pulumi needs a place for the stack's state, which records what is deployed. {_FOR_TEAMS}")
     if not typer.confirm("Keep the state on this computer, in ~/.pulumi?", default=True, err=True):
         raise refuse("cancelled", target.name, "Nothing was created.", f"Run `{_pulumi()} login URL`, then this again.")
     command = [pulumi_cli.in_use(), "login", "--local", "--non-interactive"]
@@ -97,6 +100,11 @@ def _ask_for_backend(target: Target, report: Report) -> None:
     done = subprocess.run(command, env=quiet, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if done.returncode != 0:
         raise refuse("pulumi-error", "pulumi", f"`pulumi login --local` failed: {' '.join(done.stderr.split())}")
+
+
+def _say(line: str) -> None:
+    """Prints beside the questions, since standard output may be a job's or hold JSON."""
+    typer.echo(line, err=True)
 
 
 def _pulumi() -> str:

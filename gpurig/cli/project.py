@@ -80,7 +80,7 @@ def _next_commands(folder: Path, file: StackFile, layout: Layout) -> list[str]:
     if not layout.has_code or cloud_named(file.spec.machine.cloud).manages_nodes:
         return [*lines, f"gpurig up {file.name}"]
     stop = "" if cloud_named(file.spec.machine.cloud).uses_existing_machines else " --then stop"
-    return [*lines, f"gpurig run{name} --pull outputs{stop} -- python train.py   # asks, then sets the machine up"]
+    return [*lines, f"gpurig run{name} --pull outputs{stop} -- python train.py   # sets the machine up first"]
 
 
 def _link_environment(folder: Path, name: str) -> list[str]:

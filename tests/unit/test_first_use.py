@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 from gpurig.base.problems import Refused
 from gpurig.cli import first_use
 from gpurig.cli.app import app
-from gpurig.cli.output.report import Report
 from gpurig.config import stackfile
 from gpurig.project.stack_text import with_setting
 from gpurig.state.account import Account, record_account
@@ -38,7 +37,7 @@ def newcomer(tmp_path, monkeypatch):
 
 
 def set_up():
-    return first_use.set_up(Target.of(stackfile.load("train")), Report(False))
+    return first_use.set_up(Target.of(stackfile.load("train")))
 
 
 def test_without_a_terminal_everything_missing_is_named_at_once(newcomer):
