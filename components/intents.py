@@ -9,12 +9,13 @@ from typing import Any
 import pulumi
 
 from gpurig.clouds.aws import resources as aws
-from gpurig.clouds.gcp.resources import MARKED, gcp_id, gcp_setting, mark_text
+from gpurig.clouds.gcp.identity import account_resource_id
+from gpurig.clouds.gcp.resources import ACCOUNT, MARKED, gcp_id, gcp_setting, mark_text
 from gpurig.plan.program_inputs import INTENTS_OUTPUT
 
 
 class Intents:
-    """On GCP each resource also gets a description that is unique to its deployment, even if the names are equal."""
+    """A role, and each GCP resource, also gets a description that is unique to its deployment, whatever its name."""
 
     def __init__(self, seed: pulumi.Input[str], owner: str | None = None) -> None:
         """`seed` is the same in each run of one deployment."""
@@ -37,10 +38,12 @@ class Intents:
             return None
         if kind in aws.FOUND_BY_TAG:
             self._add(args, inputs={key: props[key] for key in ("region", "tags")})
-        elif kind in MARKED and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
+        elif kind == aws.PROFILE:
+            self._add(args, id=props["name"])
+        elif marked_id := _id_if_marked(kind, props):
             own: Any = props.get("description")
             props["description"] = self._mark.apply(lambda mark: mark and " ".join(filter(None, (own, mark))))
-            self._add(args, id=gcp_id(kind, project, props), mark=self._mark, retained=bool(opts.retain_on_delete))
+            self._add(args, id=marked_id, mark=self._mark, retained=bool(opts.retain_on_delete))
             # A new description would replace most types of resource.
             unchanging = opts.merge(pulumi.ResourceOptions(ignore_changes=["description"]))
             return pulumi.ResourceTransformationResult(props, unchanging)
@@ -50,6 +53,15 @@ class Intents:
         parent = args.opts.parent
         urn = pulumi.create_urn(args.name, args.type_, parent)
         self._noted.append({"urn": urn, "type": args.type_, "parent": parent and parent.urn, **how_to_find})
+
+
+def _id_if_marked(kind: str, props: dict[str, Any]) -> str | None:
+    """Returns the id that a resource will have, if its type is one whose description proves who made it."""
+    if kind == aws.ROLE:
+        return str(props["name"])
+    if kind in (*MARKED, ACCOUNT) and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
+        return account_resource_id(props["account_id"], project) if kind == ACCOUNT else gcp_id(kind, project, props)
+    return None
 
 
 @contextmanager

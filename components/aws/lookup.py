@@ -14,7 +14,7 @@ from gpurig.base.problems import Refused, refuse
 from gpurig.clouds.aws import resources as aws_provider
 from gpurig.clouds.aws.resources import DATA_VOLUME_TAGS, LIVE_STATES, ORIGINAL_TAG, STACK_TAG, aws_region, region_of
 from gpurig.plan import Plan, settings_in
-from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
+from gpurig.plan.facts import BucketFacts, DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
 from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec
 
@@ -32,11 +32,18 @@ _NOTHING_CHANGED = "Nothing was changed; see docs/aws.md."
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts | None = None) -> Facts:
     """Returns the stack's facts. The AMI is regional, so the machine resolves it once the plan has a region."""
-    return look_in(stack, spec.machine.zones or (str(draft.machine.region),), spec.network.subnet, draft.machine.type)
+    places = spec.machine.zones or (str(draft.machine.region),)
+    buckets = {one.url.name for one in draft.vm.buckets.values()}
+    return look_in(stack, places, spec.network.subnet, draft.machine.type, buckets=buckets)
 
 
 def look_in(
-    stack: str, places: Sequence[str], subnet: str | None, machine_type: str | None, everywhere: bool = False
+    stack: str,
+    places: Sequence[str],
+    subnet: str | None,
+    machine_type: str | None,
+    everywhere: bool = False,
+    buckets: Iterable[str] = (),
 ) -> Facts:
     name, wanted = resource_name(stack), _regions(places)
     account = Account(make_provider(f"{name}-lookup", wanted[0]))
@@ -57,6 +64,7 @@ def look_in(
         workers={rank: node for rank, node in nodes.items() if rank},
         default_zone=aws_region(pulumi.Config("aws").get("region")),
         subnet=account.subnet(subnet, [*places, *regions]) if subnet else None,
+        buckets={bucket: account.bucket(bucket, wanted[0]) for bucket in sorted(buckets)},
         offering_zones=tuple(
             zone for region in regions if machine_type for zone in account.offering(machine_type, region)
         ),
@@ -180,6 +188,25 @@ class Account:
         message = f"There is no subnet {subnet_id} in {', '.join(_regions(places))}."
         fix = "Write its id, and put its zone or region in machine.zones."
         raise refuse("invalid-value", "network.subnet", message, fix)
+
+    def bucket(self, name: str, region: str) -> BucketFacts:
+        """Returns what S3 reveals of a bucket. No failure is an error, since a grant needs no access to the bucket."""
+        try:
+            aws.s3.get_bucket(bucket=name, region=region, opts=self._opts)
+        except Exception as error:  # the SDK raises nothing narrower
+            if "couldn't find resource" in str(error):
+                return BucketFacts("missing")
+            if "StatusCode: 403" in str(error):
+                return BucketFacts("denied")
+        return BucketFacts()
+
+    def has_role(self, name: str) -> bool:
+        """Returns whether it is known to exist. Someone who uses no buckets may have no IAM permission."""
+        try:
+            aws.iam.get_role(name=name, opts=self._opts)
+        except Exception:  # the SDK raises nothing narrower
+            return False
+        return True
 
     def offering(self, instance_type: str, region: str) -> list[str]:
         with self._querying(f"the zones that offer {instance_type}", region) as where:

@@ -106,6 +106,8 @@ class AwsMachine(Machine):
             ignore_changes=["userDataBase64", "associatePublicIpAddress", *(["ami"] if vm.keeps_image else [])],
             replace_on_changes=["tags"] if vm.must_replace else None,
             additional_secret_outputs=["userData", "userDataBase64"],
+            # The grants exist before anything is billed, and outlive the instance's last uploads.
+            depends_on=shared.identity.resources if shared.identity else None,
         )
         user_data: pulumi.Input[str] = key.apply(lambda key: new_user_data(plan.login_user, key))
         return ec2.Instance(
@@ -117,7 +119,7 @@ class AwsMachine(Machine):
             placement_group=shared.placement.name if shared.placement else None,
             key_name=shared.key_pair.key_name,
             user_data_base64=pulumi.Output.secret(user_data),
-            iam_instance_profile=vm.instance_profile,
+            iam_instance_profile=shared.identity.profile.name if shared.identity else vm.instance_profile,
             # A container is one more hop away from the metadata service.
             metadata_options=ec2.InstanceMetadataOptionsArgs(
                 http_endpoint="enabled", http_tokens="required", http_put_response_hop_limit=2

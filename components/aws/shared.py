@@ -1,4 +1,4 @@
-"""The resources that the head creates and all nodes use: the network, the key pair and the fabric."""
+"""The resources that the head creates and all nodes use: the network, the key pair, the role and the fabric."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,7 @@ from gpurig.clouds.aws.resources import STACK_TAG
 from gpurig.plan import Plan
 
 from ..errors import reporting_refusals
+from .identity import Identity
 from .lookup import Account
 from .network import Network
 from .provider import make_provider
@@ -31,6 +32,7 @@ class Shared:
         self.image = _image(plan, Account(self.provider))
         self.network = Network(plan, tags, pulumi.ResourceOptions(parent=head, providers=[self.provider]))
         child = pulumi.ResourceOptions(parent=head, provider=self.provider)
+        self.identity = Identity(plan, plan.vm.identity, tags, child) if plan.vm.identity else None
         # The fixed name also stops a second state from deploying under this stack's name and taking the volume.
         self.key_pair = ec2.KeyPair(
             f"{name}-key-pair",

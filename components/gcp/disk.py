@@ -1,5 +1,7 @@
 """The data disk, which outlives the VM and the stack."""
 
+from collections.abc import Sequence
+
 import pulumi
 from pulumi_gcp import compute
 
@@ -14,11 +16,16 @@ def import_options(disk_id: str | None, ignore_labels: bool = True) -> pulumi.Re
 
 class DataDisk(pulumi.ComponentResource):
     def __init__(
-        self, plan: DataDiskPlan, machine: MachinePlan, labels: dict[str, str], opts: pulumi.ResourceOptions
+        self,
+        plan: DataDiskPlan,
+        machine: MachinePlan,
+        labels: dict[str, str],
+        opts: pulumi.ResourceOptions,
+        after: Sequence[pulumi.Resource] = (),
     ) -> None:
         super().__init__("gpurig:gcp:DataDisk", plan.name, None, opts)
         # Retained, not protected: with `protect`, `destroy` would delete nothing, not even the billed VM.
-        options = import_options(plan.existing_id).merge(pulumi.ResourceOptions(parent=self, retain_on_delete=True))
+        kept = pulumi.ResourceOptions(parent=self, retain_on_delete=True, depends_on=list(after))
         # No description, since changing it replaces the disk.
         self.disk = compute.Disk(
             plan.name,
@@ -27,6 +34,6 @@ class DataDisk(pulumi.ComponentResource):
             type=plan.type or machine.disk_type,
             size=plan.size_gb,
             labels=labels if labels and not plan.existing_id else None,
-            opts=options,
+            opts=import_options(plan.existing_id).merge(kept),
         )
         self.register_outputs({})

@@ -9,6 +9,7 @@ from pulumi_gcp import compute, oslogin
 
 from gpurig.base.problems import refuse
 from gpurig.clouds import vm_cloud
+from gpurig.clouds.gcp.identity import SCOPE
 from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
 from gpurig.plan import DATA_DEVICE_NAME, SETTING_PREFIX, Plan
 from gpurig.plan.boot_script import boot_script
@@ -23,18 +24,22 @@ from ..stored_values import store_once_or_fail
 from . import host_key, lookup, vm
 from .disk import DataDisk
 from .fabric import Fabric
+from .identity import Identity, look_up_buckets
 from .network import Network
 
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
     zones = vm_cloud("gcp").zones(spec.machine.zones) or [str(draft.machine.zone)]
     zones = list(dict.fromkeys([*zones, *aside.zones_of(last_state())]))
-    return lookup.look_up(stack, zones, str(lookup.configured("project")), spec.network.subnet, nodes=draft.node_count)
+    project = str(lookup.configured("project"))
+    facts = lookup.look_up(stack, zones, project, spec.network.subnet, nodes=draft.node_count)
+    return facts._replace(buckets=look_up_buckets(draft.vm, project))
 
 
 class GcpMachine(Machine):
     network: Network
     fabric: Fabric | None = None
+    account: Identity | None = None
     logins: Sequence[pulumi.Resource] = ()
 
     def __init__(
@@ -45,11 +50,16 @@ class GcpMachine(Machine):
         stack: str | None = None,
         head: "GcpMachine | None" = None,
     ) -> None:
-        """A worker shares its `head`'s networks, placement and OS Login key, and does not wait for its VM."""
+        """A worker shares its `head`'s networks, placement, account and OS Login key, and does not wait for its VM."""
         super().__init__("gpurig:gcp:Machine", plan.name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        network = self.network = Network(plan, child, head.network if head else None)
-        data = DataDisk(plan.data_disk, plan.machine, owner_label(plan), child).disk if plan.data_disk else None
+        if plan.vm.identity:
+            self.account = head.account if head else Identity(plan.name, plan.vm.identity, self)
+        # Whatever is billed waits for the grants, so a refused grant costs nothing, and they outlive the VM.
+        granted = self.granted = self.account.resources if self.account else []
+        network = self.network = Network(plan, child, head.network if head else None, granted)
+        labels = owner_label(plan)
+        data = DataDisk(plan.data_disk, plan.machine, labels, child, granted).disk if plan.data_disk else None
         key = pulumi.Output.concat(public_key(private_key), " ", plan.login_user)
         if head:
             self.fabric, self.logins = head.fabric, head.logins
@@ -81,7 +91,8 @@ class GcpMachine(Machine):
 
     def _vm(self, plan: Plan, network: Network, data: compute.Disk | None, key: pulumi.Output[str]) -> compute.Instance:
         machine, fabric = plan.machine, self.fabric
-        card, account = machine.accelerator_type, plan.vm.service_account
+        card, after = machine.accelerator_type, [*self.logins, *self.granted]
+        account, scopes = (self.account.email, [SCOPE]) if self.account else (plan.vm.service_account, plan.vm.scopes)
         return compute.Instance(
             f"{plan.name}-vm",
             name=plan.vm.name,
@@ -98,14 +109,14 @@ class GcpMachine(Machine):
             scratch_disks=[{"interface": "NVME"} for _ in range(plan.vm.local_ssds)] or None,
             network_interfaces=[_interface(plan, network), *(fabric.interfaces if fabric else ())],
             resource_policies=fabric.placement.self_link if fabric and fabric.placement else None,
-            service_account={"email": account, "scopes": list(plan.vm.scopes)} if account else None,
+            service_account={"email": account, "scopes": list(scopes)} if account is not None else None,
             shielded_instance_config=vm.shielded(plan),
             metadata=_metadata(plan, network, key),
             labels={**plan.vm.labels, "gpurig": plan.name},
             tags=[*plan.vm.network_tags, *network.tags] or None,
             allow_stopping_for_update=True,
             desired_status="RUNNING",
-            opts=vm.options(plan).merge(pulumi.ResourceOptions(parent=self, depends_on=list(self.logins))),
+            opts=vm.options(plan).merge(pulumi.ResourceOptions(parent=self, depends_on=after)),
         )
 
     def _host_key(self, plan: Plan, address: pulumi.Output[str]) -> pulumi.Output[str]:

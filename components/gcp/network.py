@@ -1,6 +1,7 @@
 """The VM's networking: its own network or an existing subnet, an address, and the firewall rules."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -36,8 +37,14 @@ class Network(pulumi.ComponentResource):
     # The network tags that make the firewall rules apply to the VM.
     tags: tuple[str, ...] = ()
 
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, head: "Network | None" = None) -> None:
-        """A worker shares its `head`'s network and rules, and declares only an address."""
+    def __init__(
+        self,
+        plan: Plan,
+        opts: pulumi.ResourceOptions | None = None,
+        head: "Network | None" = None,
+        after: Sequence[pulumi.Resource] = (),
+    ) -> None:
+        """A worker shares its `head`'s network and rules, and declares only an address, which waits for `after`."""
         super().__init__("gpurig:gcp:Network", plan.name, None, opts)
         if head:
             self.subnet_id, self.subnet_project, self.mtu = head.subnet_id, head.subnet_project, head.mtu
@@ -51,7 +58,7 @@ class Network(pulumi.ComponentResource):
             self.subnet_id = plan.network.subnet
         else:
             self._open_ports(plan, f"{plan.name}-ssh", plan.name, self._own_network(plan).id)
-        self.address = self._address(plan) if plan.network.public_address else None
+        self.address = self._address(plan, after) if plan.network.public_address else None
         self.register_outputs({})
 
     def _own_network(self, plan: Plan) -> compute.Network:
@@ -74,7 +81,7 @@ class Network(pulumi.ComponentResource):
         self.subnet_id, self.subnet_project, self.mtu = subnet.id, subnet.project, network.mtu
         return network
 
-    def _address(self, plan: Plan) -> compute.Address:
+    def _address(self, plan: Plan, after: Sequence[pulumi.Resource]) -> compute.Address:
         tier = plan.network.tier
         return compute.Address(
             f"{plan.name}-address",
@@ -82,7 +89,7 @@ class Network(pulumi.ComponentResource):
             name=f"{plan.name}-{tier.lower()}"[:63] if tier else plan.name,
             region=plan.machine.region,
             network_tier=tier,
-            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=False),
+            opts=pulumi.ResourceOptions(parent=self, delete_before_replace=False, depends_on=list(after)),
         )
 
     def _open_ports(

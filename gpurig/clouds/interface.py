@@ -15,6 +15,7 @@ from gpurig.clouds.provider import Provider
 from gpurig.plan import FabricPlan, MachinePlan, Plan, SoftwarePlan, Step, VmPlan
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.findings import Findings
+from gpurig.plan.identity import IdentityPlan
 from gpurig.spec import Spec
 
 # The optional keys of any machine that gpurig creates, and those of any VM.
@@ -109,6 +110,8 @@ class VmCloud(Cloud, ABC):
     label_rules: tuple[str, str, str]
     # The module that exports `plan_fabric(machine, findings)` and `steps(plan, after)`. Only a cluster loads it.
     fabric_module = ""
+    # What the cloud calls the identity that `plan_bucket_identity` returns.
+    identity_word = "identity"
 
     @cached_property
     def catalog(self) -> CloudEntry:
@@ -166,6 +169,10 @@ class VmCloud(Cloud, ABC):
     def with_identity(self, plan: Plan, facts: Facts) -> VmPlan:
         """Returns the plan's VM with what ties it to its deployment, such as a name or an account."""
         return plan.vm
+
+    def plan_bucket_identity(self, plan: Plan, facts: Facts, findings: Findings) -> IdentityPlan | None:
+        """Returns the identity to make for `plan.vm.buckets`, in a stack that names none of its own."""
+        return None
 
     def vm_settings(self, plan: Plan) -> dict[str, object]:
         """Returns the further settings to record on the VM, so that the next plan can tell what an edit changes."""

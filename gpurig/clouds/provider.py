@@ -77,6 +77,8 @@ class Provider:
     zone_output, labels_output = "zone", "labels"
     # Groups of types. Each group is deleted before those that precede it.
     deletion_order: tuple[tuple[str, ...], ...] = ()
+    # The types that belong to no zone, so that the old and the new machine of a move share them.
+    shared_in_move: tuple[str, ...] = ()
     # By type, the inputs to override in a resource that is adopted.
     adopted_inputs: Mapping[str, Mapping[str, Any]] = {}
     # How many updates it takes to import a disk and label it.

@@ -11,7 +11,9 @@ from gpurig.base.secret import Secret
 from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.plan.facts import SubnetFacts
 from gpurig.plan.gke import GkePlan
+from gpurig.plan.identity import IdentityPlan
 from gpurig.spec import Backend, DriverSource, Shielded
+from gpurig.spec.buckets import Bucket
 
 LOGIN_USER = "gpurig"
 PREFIXES = "/opt/gpurig"
@@ -110,6 +112,9 @@ class VmPlan(NamedTuple):
     # AWS.
     instance_profile: str | None = None
     account: str | None = None
+    # The buckets in the VM's own cloud, by folder; and the identity for them, unless the stack names its own.
+    buckets: Mapping[str, Bucket] = MappingProxyType({})
+    identity: IdentityPlan | None = None
     # Recorded on the VM, so that the next plan can tell what an edit would do. Every replacing edit changes these.
     settings: Mapping[str, str] = _EMPTY
     # The stack asks for the same image as before, so a newer one in its family must be ignored.

@@ -1,7 +1,7 @@
 """What exists already, as the lookups hand it to the planner."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 # Keys in a VM's recorded settings.
 FALLBACK_SETTING = "fallback"
@@ -9,6 +9,10 @@ FABRIC_SETTING = "fabric"
 MOVES_SETTING = "moves"
 # The VM gets a data disk although its stack names none. On AWS, `up` can end between creating the VM and the disk.
 DISK_SETTING = "default-disk"
+# On AWS, the VM has the instance profile that was made for the stack's buckets.
+IDENTITY_SETTING = "identity"
+# On GCP, the value of the setting `account` for the service account that was made for them.
+BUCKETS_ACCOUNT = "buckets"
 _PER_NODE_FIELDS = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "host")
 
 
@@ -58,6 +62,16 @@ class SubnetFacts(NamedTuple):
     network_id: str
     # On AWS alone, a subnet lies in one zone.
     zone: str | None = None
+
+
+class BucketFacts(NamedTuple):
+    """A bucket as the deployer sees it. The defaults are what is assumed offline."""
+
+    # With "readable", the deployer may list it, and may not grant access to it.
+    access: Literal["missing", "denied", "readable", "grantable"] = "grantable"
+    # On GCP: anyone may read it, and a grant on it can be limited to a prefix.
+    is_public: bool = False
+    takes_conditions: bool = True
 
 
 class HostFacts(NamedTuple):
@@ -116,6 +130,11 @@ class Facts(NamedTuple):
     workers: Mapping[int, "Facts"] = {}
     # The identity of the deployment that is being planned.
     owner: str | None = None
+    # By name.
+    buckets: Mapping[str, BucketFacts] = {}
+
+    def bucket(self, name: str) -> BucketFacts:
+        return self.buckets.get(name, BucketFacts())
 
     def of_node(self, rank: int) -> "Facts":
         """Returns the node's own VM, disks or host, together with the facts that all nodes share."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gpurig.clouds import vm_cloud
 from gpurig.plan import Change, MachinePlan, Plan, VmPlan
-from gpurig.plan.facts import DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Facts
+from gpurig.plan.facts import BUCKETS_ACCOUNT, DISK_SETTING, FABRIC_SETTING, FALLBACK_SETTING, Facts
 from gpurig.plan.findings import Findings
 from gpurig.plan.loss import lost_with
 
@@ -56,7 +56,7 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
         findings.warn("limitation", "machine.shielded", message, "To change them, write them out.")
         before = {**before, "shielded": "none"}
     edited = [key for key, value in settings.items() if before.get(key, value) != value]
-    changes = [change for key in edited if (change := _change(key, before[key], plan.machine))]
+    changes = [change for key in edited if (change := _change(key, before[key], settings[key], plan.machine))]
     # A VM without the fast network records no fabric setting.
     if (FABRIC_SETTING in before) != (FABRIC_SETTING in settings):
         changes.append(_SETTINGS[FABRIC_SETTING])
@@ -77,10 +77,12 @@ def with_changes(stack: str, plan: Plan, facts: Facts, findings: Findings) -> Vm
     return vm._replace(change=_stop(stack, plan, facts, changes, findings))
 
 
-def _change(key: str, before: str, machine: MachinePlan) -> Change | None:
+def _change(key: str, before: str, after: str, machine: MachinePlan) -> Change | None:
     change = _SETTINGS[key]
     if key == "type" and not vm_cloud(machine.cloud).can_resize(before, machine):
         return replace(change, effect="replace")
+    if key == "account" and {before, after} == {"none", BUCKETS_ACCOUNT}:
+        return replace(change, key="buckets")
     # Only an n1 has separately attached GPUs. In other families, the GPUs follow from the type.
     if key == "gpu" and not str(machine.type).startswith("n1-"):
         return None

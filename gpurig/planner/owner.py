@@ -5,10 +5,13 @@ from gpurig.clouds import cloud_named
 from gpurig.clouds.interface import VmCloud
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
+from gpurig.planner.identity import with_bucket_identity
 from gpurig.planner.installers.common import with_parameters
 
 
 def with_owner(plan: Plan, facts: Facts) -> Plan:
+    if cloud_named(plan.machine.cloud).has_vms:
+        plan = with_bucket_identity(plan, facts)
     workers = tuple(_node(worker, facts.of_node(worker.rank)) for worker in plan.workers)
     return _node(plan, facts)._replace(workers=workers)
 

@@ -33,7 +33,8 @@ def plan_vm(spec: Spec, machine: MachinePlan, software: SoftwarePlan, findings: 
     is_bound = reservation is not None and (is_block or machine.type in cloud.catalog.reservation_bound)
     vm = VmPlan(labels=wanted.labels, reservation=reservation, reservation_bound=is_bound, local_ssds=local_ssds)
     has_scratch = bool(local_ssds or cloud.catalog.family_of(str(machine.type)).bundled_local_ssd)
-    return cloud.plan_vm(spec, machine, software, vm._replace(has_scratch=has_scratch), findings)
+    buckets = {folder: one for folder, one in spec.buckets.items() if one.url.scheme == cloud.bucket_scheme}
+    return cloud.plan_vm(spec, machine, software, vm._replace(has_scratch=has_scratch, buckets=buckets), findings)
 
 
 def _note_gpu_memory(machine: MachinePlan, findings: Findings) -> None:

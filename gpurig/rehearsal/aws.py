@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from gpurig.clouds.aws import resources as aws
-from gpurig.rehearsal import aws_spot
+from gpurig.rehearsal import aws_iam, aws_spot
 from gpurig.rehearsal.aws_account import Account, Key, caller_identity
 from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error, random_id
 from gpurig.rehearsal.aws_launch import launch_outputs, link_of
@@ -40,6 +40,8 @@ class AwsStandIn(StandIn):
             raise ProviderError(f"AWS account ID not allowed: {number}")
 
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
+        if resource.type in aws_iam.KINDS:
+            return aws_iam.diff(resource, old_inputs, inputs)
         kind = _kind(resource)
         changed = [key for key in changed_keys(old_inputs, inputs) if key in inputs or key not in kind.computed]
         replaces = {"region", *kind.replaced_by}
@@ -48,6 +50,8 @@ class AwsStandIn(StandIn):
         return changed, [key for key in changed if key in replaces]
 
     def create(self, resource: Resource, inputs: Properties) -> tuple[str, Properties]:
+        if resource.type in aws_iam.KINDS:
+            return aws_iam.create(self.account, resource, inputs)
         kind, region = _kind(resource), self._region(inputs)
         key = Key(region, kind.name, inputs.get(kind.id_from) or random_id(kind.id_from))
         if key.kind == "tags" and (volume := self.cloud.get(str(key._replace(kind="volumes")))):
@@ -64,6 +68,8 @@ class AwsStandIn(StandIn):
         return key.id, self._existing(key)
 
     def read(self, resource: Resource, inputs: Properties, outputs: Properties) -> tuple[Properties, Properties] | None:
+        if resource.type in aws_iam.KINDS:
+            return aws_iam.read(self.account, resource)
         key = self._key(resource, outputs)
         if not (record := self.cloud.get(str(key))):
             return None
@@ -73,9 +79,13 @@ class AwsStandIn(StandIn):
         return {name: found[name] for name in record["inputs"]} | given, found
 
     def update(self, resource: Resource, outputs: Properties, inputs: Properties) -> Properties:
+        if resource.type in aws_iam.KINDS:
+            return aws_iam.update(self.account, resource, inputs)
         key = self._key(resource, outputs)
         with self._changing:
             before = self._existing(key)
+            # The provider cannot take a profile off an instance.
+            inputs = {name: before[name] for name in before.keys() & {"iamInstanceProfile"}} | inputs
             if _size(inputs) < _size(before):
                 raise api_error("ModifyVolume", "InvalidParameterValue: New size cannot be smaller than existing size")
             if restarts := key.kind == "instances" and bool(STOPS_THE_INSTANCE & set(changed_keys(before, inputs))):
@@ -89,6 +99,9 @@ class AwsStandIn(StandIn):
         return self._existing(key)
 
     def delete(self, resource: Resource, outputs: Properties) -> None:
+        if resource.type in aws_iam.KINDS:
+            aws_iam.delete(self.account, resource, outputs)
+            return
         key = self._key(resource, outputs)
         if outputs.get("skipDestroy"):
             return
@@ -109,11 +122,13 @@ class AwsStandIn(StandIn):
     def invoke(self, token: str, arguments: Properties) -> Properties:
         if token.endswith(":getCallerIdentity"):
             return caller_identity(self.config.get("profile"))
+        if (function := token.rpartition(":")[2]) in aws_iam.FUNCTIONS:
+            return aws_iam.answer(self.account, function, arguments)
         region = self._region(arguments)
         if (why := self.account.conditions.closed.get(region)) is not None:
             text = f"UnauthorizedOperation: You are not authorized to perform this operation.{why}"
             raise api_error("Describe", text)
-        answer = self.account.answer(token.rpartition(":")[2], region, arguments)
+        answer = self.account.answer(function, region, arguments)
         return super().invoke(token, arguments) if answer is None else answer
 
     def _region(self, properties: Properties) -> str:

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,6 +11,8 @@ from gpurig.rehearsal.cloud import StandInCloud, stand_in_ami
 from gpurig.rehearsal.server import Properties, ProviderError
 
 REGIONS = ("us-east-1", "us-east-2", "us-west-2", "eu-west-1")
+# Takes the place of the region for IAM's resources.
+GLOBAL = "global"
 _ZONE_LETTERS = "abcdef"
 _SOMEONE_ELSES_VPC = "vpc-00000000000000000"
 _LISTS = {"getVpcs": "vpcs", "getSecurityGroups": "groups", "getEbsVolumes": "volumes", "getEips": "addresses"}
@@ -29,6 +31,11 @@ class Conditions(BaseModel):
     early_starts: int = 0
     # The zone of each subnet that gpurig did not create. Any such subnet exists, in the zone where it was first seen.
     foreign_subnets: dict[str, str] = {}
+    # By name, the buckets that the deployer cannot list.
+    buckets: dict[str, Literal["missing", "denied"]] = {}
+    denies_iam: bool = False
+    # Kinds of IAM resource, such as roles, that are created even though the provider then fails.
+    outlasting: list[str] = []
 
 
 def caller_identity(profile: str | None) -> Properties:
@@ -113,7 +120,7 @@ class Account:
             case "getRegions":
                 # A rehearsal can deploy to any region, so every region in use counts as enabled.
                 used = (name.partition("/")[0] for name in self.cloud.ids() if not name.startswith("projects/"))
-                return {"names": sorted({*REGIONS, *used})}
+                return {"names": sorted({*REGIONS, *used} - {GLOBAL})}
             case "getInstanceTypeOfferings":
                 return {"locations": [region + letter for letter in _ZONE_LETTERS]}
             case "getParameter":

@@ -27,7 +27,12 @@ KINDS = {
     aws.SECURITY_GROUP: Kind("groups", "sg-", ("name", "description", "vpcId")),
     aws.KEY_PAIR: Kind("keys", "keyName", ("keyName", "publicKey")),
     aws.ADDRESS: Kind("addresses", "eipalloc-", ("domain",)),
-    aws.INSTANCE: Kind("instances", "i-", ("ami", "keyName", "subnetId", "availabilityZone", *_AT_LAUNCH), _AT_LAUNCH),
+    aws.INSTANCE: Kind(
+        "instances",
+        "i-",
+        ("ami", "keyName", "subnetId", "availabilityZone", *_AT_LAUNCH),
+        (*_AT_LAUNCH, "iamInstanceProfile"),
+    ),
     aws.ASSOCIATION: Kind("associations", "eipassoc-", ("allocationId", "networkInterfaceId")),
     aws.PLACEMENT_GROUP: Kind("placements", "name", ("name", "strategy")),
     aws.TEMPLATE: Kind("templates", "lt-", ("name",)),

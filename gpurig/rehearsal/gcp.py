@@ -10,9 +10,9 @@ from typing import Any
 
 from gpurig.catalog import catalog
 from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
-from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, NODES_TAG, gcp_id
+from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, NODES_TAG, TYPES, gcp_id
 from gpurig.config.defaults import guest_system
-from gpurig.rehearsal import gcp_rules
+from gpurig.rehearsal import gcp_iam, gcp_rules
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
 from gpurig.rehearsal.gcp_conditions import INACCESSIBLE_ZONES, Conditions
@@ -34,7 +34,7 @@ class GcpStandIn(StandIn):
     finishes_alone = True
 
     def __init__(self, cloud: StandInCloud) -> None:
-        self.cloud = cloud
+        self.cloud, self._iam = cloud, gcp_iam.GcpIam(cloud)
         # A cluster's VMs are created in parallel, and must not be given the same stock or address.
         self._allocating = threading.Lock()
         self._starting: set[str] = set()
@@ -43,6 +43,8 @@ class GcpStandIn(StandIn):
         self._first_asked: dict[str, float] = {}
 
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
+        if resource.type in gcp_iam.TYPES:
+            return gcp_iam.diff(old_inputs, inputs)
         record = self.cloud.get(resource.id)
         return gcp_rules.diff(_kind(resource), old_inputs, inputs, _actual(record) if record else {})
 
@@ -50,6 +52,8 @@ class GcpStandIn(StandIn):
         if not (project := inputs.get("project") or self.config.get("project")):
             raise ProviderError("project: required field is not set")
         Conditions.of(self.cloud).require_network()
+        if resource.type in gcp_iam.TYPES:
+            return self._iam.create(resource, inputs, project)
         kind, resource_id = _kind(resource), _id_of(resource, project, inputs)
         if kind != "sshPublicKeys" and self.cloud.get(resource_id):
             raise ProviderError(f"googleapi: Error 409: The resource '{resource_id}' already exists, alreadyExists")
@@ -93,6 +97,8 @@ class GcpStandIn(StandIn):
 
     def read(self, resource: Resource, inputs: Properties, outputs: Properties) -> tuple[Properties, Properties] | None:
         Conditions.of(self.cloud).require_network()
+        if resource.type in gcp_iam.TYPES:
+            return self._iam.read(resource, inputs, self.config.get("project", ""))
         if not (record := self.cloud.get(resource.id)):
             return None
         # The provider diffs against what it read. A stand-in diffs inputs, so what it read is copied into them.
@@ -101,7 +107,7 @@ class GcpStandIn(StandIn):
 
     def update(self, resource: Resource, outputs: Properties, inputs: Properties) -> Properties:
         record = self._record(resource.id)
-        if _kind(resource) == "instances":
+        if resource.type == TYPES["Instance"]:
             record["computed"] = self._update_instance(resource.id, _actual(record), inputs)
         self.cloud.put(resource.id, record | {"inputs": inputs})
         self._apply(resource.id)
@@ -109,6 +115,9 @@ class GcpStandIn(StandIn):
 
     def delete(self, resource: Resource, outputs: Properties) -> None:
         Conditions.of(self.cloud).require_network()
+        if resource.type in gcp_iam.TYPES:
+            self._iam.delete(resource, self.config.get("project", ""))
+            return
         # Deleting a missing instance fails. For every other kind, the provider treats a 404 as success.
         if _kind(resource) == "instances":
             self._record(resource.id)
@@ -122,6 +131,8 @@ class GcpStandIn(StandIn):
     def invoke(self, token: str, arguments: Properties) -> Properties:
         Conditions.of(self.cloud).require_network()
         function = token.rpartition(":")[2]
+        if function in gcp_iam.FUNCTIONS:
+            return self._iam.answer(function, arguments)
         if function == "getRegions":
             return {"names": sorted({zone.rpartition("-")[0] for zone in self._zones()})}
         if function == "getZones":

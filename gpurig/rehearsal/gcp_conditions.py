@@ -1,5 +1,7 @@
 """Simulated conditions in GCP, such as stock-outs and network failures, and the errors that they cause."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from gpurig.rehearsal.cloud import StandInCloud
@@ -29,6 +31,12 @@ class Conditions(BaseModel):
     is_offline: bool = False
     # As under the policy compute.disableGuestAttributesAccess, whose refusal the provider hides.
     hides_guest_attributes: bool = False
+    # By name, the buckets that are not the deployer's own with uniform access. A "reviewable" policy can only be read.
+    buckets: dict[str, Literal["missing", "denied", "readable", "reviewable", "public", "fine-grained"]] = {}
+    # What the deployer may do with service accounts. With "off", the project has not enabled the IAM API.
+    iam: Literal["allowed", "denied", "off"] = "allowed"
+    # Cloud Storage does not know a new service account yet, which the provider does not retry.
+    new_accounts_lag: bool = False
 
     @classmethod
     def of(cls, cloud: StandInCloud) -> "Conditions":
@@ -50,6 +58,13 @@ class Conditions(BaseModel):
             self.model_copy(update={"is_offline": True}).impose(cloud)
             cause = f"error while retrieving operation: {_NO_NETWORK}"
         raise ProviderError(f"Error waiting for one of the {kind} to create: {cause}")
+
+    def iam_refusal(self, project: str, verb: str) -> str | None:
+        """Returns Google's error for a request about a service account, if there is one."""
+        return {
+            "off": f"Error 403: Identity and Access Management (IAM) API has not been used in project {project} before",
+            "denied": f"Error 403: Permission 'iam.serviceAccounts.{verb}' denied on resource (or it may not exist).",
+        }.get(self.iam)
 
     def require_quota(self, zone: str) -> None:
         if zone in self.over_quota:

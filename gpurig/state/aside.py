@@ -19,8 +19,6 @@ MOVE_TYPE, MOVE_NAME = "gpurig:index:Move", "move"
 RIG_TYPE = "gpurig:index:Rig"
 # Holds the stack's outputs from before the move.
 _OUTPUTS_TYPE = "gpurig:index:Outputs"
-# An account holds a key only once, so both machines share this resource.
-_SHARED = "gcp:oslogin/sshPublicKey:SshPublicKey"
 
 
 class Move(BaseModel):
@@ -65,7 +63,9 @@ def has_former(state: State) -> bool:
 
 def own_in_cloud(state: State) -> list[Resource]:
     """Returns the new machine's cloud resources, except those that it shares with the old machine."""
-    return [one for one in _under(RIG_TYPE, state.resources) if _is_own_in_cloud(one)]
+    old = {(one["type"], one.get("id")) for one in state.deployment["resources"] if _is_aside(one) and _is_shared(one)}
+    in_cloud = (one for one in _under(RIG_TYPE, state.resources) if provider_of_type(one["type"]))
+    return [one for one in in_cloud if (one["type"], one.get("id")) not in old]
 
 
 def set_aside(state: State, move: Move) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def set_aside(state: State, move: Move) -> dict[str, Any]:
         former = _renamed(one, lambda urn: urn + ASIDE_MARK if urn in rig else urn)
         # With this dependency, an interrupted `destroy` keeps the move's record while any old resource remains.
         former["dependencies"] = [*(former.get("dependencies") or []), record["urn"]]
-        listed.append(former | ({"retainOnDelete": True} if one["type"] == _SHARED else {}))
+        listed.append(former | ({"retainOnDelete": True} if _is_shared(one) else {}))
     return state.deployment | {"resources": _consistent(listed)}
 
 
@@ -99,7 +99,7 @@ def former(state: State) -> State:
     listed = listed or [stack]
     for one in others:
         if one["urn"] not in new and one["type"] != _OUTPUTS_TYPE:
-            own = {"retainOnDelete": False} if one["type"] == _SHARED and _is_aside(one) else {}
+            own = {"retainOnDelete": False} if _is_shared(one) and _is_aside(one) else {}
             listed.append(_renamed(one, lambda urn: urn.removesuffix(ASIDE_MARK)) | own)
     return State(state.deployment | {"resources": _consistent(listed)})
 
@@ -113,8 +113,13 @@ def _is_aside(resource: Resource) -> bool:
     return str(resource["urn"]).endswith(ASIDE_MARK)
 
 
+def _is_shared(resource: Resource) -> bool:
+    provider = provider_of_type(resource["type"])
+    return provider is not None and resource["type"] in provider.shared_in_move
+
+
 def _is_own_in_cloud(resource: Resource) -> bool:
-    return provider_of_type(resource["type"]) is not None and resource["type"] != _SHARED
+    return provider_of_type(resource["type"]) is not None and not _is_shared(resource)
 
 
 def _under(kind: str, resources: list[Resource]) -> list[Resource]:

@@ -88,6 +88,8 @@ class AwsMocks(pulumi.runtime.Mocks):
                     "rootDeviceName": "/dev/sda1",
                     "blockDeviceMappings": mappings,
                 }
+            case "getBucket":
+                return {"bucket": args.args["bucket"]}
             case "getParameter":
                 return {"insecureValue": f"ami-of-{region}" if self.image is None else self.image}
         raise NotImplementedError(args.token)

@@ -1,11 +1,17 @@
 """What the GCP provider answers under Pulumi's mocks."""
 
+import json
 import re
 from dataclasses import dataclass, field
 
 import pulumi
 
 API = "https://www.googleapis.com/compute/v1/"
+_USUAL_BUCKET = {
+    "getBucket": {"uniformBucketLevelAccess": True},
+    "getBucketIamPolicy": {"policyData": json.dumps({})},
+    "getBucketObjects": {"bucketObjects": []},
+}
 
 
 def rank_in(name):
@@ -28,6 +34,8 @@ class GcpMocks(pulumi.runtime.Mocks):
     offered: str | None = "ssh-ed25519 AAAAhost"
     # The creationTimestamp of each VM.
     created: str | None = None
+    # By "BUCKET FUNCTION", the answers unlike those of a private bucket with uniform access. A string is an error.
+    storage: dict = field(default_factory=dict)
     # Each function's name and arguments.
     asked: list = field(default_factory=list)
 
@@ -42,6 +50,9 @@ class GcpMocks(pulumi.runtime.Mocks):
             },
             "gcp:compute/resourcePolicy:ResourcePolicy": {"selfLink": f"link/to/{args.name}"},
             "gcp:compute/subnetwork:Subnetwork": {"project": "test"},
+            "gcp:serviceaccount/account:Account": {
+                "email": f"{args.inputs.get('accountId')}@test.iam.gserviceaccount.com"
+            },
             "command:local:Command": {"stdout": "198.51.100.4/32"},
             "command:remote:Command": {"stdout": 'result: {"status": "verified"}'},
         }
@@ -64,6 +75,8 @@ class GcpMocks(pulumi.runtime.Mocks):
         return ({}, [("", answer)]) if isinstance(answer, str) else answer
 
     def _answer(self, function, asked):
+        if function in _USUAL_BUCKET:
+            return self.storage.get(f"{asked.get('bucket') or asked['name']} {function}", _USUAL_BUCKET[function])
         zones = {"us-central1-a", "us-central1-b", *self.disks, *self.vms}
         zones = zones.union(*self.worker_disks.values(), *self.worker_vms.values())
         if function == "getRegions":

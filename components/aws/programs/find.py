@@ -18,6 +18,8 @@ def main() -> None:
         kinds = (aws.VPC, aws.SECURITY_GROUP, aws.ADDRESS)
         return [region] * any(account.tagged(kind, {aws.STACK_TAG: str(name)}, region) for kind in kinds)
 
+    role = pulumi.Config("gpurig").get("role")
+    pulumi.export("hasRole", account.has_role(role) if role else False)
     with reporting_refusals():
         pulumi.export("regions", account.elsewhere(regions, if_used) if name else [])
         pulumi.export("ids", [account.tagged(one["type"], one["tags"], one["region"]) for one in wanted])

@@ -1,12 +1,14 @@
-"""The program that finds the regions where a name has an address or a subnet. It leaves its provider in the state."""
+"""The program that finds a name's service account and the regions that it uses. It leaves its provider in the state."""
 
 import pulumi
 
 from gpurig.base.names import alternate_name
 from gpurig.catalog import catalog
+from gpurig.clouds.gcp.identity import account_id
 
 from ...errors import reporting_refusals
 from .. import lookup
+from ..identity import has_account
 from ..invoke import Answer, ask_each, ask_one
 
 
@@ -15,6 +17,7 @@ def main() -> None:
     # Any query adds the default provider to the state.
     ask_each("getZones", [{"project": project, "region": catalog().clouds["gcp"].default_zone.rpartition("-")[0]}])
     pulumi.export("project", project)
+    pulumi.export("hasAccount", has_account(account_id(name), project) if name else False)
     with reporting_refusals():
         pulumi.export("regions", _regions(name, project) if name else [])
 

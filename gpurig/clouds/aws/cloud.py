@@ -5,19 +5,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpurig.catalog.models.nvidia import AptRecipe
+from gpurig.clouds.aws import identity
 from gpurig.clouds.aws.provider import AwsProvider
 from gpurig.clouds.aws.resources import DEFAULT_ADDRESS_QUOTA, aws_region, region_of
 from gpurig.clouds.interface import VM_KEYS, VmCloud
 from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
-from gpurig.plan.facts import DiskFacts, Facts
+from gpurig.plan.facts import IDENTITY_SETTING, DiskFacts, Facts
 from gpurig.plan.findings import Findings
+from gpurig.plan.identity import IdentityPlan
 from gpurig.spec import Spec
 
 
 class Aws(VmCloud):
     components, fabric_module = ".aws.machine", "gpurig.clouds.aws.fabric"
     provider = AwsProvider()
-    bucket_scheme = "s3"
+    bucket_scheme, identity_word = "s3", "role"
     keys = VM_KEYS | {"machine.instanceProfile"}
     # gpurig's volumes are encrypted.
     new_disks_hold_noise = True
@@ -67,7 +69,11 @@ class Aws(VmCloud):
         return vm._replace(instance_profile=spec.machine.instance_profile)
 
     def with_identity(self, plan: Plan, facts: Facts) -> VmPlan:
-        return plan.vm._replace(account=facts.project)
+        marks = {IDENTITY_SETTING: "yes"} if plan.vm.identity else {}
+        return plan.vm._replace(account=facts.project, settings={**plan.vm.settings, **marks})
+
+    def plan_bucket_identity(self, plan: Plan, facts: Facts, findings: Findings) -> IdentityPlan | None:
+        return identity.plan_identity(plan, facts, findings)
 
     def vm_settings(self, plan: Plan) -> dict[str, object]:
         # Whether a subnet may give an instance a public address by itself is fixed at launch.

@@ -12,6 +12,7 @@ from gpurig.base.secret import reveal_secrets
 from gpurig.catalog import catalog
 from gpurig.clouds.api_calls import CloudApiError, Settings, json_setting
 from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.aws.identity import profile_name, role_name
 from gpurig.clouds.provider import NAME_TAKEN, ErrorPatterns, Provider, RecordedVm, Resource, Search
 from gpurig.plan.facts import Facts
 
@@ -26,7 +27,11 @@ _SETTINGS_TO_NOTE = (
 )
 _ADVICE = {
     "not eligible for Free Tier": ("machine.cloud", "The free plan has no GPUs: move the account to the paid plan."),
-    "InvalidKeyPair.Duplicate": ("", NAME_TAKEN),
+    r"InvalidKeyPair\.Duplicate|creating IAM .*EntityAlreadyExists": ("", NAME_TAKEN),
+    r"is not authorized to perform: iam:\w+ on resource: \S+--buckets": (
+        "buckets",
+        "Ask for the IAM permissions in docs/aws.md, or name a machine.instanceProfile that has access to the buckets.",
+    ),
 }
 
 
@@ -37,12 +42,15 @@ class AwsProvider(Provider):
     running = ("instanceState", "running")
     zone_output, labels_output = "availabilityZone", "tags"
     deletion_order = (
-        (network, aws.SNAPSHOT),
-        (aws.SUBNET, aws.GATEWAY),
+        (network, aws.SNAPSHOT, aws.ROLE),
+        (aws.SUBNET, aws.GATEWAY, aws.PROFILE),
         (aws.SECURITY_GROUP, aws.KEY_PAIR, aws.PLACEMENT_GROUP),
         (address, aws.TEMPLATE),
         (vm,),
     )
+    shared_in_move = (aws.ROLE, aws.ROLE_POLICY, aws.PROFILE)
+    # This makes the provider delete the role's policy with it.
+    adopted_inputs: Mapping[str, Mapping[str, Any]] = {aws.ROLE: {"forceDetachPolicies": True}}
     restarts_spot = subnets_are_zonal = True
     errors = ErrorPatterns(
         # The last is a spot instance that was interrupted, which only AWS can start.
@@ -62,7 +70,7 @@ class AwsProvider(Provider):
     )
 
     def advice(self, error: str) -> tuple[str, str] | None:
-        return next((advice for code, advice in _ADVICE.items() if code in error), None)
+        return next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, error)), None)
 
     def account_in(self, resources: Sequence[Resource], settings: Settings) -> str | None:
         arns = (str(one.get("outputs", {}).get("arn")) for one in resources)
@@ -123,6 +131,10 @@ class AwsProvider(Provider):
         return {"volume": root["volumeId"], "device": root["deviceName"], "ami": vm["ami"]}
 
     def id_of(self, resource_type: str, inputs: Mapping[str, Any], settings: Settings) -> str | None:
+        if resource_type in (aws.ROLE, aws.PROFILE):
+            return str(inputs["name"])
+        if resource_type == aws.ROLE_POLICY:
+            return f"{inputs['role']}:{inputs['name']}"
         return inputs[aws.NAMED_BY[resource_type]] if resource_type in aws.NAMED_BY else None
 
     def tag_search(self, resource_type: str, inputs: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -134,6 +146,11 @@ class AwsProvider(Provider):
 
     def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
         outputs, held = reveal_secrets(found["outputs"]), {one["id"] for one in resources if one.get("id")}
+        if found["type"] == aws.ROLE:
+            return bool(outputs.get("description")) and outputs["description"] in marks
+        if found["type"] == aws.PROFILE:
+            # It is created after the role, which only one state can have.
+            return found["id"] in (profile_name(one["id"]) for one in resources if one["type"] == aws.ROLE)
         if found["type"] in (aws.ADDRESS, aws.TEMPLATE):
             # They are created after the key pair, which only one state can have in a region.
             regions = [one["inputs"]["region"] for one in resources if one["type"] == aws.KEY_PAIR]
@@ -146,13 +163,15 @@ class AwsProvider(Provider):
         """Searches other regions only with `everywhere`, since each one costs three requests."""
         nodes, regions = [node_name(name, rank) for rank in (0, *facts.workers)], sorted(set(map(aws.region_of, zones)))
         tagged = _tag_searches(nodes, regions)
-        answer = search.ask({"gpurig:wanted": tagged, "gpurig:name": name if everywhere else ""})
+        role, question = role_name(name), {"gpurig:wanted": tagged, "gpurig:name": name if everywhere else ""}
+        answer = search.ask(question | {"gpurig:role": role})
+        identity = [{"type": aws.ROLE, "id": role}, {"type": aws.PROFILE, "id": profile_name(role)}] * answer["hasRole"]
         if answer["regions"]:
             tagged = _tag_searches(nodes, regions := sorted({*regions, *answer["regions"]}))
             answer = search.ask({"gpurig:wanted": tagged})
         names = (name, alternate_name(name))
         by_name = [_in_region(kind, region, one) for kind in aws.NAMED_BY for region in regions for one in names]
-        return search.read([*_found(tagged, answer["ids"]), *by_name])
+        return search.read([*_found(tagged, answer["ids"]), *by_name, *identity])
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
         """Searches for the names as tags in the region of each zone, since a copy may be in any of them."""

@@ -37,6 +37,9 @@ ASSOCIATION = "aws:ec2/eipAssociation:EipAssociation"
 PLACEMENT_GROUP = "aws:ec2/placementGroup:PlacementGroup"
 TEMPLATE = "aws:ec2/launchTemplate:LaunchTemplate"
 TAG = "aws:ec2/tag:Tag"
+ROLE = "aws:iam/role:Role"
+ROLE_POLICY = "aws:iam/rolePolicy:RolePolicy"
+PROFILE = "aws:iam/instanceProfile:InstanceProfile"
 # How to find what a killed run was creating: by its tags, or by the input that is its id. For any other type, a
 # second create finds the existing resource.
 FOUND_BY_TAG = (VPC, SUBNET, GATEWAY, SECURITY_GROUP, ADDRESS, INSTANCE, VOLUME, TEMPLATE)

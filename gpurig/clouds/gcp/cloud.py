@@ -8,13 +8,15 @@ from gpurig.base.names import vm_name
 from gpurig.base.problems import Problem
 from gpurig.catalog.models.clouds import CloudEntry
 from gpurig.catalog.models.nvidia import AptRecipe
+from gpurig.clouds.gcp import identity
 from gpurig.clouds.gcp.provider import GcpProvider
 from gpurig.clouds.gcp.resources import NO_PROJECT, gcp_place, gcp_setting
 from gpurig.clouds.interface import VM_KEYS, Cloud, VmCloud
 from gpurig.clouds.provider import Provider
 from gpurig.plan import MachinePlan, Plan, SoftwarePlan, VmPlan
-from gpurig.plan.facts import DiskFacts, Facts
+from gpurig.plan.facts import BUCKETS_ACCOUNT, DiskFacts, Facts
 from gpurig.plan.findings import Findings
+from gpurig.plan.identity import IdentityPlan
 from gpurig.spec import Machine, Spec
 
 _FLEX_START_MINUTES = (10, 7 * 24 * 60)
@@ -41,7 +43,7 @@ class Gke(_InAProject):
 
 class Gcp(_InAProject, VmCloud):
     components, fabric_module = ".gcp.machine", "gpurig.clouds.gcp.fabric"
-    bucket_scheme = "gs"
+    bucket_scheme, identity_word = "gs", "service account"
     keys = VM_KEYS | {
         *("machine.tags", "machine.shielded", "machine.serviceAccount", "machine.scopes", "machine.osLogin"),
         *("machine.maxRunDuration", "network.tier", "network.nic"),
@@ -70,6 +72,8 @@ class Gcp(_InAProject, VmCloud):
     ) -> VmPlan:
         wanted = spec.machine
         _check_options(wanted, machine, software, findings)
+        if wanted.service_account and wanted.scopes:
+            identity.check_scopes(vm.buckets, wanted.scopes, findings)
         return vm._replace(
             max_run_seconds=_max_run_seconds(wanted, findings),
             network_tags=tuple(dict.fromkeys(wanted.tags)),
@@ -84,12 +88,16 @@ class Gcp(_InAProject, VmCloud):
         kept = facts.vm.id.rpartition("/")[2] if facts.vm and not plan.vm.must_replace else None
         return plan.vm._replace(name=kept or vm_name(plan.name))
 
+    def plan_bucket_identity(self, plan: Plan, facts: Facts, findings: Findings) -> IdentityPlan | None:
+        return identity.plan_identity(plan, facts, findings)
+
     def vm_settings(self, plan: Plan) -> dict[str, object]:
         machine, vm = plan.machine, plan.vm
+        named = vm.service_account and " ".join((vm.service_account, *sorted(vm.scopes)))
         return {
             "gpu": machine.gpu and f"{machine.gpu}:{machine.gpu_count}",
             "max-run": vm.max_run_seconds,
-            "account": vm.service_account and " ".join((vm.service_account, *sorted(vm.scopes))),
+            "account": named or (vm.buckets and BUCKETS_ACCOUNT),
             "shielded": vm.shielded and " ".join(name for name, is_on in vm.shielded if is_on),
             "boot-type": machine.disk_type,
             "local-ssds": vm.local_ssds,

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 from gpurig.base.names import NODE_MARK, alternate_name, node_name
 from gpurig.base.secret import reveal_secrets
 from gpurig.clouds.api_calls import Settings
+from gpurig.clouds.gcp.identity import HOW_TO_GRANT, account_id, account_resource_id, member_resource_id
 from gpurig.clouds.gcp.resources import (
+    ACCOUNT,
+    BUCKET_MEMBER,
     GCP_COLLECTIONS,
     NODES_TAG,
     TYPES,
@@ -32,9 +35,24 @@ _SETTINGS_TO_NOTE = (
 )
 # What the docs and the shipped stacks' comments show in place of a project.
 _PLACEHOLDERS = ("my-project", "YOUR_PROJECT_ID")
+_OS_LOGIN_KEY = "gcp:oslogin/sshPublicKey:SshPublicKey"
 # These may be in a Shared VPC's project, or in none.
-_NOT_IN_THE_PROJECT = (TYPES["Firewall"], "gcp:oslogin/sshPublicKey:SshPublicKey")
-_API_IS_OFF = r"(Compute|Kubernetes) Engine API has not been used in project ([-:.\w]+) before"
+_NOT_IN_THE_PROJECT = (TYPES["Firewall"], _OS_LOGIN_KEY)
+_APIS = {"Compute Engine": "compute", "Kubernetes Engine": "container", "(IAM)": "iam"}
+_API_IS_OFF = rf"({'|'.join(map(re.escape, _APIS))}) API has not been used in project ([-:.\w]+) before"
+_ADVICE = {
+    r"already exists, alreadyExists|Error creating service account: .*Error 409": ("", NAME_TAKEN),
+    r"Error creating service account: .*iam\.serviceAccounts\.create": (
+        "buckets",
+        "Ask for roles/iam.serviceAccountAdmin and roles/iam.serviceAccountUser in the project, "
+        "or name a machine.serviceAccount that has access to the buckets.",
+    ),
+    r"does not have storage\.buckets\.[gs]etIamPolicy": ("buckets", HOW_TO_GRANT),
+    r"IAM policy for storage bucket .*Service account \S+ does not exist": (
+        "buckets",
+        "Google takes a moment to make a new service account known. Run the command again.",
+    ),
+}
 
 
 class GcpProvider(Provider):
@@ -44,12 +62,14 @@ class GcpProvider(Provider):
     regional = (address, TYPES["Subnetwork"])
     running = ("currentStatus", "RUNNING")
     deletion_order = (
-        (network, TYPES["Snapshot"]),
+        (network, TYPES["Snapshot"], ACCOUNT),
         (TYPES["Subnetwork"],),
         (TYPES["Firewall"], TYPES["ResourcePolicy"]),
         (address,),
         (vm, CLUSTER),
     )
+    # An account holds an OS Login key only once.
+    shared_in_move = (_OS_LOGIN_KEY, ACCOUNT, BUCKET_MEMBER)
     # The provider turns this on for any cluster that it did not create. Google has no such setting.
     adopted_inputs: Mapping[str, Mapping[str, Any]] = {CLUSTER: {"deletionProtection": False}}
     updates_to_label = 2
@@ -83,9 +103,9 @@ class GcpProvider(Provider):
 
     def advice(self, error: str) -> tuple[str, str] | None:
         if off := re.search(_API_IS_OFF, error):
-            api = "compute" if off[1] == "Compute" else "container"
+            api = _APIS[off[1]]
             return "", f"Run `gcloud services enable {api}.googleapis.com --project {off[2]}`, and wait a minute."
-        return ("", NAME_TAKEN) if "already exists, alreadyExists" in error else None
+        return next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, error)), None)
 
     def account_in(self, resources: Sequence[Resource], settings: Settings) -> str | None:
         ids = (str(one.get("id")) for one in resources if one["type"] not in _NOT_IN_THE_PROJECT)
@@ -142,6 +162,10 @@ class GcpProvider(Provider):
 
     def id_of(self, resource_type: str, inputs: Mapping[str, Any], settings: Settings) -> str | None:
         project = self.named_account(settings)
+        if resource_type == BUCKET_MEMBER:
+            return member_resource_id(inputs)
+        if resource_type == ACCOUNT and project:
+            return account_resource_id(inputs["accountId"], project)
         return gcp_id(resource_type, project, inputs) if project and resource_type in GCP_COLLECTIONS else None
 
     def was_made_by(self, found: Resource, resources: Sequence[Resource], marks: Iterable[object]) -> bool:
@@ -161,7 +185,8 @@ class GcpProvider(Provider):
         nodes = [node_name(name, rank) for rank in (0, *facts.workers)]
         named = _candidates(name, nodes, project, regions, [one["outputs"] for one in machines])
         existing = search.read(list({one["id"]: one for one in (*named, *map(_with_other_name, named))}.values()))
-        return [*machines, *_of_one_deployment(existing)]
+        accounts = [{"type": ACCOUNT, "id": account_resource_id(account_id(name), project)}] * answer["hasAccount"]
+        return [*machines, *_of_one_deployment(existing), *search.read(accounts)]
 
     def find_snapshots(self, search: Search, names: list[str], zones: list[str]) -> list[Resource]:
         project = search.ask({})["project"]

@@ -28,6 +28,8 @@ GCP_COLLECTIONS = {
 TYPES = {kind.rpartition(":")[2]: kind for kind in GCP_COLLECTIONS}
 # The kinds that have a description.
 MARKED = GCP_COLLECTIONS.keys() - {NODE_POOL}
+ACCOUNT = "gcp:serviceaccount/account:Account"
+BUCKET_MEMBER = "gcp:storage/bucketIAMMember:BucketIAMMember"
 RDMA_NIC = "MRDMA"
 # The suffix of the network tag that a cluster's VMs carry.
 NODES_TAG = "--nodes"
