@@ -99,7 +99,9 @@ class Gcp(Cloud):
             lacking("this user may not make a network namespace")
         self._record = folder / "compute.json"
         self._record.write_text("{}")
-        settings = {"access_token": "test", "compute_custom_endpoint": compute_api.ENDPOINT}
+        settings = {"access_token": "test"} | {
+            f"{api}_custom_endpoint": url for api, url in compute_api.ENDPOINTS.items()
+        }
         launcher = [*isolated, sys.executable, "-I", compute_api.__file__, document, self._record]
         super().__init__(folder, "google", settings, launcher)
 
@@ -108,6 +110,22 @@ class Gcp(Cloud):
         stored = json.loads(self._record.read_bytes())
         return {body["name"]: body for path, body in stored.items() if path.split("/")[-2] == collection}
 
+    def add_bucket(self, name, bindings=(), lacks=(), is_uniform=True, **settings):
+        settings |= {
+            "name": name,
+            "projectNumber": "1",
+            "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": is_uniform}},
+        }
+        bucket = {
+            "settings": settings,
+            "policy": {"bindings": list(bindings)},
+            "lacks": [f"storage.{one}" for one in lacks],
+        }
+        self._record.write_text(json.dumps(json.loads(self._record.read_bytes()) | {f"b/{name}": bucket}))
+
+    def bindings(self, bucket):
+        return json.loads(self._record.read_bytes())[f"b/{bucket}"]["policy"].get("bindings", [])
+
     def _mocks(self, stack):
         return GcpMocks()
 
@@ -115,7 +133,7 @@ class Gcp(Cloud):
 class Aws(Cloud):
     def __init__(self, folder, ec2, regions):
         settings = {"access_key": "test", "secret_key": "test", "skip_metadata_api_check": "true"}
-        settings["endpoints"] = [dict.fromkeys(("ec2", "iam", "ssm", "sts"), ec2.url)]
+        settings["endpoints"] = [dict.fromkeys(("ec2", "iam", "s3", "ssm", "sts"), ec2.url)]
         super().__init__(folder, "aws", settings)
         self.ec2, self._regions = ec2, sorted(regions)
         self.publish(IMAGE)

@@ -2,22 +2,28 @@
 
 `compute_api.py DOCUMENT RECORD COMMAND...` serves it while the command runs, in a network namespace with nothing but
 loopback. RECORD keeps the resources between runs. It knows nothing of quotas, images or what a machine type allows.
+It also serves Cloud Storage and IAM, whose documents lie beside DOCUMENT.
 """
 
 import json
 import re
+import runpy
 import socket
 import struct
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 # Any port is free in a new namespace.
 PORT = 8080
-ENDPOINT = f"http://127.0.0.1:{PORT}/compute/v1/"
+# By the provider's name for each. It reaches service accounts through the endpoint that it calls beta.
+ENDPOINTS = {
+    name: f"http://127.0.0.1:{PORT}/{name.removesuffix('_beta')}/v1/" for name in ("compute", "storage", "iam_beta")
+}
 _LINK = "https://www.googleapis.com/compute/v1/"
 _TYPES = {"string": str, "boolean": bool, "integer": int, "number": int | float, "array": list, "object": dict}
 # What Google provides, and the provider reads before it creates a VM or a disk. Every image name is a family's.
@@ -54,16 +60,24 @@ def faults(value, shape, schemas, where):
         yield f"{where}: {value!r} does not match {shape['pattern']}"
 
 
-class Compute:
-    def __init__(self, document, stored):
-        self.document, self.stored = document, stored
+def _methods(resource):
+    yield from resource.get("methods", {}).values()
+    for inner in resource.get("resources", {}).values():
+        yield from _methods(inner)
+
+
+class Api:
+    """Checks each request, and gives those that pass to `serve`."""
+
+    def __init__(self, document, serve):
+        self.document, self.serve = document, serve
         self.methods = [
-            (method, re.compile(re.sub(r"\{\+?(\w+)\}", r"(?P<\1>[^/]+)", method["path"])))
-            for resource in document["resources"].values()
-            for method in resource["methods"].values()
+            (method, re.compile(re.sub(r"\{\+?(\w+)\}", r"(?P<\1>[^/]+)", method.get("flatPath", method["path"]))))
+            for method in _methods(document)
         ]
 
     def answer(self, verb, path, query, body):
+        path = path.removeprefix("/" + (self.document["servicePath"] or f"{self.document['name']}/"))
         matches = [
             (m, at) for m, pattern in self.methods if m["httpMethod"] == verb and (at := pattern.fullmatch(path))
         ]
@@ -72,14 +86,21 @@ class Compute:
         (method, at), schemas = matches[0], self.document["schemas"]
         known = self.document["parameters"] | method["parameters"]
         found = [f"?{key} is not in the discovery document" for key in query if key not in known]
-        found += [fault for key, part in at.groupdict().items() for fault in faults(part, known[key], schemas, key)]
+        parts = {key: part for key, part in at.groupdict().items() if key in known}
+        found += [fault for key, part in parts.items() for fault in faults(part, known[key], schemas, key)]
         if "request" in method:
             found += faults(body, method["request"], schemas, method["request"]["$ref"])
-        if found:
-            return 400, "; ".join(found)
+        return (400, "; ".join(found)) if found else self.serve(method, path, body)
+
+
+class Compute:
+    def __init__(self, stored):
+        self.stored = stored
+
+    def serve(self, method, path, body):
         if method["id"].endswith(".insert"):
             return 200, self._done(self._store(f"{path}/{body['name']}", body))
-        if verb != "GET":
+        if method["httpMethod"] != "GET":
             return 200, self._done(path)
         if path in self.stored:
             return 200, self.stored[path]
@@ -113,10 +134,8 @@ class Compute:
 class Handler(BaseHTTPRequestHandler):
     def respond(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path = url.path.removeprefix(urlsplit(ENDPOINT).path)
-        status, answer = self.server.api.answer(
-            self.command, path, dict(parse_qsl(url.query)), json.loads(sent or "{}")
-        )
+        api, path = self.server.apis[url.path.split("/")[1]], unquote(url.path)
+        status, answer = api.answer(self.command, path, dict(parse_qsl(url.query)), json.loads(sent or "{}"))
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -134,7 +153,8 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
-def main(document, record, *command):
+def main(document, record, *command, more=lambda stored: {}):
+    """`more` returns further APIs, by the first part of their paths."""
     import fcntl  # collecting the tests must work on Windows
 
     interfaces = [name for _, name in socket.if_nameindex()]
@@ -144,10 +164,18 @@ def main(document, record, *command):
         set_flags, up = 0x8914, 1
         fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
     server = Server(("127.0.0.1", PORT), Handler)
-    server.api = Compute(json.loads(Path(document).read_bytes()), json.loads(Path(record).read_bytes()))
+    stored, access = (
+        json.loads(Path(record).read_bytes()),
+        runpy.run_path(str(Path(__file__).with_name("access_api.py"))),
+    )
+    serving = {"compute": Compute(stored).serve} | {name: partial(access[name], stored) for name in ("storage", "iam")}
+    server.apis = more(stored) | {
+        name: Api(json.loads(Path(document).with_name(f"{name}.v1.json").read_bytes()), serve)
+        for name, serve in serving.items()
+    }
     threading.Thread(target=server.serve_forever, daemon=True).start()
     status = subprocess.run(command, check=False).returncode
-    Path(record).write_text(json.dumps(server.api.stored))
+    Path(record).write_text(json.dumps(stored))
     return status
 
 

@@ -19,16 +19,14 @@ _OF_A_CLUSTER = {
 }
 
 
-class Both(compute_api.Compute):
-    def __init__(self, document, stored):
-        super().__init__(document, stored)
+class Gke:
+    def __init__(self, stored):
+        self.stored = stored
         self.gke = json.loads(Path(sys.argv[1]).with_name("container.v1.json").read_bytes())
         clusters = self.gke["resources"]["projects"]["resources"]["locations"]["resources"]["clusters"]
         self.calls = [*clusters["methods"].values(), *clusters["resources"]["nodePools"]["methods"].values()]
 
     def answer(self, verb, path, query, body):
-        if not path.startswith("/v1/"):
-            return super().answer(verb, path, query, body)
         shapes = ((m, re.sub(r"\{\w+\}", "[^/:]+", "/" + m["flatPath"])) for m in self.calls if m["httpMethod"] == verb)
         if not (method := next((m for m, shape in shapes if re.fullmatch(shape, path)), None)):
             return 400, f"{verb} {path} is not in the discovery document"
@@ -61,5 +59,4 @@ class Both(compute_api.Compute):
 
 
 if __name__ == "__main__":
-    compute_api.Compute = Both
-    sys.exit(compute_api.main(*sys.argv[1:]))
+    sys.exit(compute_api.main(*sys.argv[1:], more=lambda stored: {"v1": Gke(stored)}))

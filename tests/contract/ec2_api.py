@@ -16,6 +16,7 @@ from xml.sax.saxutils import escape
 from contract import tools
 
 IMAGE, NEWER_IMAGE = "ami-0123456789abcdef0", "ami-0123456789abcdef1"
+_PASSED_ON = ("Content-Type", "x-amz-bucket-region")
 _IMAGE = {"public": True, "architecture": "x86_64", "virtualization_type": "hvm", "root_device_type": "ebs"}
 
 
@@ -60,13 +61,16 @@ def _error(status, code, message):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status, headers, answer = self.server.answer(dict(self.headers), body)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, answer = self.server.answer(dict(self.headers), body, self.command, self.path)
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
+
+    # S3's.
+    do_GET = do_HEAD = do_POST
 
     def log_message(self, *arguments):
         pass
@@ -77,17 +81,18 @@ class Ec2(ThreadingHTTPServer):
 
     def __init__(self, moto):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self._moto, self._moto_port = (
-            f"http://127.0.0.1:{self.server_port}",
-            moto,
-            int(moto.stdout.readline()),
-        )
+        self.url, self._moto = f"http://127.0.0.1:{self.server_port}", moto
+        self.moto_port = int(moto.stdout.readline())
+        # By name, the status with which S3 refuses every request about a bucket.
+        self.refusing_buckets = {}
         self.requests, self.is_sold_out = [], False
         # moto's own tables are not safe to use from several threads.
         self._one_at_a_time = threading.Lock()
 
-    def answer(self, headers, body):
-        if "/ec2/aws4_request" in headers["Authorization"]:
+    def answer(self, headers, body, verb="POST", path="/"):
+        if status := self.refusing_buckets.get(path.strip("/")):
+            return status, {"x-amz-bucket-region": "eu-west-1"}, b""
+        if "/ec2/aws4_request" in headers.get("Authorization", ""):
             request = dict(parse_qsl(body.decode(), keep_blank_values=True))
             self.requests.append(request)
             if found := list(faults(request)):
@@ -96,17 +101,18 @@ class Ec2(ThreadingHTTPServer):
                 wanted = f"{request['InstanceType']} capacity in the Availability Zone you requested"
                 return _error(500, "InsufficientInstanceCapacity", f"We currently do not have sufficient {wanted}.")
         with self._one_at_a_time:
-            moto = http.client.HTTPConnection("127.0.0.1", self._moto_port)
+            moto = http.client.HTTPConnection("127.0.0.1", self.moto_port)
             try:
-                moto.request("POST", "/", body, headers)
+                moto.request(verb, path, body, headers)
                 answer = moto.getresponse()
-                return answer.status, {"Content-Type": answer.getheader("Content-Type", "text/xml")}, answer.read()
+                kept = {name: value for name in _PASSED_ON if (value := answer.getheader(name))}
+                return answer.status, {"Content-Type": "text/xml"} | kept, answer.read()
             finally:
                 moto.close()
 
     def call(self, region, action, service="ec2", **parameters):
         """What someone does outside the stack. Dots in a parameter's name are written as underscores."""
-        version = {"ec2": "2016-11-15", "iam": "2010-05-08"}[service]
+        version = {"ec2": "2016-11-15", "iam": "2010-05-08", "sts": "2011-06-15"}[service]
         body = urlencode(
             {"Action": action, "Version": version} | {k.replace("_", "."): v for k, v in parameters.items()}
         )
@@ -116,6 +122,12 @@ class Ec2(ThreadingHTTPServer):
         status, _, answer = self.answer(headers, body.encode())
         assert status == 200, answer
         return ElementTree.fromstring(answer)
+
+    def add_bucket(self, name, *keys):
+        signature = "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/s3/aws4_request, Signature=0"
+        for path, body in ((f"/{name}", b""), *((f"/{name}/{key}", b"content") for key in keys)):
+            status, _, answer = self.answer({"Authorization": signature}, body, "PUT", path)
+            assert status == 200, answer
 
     def publish(self, region, image, parameters):
         print(region, image, *parameters, file=self._moto.stdin, flush=True)

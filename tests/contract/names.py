@@ -22,7 +22,7 @@ class Field(NamedTuple):
 
 
 def snake(name):
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name.replace("IAM", "Iam")).lower()
 
 
 def camel(name):

@@ -26,16 +26,22 @@ EDITS = {
     "restarted": [],
     "stopped": [],
     "edited": ["machine.labels={team: b}", "network.sshFrom=192.0.2.0/24", "disks.data=200GB", "disks.boot=80GB"],
+    "first-bucket": ["buckets={/mnt/in: s3://data/in}"],
     "reimaged": [f"machine.image={NEWER_IMAGE}"],
 }
 CLUSTERS = {"cards": {"gpu": "A100:8", "nodes": 2}, "grown": {}}
 EDITS_OF_CLUSTERS = {"cards": ["machine.labels={team: b}"], "grown": ["machine.nodes=2"]}
+WITH_BUCKETS = {"second-bucket": ["buckets={/mnt/in: s3://data/in, /mnt/more: s3://more}"], "emptied": ["buckets={}"]}
 
 
 @pytest.fixture(scope="module")
 def run(ec2, tmp_path_factory):
     ours = {name: stacks.stack(name, "aws", {"zones": ["us-east-1"], "labels": {"team": "a"}}) for name in EDITS}
     ours |= {name: stacks.stack(name, "aws", {"zones": ["us-east-1"]} | more) for name, more in CLUSTERS.items()}
+    buckets = {"/mnt/in": "s3://data/in", "/mnt/out": {"url": "s3://data/out", "writable": True}}
+    ours |= {name: stacks.stack(name, "aws", {"zones": ["us-east-1"]}, buckets=buckets) for name in WITH_BUCKETS}
+    for bucket in "data", "more":
+        ec2.add_bucket(bucket)
     shipped = stacks.shipped("aws")
     every = [*ours.values(), *shipped]
     aws = Aws(tmp_path_factory.mktemp("aws"), ec2, stacks.regions(every))
@@ -46,12 +52,13 @@ def run(ec2, tmp_path_factory):
     aws.power("StopInstances", ours["stopped"])
     aws.power("StopInstances", ours["restarted"])
     aws.power("StartInstances", ours["restarted"])
-    for name, edits in (EDITS | EDITS_OF_CLUSTERS).items():
+    for name, edits in (EDITS | EDITS_OF_CLUSTERS | WITH_BUCKETS).items():
         ours[name].edits = edits
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPURIG_STARTS_MACHINE", "1")
         second = aws.declare(every)
-    return SimpleNamespace(aws=aws, shipped=shipped, first=first, second=second, plan=aws.plan(second), **ours)
+    named = {name.replace("-", "_"): stack for name, stack in ours.items()}
+    return SimpleNamespace(aws=aws, shipped=shipped, first=first, second=second, plan=aws.plan(second), **named)
 
 
 def test_a_second_plan_is_empty_though_there_is_a_newer_image(run):
@@ -81,6 +88,29 @@ def test_an_image_that_is_asked_for_replaces_the_instance_but_not_its_volume_or_
     changes = run.reimaged.part_of(run.plan.changes)
     assert changes["vm"] == ("replace", {"ami"})
     assert "data" not in changes and changes["address"][0] == "update"
+
+
+def test_an_instance_with_buckets_is_launched_with_a_role_for_them_alone(run):
+    read = run.second_bucket.part_of(run.plan.refreshed)
+    [launch] = [one for one in run.aws.ec2.sent("RunInstances") if one["KeyName"] == "gpurig-second-bucket"]
+    assert launch["IamInstanceProfile.Name"] == read["profile"]["name"]
+    assert read["profile"]["role"] == read["grants"]["role"] == read["role"]["name"]
+    [trusted] = json.loads(read["role"]["assume_role_policy"])["Statement"]
+    assert trusted["Principal"] == {"Service": "ec2.amazonaws.com"}
+    allowed = {
+        action: one["Resource"] for one in json.loads(read["grants"]["policy"])["Statement"] for action in one["Action"]
+    }
+    assert sorted(allowed["s3:GetObject"]) == ["arn:aws:s3:::data/in/*", "arn:aws:s3:::data/out/*"]
+    assert allowed["s3:PutObject"] == allowed["s3:DeleteObject"] == ["arn:aws:s3:::data/out/*"]
+
+
+def test_no_edit_of_the_buckets_replaces_an_instance(run):
+    first = run.first_bucket.part_of(run.plan.changes)
+    assert first["vm"] == ("update", {"iam_instance_profile", "tags", "tags_all"})
+    assert {name for name, (action, _) in first.items() if action != "update"} == {"role", "profile", "grants"}
+    assert run.second_bucket.part_of(run.plan.changes) == {"grants": ("update", {"policy"})}
+    assert run.emptied.part_of(run.plan.changes) == {}
+    assert run.plan.changes["aws_iam_role_policy.gpurig-emptied-grants"][0] == "delete"
 
 
 def test_the_second_run_finds_the_volume(run):

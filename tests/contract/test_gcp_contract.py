@@ -14,6 +14,9 @@ from contract.tofu import Rejected
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
+from gpurig.clouds.gcp.provider import GcpProvider
+from gpurig.clouds.gcp.resources import ACCOUNT as SERVICE_ACCOUNT
+from gpurig.clouds.gcp.resources import BUCKET_MEMBER
 
 pytestmark = pytest.mark.contract
 
@@ -24,6 +27,7 @@ MODELS = {
     "flex-start": {"provisioning": "flex-start", "maxRunDuration": "2h"},
     "reservation": {"provisioning": "reservation", "reservation": "kept"},
 }
+OTHERS_BINDING = {"role": "roles/storage.objectViewer", "members": ["user:ada@example.com"]}
 OS_LOGIN_KEY = "gcp:oslogin/sshPublicKey:SshPublicKey"
 
 
@@ -55,6 +59,11 @@ def with_rdma():
     return stack("rdma", machine)
 
 
+def with_buckets():
+    buckets = {"/mnt/data": "gs://data/my images", "/mnt/runs": {"url": "gs://runs", "writable": True}}
+    return stack("buckets", {"nodes": 2}, buckets=buckets)
+
+
 def validate_and_apply(gcp, wanted):
     """Returns the request for each stack's VM."""
     resources, lookups = gcp.declare_on_mocks(wanted)
@@ -74,7 +83,10 @@ def gcp(tmp_path):
 
 
 def test_the_shipped_stacks_and_every_option_reach_the_api(gcp):
-    vms = validate_and_apply(gcp, [*stacks.shipped("gcp"), with_every_option(), in_an_existing_subnet(), with_rdma()])
+    gcp.add_bucket("data", [OTHERS_BINDING])
+    gcp.add_bucket("runs")
+    options = [with_every_option(), in_an_existing_subnet(), with_rdma(), with_buckets()]
+    vms = validate_and_apply(gcp, [*stacks.shipped("gcp"), *options])
 
     assert vms["gcp-t4-exla"]["guestAccelerators"][0]["acceleratorType"].endswith("/nvidia-tesla-t4")
     vm = vms["options"]
@@ -91,6 +103,25 @@ def test_the_shipped_stacks_and_every_option_reach_the_api(gcp):
     assert nic["subnetwork"].startswith("projects/host-project/") and not nic.get("accessConfigs")
     assert int(vms["subnet"]["scheduling"]["maxRunDuration"]["seconds"]) == 7200
     check_clusters(gcp)
+    check_grants(gcp)
+
+
+def check_grants(gcp):
+    [account], vms = gcp.received("serviceAccounts").values(), gcp.received("instances")
+    own = [{"email": account["email"], "scopes": ["https://www.googleapis.com/auth/devstorage.read_write"]}]
+    assert vms["gpurig-buckets"]["serviceAccounts"] == vms["gpurig-buckets--1"]["serviceAccounts"] == own
+    members = [f"serviceAccount:{account['email']}"]
+    assert gcp.bindings("runs") == [{"role": "roles/storage.objectUser", "members": members}]
+    others, ours = gcp.bindings("data")
+    assert (others, ours["role"], ours["members"]) == (OTHERS_BINDING, "roles/storage.objectViewer", members)
+    assert ours["condition"]["expression"].endswith('.startsWith("projects/_/buckets/data/objects/my images/")')
+    # Recovery from a killed run works these ids out.
+    for address, resource in gcp.applied.items():
+        if resource.token in (SERVICE_ACCOUNT, BUCKET_MEMBER):
+            inputs = resource.inputs | {"member": members[0]}
+            assert (
+                GcpProvider().id_of(resource.token, inputs, {"gcp:project": stacks.PROJECT}) == gcp.state[address]["id"]
+            )
 
 
 def check_clusters(gcp):

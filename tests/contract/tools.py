@@ -63,6 +63,12 @@ def conda_prefix():
 
 
 @cache
+def rclone():
+    folder = cached("rclone", "rclone", lambda to: _fetch("rclone", sys.executable, "-c", _FETCH, to, "rclone"))
+    return folder / "bin" / "rclone"
+
+
+@cache
 def virtualenv():
     def make(folder):
         uv = find_uv_bin()
