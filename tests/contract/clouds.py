@@ -113,6 +113,7 @@ class Gcp(Cloud):
     def add_bucket(self, name, bindings=(), lacks=(), is_uniform=True, **settings):
         settings |= {
             "name": name,
+            "id": name,
             "projectNumber": "1",
             "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": is_uniform}},
         }

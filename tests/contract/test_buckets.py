@@ -107,19 +107,19 @@ def test_with_the_role_rclone_works_within_the_prefixes_and_nowhere_else(ec2, tm
     (large := tmp_path / "large").write_bytes(bytes(6 << 20))
     check_from_request(b"0")
     try:
-        assert rclone("copy", ":s3:data/in", tmp_path / "in") and (tmp_path / "in" / "a").read_bytes() == b"content"
-        assert rclone("copy", small, ":s3:data/out") and rclone("copy", large, ":s3:data/out/deep")
+        assert rclone("copy", ":s3:data/in/", tmp_path / "in") and (tmp_path / "in" / "a").read_bytes() == b"content"
+        assert rclone("copy", small, ":s3:data/out/") and rclone("copy", large, ":s3:data/out/deep/")
         assert rclone("moveto", ":s3:data/out/small", ":s3:data/out/renamed")
-        assert rclone("delete", ":s3:data/out")
+        assert rclone("delete", ":s3:data/out/")
         [patterns] = [
             one["Condition"]["StringLike"]["s3:prefix"]
             for one in json.loads(made["grants"]["policy"])["Statement"]
             if "Condition" in one
         ]
         assert listed and all(any(fnmatchcase(prefix, one) for one in patterns) for prefix in listed)
-        assert not rclone("copy", small, ":s3:data/in") and not rclone("delete", ":s3:data/in")
-        assert not rclone("cat", ":s3:data/inner") and not rclone("copy", small, ":s3:data/outer")
-        assert not rclone("lsf", ":s3:other/in")
+        assert not rclone("copy", small, ":s3:data/in/") and not rclone("delete", ":s3:data/in/")
+        assert not rclone("cat", ":s3:data/inner/") and not rclone("copy", small, ":s3:data/outer/")
+        assert not rclone("lsf", ":s3:other/in/")
     finally:
         check_from_request(b"inf")
 
