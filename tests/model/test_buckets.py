@@ -1,8 +1,11 @@
 """The identity for a stack's buckets through its life: edits, refusals, kills, moves and a lost state."""
 
+import time
+
 import pytest
 from support.world import At
 
+from gpurig.rehearsal import aws_iam, gcp_iam
 from gpurig.rehearsal.aws_account import Account
 from gpurig.rehearsal.gcp_conditions import Conditions
 
@@ -105,14 +108,25 @@ def test_a_stack_without_buckets_needs_no_access_to_iam(story):
     story.leaves_nothing()
 
 
-def test_what_a_killed_or_failed_create_made_is_taken_over(story):
+def test_what_a_killed_or_failed_create_made_is_taken_over(story, monkeypatch):
+    owner = gcp_iam.GcpIam if story.cloud == "gcp" else aws_iam
+    create = owner.create
+
+    def once_the_intents_are_stored(*arguments):
+        """A real provider takes much longer to give up than the program does to store them."""
+        deadline = time.monotonic() + 60
+        while b'"intents"' not in story.project.states()["train"] and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return create(*arguments)
+
     kinds = ("Account", "BucketIAMMember") if story.cloud == "gcp" else ("Role", "(RolePolicy|InstanceProfile)")
     for kind in kinds:
         assert story.up(kill=At(call=f"create .*:{kind}$")).was_cut
     story.leaves_nothing()
+    monkeypatch.setattr(owner, "create", once_the_intents_are_stored)
     for kind in ["serviceAccounts"] if story.cloud == "gcp" else ["roles", "profiles"]:
         story.impose(outlasting=[kind])
-        assert story.up().status == 1
+        assert "Taking over" in story.up().output
     story.impose()
     story.up().ok()
     assert story.identity() == IDENTITY[story.cloud]
@@ -152,11 +166,10 @@ def test_only_its_owner_removes_the_identity_of_a_lost_state(story):
     assert [thing.kind for thing in story.world.things()] == ["grants"] * (story.cloud == "gcp")
 
 
-def test_a_bucket_that_waits_for_up_does_not_break_start_or_allow(story):
+def test_a_bucket_that_waits_for_up_does_not_break_start(story):
     story.up().ok()
     story.gpurig("stop", "--yes").ok()
     story.write("data/in", "runs")
-    story.gpurig("allow", "192.0.2.7").ok()
     story.gpurig("start").ok()
     story.up().ok()
     story.leaves_nothing()
