@@ -41,9 +41,13 @@ def wait_for_services(target: Target, state: State, report: Report) -> None:
     report.table([check["name"], check["status"], check["detail"]] for check in checks)
 
 
-def show_log(target: Target, state: State, name: str, report: Report, follows: bool, tail: int | None) -> None:
-    """Streams a service's log, and with `follows` goes on until Ctrl-C."""
-    assert state.access
+def show_log(target: Target, name: str, report: Report, follows: bool, tail: int | None) -> bool:
+    """Streams a service's log, and with `follows` goes on until Ctrl-C. Returns False if no service has the name."""
+    if name.isdigit() or not target.file.config.get("gpurig:services"):
+        return False
+    state = state_of(target)
+    if not state.access or name not in services.ports_of(state):
+        return False
     output = RemoteOutput(report)
     try:
         with ssh_errors(target, state.access, None), suppress(KeyboardInterrupt):
@@ -52,6 +56,7 @@ def show_log(target: Target, state: State, name: str, report: Report, follows: b
                 output.write(False, data)
     finally:
         output.close()
+    return True
 
 
 def _start(target: Target, state: State, report: Report) -> list[dict[str, str]]:
