@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 from . import health, supervise
 from .records import PROJECT_NAME, Service, read
@@ -62,50 +62,60 @@ def start(service: Service) -> None:
         systemctl("start", service)
 
 
-def wait_for(service: Service, say: Say) -> Dict[str, Any]:
-    """Returns the state once it is healthy or has failed. A failure in a rehearsal of a GPU machine is "untried"."""
-    minutes, started = service.settings["minutes"], time.monotonic()
-    news_at = started + 3
-    while True:
-        found, waited = state_of(service), time.monotonic() - started
-        if found["state"] in ("stopped", "waiting") and waited > _START_SECONDS:
-            found.update(state="failed", detail=f"it does not run; see journalctl -u {service.unit}")
-        elif found["state"] != "healthy" and waited > 60 * minutes + _START_SECONDS:
-            found.update(state="failed", detail=found["detail"] or "it is still starting")
-        if found["state"] == "failed" and service.settings["lacks_gpu"]:
-            return {**found, "state": "untried", "detail": f"a rehearsal has no GPU, and {found['detail']}"}
-        if found["state"] in ("healthy", "failed"):
-            return found
-        if time.monotonic() > news_at:
-            last = "".join(f": {line}" for line in service.last_lines(1)) if waited > _NEWS_SECONDS else ""
-            say(f"waiting up to {minutes} min for the service {service.name}{last}")
+def outcome_of(service: Service, waited: float) -> Optional[Dict[str, Any]]:
+    """Returns the state if it is healthy or has failed. A failure in a rehearsal of a GPU machine is "untried"."""
+    found = state_of(service)
+    if found["state"] in ("stopped", "waiting") and waited > _START_SECONDS:
+        found.update(state="failed", detail=f"it does not run; see journalctl -u {service.unit}")
+    elif found["state"] != "healthy" and waited > 60 * service.settings["minutes"] + _START_SECONDS:
+        found.update(state="failed", detail=found["detail"] or "it is still starting")
+    if found["state"] == "failed" and service.settings["lacks_gpu"]:
+        return {**found, "state": "untried", "detail": f"a rehearsal has no GPU, and {found['detail']}"}
+    return found if found["state"] in ("healthy", "failed") else None
+
+
+def outcomes(services: List[Service], say: Say) -> Iterator[Tuple[Service, Dict[str, Any]]]:
+    """Yields each service as soon as it is healthy or has failed."""
+    left, started, news_at = list(services), time.monotonic(), 3
+    while left:
+        waited = time.monotonic() - started
+        for service in list(left):
+            found = outcome_of(service, waited)
+            if found:
+                left.remove(service)
+                yield service, found
+            elif waited > news_at:
+                last = "".join(f": {line}" for line in service.last_lines(1)) if waited > _NEWS_SECONDS else ""
+                say(f"waiting up to {service.settings['minutes']} min for the service {service.name}{last}")
+        if waited > news_at:
             news_at += _NEWS_SECONDS
-        time.sleep(0.3)
+        time.sleep(0.3 if left else 0)
 
 
 def verify(services: List[Service]) -> None:
     """Prints a check for each service, or else the log and the fault of the first that fails."""
     ready = [one for one in services if one.noted()["state"] == "healthy" or not one.lacking_source()]
+    checks = {service.name: ("not verified", _WAITING) for service in services}
     for service in ready:
         start(service)
-    for service in services:
-        found = wait_for(service, lambda line: show(f"say|{line}")) if service in ready else {"detail": _WAITING}
-        status, detail = "passed" if found.get("state") == "healthy" else "not verified", found["detail"]
-        if found.get("state") == "failed":
-            for line in service.last_lines(LAST_LINES):
+    for service, found in outcomes(ready, lambda line: show(f"say|{line}")):
+        if found["state"] == "failed":
+            for line in service.last_lines(LAST_LINES, found["detail"]):
                 show(f"log|{line}")
             stale = ". If you change your source, `gpurig sync` copies it" * bool(service.project_folder())
-            show(f"fault|the service {service.name} did not become healthy: {detail}{stale}")
+            show(f"fault|the service {service.name} did not become healthy: {found['detail']}{stale}")
             return
-        show(f"check|{status}|service-{service.name}|{detail}")
+        checks[service.name] = ("passed" if found["state"] == "healthy" else "not verified", found["detail"])
+    for name, (status, detail) in checks.items():
+        show(f"check|{status}|service-{name}|{detail}")
 
 
 def bring_up(services: List[Service]) -> None:
     for service in services:
         start(service)
-    for service in services:
-        found = wait_for(service, lambda line: reply(say=line))
-        reply(service=found, lines=service.last_lines(LAST_LINES) if found["state"] == "failed" else [])
+    for service, found in outcomes(services, lambda line: reply(say=line)):
+        has_failed = found["state"] == "failed"
+        reply(service=found, lines=service.last_lines(LAST_LINES, found["detail"]) if has_failed else [])
 
 
 def send_log(service: Service, follows: bool, tail: Optional[int]) -> None:

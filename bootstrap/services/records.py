@@ -5,11 +5,14 @@ import fcntl
 import json
 import os
 import pwd
+import re
 from pathlib import Path
 from typing import IO, Any, Dict, List, Optional
 
 # Beside the services' folders. It is no input of a step, since each person's copy may have another name.
 PROJECT_NAME = ".project"
+# The supervisor's first words in the log at each start.
+STARTING = "starting"
 LOG_BYTES = 5_000_000
 _STATE_BYTES = 4000
 
@@ -89,9 +92,12 @@ class Service:
             if is_full:
                 self.log.replace(self.older_log)
 
-    def last_lines(self, count: int) -> List[str]:
-        text = read(self.older_log)[-100_000:] + read(self.log)[-100_000:]
-        return [line for line in text.decode("utf-8", "replace").splitlines() if line.strip()][-count:]
+    def last_lines(self, count: int, cause: str = "") -> List[str]:
+        """Returns the last lines of the latest start whose log names the cause, or else of the latest start."""
+        text = (read(self.older_log)[-100_000:] + read(self.log)[-100_000:]).decode("utf-8", "replace")
+        starts = re.split(rf"gpurig: \S+ \S+ {STARTING}\n", text)[::-1]
+        chosen = next((one for one in starts if cause in one), starts[0])
+        return [line for line in chosen.splitlines() if line.strip()][-count:]
 
 
 def _private(path: Path, flags: int = 0) -> IO[bytes]:

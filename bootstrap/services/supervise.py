@@ -11,7 +11,7 @@ from typing import IO, Dict, Optional
 
 from ..jobs.variables import Masker, stack_secrets, stack_variables
 from . import health, processes
-from .records import Service, read
+from .records import STARTING, Service, read
 
 # Before each new start. Then it gives up, since loading a model again and again would keep the machine on.
 PAUSES = (1, 2, 5, 15, 60, 300)
@@ -76,6 +76,7 @@ class Supervisor:
 
     def start(self) -> "subprocess.Popen[bytes]":
         service = self.service
+        self.say(STARTING)
         self.require_mounts()
         # Another program's answer must not pass for this one's.
         if health.check(service.port, None)[0]:
@@ -83,7 +84,7 @@ class Supervisor:
         command, folder = service.settings["run"], service.working_folder()
         if not folder.is_dir():
             raise CannotStartError(f"the machine has no folder {folder}")
-        self.say(f"starting in {folder}")
+        self.say(f"its folder is {folder}")
         try:
             return subprocess.Popen(
                 [word.encode() for word in command],

@@ -73,7 +73,7 @@ def _start(target: Target, state: State, report: Report) -> list[dict[str, str]]
                 raise Refused([_failure(target, one)])
             status = "passed" if one.state == "healthy" else "not verified"
             checks.append({"name": f"service-{one.name}", "status": status, "detail": printable(one.detail)})
-    return checks
+    return sorted(checks, key=lambda check: check["name"])
 
 
 def _project_of(target: Target) -> Path:

@@ -66,7 +66,7 @@ def test_llama_cpp_answers_through_the_tunnel_also_after_a_stop_and_start(tmp_pa
         assert {check["name"]: check["status"] for check in checks}["service-llm"] == "passed"
         assert "Paris" in completion(folder, "llm")
         assert "Service llm (port 8000): healthy" in gpurig("status", "sandbox")
-        assert "starting in /data/demo" in gpurig("logs", "sandbox", "llm", "--no-follow")
+        assert "its folder is /data/demo" in gpurig("logs", "sandbox", "llm", "--no-follow")
         gpurig("stop", "sandbox")
         assert "service-llm  passed" in gpurig("start", "sandbox")
         assert "Paris" in completion(folder)

@@ -56,6 +56,16 @@ def verify(machine, plan, **parameters):
     return machine.attempt_step(plan, "verify", STEPS=names, **parameters)
 
 
+def stop_seconds(machine):
+    """Stops and starts the guest, and returns how long the stop took."""
+    started = time.monotonic()
+    machine.guest.stop()
+    seconds = time.monotonic() - started
+    machine.guest.start()
+    wait_for_login(machine)
+    return seconds
+
+
 def get(machine, path):
     return machine.run(f"{GET} http://127.0.0.1:8000/{path}")
 
@@ -117,9 +127,7 @@ def it_is_stopped_only_while_probes_need_the_gpu_and_comes_back_if_they_fail(mac
 
 @day.chapter
 def it_starts_at_boot(machine):
-    machine.guest.stop()
-    machine.guest.start()
-    wait_for_login(machine)
+    assert stop_seconds(machine) < 20
     machine.run(f"for _ in $(seq 100); do {GET} http://127.0.0.1:8000/health && exit; sleep 0.2; done; false")
 
 
@@ -132,6 +140,7 @@ def a_crash_loop_fails_verify_at_once_with_its_last_lines(machine):
     assert "| no memory for [secret]" in said
     assert time.monotonic() - started < 60
     assert "Reloading" not in machine.run("sudo journalctl --boot _PID=1")
+    assert stop_seconds(machine) < 20
 
 
 @day.chapter

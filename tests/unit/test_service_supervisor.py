@@ -50,7 +50,7 @@ def supervised(service):
 
 
 def outcome(service):
-    found = control.wait_for(service, print)
+    [(_, found)] = control.outcomes([service], print)
     return found["state"], found["detail"]
 
 
@@ -76,7 +76,8 @@ def test_it_gets_its_variables_as_text_masks_its_log_and_comes_back_after_a_cras
             time.sleep(0.05)
         assert outcome(service)[0] == "healthy"
         assert int(get(service, "pid")) != first
-    assert "tokens: [secret] None" in service.last_lines(50)
+    assert service.last_lines(50).count("tokens: [secret] None") == 1
+    assert "signal 9" in service.last_lines(1, "killed")[0]
     assert (service.log.stat().st_mode & 0o777, control.state_of(service)["state"]) == (0o600, "stopped")
 
 

@@ -7,11 +7,13 @@ import pytest
 from support.plans import codes_of, draft, refused_with, spec_of
 from support.steps import sandbox_plan, step_of
 
+from bootstrap.bake.scrub import scrub
 from bootstrap.idle import observe
 from bootstrap.idle import services as idle_services
 from gpurig.cli import services as commands
 from gpurig.machine.tunnel import parse_forward
 from gpurig.plan.payload import build_payloads
+from gpurig.planner.baking import Contents
 from gpurig.planner.installers.services import scripts_in
 
 WEB = {"run": ["serve"], "port": 8000}
@@ -109,6 +111,18 @@ def test_a_clusters_services_run_on_its_head_once_its_gpus_are_checked_together(
     assert [step_of(head, name).parameters["STARTS"] for name in ("verify", "cluster-verify")] == ["", "yes"]
     assert "cluster-verify" not in step_of(head, "service-web").after
     assert not [step.name for step in worker.steps if "service" in (step.script or "")]
+
+
+def test_a_baked_image_holds_no_variable_log_or_unit_of_a_service(tmp_path):
+    payloads = build_payloads(sandbox_plan(software=ONE, services={"web": WEB}).steps)
+    held = Contents.of({name: json.loads(payload.stdin) for name, payload in payloads.items()}).held
+    ours = [f"{idle_services.FOLDER}/web/{name}" for name in ("log", "variables")]
+    ours += ["var/lib/gpurig/steps/service-web/log", "etc/systemd/system/gpurig-service-web.service"]
+    for name in (*ours, "etc/passwd", "etc/shadow", "etc/fstab"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    scrub(tmp_path, {}, held)
+    assert ("service-web" in held, list(tmp_path.rglob("*web*"))) == (False, [])
 
 
 @pytest.mark.parametrize(
