@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpurig.base import paths
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.remote_output import RemoteOutput
@@ -14,6 +13,7 @@ from gpurig.cli.running import ssh_errors, state_of
 from gpurig.cli.sync import SyncRequest, sync_nodes
 from gpurig.doctor.log import diagnose
 from gpurig.machine import services
+from gpurig.machine.sync.project import code_folder, source_folders
 from gpurig.state import State
 from gpurig.state.target import Kind, Target
 
@@ -41,11 +41,8 @@ def wait_for_services(target: Target, state: State, report: Report) -> None:
     report.table([check["name"], check["status"], check["detail"]] for check in checks)
 
 
-def show_log(target: Target, name: str, report: Report, follows: bool, tail: int | None) -> bool:
+def show_log(target: Target, state: State, name: str, report: Report, follows: bool, tail: int | None) -> bool:
     """Streams a service's log, and with `follows` goes on until Ctrl-C. Returns False if no service has the name."""
-    if name.isdigit() or not target.file.config.get("gpurig:services"):
-        return False
-    state = state_of(target)
     if not state.access or name not in services.ports_of(state):
         return False
     output = RemoteOutput(report)
@@ -78,18 +75,19 @@ def _start(target: Target, state: State, report: Report) -> list[dict[str, str]]
 
 def _project_of(target: Target) -> Path:
     """Returns the local folder whose copy on the machine is the services' default folder."""
-    folder = target.file.project.resolve()
-    folder = folder.parent if folder.name == paths.OWN_FOLDER else folder
+    folder = code_folder(target.file)
     with suppress(Refused):
-        if (named := target.file.spec.software.project) and not named.path.resolve().is_relative_to(folder):
-            return (named.path if named.path.is_dir() else named.path.parent).resolve()
+        sources = source_folders(target.file)
+        if target.file.spec.software.project and sources and folder not in sources:
+            return sources[0]
     return folder
 
 
 def _bring_project(target: Target, state: State, project: Path, report: Report) -> None:
     """Copies the project to a machine that lacks it, if a service needs one of its files."""
     lacking = [path for one in services.list_after_boot(state) for path in one.lacks if not path.startswith(("/", "~"))]
-    if any((project / path).exists() for path in lacking) and not Path.home().resolve().is_relative_to(project):
+    is_users = not (target.file.is_shipped or Path.home().resolve().is_relative_to(project))
+    if is_users and any((project / path).exists() for path in lacking):
         # The fields of a sync are no part of this command's JSON.
         sync_nodes(target, SyncRequest(str(project), only_new=True), own := Report(report.as_json), state)
         report.problems += own.problems
