@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import cache, units, uploads, verify
-from .mount import BucketError, Mount, counted, mounted_at, saved
+from .mount import FUSE, BucketError, Mount, counted, mounted_at, saved
 
 _OF_ONE_MOUNT = {"serve": units.serve, "drain": units.drain, "unmount": units.unmount}
 
@@ -48,7 +48,7 @@ def flush() -> None:
 def status() -> None:
     for mount in saved():
         state = "writable" if mount.writable else "read-only"
-        if mounted_at(mount.folder)[-1:] != [units.FUSE]:
+        if mounted_at(mount.folder)[-1:] != [FUSE]:
             state = f"not mounted (see `journalctl -u {mount.unit}`)"
         if mount.writable:
             state += f", {counted(len(cache.pending_in(cache.records_of(mount.cache))))} to upload"

@@ -14,6 +14,9 @@ SETTINGS = Path("/opt/gpurig/secrets/buckets")
 DATA = Path("/data")
 CACHES = DATA / ".gpurig/buckets"
 RUNTIME = Path("/run/gpurig-buckets")
+FUSE, GUARD = "fuse.rclone", "guard"
+# The mount that keeps a folder read-only beneath its bucket is known by these.
+GUARD_OPTIONS = ("ro", "nosuid", "nodev", "noexec", "nodiratime")
 
 
 class BucketError(Exception):
@@ -95,9 +98,10 @@ def write_private(path: Path, text: str) -> None:
 
 
 def mounted_at(folder: str) -> list[str]:
-    """Returns the types of the file systems at the folder, the visible one last. It never touches a dead mount."""
+    """Returns the type of each mount at the folder, or GUARD, the visible one last. It never touches a dead mount."""
     rows = (line.split() for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
-    return [row[row.index("-") + 1] for row in rows if row[4] == folder]
+    found = ((row[row.index("-") + 1], set(row[5].split(","))) for row in rows if row[4] == folder)
+    return [GUARD if options.issuperset(GUARD_OPTIONS) else kind for kind, options in found]
 
 
 def say(line: str) -> None:

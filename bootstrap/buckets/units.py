@@ -7,16 +7,29 @@ import os
 import shutil
 import stat
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 from . import access, cache, rclone, uploads
-from .mount import CACHES, DATA, BucketError, Mount, counted, mounted_at, saved, say
+from .mount import (
+    CACHES,
+    DATA,
+    FUSE,
+    GUARD,
+    GUARD_OPTIONS,
+    RUNTIME,
+    BucketError,
+    Mount,
+    counted,
+    mounted_at,
+    saved,
+    say,
+)
 
 FOLDERS = Path("/opt/gpurig/buckets/folders")
 UNITS = Path("/etc/systemd/system")
 TARGET = "gpurig-buckets.target"
-FUSE = "fuse.rclone"
 _TARGET = "[Unit]\nDescription=The stack's buckets\n\n[Install]\nWantedBy=multi-user.target\n"
 # Units stop in the reverse order: this one after the target's users and Docker, and before the network and the disk.
 _SERVICE = """[Unit]
@@ -112,7 +125,7 @@ def _retire(mount: Mount, keeps_folder: bool) -> None:
         (UNITS / mount.unit).unlink()
     shutil.rmtree(mount.runtime, ignore_errors=True)
     if not keeps_folder:
-        _unmount(mount.folder, "tmpfs")
+        _unmount(mount.folder, GUARD)
         with contextlib.suppress(OSError):
             Path(mount.folder).rmdir()
         say(f"{mount.folder} is no longer mounted")
@@ -120,9 +133,12 @@ def _retire(mount: Mount, keeps_folder: bool) -> None:
 
 
 def guard(mount: Mount) -> None:
-    """Covers the folder with an empty, read-only file system. Without the bucket, not even root can write there."""
+    """Mounts the empty folder on itself, read-only, so that not even root can write there without the bucket.
+
+    It stays on its parent's device, so `os.path.ismount` is true only once the bucket is mounted.
+    """
     folder, kinds = Path(mount.folder), mounted_at(mount.folder)
-    if kinds[:1] == ["tmpfs"] and (FUSE in kinds or os.statvfs(folder).f_flag & os.ST_RDONLY):
+    if kinds in ([GUARD], [GUARD, FUSE]):
         return
     fix = "or choose another folder."
     if kinds:
@@ -136,7 +152,16 @@ def guard(mount: Mount) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     os.chown(folder, 0, 0)
     folder.chmod(0o555)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "ro,size=4k,mode=555", "bucket-not-mounted", folder], check=True)
+    RUNTIME.mkdir(mode=0o700, exist_ok=True)
+    # Through a private copy, or the kernel would repeat each mount on the guard beneath it as well.
+    stage = tempfile.mkdtemp(dir=RUNTIME)
+    subprocess.run(["mount", "--bind", "--make-private", folder, stage], check=True)
+    try:
+        subprocess.run(["mount", "--options", ",".join(("remount", "bind", *GUARD_OPTIONS)), stage], check=True)
+        subprocess.run(["mount", "--bind", stage, folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", stage], check=True)
+        Path(stage).rmdir()
 
 
 def _unmount(folder: str, kind: str) -> None:
@@ -154,7 +179,7 @@ def serve(mount: Mount) -> None:
         with contextlib.suppress(FileExistsError):
             os.mknod("/dev/fuse", stat.S_IFCHR | 0o600, os.makedev(10, 229))
     cache.open_cache(mount.cache, mount.writable)
-    mount.runtime.parent.mkdir(mode=0o700, exist_ok=True)
+    RUNTIME.mkdir(mode=0o700, exist_ok=True)
     start = rclone.configured(mount, mount.runtime)
     (mount.runtime / "rc.sock").unlink(missing_ok=True)
     os.execv(start[0], [*start, *rclone.mount_arguments(mount, shutil.disk_usage(DATA).total, len(saved()))])

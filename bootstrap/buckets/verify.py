@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import access, cache, sandbox, uploads
-from .mount import Mount, counted, mounted_at, saved
-from .units import FUSE
+from .mount import FUSE, Mount, counted, mounted_at, saved
 
 
 @contextlib.contextmanager

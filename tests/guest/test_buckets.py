@@ -145,7 +145,10 @@ def nothing_lands_in_the_folder_while_the_bucket_is_not_mounted(machine):
     unit = machine.run("basename /etc/systemd/system/gpurig-bucket-runs-*")
     machine.run(f"sudo systemctl stop {unit}")
     assert "Read-only file system" in machine.attempt("sudo touch /mnt/runs/lost").stdout
-    machine.run(f"gpurig-buckets flush && sudo systemctl start {unit}")
+    is_mounted = "python3 -c 'import os; print(os.path.ismount(\"/mnt/runs\"))'"
+    assert machine.run(f"{is_mounted} && gpurig-buckets flush") == "False"
+    assert machine.run(f"sudo systemctl start {unit} && {is_mounted}") == "True"
+    assert machine.run("grep -c ' /mnt/runs ' /proc/self/mountinfo") == "2"
     checksum = write(machine, "killed", 1, then=f"sleep 0.3 && sudo systemctl kill --signal=KILL {unit}")
     machine.run("gpurig-buckets flush")
     assert uploaded("killed") == checksum
