@@ -19,9 +19,11 @@ apt_install python3-venv
 python3 -m venv "$GPURIG/tools"
 install_tools
 """
-_VERIFY = (
-    "source lib/common.sh\nsource lib/checks.sh\nrun_probes_of_steps\npython3 tools/report.py <checks >result.json\n"
-)
+_VERIFY = """
+source lib/common.sh && source lib/checks.sh
+PROBES=$(grep ^buckets <<<"$PROBES") run_probes_of_steps
+python3 tools/report.py <checks >result.json
+"""
 
 
 @pytest.fixture
