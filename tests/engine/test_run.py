@@ -1,7 +1,6 @@
 """`gpurig run` from nothing to a stopped machine, in the sandbox and on a stand-in cloud, with light steps."""
 
 import json
-import sys
 from contextlib import contextmanager
 
 import pytest
@@ -15,13 +14,6 @@ from support.scenario import Scenario
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest]
-ENVIRONMENT = """
-source lib/tools.sh
-mkdir -p "$GPURIG/env.d"
-place tools/activate.sh "$GPURIG/activate.sh"
-place tools/env.sh "$GPURIG/env.sh"
-set_var HF_HOME /data/cache/huggingface | write_env
-"""
 TRAIN = """
 import os, pathlib, sys
 print(os.getcwd(), *(os.environ.get(name) for name in sys.argv[1:]))
@@ -38,7 +30,7 @@ def box(tmp_path, new_home):
     need_sandbox("nspawn")
     (tmp_path / "demo").mkdir()
     project = Project(tmp_path / "demo")
-    with_environment(project)
+    project.with_environment()
     for file in (project.folder / "stacks").glob("Pulumi.*"):
         file.unlink()
     machine = {"cloud": "sandbox", "backend": "nspawn"}
@@ -52,17 +44,13 @@ def box(tmp_path, new_home):
     project.gpurig("down", "box", "--yes", "--delete-data")
 
 
-def with_environment(project):
-    project.script("prepare").write_text(project.script("prepare").read_text() + ENVIRONMENT)
-
-
 def run(project, *arguments, fails=False):
     return json.loads(project.gpurig("run", "--json", *arguments, fails=fails))
 
 
 @contextmanager
 def following(project, *arguments):
-    with project.start(sys.executable, "-m", "gpurig", "run", *arguments) as process:
+    with project.start(*project.command, "run", *arguments) as process:
         try:
             yield process
         finally:
@@ -144,7 +132,7 @@ def test_a_day_of_jobs_in_the_sandbox(request):
 
 @pytest.mark.slow
 def test_a_cloud_is_billed_only_with_consent_and_a_stop_by_hand_is_no_preemption(project):
-    with_environment(project)
+    project.with_environment()
     project.environment["HF_TOKEN"] = "hf_t0ken"
     # No command names the stack, which `pulumi stack init` has selected.
     refused = project.gpurig("run", "--", "true", fails=True)

@@ -36,6 +36,13 @@ source lib/disk.sh && source lib/units.sh && source lib/keep.sh
 set_up_data "$DATA_DEVICE" "$LOGIN_USER"
 [[ -z $DATA_DEVICE ]] || keep_home_and_jobs
 """
+_ENVIRONMENT = """
+source lib/tools.sh
+mkdir -p "$GPURIG/env.d"
+place tools/activate.sh "$GPURIG/activate.sh"
+place tools/env.sh "$GPURIG/env.sh"
+set_var HF_HOME /data/cache/huggingface | write_env
+"""
 _ALSO = {
     "ready": "if [[ ${RETIRE_HOST_KEY-} ]]; then source lib/sshd.sh && retire_host_key; fi\n",
     "prepare": LIGHT_PREPARE,
@@ -59,6 +66,8 @@ if sys.orig_argv[3:4] in (["up"], ["start"], ["rehearse"], ["run"]) and "gpurig"
 
 
 class Project:
+    command = (sys.executable, "-m", "gpurig")
+
     def __init__(self, folder, backend="nspawn"):
         self.folder = folder
         self.cli = need_program("pulumi")
@@ -94,6 +103,10 @@ class Project:
 
     def script(self, step):
         return self.folder / "bootstrap" / "steps" / f"{step}.sh"
+
+    def with_environment(self):
+        """Lets `prepare` write env.sh, which variables, services and the user's steps need."""
+        self.script("prepare").write_text(self.script("prepare").read_text() + _ENVIRONMENT)
 
     def set(self, *overrides):
         self.stack_file.write_text(yaml.safe_dump(stackfile.load(str(self.stack_file), overrides).document))
@@ -133,7 +146,7 @@ class Project:
         return json.loads(self.pulumi("preview", "--stack", STACK, "--json"))
 
     def gpurig(self, *arguments, fails=False):
-        return self._run([sys.executable, "-m", "gpurig", *arguments], fails)
+        return self._run([*self.command, *arguments], fails)
 
     def gpurig_json(self, command, *arguments, stack=STACK, fails=False):
         return json.loads(self.gpurig(command, stack, "--json", *arguments, fails=fails))
