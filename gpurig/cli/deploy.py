@@ -12,7 +12,7 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors, refuse
-from gpurig.cli import planning, project_copy
+from gpurig.cli import first_use, planning, project_copy, services
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
@@ -88,6 +88,8 @@ def start(
         target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
         report.note(target.file.warnings)
         is_verified = start_machine(target, report, sys.stdin.isatty() and not move, move, replace, verbose)
+        if target.file.config.get("gpurig:services"):
+            services.wait_for_services(target, operations.state_of(target), report)
         if require_verified and not is_verified:
             raise _not_verified(target)
 
@@ -165,8 +167,7 @@ def checked_target(file: StackFile, report: Report, rehearsal: bool = False, ski
     lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)
     plan = plan_before_lookup(file.name, spec, facts, lock)
     target = dataclasses.replace(target, use_lock=lock is not None or not rehearsal)
-    if target.kind == Kind.BACKEND and (problem := target.cloud.missing_account(file.config)):
-        raise Refused([problem])
+    target = first_use.set_up(target)
     if target.kind != Kind.BACKEND:
         host.require_linux()
     report.fields |= plan_fields(plan)
@@ -189,7 +190,7 @@ def update_machine(
     spec, choices = target.file.spec, _choices(target, report, move, replace, ask, check_quota)
     if target.kind != Kind.BACKEND:
         host.prepare(spec.machine.backend)
-        runtime = host.choose_runtime(spec.machine.backend)
+        runtime = "nspawn" if spec.machine.nodes > 1 else host.choose_runtime(spec.machine.backend)
         report.say(f"The guest runs under {runtime}.{sandbox.image_notice(target.name, spec.machine)}")
         if target.kind == Kind.REHEARSAL:
             target.stand_in.open(spec.machine.backend)
@@ -212,12 +213,13 @@ def update_machine(
         outcome = operations.up(target, progress(report), approve, lock_a_real_machine, choices)
     verify = _verify_report(outcome.outputs)
     report.fields |= {"changes": outcome.changes, "outputs": outcome.outputs, "verify": verify}
-    report.verification(verify)
-    unchanged = "Nothing changed; the checks above are from the last change."
-    report.say(f"{outcome.changes} resources changed." if outcome.changes else unchanged)
     _note_the_way_in(target, report, outcome.state)
     LastKnown(outcome.state).note(applied=fingerprint(target))
     project_copy.bring_source(target, outcome.state, report)
+    verify = report.fields["verify"] = services.with_services(target, outcome.state, report, verify)
+    report.verification(verify)
+    unchanged = "Nothing changed; the checks above are from the last change."
+    report.say(f"{outcome.changes} resources changed." if outcome.changes else unchanged)
     is_verified: bool = verify["status"] == "verified"
     if outcome.has_started:
         is_verified &= _check_gpus(target, report, outcome.state)

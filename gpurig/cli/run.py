@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gpurig.base.problems import refuse
-from gpurig.cli import job_ends, job_variables, project_copy
+from gpurig.cli import first_use, job_ends, job_variables, project_copy
 from gpurig.cli.bringing_up import running_state
 from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
@@ -104,6 +104,7 @@ def run(
             raise refuse("unsupported", "--then", "gpurig never powers off an existing host.", "Leave it out.")
         if pulls or not no_sync:
             require_rsync()
+        target = first_use.set_up(target, will_deploy=False)
         state = running_state(target, report, yes, node, may_update=not no_sync)
         [machine, *others], nodes = machines_of(target, state, node, needs_all=True)
         cluster = Cluster(target, state, nodes, report)

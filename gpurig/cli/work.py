@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gpurig.cli import job_ends
+from gpurig.cli import job_ends, services
 from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
 from gpurig.cli.output.job_words import describe_state, table
@@ -24,7 +24,9 @@ _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 
 def logs(
     stack: Stack,
-    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the latest.")] = None,
+    job: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="A number or name, or a service; by default the latest job.")
+    ] = None,
     waits: Annotated[bool, typer.Option("--follow/--no-follow", "-f", help="Wait for the job to end.")] = True,
     tail: Annotated[int | None, typer.Option(min=0, metavar="LINES", help="Start with the last LINES lines.")] = None,
     overrides: Overrides = None,
@@ -36,6 +38,8 @@ def logs(
     with reporting(as_json, job=None, exit_status=None) as report:
         target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
         machines, nodes = machines_of(target, state := state_of(target), node)
+        if job and services.show_log(target, state, job, report, waits, tail):
+            return
         with job_ends.following(target, state, report, job):
             cluster, whole = Cluster(target, state, nodes, report), None
             if len(machines) > 1:
