@@ -47,6 +47,11 @@ def format_range(bounds: tuple[str, str]) -> str:
     return f"{low} or a later {high}.x" if within(low, high) else f"{low} to {high}"
 
 
+def pin_to(version: str, full_parts: int = 3) -> str:
+    """Returns the specifier for this version, or for its whole series if it has fewer parts than a release."""
+    return f"=={version}" + ".*" * (len(parts(version)) < full_parts)
+
+
 def is_specifier(wanted: str) -> bool:
     """Returns whether the text is a PEP 440 specifier set, such as >=2.1,<2.5, and not a plain version."""
     return wanted.startswith(("<", ">", "=", "!", "~"))

@@ -14,6 +14,7 @@ from gpurig.compat.request import VersionRequest
 from gpurig.config.parse import problems_from
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers.own_steps import check_files
+from gpurig.planner.installers.python import PROJECT
 from gpurig.planner.own_software import with_mix_project
 from gpurig.planner.packages.choose import choose
 from gpurig.planner.solving import Incompatible, as_advice
@@ -59,7 +60,7 @@ def _solution(project: Project, request: VersionRequest, findings: Findings) -> 
     machine = judge(with_mix_project(project, request))
     findings.problems += problems_of(machine, str, as_advice)
     found = values_of(machine.solution) if machine.solution and project.dependencies.mix else {}
-    environment = PythonEnvironment("project", "software.project", project, project.dependencies)
+    environment = PythonEnvironment(PROJECT, "software.project", project, project.dependencies)
     if machine.solution and project.dependencies.has_python and (chosen := choose(environment, request)):
         plan = chosen.plan
         findings.problems += chosen.problems

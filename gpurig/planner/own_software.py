@@ -14,7 +14,7 @@ from gpurig.compat.request import VersionRequest, known_versions, without_unknow
 from gpurig.compat.solver import solve
 from gpurig.plan import EnvironmentPlan, MachinePlan, SoftwarePlan, Toolkit
 from gpurig.plan.findings import Findings
-from gpurig.planner.installers.python import own_environments
+from gpurig.planner.installers.python import PROJECT, own_environments
 from gpurig.planner.installers.toolkit import MIX_PROJECT
 from gpurig.planner.solving import as_advice, judged, request_of, with_assumed_driver
 from gpurig.spec import Spec
@@ -93,7 +93,7 @@ def with_environments(
     frameworks, toolkits = dict(software.frameworks), dict(software.toolkits)
     for name in catalog().wheels:
         is_named = getattr(spec.software.frameworks, name) is not None
-        step = name if is_named else "project"
+        step = name if is_named else PROJECT
         if step in plans and name in plans[step].frameworks:
             frameworks[name], toolkits[name] = plans[step].frameworks[name], plans[step].toolkits[name]
         elif not is_named:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpurig.base.versions import at_least, leading, parts
+from gpurig.base.versions import at_least, leading, parts, pin_to
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named
 from gpurig.compat.request import known_versions
@@ -56,7 +56,7 @@ def with_framework(
     series = leading(toolkit.cuda, 1) if toolkit.cuda else max(wheel.extras, default="")
     extra = wheel.extras.get(series) if has_gpu and known.brings_cuda else None
     package = f"{wheel.package}[{extra}]" if extra else wheel.package
-    pinned = f"{package}=={version}" + (".*" if len(parts(version)) < 3 else "")
+    pinned = package + pin_to(version)
     recipe = replace(recipe, pypi=tuple(dict.fromkeys((pinned, *recipe.pypi))), constraints=numpy_limit(name, version))
     parameters = recipe.parameters | {"VERSION": version, "MODULE": wheel.package}
     if name == "pytorch":
@@ -92,7 +92,7 @@ def _toolkit_wheels(toolkit: Toolkit) -> tuple[str, ...]:
     return (
         *(f"nvidia-{part}{suffix}=={toolkit.cuda}.*" for part in ("cuda-runtime", "cuda-nvcc", "cuda-nvrtc")),
         *([] if suffix else [f"nvidia-{part}=={toolkit.cuda}.*" for part in ("nvvm", "cuda-crt")]),
-        f"nvidia-cudnn-cu{series}=={cudnn}" + (".*" if len(parts(cudnn)) < 4 else ""),
+        f"nvidia-cudnn-cu{series}{pin_to(cudnn, 4)}",
     )
 
 

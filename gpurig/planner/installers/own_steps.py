@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpurig.base.problems import Problem
 from gpurig.base.versions import at_least, leading, satisfies
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
@@ -59,12 +60,15 @@ def check_files(environment: PythonEnvironment, python: str, findings: Findings)
         message = f"{pin.where} has {pin.name} {pin.version}, with no file for Python {python} on x86-64 Linux."
         findings.error("incompatible", environment.key, message, "Lock the project for that platform too.")
     if sources := [f"{pin.name} {pin.version}" for pin in lacking if pin.has_source]:
-        findings.warn(
-            "limitation", environment.key, f"These have no wheel, and are built on the machine: {', '.join(sources)}."
-        )
+        findings.add_problem(no_wheels_warning(environment.key, sources))
     if lacks_cuda_wheels(pins):
         message = f"{pins['torch'].where} has torch, but none of NVIDIA's wheels that it loads on Linux."
         findings.warn("limitation", environment.key, message, "They are added; the locked versions stay.")
+
+
+def no_wheels_warning(key: str, packages: list[str]) -> Problem:
+    message = f"These have no wheel, and are built on the machine: {', '.join(packages)}."
+    return Problem("warning", "limitation", key, message)
 
 
 def _check_nvcc(environment: PythonEnvironment, recipe: Recipe, software: SoftwarePlan, findings: Findings) -> None:

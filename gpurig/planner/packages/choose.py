@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpurig.base.problems import Problem, refuse
-from gpurig.base.versions import between, leading, parts, satisfies
+from gpurig.base.versions import between, leading, parts, pin_to, satisfies
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
 from gpurig.compat.framework_rules import release
@@ -112,7 +112,7 @@ def _both_versions(environment: PythonEnvironment, name: str, stated: str | None
     """Returns the versions that both the stack file and the packages allow."""
     if stated in (None, "latest") or not stated:
         return item.specifier or "latest"
-    own = f"=={stated}" + ".*" * (len(parts(stated)) < 3)
+    own = pin_to(stated)
     both = ",".join(filter(None, (item.specifier, own)))
     if item.exact and satisfies(item.exact, own):
         return item.specifier

@@ -9,7 +9,7 @@ from gpurig.compat.judge import Judgement
 from gpurig.compat.request import Finding, VersionRequest, known_versions, title_of
 from gpurig.compat.solver import Solution
 from gpurig.planner.contents.items import Item, origin_of
-from gpurig.planner.installers.python import CPU_RULE
+from gpurig.planner.installers.python import CPU_RULE, PROJECT
 from gpurig.planner.solving import as_advice
 from gpurig.spec.environments import PythonEnvironment
 
@@ -90,7 +90,7 @@ def cpu_problems(
         return []
     problems = []
     # A spare environment may well be meant for the CPU.
-    is_main = environment.framework or environment.step == "project"
+    is_main = environment.framework or environment.step == PROJECT
     is_idle = is_main and not (request.frameworks or request.libraries) and CPU_RULE not in request.ignored_rules
     for name in on_cpu:
         # A name such as tensorflow-cpu shows that it is meant, often to feed a framework that another package brings.
@@ -101,7 +101,7 @@ def cpu_problems(
         item, extra = items[name], next(iter(catalog().wheels[name].extras.values()), None)
         message = f"{item.cuda_origin or item.origin}. That build of {title_of(name)} cannot use the GPU."
         fix = f"Take {catalog().wheels[name].package}[{extra}]" if extra else "Take a CUDA build"
-        fix += ", or choose one with the project's `extras`." if environment.step == "project" else "."
+        fix += ", or choose one with the project's `extras`." if environment.step == PROJECT else "."
         if is_idle or item.is_listed:
             problems.append(
                 Problem("error" if is_idle else "warning", "incompatible", environment.key, message, fix, CPU_RULE)

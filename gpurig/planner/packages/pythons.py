@@ -21,7 +21,8 @@ def pythons_of(environment: PythonEnvironment) -> list[str]:
         return [found[1]]
     allowed = [python for python in PYTHONS if not forbidden_by(dependencies, python)]
     allowed.sort(key=lambda python: python not in dependencies.preferred_python)
-    if dependencies.pins and not any(map(any, [_lacking(dependencies, python) for python in allowed[:1]])):
+    # If the preferred Python lacks nothing, the others need not be counted.
+    if dependencies.pins and allowed and _lacking(dependencies, allowed[0]) == (0, 0):
         return allowed
     return sorted(allowed, key=lambda python: _lacking(dependencies, python))
 

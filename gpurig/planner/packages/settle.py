@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.base.versions import parts, satisfies
+from gpurig.base.versions import parts, pin_to, satisfies
 from gpurig.catalog import catalog
 from gpurig.catalog.libraries import libraries
 from gpurig.plan import EnvironmentPlan, Recipe, SoftwarePlan
 from gpurig.planner.contents import contents_of, for_pypi
 from gpurig.planner.contents.items import needs_for, origin_of, part_of
-from gpurig.planner.installers.own_steps import compiled_in
+from gpurig.planner.installers.own_steps import compiled_in, no_wheels_warning
 from gpurig.planner.packages.indexes import Resolution, conda_pins, resolve_pypi
 from gpurig.planner.packages.pythons import pythons_of
 from gpurig.planner.pypi import package_name, with_limits
@@ -134,9 +134,7 @@ class Search:
         ]
         if name := environment.framework:
             version = getattr(environment.section, "version", "latest")
-            wanted.append(
-                packages[name] + ("" if version == "latest" else f"=={version}" + ".*" * (len(parts(version)) < 3))
-            )
+            wanted.append(packages[name] + ("" if version == "latest" else pin_to(version)))
         limits = [
             f"{packages.get(name, name)}{limit}"
             for name, limit in ceilings.items()
@@ -217,14 +215,7 @@ class Search:
             for pin in _without_wheel(found, python)
             if not pin.url and pin.name not in known
         ]:
-            problems.append(
-                Problem(
-                    "warning",
-                    "limitation",
-                    key,
-                    f"These have no wheel, and are built on the machine: {', '.join(sources)}.",
-                )
-            )
+            problems.append(no_wheels_warning(key, sources))
         if found.opaque:
             message = f"These need torch to list their own requirements, so none are locked: {', '.join(found.opaque)}."
             problems.append(Problem("warning", "limitation", key, message, "List any that they need yourself."))

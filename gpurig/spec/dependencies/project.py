@@ -14,7 +14,7 @@ from gpurig.spec.dependencies import Dependencies, Note
 from gpurig.spec.dependencies.pip import read_requirements
 from gpurig.spec.dependencies.pylock import read_pylock, read_uv_lock
 from gpurig.spec.dependencies.pyproject import Package, read_package, stale_lock_notes
-from gpurig.spec.dependencies.reading import Reader
+from gpurig.spec.dependencies.reading import MAX_LOCK_BYTES, Reader
 from gpurig.spec.values import Invalid
 
 _LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
@@ -140,7 +140,7 @@ def _python_project(
     # A pylock.toml has extras and groups of its own.
     for kind, wanted, known in (("extra", extras, package.extras), ("group", groups or (), package.groups)):
         if unknown := sorted(
-            one for one in set(wanted) - known if not (is_pylock and one in reader.text(chosen, 10**7))
+            one for one in set(wanted) - known if not (is_pylock and one in reader.text(chosen, MAX_LOCK_BYTES))
         ):
             fix = f"Choose from: {', '.join(sorted(known))}." if known else f"Remove {kind}s."
             raise Invalid(f"The project has no {kind} {unknown[0]!r}.", fix)
