@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from typing import NamedTuple
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.base.secret import is_marker, make_redactor, make_replacer
 from gpurig.plan import Recipe, SoftwarePlan
-from gpurig.plan.chosen_gpu import as_planned, with_gpu
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock, machine_request, software_request
 from gpurig.planner import draft_plan
 from gpurig.planner.archive_pin import sha256_at
+from gpurig.planner.gpus.locking import lock_choice
 from gpurig.planner.held_versions import kept_software, lacks_pins, unsettled, with_earlier_pins
 from gpurig.planner.installers import elixir
 from gpurig.planner.installers.common import SoftwareRequest
@@ -53,7 +53,12 @@ def make_lock(
     none, since pins could change its versions. `reveal` returns the secrets, in case a mirror's address is one.
     With `keeps_toolkits`, an edit of packages leaves the driver and the toolkits as they are.
     """
-    spec = _with_one_gpu(stack, spec, facts, before)
+    if isinstance(spec.machine.gpu, GpuChoice):
+
+        def lock_one(plain: Spec) -> Locked:
+            return make_lock(stack, plain, facts, before, newest, installed, reveal, keeps_toolkits)
+
+        return Locked(*lock_choice(stack, spec, facts, before, lock_one))
     is_same_machine = before and before.machine_request == machine_request(spec)
     placed = (
         spec.model_copy(update={"machine": before.machine_for(spec.machine, facts)})
@@ -86,21 +91,6 @@ def make_lock(
     software = with_earlier_pins(software, kept, pin)
     software = elixir.with_xla_pinned(SoftwareRequest(spec, plan.machine, software), indexes.sha256_at)
     return Locked(Lock.of(spec, plan.machine.type, plan.machine.zone, software), problems)
-
-
-def _with_one_gpu(stack: str, spec: Spec, facts: Facts, before: Lock | None) -> Spec:
-    """Returns the spec with the GPU to lock. That of the earlier lock stays for as long as the stack works on it."""
-    if not isinstance(choice := spec.machine.gpu, GpuChoice):
-        return spec
-    from gpurig.planner.gpus.candidates import obstacles  # other locks are spared the import
-
-    if before and not (choice.taken or facts.host) and (earlier := before.chosen_from(spec.machine)):
-        with suppress(Refused):
-            plan = draft_plan(stack, with_gpu(spec, earlier), facts)
-            # After a stock-out, the machine may be in another zone than the default.
-            if not (obstacles(spec, plan) if spec.machine.zones else plan.errors):
-                return with_gpu(spec, earlier)
-    return as_planned(spec, draft_plan(stack, spec, facts).machine)
 
 
 def with_xla_pinned(request: SoftwareRequest, reveal: Callable[[], Mapping[str, str]]) -> SoftwarePlan:

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
+from gpurig.compat.solver import solve
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine import operations
@@ -66,8 +67,11 @@ def test_locking_leaves_a_running_machines_driver_alone(stack):
     assert stack.payloads()["driver"] == locked["driver"]
 
 
-def test_a_newer_catalog_and_index_change_nothing_until_the_lock_is_updated(stack, monkeypatch):
+def test_a_newer_catalog_and_index_change_nothing_until_the_lock_is_updated(stack, monkeypatch, request):
     before = stack.payloads()
+    # The solver remembers its answers, and the catalog changes only in a test.
+    solve.cache_clear()
+    request.addfinalizer(solve.cache_clear)
     monkeypatch.setitem(catalog().cudnn.preferred, "13", "9.20")
     monkeypatch.setitem(vars(catalog().drivers), "preferred", ["595"])
     monkeypatch.setitem(catalog().exla["0.12.0"].mix, "axon", "9.9.9")

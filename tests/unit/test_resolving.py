@@ -1,6 +1,7 @@
 """Locks of the user's own packages, made by the real uv from an index on loopback."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from support.index import repository, serving, write
@@ -28,14 +29,14 @@ def index(tmp_path, monkeypatch):
 
 @pytest.fixture
 def lock(index, tmp_path):
-    def make(gpu, text, before=None, framework=None):
+    def make(gpu, text, before=None, framework=None, **options):
         section = {"requirements": str(write(tmp_path, {"requirements.txt": text}) / "requirements.txt")}
         software = (
             {"environments": {"a": section}} if framework is None else {"frameworks": {"pytorch": section | framework}}
         )
         mirrors = {"pypi": index.url, "pytorch": f"{index.url}/torch"}
         spec = spec_of({"cloud": "gcp", "gpu": gpu}, software=software, mirrors=mirrors, limits={"hourlyCost": 99})
-        made, problems = resolve.make_lock("a", spec, Facts(), before)
+        made, problems = resolve.make_lock("a", spec, Facts(), before, **options)
         recipe = make_plan("a", spec, lock=made).software.recipes["env-a" if framework is None else "pytorch"]
         return made, recipe, " ".join(map(str, problems))
 
@@ -69,6 +70,25 @@ def test_a_torch_that_only_comes_with_a_package_is_fitted_to_the_gpu(index, lock
         with refused_with("incompatible", "software.environments.a.requirements") as refused:
             lock(gpu, name)
         assert refused.match(f"(?s)bring torch {needs[7:]}.*nearest")
+
+
+def test_a_list_of_gpus_goes_past_one_that_the_resolved_packages_do_not_run_on(index, lock):
+    index.wheel("new", "1.0", "torch>=2.16")
+    made, _, said = lock(["V100", "L4"], "new")
+    assert made.gpu == ("L4", 1)
+    assert "Passed over V100" in said and "L4 at $" in said
+
+
+def test_a_lock_for_an_added_package_leaves_the_others_and_the_driver(index, lock):
+    index.wheel("old", "1.0")
+    before, _, _ = lock("L4", "old")
+    index.wheel("old", "2.0")
+    index.wheel("added", "1.0")
+    older = replace(before.software.driver, version="570")
+    before = before.model_copy(update={"software": replace(before.software, driver=older)})
+    after, recipe, _ = lock("L4", "old\nadded", before, keeps_toolkits=True)
+    assert {"old==1.0", "added==1.0"} < versions(recipe)
+    assert after.software.driver == older
 
 
 def test_a_mirror_that_lacks_the_variant_does_not_get_pypis_wheel(index, lock):
