@@ -49,7 +49,8 @@ def allow_address(target: Target, network: Network, address: str, say: Say) -> A
         if covers(ranges, address):
             return Allowed(address, ranges, ranges, 0)
         is_auto = "auto" in network.ssh_from
-        if not (is_auto or covers(network.ssh_from, address) or any(map(is_marker, network.ssh_from))):
+        is_listed = covers((one for one in network.ssh_from if one != "auto"), address)
+        if not (is_auto or is_listed or any(map(is_marker, network.ssh_from))):
             line = f"sshFrom: [{', '.join([*network.ssh_from, address])}]"
             fix = f"Write `{line}` under gpurig:network, and run this again."
             raise refuse("invalid-value", "network.sshFrom", "This list contains neither auto nor your address.", fix)
@@ -57,11 +58,13 @@ def allow_address(target: Target, network: Network, address: str, say: Say) -> A
         say(f"Updating the firewall for {address}.")
         lookup = _lookup_urn(firewall["urn"])
         # The new lookup is created before the old one is deleted, so a failed lookup leaves the rule as it is.
-        replace = [lookup] if is_auto and before.urn_ending(lookup) else []
+        # Someone whose address is listed leaves auto to the colleague who has it.
+        takes_auto = is_auto and not is_listed
+        replace = [lookup] if takes_auto and before.urn_ending(lookup) else []
         targets = [firewall["urn"], *([lookup] if is_auto else [])]
         changes = _update_only(stack, targets, replace, before)
         after = State.of(stack)
-    remembered = next((one for one in after.resources if is_auto and one["urn"] == lookup), None)
+    remembered = next((one for one in after.resources if takes_auto and one["urn"] == lookup), None)
     address = reveal_secrets(remembered["outputs"])["stdout"].strip() if remembered else address
     return Allowed(address, ranges, _ssh_ranges(_firewall(after) or firewall), changes)
 

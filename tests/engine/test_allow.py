@@ -1,45 +1,20 @@
 """`gpurig allow` against the stand-in clouds, with an address service on loopback."""
 
-import http.server
 import json
-import threading
-from types import SimpleNamespace
 
 import pytest
+from support.addresses import address_service, let_in, use_guests_behind_the_firewall
 from support.aws_project import move_to_aws
 from support.needs import need_sandbox
 from support.project import STACK, Project
 
-from gpurig.base import paths
-
 pytestmark = pytest.mark.engine
-
-# A guest's port comes from the rehearsal section, which also switches the lookup off. This keeps the one alone.
-WITH_GUESTS_PORT = """
-import sys
-sys.path.insert(0, {root!r})
-import gpurig.planner as planner
-real = planner.plan_network
-planner.plan_network = lambda *arguments: real(*arguments)._replace(ssh_port={port})
-"""
 
 
 @pytest.fixture
 def service():
-    """Gives its `replies` in turn, and then the last one for ever."""
-    state = SimpleNamespace(replies=["203.0.113.1"])
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write((state.replies.pop(0) if state.replies[1:] else state.replies[0]).encode())
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        state.url = f"http://127.0.0.1:{server.server_port}"
-        yield state
-        server.shutdown()
+    with address_service() as service:
+        yield service
 
 
 @pytest.fixture
@@ -48,11 +23,6 @@ def project(tmp_path, service):
     project.set("gcp:project=test", "disks.data=10GB", f"network.addressService={service.url}")
     yield project
     project.clean_up()
-
-
-def let_in(project):
-    [rule] = [project.cloud.get(one)["inputs"] for one in project.cloud.ids() if "firewalls/" in one or "sg-" in one]
-    return rule.get("sourceRanges") or rule["ingress"][0]["cidrBlocks"]
 
 
 def pending(project):
@@ -68,14 +38,18 @@ def test_a_new_address_takes_the_old_ones_place(project, service):
     assert let_in(project) == ["203.0.113.2/32"]
     assert project.cloud.ids("instances/") == []
 
+    service.replies = ["203.0.113.3"]
+    project.set("network.sshFrom=[auto, 203.0.113.3]")
+    assert project.gpurig_json("allow")["address"] == "203.0.113.3/32"
+    assert sorted(let_in(project)) == ["203.0.113.2/32", "203.0.113.3/32"], "a listed colleague took auto's place"
+
 
 @pytest.mark.slow
 @pytest.mark.guest
 @pytest.mark.parametrize("cloud", ["gcp", "aws"])
 def test_nothing_but_the_firewall_changes_and_pulumi_agrees(project, service, cloud):
     need_sandbox("nspawn")
-    main = project.folder / "__main__.py"
-    main.write_text(WITH_GUESTS_PORT.format(root=str(paths.ROOT), port=project.port) + main.read_text())
+    use_guests_behind_the_firewall(project)
     if cloud == "aws":
         move_to_aws(project)
     assert "There is no machine" in project.gpurig("allow", STACK, fails=True)
