@@ -71,7 +71,7 @@ class Target:
     def require_machine(self) -> None:
         if self.cloud.manages_nodes:
             message = "This command needs a machine, and GKE makes and removes this stack's nodes by itself."
-            fix = f"{how_to_connect(self.name)} docs/gke.md lists each command's equivalent."
+            fix = f"{how_to_connect(self.name)} docs/gcp.md#commands-on-gke lists each command's equivalent."
             raise refuse("unsupported", "machine.cloud", message, fix)
 
     @property

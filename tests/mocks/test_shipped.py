@@ -22,7 +22,7 @@ STEPS = {
     "gcp-h100-cluster": {"fabric", "cluster", "ray", "pytorch", "-1-fabric", "-1-pytorch", "cluster-verify"},
     "gcp-h100-tensorflow": {"scratch", "containers", "tensorflow"},
     "gcp-l4-tensorflow": {"containers", "tensorflow"},
-    "gcp-l4-vllm": {"env-vllm"},
+    "gcp-l4-vllm": {"env-vllm", "service-llm"},
     "gcp-t4-exla": {"elixir", "exla"},
     "gcp-t4-exla-2023": {"elixir", "exla"},
     "host-theano": {"theano"},

@@ -82,7 +82,7 @@ def test_every_command_is_in_the_table():
 
 def machine_for(page):
     """For a sample that leaves it out."""
-    return {"cloud": next((cloud for cloud in ("aws", "gke") if page == f"docs/{cloud}.md"), "gcp"), "gpu": "T4"}
+    return {"cloud": "aws" if page == "docs/aws.md" else "gcp", "gpu": "T4"}
 
 
 def make_named_files(sample, folder):
@@ -165,11 +165,11 @@ def test_a_destroy_that_can_be_copied_refreshes_first():
 def test_gcps_permissions_cover_every_kind_that_is_made():
     listed = docs.prose("docs/gcp.md").partition("# Permissions\n")[2].partition("\n#")[0]
     words = {"subnetworks": "subnets", "firewalls": "firewall rules", "resourcePolicies": "resource policy"}
-    words |= {"snapshots": "a move and `bake`", "clusters": "(gke.md)", "nodePools": "(gke.md)"}
+    words |= {"snapshots": "a move and `bake`", "clusters": "(#gke-", "nodePools": "(#gke-"}
     kinds = [collection.rpartition("/")[2] for collection in GCP_COLLECTIONS.values()]
     needed = [*(words.get(kind, kind) for kind in kinds), "operations", "useExternalIp", "iam.serviceAccounts.actAs"]
     assert [word for word in needed if word not in listed] == []
-    assert "roles/container.defaultNodeServiceAccount" in docs.prose("docs/gke.md")
+    assert "roles/container.defaultNodeServiceAccount" in docs.prose("docs/gcp.md").partition("# GKE permissions")[2]
 
 
 def test_the_trust_policy_names_the_workflows_own_subject_exactly():
