@@ -24,5 +24,5 @@ config:
       port: 8000
       health: /health
       environment: vllm
-      env: {VLLM_USE_FLASHINFER_SAMPLER: "0"} # it would be compiled at the first start, and needs cuRAND's headers
+      env: {VLLM_USE_FLASHINFER_SAMPLER: 0} # it would be compiled at the first start, and needs cuRAND's headers
   # For a gated model: pulumi config set --secret --path gpurig:secrets.HF_TOKEN

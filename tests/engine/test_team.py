@@ -43,7 +43,8 @@ def ada(tmp_path, service):
 
 def test_the_second_person_gets_in_runs_jobs_and_changes_nothing(ada, service, tmp_path):
     ada.gpurig("up", STACK, "--yes")
-    ada.gpurig("run", STACK, "--name", "ada-first", "--", "echo", "from Ada")
+    # Ada's folder holds the stand-in cloud.
+    ada.gpurig("run", STACK, "--no-sync", "--name", "ada-first", "--", "echo", "from Ada")
     bob = teammate_of(ada, tmp_path / "bob")
 
     service.replies = [BOB]
