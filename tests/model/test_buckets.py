@@ -166,10 +166,15 @@ def test_only_its_owner_removes_the_identity_of_a_lost_state(story):
     assert [thing.kind for thing in story.world.things()] == ["grants"] * (story.cloud == "gcp")
 
 
-def test_a_bucket_that_waits_for_up_does_not_break_start(story):
-    story.up().ok()
-    story.gpurig("stop", "--yes").ok()
+def test_start_applies_no_edit_of_the_buckets(story):
     story.write("data/in", "runs")
-    story.gpurig("start").ok()
     story.up().ok()
-    story.leaves_nothing()
+    before = story.identity()
+    story.gpurig("stop", "--yes").ok()
+    for edit in ("data/in", "runs", "more"), ("data/in",):
+        story.write(*edit)
+        started = story.gpurig("start", "--json")
+        # On GCP the VM itself is updated in order to start it, and it depends on its grants.
+        refusals = [one for one in started.json["problems"] if one["path"] == "buckets" and "gpurig up" in one["fix"]]
+        assert started.status == 0 or (story.cloud, len(refusals)) == ("gcp", 1), started.output
+        assert story.identity() == before

@@ -52,6 +52,11 @@ _ADVICE = {
         "buckets",
         "Google takes a moment to make a new service account known. Run the command again.",
     ),
+    # `start` updates only the VM, which depends on these. The second error is CLI 3.125's for a dropped resource.
+    r":(?:BucketIAMMember|Account)::\S+' (?:.*not specified in --target|registered twice)": (
+        "buckets",
+        "The buckets have been edited, which only `gpurig up` can apply. It also starts the machine.",
+    ),
 }
 
 
