@@ -25,7 +25,7 @@ def shipped(cloud):
 
 
 def plan_of(stack):
-    return make_plan(stack.name, parse_spec(stack.config), None)
+    return make_plan(stack.name, parse_spec(stack.config, paths.ROOT), None)
 
 
 def machines(cloud):

@@ -13,6 +13,7 @@ from contract.tofu import schema
 from pulumi.runtime import rpc
 from support.declared import declare_stack
 
+from gpurig.base import paths
 from gpurig.base.names import resource_name
 from gpurig.config import stackfile
 
@@ -74,6 +75,9 @@ class Stack(pulumi.runtime.Mocks):
         """Returns the cloud's resources by their Terraform address. `answer` is given each lookup, as a Resource."""
         (folder / "stacks").mkdir(parents=True, exist_ok=True)
         (folder / "Pulumi.yaml").touch()
+        # Some shipped stacks install an example.
+        if not (folder / "examples").exists():
+            (folder / "examples").symlink_to(paths.ROOT / "examples")
         (folder / "stacks" / f"Pulumi.{self.name}.yaml").write_text(yaml.safe_dump({"config": self.config}))
         self._answer, self._providers, self._addresses = answer, {}, []
         with contextlib.chdir(folder):
