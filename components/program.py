@@ -7,6 +7,7 @@ import pulumi
 
 from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import cloud_named
+from gpurig.clouds.price_cache import cached_prices
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
 from gpurig.plan.lock import Lock
@@ -41,7 +42,7 @@ def plan_with_lookup(stack: str, spec: Spec, lock: Lock | None, how_to_start: st
     spec = with_settled_gpu(stack, spec)
     # Offline first, so that a mistake in the file is reported without credentials.
     cloud, versions = cloud_named(spec.machine.cloud), Versions(stack, spec, lock)
-    offline = Facts(default_zone=cloud.default_zone(whole_config()))
+    offline = Facts(default_zone=cloud.default_zone(whole_config()), prices=cached_prices(cloud.name))
     draft = plan_before_lookup(stack, spec, offline, versions.lock(offline))
     if problem := moving.unfinished_move(stack):
         raise Refused([problem])
@@ -49,7 +50,7 @@ def plan_with_lookup(stack: str, spec: Spec, lock: Lock | None, how_to_start: st
         _refuse_unless_preview(no_account)
     facts = offline if no_account else components_of(cloud.name).look_up(stack, spec, draft, offline)
     facts = as_owner(stack, cloud.name, moving.without_old_vms(facts))
-    facts = facts._replace(has_home_on_boot_disk=last_state().has_home_on_boot_disk(draft.name))
+    facts = facts._replace(has_home_on_boot_disk=last_state().has_home_on_boot_disk(draft.name), prices=offline.prices)
     plan = versions.plan(draft, facts._replace(fallback_zone=os.environ.get(ZONE_VARIABLE) or None))
     plan = moving.with_moves(plan, facts)
     # `gpurig up` and `gpurig start` refresh first, so their update starts the machine.

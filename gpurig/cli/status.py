@@ -11,11 +11,11 @@ import typer
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.options import AsJson, Overrides, Rehearsal
 from gpurig.cli.output import inventory, job_words
-from gpurig.cli.output.billing import billing_fields, billing_rows, hourly_total, rates, total_rate
+from gpurig.cli.output.billing import billing_fields, billing_rows, date_of_prices, rates, total_rate, total_rates
 from gpurig.cli.output.idle_notes import say_notes
 from gpurig.cli.output.report import Report, code_of, duration, printable, reporting
 from gpurig.cli.running import deployed_target, report_disagreements
-from gpurig.clouds import cloud_named, providers, vm_cloud
+from gpurig.clouds import cloud_named, providers
 from gpurig.config import stackfile
 from gpurig.engine import deployed
 from gpurig.engine.calls import engine_errors
@@ -77,7 +77,7 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
         report.say("No deployed stack was found.")
     besides = inventory.show_accounts(every, report, only_rehearsals, deployed.own_identity)
     items = [*(item for status in every if status.target.kind == Kind.BACKEND for item in status.billed), *besides]
-    report.fields["cost"] = rates(hourly_total(items))
+    report.fields["cost"] = total_rates(items)
     if besides or (items and len(report.fields["stacks"]) > 1):
         report.say(f"\nBilling now, for all of these: {total_rate(items)}.")
 
@@ -184,7 +184,8 @@ def _show_cost(status: Status, report: Report) -> None:
         report.say(
             f"{'Cost so far' if is_real else 'A real one would have cost'}: {amount} since {_since(status)[:10]}, "
             f"with {duration(ledger.running_hours * 3600)} running. "
-            f"An estimate from the list prices of {vm_cloud(status.cloud).offers.as_of}, without traffic or discounts."
+            f"An estimate from the list prices of {date_of_prices(status.cloud, status.billed)}, "
+            "without traffic or discounts."
         )
         if ledger.unpriced:
             report.say(f"  No price is known for: {', '.join(ledger.unpriced)}.")
@@ -213,8 +214,8 @@ def _fields(status: Status) -> dict[str, Any]:
             "running_hours": ledger and round(ledger.running_hours, 3),
             "may_be_more": status.is_undercounted,
             "left_out": ledger.unpriced if ledger else [],
-            "as_of": vm_cloud(status.cloud).offers.as_of if status.cloud in providers() else None,
-            **rates(None if status.state == "unknown" and not status.billed else hourly_total(status.billed)),
+            "as_of": date_of_prices(status.cloud, status.billed) if status.cloud in providers() else None,
+            **(rates(None) if status.state == "unknown" and not status.billed else total_rates(status.billed)),
         },
         "billing": billing_fields(status.billed),
     }

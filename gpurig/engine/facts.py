@@ -7,6 +7,7 @@ from pulumi import automation
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.clouds import vm_cloud
+from gpurig.clouds.price_cache import cached_prices
 from gpurig.config.parse import parse_spec
 from gpurig.config.stackfile import StackFile
 from gpurig.engine.throwaway import throwaway_stack
@@ -61,7 +62,7 @@ def spec_of(target: Target) -> Spec:
 
 def plan_with(target: Target, facts: Facts) -> Plan:
     """Returns the plan that the program makes when it finds these facts."""
-    return make_plan(target.name, spec_of(target), facts, _lock_of(target))
+    return make_plan(target.name, spec_of(target), _with_prices(target, facts), _lock_of(target))
 
 
 def plan_against_state(target: Target, facts: Facts, state: State) -> tuple[Spec, Plan]:
@@ -72,7 +73,11 @@ def plan_against_state(target: Target, facts: Facts, state: State) -> tuple[Spec
     spec = with_deployed_gpu(spec, state.resources, resource_name(target.name))
     if lock is None and (held := Held.among(state.resources, resource_name(target.name))):
         lock = held.lock_for(spec, facts)
-    return spec, make_plan(target.name, spec, facts, lock)
+    return spec, make_plan(target.name, spec, _with_prices(target, facts), lock)
+
+
+def _with_prices(target: Target, facts: Facts) -> Facts:
+    return facts._replace(prices=cached_prices(target.cloud.name))
 
 
 def revealed_secrets(file: StackFile) -> dict[str, str]:

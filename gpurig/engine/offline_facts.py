@@ -1,6 +1,7 @@
 """Gathers the facts that planning can have without asking a cloud."""
 
 from gpurig.clouds import cloud_named
+from gpurig.clouds.price_cache import cached_prices
 from gpurig.config.stackfile import StackFile
 from gpurig.plan.facts import Facts
 from gpurig.planner import draft_plan
@@ -8,7 +9,7 @@ from gpurig.spec import Spec
 
 
 def offline_facts(file: StackFile, spec: Spec) -> Facts:
-    return Facts(default_zone=file.default_zone(spec.machine.cloud))
+    return Facts(default_zone=file.default_zone(spec.machine.cloud), prices=cached_prices(spec.machine.cloud))
 
 
 def facts_with_host(file: StackFile, spec: Spec) -> Facts:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from gpurig.plan.prices import LivePrices
+
 # Keys in a VM's recorded settings.
 FALLBACK_SETTING = "fallback"
 FABRIC_SETTING = "fabric"
@@ -124,6 +126,8 @@ class Facts(NamedTuple):
     superseded_disks: tuple[DiskFacts, ...] = ()
     # The machine is from gpurig 0.1, and no update has put its home folder on the data disk yet.
     has_home_on_boot_disk: bool = False
+    # What `gpurig offers --live` stored on this computer. None plans with the catalog alone.
+    prices: LivePrices | None = None
     # The zone that `gpurig up` is trying after a stock-out.
     fallback_zone: str | None = None
     # The other nodes by rank, including nodes that have left the cluster but whose disks are kept.

@@ -38,6 +38,7 @@ from gpurig.planner.nodes import with_workers
 from gpurig.planner.own_software import with_edited_environments
 from gpurig.planner.owner import with_owner
 from gpurig.planner.recipes import with_recipes
+from gpurig.planner.repricing import repriced
 from gpurig.planner.retirements import RETIRED, check_retirements
 from gpurig.planner.secret_steps import with_secrets
 from gpurig.planner.software import check_locked_driver, plan_software
@@ -72,6 +73,8 @@ def plan_before_lookup(stack: str, spec: Spec, facts: Facts, lock: Lock | None) 
 
 def draft_plan(stack: str, spec: Spec, facts: Facts | None = None, lock: Lock | None = None) -> Plan:
     """Returns a plan that may be over budget or unbuildable, and says so. Raises Refused if there is none to show."""
+    if facts and facts.prices is not None:
+        return repriced(draft_plan(stack, spec, facts._replace(prices=None), lock), spec.limits, facts.prices)
     facts = facts or Facts()
     if lock:
         lock.require_fit(stack, spec)

@@ -41,7 +41,9 @@ def plan_side(request: PlanRequest) -> Side:
         spec = _spec(file, request.folders)
         if any(problem.severity == "error" for problem in side.problems):
             return side
-        facts, lock = offline_facts(file, spec), read_lock(request.lock) if request.lock else None
+        # Fetched prices are left out, since another revision, and another reviewer, may not have them.
+        facts = offline_facts(file, spec)._replace(prices=None)
+        lock = read_lock(request.lock) if request.lock else None
         if lock and request.may_ignore_lock and lock.changed_keys(spec):
             lock, side.ignored_lock = None, True
         plan = draft_plan(request.name, spec, facts, lock)
