@@ -70,7 +70,7 @@ def _up(target: Target, report: Report, yes: bool, code: Code, why: str) -> Stat
     ask = not (yes or target.kind == Kind.SANDBOX)
     with _aside(report) as own:
         own.say(f"{why} Running `gpurig {target.up_command}` first.")
-        checked = deploy.checked_target(target.file, own)
+        checked = deploy.checked_target(target.file, own, yes=not ask)
         if ask and not sys.stdin.isatty():
             fix = f"Pass --yes to build what is shown above, or run `gpurig up {target.name}`."
             raise refuse(code, target.name, why, fix)

@@ -12,7 +12,7 @@ from pulumi import automation
 from gpurig import pulumi_cli
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors, refuse
-from gpurig.cli import first_use, planning, project_copy, services
+from gpurig.cli import first_use, planning, project_copy, relocking, services
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
 from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
@@ -64,7 +64,7 @@ def up(
 ) -> None:
     """Create or update the machine. Checks quota, tries other zones, and recovers from a killed or failed run."""
     with reporting(as_json, changes=None) as report:
-        target = checked_target(stackfile.load(stack, overrides or ()), report)
+        target = checked_target(stackfile.load(stack, overrides or ()), report, yes=yes)
         need_terminal_or_yes(yes)
         if adopt:
             target = take_over(target, report, ask=not yes, may_replace=replace)
@@ -146,7 +146,9 @@ def rehearse(
             report.say("The rehearsal is over, and its guest and disk are removed.")
 
 
-def checked_target(file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = ()) -> Target:
+def checked_target(
+    file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = (), yes: bool = False
+) -> Target:
     """Plans the stack and returns its target. Refuses a bad stack before anything is installed or created."""
     report.note(file.warnings)
     target, spec = Target.of(file, rehearsal, skip, allow_managed=True), file.spec
@@ -164,7 +166,7 @@ def checked_target(file: StackFile, report: Report, rehearsal: bool = False, ski
                 report.say(f"No guest can run {real.machine.os}, so its own packages are not rehearsed.")
             file = dataclasses.replace(file, overridden=True)
     facts = sandbox.look_up(file.name) if target.kind == Kind.SANDBOX else facts_with_host(file, spec)
-    lock = planning.lock_of(file, spec, report, may_ignore=rehearsal)
+    lock = planning.lock_of(file, spec, report, may_ignore=rehearsal, yes=yes)
     plan = plan_before_lookup(file.name, spec, facts, lock)
     target = dataclasses.replace(target, use_lock=lock is not None or not rehearsal)
     target = first_use.set_up(target)
@@ -213,6 +215,7 @@ def update_machine(
         outcome = operations.up(target, progress(report), approve, lock_a_real_machine, choices)
     verify = _verify_report(outcome.outputs)
     report.fields |= {"changes": outcome.changes, "outputs": outcome.outputs, "verify": verify}
+    relocking.note_gpu_made(target, report, outcome.state)
     _note_the_way_in(target, report, outcome.state)
     LastKnown(outcome.state).note(applied=fingerprint(target))
     project_copy.bring_source(target, outcome.state, report)

@@ -29,7 +29,7 @@ IN_STACK = {
 SHOW = "printenv {0}; printenv {0} >&2; printenv {0} | sha256sum"
 OF_STEP, OF_SERVICE, OF_JOB = "A LINES B C", "A LINES B D", "A LINES B E F_KEY G_TOKEN H_TOKEN"
 # The files that hand secrets over: the stack's, a service's own, and those of a job that may yet restart.
-PRIVATE = ("/opt/gpurig/secrets/", "/variables")
+PRIVATE = ("/opt/gpurig/secrets/", "/variables", "/services/web/secret.")
 
 
 def value_of(name):
@@ -88,15 +88,7 @@ def test_no_secret_shows_in_state_previews_output_records_ps_the_journal_or_an_i
     (project.folder / "stacks/Pulumi.box.yaml").write_text(yaml.safe_dump(box))
     (tmp_path / "vars").write_text(f"F_KEY={value_of('F_KEY')}\n")
     project.environment["E"] = value_of("E")
-    routes = (
-        "--no-sync",
-        "--secret",
-        "E",
-        "--env-file",
-        str(tmp_path / "vars"),
-        "--var",
-        f"G_TOKEN={value_of('G_TOKEN')}",
-    )
+    routes = ("--no-sync", "--secret=E", f"--env-file={tmp_path}/vars", f"--var=G_TOKEN={value_of('G_TOKEN')}")
     job = ("--", "env", f"H_TOKEN={value_of('H_TOKEN')}", "sh", "-c")
 
     try:
