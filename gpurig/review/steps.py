@@ -10,7 +10,7 @@ from gpurig.review.sides import Planned, PlannedStep
 _PACKAGE_LISTS = ("CONDA", "PYPI", "CONDA_PINS", "PYPI_PINS")
 _MOST_NAMED = 6
 _OF_ALL_NODES = {LateParameter.NODE_ADDRESSES, LateParameter.NODE_IDENTITIES}
-_OF_VARIABLES = r"variables|SECRET_NAMES|secret\..*|\[secret:.*"
+_OF_VARIABLES = r"variables|SECRET_NAMES|secret\..*|\[secret:(.*\.)?(env|secrets)\.\w+\]"
 _PLAIN_NAMES = {"MOUNTS": "the buckets", "settings.json": "its command or settings"}
 _UNDONE = {VARIABLES: "the variables are removed", BUCKETS: "the buckets are unmounted"}
 NEW_MACHINE = "the machine is new"

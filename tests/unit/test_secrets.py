@@ -47,7 +47,7 @@ def test_the_offline_commands_accept_a_secret_wherever_text_is(tmp_path, command
 def test_diff_tells_that_a_changed_secret_runs_its_step_again(tmp_path):
     base = write(tmp_path, {"machine": T4, "steps": {"a": {"run": "x", "env": {"A": SECURE}}}}, "base")
     head = write(tmp_path, {"machine": T4, "steps": {"a": {"run": "x", "env": {"A": {"secure": "v1:other"}}}}})
-    assert "[secret:steps.a.env.A]" in gpurig("diff", head, "--base", base).output
+    assert "`a`: changes `A`." in gpurig("diff", head, "--base", base).output
 
 
 def test_a_lock_that_cannot_decrypt_its_mirror_keeps_the_versions_and_says_what_it_lacks(tmp_path, monkeypatch):
