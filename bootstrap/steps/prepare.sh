@@ -19,7 +19,7 @@ hold_kernel
 modules=()
 # An image's own driver needs nothing built, and its kernel must stay the one that the module fits.
 if ! has_foreign_driver; then modules=(dkms "$(header_packages)"); fi
-apt_install build-essential "${modules[@]}" ca-certificates curl python3-venv git rsync tmux unzip
+apt_install build-essential "${modules[@]}" ca-certificates curl python3-venv git rsync tmux unzip wget htop
 hold_kernel
 disable_nouveau
 

@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
-# Installs the user's own source in the active environment, unless it is as it was: install-local.sh KIND PATH
+# Installs the user's own source in the active environment, unless it is as it was: install-local.sh KIND PATH PART
+# PART is its place within the project. Of several copies of a project, such as two colleagues', the last one counts.
 # It prints one line if it installed anything.
 set -euo pipefail
-kind=$1 path=$2 tools=${0%/*}
+kind=$1 path=$2 part=$3 tools=${0%/*}
 
 if [[ $kind == mix ]]; then
   notes=$path/deps/.gpurig
 else
   # Within the environment, so that a new one gets the source again.
-  notes=$CONDA_PREFIX/.gpurig-local-$(sha256sum <<<"$path" | cut -c 1-16)
+  notes=$CONDA_PREFIX/.gpurig-local-$(sha256sum <<<"$part" | cut -c 1-16)
 fi
 state=$({
   # A baked image remembers a folder that a new disk does not have.
-  echo "$kind $(stat -c %i "$path")"
+  echo "$kind $path $(stat -c %i "$path")"
   for file in "$path" "$path"/{pyproject.toml,setup.py,setup.cfg,mix.exs,mix.lock}; do [[ ! -f $file ]] || cat "$file"; done
 } | sha256sum)
 [[ ! -e $notes || $(<"$notes") != "$state" ]] || exit 0

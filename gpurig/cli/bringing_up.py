@@ -94,11 +94,9 @@ def _ask_to_start(target: Target, state: State, yes: bool) -> None:
 def _aside(report: Report) -> Iterator[Report]:
     """Yields a report that prints to standard error, since standard output and the JSON's fields are the job's."""
     own = Report(as_json=False)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield own
-    finally:
-        report.problems += own.problems
+    own.problems = report.problems
+    with redirect_stdout(sys.stderr):
+        yield own
 
 
 def _answers(node: Node) -> bool:

@@ -150,7 +150,7 @@ def checked_target(
     file: StackFile, report: Report, rehearsal: bool = False, skip: tuple[str, ...] = (), yes: bool = False
 ) -> Target:
     """Plans the stack and returns its target. Refuses a bad stack before anything is installed or created."""
-    report.note(file.warnings)
+    report.note([warning for warning in file.warnings if warning not in report.problems])
     target, spec = Target.of(file, rehearsal, skip, allow_managed=True), file.spec
     if rehearsal:
         if target.cloud.runs_local_guests:

@@ -22,7 +22,7 @@ from gpurig.machine.sync.guarded import what_is_guarded
 from gpurig.machine.sync.ignore import Parts, parse
 from gpurig.machine.sync.install import install_local
 from gpurig.machine.sync.local import LocalFolder
-from gpurig.machine.sync.project import copied_top
+from gpurig.machine.sync.project import code_folder, copied_top
 from gpurig.machine.sync.record import Record
 from gpurig.machine.sync.remote import RemoteFolder, Shell, shell
 from gpurig.machine.sync.rsync import Transfer, require_rsync
@@ -170,7 +170,8 @@ def _install(machine: Shell, target: Target, state: State, ends: Ends, report: R
     with report.warning_of_refusals():
         spec = target.file.spec
     if spec:
-        report.say_each(install_local(machine, folder_of(state) or PREFIXES, spec, ends.local.path, ends.remote.path))
+        folders = (code_folder(target.file), ends.local.path, ends.remote.path)
+        report.say_each(install_local(machine, folder_of(state) or PREFIXES, spec, *folders))
 
 
 def find_ends(request: SyncRequest, machine: Shell, parent: str) -> Ends:

@@ -21,7 +21,7 @@ from gpurig.state import State
 from gpurig.state.target import Target
 
 ID = "projects/lab/locations/us-east4-c/clusters/gpurig-gke-l4"
-WORK_ON_GKE = {"plan", "check", "lock", "schema", "diff", "up", "down", "status", "allow", "init", "import"}
+WORK_ON_GKE = {"plan", "offers", "check", "lock", "schema", "diff", "up", "down", "status", "allow", "init", "import"}
 ARGUMENTS = {"run": ["--", "true"], "upgrade": ["--yes"]}
 
 

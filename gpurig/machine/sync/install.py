@@ -1,5 +1,6 @@
 """Installs the user's own source in its environments, once it is on the machine."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -13,8 +14,8 @@ from gpurig.spec.dependencies import Local
 _INSTALL = """
 tool=$1/tools/install-local.sh
 [ -x "$tool" ] && [ -e "$4" ] || exit 0
-if [ -z "$2" ]; then . "$1/env.sh" && "$tool" "$3" "$4"
-elif grep -rqsxF "# name: $2" "$1/envs"; then "$1/bin/run-in" "$2" "$tool" "$3" "$4"; fi
+if [ -z "$2" ]; then . "$1/env.sh" && "$tool" "$3" "$4" "$5"
+elif grep -rqsxF "# name: $2" "$1/envs"; then "$1/bin/run-in" "$2" "$tool" "$3" "$4" "$5"; fi
 """
 
 
@@ -27,13 +28,16 @@ def local_parts(spec: Spec) -> list[tuple[str, Local]]:
     return parts + [("", local) for local in (project.dependencies.local if project else ()) if local.kind == "mix"]
 
 
-def install_local(machine: Shell, installation: str, spec: Spec, here: Path, there: str) -> Iterator[str]:
+def install_local(
+    machine: Shell, installation: str, spec: Spec, project: Path, here: Path, there: str
+) -> Iterator[str]:
     """Installs the parts that lie in the synced folder, and yields a line on each that was new or had changed."""
     for environment, local in local_parts(spec):
         if local.path.is_relative_to(here):
             path = str(PurePosixPath(there, local.path.relative_to(here).as_posix()))
+            part = (local.kind, path, os.path.relpath(local.path, project))
             try:
-                if machine.run(_INSTALL, installation, environment, local.kind, path).endswith(b"installed\n"):
+                if machine.run(_INSTALL, installation, environment, *part).endswith(b"installed\n"):
                     yield (
                         f"Installed {path} in the environment {environment}."
                         if environment
