@@ -16,7 +16,12 @@ from googleapiclient import discovery_cache
 
 # Reading the clients' models anew would take a fifth of a second in every test.
 _BUNDLED, _LOADER = discovery_cache.get_static_doc, cache(botocore.session.create_loader)
-_CALLED = {"projects": ["get"], "regions": ["get"], "instances": ["aggregatedList", "get", "list", "stop"]}
+_CALLED = {
+    "projects": ["get"],
+    "regions": ["get"],
+    "zoneOperations": ["list"],
+    "instances": ["getGuestAttributes", "aggregatedList", "get", "list", "stop"],
+}
 _CALLED |= {"disks": ["aggregatedList"], "addresses": ["aggregatedList"]}
 _CALLED |= {kind: ["list"] for kind in ("snapshots", "images", "networks")}
 

@@ -186,3 +186,36 @@ def test_aws_stops_an_instance_and_tells_when(cloud):
     providers()["aws"].stop(vm, aws_settings(cloud))
     assert cloud.requests[0].values.items() >= {"Action": "StopInstances", "InstanceId.1": "i-1"}.items()
     assert providers()["aws"].last_run(vm, aws_settings(cloud)) == (HOUR, 3 * HOUR)
+
+
+@pytest.mark.parametrize(("target", "hour", "is_it"), [("ours", 2, True), ("ours", 0, False), ("other", 2, False)])
+def test_google_tells_whether_this_stop_was_a_preemption(cloud, target, hour, is_it):
+    vm = recorded_vm(state_with())._replace(id="ours")
+    times = {"lastStartTimestamp": "1970-01-01T01:00:00.000Z", "lastStopTimestamp": "1970-01-01T03:00:00.000Z"}
+    operation = {"targetId": target, "insertTime": f"1970-01-01T0{hour}:00:00.000Z"}
+    cloud.replies["instances/rig"] = times
+    cloud.replies["operations"] = lambda asked: (
+        {"items": [operation]} if "pageToken" in asked.values else {"nextPageToken": "2"}
+    )
+    assert providers()["gcp"].was_preempted(vm, gcp_settings(cloud)) == is_it
+    assert "compute.instances.preempted" in cloud.requests[-1].values["filter"]
+
+
+@pytest.mark.parametrize("code", ["Server.SpotInstanceShutdown", "Client.UserInitiatedShutdown"])
+def test_aws_tells_whether_it_interrupted_an_instance(cloud, code):
+    instance = f"<item><stateReason><code>{code}</code></stateReason></item>"
+    cloud.replies["DescribeInstances"] = (
+        f"<R><reservationSet><item><instancesSet>{instance}</instancesSet></item></reservationSet></R>"
+    )
+    vm = RecordedVm("aws", "i-1", "us-east-1a", None, {}, "stopped")
+    assert providers()["aws"].was_preempted(vm, aws_settings(cloud)) == code.startswith("Server")
+
+
+def test_both_clouds_hand_back_what_a_stopped_machine_has_told_them(cloud):
+    cloud.replies["getGuestAttributes"] = {
+        "queryValue": {"items": [{"namespace": "gpurig", "key": "jobs", "value": "ends"}]}
+    }
+    cloud.replies["GetConsoleOutput"] = "<R><output>ZW5kcw==</output></R>"
+    vm = RecordedVm("aws", "i-1", "us-east-1a", None, {}, "stopped")
+    assert providers()["gcp"].told_ends(recorded_vm(state_with()), gcp_settings(cloud)) == "ends"
+    assert providers()["aws"].told_ends(vm, aws_settings(cloud)) == "ends"

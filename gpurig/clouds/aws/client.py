@@ -66,11 +66,25 @@ class Amazon:
     def last_run(self, instance_id: str) -> tuple[float, float]:
         """Returns when a stopped instance last started, and when it stopped."""
         with as_api_errors():
-            [reservation] = self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]
-            [instance] = reservation["Instances"]
+            instance = self._instance(instance_id)
             if not (stopped := re.search(r"\((\S+ \S+) GMT\)", instance.get("StateTransitionReason", ""))):
                 raise CloudApiError("AWS does not say when it stopped")
             return instance["LaunchTime"].timestamp(), datetime.fromisoformat(f"{stopped[1]}Z").timestamp()
+
+    def was_interrupted(self, instance_id: str) -> bool:
+        """Returns whether AWS stopped a spot instance to take its capacity back."""
+        with as_api_errors():
+            return bool(self._instance(instance_id).get("StateReason", {}).get("Code") == "Server.SpotInstanceShutdown")
+
+    def console_output(self, instance_id: str) -> str:
+        """Returns the end of the console's output, which AWS stores at each stop."""
+        with as_api_errors():
+            return str(self._ec2.get_console_output(InstanceId=instance_id).get("Output", ""))
+
+    def _instance(self, instance_id: str) -> dict[str, Any]:
+        [reservation] = self._ec2.describe_instances(InstanceIds=[instance_id])["Reservations"]
+        [instance] = reservation["Instances"]
+        return dict(instance)
 
     @cached_property
     def _ec2(self) -> Any:

@@ -52,6 +52,7 @@ class AwsProvider(Provider):
     # This makes the provider delete the role's policy with it.
     adopted_inputs: Mapping[str, Mapping[str, Any]] = {aws.ROLE: {"forceDetachPolicies": True}}
     restarts_spot = subnets_are_zonal = True
+    ends_channel = "console"
     errors = ErrorPatterns(
         # The last is a spot instance that was interrupted, which only AWS can start.
         stock_out=r"InsufficientInstanceCapacity|no available Spot capacity|IncorrectSpotRequestState",
@@ -125,6 +126,12 @@ class AwsProvider(Provider):
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
         return _client(settings, vm.zone).last_run(vm.id)
+
+    def was_preempted(self, vm: RecordedVm, settings: Settings) -> bool:
+        return _client(settings, vm.zone).was_interrupted(vm.id)
+
+    def told_ends(self, vm: RecordedVm, settings: Settings) -> str:
+        return _client(settings, vm.zone).console_output(vm.id)
 
     def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
         root = vm["rootBlockDevice"]

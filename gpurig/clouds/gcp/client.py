@@ -24,6 +24,7 @@ from gpurig.clouds import api_calls
 from gpurig.clouds.api_calls import CallCache, CloudApiError, Settings, as_api_errors, json_setting
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_PREEMPTED = "compute.instances.preempted"
 # The provider's own fallbacks, in its order.
 _VARIABLES = {
     "accessToken": ("GOOGLE_OAUTH_ACCESS_TOKEN",),
@@ -105,6 +106,20 @@ class Google:
             vm = self._compute.instances().get(project=self.project, zone=zone, instance=name).execute()
             started, stopped = (datetime.fromisoformat(vm[f"last{event}Timestamp"]) for event in ("Start", "Stop"))
             return started.timestamp(), stopped.timestamp()
+
+    def was_preempted(self, zone: str, name: str, instance_id: str) -> bool:
+        """Returns whether the VM has been preempted since it last started."""
+        started, _ = self.last_run(zone, name)
+        with as_api_errors():
+            pages = self._pages("zoneOperations", "list", zone=zone, filter=f'operationType = "{_PREEMPTED}"')
+            own = (one for page in pages for one in page.get("items", []) if one.get("targetId") == instance_id)
+            return any(datetime.fromisoformat(one["insertTime"]).timestamp() >= started for one in own)
+
+    def guest_attributes(self, zone: str, name: str, path: str) -> list[str]:
+        with as_api_errors():
+            where = {"project": self.project, "zone": zone, "instance": name}
+            found = self._compute.instances().getGuestAttributes(**where, queryPath=path).execute()
+            return [item["value"] for item in found.get("queryValue", {}).get("items", [])]
 
     def _pages(self, kind: str, method: str, **arguments: str) -> Iterator[dict[str, Any]]:
         collection = getattr(self._compute, kind)()

@@ -65,6 +65,7 @@ class GcpProvider(Provider):
     vm = power = TYPES["Instance"]
     disk, address, network = TYPES["Disk"], TYPES["Address"], TYPES["Network"]
     regional = (address, TYPES["Subnetwork"])
+    ends_channel = "guest-attributes"
     running = ("currentStatus", "RUNNING")
     deletion_order = (
         (network, TYPES["Snapshot"], ACCOUNT),
@@ -160,6 +161,14 @@ class GcpProvider(Provider):
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
         return _client(settings, vm.outputs["project"]).last_run(vm.zone, vm.outputs["name"])
+
+    def was_preempted(self, vm: RecordedVm, settings: Settings) -> bool:
+        return _client(settings, vm.outputs["project"]).was_preempted(vm.zone, vm.outputs["name"], vm.id)
+
+    def told_ends(self, vm: RecordedVm, settings: Settings) -> str:
+        return "".join(
+            _client(settings, vm.outputs["project"]).guest_attributes(vm.zone, vm.outputs["name"], "gpurig/")
+        )
 
     def boot_disk(self, vm: Mapping[str, Any]) -> dict[str, str]:
         # Compute Engine names a boot disk after its VM.
