@@ -4,6 +4,7 @@
 import contextlib
 import fcntl
 import json
+import os
 import time
 from pathlib import Path
 from typing import Callable, List, Optional
@@ -20,6 +21,9 @@ _MOST_TOLD = 20
 HOLD_SECONDS = 45
 # For `gpurig logs` to read the last output.
 _LEAST_SECONDS = 2
+# After other work, since an update pauses between its steps.
+QUIET_SECONDS = 45
+SCRATCH = "/scratch"
 
 
 def tell_of_end(job: Job) -> None:
@@ -52,18 +56,29 @@ def _is_held(job: Job) -> bool:
     return False
 
 
+def _save_scratch(job: Job) -> Optional[str]:
+    """Returns why /scratch, which a stop wipes, could not be saved."""
+    saver = Path(job.record["env_file"]).with_name("save-scratch.py")
+    if saver.exists():
+        return run(as_root("python3", "-I", str(saver)))
+    has_files = os.path.ismount(SCRATCH) and any(files for _, _, files in os.walk(SCRATCH))
+    return "it can save /scratch only after a `gpurig up`" if has_files and job.record.get("saves_scratch") else None
+
+
 def power_off(job: Job, is_called_off: Callable[[], bool]) -> Optional[str]:
     """Powers the machine off once nothing else runs there. Returns why it could not."""
+    due = time.monotonic() + _LEAST_SECONDS
 
-    def is_in_use() -> bool:
-        return _is_held(job) or bool(work_besides(job))
+    def is_due() -> bool:
+        nonlocal due
+        if work_besides(job):
+            due = time.monotonic() + QUIET_SECONDS
+        return time.monotonic() >= due and not _is_held(job)
 
-    saver = Path(job.record["env_file"]).with_name("save-scratch.py")
-    time.sleep(_LEAST_SECONDS)
     while not is_called_off():
-        if not is_in_use():
-            failure = run(as_root("python3", "-I", str(saver))) if saver.exists() else None
-            if failure or not is_in_use():
+        if is_due():
+            failure = _save_scratch(job)
+            if failure or is_due():
                 return failure or run(as_root("systemctl", "poweroff"))
         time.sleep(0.5)
     return None

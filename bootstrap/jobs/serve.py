@@ -3,6 +3,7 @@
 
 import base64
 import bisect
+import contextlib
 import json
 import os
 import sys
@@ -52,7 +53,7 @@ def start_of_last_lines(log: IO[bytes], lines: int) -> int:
     return 0 if lines else size
 
 
-def send_output(log: IO[bytes], switches: List[int], offset: int, size: int) -> int:
+def send_output(job: Job, log: IO[bytes], switches: List[int], offset: int, size: int) -> int:
     offset = log.seek(min(offset, size))
     while offset < size:
         passed = bisect.bisect_right(switches, offset)
@@ -61,6 +62,9 @@ def send_output(log: IO[bytes], switches: List[int], offset: int, size: int) -> 
             break
         offset += len(data)
         say(offset=offset, is_stderr=passed % 2 == 1, data=base64.b64encode(data).decode())
+        # A client that is still reading has yet to pull.
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(job.folder / "hold")
     return offset
 
 
@@ -76,7 +80,7 @@ def read(job: Job, offset: Optional[int], tail: Optional[int], follow: bool) -> 
             summary, size = job.summary(), os.fstat(log.fileno()).st_size
             index.seek(len(switches) * SWITCH.size)
             switches += unpack_switches(index.read())
-            offset = send_output(log, switches, offset, size)
+            offset = send_output(job, log, switches, offset, size)
             if summary != told:
                 told = summary
                 say(offset=offset, job=told)
@@ -93,7 +97,8 @@ def cancel(jobs: List[Job], which: Optional[str], everything: bool) -> None:
     going = [job for job in found if job.summary()["state"] in _NOT_OVER]
     if len(going) > 1 and not everything:
         raise Refusal("JOB", f"Several have not ended: {_choices(going)}.", "Give one's number, or pass --all.")
-    for job in going:
+    # For a job that has ended, this calls off `--then stop`.
+    for job in going or (found[-1:] if which else []):
         (job.folder / "cancel").touch()
     deadline = time.monotonic() + GRACE_SECONDS + 40
     for job in going:

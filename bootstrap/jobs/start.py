@@ -1,4 +1,4 @@
-# ruff: noqa: UP006, UP022, UP035, UP045, PTH111, PTH112, PTH118, PTH120
+# ruff: noqa: UP006, UP022, UP035, UP045, PTH103, PTH111, PTH112, PTH118, PTH120
 """Checks what is asked for, writes the job's folder, and starts its supervisor."""
 
 import contextlib
@@ -31,6 +31,9 @@ def working_folder(asked: Optional[str], project: str, local_home: str, is_host:
     """By default the folder that `gpurig sync` fills, from which a relative path starts too."""
     home = text_of(os.path.expanduser(b"~"))
     places = [home] if is_host else ["/data", home] if os.path.ismount("/data") else [home, "/data"]
+    # A subfolder that .gitignore lists has no copy.
+    for place in [one for one in places if _is_folder(os.path.join(one, project.partition("/")[0]))][:1]:
+        os.makedirs(raw(os.path.join(place, project)), exist_ok=True)
     default = next(filter(_is_folder, (os.path.join(place, project) for place in places)), home)
     folder = os.path.normpath(os.path.join(default, text_of(os.path.expanduser(raw(asked or ".")))))
     if not _is_folder(folder) and (folder + "/").startswith(local_home + "/"):
@@ -153,15 +156,14 @@ def start(root: Path, host_folder: Optional[str], wanted: Dict[str, Any], module
         require_environment(wanted["environment"], prefix)
     own, buckets = wanted.get("variables", {}), bucket_folders(prefix)
     private = {"session": session_variables(host_folder), "own": own, "secrets": wanted.get("secrets", [])}
-    secrets = [*stack_secrets(prefix), *map(raw, private["secrets"])]
-    require_no_secret_in([*wanted["command"], wanted["name"]], secrets)
+    require_no_secret_in([*wanted["command"], wanted["name"]], stack_secrets(prefix))
     forget_leftover_variables(root)
     workdir = working_folder(wanted["workdir"], wanted["project"], wanted["local_home"], bool(host_folder))
     shared = [] if host_folder else list(filter(_is_folder, ("/data", "/scratch")))
     manager = choose_manager(wanted["may_sudo"])
     record: Dict[str, Any] = {
         **{key: wanted[key] for key in ("name", "command", "environment", "has_gpus")},
-        **{key: wanted[key] for key in ("then_stop", "is_awaited", "tells_through") if key in wanted},
+        **{key: wanted[key] for key in ("then_stop", "saves_scratch", "is_awaited", "tells_through") if key in wanted},
         "format": FORMAT,
         "container": wanted["container"] and image_meant(wanted["container"]),
         "workdir": workdir,

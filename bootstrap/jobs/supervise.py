@@ -16,7 +16,7 @@ from typing import Dict, Iterable, List, Optional
 
 from .ending import power_off, tell_of_end
 from .peers import Verdict, peers_of
-from .records import SWITCH, Job, raw, text_of, unpack_switches
+from .records import SWITCH, Job, raw, remove_file, text_of, unpack_switches
 from .units import GRACE_SECONDS, Unit, as_root, run
 from .variables import Masker, stack_secrets, stack_variables
 
@@ -250,7 +250,9 @@ class Supervisor:
         """Returns once there is a verdict, which may take the other nodes longer."""
         starts, exit_status = self.job.status().get("starts", 0), None
         for_mounts, for_peers = (REMOUNT_SECONDS, REJOIN_SECONDS) if starts else (MOUNT_SECONDS, JOIN_SECONDS)
-        if self.has_mounts(for_mounts) and self.has_peers(for_peers):
+        if not self.has_mounts(for_mounts):
+            self.peers.tell(self.why_stop() or ("interrupted" if starts else "failed"))
+        elif self.has_peers(for_peers):
             self.job.note(starts=starts + 1)
             if starts:
                 self.log.say("starting again, after a reboot")
@@ -287,11 +289,15 @@ class Supervisor:
         Unit(job).remove()
 
     def after_end(self) -> None:
-        if self.why_stop() == "removed" or not self.job.status().get("ended"):
+        status = {} if self.why_stop() == "removed" else self.job.status()
+        if not status.get("ended"):
             return
+        # From here on, the file calls off the stop.
+        remove_file(self.job.folder / "cancel")
         tell_of_end(self.job)
-        if self.job.record.get("then_stop") and not self.why_stop():
-            failure = power_off(self.job, lambda: self.is_told_to_stop)
+        # Whoever cancels a job is there to use the machine.
+        if self.job.record.get("then_stop") and (status["state"], status["ended_by"]) != ("cancelled", None):
+            failure = power_off(self.job, lambda: bool(self.why_stop()))
             if failure:
                 self.log.say(f"the machine was not stopped: {failure}")
 

@@ -7,13 +7,18 @@ from contextlib import contextmanager, redirect_stdout, suppress
 import typer
 
 from gpurig.base.problems import Code, Interrupted, Problem, Refused, refuse
-from gpurig.cli import deploy
+from gpurig.cli import deploy, services
 from gpurig.cli.output.billing import total_rate
+from gpurig.cli.output.job_words import print_to_stderr
 from gpurig.cli.output.report import Report
 from gpurig.cli.running import state_of
+from gpurig.engine.calls import engine_errors
 from gpurig.engine.power import power_of
+from gpurig.engine.stop import stop
 from gpurig.machine.last_known import LastKnown, fingerprint
+from gpurig.planner.installers.variables import STEP as VARIABLES_STEP
 from gpurig.remote.ssh import Connection
+from gpurig.spec.variables import as_file
 from gpurig.state import Node, State, aside
 from gpurig.state.holdings import billed_together, holdings, recorded_cloud
 from gpurig.state.nodes import in_parallel
@@ -25,47 +30,81 @@ _PROBE_SECONDS = 5
 _AWAIT_BOOT = "timeout 300 systemctl is-system-running --wait"
 
 
-def running_state(target: Target, report: Report, yes: bool, node: int | None, may_update: bool) -> State:
-    """Returns the state once the machine runs, or once it is clear that the fault is another."""
+def running_state(target: Target, report: Report, yes: bool, node: int | None, may_update: bool) -> tuple[State, bool]:
+    """Returns the state once the machine runs or has another fault, and whether it had to be brought up."""
     state = state_of(target)
     if aside.open_move(state):
-        return state
+        return state, False
     if not state.machine:
-        return _up(target, report, yes, "no-machine", "There is no machine.")
+        return _up(target, report, yes, "no-machine", "There is no machine."), True
     is_stale = may_update and ("verify" not in state.steps or _is_edited(target, state))
     why = "The stack or the project's dependencies have changed since the last `up`, or it did not finish."
-    if is_stale and target.kind != Kind.REHEARSAL and (yes or sys.stdin.isatty() or target.kind == Kind.SANDBOX):
+    if is_stale and _can_up(target) and (yes or sys.stdin.isatty() or target.kind == Kind.SANDBOX):
         try:
-            return _up(target, report, yes, "not-as-deployed", why)
+            return _up(target, report, yes, "not-as-deployed", why), True
         except Refused as refused:
             # The user said no, or the update would end other jobs: the machine as it is may still do.
-            if isinstance(refused, Interrupted) or {one.code for one in refused.problems} - {"cancelled", "busy"}:
+            if isinstance(refused, Interrupted) or {one.code for one in refused.problems} - {
+                "cancelled",
+                "busy",
+                "lock",
+            }:
                 raise
     if is_stale:
         fix = f"The job runs on the machine as it is; `gpurig {target.up_command}` updates it."
         report.note([Problem("warning", "not-as-deployed", target.name, why, fix)])
     needed = [one for one in state.nodes if node in (None, one.rank)]
     if target.is_host or all(in_parallel(_answers, needed)):
-        return state
+        return state, False
     powers = {power for rank, power in power_of(target).items() if node in (None, rank)}
     if "gone" in powers:
-        return _up(target, report, yes, "no-machine", "The machine is gone.")
+        return _up(target, report, yes, "no-machine", "The machine is gone."), True
     if "stopped" not in powers:
-        return state
+        return state, False
     if not target.is_local:
         _ask_to_start(target, state, yes)
-    return start(target, report, may_ask=not yes)
+    return start(target, report, may_ask=not yes), True
 
 
 def start(target: Target, report: Report, may_ask: bool) -> State:
     with _aside(report) as own:
         own.say("Starting the machine.")
         deploy.start_machine(target, own, ask=may_ask and sys.stdin.isatty())
-    return _booted(state_of(target))
+        state = _booted(state_of(target))
+        # The job may not need them.
+        with own.warning_of_refusals():
+            services.wait_for_services(target, state, own)
+    return state
+
+
+@contextmanager
+def stopping_on_failure(target: Target, state: State, report: Report, then_stop: bool) -> Iterator[None]:
+    """If the job cannot be started, stops the machine as `--then stop` would have, or says that it is billed."""
+
+    def refuse_losses(losses: list[str]) -> None:
+        raise refuse("busy", target.name, f"The machine was not stopped, which would lose {' and '.join(losses)}.")
+
+    try:
+        yield
+    except Refused as refused:
+        if isinstance(refused, Interrupted) or {one.code for one in refused.problems} & {"unreachable", "stopped"}:
+            raise
+        report.note(refused.problems)
+        if then_stop:
+            with engine_errors():
+                stop(target, print_to_stderr, refuse_losses)
+            print_to_stderr("No job has started, and the machine is stopped.")
+        elif recorded_cloud(state):
+            print_to_stderr(f"The machine is running, and is billed. `gpurig stop {target.arguments}` stops it.")
+        raise Refused(()) from None
+
+
+def _can_up(target: Target) -> bool:
+    return target.kind != Kind.REHEARSAL and not target.file.is_shipped
 
 
 def _up(target: Target, report: Report, yes: bool, code: Code, why: str) -> State:
-    if target.kind == Kind.REHEARSAL or target.file.is_shipped:
+    if not _can_up(target):
         raise target.not_up()
     ask = not (yes or target.kind == Kind.SANDBOX)
     with _aside(report) as own:
@@ -114,5 +153,10 @@ def _booted(state: State) -> State:
 def _is_edited(target: Target, state: State) -> bool:
     """Returns whether the files differ from those of this computer's last `up`. That needs no plan and no look-up."""
     with suppress(Refused):
-        return bool(applied := LastKnown(state).get("applied")) and fingerprint(target) not in (applied, None)
+        if applied := LastKnown(state).get("applied"):
+            return fingerprint(target) not in (applied, None)
+        # Someone else deployed it. These edits would otherwise fail the job in ways that do not name them.
+        spec, steps = target.file.spec, {job["step"]: job for job in state.jobs.values()}
+        variables = steps.get(VARIABLES_STEP, {}).get("files", {}).get("variables", "")
+        return variables != as_file(spec.env | spec.secrets) or bool(spec.buckets) != ("buckets" in steps)
     return False

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
-from gpurig.base.problems import Problem, Refused
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.cli import project_copy
 from gpurig.cli.job_places import Machine
 from gpurig.cli.output import job_words
 from gpurig.cli.output.job_words import print_to_stderr
 from gpurig.cli.output.report import Report
 from gpurig.engine.power import jobs_when_stopped, power_of, stopped_ranks
-from gpurig.machine import cluster_jobs, jobs
+from gpurig.machine import jobs
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown
 from gpurig.state import State
@@ -38,6 +38,7 @@ def finish(machines: Sequence[Machine], job: Job, pulls: Sequence[str], report: 
         return
     if other_work:
         print_to_stderr(f"The machine stops after what else runs there: {', '.join(dict.fromkeys(other_work))}.")
+        print_to_stderr(f"`gpurig cancel {target.arguments} {job.id}` calls that off.")
     report.fields["stopped"] = not other_work and _has_stopped(first, report)
 
 
@@ -53,8 +54,10 @@ def _holding(machine: Machine, job: Job) -> Iterator[None]:
     is_done = threading.Event()
 
     def renew() -> None:
-        while not is_done.wait(_RENEW_SECONDS):
+        pause = 1
+        while not is_done.wait(pause):
             _hold(machine, job, True)
+            pause = _RENEW_SECONDS
 
     (renewing := threading.Thread(target=renew, daemon=True)).start()
     try:
@@ -112,7 +115,9 @@ def following(
         yield
     for known in stopped:
         report.note([stopped_warning(target, "The machine is stopped, so the job's output cannot be read.")])
-        job = cluster_jobs.jobs_named([cluster_jobs.ClusterJob({0: one}) for one in known], which)[-1].parts[0]
+        if not (named := [one for one in known if which in (None, str(one.id), one.name)]):
+            raise refuse("not-found", "JOB", "Nothing is known here of such a job.")
+        job = named[-1]
         status = job_words.exit_status(job)
         report.fields |= {"job": asdict(job), "exit_status": 1 if status is None else status}
         print_to_stderr(job_words.describe_state(job))

@@ -208,4 +208,4 @@ class Cluster:
         self.report.note(self.problems(failures, "error" if is_unknown else "warning"))
         for line in [f"The job may still be running. {back}"] if is_unknown else job_words.closing_lines(whole.job):
             print_to_stderr(line)
-        return whole.job if whole.job.is_over and not failures else None
+        return whole.job if whole.job.is_over else None

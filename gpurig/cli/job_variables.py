@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 import typer
@@ -15,8 +16,12 @@ from gpurig.spec.values import Invalid
 from gpurig.spec.variables import NAME, as_text
 
 _LARGEST_FILE = 1_000_000
-# In an env file, a key is a secret whatever it is for, and so is a long value that is no path, address or sentence.
-_SECRET_IN_FILE = r"(?i)(\w*(KEY|PASS|PWD|AUTH|TOKEN|SECRET|DSN)\w*=.{8,}|\w+=(?=.*\d)(?=.*[a-z])[\w+=.-]{16,})"
+# In an env file, a key is a secret whatever it is for, and so is a value that looks random.
+_KEY_NAME = r"(?i)(\w+_)?(KEY|PASS|PWD|AUTH|DSN)(_ID)?"
+_RANDOM = r"[\w+=.-]*?(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{18,}[\w+/=.-]*"
+# A shorter secret may be an ordinary word of a command.
+_SHORTEST = 8
+_LONGEST_RANDOM = 1000
 
 
 @dataclass
@@ -24,6 +29,9 @@ class JobVariables:
     values: dict[str, str] = field(default_factory=dict, repr=False)
     # The values to mask.
     secrets: list[str] = field(default_factory=list, repr=False)
+
+    # Those of --secret, which are no guess.
+    declared: list[str] = field(default_factory=list, repr=False)
 
     def set(self, option: str, name: str, value: str, is_secret: bool = False) -> None:
         try:
@@ -39,7 +47,8 @@ def gather(files: Sequence[Path], pairs: Sequence[str], secret_names: Sequence[s
     found = JobVariables()
     for file in files:
         for name, value in _read(file).items():
-            found.set("--env-file", name, value, bool(re.fullmatch(_SECRET_IN_FILE, f"{name}={value}", re.DOTALL)))
+            is_key = re.fullmatch(_KEY_NAME, name) or re.fullmatch(_RANDOM, value[:_LONGEST_RANDOM])
+            found.set("--env-file", name, value, bool(is_key) and len(value) >= _SHORTEST)
     for pair in pairs:
         if not re.match(f"{NAME}=", pair):
             raise typer.BadParameter("write NAME=VALUE; --secret NAME takes one from your shell", param_hint="--var")
@@ -55,21 +64,28 @@ def gather(files: Sequence[Path], pairs: Sequence[str], secret_names: Sequence[s
             fix = f"Run `export {shown}=...` first, and write the name without $."
             raise refuse("not-found", f"--secret {shown}", "This variable is not set here, or is empty.", fix)
         found.set("--secret", name, os.environ[name], is_secret=True)
+        found.declared.append(os.environ[name].strip())
     return found
 
 
 def without_secrets(command: list[str], found: JobVariables) -> list[str]:
-    """Moves the tokens of `env NAME=VALUE COMMAND` among the variables, where `ps` and the records do not show them."""
-    end = next((place for place in range(1, len(command)) if not re.match(f"{NAME}=", command[place])), len(command))
-    if command[0] != "env":
-        return command
-    plain = []
-    for name, value in (word.split("=", 1) for word in command[1:end]):
-        if looks_secret(name, value):
+    """Moves the tokens of `env NAME=VALUE COMMAND` among the variables, and refuses a command with any other."""
+    if re.fullmatch(f"{NAME}=.*", command[0], re.DOTALL) and len(command) > 1:
+        command = ["env", *command]
+    if command[0] == "env":
+        pairs = list(takewhile(lambda word: re.match(f"{NAME}=", word), command[1:]))
+        tokens = [pair for pair in pairs if looks_secret(*pair.split("=", 1))]
+        for name, value in (pair.split("=", 1) for pair in tokens):
             found.set("env", name, value)
-        else:
-            plain.append(f"{name}={value}")
-    return ["env", *plain, *command[end:]]
+        command = ["env", *(pair for pair in pairs if pair not in tokens), *command[len(pairs) + 1 :]]
+    for word in command:
+        pair = re.fullmatch(rf"([A-Z_0-9]+)=([^\s$]{{{_SHORTEST},}})", word)
+        if (pair and looks_secret(pair[1], pair[2])) or any(
+            one in word for one in found.declared if len(one) >= _SHORTEST
+        ):
+            fix = "Pass it only with --secret NAME, and let the program read it from its environment."
+            raise refuse("insecure", "COMMAND", "It holds a secret, which `ps` and the list of jobs would show.", fix)
+    return command
 
 
 def _read(file: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from gpurig.cli import bringing_up
 from gpurig.cli.output.report import Report
 from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError
-from gpurig.engine.power import stopped_ranks, was_preempted
+from gpurig.engine.power import jobs_when_stopped, stopped_ranks, was_preempted
 from gpurig.engine.stop import is_stand_in
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown
@@ -36,18 +36,24 @@ class Minder:
         if time.time() < self._looked_at + (0 if self.target.is_local else LOOK_SECONDS):
             return
         ranks, self._looked_at = stopped_ranks(self.target), time.time()
-        if len(ranks) == len(self.state.nodes) and not job.restart:
+        if len(ranks) == len(self.state.nodes) and (not job.restart or self._has_ended(job)):
             raise refuse("stopped", self.target.name, "The machine has stopped.")
         if ranks and job.restart and self._was_preempted(ranks):
             self.say(f"The machine was preempted. Job {job.id} resumes once it runs again.")
             self._revive()
             self._said.clear()
 
+    def _has_ended(self, job: Job) -> bool:
+        """It may have, while this computer slept."""
+        return any(one.id == job.id and one.ended for one in jobs_when_stopped(self.target, self.state))
+
+    def _was_stopped_from_here(self) -> bool:
+        return bool((LastKnown(self.state).get("stopped_at") or 0) > self._since)
+
     def _was_preempted(self, ranks: list[int]) -> bool:
         why = "The machine was stopped on purpose"
         try:
-            is_own_stop = (LastKnown(self.state).get("stopped_at") or 0) > self._since
-            if not is_own_stop and was_preempted(self.target, self.state, ranks):
+            if not self._was_stopped_from_here() and was_preempted(self.target, self.state, ranks):
                 return True
         except CloudApiError as error:
             why = f"The machine has stopped, and the cloud does not say why ({error})"
@@ -60,7 +66,7 @@ class Minder:
         while starts_by_itself or not self._has_started():
             self._say_once("Waiting for the cloud to have capacity. Ctrl-C ends the wait, and not the job.")
             time.sleep(RETRY_SECONDS)
-            if not stopped_ranks(self.target):
+            if self._was_stopped_from_here() or not stopped_ranks(self.target):
                 return
 
     def _has_started(self) -> bool:

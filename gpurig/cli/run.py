@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ import typer
 
 from gpurig.base.problems import refuse
 from gpurig.cli import first_use, job_ends, job_variables, project_copy
-from gpurig.cli.bringing_up import running_state
+from gpurig.cli.bringing_up import running_state, stopping_on_failure
 from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
 from gpurig.cli.output import job_words
@@ -105,7 +106,7 @@ def run(
         if pulls or not no_sync:
             require_rsync()
         target = first_use.set_up(target, will_deploy=False)
-        state = running_state(target, report, yes, node, may_update=not no_sync)
+        state, was_off = running_state(target, report, yes, node, may_update=not no_sync)
         [machine, *others], nodes = machines_of(target, state, node, needs_all=True)
         cluster = Cluster(target, state, nodes, report)
         request: dict[str, Any] = {
@@ -115,21 +116,24 @@ def run(
             "environment": environment,
             "container": container,
             "restart": restart,
-            "project": project_copy.send_project(target, state, report, node, copies=not no_sync),
             "local_home": str(Path.home()),
             "has_gpus": machine.has_gpus,
             "may_sudo": not machine.folder or target.file.spec.machine.sudo,
             "variables": variables.values,
             "secrets": variables.secrets,
             "then_stop": bool(then),
+            "saves_scratch": bool(then) and not target.file.spec.disks.scratch_disposable,
             "is_awaited": bool(pulls or then) and not detach,
             "tells_through": channel_for_ends(target, state),
         }
-        try:
-            whole = cluster.start(request) if others else machine.start(nodes, request)
-        except KeyboardInterrupt:
-            job_words.print_to_stderr(f"The job may have started; `gpurig jobs {target.arguments}` shows it.")
-            raise
+        # A machine that was running before is left so, since its user is evidently there.
+        with stopping_on_failure(target, state, report, bool(then)) if was_off else nullcontext():
+            request["project"] = project_copy.send_project(target, state, report, node, copies=not no_sync)
+            try:
+                whole = cluster.start(request) if others else machine.start(nodes, request)
+            except KeyboardInterrupt:
+                job_words.print_to_stderr(f"The job may have started; `gpurig jobs {target.arguments}` shows it.")
+                raise
         job = whole.job
         LastKnown(state).note_jobs([job])
         report.fields["job"] = whole.fields if others else asdict(job)

@@ -161,7 +161,8 @@ def _in_project(request: SyncRequest, target: Target, machine: Shell, parent: st
             same = Path(os.path.normpath(local / typed))
             folder = str(same if kind == "folder" else same.parent) if same.is_relative_to(top) else None
             return replace(request, source=f"{remote}/{typed}", destination=request.destination or folder)
-    return request if machine.look(typed).kind else replace(request, source=f"{request.base or there}/{typed}")
+    is_in_home = not request.base and machine.look(typed).kind
+    return request if is_in_home else replace(request, source=f"{request.base or there}/{typed}")
 
 
 def _install(machine: Shell, target: Target, state: State, ends: Ends, report: Report) -> None:
@@ -243,6 +244,8 @@ def transfer(request: SyncRequest, ends: Ends, report: Report, machine: str = ""
         if not request.is_brief:
             report.say(escaped(name))
     report.fields["copied"].sort()
+    if not (request.pull or request.dry_run or ends.only):
+        copying.record.note_whole()
     theirs = sorted({*extra, *copying.having("theirs")}.difference(to_delete))
     _summarise(request, choice, theirs, copying.having("conflict"), report, copying.is_new or not request.is_brief)
 

@@ -68,7 +68,9 @@ def after_stop(seen: Iterable[Job], told: str) -> list[Job]:
         # Other output may have cut into a console's line.
         with suppress(ValueError, LookupError, TypeError):
             end = json.loads(line.split(_END_MARK)[1])
-            jobs[end["id"]] = replace(jobs.get(end["id"]) or Job(command=[], **end), **end)
+            # An end that was seen from here covers all nodes, and the told one only the head.
+            if not ((job := jobs.get(end["id"])) and job.ended):
+                jobs[end["id"]] = replace(job or Job(command=[], **end), **end)
     return [
         job if job.is_over else replace(job, state="waiting" if job.restart else "unknown")
         for _, job in sorted(jobs.items())

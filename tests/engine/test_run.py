@@ -77,6 +77,14 @@ def a_stopped_machine_says_so_and_shows_its_jobs(box):
 
 
 @day.chapter
+def a_job_that_cannot_start_does_not_leave_the_machine_on(box):
+    assert codes_in(run(box, "--workdir", "absent", "--then", "stop", "--", "true", fails=True)) == [
+        ("not-found", "--workdir")
+    ]
+    assert not is_running()
+
+
+@day.chapter
 def the_next_run_starts_it_and_the_last_variable_wins(box):
     options = ("--env-file", ".env", "--var", "B=flag", "--var", "HF_HOME=/mine", "--var", "STAGE=$(id)")
     done = run(box, *options, "--pull", "outputs/model.pt", "--", "python3", "train.py", "A", "B", "HF_HOME", "STAGE")
@@ -91,7 +99,13 @@ def a_subfolder_has_its_match_and_a_result_of_the_same_name_here_is_kept(box, mo
     done = run(box, "--pull", "outputs", "--", "python3", "train.py")
     assert (done["stdout"], codes_in(done, "warning")) == ("/data/demo/sub\n", [("conflict", "outputs")])
     assert [file.read_text() for file in sorted(box.folder.rglob("model.pt"))] == ["3", "mine"]
-    monkeypatch.undo()
+
+
+@day.chapter
+def a_folder_outside_any_project_is_not_copied_because_one_of_its_files_was(box, tmp_path, monkeypatch):
+    monkeypatch.setattr(box, "folder", write(tmp_path / "downloads", {"a": "", "private": ""}))
+    box.gpurig("sync", str(box.stack_file), "a")
+    assert run(box, str(box.stack_file), "--", "ls")["stdout"] == "a\n"
 
 
 @day.chapter
@@ -119,7 +133,7 @@ def an_edit_is_applied_and_a_job_that_nobody_follows_stops_the_machine_after_the
     assert box.steps_run("box") == ["verify"]
     run(box, "--detach", "--then", "stop", "--", "sh", "-c", '[ "$STAGE" != two ] || exit 3')
     assert box.ssh("sleep 4; systemctl is-system-running | grep -c stopping; touch /tmp/go", "box") == "0"
-    until(lambda: not is_running())
+    until(lambda: not is_running(), 120)
     ended = json.loads(box.gpurig("logs", "--json", fails=True))
     assert (ended["job"]["state"], ended["exit_status"]) == ("failed", 3)
     assert json.loads(box.gpurig("jobs", "--json"))["jobs"][-2]["state"] == "succeeded"

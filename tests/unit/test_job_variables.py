@@ -1,6 +1,7 @@
 """A job's variables: the options of `run`, the stack's own sections, and the masking of secrets."""
 
 import itertools
+from contextlib import nullcontext
 
 import pytest
 import typer
@@ -52,15 +53,16 @@ def test_a_bad_env_file_is_refused_by_its_line_and_never_quoted(tmp_path, data, 
 
 def test_what_looks_like_a_key_in_an_env_file_is_masked_and_a_setting_is_not(tmp_path):
     keys = "OPENAI_KEY=abcdefgh\nMINE=4f9a8b7c6d5e4f3a2b\nDB=postgres://me:pw@db/x\n"
-    found = from_file(
-        tmp_path, f"{keys}MODEL=meta-llama/Llama-3.1-8B\nKEY_COLUMN=id\nLR=0.00000000000000001\n".encode()
+    settings = (
+        "MODEL=SmolLM2-135M-Instruct\nKEY_COLUMN=identifier\nLR=0.0000000000000000001\nTOKENIZER=bert-base-uncased"
     )
+    found = from_file(tmp_path, f"{keys}{settings}\nRUN=finetune-2027-01-02\nCONFIG=train_config_v2.yaml".encode())
     assert found.secrets == [line.split("=")[1] for line in keys.split()]
 
 
 def test_a_secret_is_never_quoted_even_if_its_value_is_typed_for_its_name(monkeypatch):
     monkeypatch.setenv("KEY", "T0KEN")
-    assert gather((), ["KEY=plain"], ["KEY"]) == JobVariables({"KEY": "T0KEN"}, ["T0KEN"])
+    assert gather((), ["KEY=plain"], ["KEY"]) == JobVariables({"KEY": "T0KEN"}, ["T0KEN"], ["T0KEN"])
     for typed in ("T0KEN", "hf_t0ken", "KEY=t0ken", "sk-t0ken"):
         with pytest.raises((Refused, typer.BadParameter)) as refused:
             gather((), (), [typed])
@@ -72,6 +74,22 @@ def test_a_token_after_env_leaves_the_command_and_the_job_is_named_after_its_pro
     command = without_secrets(["env", "WANDB_API_KEY=t0ken", "A=1", "accelerate", "B_TOKEN=x"], found)
     assert (command, found.secrets) == (["env", "A=1", "accelerate", "B_TOKEN=x"], ["t0ken"])
     assert default_name(command) == "accelerate"
+
+
+@pytest.mark.parametrize(
+    ("command", "is_refused"),
+    [
+        ("env -u A HF_TOKEN=hf_abcdefgh ls", True),
+        ("docker run -e HF_TOKEN=hf_abcdefgh a", True),
+        ("login --token=declared-one", True),
+        ("HF_TOKEN=hf_abcdefgh python a.py", False),
+        ("python a.py eos_token=<|endoftext|> HF_TOKEN=$MY_OWN_ONE", False),
+    ],
+)
+def test_no_other_token_stays_in_a_command(command, is_refused):
+    found = JobVariables(declared=["declared-one"])
+    with pytest.raises(Refused) if is_refused else nullcontext():
+        assert "hf_" not in str(without_secrets(command.split(), found))
 
 
 def test_a_secret_is_masked_wherever_the_reads_end_and_nothing_else_is_lost():

@@ -70,3 +70,10 @@ def test_a_stop_that_would_lose_scratch_does_not_happen(tmp_path, monkeypatch):
     monkeypatch.setattr(ending, "as_root", lambda *command: list(command) if "poweroff" not in command else ["true"])
     monkeypatch.setattr(ending, "_LEAST_SECONDS", 0)
     assert ending.power_off(ended_job(tmp_path, 1), lambda: False) == "no room"
+
+
+def test_a_machine_from_before_the_saver_keeps_its_scratch(tmp_path, commands, monkeypatch):
+    monkeypatch.setattr(ending, "SCRATCH", str(tmp_path))
+    monkeypatch.setattr(os.path, "ismount", bool)
+    assert "gpurig up" in ending.power_off(ended_job(tmp_path, 1, saves_scratch=True), lambda: False)
+    assert commands == []

@@ -34,9 +34,9 @@ def copied_top(here: Path, file: StackFile, machine: Shell, parent: str, key: st
     """Returns the folder whose copy under `parent` holds that of `here`: one synced by itself, or else the project."""
     top = project_around(here, file)
     inner = [folder for folder in (here, *here.parents) if top in folder.parents] if top else [here]
-    for folder in inner:
+    for folder in (one for one in inner if not Path.home().resolve().is_relative_to(one)):
         found = machine.look(f"{parent}/{folder.name}")
-        if found.kind == "folder" and Record(key, folder, found.path).has_files:
+        if found.kind == "folder" and Record(key, folder, found.path).is_whole:
             return folder
     return top
 

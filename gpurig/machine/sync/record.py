@@ -32,8 +32,13 @@ class Record:
         self._files = self._read()
 
     @property
-    def has_files(self) -> bool:
-        return any(name.startswith(self._prefix) for name in self._files)
+    def is_whole(self) -> bool:
+        """Returns whether the folder itself has been copied to the machine, and not only a file or folder in it."""
+        return bool(self.get("").content)
+
+    def note_whole(self) -> None:
+        if not self.is_whole:
+            self.update({"": Synced("folder")})
 
     def get(self, name: str) -> Synced:
         return self._files.get(self._prefix + name, Synced(""))
