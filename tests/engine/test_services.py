@@ -45,6 +45,8 @@ def sandbox_in(folder, software, **sections):
     gpurig("init")
     [file] = folder.rglob("Pulumi.sandbox.yaml")
     stack = yaml.safe_load(file.read_text())
+    # So the guest goes without a driver and a toolkit.
+    software = {"driver": "preinstalled", **software}
     stack["config"] |= {f"gpurig:{name}": section for name, section in {"software": software, **sections}.items()}
     file.write_text(yaml.safe_dump(stack))
     try:
@@ -60,7 +62,7 @@ def tunnel(folder, *what):
         try:
             printed = json.loads(b"".join(takewhile(lambda line: line != b"}\n", ssh.stdout)) + b"}")
             [only] = printed["tunnels"]
-            assert printed["problems"] == []
+            assert only["name"] not in [problem["path"] for problem in printed["problems"]]
             yield only["local"]
         finally:
             ssh.terminate()
