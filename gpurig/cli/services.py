@@ -9,7 +9,7 @@ from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, printable
-from gpurig.cli.running import ssh_errors, state_of
+from gpurig.cli.running import ssh_errors
 from gpurig.cli.sync import SyncRequest, sync_nodes
 from gpurig.doctor.log import diagnose
 from gpurig.machine import services
@@ -34,9 +34,6 @@ def with_services(target: Target, state: State, report: Report, verify: Mapping[
 
 def wait_for_services(target: Target, state: State, report: Report) -> None:
     """Waits until the services of a machine that has just started are healthy, and shows their checks."""
-    # The start of a sandbox does not read the state.
-    if not state.resources and target.file.config.get("gpurig:services"):
-        state = state_of(target)
     checks = _start(target, state, report)
     report.table([check["name"], check["status"], check["detail"]] for check in checks)
 
