@@ -73,7 +73,7 @@ def explained(mount: Mount, verb: str, kind: str) -> BucketError:
     return mount.error(f"The machine may not {verb} {mount.url}. {denied}")
 
 
-def require(mount: Mount, until: float = 0) -> None:
+def require(mount: Mount, until: float) -> None:
     """Raises BucketError unless the bucket can be used. It waits for a new grant until that monotonic time."""
     tries = 0
     while failure := attempt(mount):

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from . import access, cache, sandbox, uploads
 from .mount import FUSE, Mount, counted, mounted_at, saved
+
+# For a while, a new grant works on some requests and not on others.
+_SETTLING_SECONDS = 60
 
 
 @contextlib.contextmanager
@@ -24,7 +28,7 @@ def _as_owner(mount: Mount) -> Iterator[None]:
 
 def _check(mount: Mount) -> str:
     """Returns what the mount is, or raises BucketError."""
-    access.require(mount)
+    access.require(mount, time.monotonic() + _SETTLING_SECONDS)
     if mounted_at(mount.folder)[-1:] != [FUSE]:
         raise mount.error(f"{mount.url} is not mounted. See `journalctl -u {mount.unit}`.")
     with _as_owner(mount), os.scandir(mount.folder) as entries:
