@@ -16,6 +16,8 @@ MARK = "[secret:"
 RAY_TOKEN = f"{MARK}ray-token]"
 _SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
 _SECRET_NAME = r"(?i).*(TOKEN|PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY|_PAT)"
+# NAME=VALUE as a shell has it, NAME:VALUE, or an entry of a mapping as Python prints it.
+_ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{0,99})(?:=|:|': )['"]?([^\s'"]+)"""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ def looks_secret(name: str, value: str) -> bool:
     """Returns whether a variable is named like a token, or holds a login. A switch such as USE_TOKEN=false is not."""
     is_switch = value.lower() in ("", "0", "1", "true", "false", "yes", "no", "on", "off")
     return not is_switch and bool(re.fullmatch(_SECRET_NAME, name) or re.search(r"://[^/@:\s]*:[^/@\s]+@", value))
+
+
+def tokens_in(text: str) -> list[str]:
+    """Returns the values that the text gives to variables that look secret."""
+    return [value for name, value in re.findall(_ASSIGNMENT, text) if looks_secret(name, value)]
+
+
+def without_tokens(text: str) -> str:
+    """Returns a message that quotes a user's mistake, with those values masked."""
+    return re.sub(_ASSIGNMENT, lambda one: f"{one[1]}=[secret]" if looks_secret(one[1], one[2]) else one[0], text)
 
 
 def is_gpurig_key(place: Place) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 from pydantic.alias_generators import to_camel
 
 from gpurig.base.problems import Code, Problem
+from gpurig.base.secret import looks_secret
 from gpurig.config.bounded_yaml import Misread
 from gpurig.spec import Spec
 from gpurig.spec.base import Section
@@ -103,7 +104,9 @@ def _misplaced_keys(key: str, value: Any) -> Iterator[Problem]:
 def _respelt(value: Any, kind: Any, path: str, problems: list[Problem]) -> Any:
     if isinstance(value, Misread):
         fix = "Write a plain number, or put it in quotes if it is text."
-        problems.append(_error("invalid-value", path, f"Pulumi does not read {shortened(value)} as it is typed.", fix))
+        is_secret = path.startswith("secrets.") or looks_secret(path.rpartition(".")[2], value)
+        shown = "this" if is_secret else shortened(value)
+        problems.append(_error("invalid-value", path, f"Pulumi does not read {shown} as it is typed.", fix))
         return str(value)
     if isinstance(value, list):
         return [_respelt(item, kind, path, problems) for item in value]

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from gpurig.base import paths
 from gpurig.base.problems import Code, Problem, Refused
-from gpurig.base.secret import is_gpurig_key
+from gpurig.base.secret import is_gpurig_key, without_tokens
 from gpurig.clouds import REGISTRY
 from gpurig.config.config_keys import keys_at
 from gpurig.config.defaults import with_defaults
@@ -79,4 +79,4 @@ def _explain(detail: ErrorDetails) -> Problem:
             message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(keys_at(location))}."
         case _:
             message, fix = f"{given!r} does not fit.", f"{detail['msg']}."
-    return Problem("error", code, shortened(path), shortened(message, 500), fix)
+    return Problem("error", code, shortened(path), shortened(without_tokens(message), 500), fix)

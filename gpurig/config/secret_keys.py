@@ -26,7 +26,7 @@ from gpurig.spec.builds import Build
 from gpurig.spec.containers import Fingerprint
 from gpurig.spec.mirrors import Mirrors
 from gpurig.spec.values import OneOrManyLines, PublicKey, Sha256, SshSource, Url, scalar_text, shortened
-from gpurig.spec.variables import as_text
+from gpurig.spec.variables import as_text, is_name
 
 _BUILD = r"software\.(builds\.[^.]+|frameworks\.[^.]+\.build)"
 _VARIABLES = rf"(env|secrets|(steps|services)\.[^.]+\.env|{_BUILD}\.env|software\.docker\.build\.[^.]+\.args)\.[^.]+"
@@ -65,7 +65,7 @@ def _address(digest: bytes) -> str:
 
 
 _KINDS = (
-    Kind(rf"{_VARIABLES}|machine\.labels\..+|{_BUILD}\.answers", "text", bytes.hex, as_text),
+    Kind(rf"{_VARIABLES}|machine\.labels\..+|{_BUILD}\.answers", "text of up to 100 kB", bytes.hex, as_text),
     Kind(
         rf"steps\.[^.]+(\.run)?|{_BUILD}\.(configure|command)",
         "text",
@@ -139,7 +139,9 @@ def _secret_at(place: Place, value: Any) -> Secret | None:
     if value == marker_of(place):
         return Secret("", is_encrypted=True)
     if _key(place[:-1]) == "secrets":
-        return Secret(scalar_text(value))
+        # The parser refuses these with a better message, and without quoting the value.
+        is_mistake = not is_name(place[-1]) or (isinstance(value, float) and not value.is_integer())
+        return None if is_mistake else Secret(scalar_text(value))
     # A token is treated as a secret even if it is not encrypted.
     is_token = isinstance(value, str) and looks_secret(str(place[-1]), value)
     return Secret(value) if is_token and re.fullmatch(_VARIABLES, _key(place)) else None
@@ -192,7 +194,8 @@ def _merge_problems(ours: list[Problem], others: tuple[Problem, ...]) -> list[Pr
     misspelt = {other.path for other in others if other.code == "unknown-key"}
     kept = [problem for problem in ours if problem.path not in misspelt]
     reported = {_key(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
-    return [*kept, *(other for other in others if _key((other.path,)) not in reported)]
+    within = tuple(f"{key}." for key in reported)
+    return [*kept, *(other for other in others if not f"{_key((other.path,))}.".startswith(within))]
 
 
 def _marked(value: Any, markers: Mapping[str, str]) -> Any:

@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_snake
 from gpurig.base import paths
 from gpurig.base.names import StackName, is_unique_project
 from gpurig.base.problems import Problem, Refused, refuse
+from gpurig.base.secret import without_tokens
 from gpurig.clouds import cloud_named
 from gpurig.config import bounded_yaml, config_keys
 from gpurig.config.bounded_yaml import MAX_BYTES
@@ -202,7 +203,10 @@ def _yaml_in(path: Path) -> Any:
         fix = "Fix that line; indent with spaces."
         if "\N{NO-BREAK SPACE}".encode() in data:
             fix = "The file has no-break spaces, as pasted from a web page: retype them."
-        raise refuse("bad-file", where + line, f"Not valid YAML: {shortened(str(error.problem))}.", fix) from None
+        # A password may start with * or !, which YAML takes for an alias or a tag.
+        problem, is_marked = re.subn(r"""\b(alias|tag|handle) ['"].*""", r"\1", str(error.problem))
+        fix = "If the value is text, put it in quotes." if is_marked else fix
+        raise refuse("bad-file", where + line, f"Not valid YAML: {shortened(problem)}.", fix) from None
     except yaml.YAMLError:
         raise refuse("bad-file", where, "The file cannot be read as YAML text.", "Save it as UTF-8.") from None
 
@@ -211,7 +215,7 @@ def _apply(config: dict[str, Any], override: str, project: str, problems: list[P
     path, equals, text = override.partition("=")
     keys = path.strip().split(".")
     if not equals or not all(keys) or len(keys) > bounded_yaml.MAX_DEPTH:
-        message = f"{shortened(repr(override))} is not KEY=VALUE."
+        message = f"{shortened(without_tokens(repr(override)))} is not KEY=VALUE."
         raise refuse("usage", "--set", message, "Write, for example, --set machine.gpu=T4:2.")
     keys = config_keys.normalize_key_path(keys, project)
     section = config
@@ -232,7 +236,7 @@ def _apply(config: dict[str, Any], override: str, project: str, problems: list[P
     except bounded_yaml.TooLarge as error:
         raise refuse("too-large", path, f"The value {error.args[0]}.", error.args[1]) from None
     except yaml.YAMLError:
-        message = f"{shortened(repr(text))} is not a list or a section."
+        message = "The value starts with a bracket, but is not a list or a section."
         raise refuse("usage", path, message, "Write [a, b] or {key: value}.") from None
     changed, found = config_keys.normalize_config({keys[0]: config[keys[0]]}, project)
     config |= changed

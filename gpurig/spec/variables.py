@@ -3,12 +3,14 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
 from gpurig.spec.values import Invalid, scalar_text
 
 # Linux limits the length of a variable that it passes to a program.
 MAX_VALUE_BYTES = 100_000
+# On the machine, each variable is a file with its name.
+_LONGEST_NAME = 200
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
@@ -17,7 +19,7 @@ def as_text(value: Any) -> str:
         raise Invalid("This is not text.", "Put it in quotes.")
     if isinstance(value, float):
         if not value.is_integer():
-            raise Invalid(f"YAML read {value} as a number, which drops trailing zeros.", "Put it in quotes.")
+            raise Invalid("YAML reads a decimal number here, and drops its trailing zeros.", "Put it in quotes.")
         value = int(value)  # Pulumi passes it to the program as an integer
     text = scalar_text(value)
     if re.search("[\0\ud800-\udfff]", text):
@@ -27,17 +29,26 @@ def as_text(value: Any) -> str:
     return text
 
 
-def _variables(value: Any) -> dict[str, str]:
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and len(text) <= _LONGEST_NAME and bool(re.fullmatch(NAME, text))
+
+
+def _by_name(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise Invalid("This is not a set of variables.", "Write {NAME: value}.")
-    for name in value:
-        if not re.fullmatch(NAME, str(name)):
-            raise Invalid(f"{name!r} cannot be a variable's name.", "Use letters, digits and _.")
-    return {str(name): as_text(item) for name, item in value.items()}
+        raise Invalid("This is not a set of variables.", "Write `NAME: value` on a line each, with no dash and no =.")
+    for name in (name for name in map(str, value) if not is_name(name)):
+        # What follows the name is its value, which may be a secret.
+        if joined := re.match(r"([^=:]*)[=:]", name):
+            raise Invalid(
+                f"{joined[1]!r} and its value were read as one name.", "Put a colon and a space between them."
+            )
+        fix = f"Use up to {_LONGEST_NAME} letters, digits and _."
+        raise Invalid(f"{name!r} cannot be a variable's name.", fix)
+    return {str(name): item for name, item in value.items()}
 
 
 Text = Annotated[str, PlainValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Variables = Annotated[dict[str, str], PlainValidator(_variables), WithJsonSchema({"type": "object"})]
+Variables = Annotated[dict[str, Text], BeforeValidator(_by_name), WithJsonSchema({"type": "object"})]
 
 
 def as_file(variables: dict[str, str]) -> str:
