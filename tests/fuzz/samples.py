@@ -21,13 +21,24 @@ WITH_FILES = """config:
 """
 _SIZES = ["10GB", "30GB", "375GB", "2TB", "70TB", "1MB", "0.5", "999999999TB"]
 _BUILD = {"repository": "https://example.com/own.git", "revision": "v1"}
+_SERVICE = {"run": ["python", "serve.py"], "port": 8000, "health": "/health", "env": {"API_KEY": {"secure": "v1:a:b"}}}
 # By the last name in a key's path.
 _BY_KEYS = {
     "boot data scratch memory shmSize": _SIZES,
     "idleStop minutes maxRunDuration verifyTimeout": ["1m", "60m", "2h", "7d", "99999d", "off"],
     "zones gcp:zone aws:region": ["us-central1-a", "us-east4-c", "us-east-1", "us-west-2b", "europe-west4", "xx-y9-z"],
     "gcp:project aws:profile": ["lab-1234"],
-    "gpu": ["T4:2", "L4:8", "H100:8", "A100:16", "V100:3", "metal"],
+    "gpu": ["T4:2", "L4:8", "H100:8", "A100:16", "V100:3", "metal", "24GB+", "80GB+:8", ["L4", "A10G"], "T4, 999GB+"],
+    "env secrets": [{"HF_TOKEN": {"secure": "v1:a:b"}}, {"API_KEY": "plain"}, {"LD_PRELOAD": "a\nb"}, ["A=1"], "A=1"],
+    "buckets": [
+        {"/mnt/in": "gs://lab-data/images", "/data/out": {"url": "s3://lab-runs/a b", "writable": True}},
+        {"/mnt/in": "https://lab-data.s3.us-east-1.amazonaws.com/a%20b", "/mnt/all": "gs://lab-data"},
+    ],
+    "services": [{"llm": _SERVICE}, {"ray": _SERVICE, "web": {"run": "cd app && uvicorn main:app", "port": 8265}}],
+    "run": [["vllm", "serve", "--port", 8000], "python serve.py"],
+    "port": [8000, 65535],
+    "health": ["/health", "v1/models?a=1"],
+    "environment workdir": ["vllm", "project", "~/app"],
     "os": ["macos", "macos-10.13", "macos-99", "centos-7", "ubuntu-16.04", "debian-11"],
     "image": ["plain", "accelerator", "deep-learning", "ami-0123456789abcdef0", "debian-cloud/debian-12", "my-base"],
     "type": ["pd-ssd", "hyperdisk-balanced", "gp3", "n1-standard-8", "x9-large", "g9.xlarge"],
@@ -108,5 +119,6 @@ LOG_LINES = [
     "\x1b]0;title\x07[0;31mKilled",
     "E: the driver failed, no space on device; timeout exceeded",
 ]
+ENV_FILE = "# Tokens\nexport HF_TOKEN=hf_abcdefghijklmnop1234\nNOTE='a b' #\nKEY=\"one\\ntwo\"\nOUT=${HOME:-/tmp}/a\n"
 GITIGNORE = "# Built\n/build/\n*.py[cod]\n!keep.pyc\ndocs/**/_out\n**/cache/**\n\\#draft\\ \n[[:alpha:]-]?[!a-c]\n"
 GLOB_WORDS = ["**", "**/", "*", "?", "[", "[z-a]", "[[:x:]]", "[!]", "[]-]", "[a-\\]", "[--]", "[a&&b]", "!", "/", "\\"]

@@ -18,6 +18,7 @@ from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
+from gpurig.cli.job_variables import gather
 from gpurig.compat.request import known_versions
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
@@ -134,6 +135,28 @@ def check(dice):
     return partial(gpurig, ["check", *args, *_maybe_json(dice)])
 
 
+def offers(dice):
+    good = {"gpu": ["L4", "24GB+", "H100:8", "[L4, T4]"], "cloud": ["gcp", "aws"], "region": ["eu", "us-east-1a"]}
+    flags = {flag: dice.choice(good[flag]) for flag in dice.sample([*good], dice.randint(1, 3))}
+    if dice.random() < 0.7:
+        spoilt = dice.choice([*flags])
+        flags[spoilt] = mutate.text(dice, flags[spoilt])
+    args = [mutate.argument(f"--{flag}={value}") for flag, value in flags.items()]
+    return partial(gpurig, ["offers", *args, *["--spot"] * dice.randint(0, 1), *_maybe_json(dice)])
+
+
+def _has_variables(content):
+    write({"case.env": content})
+    try:
+        return bool(gather([Path("case.env")], [], []).values)
+    except Refused:
+        return False
+
+
+def env_file(dice):
+    return partial(_has_variables, mutate.saved(dice, mutate.text(dice, samples.ENV_FILE, ["${", "${A}", "export "])))
+
+
 def paste(dice):
     content = mutate.saved(dice, mutate.text(dice, dice.choice(samples.PASTES), samples.PASTE_WORDS))
     return partial(gpurig, ["import", "paste.txt", *_maybe_json(dice)], {"paste.txt": content})
@@ -193,7 +216,5 @@ def ignore_rules(dice):
     return partial(_keeps_all, mutate.saved(dice, mutate.text(dice, samples.GITIGNORE, samples.GLOB_WORDS)))
 
 
-TARGETS = {
-    target.__name__: target
-    for target in (stack_file, values, one_value, named_files, overrides, check, paste, log, lock, ignore_rules)
-}
+_OF_STACKS = (stack_file, values, one_value, named_files, overrides, lock)
+TARGETS = {target.__name__: target for target in (*_OF_STACKS, check, offers, env_file, paste, log, ignore_rules)}
