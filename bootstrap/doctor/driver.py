@@ -41,10 +41,12 @@ def driver() -> Facts:
     # Read afterwards, because nvidia-smi loads the module where it may.
     loaded = read("/sys/module/nvidia/version").strip()
     settings = [read(path) for folder in ("/etc", "/lib", "/usr/lib") for path in below(folder, "modprobe.d/*.conf")]
+    pids = sorted(set(re.findall(r"^\d+$", users, re.MULTILINE)))
     return {
         "smi_status": smi.status,
         "smi": smi.text[:4000],
-        "processes": sorted(set(re.findall(r"^\d+$", users, re.MULTILINE))),
+        "processes": pids,
+        "only_services": bool(pids) and all("/gpurig-service-" in read("/proc/" + pid + "/cgroup") for pid in pids),
         "loaded": loaded or first(r"^NVRM version:.*? (\d{3}\.[\d.]+)", read("/proc/driver/nvidia/version")),
         "nouveau_loaded": os.path.isdir("/sys/module/nouveau"),
         "nouveau_barred": bool(

@@ -152,7 +152,7 @@ def _fix(
     disturbs = any(fault.steps or fault.reboot for fault in verdict.faults)
     repair = plan_repair(case, verdict.faults, apply_repairs.busy_reason(access, state) if disturbs else "")
     report.fields |= {"repair": repair._asdict(), "mended": []}
-    _propose(repair, report)
+    _propose(repair, report, pauses=bool(case.parameter("verify", "PAUSES")))
     if repair.is_empty or (ask and not typer.confirm("Go ahead?", err=True)):
         if any(fault.severity == "error" for fault in verdict.faults):
             code: Code = "machine-error" if repair.is_empty else "cancelled"
@@ -174,10 +174,12 @@ def _fix(
     report.say(f"Repaired: {', '.join(mended) or 'nothing'}.")
 
 
-def _propose(repair: "Repair", report: Report) -> None:
+def _propose(repair: "Repair", report: Report, pauses: bool) -> None:
     lines = [f"run `{command}`" for command in repair.commands] + ["reboot the machine"] * repair.reboot
     if repair.steps:
         lines.append(f"rerun as deployed: {', '.join(repair.steps)}" + ", with a reboot" * repair.step_reboots)
+    if pauses and "verify" in repair.steps:
+        lines.append("restart the services, since `verify` needs the GPU")
     report.say("--fix would:" if lines else "There is nothing that --fix can repair now.")
     for line in lines:
         report.say(f"  {printable(line)}")

@@ -9,6 +9,7 @@ from gpurig.planner.cost import BUDGET_KEY, describe_hourly_cost
 from gpurig.review import effects
 from gpurig.review.effects import DataChange, MachineChange
 from gpurig.review.nodes import NodesChange, nodes_change, with_nodes
+from gpurig.review.sections import ports_in
 from gpurig.review.sides import Planned, Side
 from gpurig.review.steps import StepChange, step_changes
 from gpurig.review.values import Row, access_changes, changed_rows, section_values, values_of, versions_of
@@ -95,6 +96,7 @@ def changed(stack: str, base: Planned, head: Planned) -> Review:
         notes = effects.reboot_notes(head, steps, machine) + effects.driver_note(base, head)
         if machine.effect == "keep":
             notes.insert(0, "It keeps running.")
+            notes += effects.pause_note(head, steps) if ports_in(base.parameters) else []
         if head.boot_disk_gb > base.boot_disk_gb and head.machine["zone"]:
             notes.append("The larger boot disk is used from the next boot.")
         machine = machine._replace(why=" ".join([machine.why, *notes]).strip())

@@ -51,12 +51,17 @@ def reboot_notes(head: Planned, steps: list[StepChange], machine: MachineChange)
     return notes or (["No reboot."] if runs_any and machine.effect == "keep" else [])
 
 
+def pause_note(head: Planned, steps: list[StepChange]) -> list[str]:
+    """Returns a sentence if a check runs that stops the services, since one may hold all of a GPU's memory."""
+    pauses = any(step.action == "runs" and head.steps[step.name].parameters.get("PAUSES") for step in steps)
+    return ["Its services are stopped while `verify` uses the GPU."] if pauses else []
+
+
 def service_change(base: Planned, head: Planned, steps: list[StepChange]) -> str:
     """Returns sentences on the services that the steps start, restart or stop."""
     old, new = ports_in(base.parameters), ports_in(head.parameters)
     running = {step.name: head.steps[step.name].parameters for step in steps if step.action == "runs"}
-    # The GPU checks need the memory that a service may hold.
-    touched = new if any(one.get("PAUSES") for one in running.values()) else ports_in(running)
+    touched = new if pause_note(head, steps) else ports_in(running)
     names = {
         "Starts": [name for name in new if name not in old],
         "Restarts": [name for name in touched if name in old],

@@ -268,3 +268,11 @@ def test_a_job_that_started_during_the_question_holds_off_a_bare_reboot(monkeypa
     monkeypatch.setattr("typer.confirm", lambda *_, **__: True)
     with refused_with("busy", "--fix", "job 1"):
         live_doctor._fix(Mock(), Mock(), Mock(machine={"access": {}}), Mock(faults=[]), Mock(fields={}), ask=True)
+
+
+@pytest.mark.parametrize(("only_services", "causes"), [(True, []), (False, ["gpu-out-of-memory"])])
+def test_a_service_may_fill_the_gpu(only_services, causes):
+    full = {"driver.smi": "Tesla T4, 14400, 15360", "driver.processes": ["812"], "driver.only_services": only_services}
+    verdict = run_checks(case_of(full, stack_of()))
+    assert [fault.cause for fault in verdict.faults] == causes
+    assert next(check.status for check in verdict.checks if check.name == "memory") == "passed"

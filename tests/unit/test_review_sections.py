@@ -46,3 +46,12 @@ def test_plan_names_them_without_any_value(file):
 def test_diff_words_an_edit(file, edit, verdict, detail):
     said = diff(file, "--base", file, f"--set={edit}").stdout
     assert verdict in said.splitlines()[0] and detail in said and "planted" not in said, said
+
+
+@pytest.mark.parametrize(("machine", "restarts"), [("gcp, gpu: L4", True), ("sandbox, gpu: none", False)])
+def test_any_rerun_of_verify_restarts_the_services_of_a_machine_with_a_gpu(tmp_path, machine, restarts):
+    services = "gpurig:services: {llm: {run: serve, port: 8000}}"
+    write(tmp_path, {"rig.yaml": f"config:\n  gpurig:machine: {{cloud: {machine}}}\n  {services}\n"})
+    said = diff(str(tmp_path / "rig.yaml"), "--base", str(tmp_path / "rig.yaml"), "--set=steps.mine=true").stdout
+    assert "Reruns mine, verify." in said
+    assert ("Restarts service llm." in said, "stopped while `verify` uses the GPU" in said) == (restarts, restarts)

@@ -35,6 +35,8 @@ class Driver(_Fact):
     smi_status: int | None = 127
     smi: str = ""
     processes: list[str] = []
+    # Whether every process on the GPUs belongs to a stack's service.
+    only_services: bool = False
     loaded: str = ""
     nouveau_loaded: bool = False
     nouveau_barred: bool = False

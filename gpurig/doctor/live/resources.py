@@ -135,6 +135,10 @@ def memory(case: Case) -> Answers:
         yield Fault("host-out-of-memory", "warning", summary, "", fix, "ps -eo rss,pid,user,comm --sort=-rss | head")
     for index, gpu in enumerate(case.answering):
         if gpu.used_mib and gpu.total_mib and gpu.used_mib > gpu.total_mib * 0.9:
+            if case.facts.driver.only_services:
+                # A model server takes that much on purpose.
+                yield Checked(f"services hold {gpu.used_mib} of GPU {index}'s {gpu.total_mib} MiB")
+                continue
             summary = f"GPU {index} has {gpu.used_mib} of {gpu.total_mib} MiB in use, so a new program may not fit."
             users = f"processes {abbreviated(case.facts.driver.processes)}" if case.facts.driver.processes else ""
             yield Fault("gpu-out-of-memory", "info", summary, users, "Stop what you no longer need.", "nvidia-smi")
