@@ -2,7 +2,7 @@
 # PyTorch on two machines of eight H100s each: over $170 an hour. Try sandbox-cluster first.
 # It needs a global GPU quota of 16, and in the region 16 H100s and 1,400 GB of SSD.
 # It also creates 5 VPC networks, and a small project's quota may allow only 4.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gcp

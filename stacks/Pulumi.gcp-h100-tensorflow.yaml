@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # TensorFlow on eight H100s: over $110 an hour. Try gcp-l4-tensorflow first.
 # It needs a global GPU quota of 8, and in the region 8 H100s and 700 GB of SSD.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gcp

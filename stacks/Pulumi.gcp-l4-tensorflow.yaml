@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # TensorFlow on two L4s, both in Docker and directly on the machine. For one L4, write `gpu: L4` and `cpus: 8`.
 # It needs a global GPU quota of 2, and in the region 2 L4s and 300 GB of SSD; 550 GB during `gpurig bake`.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gcp

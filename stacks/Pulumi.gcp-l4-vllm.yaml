@@ -2,7 +2,7 @@
 # A vLLM server with OpenAI's API on one L4. After `up`, reach it with: gpurig tunnel gcp-l4-vllm llm
 # Then ask it something with the example: python3 client.py "What is LoRA?"
 # It needs a global GPU quota of 1, and in the region 1 L4 and 160 GB of SSD.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gcp

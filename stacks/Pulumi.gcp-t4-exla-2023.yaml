@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # Elixir on one T4, as it was in spring 2023. For new work, use gcp-t4-exla.
 # It needs a global GPU quota of 1, and in the region 1 T4, 8 vCPUs and 150 GB of SSD.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gcp

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/stack.schema.json
 # A GKE cluster that adds L4 nodes when Pods ask for GPUs, and removes them when unused. See docs/gcp.md#gke.
 # At full size it needs a global GPU quota of 4, and in the region 4 L4s, 5 addresses and 850 GB of SSD.
-# Name your project first: pulumi config set gcp:project my-project
+# Name your project first: add `gcp:project: my-project` as a line of the config below.
 config:
   gpurig:machine:
     cloud: gke

@@ -53,7 +53,7 @@ def test_a_preview_shows_the_network_disks_vm_and_ordered_steps(shipped):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ([], "gcp:project: No project is set. Run `pulumi config set gcp:project"),
+        ([], "gcp:project: No project is set. Add the line `gcp:project: "),
         (["gcp:project=test", "disk.boot=50GB"], "disk: Unknown key. Did you mean disks?"),
         (["gcp:project=test", "disks.boot=2GB"], "disks.boot: 2 GB is too small for the boot disk. Write a size from"),
     ],

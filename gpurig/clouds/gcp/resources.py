@@ -9,9 +9,9 @@ from typing import Any
 from gpurig.base.problems import Problem
 from gpurig.plan.gke import CLUSTER, NODE_POOL
 
-NO_PROJECT = Problem(
-    "error", "missing-key", "gcp:project", "No project is set.", "Run `pulumi config set gcp:project YOUR_PROJECT_ID`."
-)
+# `pulumi config set` fails until Pulumi has a stack of that name.
+_ADD_PROJECT = "Add the line `gcp:project: YOUR_PROJECT_ID` under `config:` in the stack file."
+NO_PROJECT = Problem("error", "missing-key", "gcp:project", "No project is set.", _ADD_PROJECT)
 GCP_COLLECTIONS = {
     "gcp:compute/network:Network": "global/networks",
     "gcp:compute/firewall:Firewall": "global/firewalls",
