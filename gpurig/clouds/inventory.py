@@ -34,6 +34,8 @@ class Item(NamedTuple):
     size_gb: float | None = None
     # For a VM and its boot disk, the VM's id that is never reused. For a GKE node and its disk, the cluster's id.
     part_of: str | None = None
+    # A running VM's price for a month, which GCP's sustained-use discount can put below that of its hours.
+    month_price: float | None = None
 
     @property
     def stack(self) -> str | None:
@@ -52,10 +54,14 @@ class Listing(NamedTuple):
     gaps: list[str]
 
 
-def describe_vm(cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool) -> tuple[str, str, float | None]:
-    """Returns a VM's `what`, `detail` and `hourly` for an Item. `settings` are as gpurig records them on a VM."""
+def describe_vm(
+    cloud: str, settings: Mapping[str, str], zone: str, is_stopped: bool
+) -> tuple[str, str, float | None, float | None]:
+    """Returns a VM's `what`, `detail`, `hourly` and `month_price`. `settings` are as gpurig records them on a VM."""
     detail, price = running_price(cloud, settings, zone, cached_prices(cloud, vm_cloud(cloud).region_of(zone)))
-    return (STOPPED_MACHINE, detail, 0.0) if is_stopped else (MACHINE, detail, price.hourly if price else None)
+    if is_stopped:
+        return STOPPED_MACHINE, detail, 0.0, None
+    return (MACHINE, detail, price.hourly, price.monthly) if price else (MACHINE, detail, None, None)
 
 
 def storage_price(cloud: str, kind: str, region: str, size_gb: float | None) -> float | None:

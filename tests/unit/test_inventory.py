@@ -324,3 +324,10 @@ def test_no_command_is_offered_for_what_is_anothers(project, server, capsys, own
     inventory.show_for_stack(Status(Target.of(stackfile.load("train")), "gcp"), Report(False), lambda: owner)
     text = capsys.readouterr().out
     assert (text.count(said), text.count("unmarked"), "instances delete" in text) == (3, 3, owner == "ab")
+
+
+def test_a_stray_vms_month_has_the_sustained_use_discount(project, server):
+    write(project, "one", on_gcp(server))
+    [account] = json.loads(bare_status("--json").stdout)["accounts"]
+    train = next(item for item in account["items"] if item["id"].endswith("instances/gpurig-train"))
+    assert train["monthly"] == pytest.approx(train["hourly"] * 730 * 0.7, rel=0.01)

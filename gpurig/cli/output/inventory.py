@@ -90,7 +90,7 @@ def _warn(account: Account, listing: Listing, report: Report) -> None:
 
 
 def _billed(items: Sequence[Item]) -> list[Billed]:
-    return [Billed(item.what, item.id, item.detail, item.hourly, item.since) for item in items]
+    return [Billed(one.what, one.id, one.detail, one.hourly, one.since, month_price=one.month_price) for one in items]
 
 
 def _ownership(item: Item, owner: str | None) -> str:
@@ -122,6 +122,6 @@ def _fields(item: Item, owner: str | None) -> dict[str, Any]:
         **{key: getattr(item, key) for key in ("id", "name", "place", "detail", "size_gb", "stack", "owner")},
         "whose": _ownership(item, owner),
         "created": item.since and datetime.fromtimestamp(item.since, UTC).isoformat(timespec="seconds"),
-        **rates(item.hourly),
+        **rates(item.hourly, item.month_price),
         "delete_command": item.delete_command,
     }

@@ -65,12 +65,13 @@ class RegionInventory:
     def _vm(self, vm: Record) -> Item:
         settings = settings_in(tags_in(vm)) | {"type": vm["InstanceType"]}
         is_stopped = vm["State"]["Name"] in ("stopping", "stopped")
-        words = inventory.describe_vm("aws", settings, vm["Placement"]["AvailabilityZone"], is_stopped)
+        zone = vm["Placement"]["AvailabilityZone"]
+        what, detail, hourly, _ = inventory.describe_vm("aws", settings, zone, is_stopped)
         calls = [f"terminate-instances --instance-ids {vm['InstanceId']}"]
         if request := vm.get("SpotInstanceRequestId"):
             # Otherwise the request would launch another instance.
             calls.insert(0, f"cancel-spot-instance-requests --spot-instance-request-ids {request}")
-        return self._item(vm, "InstanceId", *words, *calls)._replace(part_of=vm["InstanceId"])
+        return self._item(vm, "InstanceId", what, detail, hourly, *calls)._replace(part_of=vm["InstanceId"])
 
     def _volume(self, volume: Record, booted: Item | None) -> Item:
         size, kind = volume["Size"], volume["VolumeType"]

@@ -65,8 +65,8 @@ class ProjectInventory:
 
     def _vm(self, vm: Record) -> Item:
         zone, labels = _last(vm["zone"]), _labels(vm)
-        what, detail, hourly = inventory.describe_vm("gcp", _settings(vm), zone, vm.get("status") in _STOPPED)
-        item = self._item(vm, what, zone, detail, hourly, vm["name"])
+        what, detail, hourly, monthly = inventory.describe_vm("gcp", _settings(vm), zone, vm.get("status") in _STOPPED)
+        item = self._item(vm, what, zone, detail, hourly, vm["name"])._replace(month_price=monthly)
         if POOL_LABEL not in labels:
             return item._replace(part_of=vm.get("id"))
         # GKE would recreate a deleted node.
