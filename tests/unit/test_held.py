@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from gpurig.base import paths
 from gpurig.catalog import catalog
 from gpurig.cli.app import app
+from gpurig.compat.solver import solve
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine import operations
@@ -34,7 +35,7 @@ def test_new_prices_leave_a_vms_type_and_an_edit_changes_it(monkeypatch):
     assert on_its_vm(before, cpus=16).machine.type == before.machine.type
 
 
-def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monkeypatch):
+def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monkeypatch, request):
     path = shutil.copy(paths.ROOT / "stacks" / "Pulumi.gcp-t4-exla.yaml", tmp_path / "Pulumi.mine.yaml")
     file, sets = stackfile.load(str(path)), tested.tested_sets
     monkeypatch.setattr(tested, "tested_sets", dict)
@@ -51,6 +52,10 @@ def test_a_later_up_writes_the_lock_that_failed_and_moves_nothing(tmp_path, monk
     monkeypatch.setattr(tested, "tested_sets", sets)
     monkeypatch.setattr(resolve, "resolve_pins", lambda *_: pytest.fail("today's packages were asked for"))
     monkeypatch.setitem(vars(catalog().drivers), "preferred", ["595"])
+    # The solver remembers its answers, and the catalog changes only in a test.
+    solve.cache_clear()
+    request.addfinalizer(solve.cache_clear)
+    assert make_plan(file.name, spec).software.driver != deployed.software.driver
     monkeypatch.setenv("GOOGLE_PROJECT", "test")
     monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
     assert CliRunner().invoke(app, ["up", str(path), "--yes"], catch_exceptions=False).exit_code == 0
