@@ -1,13 +1,14 @@
 """A service's folder, which only the login user can read: its settings, its state and its log."""
 
 import contextlib
-import fcntl
 import json
 import os
 import pwd
 import re
 from pathlib import Path
 from typing import IO, Any, Dict, List, Optional
+
+from ..jobs.records import is_locked
 
 # Beside the services' folders. It is no input of a step, since each person's copy may have another name.
 PROJECT_NAME = ".project"
@@ -72,15 +73,7 @@ class Service:
             found: Dict[str, str] = json.loads(self.state_file.read_text())
         except (FileNotFoundError, ValueError):
             found = {"state": "stopped", "cause": ""}
-        return found if found["state"] == "failed" or self.is_supervised() else {"state": "stopped", "cause": ""}
-
-    def is_supervised(self) -> bool:
-        with self.lock.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        return found if found["state"] == "failed" or is_locked(self.lock) else {"state": "stopped", "cause": ""}
 
     def write_log(self, data: bytes) -> None:
         """Adds to the log. A full disk costs output, but not the service."""

@@ -31,7 +31,7 @@ write_env </dev/null
 for name in "$unit" "$guard"; do [[ ! -e $units/$name ]] || systemctl stop "$name"; done
 
 install -D --mode 644 --target-directory "$tool/gpurig_machine/services" services/*.py
-install -D --mode 644 --target-directory "$tool/gpurig_machine/jobs" jobs/variables.py
+install -D --mode 644 --target-directory "$tool/gpurig_machine/jobs" jobs/{records,variables}.py
 cat >control <<COMMAND
 #!$(command -v python3) -IB
 import pathlib, sys

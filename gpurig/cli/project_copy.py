@@ -31,8 +31,13 @@ class _Aside(Report):
 def bring_source(target: Target, state: State, report: Report) -> None:
     """Copies the user's source to a machine that lacks it, and installs it in any environment that lacks it."""
     for top in source_folders(target.file) if state.access else ():
-        sync_nodes(target, SyncRequest(str(top), only_new=True, is_brief=True), own := _Aside(), state)
-        report.note(own.problems)
+        bring_folder(target, state, report, top)
+
+
+def bring_folder(target: Target, state: State, report: Report, folder: Path) -> None:
+    """Copies the folder to a machine that lacks it."""
+    sync_nodes(target, SyncRequest(str(folder), only_new=True, is_brief=True), own := _Aside(), state)
+    report.note(own.problems)
 
 
 def send_project(target: Target, state: State, report: Report, node: int | None, copies: bool) -> str:

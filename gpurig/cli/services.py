@@ -9,8 +9,8 @@ from gpurig.base.problems import Problem, Refused
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, printable
+from gpurig.cli.project_copy import bring_folder
 from gpurig.cli.running import ssh_errors
-from gpurig.cli.sync import SyncRequest, sync_nodes
 from gpurig.doctor.log import diagnose
 from gpurig.machine import services
 from gpurig.machine.sync.project import code_folder, source_folders
@@ -85,9 +85,7 @@ def _bring_project(target: Target, state: State, project: Path, report: Report) 
     lacking = [path for one in services.list_after_boot(state) for path in one.lacks if not path.startswith(("/", "~"))]
     is_users = not (target.file.is_shipped or Path.home().resolve().is_relative_to(project))
     if is_users and any((project / path).exists() for path in lacking):
-        # The fields of a sync are no part of this command's JSON.
-        sync_nodes(target, SyncRequest(str(project), only_new=True), own := Report(report.as_json), state)
-        report.problems += own.problems
+        bring_folder(target, state, report, project)
 
 
 def _failure(target: Target, service: services.ServiceState) -> Problem:

@@ -5,7 +5,6 @@ import difflib
 from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import MachineType
-from gpurig.planner.machine_types import all_types
 from gpurig.spec.gpus import Gpu, GpuChoice, LeastMemory
 
 
@@ -19,20 +18,10 @@ def gpu_memory(model: str | None, family: str | None = None) -> int | None:
     return known.memory_of(family) if known else None
 
 
-def model_meets(option: Gpu | LeastMemory, model: str | None, family: str | None = None) -> bool:
-    """Returns whether the model is the one named, or has the memory asked for. The count plays no part."""
-    return option.is_met_by(model, family)
-
-
 def type_meets(option: Gpu | LeastMemory, machine: MachineType, or_more: bool = False) -> bool:
     """Returns whether the type has such GPUs, and exactly as many; with `or_more`, at least as many."""
     enough = machine.gpu_count >= option.number if or_more else machine.gpu_count == option.number
     return enough and option.is_met_by(machine.gpu, machine.family)
-
-
-def types_meeting(request: Gpu | GpuChoice, cloud: str, or_more: bool = False) -> list[MachineType]:
-    """Returns the cloud's machine types that meet any of the request's options."""
-    return [one for one in all_types(cloud) if any(type_meets(option, one, or_more) for option in options_of(request))]
 
 
 def require_known_models(request: Gpu | GpuChoice, path: str = "machine.gpu") -> None:

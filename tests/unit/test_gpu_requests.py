@@ -3,7 +3,7 @@
 import pytest
 
 from gpurig.base.problems import Refused
-from gpurig.planner.gpu_requests import gpu_memory, require_known_models, types_meeting
+from gpurig.planner.gpu_requests import gpu_memory, options_of, require_known_models, type_meets
 from gpurig.planner.machine_types import all_types
 from gpurig.spec.gpus import Gpu, parse_gpu_request
 from gpurig.spec.values import Invalid
@@ -36,7 +36,8 @@ def test_anything_else_is_refused(typed):
 
 
 def models(typed, cloud, or_more=False):
-    return {machine.gpu for machine in types_meeting(parse_gpu_request(typed), cloud, or_more)}
+    options = options_of(parse_gpu_request(typed))
+    return {one.gpu for one in all_types(cloud) for option in options if type_meets(option, one, or_more)}
 
 
 def test_memory_is_that_of_one_gpu_in_that_machine():

@@ -18,8 +18,8 @@ from gpurig.spec.variables import as_file
 
 SCRIPT = "steps/service.sh"
 _PREFIX = "service-"
-_MODULES = ("control", "health", "processes", "records", "supervise")
-_FILES = ("lib/apt.sh", "lib/units.sh", "jobs/variables.py", *(f"services/{name}.py" for name in _MODULES))
+_MODULES = [f"services/{name}.py" for name in ("control", "health", "processes", "records", "supervise")]
+_FILES = ("lib/apt.sh", "lib/units.sh", "jobs/records.py", "jobs/variables.py", *_MODULES)
 _RAY_PORTS = (8265, *range(24000, 26000))
 _SCRIPT_WORD = re.compile(r"(?<![^\s\"';&|(])(\./[\w./-]+|\w[\w./-]*\.(?:py|sh|exs|js))(?![^\s\"';&|)])")
 _APP_WORD = re.compile(r"\b(?:uvicorn|gunicorn|hypercorn)\b.*?\s([A-Za-z_][\w.]*):[A-Za-z_]")
