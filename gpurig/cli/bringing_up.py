@@ -61,7 +61,7 @@ def running_state(target: Target, report: Report, yes: bool, node: int | None, m
         return _up(target, report, yes, "no-machine", "The machine is gone."), True
     if "stopped" not in powers:
         return state, False
-    if not target.is_local:
+    if target.kind == Kind.BACKEND:
         _ask_to_start(target, state, yes)
     return start(target, report, may_ask=not yes), True
 

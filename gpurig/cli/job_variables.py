@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -89,8 +90,8 @@ def without_secrets(command: list[str], found: JobVariables) -> list[str]:
 
 
 def _read(file: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
     from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
 
     with file.open("rb") as opened:
         data = opened.read(_LARGEST_FILE + 1)
@@ -100,9 +101,13 @@ def _read(file: Path) -> dict[str, str]:
         text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
     except UnicodeDecodeError:
         raise refuse("bad-file", str(file), "The file cannot be read as text.", "Save it as UTF-8.") from None
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error or (binding.key and not (re.fullmatch(NAME, binding.key) and binding.value is not None)):
-            source = binding.original.string
-            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+    values: dict[str, str] = {}
+    for name, value, (source, line), is_bad in parse_stream(io.StringIO(text)):
+        if is_bad or (name and not (re.fullmatch(NAME, name) and value is not None)):
+            line += source[: len(source) - len(source.lstrip())].count("\n")
             raise refuse("bad-file", f"{file} line {line}", "This is not NAME=VALUE.", "Fix it, or start it with #.")
-    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
+        if name and value is not None:
+            # dotenv itself would expand ${NAME} within single quotes too, and so change a password.
+            is_literal, known = re.match(r"[^=]*=\s*'", source), ChainMap(values, os.environ)
+            values[name] = value if is_literal else "".join(part.resolve(known) for part in parse_variables(value))
+    return values

@@ -11,6 +11,7 @@ from gpurig.clouds import cloud_named, providers
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.engine import gke, moving, spot
 from gpurig.engine.facts import look_up
+from gpurig.engine.power import jobs_when_stopped
 from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import is_stand_in
 from gpurig.engine.throwaway import unencrypted_provider_config
@@ -51,6 +52,8 @@ def status_of(target: Target) -> Status:
             _in_the_sandbox(status, state)
         elif is_host:
             _inspect_nodes(status, holdings(state), _inspect_host)
+    if status.state == "stopped":
+        status.jobs = jobs_when_stopped(target, state) or None
     return status
 
 

@@ -16,7 +16,9 @@ from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.uploads import Uploads
 from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine import spending
-from gpurig.machine.jobs import list_jobs
+from gpurig.machine.cluster_jobs import merge_job_lists
+from gpurig.machine.jobs import Job, list_jobs
+from gpurig.machine.last_known import LastKnown
 from gpurig.machine.usage import MachineUsage, read_usage, run_with_timeout
 from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
@@ -80,7 +82,7 @@ class CloudStop:
             raise _no_machine(self.target)
         may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.api_error is not None}
         running = [node for node in state.nodes if node.rank in may_run]
-        seen = _confirm_stop(self.target, state, running, consent)
+        seen = _confirm_stop(self.target, state, running, self.say, consent)
         problems = Uploads(self.target, state, list(seen), self.say).before_stop()
         if running:
             told = in_parallel(lambda node: node.rank in seen and _powered_off(access_to(self.target, node)), running)
@@ -177,18 +179,20 @@ def _stop_sandbox(target: Target, say: Say, consent: Consent) -> Stopped:
     if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
         with open_stack(target) as stack:
             state = State.of(stack)
-        seen = _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], consent)
+        seen = _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], say, consent)
         problems = Uploads(target, state, list(seen), say).before_stop()
         in_parallel(lambda rank: guests[rank].stop(), running)
     return Stopped(was_running=bool(running), problems=problems, node_count=len(guests))
 
 
-def _confirm_stop(target: Target, state: State, nodes: Sequence[Node], consent: Consent) -> dict[int, MachineUsage]:
+def _confirm_stop(
+    target: Target, state: State, nodes: Sequence[Node], say: Say, consent: Consent
+) -> dict[int, MachineUsage]:
     """Confirms any loss, and returns each reachable node's usage by rank. A node never reached has nothing to lose."""
     nodes, is_cluster = [node for node in nodes if node.state.machine], len(state.nodes) > 1
     inspected = dict(in_parallel(lambda node: (node.rank, _inspect(access_to(target, node))), nodes))
     places: dict[str, list[int]] = {}
-    for rank, (seen, losses) in inspected.items():
+    for rank, (seen, losses, _) in inspected.items():
         if seen and seen.busy_with:
             who = f"Node {rank}" if is_cluster else "The machine"
             message = f"{who} is busy with {' and '.join(seen.busy_with)}, which a stop would leave half done."
@@ -197,20 +201,29 @@ def _confirm_stop(target: Target, state: State, nodes: Sequence[Node], consent: 
             places.setdefault(loss, []).append(rank)
     if places:
         consent([f"{loss} on {node_names(ranks)}" if is_cluster else loss for loss, ranks in places.items()])
-    return {rank: seen for rank, (seen, _) in inspected.items() if seen}
+    found = [whole.job for whole in merge_job_lists({rank: jobs for rank, (_, _, jobs) in inspected.items()})]
+    for job in found:
+        if job.restart and not job.is_over:
+            say(f"Job {job.id} ({job.name}) starts again at the next boot.")
+    known = LastKnown(state)
+    known.note_jobs(found)
+    # So that whoever follows a job from this computer does not take the stop for a preemption.
+    known.note(stopped_at=time.time())
+    return {rank: seen for rank, (seen, _, _) in inspected.items() if seen}
 
 
-def _inspect(access: Access) -> tuple[MachineUsage | None, list[str]]:
-    """Returns the machine's usage, and what a stop would lose there."""
+def _inspect(access: Access) -> tuple[MachineUsage | None, list[str], list[Job]]:
+    """Returns the machine's usage, what a stop would lose there, and its jobs."""
     try:
         seen = read_usage(access)
     except ConnectionError as error:
-        return None, [f"whatever runs there, which cannot be seen ({error})"]
+        return None, [f"whatever runs there, which cannot be seen ({error})"], []
     try:
-        losses = [f"job {job.id} ({job.name})" for job in list_jobs(access) if job.state == "running"]
+        jobs = list_jobs(access)
+        losses = [f"job {job.id} ({job.name})" for job in jobs if job.state == "running" and not job.restart]
     except (ConnectionError, Refused) as error:
-        losses = [f"its jobs, which cannot be listed ({error})"]
-    return seen, losses + (["the files in /scratch"] if seen.has_scratch_files else [])
+        jobs, losses = [], [f"its jobs, which cannot be listed ({error})"]
+    return seen, losses + (["the files in /scratch"] if seen.has_scratch_files else []), jobs
 
 
 def _powered_off(access: Access) -> bool:

@@ -73,6 +73,7 @@ def one_command_makes_the_machine_brings_the_results_and_stops_it(box):
 def a_stopped_machine_says_so_and_shows_its_jobs(box):
     listed = json.loads(box.gpurig("jobs", "--json"))
     assert [(job["name"], job["state"]) for job in listed["jobs"]] == [("train.py", "succeeded")]
+    assert "Job 1 (train.py): succeeded" in box.gpurig("status", "box")
     assert codes_in(json.loads(box.gpurig("sync", "--pull", "outputs", "--json", fails=True))) == [("stopped", "box")]
 
 
@@ -166,6 +167,6 @@ def test_a_cloud_is_billed_only_with_consent_and_a_stop_by_hand_is_no_preemption
         assert (process.stdout.read(), process.wait()) == ("start 1 [secret] 8\n", 0)
     with following(project, *options, "--", "sh", "-c", RESUMING) as process:
         assert process.stdout.readline().startswith("start 0")
-        project.gpurig("stop", "--yes")
+        assert "starts again at the next boot" in project.gpurig("stop")
         assert "on purpose" in next(line for line in process.stderr if "on purpose" in line or "preempted" in line)
         assert not guest.supervisor()
