@@ -11,6 +11,7 @@ from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.clouds.prices import LOCAL_SSD_GB
 from gpurig.plan import LOGIN_USER, MachinePlan, SoftwarePlan, VmPlan
 from gpurig.plan.findings import Findings
+from gpurig.planner.installers.buckets import access_to
 from gpurig.spec import Machine, Spec
 
 # AWS allows 50 tags, and we use some.
@@ -33,7 +34,7 @@ def plan_vm(spec: Spec, machine: MachinePlan, software: SoftwarePlan, findings: 
     is_bound = reservation is not None and (is_block or machine.type in cloud.catalog.reservation_bound)
     vm = VmPlan(labels=wanted.labels, reservation=reservation, reservation_bound=is_bound, local_ssds=local_ssds)
     has_scratch = bool(local_ssds or cloud.catalog.family_of(str(machine.type)).bundled_local_ssd)
-    buckets = {folder: one for folder, one in spec.buckets.items() if one.url.scheme == cloud.bucket_scheme}
+    buckets = {folder: one for folder, one in spec.buckets.items() if access_to(one, spec) == "identity"}
     return cloud.plan_vm(spec, machine, software, vm._replace(has_scratch=has_scratch, buckets=buckets), findings)
 
 

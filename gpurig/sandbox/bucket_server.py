@@ -18,6 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from gpurig.planner.installers.buckets import RCLONE
 from gpurig.sandbox.buckets import folder_of
 from gpurig.sandbox.image import locked
 from gpurig.sandbox.processes import child
@@ -28,7 +29,7 @@ import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 
 async def fetch():
-    records = await solve(["conda-forge"], ["rclone>=1.73,<2"], virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], [sys.argv[2]], virtual_packages=VirtualPackage.detect())
     await install(records, sys.argv[1], show_progress=False)
 
 try:
@@ -52,7 +53,7 @@ def installed_rclone(home: Path) -> Path:
     prefix.mkdir(exist_ok=True)
     with locked(prefix / "lock"):
         if not (prefix / "installed").exists():
-            command = [sys.executable, "-P", "-c", _FETCH, str(prefix)]
+            command = [sys.executable, "-P", "-c", _FETCH, str(prefix), RCLONE]
             done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
             if done.returncode != 0:
                 raise OSError(f"rclone could not be fetched from conda-forge: {' '.join(done.stderr.split())[:100]}")

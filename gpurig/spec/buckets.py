@@ -98,6 +98,11 @@ def _folder(typed: str) -> str:
         raise Invalid(f"{typed!r} cannot be a mount point.", "Use up to 100 letters, digits and / . _ + @ -.")
     if any(_overlap(folder, reserved) for reserved in _RESERVED):
         raise Invalid(f"A bucket cannot be mounted at {folder}, since the system or gpurig keeps files there.", fix)
+    if parts[0] == "data" and len(parts) > 2:
+        message = (
+            f"/data/{parts[1]} may be a project's copy, and `gpurig sync` would take a bucket in it for its files."
+        )
+        raise Invalid(message, fix)
     return folder
 
 

@@ -56,6 +56,7 @@ def test_what_is_no_bucket_is_refused_at_its_key_without_repeating_a_login(url):
     [
         *([one] for one in ("data", "~/data", "/", "/opt", "/data", "/etc/a", "/opt/gpurig/a", "/data/cache/a")),
         *([one] for one in ("/home/gpurig/a", "/mnt/../etc", "/mnt/a b", "/mnt/a\nb", "/mnt/%n", "gs://data")),
+        ["/data/project/checkpoints"],
         ["/mnt/a", "/mnt/a/"],
         ["/mnt/a/b", "/mnt/a"],
     ],
@@ -90,6 +91,7 @@ def test_a_bucket_gets_only_the_access_and_the_keys_that_it_needs(machine, url, 
     assert [mount["access"] for mount in mounts_of(plan)] == [access]
     assert set(step_of(plan, "buckets").texts) == {f"keys/{name}" for name in keys}
     assert "the-secret" not in repr(plan)
+    assert access == "sandbox" or bool(plan.vm.buckets) == (access == "identity")
 
 
 def test_a_key_travels_as_a_secret_and_no_prefix_can_stand_for_it():
