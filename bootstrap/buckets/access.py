@@ -48,8 +48,14 @@ def attempt(mount: Mount) -> tuple[str, str] | None:
             if done.returncode != 0:
                 # One of Google's errors can have several lines.
                 last = re.split(r"(?m)^[\d/]+ [\d:]+ \w+ ?: ", done.stderr.decode(errors="replace"))[-1]
-                return verb, " ".join(last.split())
+                return verb, without_endpoint(" ".join(last.split()), mount)
     return None
+
+
+def without_endpoint(text: str, mount: Mount) -> str:
+    """Hides the service's host. If its address is a secret, the host alone would not be masked."""
+    host = re.sub(r"^\w+://", "", mount.endpoint).partition("/")[0].rpartition("@")[2].partition(":")[0]
+    return re.sub(re.escape(host), "AWS_ENDPOINT_URL", text, flags=re.IGNORECASE) if host else text
 
 
 def explained(mount: Mount, verb: str, kind: str) -> BucketError:

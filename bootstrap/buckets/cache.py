@@ -56,7 +56,9 @@ def _is_whole(cache: Path, name: str) -> bool:
     if record is None or not data.is_file():
         return False
     held = sum(part["Size"] for part in record.get("Rs") or ())
-    return bool(record.get("Size") == held == data.stat().st_size)
+    # Overwriting a file empties it first, and a power cut can lose all that followed.
+    may_be_cut = held == 0 and (cache / _IN_USE).exists()
+    return bool(record.get("Size") == held == data.stat().st_size) and not may_be_cut
 
 
 def open_cache(cache: Path, writable: bool) -> None:

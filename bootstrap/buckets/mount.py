@@ -71,6 +71,15 @@ class Mount:
     def runtime(self) -> Path:
         return RUNTIME / self.id
 
+    @property
+    def log(self) -> Path:
+        return self.runtime / "rclone.log"
+
+    @property
+    def logs(self) -> str:
+        """Returns where to look for the reason that the mount does not start."""
+        return f"`journalctl -u {self.unit}` and `sudo tail {self.log}`"
+
     def error(self, message: str) -> BucketError:
         return BucketError(f"buckets.{self.folder}: {message}")
 

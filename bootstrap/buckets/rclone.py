@@ -42,6 +42,7 @@ def settings(mount: Mount, key_file: Path) -> dict[str, str]:
         "secret_access_key": given.get("AWS_SECRET_ACCESS_KEY", ""),
         "session_token": given.get("AWS_SESSION_TOKEN", ""),
         "chunk_size": "16M",
+        "use_multipart_etag": "false",
     }
 
 
@@ -53,7 +54,8 @@ def configured(mount: Mount, folder: Path) -> list[str]:
     write_private(config, "".join([f"[{REMOTE}]\n", *lines]))
     if "GOOGLE_CREDENTIALS" in mount.variables:
         write_private(key_file, mount.variables["GOOGLE_CREDENTIALS"])
-    return [PROGRAM, f"--config={config}"]
+    # Under KMS encryption an ETag only looks like an MD5. S3 itself still checks each upload against its Content-MD5.
+    return [PROGRAM, f"--config={config}", *(["--ignore-checksum"] if mount.scheme == "s3" else [])]
 
 
 def remote(mount: Mount, name: str = "") -> str:
@@ -70,13 +72,18 @@ def mount_arguments(mount: Mount, disk_bytes: int, mounts: int) -> list[str]:
         "vfs-cache-min-free-space": f"{disk_bytes // 10}B",
         "vfs-cache-max-age": "7d",
         "vfs-cache-poll-interval": "20s",
-        "dir-cache-time": "1s" if mount.access == "sandbox" else "1m",
+        # Readers wait while a folder is listed again, which takes long for a large data set. See `refresh`.
+        "dir-cache-time": "1s" if mount.access == "sandbox" else "1m" if mount.writable else "1h",
         "poll-interval": 0,
         "transfers": 8,
         "uid": mount.uid,
         "gid": mount.gid,
         "umask": "022",
         "devname": "gpurig-bucket",
+        # Not the journal, since an error can name the service's address, which may be a secret.
+        "log-file": mount.log,
+        "log-file-max-size": "1M",
+        "log-file-max-backups": 1,
         # Its folder is root's alone.
         "rc-addr": f"unix://{mount.runtime}/rc.sock",
     }

@@ -9,9 +9,10 @@ import stat
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from . import access, cache, rclone, uploads
+from . import access, apparmor, cache, rclone, uploads
 from .mount import (
     CACHES,
     DATA,
@@ -78,6 +79,21 @@ def _install(name: str, text: str) -> None:
         _systemctl("daemon-reload")
 
 
+@contextlib.contextmanager
+def services_stopped() -> Iterator[None]:
+    """Stops the stack's services, so that they close their files. It starts them again only after a failure."""
+    command = ["systemctl", "list-units", "--plain", "--no-legend", "--state=active,activating", "gpurig-service-*"]
+    running = [line.split()[0] for line in subprocess.check_output(command, text=True).splitlines()]
+    if running:
+        _systemctl("stop", *running)
+    try:
+        yield
+    except Exception:
+        if running:
+            _systemctl("start", "--no-block", *running, check=False)
+        raise
+
+
 def apply(wanted: list[Mount]) -> None:
     """Mounts these buckets and no others. A mount that has not changed is left alone."""
     before, until = saved(), time.monotonic() + access.GRANT_SECONDS
@@ -86,6 +102,12 @@ def apply(wanted: list[Mount]) -> None:
         if mount not in before:
             access.require(mount, until)
     leaving = [mount for mount in before if mount not in wanted]
+    # `verify` starts them again.
+    with services_stopped() if leaving else contextlib.nullcontext():
+        _change(leaving, wanted)
+
+
+def _change(leaving: list[Mount], wanted: list[Mount]) -> None:
     for mount in leaving:
         if user := next(uploads.open_files(mount.folder), None):
             raise mount.error(f"It cannot change while process {user[0]} has a file open there. End that, and run up.")
@@ -95,6 +117,7 @@ def apply(wanted: list[Mount]) -> None:
         if all(folder != mount.cache for mount in wanted):
             cache.remove_cache(folder)
     FOLDERS.write_text("".join(f"{mount.folder}\n" for mount in wanted))
+    apparmor.allow([mount.folder for mount in wanted])
     if not wanted:
         for path in (UNITS / TARGET, UNITS / "multi-user.target.wants" / TARGET):
             path.unlink(missing_ok=True)
@@ -110,7 +133,7 @@ def apply(wanted: list[Mount]) -> None:
     _install(TARGET, _TARGET)
     for mount in wanted:
         if not _systemctl("start", mount.unit, check=False):
-            raise mount.error(f"rclone could not mount {mount.url}; see `journalctl -u {mount.unit}`.")
+            raise mount.error(f"rclone could not mount {mount.url}; see {mount.logs}.")
         say(f"{mount.folder} is {mount.url}, {'writable' if mount.writable else 'read-only'}")
     _systemctl("start", TARGET)
 

@@ -104,7 +104,7 @@ def _flush(mount: Mount, only: Collection[str], open_seconds: float) -> list[str
         stats, uploading = rclone.call(mount, "core/stats"), {one["name"] for one in everything if one["uploading"]}
         sent = {one["name"]: one.get("bytes", 0) for one in stats.get("transferring") or () if one["name"] in uploading}
         if progress.is_hopeless(now, len(names), queue, sent) and left:
-            reason = _REASONS.get(kind_of(stats.get("lastError", "")), f"see `journalctl -u {mount.unit}`")
+            reason = _REASONS.get(kind_of(stats.get("lastError", "")), f"see `sudo tail {mount.log}`")
             raise _not_uploaded(mount, left, reason)
         time.sleep(pause)
         pause = min(pause * 1.5, 1)

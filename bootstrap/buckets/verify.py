@@ -1,4 +1,4 @@
-"""The checks of `verify`: the login user can read each mount, and write to a writable one."""
+"""The checks of `verify`: the login user can list each mount, and write to a writable one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _as_owner(mount: Mount) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise mount.error(f"The mount does not work: {error.strerror}. See `journalctl -u {mount.unit}`.") from None
+        raise mount.error(f"The mount does not work: {error.strerror}. See `sudo tail {mount.log}`.") from None
     finally:
         os.seteuid(0)
 
@@ -30,12 +30,10 @@ def _check(mount: Mount) -> str:
     """Returns what the mount is, or raises BucketError."""
     access.require(mount, time.monotonic() + _SETTLING_SECONDS)
     if mounted_at(mount.folder)[-1:] != [FUSE]:
-        raise mount.error(f"{mount.url} is not mounted. See `journalctl -u {mount.unit}`.")
+        raise mount.error(f"{mount.url} is not mounted. See {mount.logs}.")
+    # No object is read, since a healthy bucket may hold archived ones that cannot be.
     with _as_owner(mount), os.scandir(mount.folder) as entries:
-        if first := next((entry for entry in entries if entry.is_file()), None):
-            # Another machine may have deleted it since.
-            with contextlib.suppress(FileNotFoundError), Path(first).open("rb", buffering=0) as file:
-                file.read(1)
+        next(entries, None)
     if mount.writable:
         test = Path(mount.folder, access.test_name())
         try:

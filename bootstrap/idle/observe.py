@@ -46,7 +46,7 @@ def look(root: Path) -> Look:
         if _gpu_works(root) and "restarting" not in running.values():
             busy.append("GPU work")
     with probing("the processes"):
-        cpu, disk = used_by_processes(root, lambda process: not services.is_service(process))
+        cpu, disk = used_by_processes(root, _may_be_work)
         if not cpu:
             raise ValueError("none could be read")
         counters["busy CPU"], counters["disk traffic"] = cpu, disk
@@ -70,6 +70,11 @@ def look(root: Path) -> Look:
         if _is_held(state / "busy", fcntl.LOCK_EX):
             busy.append("maintenance")
     return Look(time.time(), busy, events, counters, snoozed, failed)
+
+
+def _may_be_work(process: Path) -> bool:
+    """A bucket's mount reads a whole file again for each try of an upload that keeps failing."""
+    return not (services.is_service(process) or services.is_in_unit(process, b"gpurig-bucket-"))
 
 
 def terminals(root: Path) -> list[Path]:

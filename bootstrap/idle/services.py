@@ -12,8 +12,13 @@ FOLDER = "var/lib/gpurig/services"
 
 
 def is_service(process: Path) -> bool:
+    return is_in_unit(process, b"gpurig-service-")
+
+
+def is_in_unit(process: Path, start: bytes) -> bool:
+    """Returns whether the process belongs to a systemd unit whose name starts so."""
     try:
-        return b"/gpurig-service-" in (process / "cgroup").read_bytes()
+        return b"/" + start in (process / "cgroup").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
         return False
 

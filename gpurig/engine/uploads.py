@@ -41,7 +41,7 @@ class Uploads:
     def before_stop(self) -> list[Problem]:
         """Waits for the uploads, and returns a warning if some are left. They never keep a billed machine running."""
         fix = "They stay in the machine's cache, and the upload resumes at its next start."
-        return [Problem("warning", "unfinished", UPLOADS_PATH, failure, fix) for failure in self._flush()]
+        return [Problem("warning", "unfinished", UPLOADS_PATH, failure, fix) for failure in self._flush("flush")]
 
     def announce_down(self, deletes_cache: bool) -> None:
         """Says what cannot be checked, before the user is asked. Raises Refused if files are known to be lost."""
@@ -59,7 +59,7 @@ class Uploads:
 
     def before_down(self, deletes_cache: bool) -> list[Problem]:
         """Waits for the uploads, and returns warnings. Raises Refused if `down` would delete files that are left."""
-        failures = self._flush() or self._noted()
+        failures = self._flush("finish" if deletes_cache else "flush") or self._noted()
         if not failures:
             lost = "The machine could not be asked about its uploads, so any that were unfinished are lost."
             is_unchecked = deletes_cache and any(node.rank in self.running for node in self._unsure)
@@ -78,12 +78,13 @@ class Uploads:
             message = f"{' '.join(failures)} This would delete the only copies, so nothing was deleted."
             raise refuse("data-loss", UPLOADS_PATH, message, f"{remedy}; or set {DISCARD_VARIABLE}=1 to give them up.")
 
-    def _flush(self) -> list[str]:
-        """Returns what each node that cannot finish says about it."""
+    def _flush(self, action: str) -> list[str]:
+        """Returns what each node that cannot finish says about it. The action `finish` also counts open files."""
         if not (nodes := [node for node in self._unsure if node.rank in self.running]):
             return []
         self.say("Waiting for the uploads to the buckets.")
-        answers = dict(zip((node.rank for node in nodes), in_parallel(_failure_on, nodes), strict=True))
+        replies = in_parallel(lambda node: _failure_on(node, action), nodes)
+        answers = dict(zip((node.rank for node in nodes), replies, strict=True))
         self._unsure = [node for node in self._unsure if answers.get(node.rank) != ""]
         is_cluster = len(self.state.nodes) > 1
         failures = [f"node {rank}: {said}" if is_cluster else said for rank, said in answers.items() if said]
@@ -115,11 +116,11 @@ def _has_writable_bucket(node: Node) -> bool:
     return any(mount["writable"] for mounts in lists for mount in json.loads(mounts))
 
 
-def _failure_on(node: Node) -> str | None:
+def _failure_on(node: Node, action: str) -> str | None:
     """Returns why the node's uploads cannot finish, nothing if they have, or None if it cannot be reached."""
     if (access := node.state.access) is None:
         return None
-    done = Connection(access).run(f"[ ! -e {COMMAND} ] || {COMMAND} flush")
+    done = Connection(access).run(f"[ ! -e {COMMAND} ] || {COMMAND} {action}")
     if done.returncode == UNREACHABLE:
         return None
     return f"{last_error_line(done).replace(f'{UPLOADS_PATH}./', '/')}." if done.returncode else ""

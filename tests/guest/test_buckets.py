@@ -1,6 +1,8 @@
 """Buckets under the real runner, with the real rclone in the guest and the sandbox's real S3 server."""
 
 import hashlib
+import json
+import shlex
 import time
 
 import psutil
@@ -11,6 +13,7 @@ from support.scenario import Scenario
 from support.steps import prepare_lightly, sandbox_plan
 
 from gpurig.plan.payload import result_of
+from gpurig.sandbox.buckets import ADDRESS, PORTS
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow]
 DATASETS, RUNS = 'gs://my_data/it\'s 100% "a" $set ü', "s3://my-runs/first"
@@ -61,6 +64,13 @@ def command_lines():
     return "\n".join(" ".join(one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"]))
 
 
+def hold_open(machine, unit, name):
+    """Starts a unit that has written to a file of the bucket, and keeps it open."""
+    text = f"[Service]\nExecStart=/bin/sh -c 'exec >/mnt/runs/{name}; echo line; touch /run/{name}; exec sleep 999'"
+    machine.run(f"echo {shlex.quote(text)} | sudo tee /run/systemd/system/{unit}.service")
+    machine.run(f"sudo systemctl start {unit} && until [ -e /run/{name} ]; do sleep 0.1; done")
+
+
 def start_again(machine):
     while machine.guest.supervisor():
         time.sleep(0.1)
@@ -109,6 +119,20 @@ def flush_skips_the_delay_and_does_not_wait_for_an_open_file(machine):
     assert time.monotonic() - began < 4.5 and "/mnt/runs/log is still open" in said
     machine.run("gpurig-buckets flush")
     assert (bucket_folder(RUNS) / "log").read_text() == "line\n"
+
+
+@day.chapter
+def an_open_file_holds_up_a_change_and_the_caches_deletion_unless_it_is_a_services(machine):
+    hold_open(machine, "gpurig-service-web", "served")
+    hold_open(machine, "other", "held")
+    is_serving = "for _ in $(seq 50); do systemctl is-active gpurig-service-web && exit; sleep 0.1; done; false"
+    assert "has a file open there" in refusal(machine, {"/mnt/datasets": DATASETS})
+    machine.run(is_serving)
+    done = machine.attempt("gpurig-buckets finish")
+    assert done.returncode == 1 and "still writing 'held'" in done.stdout
+    machine.run(is_serving)
+    machine.run("sudo systemctl stop other && gpurig-buckets finish")
+    assert (bucket_folder(RUNS) / "held").read_text() == (bucket_folder(RUNS) / "served").read_text() == "line\n"
 
 
 @day.chapter
@@ -175,6 +199,8 @@ def uploads_that_keep_failing_are_reported_and_never_go_to_the_next_bucket(machi
     done = machine.attempt("gpurig-buckets flush")
     assert done.returncode == 1
     assert done.stdout == f"buckets./mnt/runs: 1 file could not be uploaded to {RUNS}: the bucket is gone.\n"
+    machine.run("sudo sh -c 'grep -q stuck /run/gpurig-buckets/runs-*/rclone.log'")
+    assert "stuck" not in machine.run("sudo journalctl --no-pager --unit 'gpurig-bucket-*'")
     said = mount(machine, BUCKETS | {"/mnt/runs": {"url": "s3://other", "writable": True}})
     machine.run("gpurig-buckets flush")
     assert "/data/not-uploaded/" in said and not list(bucket_folder("s3://other").iterdir())
@@ -185,7 +211,29 @@ def uploads_that_keep_failing_are_reported_and_never_go_to_the_next_bucket(machi
 
 
 @day.chapter
+def with_a_key_a_large_file_goes_in_parts_and_refresh_shows_new_data(machine):
+    """The sandbox's own mounts upload in one piece and list every second, so these have a real bucket's settings."""
+    config = "/run/gpurig-buckets/runs-*/rclone.conf"
+    machine.run(f"mkdir keys && echo http://{ADDRESS}:{PORTS[0]} >keys/AWS_ENDPOINT_URL")
+    for name in ("access_key_id", "secret_access_key"):
+        machine.run(f"sudo sh -c 'sed -n \"s/^{name} = //p\" {config}' >keys/AWS_{name.upper()}")
+    common = {"scheme": "s3", "name": "other", "prefix": "", "access": "key"}
+    mounts = [common | {"folder": f"/mnt/{name}", "writable": name == "runs"} for name in ("runs", "view")]
+    given = f"LOGIN_USER=$USER HAS_DATA_DISK=yes REGION= MOUNTS={shlex.quote(json.dumps(mounts))}"
+    hold_open(machine, "gpurig-service-api", "asked")
+    machine.run(f"sudo env {given} gpurig-buckets apply")
+    assert machine.run("ls /mnt/view") == "asked"
+    md5 = machine.run("head -c 300M /dev/urandom | tee /mnt/runs/parts | md5sum && gpurig-buckets flush").split()[0]
+    assert hashlib.md5((bucket_folder("s3://other") / "parts").read_bytes()).hexdigest() == md5
+    # This server has no checksums, and rclone notes one of its own only on an object that it sent in parts.
+    noted = machine.run(f"sudo sh -c '/opt/gpurig/rclone/bin/rclone --config {config} md5sum bucket:other/parts'")
+    assert noted.startswith(md5)
+    assert machine.run("ls /mnt/view; gpurig-buckets refresh; ls /mnt/view").split() == ["asked", "asked", "parts"]
+
+
+@day.chapter
 def buckets_that_leave_the_stack_are_flushed_and_unmounted(machine):
+    hold_open(machine, "gpurig-service-last", "still")
     checksum = write(machine, "last", 5)
     verify(machine, {})
     assert uploaded("last", "s3://other") == checksum

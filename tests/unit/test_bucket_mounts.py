@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from bootstrap.buckets import access, cache, rclone, sandbox, uploads
+from bootstrap.buckets import access, apparmor, cache, rclone, sandbox, uploads
 from bootstrap.buckets.mount import BucketError, Mount
-from bootstrap.idle import watch
+from bootstrap.idle import observe, watch
 from bootstrap.idle.decide import Look
 from gpurig.sandbox import bucket_server, buckets
 
@@ -103,6 +103,53 @@ def test_after_a_power_cut_the_cache_keeps_only_whole_files_that_wait_for_their_
     assert left() == ["closed"]
     cache.remove_cache(folder)
     assert sorted(path.name for path in tmp_path.glob("aside/*/runs/*")) == ["closed", "open", "torn"]
+
+
+@pytest.mark.parametrize("was_cut", [False, True])
+def test_an_emptied_file_replaces_its_object_only_after_an_orderly_stop(tmp_path, monkeypatch, was_cut):
+    monkeypatch.setattr(cache, "DATA", tmp_path)
+    monkeypatch.setattr(cache, "NOT_UPLOADED", tmp_path / "aside")
+    cache.open_cache(folder := tmp_path / "cache", writable=True)
+    watch.write(folder / "vfs/bucket/runs/latest", "")
+    watch.write(folder / "vfsMeta/bucket/runs/latest", json.dumps({"Size": 0, "Rs": None, "Dirty": True}))
+    if not was_cut:
+        cache.close_cache(folder)
+    cache.open_cache(folder, writable=True)
+    assert cache.pending_in(cache.records_of(folder)) == (set() if was_cut else {"runs/latest"})
+
+
+def test_a_read_only_bucket_is_seldom_listed_again():
+    assert "--dir-cache-time=1h" in rclone.mount_arguments(replace(RUNS, writable=False), 1000, 1)
+    assert "--dir-cache-time=1m" in rclone.mount_arguments(RUNS, 1000, 1)
+
+
+@pytest.mark.parametrize("endpoint", ["https://H1dden.example:9000/", "h1dden.example"])
+def test_rclones_message_is_shown_without_the_services_host(endpoint):
+    mount, said = replace(RUNS, variables={"AWS_ENDPOINT_URL": endpoint}), "lookup h1dden.example: no such host"
+    assert access.without_endpoint(said, mount) == "lookup AWS_ENDPOINT_URL: no such host"
+    assert access.without_endpoint(said, RUNS) == said
+
+
+def test_apparmor_allows_the_stacks_folders_beside_the_users_own_rules(tmp_path, monkeypatch):
+    monkeypatch.setattr(apparmor, "PROFILE", tmp_path / "fusermount3")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    apparmor.allow(["/data/sets"])
+    assert not list(tmp_path.iterdir())
+    apparmor.PROFILE.touch()
+    watch.write(local := tmp_path / "local/fusermount3", "umount /mine/,")
+    apparmor.allow(["/old"])
+    apparmor.allow(["/data/sets"])
+    rules = [line.partition("  #")[0] for line in local.read_text().splitlines()]
+    assert rules == ["umount /mine/,", 'mount fstype=fuse.rclone -> "/data/sets/",', 'umount "/data/sets/",']
+
+
+def test_what_a_mount_reads_and_computes_does_not_keep_the_machine_running(tmp_path):
+    for pid, unit, used in ((1, "init.scope", 1), (7, RUNS.unit, 90000)):
+        watch.write(tmp_path / f"proc/{pid}/stat", f"{pid} (a) S 1 7 7 0 -1 0 0 0 0 0 {used} 0 0 0 20 0")
+        watch.write(tmp_path / f"proc/{pid}/io", f"read_bytes: {used}\nwrite_bytes: 0")
+        watch.write(tmp_path / f"proc/{pid}/cgroup", f"0::/system.slice/{unit}")
+    counters = observe.look(tmp_path).counters
+    assert counters["disk traffic"] == 1 and counters["busy CPU"] < 1
 
 
 @pytest.mark.parametrize(("status", "typed", "stops"), [(0, False, True), (1, False, True), (0, True, False)])

@@ -28,10 +28,10 @@ def machine(monkeypatch, new_home):
     target = Target.of(stackfile.load("gcp-t4-exla"))
 
     def answering(answer="", running=(0,), state=None):
-        monkeypatch.setattr(uploads, "_failure_on", lambda node: answer)
+        monkeypatch.setattr(uploads, "_failure_on", lambda node, action: answering.asked.append(action) or answer)
         return Uploads(target, state or state_of(), running, answering.said.append)
 
-    answering.said = []
+    answering.said, answering.asked = [], []
     return answering
 
 
@@ -50,6 +50,11 @@ def test_a_machine_without_a_writable_bucket_is_not_asked(machine):
 )
 def test_down_goes_on_unless_it_would_delete_files_that_are_known_to_wait(machine, answer, deletes_cache, codes):
     assert down(machine(answer), deletes_cache) == codes
+
+
+def test_open_files_count_only_where_the_cache_is_deleted(machine):
+    assert machine().before_stop() == down(machine(), False) == down(machine(), True) == []
+    assert machine.asked == ["flush", "flush", "finish"]
 
 
 def test_down_deletes_the_only_copy_of_a_file_only_when_told_to(machine, monkeypatch):

@@ -13,7 +13,7 @@ from gpurig.spec.buckets import Bucket
 STEP = "buckets"
 COMMAND = "/usr/local/bin/gpurig-buckets"
 RCLONE = "rclone>=1.73,<2"
-_MODULES = ("__main__", "access", "cache", "mount", "rclone", "sandbox", "units", "uploads", "verify")
+_MODULES = ("__main__", "access", "apparmor", "cache", "mount", "rclone", "sandbox", "units", "uploads", "verify")
 # By scheme, the variables that make up a key, and those that may go with one.
 _KEYS = {"gs": ("GOOGLE_CREDENTIALS",), "s3": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
 _ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
