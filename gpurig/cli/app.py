@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it is asked for, which keeps `plan` quick."""
 
 import ast
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,6 +50,14 @@ COMMANDS = {name: (panel, *place.split(":")) for panel, commands in _PANELS.item
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
+
+    def get_help(self, ctx: Any) -> str:
+        for parameter in self.params:
+            # It is required only once `parse_args` has had the chance to fill it in.
+            parameter.required &= parameter.name != "stack"
+            # Typer adds the brackets of an optional argument itself.
+            parameter.metavar = parameter.metavar and re.sub(r"^\[(.*)\](\.\.\.)?$", r"\1", parameter.metavar)
+        return super().get_help(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         from gpurig.cli.stack_argument import with_stack  # `gpurig --help` is spared the import

@@ -11,7 +11,7 @@ from gpurig.config.stackfile import StackFile, load, names_starting
 STACK_HELP = "The name of a stack in stacks/, or the path of a stack file."
 # See stack_argument.py for the default.
 _DEFAULT_HELP = f"{STACK_HELP} Default: the selected stack, or the only one."
-Stack = Annotated[str, typer.Argument(metavar="[STACK]", help=_DEFAULT_HELP, autocompletion=names_starting)]
+Stack = Annotated[str, typer.Argument(metavar="STACK", help=_DEFAULT_HELP, autocompletion=names_starting)]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a stack value, as in machine.gpu=T4:2.")
 ]

@@ -53,12 +53,12 @@ def check_call(args, page, is_whole):
 @pages
 def test_every_gpurig_line_parses(page, monkeypatch):
     wrong = {}
+    # As in a project with one stack, whose name a line may leave out.
+    monkeypatch.setenv("PULUMI_STACK", "sandbox")
     for command in docs.commands(page):
         # The first column of each table in commands.md is read as commands, but one table lists problem codes.
         if page == "docs/commands.md" and command.line.removeprefix("gpurig ") in CODES:
             continue
-        # After a plain `init`, the project's only stack needs no name.
-        monkeypatch.setenv("PULUMI_STACK", "sandbox" if "gpurig init . &&" in command.line else "")
         for args in docs.gpurig_calls(command):
             try:
                 check_call(args, page, command.is_whole)

@@ -15,8 +15,8 @@ from gpurig.cli.run import default_name
 from gpurig.config import stackfile
 from gpurig.plan.payload import build_payloads
 
-CLEAN = "# note\nexport HF_TOKEN=hf_abc\nEPOCHS = 100 # note\nPEM=\"a\nb\"\nEMPTY=\nODD='$x #y'\n"
-VALUES = {"HF_TOKEN": "hf_abc", "EPOCHS": "100", "PEM": "a\nb", "EMPTY": "", "ODD": "$x #y"}
+CLEAN = "# note\nexport HF_TOKEN=hf_abc\nEPOCHS = 100 # note\nPEM=\"a\nb\"\nEMPTY=\nODD='${x} #y'\nN=${EPOCHS}0\n"
+VALUES = {"HF_TOKEN": "hf_abc", "EPOCHS": "100", "PEM": "a\nb", "EMPTY": "", "ODD": "${x} #y", "N": "1000"}
 
 
 def from_file(tmp_path, data):

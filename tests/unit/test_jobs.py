@@ -85,12 +85,14 @@ def test_a_job_whose_supervisor_is_gone_is_not_running(tmp_path, restart, state)
 def test_a_container_gets_the_gpus_the_folders_and_the_arguments_as_they_are(tmp_path):
     folder, command = '/data/a,b:"c"\n', ["echo", "$(id)", "--rm"]
     job = job_in(tmp_path, container="trainer", has_gpus=True, shared=[folder], workdir=folder, command=command)
-    words = supervise.in_container(job, {"HF_HOME": "/data/cache/huggingface", "PATH": "/bin"})
+    words = supervise.in_container(job, {"HF_HOME": "/data/cache/huggingface", "PATH": "/bin"}, {"HF_TOKEN": "t0ken"})
     assert (words[-6:], words[words.index("--gpus") + 1]) == (["--workdir", folder, "trainer", *command], "all")
     assert list(csv.reader([words[words.index("--mount") + 1]])) == [
         ["type=bind", f"source={folder}", f"target={folder}"]
     ]
     assert ("HF_HOME" in words, "PATH" in words) == (True, False)
+    # By name alone, so that Docker takes the value from its environment.
+    assert ("--env HF_TOKEN " in " ".join(words), "t0ken" in str(words)) == (True, False)
 
 
 def test_a_clusters_container_is_in_reach_of_the_other_nodes(tmp_path):
