@@ -186,6 +186,9 @@ class Supervisor:
             way_to_docker = [f"{name}={value}" for name, value in variables if name.startswith(("DOCKER_", "PATH"))]
             run(["env", *way_to_docker, "docker", "rm", "--force", self.job.record["unit"]])
 
+    def has_buckets(self) -> bool:
+        return (self.prefix / "buckets/folders").exists()
+
     def start_command(self, restarts: int) -> "subprocess.Popen[bytes]":
         record = self.job.record
         ours = {"GPURIG_JOB": str(self.job.id), "GPURIG_RESTARTS": str(restarts), MARK: str(self.job.folder)}
@@ -197,6 +200,9 @@ class Supervisor:
         command = in_container(self.job, variables, own) if record["container"] else record["command"]
         enter = ["bash", "-c", _ENTER, "gpurig", record["env_file"], record["environment"] or "", record["workdir"]]
         self.remove_container()
+        if self.has_buckets():
+            # A read-only mount is seldom listed again, and the job should see new data.
+            run([BUCKETS_TOOL, "refresh"])
         process = subprocess.Popen(
             [raw(word) for word in (*enter, *command)],
             env={raw(name): raw(value) for name, value in variables.items()},
@@ -213,7 +219,7 @@ class Supervisor:
 
     def has_uploaded(self) -> bool:
         """Waits until the job's files are in their buckets. After a cancel, the uploads go on without a watcher."""
-        if self.why_stop() or not (self.prefix / "buckets/folders").exists():
+        if self.why_stop() or not self.has_buckets():
             return True
         pipe = subprocess.PIPE
         with subprocess.Popen([BUCKETS_TOOL, "flush"], stdout=subprocess.DEVNULL, stderr=pipe) as flush:

@@ -115,6 +115,8 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report, known: Stat
         with ssh_errors(target, access, node.rank if is_cluster else None), shell(Connection(access)) as machine:
             key = record_key(target, node.rank)
             ends = find_ends(_in_project(request, target, machine, parent, key), machine, parent)
+            if not (request.source if request.pull else request.destination):
+                _require_no_bucket_at(ends.remote.path, target)
             if not (request.only_new and ends.remote.exists):
                 _ensure_rsync(machine, target, node_report)
                 if request.is_brief and not (request.pull or ends.remote.exists):
@@ -163,6 +165,14 @@ def _in_project(request: SyncRequest, target: Target, machine: Shell, parent: st
             return replace(request, source=f"{remote}/{typed}", destination=request.destination or folder)
     is_in_home = not request.base and machine.look(typed).kind
     return request if is_in_home else replace(request, source=f"{request.base or there}/{typed}")
+
+
+def _require_no_bucket_at(folder: str, target: Target) -> None:
+    """Refuses a project whose usual place on the machine is a mount, since it would be copied into the bucket."""
+    buckets = target.file.config.get("gpurig:buckets")
+    if isinstance(buckets, dict) and PurePosixPath(folder) in map(PurePosixPath, map(str, buckets)):
+        message = "This is also where the folder here would be copied."
+        raise refuse("conflict", f"buckets.{folder}", message, "Mount the bucket under /mnt, or name both folders.")
 
 
 def _install(machine: Shell, target: Target, state: State, ends: Ends, report: Report) -> None:

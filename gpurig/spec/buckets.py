@@ -23,6 +23,8 @@ _WEB_ADDRESSES = (
     ("s3", r"s3(?:[.-][a-z0-9.-]+)?\.amazonaws\.com/([^/]+)(.*)"),
     ("s3", r"([^/]+)\.s3(?:[.-][a-z0-9.-]+)?\.amazonaws\.com(/.*|)"),
 )
+# Each mount is a process with a cache of its own.
+_MOST_BUCKETS = 50
 # A mount may not be one of these, lie inside one or hide one. gpurig copies and moves homes, and saves /scratch.
 _RESERVED = (
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/sbin", "/snap"),
@@ -65,6 +67,11 @@ def _url(value: Any) -> BucketUrl:
     name, prefix = found[2], found[3].strip("/")
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]", name) or ".." in name:
         raise Invalid("This is not a bucket's name, which has 3 or more lower-case letters, digits, . _ and -.", _FORMS)
+    if re.search(r"\?\w[\w-]*=|:r[ow]$", prefix):
+        fix = (
+            "Leave them out. A mount is read-only unless you write `writable: true`, and keys go under gpurig:secrets."
+        )
+        raise Invalid("A bucket's address takes no options.", fix)
     if "*" in prefix:
         raise Invalid("A mount takes a folder, and not a pattern.", "Name the folder, without *.")
     if prefix and ({"", ".", ".."} & set(prefix.split("/")) or not prefix.isprintable() or len(prefix.encode()) > 900):
@@ -109,6 +116,8 @@ def _folder(typed: str) -> str:
 def _by_folder(value: Any) -> Any:
     if not isinstance(value, Mapping):
         raise Invalid("This is not a set of folders with their buckets.", _EXAMPLE)
+    if len(value) > _MOST_BUCKETS:
+        raise Invalid(f"There are over {_MOST_BUCKETS} mounts.", "Mount a folder that holds several.", "too-large")
     by_folder: dict[str, Any] = {}
     for typed, bucket in value.items():
         folder = _folder(str(typed))

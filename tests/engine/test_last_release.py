@@ -59,7 +59,7 @@ def use_then_update(stack, data):
     assert stack.jobs() == (["succeeded", "running"], ["first", "started"])
     stack.ssh("touch /tmp/end")
     assert stack.gpurig("logs", "2").split() == ["started", "ended"]
-    assert stack.gpurig("run", "--", "cat", "work/result") == "ended"
+    assert stack.gpurig("run", "--no-sync", "--", "cat", "work/result") == "ended"
     return before
 
 

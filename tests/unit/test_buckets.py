@@ -6,9 +6,12 @@ import pytest
 from support.plans import codes_of, draft, refused_with, spec_of
 from support.steps import hashes, step_of
 
+from gpurig.cli import sync
+from gpurig.config import stackfile
 from gpurig.plan.lock import Lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import make_plan
+from gpurig.state.target import Target
 
 GCP, AWS, SANDBOX = {"cloud": "gcp", "gpu": "T4"}, {"cloud": "aws", "gpu": "T4"}, {"cloud": "sandbox"}
 KEY = {"AWS_ACCESS_KEY_ID": "the-id", "AWS_SECRET_ACCESS_KEY": "the-secret"}
@@ -43,6 +46,7 @@ def test_the_forms_that_people_type_name_the_same_bucket(typed, meant):
     "url",
     [
         *("data", "r2://data", "gs://Data", "gs://d", "gs://", "gs://data/*.jpg", "gs://data/a/../b", "gs://data/a//b"),
+        *("s3://data/a?key=h1dden", "gs://data/a:ro"),
         *("gs://data/a\nb", "https://me:h1dden@r2.example/data", "https://[/", "s3://id:h1dden@data", 5, "", None),
     ],
 )
@@ -64,6 +68,18 @@ def test_what_is_no_bucket_is_refused_at_its_key_without_repeating_a_login(url):
 def test_a_folder_that_cannot_be_a_mount_point_is_refused(folders):
     with refused_with("invalid-value", "buckets"):
         spec_of(GCP, buckets=dict.fromkeys(folders, "gs://data"))
+
+
+def test_too_many_mounts_are_refused():
+    with refused_with("too-large", "buckets"):
+        spec_of(GCP, buckets={f"/mnt/{number}": "gs://data" for number in range(51)})
+
+
+def test_a_project_is_not_copied_into_a_bucket_that_is_mounted_in_its_place():
+    target = Target.of(stackfile.load("sandbox", ["buckets={/data/lab/: gs://data}"]))
+    sync._require_no_bucket_at("/data/lab2", target)
+    with refused_with("conflict", "buckets./data/lab"):
+        sync._require_no_bucket_at("/data/lab", target)
 
 
 def test_the_order_of_the_folders_plays_no_part():
