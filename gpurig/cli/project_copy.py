@@ -52,7 +52,13 @@ def send_project(target: Target, state: State, report: Report, node: int | None,
     with suppress(Refused):
         folders += [one for one in source_folders(target.file) if not (top and one.is_relative_to(top))]
     for folder in folders if copies else ():
-        sync_nodes(target, SyncRequest(str(folder), node=node, is_brief=True), own := _Aside(), state)
+        own = _Aside()
+        try:
+            sync_nodes(target, SyncRequest(str(folder), node=node, is_brief=True), own, state)
+        except Refused as refused:
+            if any(problem.code in ("unreachable", "host-key", "stopped") for problem in refused.problems):
+                raise
+            own.note(refused.problems)
         if any(problem.severity == "error" for problem in own.problems):
             raise Refused(replace(one, fix=f"{one.fix} `run --no-sync` copies nothing.") for one in own.problems)
         report.note(own.problems)

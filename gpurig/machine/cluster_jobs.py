@@ -160,7 +160,7 @@ def cancel_parts(nodes: Sequence[JobNode], number: int) -> tuple[dict[int, Job],
 def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | None) -> Iterator[tuple[int, Event]]:
     """Yields the events of `read_job` from every node as they arrive. A node's failure is its last event."""
     events: queue.Queue[tuple[int, Event | None]] = queue.Queue(maxsize=256)
-    logins = threading.Semaphore(AT_ONCE)
+    logins, is_over = threading.Semaphore(AT_ONCE), threading.Event()
 
     def read(node: JobNode) -> None:
         try:
@@ -168,7 +168,9 @@ def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | 
             with logins, suppress(StopIteration):
                 events.put((node.rank, next(reading)))
             for event in reading:
-                events.put((node.rank, event))
+                # Each failed try would otherwise start the wait for a lost node anew.
+                if not (is_over.is_set() and isinstance(event, jobs.ConnectionLost) and not event.is_first):
+                    events.put((node.rank, event))
         except (ConnectionError, Refused) as failure:
             events.put((node.rank, failure))
         finally:
@@ -176,11 +178,11 @@ def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | 
 
     for node in nodes:
         threading.Thread(target=read, args=(node,), daemon=True).start()
-    reading_from, lost, given_up, is_over = {node.rank for node in nodes}, set[int](), set[int | None](), False
+    reading_from, lost, given_up = {node.rank for node in nodes}, set[int](), set[int | None]()
     while reading_from:
         try:
             rank, event = events.get(
-                timeout=LOST_NODE_TIMEOUT_SECONDS if is_over and reading_from <= lost | given_up else None
+                timeout=LOST_NODE_TIMEOUT_SECONDS if is_over.is_set() and reading_from <= lost | given_up else None
             )
         except queue.Empty:
             yield from ((rank, ConnectionError("it no longer answers")) for rank in sorted(reading_from))
@@ -190,7 +192,7 @@ def read_parts(nodes: Sequence[JobNode], number: int, follow: bool, tail: int | 
             continue
         (lost.add if isinstance(event, jobs.ConnectionLost) else lost.discard)(rank)
         if isinstance(event, Job) and event.is_over:
-            is_over = True
+            is_over.set()
             given_up.add(event.ended_by if event.state == "interrupted" else None)
         yield rank, event
 

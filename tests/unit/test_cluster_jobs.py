@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -201,3 +202,20 @@ def test_a_start_that_fails_on_one_node_is_taken_back_on_the_others(monkeypatch)
     with pytest.raises(cluster_jobs.NodesFailed) as failed:
         cluster_jobs.start_everywhere([JobNode(rank, rank) for rank in range(3)], {})
     assert (list(failed.value.failures), sorted(cancelled)) == ([2], [(0, "21"), (1, "21")])
+
+
+def test_following_ends_although_a_lost_node_is_tried_again_and_again(monkeypatch):
+    tries = []
+
+    def read_job(access, *_):
+        if access == "head":
+            yield jobs.Job(1, "a", "interrupted", None, 0, ["a"], ended_by=1)
+        while access == "lost" and len(tries) < 200:
+            yield jobs.ConnectionLost("refused", is_first=not tries)
+            tries.append(time.sleep(0.01))
+
+    monkeypatch.setattr(jobs, "read_job", read_job)
+    monkeypatch.setattr(cluster_jobs, "LOST_NODE_TIMEOUT_SECONDS", 0.3)
+    nodes = [cluster_jobs.JobNode(0, "head"), cluster_jobs.JobNode(1, "lost")]
+    *_, (rank, last) = cluster_jobs.read_parts(nodes, 1, True, None)
+    assert (rank, type(last)) == (1, ConnectionError)
