@@ -141,11 +141,19 @@ def a_killed_node_ends_the_job_is_named_by_status_and_is_restored_by_up(trio):
     assert [node["state"] for node in status["nodes"]] == ["running", "stopped", "running"]
     [problem] = status["problems"]
     assert (problem["code"], problem["path"], "`gpurig up trio`" in problem["fix"]) == ("stopped", "trio, node 1", True)
-    assert "error: node 1: ssh did not reach it" in trio.gpurig("run", STACK, "--", "true", fails=True)
 
     trio.gpurig("up", STACK, "--yes")
     assert "3 of 3 nodes answer" in trio.gpurig("status", STACK)
-    assert ask(trio, "run", "--", "true")["exit_status"] == 0
+
+
+@day.chapter
+def run_starts_a_lost_node_pulls_from_the_head_and_stops_every_node(trio):
+    kill(2)
+    options = ("--secret", "HF_TOKEN", "--pull", "result", "--then", "stop")
+    trio.environment["HF_TOKEN"] = "hf_t0ken"
+    done = ask(trio, "run", *options, "--", "sh", "-c", "echo $HF_TOKEN; echo $NODE_RANK >result")
+    assert (done["stdout"].count("[secret]"), done["stopped"], (trio.folder / "result").read_text()) == (3, True, "0\n")
+    assert ask(trio, "jobs")["jobs"][-1]["state"] == "succeeded"
 
 
 @day.chapter
