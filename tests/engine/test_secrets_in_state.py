@@ -64,9 +64,9 @@ def test_secrets_reach_the_machine_and_no_preview_output_or_plain_state(world, c
     assert {step["urn"].rpartition("-")[2] for step in changed if step["op"] == "replace"} == {"login", "verify"}
     for key, value in (("machine.labels.team", "t0ken-2"), ("network.sshFrom[0]", "198.51.100.78")):
         set_secret(project, key, value)
-    told = project.gpurig("up", "dev", "--yes").ok().output
-    assert ("[secret:steps.login.env.KEY]" in told, shows_a_secret(told)) == (True, False)
-    down = project.gpurig("down", "dev", "--yes", "--delete-data").ok()
+    told = project.gpurig("up", "dev", "--yes", "--verbose").ok().output
+    assert ("`login`: changes `KEY`." in told, shows_a_secret(told)) == (True, False)
+    down = project.gpurig("down", "dev", "--yes", "--delete-data", "--verbose").ok()
     assert not shows_a_secret(again.output + down.output + json.dumps(changed))
 
 
