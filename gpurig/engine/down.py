@@ -23,7 +23,7 @@ from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import host
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin, ownership, pulumi_errors
-from gpurig.state.holdings import recorded_facts, recorded_vm
+from gpurig.state.holdings import recorded_facts, running_ranks
 from gpurig.state.local_state import DamagedState, discard_state
 from gpurig.state.ownership import Claim
 from gpurig.state.placement import Place, place_named, place_of
@@ -103,9 +103,8 @@ class Removal:
             state = moving.before_down(stack, target, state, self.say)
             self.disks = {disk.id: disk for disk in disks_listed(state)}
             self.kept = list(self.disks)
-            running = [node.rank for node in state.nodes if (vm := recorded_vm(node.state)) and vm.power == "running"]
             has_machine = any(one["type"].startswith("gpurig:") for one in state.resources)
-            self._ask_and_upload(state, running, has_machine, delete_data)
+            self._ask_and_upload(state, running_ranks(state), has_machine, delete_data)
             if state.resources:
                 spending.update_ledger(target, state)
                 # Pulumi counts a data disk as deleted when it only leaves the state.

@@ -22,6 +22,7 @@ from gpurig.engine.facts import look_up, plan_with, spec_of
 from gpurig.engine.failover import Failover, held_disk
 from gpurig.engine.interrupted_creates import FailedCreates
 from gpurig.engine.present import refreshed_state, require_no_conflict, vms, what_to_redo
+from gpurig.engine.uploads import Uploads
 from gpurig.machine import spending
 from gpurig.plan import Plan
 from gpurig.plan.facts import Facts
@@ -29,6 +30,7 @@ from gpurig.plan.program_inputs import ZONE_VARIABLE
 from gpurig.planner.machine import lies_in
 from gpurig.state import State, aside, pulumi_errors
 from gpurig.state.consent import REPLACE_VARIABLE
+from gpurig.state.holdings import running_ranks
 from gpurig.state.target import Target
 
 _MAX_RECONNECTS = 10
@@ -190,6 +192,7 @@ class Update:
             self.choices.consent.before_question(state, facts, planned or [])
             if not approve():
                 raise refuse("cancelled", self.target.name, "Nothing was changed.")
+        Uploads(self.target, state, running_ranks(state), self.say).before_update(spec_of(self.target).buckets.values())
         return self._attempt(replace)
 
     def _preview(self, replace: list[str]) -> list[Planned] | None:

@@ -1,8 +1,8 @@
-"""Waits for a machine's uploads to its buckets, before `stop` and `down`."""
+"""Waits for a machine's uploads to its buckets, before `stop`, `down` and an `up` that withdraws access."""
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from gpurig.engine.calls import Say
 from gpurig.machine.spending import ledger_path
 from gpurig.planner.installers.buckets import COMMAND
 from gpurig.remote.ssh import UNREACHABLE, Connection, last_error_line
+from gpurig.spec.buckets import Bucket, BucketUrl
 from gpurig.state import Node, State
 from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Target
@@ -33,7 +34,7 @@ class Uploads:
     _unsure: list[Node] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._unsure = [node for node in self.state.nodes if _has_writable_bucket(node)]
+        self._unsure = [node for node in self.state.nodes if _writable_on(node)]
         if not self._unsure and self.state.named(f"{self.state.nodes[0].name}-verify"):
             # The buckets have left the stack, and `up` has said what became of their files.
             self._note([])
@@ -42,6 +43,15 @@ class Uploads:
         """Waits for the uploads, and returns a warning if some are left. They never keep a billed machine running."""
         fix = "They stay in the machine's cache, and the upload resumes at its next start."
         return [Problem("warning", "unfinished", UPLOADS_PATH, failure, fix) for failure in self._flush("flush")]
+
+    def before_update(self, wanted: Iterable[Bucket]) -> None:
+        """Waits for the uploads if a bucket stops being writable, since its grant can end before the step unmounts it.
+
+        The step reports the files that are left.
+        """
+        writable = {bucket.url for bucket in wanted if bucket.writable}
+        if any(_writable_on(node) - writable for node in self._unsure):
+            self._flush("flush")
 
     def announce_down(self, deletes_cache: bool) -> None:
         """Says what cannot be checked, before the user is asked. Raises Refused if files are known to be lost."""
@@ -110,10 +120,11 @@ class Uploads:
                 self._note_file.write_text("\n".join(failures), encoding="utf-8")
 
 
-def _has_writable_bucket(node: Node) -> bool:
+def _writable_on(node: Node) -> set[BucketUrl]:
     # This includes a step whose rerun has failed, since its mounts are still there.
     lists = (job.get("parameters", {}).get("MOUNTS", "[]") for job in node.state.jobs.values())
-    return any(mount["writable"] for mounts in lists for mount in json.loads(mounts))
+    mounts = (mount for text in lists for mount in json.loads(text) if mount["writable"])
+    return {BucketUrl(mount["scheme"], mount["name"], mount["prefix"]) for mount in mounts}
 
 
 def _failure_on(node: Node, action: str) -> str | None:

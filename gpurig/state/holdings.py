@@ -71,6 +71,11 @@ def recorded_vm(state: State) -> RecordedVm | None:
     return None
 
 
+def running_ranks(state: State) -> list[int]:
+    """Returns the ranks of the nodes whose cloud VM the state records as running."""
+    return [node.rank for node in state.nodes if (vm := recorded_vm(node.state)) and vm.power == "running"]
+
+
 def recorded_cloud(state: State) -> str | None:
     kinds = {resource["type"].partition(":")[0] for resource in state.resources}
     return next((name for name in providers() if name in kinds), None)

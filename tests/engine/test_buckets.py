@@ -76,3 +76,12 @@ def test_a_clouds_machine_finishes_its_uploads_when_bare_pulumi_destroys_it(proj
     checksum = write(project, "last", STACK)
     project.pulumi("destroy", "--stack", STACK, "--yes", "--skip-preview")
     assert is_uploaded("last", checksum)
+
+
+def test_up_finishes_the_uploads_before_it_makes_a_bucket_read_only(project):
+    project.set(BUCKETS)
+    project.up()
+    checksum = write(project, "last", STACK)
+    told = project.gpurig("up", STACK, "--yes", "--verbose", "--set", BUCKETS.replace("true", "false"))
+    assert told.index("Every closed file is in its bucket.") < told.index("Updating (")
+    assert is_uploaded("last", checksum)

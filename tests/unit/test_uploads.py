@@ -1,4 +1,4 @@
-"""What `stop` and `down` do about uploads that cannot finish."""
+"""What `stop`, `down` and `up` do about uploads that cannot finish."""
 
 import pytest
 from support.plans import codes_of, draft, refused_with
@@ -7,6 +7,7 @@ from gpurig.config import stackfile
 from gpurig.engine import uploads
 from gpurig.engine.uploads import DISCARD_VARIABLE, Uploads
 from gpurig.plan.payload import build_payloads
+from gpurig.spec.buckets import Bucket
 from gpurig.state import State
 from gpurig.state.target import Target
 
@@ -50,6 +51,21 @@ def test_a_machine_without_a_writable_bucket_is_not_asked(machine):
 )
 def test_down_goes_on_unless_it_would_delete_files_that_are_known_to_wait(machine, answer, deletes_cache, codes):
     assert down(machine(answer), deletes_cache) == codes
+
+
+@pytest.mark.parametrize(
+    ("wanted", "asked"),
+    [
+        ({"gs://runs": True}, []),
+        ({"gs://runs/": True, "gs://more": True}, []),
+        ({"gs://runs": False}, ["flush"]),
+        ({"gs://runs/second": True}, ["flush"]),
+        ({}, ["flush"]),
+    ],
+)
+def test_up_waits_for_the_uploads_only_before_it_withdraws_write_access(machine, wanted, asked):
+    machine().before_update(Bucket(url=url, writable=writable) for url, writable in wanted.items())
+    assert machine.asked == asked
 
 
 def test_open_files_count_only_where_the_cache_is_deleted(machine):
