@@ -15,6 +15,7 @@ from gpurig.planner.offers import regions_of
 from gpurig.spec.gpus import Gpu, LeastMemory, parse_gpu_request
 from gpurig.spec.values import Invalid, shortened
 
+_MOST_WORDS = 200
 _GPU_FORMS = "Write a model such as L4, or the least memory of one GPU such as 24GB+. Add a count as in L4:2."
 # The parser gives a count of 1 whether it was written or not.
 _ONE = re.compile(r"^1 *[x*]|[:x*] *1$", re.IGNORECASE)
@@ -93,7 +94,10 @@ def titles_of(clouds: Iterable[str]) -> str:
 
 
 def _words(typed: list[str] | None) -> list[str]:
-    return [word for text in typed or () for part in text.split(",") if (word := part.strip(" []"))]
+    words = [word for text in typed or () for part in text.split(",") if (word := part.strip(" []"))]
+    if len(words) > _MOST_WORDS:
+        raise typer.BadParameter(f"A filter takes at most {_MOST_WORDS} values. Leave it out to list everything.")
+    return words
 
 
 def _unknown(flag: str, message: str, typed: str, known: Collection[str]) -> typer.BadParameter:

@@ -79,4 +79,4 @@ def _explain(detail: ErrorDetails) -> Problem:
             message, fix = f"{given!r} is not a section.", f"Put keys under it: {', '.join(keys_at(location))}."
         case _:
             message, fix = f"{given!r} does not fit.", f"{detail['msg']}."
-    return Problem("error", code, shortened(path), shortened(without_tokens(message), 500), fix)
+    return Problem("error", code, shortened(path), shortened(without_tokens(message), 500), shortened(fix, 1000))

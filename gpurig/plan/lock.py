@@ -83,6 +83,8 @@ def read_lock(path: Path) -> Lock | None:
         if stored["format"] != FORMAT:
             message = f"The lock has format {stored['format']}, from a newer gpurig."
             raise refuse("stored-data", str(path), message, "Update gpurig.")
+        # JSON can spell half of a character, which could be neither printed nor sent.
+        json.dumps(stored, ensure_ascii=False).encode()
         return Lock.model_validate(stored)
     except (ValueError, LookupError, RecursionError, TypeError):
         raise refuse("stored-data", str(path), "The lock is damaged, perhaps by a merge.", again) from None

@@ -109,7 +109,12 @@ def test_set_passes_the_lock_by_for_a_plan_but_not_for_a_real_machine(stack):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [("{", "<<<<<<< HEAD\n{", "damaged"), ('"format": 1', '"format": 2', "newer gpurig")]
+    ("old", "new", "message"),
+    [
+        ("{", "<<<<<<< HEAD\n{", "damaged"),
+        ('"cudnn": "', '"cudnn": "\\udc80', "damaged"),
+        ('"format": 1', '"format": 2', "newer gpurig"),
+    ],
 )
 def test_a_lock_that_cannot_be_read_is_an_error_and_never_ignored(stack, old, new, message):
     stack.lock.write_text(stack.lock.read_text().replace(old, new, 1))

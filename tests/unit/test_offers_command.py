@@ -100,6 +100,7 @@ def test_a_place_is_a_region_a_zone_or_a_prefix():
         ("--gpu K80", "Its successor is L4"),
         ("--gpu 24", "24GB+"),
         ("--gpu none", "Only machines with GPUs"),
+        pytest.param(f"--gpu {'L4,' * 201}", "at most 200", id="too many"),
         ("--cloud gpc", "gcp"),
         ("--cloud gcp --region us-east-1", "Did you mean us-east1"),
         ("--cloud gcp --live", "AWS"),

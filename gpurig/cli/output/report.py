@@ -64,7 +64,7 @@ def _fabric(fabric: FabricPlan) -> str:
 def _contents(environment: EnvironmentPlan) -> str:
     parts = [f"Python {environment.python}"]
     for name, version in environment.frameworks.items():
-        cuda = environment.toolkits[name].cuda
+        cuda = toolkit.cuda if (toolkit := environment.toolkits.get(name)) else None
         parts.append(
             f"{name} {version}" + (" for the CPU" if name in environment.on_cpu else f" with CUDA {cuda}" * bool(cuda))
         )
