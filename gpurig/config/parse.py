@@ -1,6 +1,7 @@
 """Parses a stack's config into a Spec, or into problems that each name a key and a remedy."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gpurig.base import paths
-from gpurig.base.problems import Code, Problem, Refused
-from gpurig.base.secret import is_gpurig_key, without_tokens
+from gpurig.base.problems import Code, Problem, Refused, refuse
+from gpurig.base.secret import is_gpurig_key, leaves, without_tokens
 from gpurig.clouds import REGISTRY
 from gpurig.config.config_keys import keys_at
 from gpurig.config.defaults import with_defaults
@@ -42,9 +43,15 @@ def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) ->
     own = {key.removeprefix("gpurig:"): value for key, value in config.items() if is_gpurig_key((key,))}
     try:
         context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY}
-        return with_defaults(Spec.model_validate(own, context=context))
+        spec = with_defaults(Spec.model_validate(own, context=context))
     except ValidationError as error:
         raise Refused(problems_from(error)) from None
+    for place, value in leaves(own):
+        # YAML and command lines can hold half of a character, which Pulumi cannot send.
+        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+            path = ".".join(part for part in place if isinstance(part, str))
+            raise refuse("invalid-value", shortened(path), "This text is not valid Unicode.", "Type it again.")
+    return spec
 
 
 def problems_from(error: ValidationError) -> list[Problem]:

@@ -98,7 +98,7 @@ def _folder(typed: str) -> str:
         raise Invalid("The folder comes first, and then its bucket.", _EXAMPLE)
     parts = [part for part in typed.strip().split("/") if part not in ("", ".")]
     folder, is_plain = "/" + "/".join(parts), all(re.fullmatch(r"[A-Za-z0-9_.+@-]+", part) for part in parts)
-    fix = f"Write one such as /mnt/{parts[-1] if parts and is_plain and parts[-1] != '..' else 'datasets'}."
+    fix = f"Write one such as /mnt/{parts[-1][:40] if parts and is_plain and parts[-1] != '..' else 'datasets'}."
     if not typed.strip().startswith("/") or ".." in parts:
         raise Invalid(f"{typed!r} is not a full path.", fix)
     if not is_plain or len(folder) > 100:

@@ -7,7 +7,7 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
 from gpurig.base.problems import Code
 
@@ -182,12 +182,6 @@ def _lowercase(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _printable(text: str) -> str:
-    if not text.isprintable():
-        raise Invalid(f"{text!r} has a line break or an invisible character in it.", "Type it again.")
-    return text
-
-
 def _listed(value: Any) -> Any:
     """Returns the value as a list. YAML reads `a, b` without brackets as one string."""
     if isinstance(value, str) and "\n" not in value:
@@ -207,7 +201,7 @@ _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 AnyCase = BeforeValidator(_lowercase)
 OneOrMany = BeforeValidator(_listed)
 OneOrManyLines = BeforeValidator(_lines)
-Word = Annotated[str, AnyCase, AfterValidator(_printable)]
+Word = Annotated[str, AnyCase]
 Gigabytes = Annotated[float, PlainValidator(_gigabytes), _TEXT_OR_NUMBER]
 WholeGigabytes = Annotated[int, PlainValidator(lambda value: math.ceil(_gigabytes(value))), _TEXT_OR_NUMBER]
 Version = Annotated[str, PlainValidator(parse_version), _TEXT_OR_NUMBER]

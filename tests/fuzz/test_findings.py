@@ -75,6 +75,8 @@ def test_an_override_does_not_reach_through_an_alias(load):
             "invalid-value",
             "is not a requirement",
         ),
+        ({"ignoreRules": ["a\udc80"]}, "invalid-value", "ignoreRules: This text is not valid Unicode"),
+        ({"buckets": {"a" * 9000: "gs://data"}}, "invalid-value", "is not a full path"),
         ({"steps": {"a": {"script": "\udc80\x1b[2J"}}}, "not-found", r"There is no \\udc80\\x1b\[2J in"),
         ({"a" * 9000: 1}, "unknown-key", r"^a{200}\.\.\.a{200}: "),
     ],

@@ -35,7 +35,8 @@ def test_the_software_of_shipped_stacks_installs_and_computes(stacks):
     systems = {software.shipped_plan(stack).machine.os for stack in stacks}
     with booted("shipped", system="debian-12" if "debian-12" in systems else "debian-13") as machine:
         for stack in stacks:
-            plan = software.guest_plan(stack)
+            # A shipped service needs a GPU and its model.
+            plan = software.guest_plan(stack, "services={}")
             software.prepare(machine, plan)
             if stack == stacks[0] and MODULES.keys() & plan.software.frameworks:
                 software.install_libcuda(machine, plan)
