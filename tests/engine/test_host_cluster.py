@@ -10,6 +10,7 @@ from support.project import Project
 from support.scenario import Scenario
 
 from gpurig.base import paths, ssh_keys
+from gpurig.sandbox import buckets
 from gpurig.sandbox.guest import Link
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
@@ -104,7 +105,8 @@ def real_ray_runs_as_the_hosts_user_and_leaves_with_down(lab):
 
     lab.project.gpurig_json("down", "--yes")
     assert [lab.snapshot(name) for name in names] == before
-    assert lab.machines["ada"].run("sudo nft list tables; ss -Hlnt 'sport > 22'") == ""
+    listening = f"ss -Hlnt 'sport > 22 and not src {buckets.ADDRESS}'"
+    assert lab.machines["ada"].run(f"sudo nft list tables; {listening}") == ""
 
 
 def test_a_clusters_life_on_existing_hosts(request):

@@ -11,6 +11,7 @@ from support.project import Project
 from support.scenario import Scenario
 
 from gpurig.base import paths
+from gpurig.sandbox import buckets
 from gpurig.sandbox import stack as sandbox
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
@@ -103,7 +104,9 @@ def ray_asks_no_metadata_service_and_answers_only_nodes(cluster):
         assert "packets 0 " in cluster.on(rank, "sudo nft list counter inet fence out")
     assert cluster.on(0, "ss -Hlnt sport = 8265").split()[3::5] == ["127.0.0.1:8265"]
     listening = [line.split()[3] for line in cluster.on(0, "ss -Hlnt").splitlines()]
-    open_ports = {int(place.rpartition(":")[2]) for place in listening if "127.0.0.1" not in place}
+    # The sandbox offers its bucket server at an address that only this guest can reach.
+    local = ("127.0.0.1", buckets.ADDRESS)
+    open_ports = {int(place.rpartition(":")[2]) for place in listening if not any(one in place for one in local)}
     assert {port for port in open_ports if not 24000 <= port <= 25999} == {22}
 
     # Node 1 stands in for another machine on the link, under a second address.
@@ -154,9 +157,8 @@ def the_worker_rejoins_a_head_that_rebooted_without_its_names(cluster):
 @life.chapter
 def one_node_is_no_cluster(cluster):
     cluster.grow_to(1)
-    left = (
-        "grep gpurig-node /etc/hosts; ss -Hlnt 'sport >= 8265'; sudo nft list tables | grep gpurig; echo $RAY_ADDRESS"
-    )
+    listening = f"ss -Hlnt 'sport >= 8265 and not src {buckets.ADDRESS}'"
+    left = f"grep gpurig-node /etc/hosts; {listening}; sudo nft list tables | grep gpurig; echo $RAY_ADDRESS"
     assert cluster.on(0, left) == ""
 
 

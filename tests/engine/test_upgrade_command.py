@@ -32,7 +32,7 @@ def test_after_an_upgrade_up_changes_nothing_and_steps_that_run_again_keep_it(pr
     state = State(json.loads(project.pulumi("stack", "export", "--show-secrets"))["deployment"])
     with ssh_command(state.machine["access"]) as ssh:
         machine = Machine(None, ssh)
-        downloads = with_stand_in_kernel(machine, 900, "build-essential python3-venv")
+        downloads = with_stand_in_kernel(machine, 900, "build-essential python3-venv git rsync tmux unzip wget htop")
         for step in ("mtu", "prepare", "driver", "verify"):
             shutil.copy(paths.BOOTSTRAP / "steps" / f"{step}.sh", project.script(step))
         project.set(*driver_from(downloads))
