@@ -1,5 +1,7 @@
 """The steps, each as one remote command."""
 
+import hmac
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,9 +9,11 @@ import pulumi
 
 from gpurig.plan import LateParameter, Step
 from gpurig.plan.payload import Payload, build_payloads, digest, result_of
+from gpurig.plan.step_summary import summary
 
 from .machine import Machine
 from .remote import Command, run_on
+from .stored_values import store_once
 
 # Values that are known only once resources exist, by the name of a parameter or the marker of a secret.
 Late = Mapping[str, pulumi.Output[str]]
@@ -30,7 +34,9 @@ class Bootstrap(pulumi.ComponentResource):
         self._prefix, self._steps, self._machine = name, steps, machine
         self._known = build_payloads(steps)
         device = {} if machine.data_device is None else {LateParameter.DATA_DEVICE.value: machine.data_device}
-        self._payloads = _payloads(steps, self._known, {**device, **(late or {})})
+        self._late = {**device, **(late or {})}
+        self._payloads = _payloads(steps, self._known, self._late)
+        self._salt: pulumi.Output[str] | None = head._salt if head else None
         self.commands: dict[str, Command] = {}
         for step in steps:
             if not step.after_all:
@@ -56,27 +62,39 @@ class Bootstrap(pulumi.ComponentResource):
     ) -> None:
         payload, machine = self._payloads[step.name], self._machine
         earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
-        # Every input is a trigger: changes of the connection are ignored, so an update would dial the old address.
-        known, bases = self._known[step.name], [self._payloads[other].inputs_hash for other in step.built_on]
-        # The provider repeats its inputs among its outputs, and makes none secret by itself.
-        hidden = [*(["triggers"] if known.seal else []), *(["stdin"] if known.stdin_is_secret else [])]
         options = pulumi.ResourceOptions(
             parent=parent,
             depends_on=[*machine.prerequisites, *earlier, *awaited],
-            additional_secret_outputs=[*hidden, *(["stdout", "stderr"] if step.secrets else [])],
+            # The triggers alone decide, so a new runner or comment is no change. A replacement gets the new job.
+            ignore_changes=["stdin"],
+            # The provider repeats its inputs among its outputs, and makes none secret by itself.
+            additional_secret_outputs=["stdin", *(["stdout", "stderr"] if step.secrets else [])],
         )
+        shown = summary(step, self._steps, self._late)
         self.commands[step.name] = run_on(
             f"{self._prefix}-{step.name}",
             machine.access,
-            known.command,
-            stdin=_secret_if(known.stdin_is_secret, payload.stdin),
-            triggers=[machine.identity, _secret_if(known.seal, payload.trigger), *bases, *more_triggers],
+            self._known[step.name].command,
+            # Secret even if it holds no secret, so that a diff shows the summary in place of the scripts.
+            stdin=pulumi.Output.secret(payload.stdin),
+            triggers=[machine.identity, shown, self._trigger(step), *more_triggers],
             opts=options,
         )
 
+    def _trigger(self, step: Step) -> pulumi.Output[str]:
+        """Returns the step's hash. One that covers secrets is keyed, since a short secret could be guessed from it."""
+        trigger: pulumi.Output[str] = self._payloads[step.name].trigger
+        if self._known[step.name].seal:
+            if self._salt is None:
+                token = pulumi.Output.secret(secrets.token_hex())
+                self._salt = store_once(f"{self._prefix}-salt", token, self, secret=True)
+            keyed = pulumi.Output.all(self._salt, trigger).apply(lambda both: _keyed(*both))
+            trigger = pulumi.Output.unsecret(keyed)
+        return trigger.apply(lambda text: text[:16])
 
-def _secret_if(is_secret: object, value: pulumi.Output[str]) -> pulumi.Output[str]:
-    return pulumi.Output.secret(value) if is_secret else value
+
+def _keyed(key: str, text: str) -> str:
+    return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
 
 
 def _payloads(steps: Sequence[Step], known: Mapping[str, Payload], late: Late) -> dict[str, pulumi.Output[Payload]]:

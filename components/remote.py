@@ -23,7 +23,7 @@ def run_on(
     access: Access,
     command: str,
     *,
-    triggers: Sequence[pulumi.Input[str]],
+    triggers: Sequence[Any],
     opts: pulumi.ResourceOptions,
     stdin: pulumi.Input[str] | None = None,
 ) -> Command:

@@ -16,13 +16,14 @@ from .cluster import Node, late_values_of_nodes
 from .deployment import origin_output
 from .intents import Intents
 from .machine import components_of, public_key
+from .policy_inputs import policy_inputs
 from .stored_values import store_once
 
 
 class Rig(pulumi.ComponentResource):
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, stack: str | None = None) -> None:
         """`stack` is the name that the plan was made under, where that is not the Pulumi stack's."""
-        super().__init__("gpurig:index:Rig", plan.name, None, opts)
+        super().__init__("gpurig:index:Rig", plan.name, policy_inputs(plan), opts)
         child = pulumi.ResourceOptions(parent=self)
         # The parent of the `mtu` step: one MTU for the cloud's network, the machine's interface and Docker.
         mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)

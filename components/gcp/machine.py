@@ -171,7 +171,9 @@ def _metadata(plan: Plan, network: Network, key: pulumi.Output[str]) -> dict[str
         # The network's actual MTU, not the planned one: after an update of only the VM, a new MTU must stay pending.
         settings["mtu"] = network.mtu.apply(str)
     metadata = {SETTING_PREFIX + name: value for name, value in settings.items()}
-    metadata |= {"block-project-ssh-keys": "TRUE", "enable-guest-attributes": "TRUE", "startup-script": boot_script()}
+    metadata |= {"block-project-ssh-keys": "TRUE", "enable-guest-attributes": "TRUE"}
+    # Secret only so that a diff leaves it out.
+    metadata["startup-script"] = pulumi.Output.secret(boot_script())
     if plan.vm.os_login_email:
         return metadata | {"enable-oslogin": "TRUE"}
     return metadata | {"enable-oslogin": "FALSE", "ssh-keys": pulumi.Output.concat(plan.login_user, ":", key)}

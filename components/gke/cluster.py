@@ -17,6 +17,7 @@ from gpurig.spec import Spec
 from ..deployment import origin_output
 from ..gcp.lookup import configured
 from ..intents import Intents
+from ..policy_inputs import policy_inputs
 from ..stored_values import allowed_sources, store_once
 from . import pools
 from .verify import Verify
@@ -35,7 +36,7 @@ class GkeCluster(pulumi.ComponentResource):
     def __init__(self, plan: Plan) -> None:
         intents = Intents(store_once(f"{plan.name}-mark", secrets.token_hex(), None))
         noting = pulumi.ResourceOptions(transformations=[intents.note])
-        super().__init__(COMPONENT_TYPE, plan.name, None, noting)
+        super().__init__(COMPONENT_TYPE, plan.name, policy_inputs(plan), noting)
         assert plan.gke
         self.cluster = self._cluster(plan, plan.gke, self._subnet(plan))
         system = pools.system_pool(plan, plan.gke, self.cluster, self)

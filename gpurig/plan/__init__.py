@@ -386,6 +386,8 @@ class Plan(NamedTuple):
     # The versions to keep in the state; see gpurig.planner.held_versions.
     held: str = ""
     idle_minutes: int | None = None
+    # Set if `cost` uses prices that were fetched on this computer.
+    catalog_cost: Cost | None = None
 
     @property
     def nodes(self) -> tuple["Plan", ...]:

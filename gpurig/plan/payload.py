@@ -9,6 +9,7 @@ from typing import Any
 
 from gpurig.base import paths
 from gpurig.plan import Step
+from gpurig.plan.comments import without_comments
 
 FORMAT = 1
 # The same for every step: the runner, the script and its parameters all arrive as data on stdin.
@@ -22,21 +23,19 @@ _SHARED = ("lib/common.sh", "lib/fetch.sh", "lib/private.sh")
 
 @dataclass(frozen=True)
 class Payload:
-    # Covers the script, its files, its parameters and the steps that it is built on, but no secret. The machine
-    # records it.
+    # Covers the step's files, its parameters and the steps that it is built on, but no secret, no comment of ours and
+    # not the runner. The machine records it.
     inputs_hash: str
     stdin: str = field(repr=False)
     command: str = COMMAND
     # A hash of the secrets of this step and of the steps that it is built on. A short secret could be guessed from
     # the hash, so the hash is secret too.
     seal: str = field(default="", repr=False)
-    stdin_is_secret: bool = False
 
     @property
     def trigger(self) -> str:
-        """Returns a hash of every input of the step's command. Pulumi sends the step again when the hash changes."""
-        inputs = {"create": self.command, "stdin": self.stdin, "add_previous_output_in_env": False}
-        return digest(inputs | ({"seal": self.seal} if self.seal else {}))
+        """Returns a hash of all that makes Pulumi send the step again."""
+        return digest([self.command, self.inputs_hash, self.seal])
 
 
 def digest(value: Any) -> str:
@@ -46,17 +45,12 @@ def digest(value: Any) -> str:
 def build_payloads(steps: Iterable[Step]) -> dict[str, Payload]:
     payloads: dict[str, Payload] = {}
     for step in steps:
-        script = step.script or f"steps/{step.name}.sh"
-        work = {
-            "script": script,
-            "parameters": dict(step.parameters),
-            "files": {name: _read(name) for name in (script, *_SHARED, *step.files)} | dict(step.texts),
-        }
-        inputs_hash = digest([work, [payloads[name].inputs_hash for name in step.built_on]])
+        work = {"script": _script(step), "parameters": dict(step.parameters), "files": dict(step.texts)}
+        inputs_hash = digest([work, scripts_hash(step), [payloads[name].inputs_hash for name in step.built_on]])
         secrets = {marker: secret.text for marker, secret in step.secrets.items()}
         seals = [payloads[name].seal for name in step.built_on if payloads[name].seal]
         seal = digest([secrets, seals]) if secrets or seals else ""
-        # A step that always runs has no use for the seal, so `verify` stays readable in the state.
+        # A step that always runs has no use for the seal.
         hidden = {"secrets": secrets, "seal": seal} if secrets or (seal and step.reuse_result) else {}
         job = {
             "format": FORMAT,
@@ -65,12 +59,26 @@ def build_payloads(steps: Iterable[Step]) -> dict[str, Payload]:
             "seconds": step.minutes * 60,
             "reuse_result": step.reuse_result,
             **work,
+            "files": _files(step) | dict(step.texts),
             **hidden,
             **({"folder": step.folder, "needs_micromamba": step.needs_micromamba} if step.folder else {}),
             "runner": _read("mac/lock.sh") + _read("mac/runner.sh") if _on_mac(step) else _read("runner.py"),
         }
-        payloads[step.name] = Payload(inputs_hash, json.dumps(job), _command(step), seal, bool(hidden))
+        payloads[step.name] = Payload(inputs_hash, json.dumps(job), _command(step), seal)
     return payloads
+
+
+def scripts_hash(step: Step) -> str:
+    """Returns a hash of the step's code from bootstrap/. The user's own files count with their comments."""
+    return digest({name: without_comments(name, text) for name, text in _files(step).items()})
+
+
+def _script(step: Step) -> str:
+    return step.script or f"steps/{step.name}.sh"
+
+
+def _files(step: Step) -> dict[str, str]:
+    return {name: _read(name) for name in (_script(step), *_SHARED, *step.files)}
 
 
 def _on_mac(step: Step) -> bool:

@@ -21,7 +21,7 @@ def repriced(plan: Plan, limits: Limits, live: LivePrices) -> Plan:
     how_to_fetch = f"`gpurig offers --live --region {region}` fetches the current price." if cost.hourly is None else ""
     check_budget(cost, limits, findings, how_to_fetch)
     workers = tuple(worker._replace(cost=cost) for worker in plan.workers)
-    return plan._replace(cost=cost, workers=workers, problems=tuple(findings.problems))
+    return plan._replace(cost=cost, catalog_cost=plan.cost, workers=workers, problems=tuple(findings.problems))
 
 
 def _cost(plan: Plan, live: LivePrices) -> Cost:

@@ -25,6 +25,8 @@ _UNSUPPORTED = ("dir", "assetPaths", "archivePaths")
 
 
 class CommandStandIn(StandIn):
+    has_detailed_diff = True
+
     def diff(self, resource: Resource, old_inputs: Properties, inputs: Properties) -> tuple[list[str], list[str]]:
         changed = changed_keys(old_inputs, inputs)
         return changed, [key for key in changed if key == "triggers"]

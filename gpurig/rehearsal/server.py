@@ -1,5 +1,6 @@
 """Serves a stand-in to the Pulumi engine over the provider protocol."""
 
+import json
 import os
 import time
 from abc import ABC, abstractmethod
@@ -37,6 +38,8 @@ class Resource:
 class StandIn(ABC):
     # Whether work under way goes on when the engine is killed, as it does in a cloud.
     finishes_alone = False
+    # Whether a diff names each nested value that changes. Pulumi then shows only those.
+    has_detailed_diff = False
 
     def configure(self, config: Properties) -> None:
         self.config = config
@@ -68,6 +71,17 @@ class StandIn(ABC):
 
 def changed_keys(old: Properties, new: Properties) -> list[str]:
     return sorted(key for key in old.keys() | new.keys() if not key.startswith("__") and old.get(key) != new.get(key))
+
+
+def _changed_paths(old: Any, new: Any, path: str) -> Iterator[tuple[str, str]]:
+    """Yields the path and the kind of each change."""
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _changed_paths(old.get(key), new.get(key), f"{path}[{json.dumps(key, ensure_ascii=False)}]")
+    elif old != new:
+        yield path, "ADD" if old is None else "DELETE" if new is None else "UPDATE"
 
 
 def _struct(properties: Properties) -> struct_pb2.Struct:
@@ -117,7 +131,12 @@ class _Servicer(provider_pb2_grpc.ResourceProviderServicer):
         olds, news = MessageToDict(request.old_inputs), MessageToDict(request.news)
         changed, replaces = self.stand_in.diff(self._resource(request), olds, news)
         kind = provider_pb2.DiffResponse.DIFF_SOME if changed else provider_pb2.DiffResponse.DIFF_NONE
-        return provider_pb2.DiffResponse(changes=kind, diffs=changed, replaces=replaces)
+        response = provider_pb2.DiffResponse(changes=kind, diffs=changed, replaces=replaces)
+        if self.stand_in.has_detailed_diff:
+            paths = (found for key in changed for found in _changed_paths(olds.get(key), news.get(key), key))
+            details = {path: {"kind": how + "_REPLACE" * (path in replaces)} for path, how in paths}
+            ParseDict({"hasDetailedDiff": True, "detailedDiff": details}, response)
+        return response
 
     def Create(self, request: Any, context: Any) -> Any:
         if request.preview:

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from gpurig.plan import LateParameter
+from gpurig.plan.step_summary import package_versions
 from gpurig.review.sections import BUCKETS, VARIABLES, service_of
 from gpurig.review.sides import Planned, PlannedStep
 
@@ -44,7 +45,7 @@ def step_changes(base: Planned | None, head: Planned) -> list[StepChange]:
         elif awaited := [f"`{other.name}`" for other in changes if other.name in step.after_all]:
             changes.append(StepChange(name, "runs", f"it follows {_some(awaited)}"))
         elif old.trigger != step.trigger or route_changes:
-            why = "the SSH route changes" if route_changes else "the runner, or how it is started, changes"
+            why = "the SSH route changes" if route_changes else "the command that starts it changes"
             changes.append(StepChange(name, "checks" if step.reuse_result else "runs", why))
     left = ((name, step) for name, step in base.steps.items() if name not in head.steps)
     return changes + [
@@ -106,9 +107,7 @@ def _packages(old: PlannedStep, new: PlannedStep) -> str:
 
 
 def _versions(step: PlannedStep, keys: tuple[str, ...]) -> dict[str, str]:
-    """Returns package versions from lines such as `numpy>=2`, `numpy==2.1 --hash=…` and `numpy 2.1 BUILD HASH`."""
-    text = "\n".join(step.parameters.get(key, "") for key in keys)
-    return dict(re.findall(r"^([\w.\[\],-]+) *=*([<>~!=]*[0-9][\w.*+!,<>=~-]*)?", text, re.MULTILINE))
+    return package_versions("\n".join(step.parameters.get(key, "") for key in keys))
 
 
 def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:

@@ -97,7 +97,7 @@ def test_each_node_gets_the_same_ray_token_which_stays_and_is_secret(world):
     assert first == second
     assert len(first) == 64
     assert first not in json.dumps(state_of(project).deployment)
-    assert "verify" in state_of(project).steps
+    assert "verify" in shown.steps
     assert project.pulumi("stack", "output", "--stack", "dev", "--json").json["cluster"]["verify"]["status"]
     again = project.gpurig("up", "dev", "--yes", "--json").ok().json
     assert (again["changes"], "step" in again["effect"]) == (0, False)

@@ -7,6 +7,8 @@ from support.project import Project
 
 from gpurig.config import stackfile
 from gpurig.engine.workspace import open_stack
+from gpurig.plan.payload import digest
+from gpurig.spec.variables import as_file
 from gpurig.state.target import Target
 
 pytestmark = pytest.mark.engine
@@ -59,8 +61,8 @@ def test_both_hand_the_program_the_projects_namespace_and_every_text_as_typed(pr
     assert f"{PROJECT}:machine" in project.stack_file.read_text()
     bare = json.loads(project.pulumi("preview", "--json"))["steps"]
     [mine] = [one["newState"]["inputs"] for one in bare if one["urn"].endswith("-mine")]
-    sent = json.dumps(json.loads(mine["stdin"])["files"])
-    assert [text for place, text in enumerate(texts) if f"V{place}={text}\\u0000" not in sent] == []
+    sent = as_file({f"V{place}": text for place, text in enumerate(texts)})
+    assert mine["triggers"][1]["files"]["variables"] == digest(sent)[:8]
 
     with open_stack(Target.of(stackfile.load(str(project.stack_file))), create=True) as stack:
         assert json.loads(stack.get_config("gpurig:steps").value) == {"mine": step}

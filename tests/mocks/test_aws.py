@@ -119,7 +119,7 @@ def test_the_instance_has_its_volume_and_runs_before_anything_connects(usual):
 
 
 def test_the_volume_is_found_on_the_machine_by_its_id(usual):
-    parameters = json.loads(usual.inputs("prepare")["stdin"])["parameters"]
+    parameters = json.loads(usual.inputs("prepare")["stdin"]["value"])["parameters"]
     assert parameters["DATA_DEVICE"] == "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123456789abcdef0"
 
 
@@ -135,7 +135,7 @@ def test_the_volume_is_found_on_the_machine_by_its_id(usual):
 )
 def test_random_bytes_count_as_blank_unless_the_volume_is_from_someones_snapshot(declare, cloud, kept, noise):
     cloud.volumes = {VOLUME_ID: KEPT | kept} if kept else {}
-    assert json.loads(declare().inputs("prepare")["stdin"])["parameters"]["DATA_NOISE"] == noise
+    assert json.loads(declare().inputs("prepare")["stdin"]["value"])["parameters"]["DATA_NOISE"] == noise
 
 
 def test_user_data_is_secret_never_updated_and_holds_a_fresh_host_key(usual, declare):

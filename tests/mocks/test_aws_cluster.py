@@ -89,7 +89,7 @@ def test_a_worker_has_its_own_instance_address_and_volume_and_shares_the_rest(sh
     assert {key for key in head if head[key] != worker[key]} == {"tags", "userDataBase64"}
     assert worker["tags"]["gpurig"] == shipped.inputs("-1-data")["tags"]["gpurig"] == f"{NAME}--1"
     assert worker["placementGroup"] == shipped.inputs("placement-us-east-1a")["name"]
-    assert "10.71.0.9 10.71.0.10" in shipped.inputs("-1-cluster")["stdin"]
+    assert "10.71.0.9 10.71.0.10" in shipped.inputs("-1-cluster")["stdin"]["value"]
 
 
 def test_the_group_is_open_to_its_members_both_ways_and_to_nobody_else(shipped):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from mocks.refusals import program_refuses
 from pulumi.runtime import rpc
@@ -46,7 +48,11 @@ def test_the_vm_has_its_gpu_disks_and_address_and_is_deleted_before_it_is_replac
     assert vm["bootDisk"]["initializeParams"] == {"image": "debian-cloud/debian-12", "size": 50, "type": "pd-balanced"}
     assert vm["attachedDisks"] == [{"source": "link/to/disk", "deviceName": "data"}]
     assert vm["networkInterfaces"][0]["accessConfigs"] == [{"natIp": "203.0.113.9", "networkTier": "PREMIUM"}]
-    assert vm["metadata"]["enable-guest-attributes"] == vm["metadata"]["block-project-ssh-keys"] == "TRUE"
+    assert (
+        vm["metadata"]["value"]["enable-guest-attributes"]
+        == vm["metadata"]["value"]["block-project-ssh-keys"]
+        == "TRUE"
+    )
     assert declared.requests["vm"].deleteBeforeReplace
 
 
@@ -76,7 +82,10 @@ def test_the_ssh_key_is_a_secret_that_is_kept_and_the_vm_gets_only_its_public_ha
     kept = declared.inputs("ssh-key")["stdin"]
     assert rpc.is_rpc_secret(kept)
     assert list(declared.requests["ssh-key"].ignoreChanges) == ["stdin"]
-    assert declared.inputs("vm")["metadata"]["ssh-keys"] == f"gpurig:{ssh_keys.public_key_of(kept['value'])} gpurig"
+    assert (
+        declared.inputs("vm")["metadata"]["value"]["ssh-keys"]
+        == f"gpurig:{ssh_keys.public_key_of(kept['value'])} gpurig"
+    )
     assert "PRIVATE KEY" not in str(declared.inputs("vm"))
 
 
@@ -90,15 +99,20 @@ def test_the_host_key_is_waited_for_and_pinned_in_every_step(declare, cloud):
         assert (connection["value"]["host"], connection["value"]["hostKey"]) == ("203.0.113.9", "ssh-ed25519 AAAAhost")
 
 
-def test_each_step_is_triggered_by_the_vms_number_and_all_its_inputs_but_the_connection(declare):
+def test_each_step_is_triggered_by_the_vms_number_and_its_hash_and_shows_only_a_summary(declare):
     declared = declare()
     for step in STEPS:
         inputs, request = declared.inputs(step), declared.requests[step]
         assert request.type == "command:remote:Command"
-        assert list(request.ignoreChanges) == ["connection"]
+        assert sorted(request.ignoreChanges) == ["connection", "stdin"]
         assert inputs.keys() == {"connection", "triggers", "create", "stdin", "addPreviousOutputInEnv"}
-        hashed = {"create": inputs["create"], "stdin": inputs["stdin"], "add_previous_output_in_env": False}
-        assert inputs["triggers"][:2] == ["8675309", digest(hashed)]
+        identity, shown, trigger = inputs["triggers"]
+        job = json.loads(inputs["stdin"]["value"])
+        assert (identity, trigger) == ("8675309", digest([inputs["create"], job["hash"], ""])[:16])
+        assert len(shown["scripts"]) == 8 and len(json.dumps(shown)) < 2000
+    assert (
+        declared.inputs("exla")["triggers"][1]["builtOn"]["cudnn"] == declared.inputs("cudnn")["triggers"][1]["VERSION"]
+    )
 
 
 def test_the_steps_form_a_graph_behind_the_vm_and_its_firewall(declare):

@@ -43,7 +43,7 @@ def of_kind(declared, kind):
 
 
 def running(vm):
-    return {ZONE: {"currentStatus": "RUNNING", "machineType": vm["machineType"], "metadata": vm["metadata"]}}
+    return {ZONE: {"currentStatus": "RUNNING", "machineType": vm["machineType"], "metadata": vm["metadata"]["value"]}}
 
 
 def test_workers_share_the_heads_networks_and_placement_and_have_their_own_disk_and_address():
@@ -60,7 +60,7 @@ def test_workers_share_the_heads_networks_and_placement_and_have_their_own_disk_
     assert len(of_kind(declared, "Address")) == 2
     assert "vm" not in declared.depends_on("-1-vm")
     assert {"between-nodes", "n4-between-nodes"} <= declared.depends_on("-1-ready")
-    assert "10.1.2.3 10.1.2.4" in declared.inputs("-1-cluster")["stdin"]
+    assert "10.1.2.3 10.1.2.4" in declared.inputs("-1-cluster")["stdin"]["value"]
 
 
 def test_in_an_existing_subnet_only_the_nodes_reach_each_other_and_one_key_serves_them_all():

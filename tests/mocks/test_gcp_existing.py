@@ -28,7 +28,7 @@ def cloud_with(vm, zone="us-central1-a", **found):
     answer = {
         "currentStatus": "RUNNING",
         "machineType": vm["machineType"],
-        "metadata": vm["metadata"],
+        "metadata": vm["metadata"]["value"],
         "guestAccelerators": accelerators,
         "bootDisks": [{"initializeParams": [vm["bootDisk"]["initializeParams"]]}],
     }
@@ -49,7 +49,7 @@ def test_a_released_stack_sees_nothing_that_would_replace_or_stop_anything():
         if name == "vm":
             assert not request.replaceOnChanges
             # Metadata changes in place, and the other two spell out what the provider had filled in.
-            inputs["metadata"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
+            inputs["metadata"]["value"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
             assert interface.pop("subnetworkProject") == "test"
             assert interface["accessConfigs"][0].pop("networkTier") == "PREMIUM"
         if inputs.pop("description", None):
@@ -64,9 +64,9 @@ def test_an_edit_that_needs_a_new_vm_is_seen_on_a_released_one_too(override):
 
 
 def test_only_a_new_vm_is_given_the_script_that_arms_a_power_off(deployed):
-    assert "systemctl poweroff" in deployed["metadata"]["startup-script"]
+    assert "systemctl poweroff" in deployed["metadata"]["value"]["startup-script"]
     earlier = deployed | {
-        "metadata": {key: value for key, value in deployed["metadata"].items() if "script" not in key}
+        "metadata": {key: value for key, value in deployed["metadata"]["value"].items() if "script" not in key}
     }
     for overrides, is_kept in (((), True), (("machine.provisioning=spot",), False)):
         request = declare(cloud_with(earlier), *overrides).requests["vm"]
@@ -83,7 +83,7 @@ def test_a_newer_image_is_ignored_while_the_stack_names_the_same_family(deployed
 def test_a_new_vm_is_forced_through_its_metadata_and_inherits_no_image(deployed, override):
     declared = declare(cloud_with(deployed), override)
     assert list(declared.requests["vm"].replaceOnChanges) == ["metadata"]
-    assert declared.inputs("vm")["metadata"] != deployed["metadata"]
+    assert declared.inputs("vm")["metadata"]["value"] != deployed["metadata"]
     assert IMAGE not in declared.requests["vm"].ignoreChanges
 
 

@@ -128,7 +128,7 @@ def test_an_address_of_another_tier_can_be_made_while_the_vm_holds_the_old_one()
 
 def test_with_os_login_the_key_goes_to_the_account_and_the_steps_log_in_as_its_user():
     declared = declare("machine.osLogin=Ada.L@example.com")
-    key, metadata = declared.inputs("os-login-key"), declared.inputs("vm")["metadata"]
+    key, metadata = declared.inputs("os-login-key"), declared.inputs("vm")["metadata"]["value"]
     assert key["user"].lower() == "ada.l@example.com"
     assert key["key"].startswith(ssh_keys.public_key_of(declared.inputs("ssh-key")["stdin"]["value"]))
     assert (metadata["enable-oslogin"], metadata.get("ssh-keys")) == ("TRUE", None)

@@ -14,7 +14,7 @@ def declare(stack, **found):
     assert {request.type for request in declared.requests.values()} == {"command:local:Command"}
     steps = [name for name in declared.requests if name != "installation"]
     assert all(declared.inputs(name)["create"] == "bash -s" for name in steps)
-    jobs = {name: json.loads(declared.inputs(name)["stdin"]) for name in steps}
+    jobs = {name: json.loads(declared.inputs(name)["stdin"]["value"]) for name in steps}
     assert all((job["step"], job["folder"]) == (name, FOUND[stack].folder) for name, job in jobs.items())
     assert json.loads(declared.inputs("installation")["stdin"])["folder"] == FOUND[stack].folder
     return declared, jobs

@@ -113,7 +113,7 @@ def test_a_bucket_gets_only_the_access_and_the_keys_that_it_needs(machine, url, 
 def test_a_key_travels_as_a_secret_and_no_prefix_can_stand_for_it():
     prefix = "[secret:secrets.AWS_SECRET_ACCESS_KEY]"
     plan = draft(GCP, buckets={"/mnt/a": f"s3://data/{prefix}"}, secrets=KEY)
-    assert build_payloads(plan.steps)["buckets"].stdin_is_secret
+    assert build_payloads(plan.steps)["buckets"].seal
     assert mounts_of(plan)[0]["prefix"] == prefix and prefix not in step_of(plan, "buckets").parameters["MOUNTS"]
 
 

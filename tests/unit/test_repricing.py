@@ -22,7 +22,7 @@ def plans(limit, prices=WEST, **machine):
 
 def test_only_the_cost_and_the_budget_change():
     before, after = plans(5)
-    assert after._replace(cost=before.cost, problems=before.problems) == before
+    assert after._replace(cost=after.catalog_cost, catalog_cost=None, problems=before.problems) == before
     assert (after.machine.type, after.cost.items[0].hourly, after.cost.left_out) == ("g6.xlarge", 0.9, ())
     assert "2027-01-02" in describe_cost(after.cost)
 

@@ -86,7 +86,7 @@ def test_a_plain_token_is_a_secret_and_no_plain_hash_depends_on_it():
     one, other = payloads(HF_TOKEN="abc"), payloads(HF_TOKEN="abd")
     assert [step.inputs_hash for step in one.values()] == [step.inputs_hash for step in other.values()]
     assert {name for name in one if one[name].stdin != other[name].stdin} == {"a", "b"}
-    assert {name for name in one if one[name].stdin_is_secret} == {"a", "b"}
+    assert {name for name in one if "secrets" in json.loads(one[name].stdin)} == {"a", "b"}
     assert {name for name in one if one[name].seal != other[name].seal} == {"a", "b", "verify"}
 
 

@@ -1,0 +1,25 @@
+"""The inputs that a machine's component registers, for policy packs to judge and for a diff to show."""
+
+from typing import Any
+
+import pulumi
+
+from gpurig.clouds import cloud_named
+from gpurig.plan import Plan
+
+
+def policy_inputs(plan: Plan) -> dict[str, Any]:
+    machine, network = plan.machine, plan.network
+    inputs: dict[str, Any] = {"cloud": machine.cloud, "gpu": machine.gpu, "gpuCount": machine.gpu_count}
+    inputs |= {"nodes": plan.node_count, "idleStopMinutes": plan.idle_minutes}
+    # Of other machines, gpurig knows neither the price nor the firewall.
+    if cloud_named(machine.cloud).has_vms or plan.gke:
+        hidden = {marker: pulumi.Output.secret(secret.text) for marker, secret in plan.secret_sources.items()}
+        inputs |= {
+            "machineType": machine.type,
+            "provisioning": machine.provisioning,
+            # Prices that one person has fetched would show as a change to the next.
+            "hourlyCost": round((plan.catalog_cost or plan.cost).judged_hourly, 3),
+            "sshFrom": [*(hidden.get(one, one) for one in network.ssh_from), *["auto"] * bool(network.address_service)],
+        }
+    return inputs
