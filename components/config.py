@@ -18,7 +18,7 @@ from gpurig.spec.values import scalar_text
 from gpurig.state.decryption import with_decrypted
 
 from .pulumi_internals import is_secret_key, whole_config
-from .secret_inputs import fill_in_inputs, require_decrypted
+from .secret_inputs import require_decrypted, secret_labels
 
 _FOLDER_VARIABLE = "GPURIG_STACK_FOLDER"
 
@@ -40,7 +40,8 @@ def spec_to_deploy(config: Mapping[str, Any], folder: Path | None = None, found:
     """Returns the parsed Spec. Resources declared from now on get the secrets in place of their markers."""
     spec = parse_spec(with_decrypted(config), folder, found=found)
     require_decrypted(spec)
-    fill_in_inputs(spec)
+    for transformation in secret_labels(spec):
+        pulumi.runtime.register_stack_transformation(transformation)
     return spec
 
 

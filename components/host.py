@@ -13,13 +13,17 @@ from gpurig.remote.command import installation
 from gpurig.spec import Spec
 
 from .machine import Access, Machine
+from .providers import may_answer_nothing
 from .remote import access_environment, openssh
 
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
+    ask = inspect_host.request_for_all if draft.workers else inspect_host.request
+    if not (reply := _inspect(ask(spec, draft))) and may_answer_nothing():
+        return offline
     if not draft.workers:
-        return Facts(host=inspect_host.parse_host_facts(_inspect(inspect_host.request(spec, draft))))
-    head, *workers = inspect_host.parse_all_host_facts(_inspect(inspect_host.request_for_all(spec, draft)), draft)
+        return Facts(host=inspect_host.parse_host_facts(reply))
+    head, *workers = inspect_host.parse_all_host_facts(reply, draft)
     return Facts(host=head, workers={rank: Facts(host=found) for rank, found in enumerate(workers, 1)})
 
 

@@ -13,6 +13,8 @@ from gpurig.clouds.gcp.identity import account_resource_id
 from gpurig.clouds.gcp.resources import ACCOUNT, MARKED, gcp_id, gcp_setting, mark_text
 from gpurig.plan.program_inputs import INTENTS_OUTPUT
 
+from .providers import cloud_config
+
 
 class Intents:
     """A role, and each GCP resource, also gets a description that is unique to its deployment, whatever its name."""
@@ -59,7 +61,7 @@ def _id_if_marked(kind: str, props: dict[str, Any]) -> str | None:
     """Returns the id that a resource will have, if its type is one whose description proves who made it."""
     if kind == aws.ROLE:
         return str(props["name"])
-    if kind in (*MARKED, ACCOUNT) and (project := gcp_setting("project", pulumi.Config("gcp").get("project"))):
+    if kind in (*MARKED, ACCOUNT) and (project := gcp_setting("project", cloud_config().get("gcp:project"))):
         return account_resource_id(props["account_id"], project) if kind == ACCOUNT else gcp_id(kind, project, props)
     return None
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import pulumi
-
 from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
+
+from .stored_values import listed_sources
 
 
 def policy_inputs(plan: Plan) -> dict[str, Any]:
@@ -14,12 +14,11 @@ def policy_inputs(plan: Plan) -> dict[str, Any]:
     inputs |= {"nodes": plan.node_count, "idleStopMinutes": plan.idle_minutes}
     # Of other machines, gpurig knows neither the price nor the firewall.
     if cloud_named(machine.cloud).has_vms or plan.gke:
-        hidden = {marker: pulumi.Output.secret(secret.text) for marker, secret in plan.secret_sources.items()}
         inputs |= {
             "machineType": machine.type,
             "provisioning": machine.provisioning,
             # Prices that one person has fetched would show as a change to the next.
             "hourlyCost": round((plan.catalog_cost or plan.cost).judged_hourly, 3),
-            "sshFrom": [*(hidden.get(one, one) for one in network.ssh_from), *["auto"] * bool(network.address_service)],
+            "sshFrom": [*listed_sources(plan), *["auto"] * bool(network.address_service)],
         }
     return inputs

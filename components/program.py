@@ -22,7 +22,8 @@ from .config import this_spec
 from .deployment import as_owner, last_state, note_account, running_cli, this_stack
 from .errors import reporting_refusals
 from .machine import components_of
-from .pulumi_internals import is_mocked, whole_config
+from .providers import cloud_config
+from .pulumi_internals import is_mocked
 from .versions import Versions, this_lock, with_settled_gpu
 
 
@@ -42,11 +43,11 @@ def plan_with_lookup(stack: str, spec: Spec, lock: Lock | None, how_to_start: st
     spec = with_settled_gpu(stack, spec)
     # Offline first, so that a mistake in the file is reported without credentials.
     cloud, versions = cloud_named(spec.machine.cloud), Versions(stack, spec, lock)
-    offline = Facts(default_zone=cloud.default_zone(whole_config()), prices=cached_prices(cloud.name))
+    offline = Facts(default_zone=cloud.default_zone(cloud_config()), prices=cached_prices(cloud.name))
     draft = plan_before_lookup(stack, spec, offline, versions.lock(offline))
     if problem := moving.unfinished_move(stack):
         raise Refused([problem])
-    if no_account := cloud.missing_account(whole_config()):
+    if no_account := cloud.missing_account(cloud_config()):
         _refuse_unless_preview(no_account)
     facts = offline if no_account else components_of(cloud.name).look_up(stack, spec, draft, offline)
     facts = as_owner(stack, cloud.name, moving.without_old_vms(facts))

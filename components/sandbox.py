@@ -1,6 +1,7 @@
 """A guest on this computer."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
 import pulumi
@@ -68,7 +69,8 @@ class SandboxMachine(Machine):
             add_previous_output_in_env=False,
             opts=pulumi.ResourceOptions(parent=self, delete_before_replace=True, ignore_changes=ignored),
         )
-        found = guest.stdout.apply(json.loads)
+        # There is no output under plain mocks, and where `--target` left the guest out.
+        found = guest.stdout.apply(lambda stdout: defaultdict(str, json.loads(stdout or "{}")))
         self.identity = found["id"]
         self.prerequisites = [guest]
         self.private_address = pulumi.Output.from_input(link_of(stack, plan.rank).address)

@@ -1,15 +1,17 @@
-"""Replaces the markers of secret labels in resources' inputs with Pulumi secrets."""
+"""Puts Outputs into resources' inputs, in place of the texts that stand for secret and unknown values in a Plan."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pulumi
 
 from gpurig.base.problems import refuse
-from gpurig.base.secret import MARK
+from gpurig.base.secret import MARK, Secret
 from gpurig.spec import Spec
 
+# Stands for a value that a preview cannot know.
+UNKNOWN_TEXT = "not-known-in-preview"
 # Where providers repeat a label or a tag under another name.
 _REPEATED = ["tagsAll", "effectiveLabels", "pulumiLabels", "terraformLabels"]
 
@@ -22,33 +24,40 @@ def require_decrypted(spec: Spec) -> None:
             raise refuse("invalid-value", path, message, "Set it with `pulumi config set`.")
 
 
-def fill_in_inputs(spec: Spec) -> None:
-    used = spec.machine.labels.values()
-    texts = {marker: secret.text for marker, secret in spec.marked_secrets.items() if marker in used}
+def as_output(secret: Secret) -> pulumi.Output[Any]:
+    return pulumi.Output.secret(pulumi.UNKNOWN if secret.text == UNKNOWN_TEXT else secret.text)
 
-    def fill_in(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
-        if (props := _filled(args.props, texts)) is args.props:
+
+def secret_labels(spec: Spec) -> list[pulumi.ResourceTransformation]:
+    used = {marker: secret for marker, secret in spec.marked_secrets.items() if marker in spec.machine.labels.values()}
+    return [replacing(lambda text: as_output(used[text]) if text in used else text, _REPEATED)] if used else []
+
+
+def replacing(change: Callable[[str], Any], hidden: Sequence[str] = ()) -> pulumi.ResourceTransformation:
+    """Returns a transformation that changes each text. The `hidden` outputs of a changed resource become secret."""
+
+    def transform(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
+        if (props := _filled(args.props, change)) is args.props:
             return None
-        hidden = pulumi.ResourceOptions(additional_secret_outputs=_REPEATED)
-        return pulumi.ResourceTransformationResult(props, args.opts.merge(hidden))
+        options = pulumi.ResourceOptions(additional_secret_outputs=list(hidden))
+        return pulumi.ResourceTransformationResult(props, args.opts.merge(options))
 
-    if texts:
-        pulumi.runtime.register_stack_transformation(fill_in)
+    return transform
 
 
-def _filled(value: Any, texts: Mapping[str, str]) -> Any:
-    """Returns the value with secrets in place of markers, or the very same object if it holds no marker."""
+def _filled(value: Any, change: Callable[[str], Any]) -> Any:
+    """Returns the value with its texts changed, or the very same object if none changes."""
     if isinstance(value, str):
-        return pulumi.Output.secret(texts[value]) if value in texts else value
+        return change(value)
     if isinstance(value, list | tuple):
-        items = [_filled(item, texts) for item in value]
+        items = [_filled(item, change) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
     if isinstance(value, Mapping):
         values = list(value.values())
-        filled = _filled(values, texts)
+        filled = _filled(values, change)
         return value if filled is values else dict(zip(value, filled, strict=True))
     # The SDKs' argument classes.
-    if type(value).__name__.endswith("Args") and (filled := _filled(vars(value), texts)) is not vars(value):
+    if type(value).__name__.endswith("Args") and (filled := _filled(vars(value), change)) is not vars(value):
         value = copy.copy(value)
         vars(value).update(filled)
     return value

@@ -9,6 +9,8 @@ from pulumi_command import local
 
 from gpurig.plan import Plan
 
+from .secret_inputs import as_output
+
 
 def store_once(
     name: str, value: pulumi.Input[str], parent: pulumi.Resource | None, *, secret: bool = False
@@ -51,12 +53,16 @@ def deployer_address(name: str, service: str, parent: pulumi.Resource) -> pulumi
         add_previous_output_in_env=False,
         opts=pulumi.ResourceOptions(parent=parent, ignore_changes=["interpreter", "create"]),
     )
-    return lookup.stdout.apply(str.strip)
+    return lookup.stdout.apply(lambda text: (text or "").strip())
 
 
 def allowed_sources(plan: Plan, parent: pulumi.Resource) -> list[pulumi.Input[str]]:
     """Returns the ranges of `network.sshFrom`, with the deployer's address for `auto`."""
     service = plan.network.address_service
     own = [deployer_address(f"{plan.name}-deployer-address", service, parent)] if service else []
-    hidden = {marker: pulumi.Output.secret(secret.text) for marker, secret in plan.secret_sources.items()}
-    return [*(hidden.get(source, source) for source in plan.network.ssh_from), *own]
+    return [*listed_sources(plan), *own]
+
+
+def listed_sources(plan: Plan) -> list[pulumi.Input[str]]:
+    hidden = plan.secret_sources
+    return [as_output(hidden[source]) if source in hidden else source for source in plan.network.ssh_from]

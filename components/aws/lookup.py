@@ -19,6 +19,8 @@ from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 from gpurig.spec import Spec
 
 from ..deployment import running_cli
+from ..providers import cloud_config, explicit_provider, may_answer_nothing
+from ..secret_inputs import UNKNOWN_TEXT
 from .provider import make_provider
 
 T = TypeVar("T")
@@ -46,7 +48,7 @@ def look_in(
     buckets: Iterable[str] = (),
 ) -> Facts:
     name, wanted = resource_name(stack), _regions(places)
-    account = Account(make_provider(f"{name}-lookup", wanted[0]))
+    account = Account(explicit_provider("aws") or make_provider(f"{name}-lookup", wanted[0]))
 
     def disks_and_vms(region: str) -> Iterator[tuple[int, DiskOrVm]]:
         yield from account.data_disks_by_rank(name, region)
@@ -62,9 +64,9 @@ def look_in(
     return nodes.get(0, Facts())._replace(
         project=account.id(wanted[0]),
         workers={rank: node for rank, node in nodes.items() if rank},
-        default_zone=aws_region(pulumi.Config("aws").get("region")),
+        default_zone=aws_region(cloud_config().get("aws:region")),
         subnet=account.subnet(subnet, [*places, *regions]) if subnet else None,
-        buckets={bucket: account.bucket(bucket, wanted[0]) for bucket in sorted(buckets)},
+        buckets={bucket: account.bucket(bucket, wanted[0]) for bucket in sorted(buckets) if UNKNOWN_TEXT not in bucket},
         offering_zones=tuple(
             zone for region in regions if machine_type for zone in account.offering(machine_type, region)
         ),
@@ -98,7 +100,7 @@ class Account:
 
     def id(self, region: str) -> str | None:
         """Returns the account's id, or None under mocks and with `aws:skipRequestingAccountId`."""
-        if not running_cli() or pulumi.Config("aws").get_bool("skipRequestingAccountId"):
+        if not running_cli() or cloud_config().get("aws:skipRequestingAccountId", "").lower() == "true":
             return None
         with self._querying("the account's id", region):
             return aws.get_caller_identity(opts=self._opts).account_id
@@ -110,7 +112,7 @@ class Account:
         if is_skipped():
             return []
         with self._querying("the account's regions", searched[0], fix=how_to_skip()):
-            regions = sorted(set(aws.get_regions(opts=self._opts).names) - set(searched))
+            regions = sorted(set(aws.get_regions(opts=self._opts).names or ()) - set(searched))
         found: list[T] = []
         closed = []
         for region in (region for region in regions if not is_skipped(region)):
@@ -177,12 +179,18 @@ class Account:
         return [(rank, vm) for vm in vms if (rank := _rank(name, vm.tags or {})) is not None]
 
     def subnet(self, subnet_id: str, places: Sequence[str]) -> SubnetFacts:
+        unseen = SubnetFacts(subnet_id, f"vpc-of-{subnet_id}")
+        if UNKNOWN_TEXT in subnet_id:
+            return unseen
         for place in dict.fromkeys(places):
             region = region_of(place)
             zone = place if place != region else None
             filters = [_filter("subnet-id", subnet_id), *([_filter("availability-zone", zone)] if zone else [])]
             with self._querying(subnet_id, region, "network.subnet") as where:
-                if aws.ec2.get_subnets(filters=filters, **where).ids:
+                ids = aws.ec2.get_subnets(filters=filters, **where).ids
+                if ids is None and may_answer_nothing():
+                    return unseen
+                if ids:
                     found = aws.ec2.get_subnet(id=subnet_id, availability_zone=zone, **where)
                     return SubnetFacts(subnet_id, found.vpc_id, found.availability_zone)
         message = f"There is no subnet {subnet_id} in {', '.join(_regions(places))}."
@@ -212,6 +220,8 @@ class Account:
         with self._querying(f"the zones that offer {instance_type}", region) as where:
             filters = [_filter("instance-type", instance_type)]
             found = aws.ec2.get_instance_type_offerings(filters=filters, location_type="availability-zone", **where)
+        if found.locations is None and may_answer_nothing():
+            return [f"{region}{letter}" for letter in "abcdef"]
         # Local and Wavelength Zones are listed too, under longer names.
         return sorted(zone for zone in found.locations or [] if region_of(zone) == region)
 
@@ -222,6 +232,8 @@ class Account:
         with self._querying(image, region, "machine.image") as where:
             # `value` is always marked secret. `insecure_value` is empty for a SecureString, which stays encrypted.
             ami = aws.ssm.get_parameter(image, with_decryption=False, **where).insecure_value
+        if ami is None and may_answer_nothing():
+            return image
         if not (ami or "").startswith("ami-"):
             fix = "Write an AMI's id, or a parameter that holds one as plain text."
             message = f"The parameter {image} does not hold an AMI's id in {region}."
@@ -232,6 +244,8 @@ class Account:
         """Raises Refused if the AMI cannot boot. EC2 would say so only after the old instance has been deleted."""
         with self._querying(ami, region, "machine.image") as where:
             found = aws.ec2.get_ami(filters=[_filter("image-id", ami)], include_deprecated=True, **where)
+        if found.architecture is None and may_answer_nothing():
+            return
         if found.architecture != "x86_64":
             message = f"{ami} is for {found.architecture}."
             raise refuse("incompatible", "machine.image", message, "Choose an x86_64 image.")

@@ -10,6 +10,7 @@ from gpurig.clouds.aws.resources import STACK_TAG
 from gpurig.plan import Plan
 
 from ..errors import reporting_refusals
+from ..providers import explicit_provider
 from .identity import Identity
 from .lookup import Account
 from .network import Network
@@ -28,7 +29,7 @@ class Shared:
         if plan.machine.zone == region:
             message = f"No zone of {region} offers {plan.machine.type}."
             raise pulumi.RunError(refuse("unsupported", "machine.zones", message, "Name another region.").handed_over())
-        self.provider = make_provider(f"{name}-aws", region, head, plan.vm.account)
+        self.provider = explicit_provider("aws") or make_provider(f"{name}-aws", region, head, plan.vm.account)
         self.image = _image(plan, Account(self.provider))
         self.network = Network(plan, tags, pulumi.ResourceOptions(parent=head, providers=[self.provider]))
         child = pulumi.ResourceOptions(parent=head, provider=self.provider)

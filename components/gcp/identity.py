@@ -14,6 +14,7 @@ from gpurig.plan.identity import Grant, IdentityPlan
 from gpurig.spec.buckets import BucketUrl
 
 from ..pulumi_internals import wait_for
+from ..secret_inputs import UNKNOWN_TEXT
 from .invoke import Answer, ask_provider, lookup_failed
 
 _READING_ROLES = {VIEWER, USER, "roles/storage.objectAdmin", "roles/storage.admin"}
@@ -44,7 +45,7 @@ def _member(
         f"{name}-{verb}-{grant.url.name}{folder}-grant",
         bucket=grant.url.name,
         role=role_of(grant),
-        member=pulumi.Output.concat("serviceAccount:", email),
+        member=pulumi.Output.format("serviceAccount:{}", email),
         condition={"title": name, "expression": expression} if expression else None,
         opts=opts,
     )
@@ -54,7 +55,7 @@ def look_up_buckets(vm: VmPlan, project: str) -> dict[str, BucketFacts]:
     """Returns the facts by the bucket's name. Raises Refused for a failure that says nothing about a bucket."""
     found: dict[str, BucketFacts] = {}
     for folder, bucket in vm.buckets.items():
-        if bucket.url.name not in found:
+        if bucket.url.name not in found and UNKNOWN_TEXT not in bucket.url.name:
             found[bucket.url.name] = _look_up(f"buckets.{folder}", bucket.url, project, not vm.service_account)
     return found
 
@@ -64,7 +65,7 @@ def _look_up(path: str, url: BucketUrl, project: str, to_grant: bool) -> BucketF
     bucket = _ask("getBucket", name=url.name, project=project)
     if isinstance(bucket, Exception) and "Error 404" in str(bucket):
         return BucketFacts("missing")
-    if not to_grant:
+    if not to_grant or bucket == {}:
         return BucketFacts()
 
     def if_allowed(answer: Answer | Exception) -> Answer | None:

@@ -10,6 +10,7 @@ import pulumi
 
 from gpurig.base.problems import Refused, refuse
 
+from ..providers import explicit_provider, may_answer_nothing
 from ..pulumi_internals import wait_for
 
 Answer = dict[str, Any]
@@ -27,12 +28,15 @@ async def ask(function: str, question: Mapping[str, str]) -> Answer | Exception:
 
 
 async def ask_provider(token: str, question: Mapping[str, Any]) -> Answer | Exception:
-    # With the SDK's version, the engine picks the provider that the resources use.
-    options = pulumi.InvokeOptions(version=_sdk_version(token.partition(":")[0]))
+    """Returns the answer or the error. The answer is empty only where that means that nothing exists."""
+    package = token.partition(":")[0]
+    # With the SDK's version, the engine picks the default provider that the resources use.
+    options = pulumi.InvokeOptions(provider=explicit_provider(package), version=_sdk_version(package))
     try:
-        return dict(await pulumi.runtime.invoke_async(token, question, options))
+        answer = dict(await pulumi.runtime.invoke_async(token, question, options) or {})
     except Exception as error:  # the SDK raises nothing narrower
         return error
+    return answer if answer or may_answer_nothing() else ValueError("The provider's answer is empty.")
 
 
 def ask_each(function: str, questions: Iterable[Mapping[str, str]]) -> list[Answer | Exception]:

@@ -14,6 +14,8 @@ from gpurig.plan import settings_in
 from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
 from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
 
+from ..providers import cloud_config
+from ..secret_inputs import UNKNOWN_TEXT
 from .invoke import Answer, ask_each, ask_one, lookup_failed
 
 # Google's error for a region, such as me-central2, that it lists but has never opened to the project.
@@ -40,7 +42,7 @@ class Project(NamedTuple):
 
 
 def configured(key: str) -> str | None:
-    return gcp_setting(key, pulumi.Config("gcp").get(key))
+    return gcp_setting(key, cloud_config().get(f"gcp:{key}"))
 
 
 def look_up(
@@ -72,7 +74,7 @@ def look_up(
             searched += [zone for zone in others if place.is_home(_region(zone))]
     reach = nodes + _LONGEST_GAP if everywhere else nodes
     workers = _find_workers(stack, place, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
-    default = gcp_place(*map(pulumi.Config("gcp").get, ("zone", "region")))
+    default = gcp_place(*map(cloud_config().get, ("gcp:zone", "gcp:region")))
     facts = _facts_of(found, vms)._replace(project=project, default_zone=default, workers=workers)
     # A used disk ties the machine to its zone, which need not be the first of `zones`.
     places = [str(disk.zone) for disk in facts.together.data_disks if disk.ever_attached] or zones
@@ -179,6 +181,8 @@ def _find(kind: str, names: Iterable[str], project: Project, zones: Iterable[str
     for (name, zone), answer in zip(places, answers, strict=True):
         # Match the provider's full text for a 404, since some denials also say "not found" about the project.
         absences = (f"/{kind}/{name} not found", _NEVER_OPENED, *(() if zone in project.zones else _CLOSED))
+        if answer == {}:
+            continue
         if not isinstance(answer, Exception):
             found[name][zone] = answer | {"id": f"projects/{project.id}/zones/{zone}/{kind}/{name}"}
         elif not any(absence in str(answer) for absence in absences):
@@ -234,8 +238,11 @@ def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> SubnetFacts:
         fix = "Keep machine.zones, and the data disk, within the subnet's region."
         raise refuse("invalid-value", "network.subnet", message, fix)
     subnet_id = "projects/{project}/regions/{region}/subnetworks/{name}".format_map(parts)
-    answer = ask_one("getSubnetwork", parts, subnet_id, f"{subnet_id} not found", path="network.subnet")
+    answer: Answer | None = {}
+    if UNKNOWN_TEXT not in typed:
+        answer = ask_one("getSubnetwork", parts, subnet_id, f"{subnet_id} not found", path="network.subnet")
     if answer is None:
         fix = f"See `gcloud compute networks subnets list-usable --project {parts['project']}`."
         raise refuse("invalid-value", "network.subnet", f"There is no {subnet_id}.", fix)
-    return SubnetFacts(subnet_id, "projects/" + answer["network"].partition("projects/")[2])
+    network = answer["network"] if answer else "projects/{project}/global/networks/{name}".format_map(parts)
+    return SubnetFacts(subnet_id, "projects/" + network.partition("projects/")[2])

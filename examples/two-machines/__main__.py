@@ -3,17 +3,14 @@
 import pulumi
 from gpurig.components import GpuMachine
 
-software = {"frameworks": {"pytorch": "latest"}}
 gpus = {"trainer": pulumi.Config().require("gpu"), "evaluator": "T4"}
 
 for name, gpu in gpus.items():
     machine = GpuMachine(
         name,
-        {
-            "machine": {"cloud": "gcp", "gpu": gpu, "zones": ["us-central1-a"]},
-            "disks": {"data": "100GB"},
-            "software": software,
-        },
+        machine={"cloud": "gcp", "gpu": gpu, "zones": ["us-central1-a"]},
+        disks={"data": "100GB"},
+        software={"frameworks": {"pytorch": "latest"}},
     )
     pulumi.export(f"{name}Address", machine.address)
     pulumi.export(f"{name}Key", machine.private_key)

@@ -123,12 +123,13 @@ _CAUSES = (
 )
 
 
-def _key(place: Place) -> str:
+def key_at(place: Place) -> str:
+    """Returns the key in one spelling: in lower case, without indexes, _ and -."""
     return re.sub(r"[\s_-]", "", name_of(tuple(part for part in place if isinstance(part, str))).lower())
 
 
 def kind_at(place: Place) -> Kind | None:
-    return next((kind for kind in _KINDS if re.fullmatch(kind.keys, _key(place))), None)
+    return next((kind for kind in _KINDS if re.fullmatch(kind.keys, key_at(place))), None)
 
 
 def _secret_at(place: Place, value: Any) -> Secret | None:
@@ -138,13 +139,13 @@ def _secret_at(place: Place, value: Any) -> Secret | None:
         return Secret(value["secure"], is_encrypted=True)
     if value == marker_of(place):
         return Secret("", is_encrypted=True)
-    if _key(place[:-1]) == "secrets":
+    if key_at(place[:-1]) == "secrets":
         # The parser refuses these with a better message, and without quoting the value.
         is_mistake = not is_name(place[-1]) or (isinstance(value, float) and not value.is_integer())
         return None if is_mistake else Secret(scalar_text(value))
     # A token is treated as a secret even if it is not encrypted.
     is_token = isinstance(value, str) and looks_secret(str(place[-1]), value)
-    return Secret(value) if is_token and re.fullmatch(_VARIABLES, _key(place)) else None
+    return Secret(value) if is_token and re.fullmatch(_VARIABLES, key_at(place)) else None
 
 
 def unencrypted_secrets(config: Mapping[str, Any]) -> Iterator[Problem]:
@@ -166,7 +167,7 @@ def parsed_with_markers(config: Mapping[str, Any], parse: Callable[[Mapping[str,
     for place, secret in found.items():
         marker, kind, name = marker_of(place), kind_at(place), shortened(name_of(place))
         if kind is None:
-            cause, fix = next(texts for keys, *texts in _CAUSES if re.fullmatch(keys, _key(place), re.DOTALL))
+            cause, fix = next(texts for keys, *texts in _CAUSES if re.fullmatch(keys, key_at(place), re.DOTALL))
             problems.append(Problem("error", "unsupported", name, f"This cannot be a secret. {cause}", fix))
             stand_ins[place] = marker
             continue
@@ -177,7 +178,7 @@ def parsed_with_markers(config: Mapping[str, Any], parse: Callable[[Mapping[str,
             message = f"This secret is not {kind.what}."
             problems.append(Problem("error", "invalid-value", name, message, "Set it again."))
             continue
-        ending = _NVIDIA_LAYOUT if _key(place) == "mirrors.nvidia" and text.endswith(_NVIDIA_LAYOUT) else ""
+        ending = _NVIDIA_LAYOUT if key_at(place) == "mirrors.nvidia" and text.endswith(_NVIDIA_LAYOUT) else ""
         markers[stand_in], secrets[marker] = marker + ending, Secret(text.removesuffix(ending), secret.is_encrypted)
     try:
         spec = parse(with_leaves(config, stand_ins))
@@ -193,9 +194,9 @@ def _merge_problems(ours: list[Problem], others: tuple[Problem, ...]) -> list[Pr
     """Merges the problems. An unknown key is the more useful error; other errors about a marker would mislead."""
     misspelt = {other.path for other in others if other.code == "unknown-key"}
     kept = [problem for problem in ours if problem.path not in misspelt]
-    reported = {_key(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
+    reported = {key_at(tuple(part for part in problem.path.split(".") if not part.isdigit())) for problem in kept}
     within = tuple(f"{key}." for key in reported)
-    return [*kept, *(other for other in others if not f"{_key((other.path,))}.".startswith(within))]
+    return [*kept, *(other for other in others if not f"{key_at((other.path,))}.".startswith(within))]
 
 
 def _marked(value: Any, markers: Mapping[str, str]) -> Any:

@@ -58,6 +58,13 @@ class State:
         """Returns the job sent to the step of this resource name. None if the job is a secret that was not read."""
         return _as_job(reveal_secrets((self.named(name) or {}).get("inputs", {}).get("stdin")))
 
+    def parameters_of(self, name: str) -> dict[str, Any] | None:
+        """Returns a step's parameters. If the state was read without secrets, these are the ones in its summary."""
+        if job := self.job_of(name):
+            return dict(job["parameters"])
+        triggers = (self.named(name) or {}).get("inputs", {}).get("triggers")
+        return next((one for one in triggers or () if isinstance(one, dict) and "scripts" in one), None)
+
     def has_home_on_boot_disk(self, name: str = "") -> bool:
         """Returns whether gpurig 0.1 prepared the node (default: the head), or `verify` found work on its boot disk."""
         name = name or self.nodes[0].name

@@ -40,9 +40,9 @@ def unsaved_on(name: str, node: Facts, state: State | None) -> str | None:
     """Returns what work would be lost with the node of this resource name, or None if a data disk holds it all."""
     if state and not has_been_verified(name, state):
         return None
-    prepare = state.job_of(f"{name}-prepare") if state else None
+    prepare = state.parameters_of(f"{name}-prepare") if state else None
     # A disk can be attached although `prepare` refused to mount it over the files in /data.
-    has_disk = prepare["parameters"].get("DATA_DEVICE") if prepare else any(disk.attached for disk in node.data_disks)
+    has_disk = prepare.get("DATA_GB") if prepare else any(disk.attached for disk in node.data_disks)
     is_home_unsaved = bool(state and state.has_home_on_boot_disk(name))
     return None if has_disk and not is_home_unsaved else what_is_lost(bool(has_disk), is_home_unsaved)
 

@@ -28,7 +28,7 @@ def cloud_with(vm, zone="us-central1-a", **found):
     answer = {
         "currentStatus": "RUNNING",
         "machineType": vm["machineType"],
-        "metadata": vm["metadata"]["value"],
+        "metadata": vm["metadata"],
         "guestAccelerators": accelerators,
         "bootDisks": [{"initializeParams": [vm["bootDisk"]["initializeParams"]]}],
     }
@@ -37,7 +37,8 @@ def cloud_with(vm, zone="us-central1-a", **found):
 
 @pytest.fixture(scope="module")
 def deployed():
-    return declare(GcpMocks()).inputs("vm")
+    vm = declare(GcpMocks()).inputs("vm")
+    return vm | {"metadata": vm["metadata"]["value"]}
 
 
 def test_a_released_stack_sees_nothing_that_would_replace_or_stop_anything():
@@ -49,7 +50,7 @@ def test_a_released_stack_sees_nothing_that_would_replace_or_stop_anything():
         if name == "vm":
             assert not request.replaceOnChanges
             # Metadata changes in place, and the other two spell out what the provider had filled in.
-            inputs["metadata"]["value"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
+            inputs["metadata"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
             assert interface.pop("subnetworkProject") == "test"
             assert interface["accessConfigs"][0].pop("networkTier") == "PREMIUM"
         if inputs.pop("description", None):
@@ -64,9 +65,9 @@ def test_an_edit_that_needs_a_new_vm_is_seen_on_a_released_one_too(override):
 
 
 def test_only_a_new_vm_is_given_the_script_that_arms_a_power_off(deployed):
-    assert "systemctl poweroff" in deployed["metadata"]["value"]["startup-script"]
+    assert "systemctl poweroff" in deployed["metadata"]["startup-script"]
     earlier = deployed | {
-        "metadata": {key: value for key, value in deployed["metadata"]["value"].items() if "script" not in key}
+        "metadata": {key: value for key, value in deployed["metadata"].items() if "script" not in key}
     }
     for overrides, is_kept in (((), True), (("machine.provisioning=spot",), False)):
         request = declare(cloud_with(earlier), *overrides).requests["vm"]

@@ -24,6 +24,7 @@ from gpurig.machine import jobs
 from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.plan.gke import CLUSTER, COMPONENT_TYPE
 from gpurig.plan.payload import RESULT_MARK, build_payloads
+from gpurig.plan.step_summary import summary
 from gpurig.planner.targets import gke_changes
 from gpurig.remote.ssh import Connection
 from gpurig.review.deployed import review_update
@@ -74,7 +75,15 @@ def test_a_node_is_removed_without_consent_only_if_it_has_a_data_disk(disk):
         assert codes_of(losses) == [("data-loss", "machine.nodes")] * (disk == NO_DISK)
 
 
-def test_a_disk_that_was_never_mounted_holds_nothing():
+def without_secrets(plan):
+    """The state as the program reads it, where only a step's summary tells its parameters."""
+    shown = {f"urn::{plan.name}-{step.name}": summary(step, plan.steps, ["DATA_DEVICE"]) for step in plan.steps}
+    hidden = (one | {"inputs": {"triggers": ["1", shown.get(one["urn"])]}} for one in state_of(plan).resources)
+    return State({"resources": list(hidden)})
+
+
+@pytest.mark.parametrize("state_of", [state_of, without_secrets])
+def test_a_disk_that_was_never_mounted_holds_nothing(state_of):
     facts = facts_of(plan_of(DISK))
     plan = plan_of(DISK, "machine.gpu=T4:2", "limits={}", facts=facts)
     assert unsaved_losses(plan, facts, state_of(plan_of(NO_DISK)), "agree")
