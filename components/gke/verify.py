@@ -28,16 +28,21 @@ class Verify(pulumi.ComponentResource):
         super().__init__(VERIFY_TYPE, plan.name, None, opts)
         (step,) = plan.steps
         work = {"job": job.manifest(step), "expected": dict(step.parameters)}
+        # Secret only so that a diff leaves the probe out.
+        request = pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work})
+        ignored = ["interpreter", "environment", "stdin"]
         command = local.Command(
             f"{plan.name}-{step.name}",
             interpreter=python_interpreter("gpurig.gke.verify"),
             create=step.name,
-            stdin=pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work}),
+            stdin=pulumi.Output.secret(request),
             environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(whole_config("gcp:")))},
             add_previous_output_in_env=False,
             # A recreated cluster has the same id, which is its name, but a new certificate authority.
             triggers=[endpoint, certificate.apply(digest), digest(work)],
-            opts=pulumi.ResourceOptions(parent=self, depends_on=pools, ignore_changes=["interpreter", "environment"]),
+            opts=pulumi.ResourceOptions(
+                parent=self, depends_on=pools, ignore_changes=ignored, additional_secret_outputs=["stdin"]
+            ),
         )
         self.report = pulumi.Output.unsecret(command.stdout).apply(lambda stdout: result_of(stdout or ""))
         self.register_outputs({})

@@ -39,7 +39,7 @@ Fingerprint = Annotated[str, PlainValidator(_fingerprint), TEXT]
 class Image(Section):
     shorthand = "dockerfile"
     dockerfile: File
-    context: Context | None = Field(None, description="A folder of up to 1 MB, stored unencrypted in the Pulumi state")
+    context: Context | None = Field(None, description="A folder of up to 1 MB, without secrets")
     args: Variables = Field({}, description="Build arguments; a value may be a secret")
     minutes: Minutes = 60
 
