@@ -24,6 +24,7 @@ class Rig(pulumi.ComponentResource):
     def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, stack: str | None = None) -> None:
         """`stack` is the name that the plan was made under, where that is not the Pulumi stack's."""
         super().__init__("gpurig:index:Rig", plan.name, policy_inputs(plan), opts)
+        self.plan = plan
         child = pulumi.ResourceOptions(parent=self)
         # The parent of the `mtu` step: one MTU for the cloud's network, the machine's interface and Docker.
         mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)

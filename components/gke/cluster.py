@@ -38,6 +38,7 @@ class GkeCluster(pulumi.ComponentResource):
         noting = pulumi.ResourceOptions(transformations=[intents.note])
         super().__init__(COMPONENT_TYPE, plan.name, policy_inputs(plan), noting)
         assert plan.gke
+        self.plan = plan
         self.cluster = self._cluster(plan, plan.gke, self._subnet(plan))
         system = pools.system_pool(plan, plan.gke, self.cluster, self)
         gpu = pools.gpu_pool(plan, plan.gke, self.cluster, self, after=system)
