@@ -18,11 +18,13 @@ from gpurig.spec import Spec
 
 from .deployment import this_stack
 from .machine import Access, Machine, public_key
+from .pulumi_internals import is_mocked
 from .remote import python_interpreter
 
 
 def look_up(stack: str, spec: Spec, draft: Plan, offline: Facts) -> Facts:
-    host.require_linux()
+    if not is_mocked():
+        host.require_linux()
     return guests.look_up(stack)
 
 
