@@ -10,12 +10,11 @@ from contract.ec2_api import IMAGE
 from contract.names import kind_of, to_pulumi
 from contract.tofu import Tofu
 from contract.translate import lookup_address, refers_to_a_resource, translate
-from support.aws_mocks import AwsMocks
-from support.gcp_mocks import GcpMocks
 from support.needs import lacking, need_program
 
 from gpurig.catalog import catalog
 from gpurig.clouds.aws.resources import region_of
+from gpurig.testing import AwsMocks, GcpMocks
 
 
 def _ask(mocks, lookup):

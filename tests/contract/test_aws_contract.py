@@ -114,7 +114,7 @@ def test_no_edit_of_the_buckets_replaces_an_instance(run):
 
 
 def test_the_second_run_finds_the_volume(run):
-    assert run.untouched.declared.requests["data"].importId == run.untouched.part_of(run.aws.state)["data"]["id"]
+    assert run.untouched.declared.resources["data"].import_id == run.untouched.part_of(run.aws.state)["data"]["id"]
 
 
 def test_each_network_card_gets_an_efa_and_the_nodes_share_a_group(run):
@@ -145,8 +145,8 @@ def test_a_second_node_comes_without_a_change_to_the_first(run):
 
 
 def test_the_second_run_tells_the_nodes_volumes_apart(run):
-    made, requests = run.cards.part_of(run.aws.state), run.cards.declared.requests
-    assert [requests[name].importId for name in ("data", "-1-data")] == [made["data"]["id"], made["-1-data"]["id"]]
+    made, requests = run.cards.part_of(run.aws.state), run.cards.declared.resources
+    assert [requests[name].import_id for name in ("data", "-1-data")] == [made["data"]["id"], made["-1-data"]["id"]]
 
 
 def test_the_catalog_has_the_network_cards_that_ec2_describes():

@@ -122,7 +122,7 @@ def test_what_a_killed_run_made_is_found_by_its_tags(aws, wanted, monkeypatch):
                 tags = data_volume_tags(name) if kind.endswith("Volume") else {STACK_TAG: name}
                 found[name, kind] = account.tagged(kind, tags, REGION)
 
-    made = {ours.declared.requests[name].type: read["id"] for name, read in ours.part_of(aws.state).items()}
+    made = {ours.declared.resources[name].type: read["id"] for name, read in ours.part_of(aws.state).items()}
     monkeypatch.setattr("runpy.run_path", program)
     aws.declare([stack("finder")])
 

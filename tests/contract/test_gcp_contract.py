@@ -218,11 +218,11 @@ def test_the_provider_understands_the_name_of_every_image(gcp):
 def test_the_lookups_understand_the_providers_answers_and_its_word_for_absent(gcp):
     plain = stack("plain")
     gcp.apply(gcp.declare([plain]))
-    assert not plain.declared.requests["data"].importId
+    assert not plain.declared.resources["data"].import_id
 
     gcp.declare([plain])
-    assert plain.declared.requests["data"].importId == plain.part_of(gcp.state)["data"]["id"]
-    assert "bootDisk.initializeParams.image" in plain.declared.requests["vm"].ignoreChanges
+    assert plain.declared.resources["data"].import_id == plain.part_of(gcp.state)["data"]["id"]
+    assert "bootDisk.initializeParams.image" in plain.declared.resources["vm"].ignore_changes
     plain.edits = ["disks.boot=40GB"]
     with pytest.raises(pulumi.RunError, match=r"disks\.boot: .* 50 GB"):
         gcp.declare([plain])

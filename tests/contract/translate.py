@@ -10,12 +10,12 @@ import pulumi
 import yaml
 from contract.names import PROVIDER_OF, camel, fields_of, kind_of, path_to_terraform, to_terraform
 from contract.tofu import schema
-from pulumi.runtime import rpc
-from support.declared import declare_stack
+from support.shipped import declare_stack
 
 from gpurig.base import paths
 from gpurig.base.names import resource_name
 from gpurig.config import stackfile
+from gpurig.testing.resource import plain
 
 # Stands for a value that only the cloud knows, while it passes through the program.
 _REFERENCE = re.compile(r"<<([\w.-]+)>>")
@@ -40,15 +40,6 @@ def _address(token, name):
 
 def _is_cloud(token):
     return token.partition(":")[0] in PROVIDER_OF
-
-
-def _plain(value):
-    """Without the wrappers of secrets, and with the whole numbers that protobuf made floats."""
-    if isinstance(value, dict):
-        return _plain(value["value"]) if rpc.is_rpc_secret(value) else {k: _plain(v) for k, v in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _decoded(setting):
@@ -83,18 +74,18 @@ class Stack(pulumi.runtime.Mocks):
         with contextlib.chdir(folder):
             self._config = stackfile.load(self.name, self.edits).config
             self.declared = declare_stack(self, *self.edits, stack=self.name)
-        requests = {_address(r.type, r.name): r for r in self.declared.requests.values() if _is_cloud(r.type)}
+        requests = {_address(r.type, r.name): r for r in self.declared.resources.values() if _is_cloud(r.type)}
         assert sorted(requests) == sorted(self._addresses), "two resources share a name"
         return {address: self._resource(request) for address, request in requests.items()}
 
-    def _resource(self, request):
-        needed = [(types.rpartition("$")[2], name) for *_, types, name in (u.split("::") for u in request.dependencies)]
+    def _resource(self, declared):
+        needed = (self.declared.resources[key] for key in declared.depends_on)
         return Resource(
-            request.type,
-            _plain(rpc.deserialize_properties(request.object)),
-            self._settings(request.type, request.provider),
-            sorted(_address(token, name) for token, name in needed if _is_cloud(token)),
-            list(request.ignoreChanges),
+            declared.type,
+            declared.inputs,
+            self._settings(declared.type, declared.request.get("provider")),
+            sorted(_address(one.type, one.name) for one in needed if _is_cloud(one.type)),
+            declared.ignore_changes,
         )
 
     def _settings(self, token, provider):
@@ -104,11 +95,11 @@ class Stack(pulumi.runtime.Mocks):
         return {key.removeprefix(prefix): value for key, value in self._config.items() if key.startswith(prefix)}
 
     def call(self, args):
-        return self._answer(Resource(args.token, _plain(args.args), self._settings(args.token, args.provider)))
+        return self._answer(Resource(args.token, plain(args.args), self._settings(args.token, args.provider)))
 
     def new_resource(self, args):
         if args.typ.startswith(_PROVIDER):
-            self._providers[args.name] = {key: _decoded(value) for key, value in _plain(args.inputs).items()}
+            self._providers[args.name] = {key: _decoded(value) for key, value in plain(args.inputs).items()}
         elif _is_cloud(args.typ):
             address = _address(args.typ, args.name)
             self._addresses.append(address)

@@ -7,12 +7,13 @@ import pulumi
 import pytest
 import yaml
 from mocks.refusals import program_refuses
-from pulumi.runtime import rpc
-from support.aws_mocks import HOST_KEY, INSTANCE_ID, VOLUME_ID, AwsMocks
-from support.declared import declare_stack
+from support.shipped import declare_stack
 
 from gpurig.base import paths, ssh_keys
 from gpurig.clouds.aws import resources as aws
+from gpurig.testing import AwsMocks
+from gpurig.testing.mocks.aws import INSTANCE_ID, VOLUME_ID
+from gpurig.testing.mocks.commands import HOST_KEY
 
 ON_AWS = "machine={cloud: aws, gpu: T4, zones: us-east-1}"
 KEPT = {"availabilityZone": "us-east-1b", "size": 100}
@@ -36,11 +37,11 @@ def usual():
 
 
 def of_aws(declared):
-    return {name: request for name, request in declared.requests.items() if request.type.startswith("aws:")}
+    return {name: resource for name, resource in declared.resources.items() if resource.type.startswith("aws:")}
 
 
 def cloud_config(declared):
-    header, _, text = base64.b64decode(declared.inputs("vm")["userDataBase64"]["value"]).partition(b"\n")
+    header, _, text = base64.b64decode(declared.inputs("vm")["userDataBase64"]).partition(b"\n")
     assert header == b"#cloud-config"
     return yaml.safe_load(text)
 
@@ -53,7 +54,7 @@ def run_with(cloud, declared, **found):
 def test_user_data_arms_a_power_off_and_is_within_ec2s_limit(usual):
     [script] = cloud_config(usual)["bootcmd"]
     assert "systemctl poweroff" in script
-    assert len(base64.b64decode(usual.inputs("vm")["userDataBase64"]["value"])) < 16 * 1024
+    assert len(base64.b64decode(usual.inputs("vm")["userDataBase64"])) < 16 * 1024
 
 
 def test_the_network_has_a_way_out_and_lets_in_only_ssh_from_the_deployer(usual):
@@ -78,48 +79,51 @@ def test_the_instance_is_encrypted_needs_imdsv2_and_is_deleted_before_it_is_repl
     assert vm["instanceType"].startswith("g4dn.")
     assert (vm["rootBlockDevice"]["volumeType"], vm["rootBlockDevice"]["encrypted"]) == ("gp3", True)
     assert (vm["metadataOptions"]["httpTokens"], vm["metadataOptions"]["httpPutResponseHopLimit"]) == ("required", 2)
-    assert usual.requests["vm"].deleteBeforeReplace
+    assert usual.resources["vm"].delete_before_replace
     # Each of these replaces an instance when what is read back differs.
     assert not vm.keys() & {"associatePublicIpAddress", "securityGroups", "ebsBlockDevices", "privateIp"}
 
 
 def test_every_resource_names_its_region_has_our_provider_and_can_be_found_again(usual):
-    for name, request in of_aws(usual).items():
+    for name, resource in of_aws(usual).items():
         inputs = usual.inputs(name)
         assert inputs["region"] == "us-east-1"
-        assert "-aws::" in request.provider
-        if request.type in aws.FOUND_BY_TAG:
+        assert "-aws::" in resource.request["provider"]
+        if resource.type in aws.FOUND_BY_TAG:
             assert inputs["tags"]["gpurig"] == "gpurig-gcp-t4-exla"
             assert ("team" in inputs["tags"]) == (name != "data")
 
 
 def test_a_stock_out_leaves_neither_volume_nor_address(usual):
-    assert "vm" in usual.depends_on("data") & usual.depends_on("address")
-    assert not usual.depends_on("vm") & {"data", "address"}
+    assert "vm" in usual.resources["data"].depends_on & usual.resources["address"].depends_on
+    assert not usual.resources["vm"].depends_on & {"data", "address"}
 
 
 def test_the_two_replacements_that_delete_the_instance_first_never_run_side_by_side(usual):
-    assert usual.requests["subnet"].deleteBeforeReplace
-    assert "subnet" in usual.depends_on("key-pair")
+    assert usual.resources["subnet"].delete_before_replace
+    assert "subnet" in usual.resources["key-pair"].depends_on
 
 
 def test_only_the_data_volume_is_retained_and_it_is_never_detached_while_mounted(usual):
-    assert [name for name, request in usual.requests.items() if request.retainOnDelete] == ["data"]
-    assert not any(request.protect for request in usual.requests.values())
+    assert [name for name, resource in usual.resources.items() if resource.retain_on_delete] == ["data"]
+    assert not any(resource.protect for resource in usual.resources.values())
     assert (usual.inputs("data")["type"], usual.inputs("data")["encrypted"]) == ("gp3", True)
     attachment = usual.inputs("attachment")
     assert attachment["skipDestroy"] and not attachment.keys() & {"stopInstanceBeforeDetaching", "forceDetach"}
-    assert usual.requests["attachment"].deleteBeforeReplace
+    assert usual.resources["attachment"].delete_before_replace
 
 
 def test_the_instance_has_its_volume_and_runs_before_anything_connects(usual):
     assert usual.inputs("power")["state"] == "running"
-    assert any(urn.endswith("-attachment") for urn in usual.requests["power"].propertyDependencies["instanceId"].urns)
-    assert {"power", "address", "routes"} <= usual.depends_on("host-key") & usual.depends_on("ready")
+    awaited = usual.resources["power"].request["propertyDependencies"]["instanceId"]["urns"]
+    assert any(urn.endswith("-attachment") for urn in awaited)
+    assert {"power", "address", "routes"} <= usual.resources["host-key"].depends_on & usual.resources[
+        "ready"
+    ].depends_on
 
 
 def test_the_volume_is_found_on_the_machine_by_its_id(usual):
-    parameters = json.loads(usual.inputs("prepare")["stdin"]["value"])["parameters"]
+    parameters = json.loads(usual.inputs("prepare")["stdin"])["parameters"]
     assert parameters["DATA_DEVICE"] == "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_vol0123456789abcdef0"
 
 
@@ -135,28 +139,26 @@ def test_the_volume_is_found_on_the_machine_by_its_id(usual):
 )
 def test_random_bytes_count_as_blank_unless_the_volume_is_from_someones_snapshot(declare, cloud, kept, noise):
     cloud.volumes = {VOLUME_ID: KEPT | kept} if kept else {}
-    assert json.loads(declare().inputs("prepare")["stdin"]["value"])["parameters"]["DATA_NOISE"] == noise
+    assert json.loads(declare().inputs("prepare")["stdin"])["parameters"]["DATA_NOISE"] == noise
 
 
 def test_user_data_is_secret_never_updated_and_holds_a_fresh_host_key(usual, declare):
-    assert rpc.is_rpc_secret(usual.inputs("vm")["userDataBase64"])
-    assert "userDataBase64" in usual.requests["vm"].ignoreChanges
-    assert {"userData", "userDataBase64"} <= set(usual.requests["vm"].additionalSecretOutputs)
+    assert "userDataBase64" in usual.resources["vm"].secret_inputs
+    assert "userDataBase64" in usual.resources["vm"].ignore_changes
+    assert {"userData", "userDataBase64"} <= set(usual.resources["vm"].request["additionalSecretOutputs"])
     config = cloud_config(usual)
     assert config["ssh_keys"].keys() == {"ecdsa_private", "ecdsa_public"}
     assert ssh_keys.public_key_of(config["ssh_keys"]["ecdsa_private"]) == config["ssh_keys"]["ecdsa_public"]
-    assert config["users"][1]["ssh_authorized_keys"] == [
-        ssh_keys.public_key_of(usual.inputs("ssh-key")["stdin"]["value"])
-    ]
+    assert config["users"][1]["ssh_authorized_keys"] == [ssh_keys.public_key_of(usual.inputs("ssh-key")["stdin"])]
     assert cloud_config(declare())["ssh_keys"] != config["ssh_keys"]
 
 
 def test_the_preset_host_key_serves_one_command_and_the_steps_pin_the_vms_own(usual):
     first = usual.inputs("host-key")
-    assert first["connection"]["value"]["hostKey"] == cloud_config(usual)["ssh_keys"]["ecdsa_public"]
+    assert first["connection"]["hostKey"] == cloud_config(usual)["ssh_keys"]["ecdsa_public"]
     assert first["triggers"] == [INSTANCE_ID]
-    assert first.keys() - {"triggers"} <= set(usual.requests["host-key"].ignoreChanges)
-    connection = usual.inputs("ready")["connection"]["value"]
+    assert first.keys() - {"triggers"} <= set(usual.resources["host-key"].ignore_changes)
+    connection = usual.inputs("ready")["connection"]
     assert (connection["host"], connection["hostKey"]) == ("203.0.113.9", HOST_KEY)
 
 
@@ -169,8 +171,8 @@ def test_an_existing_subnet_decides_the_zone_and_gets_only_a_security_group(decl
     assert "10.71.0.9" in str(declared.inputs("jump-host-key")["environment"])
     # With or without a jump host the same two commands exist, so changing it asks for no key again.
     for name in ("host-key", "jump-host-key"):
-        assert declared.requests[name].type == usual.requests[name].type
-        assert set(declared.requests[name].ignoreChanges) == set(usual.requests[name].ignoreChanges)
+        assert declared.resources[name].type == usual.resources[name].type
+        assert set(declared.resources[name].ignore_changes) == set(usual.resources[name].ignore_changes)
         assert ("create" in declared.inputs(name)) != ("create" in usual.inputs(name))
 
 
@@ -185,14 +187,14 @@ def test_a_spot_request_is_tagged_with_its_instance_for_good(declare):
     declared = declare("machine.provisioning=spot")
     tag = declared.inputs("spot-tag")
     assert (tag["resourceId"], tag["value"]) == ("sir-0", f"gpurig-gcp-t4-exla/{INSTANCE_ID}")
-    assert declared.requests["spot-tag"].retainOnDelete
+    assert declared.resources["spot-tag"].retain_on_delete
 
 
 @pytest.mark.parametrize(("provisioning", "replaced_by"), [("standard", []), ("spot", ["tags"])])
 def test_another_type_replaces_only_a_spot_instance(declare, cloud, provisioning, replaced_by):
     market = f"machine.provisioning={provisioning}"
     run_with(cloud, declare(market))
-    assert list(declare(market, "machine.gpu=L4").requests["vm"].replaceOnChanges) == replaced_by
+    assert declare(market, "machine.gpu=L4").resources["vm"].replace_on_changes == replaced_by
 
 
 @pytest.mark.parametrize(("block", "market"), [("false", None), ("true", {"marketType": "capacity-block"})])
@@ -208,17 +210,17 @@ def test_a_reservation_is_targeted_and_a_capacity_block_is_a_market_of_its_own(d
 
 def test_a_newer_ami_is_ignored_but_another_image_or_market_replaces_the_instance(declare, cloud, usual):
     run_with(cloud, usual)
-    same, other = declare().requests["vm"], declare("machine.image=ami-0123456789abcdef0")
-    assert ("ami" in same.ignoreChanges, list(same.replaceOnChanges)) == (True, [])
-    assert "ami" not in other.requests["vm"].ignoreChanges
+    same, other = declare().resources["vm"], declare("machine.image=ami-0123456789abcdef0")
+    assert ("ami" in same.ignore_changes, same.replace_on_changes) == (True, [])
+    assert "ami" not in other.resources["vm"].ignore_changes
     assert other.inputs("vm")["ami"] == "ami-0123456789abcdef0"
-    assert list(declare("machine.provisioning=spot").requests["vm"].replaceOnChanges) == ["tags"]
+    assert declare("machine.provisioning=spot").resources["vm"].replace_on_changes == ["tags"]
 
 
 def test_an_instance_outlives_its_ami(declare, cloud, usual):
     run_with(cloud, usual)
     cloud.image_gb = None
-    assert "vm" in declare().requests
+    assert "vm" in declare().resources
 
 
 def test_a_stopped_instance_stops_a_bare_up(declare, cloud, usual):
@@ -235,20 +237,20 @@ def test_the_provider_takes_the_stacks_settings_but_our_region_and_few_retries(d
         settings = declared.inputs(name)
         assert (settings["region"], settings["profile"]) == ("us-east-1", "lab")
         assert json.loads(settings["assumeRoles"]) == [{"roleArn": "role"}]
-        assert rpc.is_rpc_secret(settings["secretKey"])
+        assert "secretKey" in declared.resources[name].secret_inputs
         longest_wait = sum(0.06 * 2**attempt for attempt in range(1, int(settings["maxRetries"])))
         assert 60 < longest_wait < 150
 
 
-def test_any_setting_that_is_secret_in_the_stack_stays_secret(declare, monkeypatch):
-    monkeypatch.setenv("PULUMI_CONFIG_SECRET_KEYS", '["aws:httpsProxy"]')
-    assert rpc.is_rpc_secret(declare("aws:httpsProxy=http://me:hush@127.0.0.1").inputs("aws")["httpsProxy"])
+def test_any_setting_that_is_secret_in_the_stack_stays_secret():
+    declared = declare_stack(AwsMocks(), ON_AWS, secrets={"aws:httpsProxy": "http://me:hush@127.0.0.1"})
+    assert "httpsProxy" in declared.resources["aws"].secret_inputs
 
 
 def test_a_kept_volume_is_adopted_and_decides_the_zone(declare, cloud):
     cloud.volumes[VOLUME_ID] = KEPT
     declared = declare()
-    assert declared.requests["data"].importId == VOLUME_ID
+    assert declared.resources["data"].import_id == VOLUME_ID
     assert declared.inputs("subnet")["availabilityZone"] == "us-east-1b"
 
 
@@ -280,7 +282,7 @@ def test_a_closed_region_is_passed_over_and_named_whatever_closes_it(declare, cl
     ]
     cloud.errors = {f"eu-west-{number}": f"{CLOSED} {reason}" for number, reason in enumerate(reasons, 1)}
     cloud.regions = ("us-east-1", *cloud.errors)
-    assert "vm" in declare().requests
+    assert "vm" in declare().resources
     assert sum(", ".join(cloud.errors) in warning for warning in warnings) == 1
 
 
@@ -302,7 +304,7 @@ def test_a_search_that_fails_says_how_to_limit_it(declare, cloud, warnings, monk
     with program_refuses("cloud-error", "machine.cloud", f"i/o timeout.* set GPURIG_SKIP_REGIONS={skip}"):
         declare()
     monkeypatch.setenv("GPURIG_SKIP_REGIONS", skip)
-    assert "vm" in declare().requests
+    assert "vm" in declare().resources
     assert any("would not be found" in warning for warning in warnings)
 
 
@@ -331,15 +333,11 @@ def test_a_failed_or_doubtful_lookup_is_an_error_and_never_absence(declare, clou
         declare(*overrides)
 
 
-@pytest.mark.parametrize(
-    ("mocks", "override", "other"),
-    [("aws_mocks.AwsMocks", ON_AWS, "pulumi_gcp"), ("gcp_mocks.GcpMocks", "gcp:project=test", "pulumi_aws")],
-)
+@pytest.mark.parametrize(("stack", "other"), [("aws-l4-pytorch", "pulumi_gcp"), ("gcp-t4-exla", "pulumi_aws")])
 @pytest.mark.more
-def test_a_stack_never_imports_the_other_clouds_sdk(mocks, override, other):
+def test_a_stack_never_imports_the_other_clouds_sdk(stack, other):
     program = (
-        f"import sys; sys.path.append('tests'); import gpurig.engine.operations, support.{mocks.partition('.')[0]}\n"
-        f"from support.declared import declare_stack; declare_stack(support.{mocks}(), {override!r})\n"
-        f"assert {other!r} not in sys.modules"
+        "import sys, gpurig.engine.operations; from gpurig.testing import run_stack\n"
+        f"run_stack({stack!r}, lock=False); assert {other!r} not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], cwd=paths.ROOT, check=True)

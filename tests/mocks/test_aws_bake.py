@@ -3,12 +3,10 @@
 import json
 from dataclasses import dataclass, field
 
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
-
 from components.aws.programs import bake
 from gpurig.clouds.aws import resources as aws
 from gpurig.planner.baking import PART_OF_IMAGE, BakeRequest, helper_config
+from gpurig.testing import AwsMocks, run_program
 
 
 @dataclass
@@ -31,13 +29,12 @@ def test_the_image_is_of_a_fresh_volume_of_the_same_size_that_the_helper_copies_
     order = BakeRequest(
         "base", {"volume": "vol-root", "device": "/dev/xvda", "ami": "ami-1"}, "us-east-1a", "{}", helper
     )
-    monkeypatch.setattr("runpy.run_path", lambda _: bake.main())
     monkeypatch.setattr("pulumi.Config.require", lambda *_: json.dumps(order._asdict()))
     cloud = BakeMocks()
-    declared = declare_stack(cloud)
+    declared = run_program(bake.main, mocks=cloud)
 
     def inputs_of(ending):
-        return next(declared.inputs(name) for name in declared.requests if name.endswith(ending))
+        return next(declared.inputs(name) for name in declared.resources if name.endswith(ending))
 
     assert inputs_of(PART_OF_IMAGE)["volumeId"] == "vol-fresh"
     assert (cloud.volumes_made["vol-fresh"]["size"], cloud.volumes_made["vol-fresh"].get("snapshotId")) == (80, None)

@@ -2,11 +2,11 @@
 
 import pytest
 from mocks.refusals import program_refuses
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
 from support.plans import codes_of, plan_of, refused_with
+from support.shipped import declare_stack
 
 from gpurig.plan.facts import Facts, VmFacts
+from gpurig.testing import AwsMocks
 
 STACK = "aws-l4-cluster"
 NAME = f"gpurig-{STACK}"
@@ -83,13 +83,13 @@ def test_more_nodes_than_the_default_quota_of_addresses_are_warned_of():
 
 
 def test_a_worker_has_its_own_instance_address_and_volume_and_shares_the_rest(shipped):
-    own = {name[3:] for name, one in shipped.requests.items() if name[:3] == "-1-" and one.type.startswith("aws:")}
+    own = {name[3:] for name, one in shipped.resources.items() if name[:3] == "-1-" and one.type.startswith("aws:")}
     assert own == {"vm", "address", "association", "data", "attachment", "power"}
     head, worker = shipped.inputs("vm"), shipped.inputs("-1-vm")
     assert {key for key in head if head[key] != worker[key]} == {"tags", "userDataBase64"}
     assert worker["tags"]["gpurig"] == shipped.inputs("-1-data")["tags"]["gpurig"] == f"{NAME}--1"
     assert worker["placementGroup"] == shipped.inputs("placement-us-east-1a")["name"]
-    assert "10.71.0.9 10.71.0.10" in shipped.inputs("-1-cluster")["stdin"]["value"]
+    assert "10.71.0.9 10.71.0.10" in shipped.inputs("-1-cluster")["stdin"]
 
 
 def test_the_group_is_open_to_its_members_both_ways_and_to_nobody_else(shipped):
@@ -99,9 +99,9 @@ def test_the_group_is_open_to_its_members_both_ways_and_to_nobody_else(shipped):
 
 
 def test_with_several_interfaces_the_address_goes_to_the_first_once_the_instance_exists(shipped):
-    assert "instance" not in shipped.inputs("-1-address") and "-1-vm" in shipped.depends_on("-1-address")
+    assert "instance" not in shipped.inputs("-1-address") and "-1-vm" in shipped.resources["-1-address"].depends_on
     assert shipped.inputs("-1-association")["networkInterfaceId"] == "eni-1"
-    assert "-1-association" in shipped.depends_on("-1-host-key")
+    assert "-1-association" in shipped.resources["-1-host-key"].depends_on
 
 
 def test_in_an_existing_subnet_private_nodes_get_no_address():
@@ -110,14 +110,14 @@ def test_in_an_existing_subnet_private_nodes_get_no_address():
     first, efa = made.inputs("interfaces")["networkInterfaces"]
     assert (first["associatePublicIpAddress"], first["subnetId"], efa["subnetId"]) == ("false", "subnet-1", "subnet-1")
     assert made.inputs("-1-vm")["availabilityZone"] == "us-east-1c"
-    assert not made.requests.keys() & {"subnet", "address", "-1-address"}
+    assert not made.resources.keys() & {"subnet", "address", "-1-address"}
 
 
 def test_kept_volumes_go_back_to_their_nodes_and_are_asked_about_once_each():
     volumes = {"vol-0": tagged(""), "vol-1": tagged("--1"), "vol-7": tagged("--7"), "vol-x": tagged("--1-old")}
     cloud = AwsMocks(volumes, regions=("us-east-1",))
     made = declare(cloud=cloud)
-    assert {name: one.importId for name, one in made.requests.items() if one.importId} == {
+    assert {name: one.import_id for name, one in made.resources.items() if one.import_id} == {
         "data": "vol-0",
         "-1-data": "vol-1",
     }

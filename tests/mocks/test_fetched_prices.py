@@ -4,9 +4,8 @@ import json
 
 import pytest
 from mocks.refusals import program_refuses
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
 from support.plans import refused_with
+from support.shipped import declare_stack
 from typer.testing import CliRunner
 
 from gpurig.cli.app import app
@@ -18,6 +17,7 @@ from gpurig.plan.prices import RegionPrices
 from gpurig.review.plan_export import plan_side
 from gpurig.review.sides import PlanRequest
 from gpurig.state.target import Target
+from gpurig.testing import AwsMocks
 
 STACK = "aws-l4-pytorch"
 SPOT = ("machine.provisioning=spot", "limits.hourlyCost=0.5")
@@ -57,7 +57,7 @@ def test_the_program_declares_the_same_resources(new_home):
         declared = declare_stack(AwsMocks(), stack=STACK)
         # These hold a new random key in every run.
         vm = {key: value for key, value in declared.inputs("vm").items() if key != "userDataBase64"}
-        return sorted(declared.requests), vm
+        return sorted(declared.resources), vm
 
     before = inputs()
     fetch()
@@ -80,7 +80,7 @@ def test_up_and_the_program_hold_the_limit_against_the_spot_price(new_home, spot
 
 def test_diff_keeps_to_the_catalog(new_home):
     file = stackfile.find(STACK)
-    request = PlanRequest(name=STACK, file=file, lock=None, folders=[file.parent])
-    before = plan_side(request).plan.cost
+    resource = PlanRequest(name=STACK, file=file, lock=None, folders=[file.parent])
+    before = plan_side(resource).plan.cost
     fetch()
-    assert plan_side(request).plan.cost == before
+    assert plan_side(resource).plan.cost == before

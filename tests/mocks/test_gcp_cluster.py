@@ -8,9 +8,8 @@ from itertools import combinations
 import pulumi
 import pytest
 from pulumi.automation import ConfigValue
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
 from support.plans import plan_of
+from support.shipped import declare_stack
 
 from components.gcp import lookup
 from components.gcp.programs import erase
@@ -21,6 +20,7 @@ from gpurig.clouds.gcp.fabric import gcp_fabric
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS
 from gpurig.engine.recovery import adopt_pending, pending_ids
 from gpurig.state import State
+from gpurig.testing import GcpMocks
 
 NAME, ZONE = "gpurig-gcp-t4-exla", "us-central1-a"
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
@@ -39,11 +39,13 @@ def declare(*overrides, cloud=None, **stack):
 
 
 def of_kind(declared, kind):
-    return [declared.inputs(name) for name, request in declared.requests.items() if request.type.endswith(f":{kind}")]
+    return [
+        declared.inputs(name) for name, resource in declared.resources.items() if resource.type.endswith(f":{kind}")
+    ]
 
 
 def running(vm):
-    return {ZONE: {"currentStatus": "RUNNING", "machineType": vm["machineType"], "metadata": vm["metadata"]["value"]}}
+    return {ZONE: {"currentStatus": "RUNNING", "machineType": vm["machineType"], "metadata": vm["metadata"]}}
 
 
 def test_workers_share_the_heads_networks_and_placement_and_have_their_own_disk_and_address():
@@ -58,9 +60,9 @@ def test_workers_share_the_heads_networks_and_placement_and_have_their_own_disk_
     assert head["resourcePolicies"] == worker["resourcePolicies"]
     assert [disk["name"] for disk in of_kind(declared, "Disk")].count(f"{worker['name']}-data") == 1
     assert len(of_kind(declared, "Address")) == 2
-    assert "vm" not in declared.depends_on("-1-vm")
-    assert {"between-nodes", "n4-between-nodes"} <= declared.depends_on("-1-ready")
-    assert "10.1.2.3 10.1.2.4" in declared.inputs("-1-cluster")["stdin"]["value"]
+    assert "vm" not in declared.resources["-1-vm"].depends_on
+    assert {"between-nodes", "n4-between-nodes"} <= declared.resources["-1-ready"].depends_on
+    assert "10.1.2.3 10.1.2.4" in declared.inputs("-1-cluster")["stdin"]
 
 
 def test_in_an_existing_subnet_only_the_nodes_reach_each_other_and_one_key_serves_them_all():
@@ -72,14 +74,14 @@ def test_in_an_existing_subnet_only_the_nodes_reach_each_other_and_one_key_serve
     for vm in of_kind(declared, "Instance"):
         assert vm["tags"] == declared.inputs("firewall")["targetTags"] + rule["targetTags"]
     assert not of_kind(declared, "Network") and len(of_kind(declared, "SshPublicKey")) == 1
-    assert "os-login-key" in declared.depends_on("-1-vm")
+    assert "os-login-key" in declared.resources["-1-vm"].depends_on
 
 
 def test_the_longest_stack_name_gives_an_rdma_cluster_valid_names_that_a_killed_run_finds_again(tmp_path):
     stack = tmp_path / f"Pulumi.{'x' * 60}.yaml"
     stack.write_text("config: {gpurig:disks: {data: 100GB}, gpurig:network: {tier: standard}}")
     declared = declare(*A4, stack=str(stack))
-    cloud = [(r.type, declared.inputs(name)) for name, r in declared.requests.items() if r.type.startswith("gcp:")]
+    cloud = [(r.type, declared.inputs(name)) for name, r in declared.resources.items() if r.type.startswith("gcp:")]
     assert all(re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", inputs["name"]) for _, inputs in cloud)
     pending = [{"type": "creating", "resource": {"urn": n, "type": t, "inputs": i}} for n, (t, i) in enumerate(cloud)]
     state, config = State({"pending_operations": pending}), {"gcp:project": ConfigValue("test")}
@@ -96,26 +98,26 @@ def test_growing_from_one_node_gives_the_first_vm_a_tag_and_nothing_else():
     cloud = GcpMocks(vms=running(alone.inputs("vm")))
     grown = declare("machine.nodes=2", cloud=cloud)
     assert grown.inputs("vm") == alone.inputs("vm") | {"tags": grown.inputs("between-nodes")["targetTags"]}
-    assert not grown.requests["vm"].replaceOnChanges
+    assert not grown.resources["vm"].replace_on_changes
     assert grown.inputs("network") == alone.inputs("network")
 
 
-def test_shrinking_to_one_node_keeps_the_first_vms_wiring_and_announces_the_rest(caplog):
+def test_shrinking_to_one_node_keeps_the_first_vms_wiring_and_announces_the_rest():
     l4 = "machine.gpu=L4"
     before = declare(l4, "machine.nodes=2")
     vm = before.inputs("vm")
     cloud = GcpMocks(vms=running(vm), worker_vms={1: running(vm)}, worker_disks={1: {ZONE: USED_DISK}})
     after = declare(l4, cloud=cloud)
     assert vm.pop("tags") and after.inputs("vm") == vm and vm["resourcePolicies"]
-    assert after.inputs("network")["mtu"] == 8896 and not after.requests["vm"].replaceOnChanges
-    assert before.requests["-1-data"].retainOnDelete
-    assert "This deletes node 1" in caplog.text and "The data disk of node 1 is kept" in caplog.text
+    assert after.inputs("network")["mtu"] == 8896 and not after.resources["vm"].replace_on_changes
+    assert before.resources["-1-data"].retain_on_delete
+    assert all(words in str(after.warnings) for words in ("This deletes node 1", "The data disk of node 1 is kept"))
 
 
 def test_a_workers_kept_disk_is_adopted_and_holds_the_cluster_to_its_zone():
     cloud = GcpMocks(worker_disks={1: {"us-central1-b": USED_DISK}})
     declared = declare("machine.nodes=2", "machine.zones=[us-central1-a, us-central1-b]", cloud=cloud)
-    assert declared.requests["-1-data"].importId == f"projects/test/zones/us-central1-b/disks/{NAME}--1-data"
+    assert declared.resources["-1-data"].import_id == f"projects/test/zones/us-central1-b/disks/{NAME}--1-data"
     assert {vm["zone"] for vm in of_kind(declared, "Instance")} == {"us-central1-b"}
 
 

@@ -4,10 +4,11 @@ import json
 
 import pytest
 from mocks.refusals import program_refuses
-from support.declared import declare_stack
-from support.gcp_mocks import API, GcpMocks
+from support.shipped import declare_stack
 
 from gpurig.base import paths
+from gpurig.testing import GcpMocks
+from gpurig.testing.mocks.gcp import API
 
 IMAGE = "bootDisk.initializeParams.image"
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
@@ -37,31 +38,30 @@ def cloud_with(vm, zone="us-central1-a", **found):
 
 @pytest.fixture(scope="module")
 def deployed():
-    vm = declare(GcpMocks()).inputs("vm")
-    return vm | {"metadata": vm["metadata"]["value"]}
+    return declare(GcpMocks()).inputs("vm")
 
 
 def test_a_released_stack_sees_nothing_that_would_replace_or_stop_anything():
     declared = declare(cloud_with(RELEASED["vm"]["inputs"]))
-    assert {name for name, request in declared.requests.items() if request.type.startswith("gcp:")} == RELEASED.keys()
+    assert {name for name, one in declared.resources.items() if one.type.startswith("gcp:")} == RELEASED.keys()
     for name, released in RELEASED.items():
-        request, inputs = declared.requests[name], declared.inputs(name)
-        assert (request.type, request.name, request.parent) == (released["type"], released["name"], released["parent"])
+        resource, inputs = declared.resources[name], declared.inputs(name)
+        assert all(resource.request[key] == released[key] for key in ("type", "name", "parent"))
         if name == "vm":
-            assert not request.replaceOnChanges
+            assert not resource.replace_on_changes
             # Metadata changes in place, and the other two spell out what the provider had filled in.
             inputs["metadata"], [interface] = released["inputs"]["metadata"], inputs["networkInterfaces"]
             assert interface.pop("subnetworkProject") == "test"
             assert interface["accessConfigs"][0].pop("networkTier") == "PREMIUM"
         if inputs.pop("description", None):
-            assert "description" in request.ignoreChanges
+            assert "description" in resource.ignore_changes
         assert inputs == released["inputs"]
 
 
 @pytest.mark.parametrize("override", ["machine.gpu=none", "machine.provisioning=spot", "network.subnet=lab"])
 def test_an_edit_that_needs_a_new_vm_is_seen_on_a_released_one_too(override):
     declared = declare(cloud_with(RELEASED["vm"]["inputs"]), override)
-    assert list(declared.requests["vm"].replaceOnChanges) == ["metadata"]
+    assert declared.resources["vm"].replace_on_changes == ["metadata"]
 
 
 def test_only_a_new_vm_is_given_the_script_that_arms_a_power_off(deployed):
@@ -70,22 +70,22 @@ def test_only_a_new_vm_is_given_the_script_that_arms_a_power_off(deployed):
         "metadata": {key: value for key, value in deployed["metadata"].items() if "script" not in key}
     }
     for overrides, is_kept in (((), True), (("machine.provisioning=spot",), False)):
-        request = declare(cloud_with(earlier), *overrides).requests["vm"]
-        assert ('metadata["startup-script"]' in request.ignoreChanges) == is_kept
+        resource = declare(cloud_with(earlier), *overrides).resources["vm"]
+        assert ('metadata["startup-script"]' in resource.ignore_changes) == is_kept
 
 
 def test_a_newer_image_is_ignored_while_the_stack_names_the_same_family(deployed):
-    request = declare(cloud_with(deployed), "machine.labels={team: ml}").requests["vm"]
-    assert IMAGE in request.ignoreChanges
-    assert not request.replaceOnChanges
+    resource = declare(cloud_with(deployed), "machine.labels={team: ml}").resources["vm"]
+    assert IMAGE in resource.ignore_changes
+    assert not resource.replace_on_changes
 
 
 @pytest.mark.parametrize("override", ["machine.gpu=none", "machine.image=debian-cloud/debian-12-bookworm-v20260101"])
 def test_a_new_vm_is_forced_through_its_metadata_and_inherits_no_image(deployed, override):
     declared = declare(cloud_with(deployed), override)
-    assert list(declared.requests["vm"].replaceOnChanges) == ["metadata"]
-    assert declared.inputs("vm")["metadata"]["value"] != deployed["metadata"]
-    assert IMAGE not in declared.requests["vm"].ignoreChanges
+    assert declared.resources["vm"].replace_on_changes == ["metadata"]
+    assert declared.inputs("vm")["metadata"] != deployed["metadata"]
+    assert IMAGE not in declared.resources["vm"].ignore_changes
 
 
 def test_the_provider_is_not_left_to_stop_a_vm_with_local_ssd(deployed):
@@ -98,9 +98,8 @@ def test_a_boot_disk_cannot_shrink(deployed):
         declare(cloud_with(deployed), "disks.boot=40GB")
 
 
-def test_a_vm_outside_the_wanted_zones_is_found_so_that_its_replacement_is_announced(deployed, caplog):
-    declare(cloud_with(deployed, "europe-west9-a"))
-    assert "machine.zones: This replaces" in caplog.text
+def test_a_vm_outside_the_wanted_zones_is_found_so_that_its_replacement_is_announced(deployed):
+    assert "machine.zones: This replaces" in str(declare(cloud_with(deployed, "europe-west9-a")).warnings)
 
 
 def test_a_disk_is_found_in_a_zone_without_gpus_and_past_a_region_that_is_closed():

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import pytest
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
+from support.shipped import declare_stack
 
 from gpurig.rehearsal.gcp_attributes import AGENT_SECONDS, FirstBoot
+from gpurig.testing import GcpMocks
 
 AGENTS_KEY = "ssh-ed25519 AAAAagent"
 BEHIND_A_JUMP_HOST = ("network={subnet: lab, publicAddress: false, jumpHost: bastion, sshFrom: 10.8.0.4}",)
@@ -18,6 +18,7 @@ BEHIND_A_JUMP_HOST = ("network={subnet: lab, publicAddress: false, jumpHost: bas
 class Booting(GcpMocks):
     """Its clock moves only while the program sleeps."""
 
+    created: str | None = None
     second: float = 0
     sshd_from: float = AGENT_SECONDS + 2
     boot: FirstBoot = field(default_factory=FirstBoot)
@@ -88,6 +89,6 @@ def test_without_a_key_that_google_vouches_for_the_pin_fails_and_stores_nothing(
 
 def test_an_older_vm_is_asked_once_and_a_stored_key_outweighs_the_answer(declare):
     cloud = GcpMocks(attributes=[[]], created="2026-01-01T04:00:00.000-08:00")
-    request = declare(cloud).requests["host-key"]
+    resource = declare(cloud).resources["host-key"]
     assert questions(cloud) == 1
-    assert {"stdin", "create", "interpreter"} <= set(request.ignoreChanges)
+    assert {"stdin", "create", "interpreter"} <= set(resource.ignore_changes)

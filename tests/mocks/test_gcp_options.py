@@ -2,10 +2,11 @@
 
 import pytest
 from mocks.refusals import program_refuses
-from support.declared import declare_stack
-from support.gcp_mocks import API, GcpMocks
+from support.shipped import declare_stack
 
 from gpurig.base import ssh_keys
+from gpurig.testing import GcpMocks
+from gpurig.testing.mocks.gcp import API
 
 NAME = "gpurig-gcp-t4-exla"
 SHARED = "projects/host/regions/us-central1/subnetworks/lab"
@@ -39,7 +40,7 @@ def test_a_family_gets_its_disks_and_nic_and_what_comes_with_it_is_left_alone(ma
     assert vm["bootDisk"]["initializeParams"]["type"] == declared.inputs("data")["type"] == disk_type
     assert [interface.get("nicType") for interface in vm["networkInterfaces"]] == [nic_type]
     assert not vm.keys() & {"guestAccelerators", "scratchDisks", "shieldedInstanceConfig", "serviceAccount"}
-    assert list(declared.requests["vm"].ignoreChanges) == ["scratchDisks", "description"]
+    assert declared.resources["vm"].ignore_changes == ["scratchDisks", "description"]
 
 
 @pytest.mark.parametrize(("provisioning", "maintenance"), [("standard", "MIGRATE"), ("spot", "TERMINATE")])
@@ -112,7 +113,7 @@ def test_the_vms_options_reach_it():
     }
     assert vm["networkInterfaces"][0]["nicType"] == "GVNIC"
     assert vm["scratchDisks"] == [{"interface": "NVME"}] * 2
-    assert list(declared.requests["vm"].ignoreChanges) == ["description"]
+    assert declared.resources["vm"].ignore_changes == ["description"]
 
 
 def test_an_address_of_another_tier_can_be_made_while_the_vm_holds_the_old_one():
@@ -121,19 +122,19 @@ def test_an_address_of_another_tier_can_be_made_while_the_vm_holds_the_old_one()
         declared = declare(f"network.tier={tier}")
         address, [interface] = declared.inputs("address"), declared.inputs("vm")["networkInterfaces"]
         assert address["networkTier"] == interface["accessConfigs"][0]["networkTier"] == tier
-        assert not declared.requests["address"].deleteBeforeReplace
+        assert not declared.resources["address"].delete_before_replace
         names.add(address["name"])
     assert len(names) == 3
 
 
 def test_with_os_login_the_key_goes_to_the_account_and_the_steps_log_in_as_its_user():
     declared = declare("machine.osLogin=Ada.L@example.com")
-    key, metadata = declared.inputs("os-login-key"), declared.inputs("vm")["metadata"]["value"]
+    key, metadata = declared.inputs("os-login-key"), declared.inputs("vm")["metadata"]
     assert key["user"].lower() == "ada.l@example.com"
-    assert key["key"].startswith(ssh_keys.public_key_of(declared.inputs("ssh-key")["stdin"]["value"]))
+    assert key["key"].startswith(ssh_keys.public_key_of(declared.inputs("ssh-key")["stdin"]))
     assert (metadata["enable-oslogin"], metadata.get("ssh-keys")) == ("TRUE", None)
-    assert declared.inputs("ready")["connection"]["value"]["user"] == "ada_l_example_com"
-    assert "os-login-key" in declared.depends_on("ready")
+    assert declared.inputs("ready")["connection"]["user"] == "ada_l_example_com"
+    assert "os-login-key" in declared.resources["ready"].depends_on
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_with_os_login_the_key_goes_to_the_account_and_the_steps_log_in_as_its_u
 )
 def test_in_an_existing_subnet_only_a_rule_for_this_vm_is_added(typed, project):
     declared = declare(f"network.subnet={typed}", "machine.tags=[lab]")
-    assert not declared.requests.keys() & {"network", "subnet"}
+    assert not declared.resources.keys() & {"network", "subnet"}
     vm, firewall = declared.inputs("vm"), declared.inputs("firewall")
     [interface], [tag] = vm["networkInterfaces"], firewall["targetTags"]
     assert interface["subnetwork"] == f"projects/{project}/regions/us-central1/subnetworks/lab"
@@ -170,12 +171,12 @@ def test_stacks_of_one_name_in_two_projects_of_a_shared_vpc_share_no_rule_or_tag
 )
 def test_a_subnet_that_cannot_be_used_is_refused(typed, code, told):
     with program_refuses(code, "network.subnet", told):
-        declare(f"network.subnet={typed}")
+        declare(f"network.subnet={typed}", cloud=GcpMocks(missing_subnets=("missing",)))
 
 
 def test_without_a_public_address_the_steps_go_through_the_jump_host_to_the_private_one():
     declared = declare("network={subnet: lab, publicAddress: false, jumpHost: ada@10.0.0.9}")
-    assert "address" not in declared.requests
+    assert "address" not in declared.resources
     assert "accessConfigs" not in declared.inputs("vm")["networkInterfaces"][0]
     assert declared.inputs("firewall")["sourceRanges"] == ["10.0.0.9/32"]
     access = str(declared.inputs("ready")["environment"])

@@ -2,10 +2,10 @@
 
 import pytest
 from mocks.refusals import program_refuses
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
+from support.shipped import declare_stack
 
 from gpurig.rehearsal.gcp_conditions import INACCESSIBLE_ZONES
+from gpurig.testing import GcpMocks
 
 USED_DISK = {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01", "users": []}
 REFUSALS = [
@@ -36,13 +36,12 @@ def test_a_missing_permission_is_no_closed_zone():
         declare(GcpMocks(disks={"us-east1-b": "googleapi: Error 403: Required 'compute.disks.get' permission"}))
 
 
-def test_a_region_with_an_outage_can_be_skipped_and_the_others_are_still_searched(monkeypatch, caplog):
+def test_a_region_with_an_outage_can_be_skipped_and_the_others_are_still_searched(monkeypatch):
     cloud = GcpMocks(disks={"us-east1-b": OUTAGE})
     with program_refuses("cloud-error", "machine.cloud", r"set GPURIG_SKIP_REGIONS=us-east1\."):
         declare(cloud)
     monkeypatch.setenv("GPURIG_SKIP_REGIONS", "us-east1")
-    assert "vm" in declare(cloud).requests
-    assert "in us-east1 would not" in caplog.text
+    assert "in us-east1 would not" in str(declare(cloud).warnings)
     cloud.disks["zz-north9-a"] = USED_DISK
     with program_refuses("not-as-deployed", "machine.zones", "zz-north9-a"):
         declare(cloud)

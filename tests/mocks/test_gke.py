@@ -4,17 +4,16 @@ import json
 import subprocess
 import sys
 
-import pulumi
 import pytest
 import yaml
 from mocks.refusals import program_refuses
-from pulumi.runtime import rpc
-from support.declared import declare_stack
-from support.gcp_mocks import GkeMocks
+from support.shipped import declare_stack
+
+from gpurig.testing import GcpMocks
 
 
 def declare(*edits, mocks=None):
-    return declare_stack(mocks or GkeMocks(), "gcp:project=test", *edits, stack="gke-l4")
+    return declare_stack(mocks or GcpMocks(), "gcp:project=test", *edits, stack="gke-l4")
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +22,7 @@ def shipped():
 
 
 def test_it_is_a_cluster_with_two_pools_that_destroy_can_delete(shipped):
-    assert set(shipped.requests) == {
+    assert set(shipped.resources) == {
         "network",
         "subnet",
         "deployer-address",
@@ -34,10 +33,10 @@ def test_it_is_a_cluster_with_two_pools_that_destroy_can_delete(shipped):
         "verify",
     }
     assert shipped.inputs("gke")["deletionProtection"] is False
-    assert not any(request.protect or request.retainOnDelete for request in shipped.requests.values())
+    assert not any(resource.protect or resource.retain_on_delete for resource in shipped.resources.values())
     assert "delete" not in shipped.inputs("verify")
-    assert "system-pool" in shipped.depends_on("gpu-pool")
-    assert {"system-pool", "gpu-pool"} <= shipped.depends_on("verify")
+    assert "system-pool" in shipped.resources["gpu-pool"].depends_on
+    assert {"system-pool", "gpu-pool"} <= shipped.resources["verify"].depends_on
 
 
 def test_pods_get_no_token_of_the_nodes_account(shipped):
@@ -54,28 +53,18 @@ def test_the_control_plane_lets_in_the_deployer_or_else_the_listed_alone(shipped
     assert ranges(declare("network.sshFrom=192.0.2.0/24")) == ["192.0.2.0/24"]
 
 
-def test_the_kubeconfig_is_a_secret_output_without_a_credential(monkeypatch):
-    exported = {}
-
-    def export(name, value):
-        async def note():
-            output = pulumi.Output.from_input(value)
-            exported[name] = await output.future(), await output.is_secret()
-
-        pulumi.Output.from_input(note())
-
-    monkeypatch.setattr(pulumi, "export", export)
-    declare()
-    assert {name for name, (_, is_secret) in exported.items() if is_secret} == {"kubeconfig"}
-    config = yaml.safe_load(exported["kubeconfig"][0])
+def test_the_kubeconfig_is_a_secret_output_without_a_credential(shipped):
+    assert shipped.secret_outputs == {"kubeconfig"}
+    config = yaml.safe_load(shipped.outputs["kubeconfig"])
     assert config["clusters"][0]["cluster"] == {"server": "https://203.0.113.7", "certificate-authority-data": "Q0E="}
     assert config["users"][0]["user"].keys() == {"exec"}
 
 
 def test_the_providers_login_reaches_the_job_as_a_secret():
-    inputs = declare("gcp:accessToken=hush").inputs("verify")
-    assert rpc.is_rpc_secret(secret := inputs.pop("environment"))
-    assert json.loads(secret["value"]["GPURIG_GCP_SETTINGS"])["gcp:accessToken"] == "hush"
+    verify = declare("gcp:accessToken=hush").resources["verify"]
+    inputs, secret = verify.inputs, verify.inputs.pop("environment")
+    assert "environment" in verify.secret_inputs
+    assert json.loads(secret["GPURIG_GCP_SETTINGS"])["gcp:accessToken"] == "hush"
     assert "hush" not in str(inputs)
 
 
@@ -85,9 +74,7 @@ def test_new_nodes_or_a_new_cluster_are_verified_again_and_a_larger_pool_is_not(
 
     assert triggers(declare("machine.nodes=9", "network.sshFrom=192.0.2.1")) == triggers(shipped)
     assert triggers(declare("machine.provisioning=standard")) != triggers(shipped)
-    made_again = GkeMocks()
-    made_again.authority = "TmV3"
-    assert triggers(declare(mocks=made_again)) != triggers(shipped)
+    assert triggers(declare(mocks=GcpMocks(authority="TmV3"))) != triggers(shipped)
 
 
 def test_without_a_project_nothing_is_declared():

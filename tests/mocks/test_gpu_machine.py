@@ -1,8 +1,6 @@
 """GpuMachine within someone else's program."""
 
-import asyncio
 import json
-import runpy
 import subprocess
 import sys
 import typing
@@ -11,70 +9,36 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_gcp as gcp
 import pytest
-from google.protobuf.json_format import MessageToDict
 from gpurig.components import GpuMachine, args
 from pulumi.runtime import rpc
 from pydantic import BaseModel
-from support.aws_mocks import AwsMocks
-from support.declared import Declared
-from support.gcp_mocks import GcpMocks
 
 from gpurig.base import paths
 from gpurig.spec import Spec
+from gpurig.testing import UNKNOWN, Account, AwsMocks, GcpMocks, Mocks, Refusal, run_program
 
-UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 ACCOUNTS = "test.iam.gserviceaccount.com"
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIMvLIujbWfs/fFv2py6hQzOQnuioCxUjFdK+CxKWUCy9"
 T4 = {"machine": {"cloud": "gcp", "gpu": "T4"}}
 
 
-def declare(program, mocks=None, project="lab", preview=False):
-    mocks = mocks or GcpMocks()
-    declared = Declared(mocks, "dev")
-
-    async def run():
-        pulumi.runtime.settings.SETTINGS.outputs.clear()
-        pulumi.runtime.set_mocks(mocks, project, "dev", preview=preview, monitor=declared)
-        pulumi.runtime.set_all_config({"gcp:project": "test", f"{project}:gpu": "L4", f"{project}:machine": "theirs"})
-        await pulumi.runtime.stack.run_pulumi_func(program)
-
-    asyncio.run(run())
-    return declared
-
-
-def of_type(declared, suffix):
-    return [request for request in declared.requests.values() if request.type.endswith(suffix)]
-
-
-class KeptDisk(GcpMocks):
-    name = ""
-
-    def _answer(self, function, asked):
-        if function == "getDisk" and (asked["name"], asked["zone"]) == (self.name, "us-central1-a"):
-            return {"size": 100, "type": "pd-balanced", "lastAttachTimestamp": "2026-01-01T00:00:00Z"}
-        return super()._answer(function, asked)
+def declare(program, mocks=None, **options):
+    return run_program(program, {"gpu": "L4", "machine": "theirs"}, project="lab", mocks=mocks, **options)
 
 
 def test_the_example_makes_two_machines_and_each_finds_only_its_own_kept_disk():
-    mocks = KeptDisk()
-    mocks.name = "gpurig-lab-dev-trainer-a9cb39-data"
-    declared = declare(lambda: runpy.run_path(str(paths.ROOT / "examples/two-machines/__main__.py")), mocks)
-    types = {vm.object["machineType"]: vm.object["name"] for vm in of_type(declared, ":Instance")}
+    declared = declare(paths.ROOT / "examples/two-machines", account={"trainer": Account(kept_disk_gb=100)})
+    types = {vm.inputs["machineType"]: vm.inputs["name"] for vm in declared.of_type("Instance")}
     assert sorted(name[:2] for name in types) == ["g2", "n1"] and len(set(types.values())) == 2
-    assert sorted(disk.importId.rpartition("/")[2] for disk in of_type(declared, ":Disk")) == ["", mocks.name]
+    assert [disk.name for disk in declared.data_disks if disk.import_id] == ["gpurig-lab-dev-trainer-a9cb39-data"]
 
 
 def test_the_example_with_a_network_of_its_own_puts_a_machine_in_each_region():
-    class Mocks(GcpMocks):
-        def new_resource(self, args):
-            resource_id, outputs = super().new_resource(args)
-            return args.name if args.typ.endswith(":Subnetwork") else resource_id, outputs
-
-    declared = declare(lambda: runpy.run_path(str(paths.ROOT / "examples/own-network/__main__.py")), Mocks())
-    subnets = [vm.object["networkInterfaces"][0]["subnetwork"] for vm in of_type(declared, ":Instance")]
+    declared = declare(paths.ROOT / "examples/own-network")
+    subnets = [vm.inputs["networkInterfaces"][0]["subnetwork"] for vm in declared.of_type("Instance")]
     assert sorted(subnet.split("/", 3)[3] for subnet in subnets) == [
-        "us-central1/subnetworks/trainer",
-        "us-east1/subnetworks/evaluator",
+        "us-central1/subnetworks/trainer-id",
+        "us-east1/subnetworks/evaluator-id",
     ]
 
 
@@ -93,17 +57,17 @@ def test_its_outputs_on_aws():
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        (lambda: {"config": {"machine": {"cloud": "gcp", "gpus": "T4"}}}, "one: machine.gpus: .*Did you mean gpu"),
+        (lambda: {"config": {"machine": {"cloud": "gcp", "gpus": "T4"}}}, "machine.gpus: .*Did you mean gpu"),
         (lambda: {"config": T4, "lock": "nowhere.json"}, "There is no nowhere.json"),
         (lambda: {"config": T4, "machine": {"cloud": "aws"}}, "one: machine: This is given both"),
         (lambda: {"config": pulumi.ResourceOptions()}, "one: config: This is not a mapping"),
-        (lambda: T4 | {"disk": {}}, "one: disk: Unknown key. Did you mean disks"),
+        (lambda: T4 | {"disk": {}}, "disk: Unknown key. Did you mean disks"),
         (lambda: T4 | {"network": {"subnet": pulumi.Output.secret("lab")}}, "network.subnet: This name cannot be kept"),
         (lambda: T4 | {"network": {"ssh_keys": [pulumi.Output.from_input("no key")]}}, "network.sshKeys: "),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(arguments, reason):
-    with pytest.raises(pulumi.RunError, match=reason):
+    with pytest.raises((Refusal, pulumi.RunError), match=reason):
         declare(lambda: GpuMachine("one", **arguments()))
 
 
@@ -118,10 +82,9 @@ def test_what_cannot_work_is_refused_by_name(arguments, reason):
     ],
 )
 def test_an_output_that_planning_needs_is_refused_by_its_key(arguments, keys):
-    with pytest.raises(pulumi.RunError) as raised:
+    with pytest.raises(Refusal) as raised:
         declare(lambda: GpuMachine("one", **arguments(pulumi.Output.from_input("lab"))))
-    lines = str(raised.value).removeprefix("one: ").splitlines()
-    assert [line.partition(": This cannot be an Output")[0] for line in lines] == keys
+    assert raised.value.codes == [("unsupported", key) for key in keys]
 
 
 def sections_in(annotation):
@@ -141,13 +104,6 @@ def keys_of(section, place=()):
 
 def test_the_typed_arguments_have_every_key_of_a_stack_file():
     assert keys_of(args.GpuMachineArgs) == {key for key in keys_of(Spec) if key[0] not in ("gke", "rehearsal")}
-
-
-class Previewing:
-    """As the engine does, it gives a new resource no id, and only its inputs as outputs."""
-
-    def new_resource(self, args):
-        return "", args.inputs
 
 
 def on_own_network(region, project):
@@ -172,9 +128,10 @@ def on_own_network(region, project):
     )
 
 
-def plain(request):
-    """The inputs as a diff shows them."""
-    return json.dumps(MessageToDict(request.object), sort_keys=True)
+def as_sent(declared):
+    """Every resource's inputs and outputs, with the wrappers of their secrets."""
+    every = (*declared.resources.values(), *declared.components)
+    return [one.request.get(part) for one in every for part in ("object", "outputs")]
 
 
 def without_secrets(value):
@@ -194,44 +151,36 @@ def test_two_machines_take_outputs_under_two_providers_and_look_up_through_their
     declared = declare(lambda: [on_own_network(region, project) for project, region in places.items()], Asking())
     assert {("east", "east"), ("west", "west")} <= asked
     assert not {("east", "west"), ("west", "east")} & asked and all(provider for _, provider in asked)
-    vms = of_type(declared, ":Instance")
+    vms = declared.of_type("Instance")
     assert len(vms) == 4
     for vm in vms:
-        project, inputs = vm.provider.split("::")[-2], MessageToDict(vm.object)
+        project, inputs = vm.request["provider"].split("::")[-2], vm.inputs
         assert inputs["zone"].startswith(places[project])
         assert inputs["networkInterfaces"][0]["subnetwork"].startswith(f"projects/{project}/regions/{places[project]}/")
         assert (inputs["serviceAccount"]["email"], inputs["labels"]["team"]) == (f"trainer@{ACCOUNTS}", "vision")
         for key, source in (("networkInterfaces", "subnet"), ("serviceAccount", "account")):
-            assert any(urn.endswith(f"::{project}-{source}") for urn in vm.propertyDependencies[key].urns)
-    assert all("192.0.2.1/32" in plain(rule) for rule in of_type(declared, ":Firewall") if "-firewall" in rule.name)
-    every = [MessageToDict(request.object) for request in declared.by_urn.values()]
+            awaited = vm.request["propertyDependencies"][key]["urns"]
+            assert any(urn.endswith(f"::{project}-{source}") for urn in awaited)
+    assert {one.sources for one in declared.open_ports if one.protocol == "tcp"} == {("192.0.2.1/32",)}
+    every = as_sent(declared)
     assert all(text in json.dumps(every) for text in ("hf_t0ken", KEY, "today"))
-    assert "t0ken" not in json.dumps(without_secrets([*every, *declared.outputs.values()]))
+    assert "t0ken" not in json.dumps(without_secrets(every))
 
 
 def test_a_preview_shows_what_it_cannot_know_as_unknown_and_looks_none_of_it_up():
-    class Mocks(Previewing, GcpMocks):
-        pass
-
-    mocks = Mocks()
+    mocks = GcpMocks()
     declared = declare(lambda: on_own_network("us-east1", "east"), mocks, preview=True)
     assert not {"getSubnetwork", "getBucket"} & {function for function, _ in mocks.asked}
-    vm = MessageToDict(of_type(declared, ":Instance")[0].object)
+    vm = declared.of_type("Instance")[0].inputs
     assert vm["networkInterfaces"][0]["subnetwork"] == vm["serviceAccount"]["email"] == UNKNOWN
     assert UNKNOWN in json.dumps(vm["labels"]["team"]) and vm["machineType"].startswith("g2-")
-    assert len(of_type(declared, ":Firewall")) == 2
-    every = [MessageToDict(request.object) for request in declared.by_urn.values()]
+    assert len(declared.of_type("Firewall")) == 2
+    every = as_sent(declared)
     assert "not-known" not in json.dumps(without_secrets(every))
 
 
 @pytest.mark.parametrize("preview", [False, True])
 def test_on_aws_it_takes_a_subnet_a_bucket_and_a_provider_from_a_parent(preview):
-    class Mocks(AwsMocks):
-        def new_resource(self, args):
-            if preview:
-                return "", args.inputs
-            return ("subnet-0123", args.inputs) if args.name == "subnet" else super().new_resource(args)
-
     def program():
         provider = aws.Provider("west", region="us-west-2")
         parent = pulumi.ComponentResource("lab:index:Lab", "lab", None, pulumi.ResourceOptions(providers=[provider]))
@@ -240,20 +189,19 @@ def test_on_aws_it_takes_a_subnet_a_bucket_and_a_provider_from_a_parent(preview)
         machine, buckets = {"cloud": "aws", "gpu": "T4"}, {"/mnt/runs": pulumi.Output.concat("s3://", bucket.bucket)}
         GpuMachine("one", machine=machine, network={"subnet": subnet.id}, buckets=buckets, opts=own)
 
-    mocks = Mocks(subnets={"subnet-0123": {"availabilityZone": "us-west-2b"}})
-    declared = declare(program, mocks, preview=preview)
-    [vm], [policy] = of_type(declared, ":Instance"), of_type(declared, ":RolePolicy")
-    assert (vm.object["subnetId"], vm.object["region"]) == (UNKNOWN if preview else "subnet-0123", "us-west-2")
-    assert policy.object["policy"] == UNKNOWN if preview else "arn:aws:s3:::runs" in policy.object["policy"]
-    used = [
-        one.provider for one in (*declared.requests.values(), *mocks.calls) if getattr(one, "type", "aws")[:3] == "aws"
-    ]
+    mocks = AwsMocks(subnets={"subnet-0123": {"availabilityZone": "us-west-2b"}})
+    declared = declare(program, Mocks(aws=mocks, outputs={"subnet": {"id": "subnet-0123"}}), preview=preview)
+    [vm], [policy] = declared.of_type("Instance"), declared.of_type("RolePolicy")
+    assert (vm.inputs["subnetId"], vm.inputs["region"]) == (UNKNOWN if preview else "subnet-0123", "us-west-2")
+    assert policy.inputs["policy"] == UNKNOWN if preview else "arn:aws:s3:::runs" in policy.inputs["policy"]
+    used = [one.request["provider"] for one in declared.resources.values() if one.type.startswith("aws:")]
+    used += [call.provider for call in mocks.calls]
     assert {provider.split("::")[-2] for provider in used} == {"west"}
 
 
 def test_a_policy_pack_sees_the_gpu_the_cost_and_who_may_connect():
     declared = declare(lambda: GpuMachine("one", T4, network={"ssh_from": ["auto", "0.0.0.0/0"]}))
-    judged = [MessageToDict(one.object) for one in declared.by_urn.values() if one.type.endswith(("Rig", "GpuMachine"))]
+    judged = [one.inputs for one in declared.components if one.type.endswith(("Rig", "GpuMachine"))]
     assert [(one["gpu"], one["gpuCount"], one["sshFrom"]) for one in judged] == [("T4", 1, ["0.0.0.0/0", "auto"])] * 2
     assert 0.35 < judged[0]["hourlyCost"] < 1
 

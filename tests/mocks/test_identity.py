@@ -4,9 +4,9 @@ import json
 
 import pytest
 from mocks.refusals import program_refuses
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
+from support.shipped import declare_stack
+
+from gpurig.testing import AwsMocks, GcpMocks
 
 GCP = ("gcp:project=test", "limits.hourlyCost=500", "machine.nodes=2", "buckets={/mnt/data: gs://data/in}")
 AWS = (
@@ -18,7 +18,7 @@ CLOSED = "googleapi: Error 403: The billing account for the owning project is di
 
 
 def of_type(declared, word):
-    return [name for name, request in declared.requests.items() if word in request.type]
+    return [name for name, resource in declared.resources.items() if word in resource.type]
 
 
 def test_on_gcp_all_that_is_billed_waits_for_the_grant_and_no_key_is_made():
@@ -26,7 +26,7 @@ def test_on_gcp_all_that_is_billed_waits_for_the_grant_and_no_key_is_made():
     [grant] = of_type(declared, ":storage/")
     assert of_type(declared, ":serviceaccount/") == ["account"]
     for name in ("vm", "data", "address", "-1-vm", "-1-data", "-1-address"):
-        assert {"account", grant} <= declared.depends_on(name), name
+        assert {"account", grant} <= declared.resources[name].depends_on, name
     assert declared.inputs(grant)["member"] == f"serviceAccount:{declared.inputs('-1-vm')['serviceAccount']['email']}"
 
 
@@ -44,5 +44,5 @@ def test_on_aws_every_instance_waits_for_the_policy_unless_the_stack_names_a_pro
     assert sorted(of_type(declared, ":iam/")) == ([] if own else ["grants", "profile", "role"])
     for name in ("vm", "-1-vm"):
         assert declared.inputs(name)["iamInstanceProfile"] == ("lab" if own else declared.inputs("profile")["name"])
-        assert ("grants" in declared.depends_on(name)) != own
+        assert ("grants" in declared.resources[name].depends_on) != own
     assert own or "s3:PutObject" not in json.dumps(declared.inputs("grants"))

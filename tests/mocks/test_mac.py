@@ -3,18 +3,18 @@
 import json
 
 from mocks.refusals import program_refuses
-from support.declared import declare_stack
-from support.mac import FOUND, MacMocks
+from support.mac import FOUND
+from support.shipped import declare_stack
+
+from gpurig.testing import Account
 
 
 def declare(stack, **found):
-    mocks = MacMocks(FOUND[stack]._replace(**found))
-    declared = declare_stack(mocks, stack=stack)
-    assert [asked["mac"] for asked in mocks.asked] == [True]
-    assert {request.type for request in declared.requests.values()} == {"command:local:Command"}
-    steps = [name for name in declared.requests if name != "installation"]
+    declared = declare_stack(None, stack=stack, account=Account(host=FOUND[stack]._asdict() | found))
+    assert {resource.type for resource in declared.resources.values()} == {"command:local:Command"}
+    steps = [name for name in declared.resources if name != "installation"]
     assert all(declared.inputs(name)["create"] == "bash -s" for name in steps)
-    jobs = {name: json.loads(declared.inputs(name)["stdin"]["value"]) for name in steps}
+    jobs = {name: json.loads(declared.inputs(name)["stdin"]) for name in steps}
     assert all((job["step"], job["folder"]) == (name, FOUND[stack].folder) for name, job in jobs.items())
     assert json.loads(declared.inputs("installation")["stdin"])["folder"] == FOUND[stack].folder
     return declared, jobs
@@ -42,7 +42,7 @@ def test_an_egpu_is_checked_first_and_nothing_runs_beside_the_driver_or_a_build(
         ("tensorflow", "pytorch"),
         ("pytorch", "verify"),
     ]:
-        assert earlier in declared.depends_on(later)
+        assert earlier in declared.resources[later].depends_on
 
 
 def test_an_intel_mac_is_refused_metal_before_anything_is_declared():

@@ -3,9 +3,9 @@
 import asyncio
 
 import pulumi
-from support.gcp_mocks import GcpMocks
 
 from components.pulumi_internals import is_mocked, is_secret_key, wait_for, whole_config
+from gpurig.testing import GcpMocks
 
 
 def test_config_comes_from_the_engine_and_from_the_environment(monkeypatch):

@@ -3,12 +3,8 @@
 import json
 
 import pytest
-from support import mac
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks
 from support.plans import plan_of
-from support.shipped import SERVER, STACKS, cloud_of
+from support.shipped import STACKS, cloud_of, declare_stack
 from typer.testing import CliRunner
 
 from gpurig.cli.app import app
@@ -42,13 +38,12 @@ def test_it_plans_as_shipped_with_nothing_that_cannot_be_built(stack):
 
 @pytest.mark.parametrize("stack", [stack for stack in STACKS if cloud_of(stack) not in ("sandbox", "gke")])
 def test_it_declares_its_steps_and_verify_comes_after_them_all(stack):
-    mocks = {"gcp": GcpMocks(), "aws": AwsMocks(), "host": mac.MacMocks(mac.FOUND.get(stack, SERVER))}
-    declared = declare_stack(mocks[cloud_of(stack)], "gcp:project=test", stack=stack)
-    steps = {name for name in declared.requests if '"step":' in str(declared.inputs(name).get("stdin"))}
+    declared = declare_stack(None, stack=stack)
+    steps = {name for name in declared.resources if '"step":' in str(declared.inputs(name).get("stdin"))}
     assert STEPS[stack] <= steps
     assert ("idle" in steps) == (cloud_of(stack) != "host")
     # A worker's names start with its rank.
     own = {name for name in steps if not name.startswith("-")}
-    assert own - {"verify", "cluster-verify"} <= declared.depends_on("verify")
-    clouds = {request.type.partition(":")[0] for request in declared.requests.values()} - {"command", "pulumi"}
+    assert own - {"verify", "cluster-verify"} <= declared.resources["verify"].depends_on
+    clouds = {resource.type.partition(":")[0] for resource in declared.resources.values()} - {"command", "pulumi"}
     assert clouds == {cloud_of(stack)} - {"host"}

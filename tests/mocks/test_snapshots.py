@@ -13,23 +13,14 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from google.protobuf.json_format import MessageToDict
 from support import mac
-from support.aws_mocks import AwsMocks
-from support.declared import declare_stack
-from support.gcp_mocks import GcpMocks, GkeMocks
-from support.shipped import SERVER, STACKS, cloud_of
+from support.shipped import SERVER, STACKS, declare_stack
+
+from gpurig.testing import Account
 
 FOLDER = Path(__file__).parent / "snapshots"
 OPTIONS = ("protect", "retainOnDelete", "deleteBeforeReplace", "ignoreChanges", "replaceOnChanges", "importId")
 OPTIONS += ("additionalSecretOutputs", "aliases", "customTimeouts")
-
-
-class SandboxMocks(GcpMocks):
-    def new_resource(self, args):
-        guest = {"id": args.name, "address": "127.0.0.1", "port": 2222, "hostKey": "ssh-ed25519 AAAAhost"}
-        resource_id, outputs = super().new_resource(args)
-        return resource_id, outputs | ({"stdout": json.dumps(guest)} if args.name.endswith("-guest") else {})
 
 
 def stable(value):
@@ -45,17 +36,18 @@ def stable(value):
 
 
 def snapshot_of(stack):
-    host = mac.MacMocks(mac.FOUND.get(stack, SERVER))
-    mocks = {"gcp": GcpMocks(), "gke": GkeMocks(), "aws": AwsMocks(), "sandbox": SandboxMocks(), "host": host}
-    declared = declare_stack(mocks[cloud_of(stack)], "gcp:project=test", stack=stack)
+    host = Account(host=mac.FOUND.get(stack, SERVER)._asdict())
+    declared = declare_stack(None, stack=stack, account=host)
     resources = {}
-    for urn, request in declared.by_urn.items():
-        fields = MessageToDict(request)
+    for resource in sorted([*declared.resources.values(), *declared.components], key=lambda one: one.urn):
+        fields = resource.request
         options = {key: fields[key] for key in OPTIONS if fields.get(key)}
         # The SDK keeps these in sets.
         options |= {key: sorted(value) for key, value in options.items() if key != "aliases" and type(value) is list}
-        options["dependencies"] = " ".join(sorted(one.rpartition(stack)[2] for one in request.dependencies))
-        resources[urn] = {"inputs": fields.get("object", {}), "outputs": declared.outputs.get(urn, {})} | options
+        options["dependencies"] = " ".join(sorted(one.rpartition(stack)[2] for one in fields.get("dependencies", ())))
+        # The stack's own outputs replace nothing.
+        outputs = fields.get("outputs", {}) if "parent" in fields else {}
+        resources[resource.urn] = {"inputs": fields.get("object", {}), "outputs": outputs} | options
     return stable(resources)
 
 

@@ -12,8 +12,6 @@ import shutil
 import subprocess
 import tarfile
 
-import pulumi
-
 from gpurig.base import paths
 from gpurig.plan.facts import HostFacts
 from gpurig.plan.payload import build_payloads
@@ -188,16 +186,3 @@ class StandInMac:
             script = job_script(json.loads(payloads[name].stdin))
             output = self.ssh(payloads[name].command, script, fails and name == names[-1])
         return output
-
-
-class MacMocks(pulumi.runtime.Mocks):
-    def __init__(self, found):
-        self.found, self.asked = found, []
-
-    def new_resource(self, args):
-        return f"{args.name}-id", {"stdout": 'result: {"status": "verified"}'} | args.inputs
-
-    def call(self, args):
-        assert args.token == "command:local:run"
-        self.asked.append(json.loads(args.args["stdin"]))
-        return {"stdout": json.dumps(self.found._asdict())}

@@ -77,12 +77,12 @@ def test_at_most_three_modules_lie_loose():
     assert len([name for name in SOURCE if name.startswith("gpurig/") and name.count("/") == 1]) <= 3
 
 
-def test_only_one_module_uses_pulumis_internals():
+def test_only_two_modules_use_pulumis_internals():
     # `proto` is the protocol that every provider plugin speaks.
     users = [
         name for name, source in SOURCE.items() if re.search(r"from pulumi\.runtime(?!\.proto| import proto)", source)
     ]
-    assert users == ["components/pulumi_internals.py"]
+    assert users == ["gpurig/testing/pulumi_internals.py", "components/pulumi_internals.py"]
 
 
 def test_only_one_module_starts_ssh():
