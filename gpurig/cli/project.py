@@ -23,7 +23,7 @@ from gpurig.config.parse import parse_spec
 from gpurig.config.stackfile import StackFile
 from gpurig.project.examples import placement
 from gpurig.project.existing import Layout
-from gpurig.project.files import default_account, project_files, stack_path, write_new
+from gpurig.project.files import default_account, project_files, stack_path, tests_path, write_new
 from gpurig.project.pin import Pin, pin_of
 
 _FROM_HELP = "The stack to copy: a shipped stack such as gcp-t4-exla, or the path of a stack file."
@@ -43,7 +43,7 @@ def init(
     ] = "sandbox",
     as_json: AsJson = False,
 ) -> None:
-    """Make a small Pulumi project, with a stack and GitHub workflows. Among your own code, the stack installs it."""
+    """Make a small Pulumi project, with a stack, tests and workflows. Among your own code, the stack installs it."""
     with reporting(as_json, folder=None) as report:
         source = stackfile.find(stack, shipped_too=True)
         file, pin = stackfile.load(str(source)), pin_of(distribution("gpurig"))
@@ -57,7 +57,8 @@ def init(
         report.fields |= {"folder": str(folder.resolve()), "project": project, "stack": file.name}
         report.fields |= {"requirement": pin.requirement_from(layout.own), "written": written, "kept": kept}
         report.say(f"Wrote in {folder}: {', '.join(written)}" if written else f"{folder} has everything already.")
-        report.note(_kept_warning(path, pin) for path in kept if not path.endswith("README.md"))
+        # These two are there to be edited.
+        report.note(_kept_warning(path, pin) for path in kept if not path.endswith(("README.md", tests_path(layout))))
         advice = {} if layout.has_code else {"fix": "Copy the files that the stack file refers to next to it."}
         with report.warning_of_refusals((), **advice):
             config = stackfile.load(str(folder / stack_path(file.name, layout))).config
@@ -77,6 +78,8 @@ def _next_commands(folder: Path, file: StackFile, layout: Layout) -> list[str]:
     is_only = len(list((folder / layout.pulumi / "stacks").glob("Pulumi.*.yaml"))) == 1
     name = "" if is_only else f" {file.name}"
     lines.append(f"gpurig plan {file.name}   # shows what would be built, and its cost")
+    pytest = f"{layout.own}.venv/bin/pytest {layout.own}tests" if layout.has_code else "pytest"
+    lines.append(f"{pytest}   # checks every stack on mocks: its ports, its cost and its data disk")
     if not layout.has_code or cloud_named(file.spec.machine.cloud).manages_nodes:
         return [*lines, f"gpurig up {file.name}"]
     stop = "" if cloud_named(file.spec.machine.cloud).uses_existing_machines else " --then stop"

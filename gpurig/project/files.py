@@ -1,28 +1,38 @@
 """Builds the files of a new project, and writes them without overwriting any existing file."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from gpurig.base import paths
-from gpurig.base.problems import refuse
+from gpurig.base.problems import Refused, refuse
 from gpurig.clouds import cloud_named
 from gpurig.clouds.local_setup import local_setup
 from gpurig.config.schema import stack_file_schema
 from gpurig.config.stackfile import StackFile, load
+from gpurig.plan.facts import Facts
 from gpurig.plan.lock import lock_path
+from gpurig.planner import draft_plan
 from gpurig.project.existing import Layout, stack_for_project
 from gpurig.project.pin import Pin
 from gpurig.project.stack_text import with_setting
 from gpurig.review import workflows
 
 _SCHEMA = "stack.schema.json"
+_BUDGET = 5
 
 
 def stack_path(name: str, layout: Layout) -> str:
     return f"{layout.pulumi}stacks/Pulumi.{name}.yaml"
+
+
+def tests_path(layout: Layout) -> str:
+    """Returns where the tests go. The user's own pytest, which may lack gpurig, passes over a folder with a dot."""
+    return f"{layout.own}tests/test_stacks.py"
 
 
 def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout: Layout) -> dict[str, bytes]:
@@ -35,6 +45,8 @@ def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout
         f"{own}.gitignore": "gitignore",
         # The user's own files must keep their line endings.
         f"{pulumi}stacks/.gitattributes" if own else ".gitattributes": "gitattributes",
+        tests_path(layout): "test_stacks.py.txt",
+        **({f"{own}pytest.ini": "pytest.ini"} if own else {}),
     }
     values = {
         "STACK": stack.name,
@@ -43,6 +55,7 @@ def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout
         "PULUMI": pulumi,
         "VENV": f"{own.removeprefix(pulumi)}.venv",
         "CHANGE": layout.change_folder,
+        "BUDGET": str(_budget_for(stack)),
     }
     folder = Path(__file__).with_name("templates")
     texts = {
@@ -70,6 +83,15 @@ def project_files(stack: StackFile, source: Path, pin: Pin, project: str, layout
     if (lock := lock_path(source.parent, stack.name)).exists() and not layout.has_code:
         files[f"stacks/{lock.name}"] = lock.read_bytes()
     return files
+
+
+def _budget_for(stack: StackFile) -> int:
+    """Returns the hourly budget in the tests, which a stack without a limit of its own meets with room to spare."""
+    with suppress(Refused):
+        if stack.spec.limits.hourly_cost is None:
+            facts = Facts(default_zone=stack.default_zone(stack.spec.machine.cloud))
+            return max(_BUDGET, math.ceil(draft_plan(stack.name, stack.spec, facts).cost.judged_hourly * 1.2))
+    return _BUDGET
 
 
 def default_account(stack: StackFile) -> tuple[str, str] | None:

@@ -7,11 +7,12 @@ from gpurig.base import paths
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _INSTALL = ["python -m venv .venv", ".venv/bin/python -m pip install --quiet -r requirements.txt"]
-_PLAN_EACH = [
+_PLAN_AND_TEST = [
     "status=0",
     "for file in stacks/Pulumi.*.yaml; do",
     '  .venv/bin/gpurig plan --strict "$file" || status=1',
     "done",
+    ".venv/bin/pytest tests || status=1",
     'exit "$status"',
 ]
 _OWN_TESTS = [
@@ -27,10 +28,10 @@ def files(pulumi: str = "", own: str = "") -> dict[str, str]:
     `pulumi` is the prefix of its stacks/, and `own` that of gpurig's environment and requirements.
     """
     moved = {}
-    for name, text in _filled({"INSTALL": _INSTALL, "TEST": _PLAN_EACH}).items():
+    for name, text in _filled({"INSTALL": _INSTALL, "TEST": _PLAN_AND_TEST}).items():
         # A project with code may have a tests.yml of its own.
         path = name.replace("workflows/", "workflows/gpurig-") if own else name
-        moved[path] = re.sub(r" (?=\.venv|requirements\.txt)", f" {own}", text).replace(
+        moved[path] = re.sub(r" (?=\.venv|requirements\.txt|tests \|\|)", f" {own}", text).replace(
             " in stacks/", f" in {pulumi}stacks/"
         )
     return moved

@@ -82,6 +82,8 @@ def test_the_workflows_own_lines_take_a_pull_request_to_its_comment(tmp_path):
     origin, clone, temporary = tmp_path / "origin", tmp_path / "clone", tmp_path / "temporary"
     diskless = STACK.replace("data: 100GB", "data: none")
     commit(origin, {"Pulumi.yaml": "", "stacks/Pulumi.rig.yaml": diskless, "stacks/Pulumi.other.yaml": STACK})
+    tests = (paths.ROOT / "gpurig/project/templates/test_stacks.py.txt").read_text().replace("@BUDGET@", "5")
+    commit(origin, {"tests/test_stacks.py": tests})
     git(origin, "switch", "--create", "proposal")
     commit(origin, {"stacks/Pulumi.rig.yaml": diskless.replace("T4", "L4")})
     git(origin, "switch", "-")

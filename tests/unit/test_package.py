@@ -12,6 +12,7 @@ from importlib.metadata import PathDistribution, version
 
 import pytest
 from support.index import write
+from support.shipped import STACKS
 from typer.testing import CliRunner
 
 from gpurig import pulumi_cli
@@ -207,4 +208,39 @@ def test_init_among_the_users_code_touches_none_of_it_and_its_stacks_use_it(tmp_
     assert "2.7.1" in gpurig("diff", "--base", "HEAD").stdout
     workflow = (tmp_path / ".github/workflows/gpurig-tests.yml").read_text()
     assert "-r .gpurig/requirements.txt" in workflow and f" in {stacks}/" in workflow
+    assert " .gpurig/.venv/bin/pytest .gpurig/tests " in workflow and not (tmp_path / "tests").exists()
     assert (tmp_path / (tmp_path / ".gpurig/requirements.txt").read_text().strip()).is_file()
+
+
+def run_tests(folder, *arguments):
+    """Runs the project's tests as its README says, but with this environment's own plugins left out."""
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-P", "-m", "pytest", *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.more
+def test_the_new_tests_pass_beside_the_users_own_which_stay_as_they_were(tmp_path):
+    theirs = {"requirements.txt": "torch==2.6.0", "conftest.py": "import theirs", "theirs.py": "", "yaml.py": "1 / 0"}
+    theirs |= {"pytest.ini": "[pytest]\npythonpath = .\n", "tests/test_stacks.py": "def test_mine(): assert 1"}
+    assert ".gpurig/.venv/bin/pytest .gpurig/tests " in gpurig("init", write(tmp_path, theirs)).stdout
+    status, output = run_tests(tmp_path, ".gpurig/tests")
+    assert status == 0 and "2 passed, 1 skipped" in output, output
+    assert " 1 passed in " in run_tests(tmp_path)[1]
+
+
+@pytest.mark.parametrize(("limits", "budget"), [("", 17), (", gpurig:limits: {hourlyCost: 15}", 5)])
+def test_the_tests_budget_admits_the_first_stack(tmp_path, limits, budget):
+    stack = f"config: {{gpurig:machine: {{cloud: aws, type: g6.48xlarge}}{limits}}}"
+    gpurig("init", tmp_path / "new", "--from", write(tmp_path, {"Pulumi.big.yaml": stack}) / "Pulumi.big.yaml")
+    assert f"\nBUDGET = {budget}\n" in (tmp_path / "new/tests/test_stacks.py").read_text()
+    assert json.loads(gpurig("init", tmp_path / "new", "--json").stdout)["problems"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_new_tests_pass_for_every_shipped_stack(tmp_path, stack):
+    gpurig("init", tmp_path, "--from", stack)
+    status, output = run_tests(tmp_path, "-v", *([".gpurig/tests"] if (tmp_path / ".gpurig").exists() else []))
+    assert status == 0 and f"test_no_port_is_open_to_the_world[{stack}] PASSED" in output, output
