@@ -3,6 +3,7 @@
 A test that takes `stack_file` or `stack_run` runs once for each stack file of the project that the test lies in.
 """
 
+import gc
 import os
 from pathlib import Path
 
@@ -41,3 +42,8 @@ def stack_run(stack_file: Path) -> Run:
     if os.name == "nt" and cloud_named(stackfile.load(str(stack_file)).machine_value("cloud")).runs_local_guests:
         pytest.skip("The sandbox does not load on Windows.")
     return run_stack(stack_file)
+
+
+def pytest_sessionfinish() -> None:
+    # Otherwise pytest and Python spend a second at exit on looking for garbage among the SDKs' classes.
+    gc.freeze()

@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import chdir, contextmanager
@@ -27,14 +28,21 @@ def isolated(folder: Path, environment: Mapping[str, str]) -> Iterator[None]:
     """Works in `folder` with an empty GPURIG_HOME, and without the variables of gpurig, Pulumi and the clouds."""
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="gpurig-") as home, chdir(folder):
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN)}
-        with mock.patch.dict(os.environ, {**kept, "GPURIG_HOME": home, **environment}, clear=True):
-            thresholds = gc.get_threshold()
-            # A cloud's SDK defines thousands of classes, and garbage collection over them slows its import.
-            gc.set_threshold(100_000)
-            try:
-                yield
-            finally:
-                gc.set_threshold(*thresholds)
+        with mock.patch.dict(os.environ, {**kept, "GPURIG_HOME": home, **environment}, clear=True), _quiet_imports():
+            yield
+
+
+@contextmanager
+def _quiet_imports() -> Iterator[None]:
+    """A cloud's SDK defines thousands of classes. That sets off garbage collection, and the deprecated ones warn."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"pulumi_(aws|command|gcp)\b")
+            yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @contextmanager
