@@ -5,11 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from support.baking import IDENTITY, SEARCH, USE, lines_of
-from support.needs import need_sandbox
+from support.needs import need_program, need_sandbox
 
 from gpurig.base import paths
 from gpurig.sandbox.host import ROOT_PATH
@@ -65,6 +70,61 @@ def new_project(tmp_path, requirement):
     return inside
 
 
+def committed(source):
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for command in (["init"], ["add", "--all"], ["commit", "--message", "All"], ["update-server-info"]):
+        run(*git, *command)
+    return source
+
+
+def built_wheel(tmp_path):
+    run(UV, "build", "--wheel", "--out-dir", tmp_path / "dist", source_copy(tmp_path / "source"))
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    return wheel
+
+
+@contextmanager
+def served_repository(tmp_path):
+    """Yields a git URL on loopback."""
+    committed(source_copy(tmp_path / "source"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"git+http://127.0.0.1:{server.server_port}/source/.git"
+        finally:
+            server.shutdown()
+
+
+def pytest_offline(venv, folder):
+    """Returns the result and the CPU seconds of a plain `pytest` that has no network, home folder or Pulumi CLI."""
+    command = [need_program("unshare"), "--user", "--map-root-user", "--net", venv / "bin/pytest"]
+    before, started = sum(os.times()[2:4]), time.monotonic()
+    done = subprocess.run(command, cwd=folder, env={"HOME": "/nowhere"}, capture_output=True, text=True, check=False)
+    seconds = sum(os.times()[2:4]) - before
+    print(f"{done.stdout}{done.stderr}{seconds:.1f} s of CPU in {time.monotonic() - started:.1f} s")
+    return done, seconds
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_a_new_projects_tests_pass_offline_in_ten_seconds_and_fail_once_ssh_is_open(tmp_path, origin):
+    folder, colleague = tmp_path / "project", tmp_path / "colleague"
+    with served_repository(tmp_path) if origin == "git" else nullcontext(built_wheel(tmp_path)) as requirement:
+        install(tmp_path / "venv", requirement)
+        assert "\n  pytest " in run(tmp_path / "venv/bin/gpurig", "init", folder, "--from", "gcp-t4-exla")
+        assert ("git+http" in (folder / "requirements.txt").read_text()) == (origin == "git")
+        install(colleague, "--requirements", "requirements.txt", cwd=folder)
+    # Nothing in the colleague's environment has been compiled yet.
+    for venv, where in ((colleague, folder), (folder / ".venv", folder), (colleague, folder / "tests")):
+        done, seconds = pytest_offline(venv, where)
+        assert done.returncode == 0 and "5 passed, 1 skipped" in done.stdout and seconds < 10
+
+    stack = folder / "stacks/Pulumi.gcp-t4-exla.yaml"
+    stack.write_text(stack.read_text() + "  gpurig:network: {sshFrom: 0.0.0.0/0}\n")
+    done, _ = pytest_offline(colleague, folder)
+    assert done.returncode == 1 and "1 failed" in done.stdout
+    assert "firewall opens tcp port 22 to 0.0.0.0/0" in done.stdout
+
+
 def test_from_a_git_url_on_this_computer_the_project_gets_a_wheel_and_runs_with_gpurig_and_bare_pulumi(tmp_path):
     source = source_copy(tmp_path / "source")
     for step in ("prepare", "driver", "cuda", "cudnn", "environment"):
@@ -72,10 +132,7 @@ def test_from_a_git_url_on_this_computer_the_project_gets_a_wheel_and_runs_with_
     (source / "bootstrap/steps/verify.sh").write_text(
         "echo 'check|passed|all|light' | python3 tools/report.py >result.json"
     )
-    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
-    for command in (["init"], ["add", "--all"], ["commit", "--message", "All"]):
-        run(*git, *command)
-    inside = new_project(tmp_path, f"git+{source.as_uri()}")
+    inside = new_project(tmp_path, f"git+{committed(source).as_uri()}")
     assert inside("cat", "requirements.txt").startswith("./vendor/gpurig-")
     assert json.loads(inside("gpurig", "up", "sandbox", *UP))["verify"]["status"] == "verified"
     inside("gpurig", "down", "sandbox", "--yes", "--delete-data")
@@ -93,8 +150,7 @@ def checks(report, status):
 
 
 def test_from_a_wheel_the_real_sandbox_builds_the_module_and_its_image_installs_nothing_again(tmp_path):
-    run(UV, "build", "--wheel", "--out-dir", tmp_path / "dist", source_copy(tmp_path / "source"))
-    [wheel] = (tmp_path / "dist").glob("*.whl")
+    wheel = built_wheel(tmp_path)
     inside = new_project(tmp_path, wheel)
     wheel.unlink()
     install(tmp_path / "colleague", "--requirements", "requirements.txt", cwd=tmp_path / "my project")
