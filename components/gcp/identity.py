@@ -35,9 +35,7 @@ class Identity:
         self.resources = [account, *(_member(name, grant, self.email, options) for grant in plan.grants)]
 
 
-def _member(
-    name: str, grant: Grant, email: pulumi.Output[str], opts: pulumi.ResourceOptions
-) -> pulumi.Resource:
+def _member(name: str, grant: Grant, email: pulumi.Output[str], opts: pulumi.ResourceOptions) -> pulumi.Resource:
     """Adds the account to the bucket's policy. Each grant has its own name, so a new one comes before the old goes."""
     expression, verb = condition_of(grant), "write" if grant.writable else "read"
     folder = f"-{hashlib.sha256(grant.url.prefix.encode()).hexdigest()[:8]}" if expression else ""

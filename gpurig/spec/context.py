@@ -42,7 +42,11 @@ def _contents(name: str, path: Path, bytes_left: int) -> bytes:
         raise Invalid(f"With {name} the folder is over 1 MB.", f"{_IGNORE_IT} Keep large files on /data.", "too-large")
     data = path.read_bytes()
     if path.name == ".env" or re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", data):
-        raise Invalid(f"{name} looks like a secret, and the machine would keep a copy that is not private.", _IGNORE_IT, "insecure")
+        raise Invalid(
+            f"{name} looks like a secret, and the machine would keep a copy that is not private.",
+            _IGNORE_IT,
+            "insecure",
+        )
     return data
 
 

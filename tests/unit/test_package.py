@@ -230,6 +230,20 @@ def test_the_new_tests_pass_beside_the_users_own_which_stay_as_they_were(tmp_pat
     assert " 1 passed in " in run_tests(tmp_path)[1]
 
 
+@pytest.mark.slow
+def test_the_fixtures_take_chosen_stacks_and_say_why_a_stack_or_a_folder_cannot_be_tested(tmp_path):
+    test = (
+        'import pytest\npytest_plugins = ["gpurig.testing.fixtures"]\n%s\ndef test_it(stack_run): assert stack_run.plan'
+    )
+    status, output = run_tests(write(tmp_path, {"test_mine.py": test % ""}))
+    assert status == 2 and "This folder is in no gpurig project" in output and "Traceback" not in output
+    gpurig("init", tmp_path)
+    chosen = '@pytest.mark.parametrize("stack_file", ["sandbox", "typo"], indirect=True)'
+    status, output = run_tests(write(tmp_path, {"test_mine.py": test % chosen}), "test_mine.py")
+    assert "1 passed, 1 error" in output and "Pulumi.typo.yaml: No such stack" in output, output
+    print(output)
+
+
 @pytest.mark.parametrize(("limits", "budget"), [("", 17), (", gpurig:limits: {hourlyCost: 15}", 5)])
 def test_the_tests_budget_admits_the_first_stack(tmp_path, limits, budget):
     stack = f"config: {{gpurig:machine: {{cloud: aws, type: g6.48xlarge}}{limits}}}"
