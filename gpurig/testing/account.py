@@ -42,6 +42,11 @@ class Account:
         return bool(self.kept_disk_gb or self.stopped_vm)
 
 
+def can_hold(plan: Plan) -> bool:
+    cloud = cloud_named(plan.machine.cloud)
+    return cloud.has_vms or cloud.runs_local_guests
+
+
 class Holdings(pulumi.runtime.Mocks):
     """Answers the lookups of the disks, VMs and hosts that exist, and leaves everything else to `mocks`."""
 
@@ -56,8 +61,8 @@ class Holdings(pulumi.runtime.Mocks):
     def add(self, stack: str, plan: Plan, first: Run, account: Account) -> None:
         """Adds what the account holds for one machine of the `first` run. `stack` is the name it was planned under."""
         cloud = cloud_named(plan.machine.cloud)
-        if not (cloud.has_vms or cloud.runs_local_guests):
-            message = f"With `cloud: {cloud.name}` there is no VM or data disk for an account to hold."
+        if not can_hold(plan):
+            message = f"{cloud.title} has no VM or data disk for an account to hold."
             raise refuse("usage", "account", message, "Leave out kept_disk_gb and stopped_vm.")
         declared = {(one.type, one.name): one.inputs for one in first.resources.values()}
         for node in plan.nodes:

@@ -86,6 +86,10 @@ def _openings(kind: str, inputs: Inputs) -> Iterable[_Opening]:
             "aws:ec2/securityGroupRule:SecurityGroupRule" | "aws:vpc/securityGroupIngressRule:SecurityGroupIngressRule"
         ):
             return [] if inputs.get("type") == "egress" else [_aws_rule(inputs)]
+        case "azure:network/networkSecurityGroup:NetworkSecurityGroup":
+            return (opening for rule in _sections(inputs, "securityRules") for opening in _azure_rule(rule))
+        case "azure:network/networkSecurityRule:NetworkSecurityRule":
+            return _azure_rule(inputs)
     if re.fullmatch(_GCP_POLICY, kind):
         rules = _sections(inputs, "rules") if kind.endswith("WithRules") else [inputs]
         return (opening for rule in rules for opening in _gcp_policy_rule(rule))
@@ -118,8 +122,7 @@ def _is_inbound(rule: Inputs) -> bool:
 
 def _gcp_ports(protocol: str, allowed: Inputs, sources: list[Any]) -> Iterator[_Opening]:
     for ports in _listed(allowed, "ports") or [""]:
-        first, _, last = str(ports).partition("-")
-        yield protocol, _ports(first, last or first), sources or [ANYWHERE]
+        yield protocol, _ports_in(ports), sources or [ANYWHERE]
 
 
 def _gke_endpoint(cluster: Inputs) -> Iterator[_Opening]:
@@ -140,6 +143,22 @@ def _aws_rule(rule: Inputs) -> _Opening:
     protocol = rule.get("protocol") or rule.get("ipProtocol") or "all"
     # A source is missing where it came from an output that the mocks do not give.
     return protocol, _ports(rule.get("fromPort"), rule.get("toPort")), sources or [UNKNOWN]
+
+
+def _azure_rule(rule: Inputs) -> Iterator[_Opening]:
+    if rule.get("direction") != "Outbound" and rule.get("access") != "Deny":
+        # Any other service tag, such as Internet, is no range, and so counts as public.
+        prefixes = _listed(rule, "sourceAddressPrefix", "sourceAddressPrefixes")
+        sources = [f"{_GROUP}{one}" if one in ("VirtualNetwork", "AzureLoadBalancer") else one for one in prefixes]
+        sources += _groups(rule, "sourceApplicationSecurityGroupIds")
+        for ports in _listed(rule, "destinationPortRange", "destinationPortRanges") or [""]:
+            protocols = ("tcp", "udp") if rule.get("protocol") == "*" else (rule.get("protocol", "all"),)
+            yield from ((protocol, _ports_in(ports), sources or [UNKNOWN]) for protocol in protocols)
+
+
+def _ports_in(text: object) -> range:
+    first, _, last = str(text).partition("-")
+    return _ports(first, last or first)
 
 
 def _ports(first: object, last: object) -> range:

@@ -14,9 +14,10 @@ from gpurig.base.names import StackName, resource_name
 from gpurig.base.problems import JSON_VARIABLE, Refused, problems_in, raise_on_errors, refuse
 from gpurig.clouds import cloud_named
 from gpurig.config import config_keys, stackfile
+from gpurig.plan import Plan
 from gpurig.plan.lock import lock_path, read_lock
 from gpurig.testing import hosts
-from gpurig.testing.account import Account, Holdings
+from gpurig.testing.account import Account, Holdings, can_hold
 from gpurig.testing.config import config_of, defaults_in, document_in, namespaced, with_secret
 from gpurig.testing.isolation import in_own_thread, isolated, own_modules
 from gpurig.testing.mocks import Mocks
@@ -135,26 +136,28 @@ def _run(
 ) -> Run:
     __tracebackhide__ = True
 
-    def planned_as(machine: str) -> str:
-        return f"{program.project}/{program.stack}/{machine}"
-
-    if isinstance(account, Account):
-        named, found = {}, {"": {**fitting_host, **account.host}}
-    else:
-        named, found = dict(account), {resource_name(planned_as(name)): dict(one.host) for name, one in account.items()}
-    holdings = Holdings(mocks or Mocks(), found)
+    shared, named = (account, {}) if isinstance(account, Account) else (Account(), dict(account))
+    found = {resource_name(_planned_as(program, name)): one.host for name, one in named.items()}
+    holdings = Holdings(mocks or Mocks(), {"": {**fitting_host, **shared.host}, **found})
     with isolated(program.folder, {**program.environment, JSON_VARIABLE: "1"}):
-        if any(one.holds_anything for one in ([account] if isinstance(account, Account) else named.values())):
+        if any(one.holds_anything for one in (shared, *named.values())):
             first = _once(replace(program, preview=False), holdings)
+            # One account for all passes over a machine that can hold nothing, unless that leaves none.
+            able = [name for name, plan in first.plans.items() if can_hold(plan)] or list(first.plans)
             for name, plan in first.plans.items():
-                own = StackName(program.stack, program.project)
-                if (held := account if isinstance(account, Account) else named.get(name)) and held.holds_anything:
+                if (held := named.get(name, shared if name in able else Account())).holds_anything:
                     with _AsRefusal():
-                        holdings.add(own if plan.name == resource_name(own) else planned_as(name), plan, first, held)
+                        holdings.add(_planned_as(program, name, plan), plan, first, held)
         run = _once(program, holdings)
     if strangers := sorted(named.keys() - run.plans.keys()):
         raise ValueError(f"The account is for {strangers[0]}, but the program's machines are {list(run.plans)}.")
     return run
+
+
+def _planned_as(program: Program, machine: str, plan: Plan | None = None) -> str:
+    """Returns the name from which the machine's resources are named: the stack's own, or that of a component."""
+    own = StackName(program.stack, program.project)
+    return own if plan and plan.name == resource_name(own) else f"{program.project}/{program.stack}/{machine}"
 
 
 def _once(program: Program, mocks: pulumi.runtime.Mocks) -> Run:

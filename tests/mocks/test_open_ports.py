@@ -25,6 +25,13 @@ def policy_rule(action="allow", **match):
     return compute.NetworkFirewallPolicyRule("rule", firewall_policy="p", **rule)
 
 
+def on_azure(source, **rule):
+    """With the names that pulumi-azure sends."""
+    rule = {"access": "Allow", "direction": "Inbound", "protocol": "Tcp", "destinationPortRange": "22"} | rule
+    kind = "azure:network/networkSecurityGroup:NetworkSecurityGroup"
+    return pulumi.CustomResource(kind, "rule", {"securityRules": [rule | {"sourceAddressPrefix": source}]})
+
+
 def lone_rule(direction):
     return ec2.SecurityGroupRule("rule", type=direction, security_group_id="g", cidr_blocks=["0.0.0.0/0"], **PORTS)
 
@@ -52,12 +59,14 @@ def lone_rule(direction):
         lambda: group(prefix_list_ids=["pl-1"]),
         lambda: lone_rule("ingress"),
         lambda: vpc.SecurityGroupIngressRule("rule", security_group_id="g", ip_protocol="-1", cidr_ipv6="::/0"),
+        lambda: on_azure("Internet"),
+        lambda: on_azure("*", protocol="*", destinationPortRange="*"),
         lambda: pulumi.CustomResource("azure-native:network:NetworkSecurityGroup", "rule"),
     ],
 )
 def test_ssh_is_open_to_the_world(program):
     run = run_program(program)
-    assert [one.resource for one in run.open_to_world] == ["rule"] and run.who_may_reach(22)
+    assert {one.resource for one in run.open_to_world} == {"rule"} and run.who_may_reach(22)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +83,8 @@ def test_ssh_is_open_to_the_world(program):
         (lambda: group(self=True, security_groups=["sg-1"]), {"group self", "group sg-1"}),
         (lambda: group(protocol="udp", cidr_blocks=["192.0.2.0/24"]), set()),
         (lambda: lone_rule("egress"), set()),
+        (lambda: on_azure("VirtualNetwork"), {"group VirtualNetwork"}),
+        (lambda: on_azure("*", access="Deny"), set()),
     ],
 )
 def test_nothing_is_open_to_the_world(program, sources):

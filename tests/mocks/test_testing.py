@@ -199,6 +199,18 @@ def test_a_program_has_its_projects_config_and_an_account_for_each_machine():
     assert run_program(example / "__main__.py", {"gpu": "T4"}).plans["trainer"].machine.gpu == "T4"
 
 
+def test_one_account_holds_for_each_machine_that_has_a_disk():
+    def program():
+        for cloud in ("gcp", "aws"):
+            GpuMachine(cloud, machine={"cloud": cloud, "gpu": "T4"})
+        GpuMachine("lab", machine={"cloud": "host", "address": "lab"})
+
+    run = run_program(program, account=Account(kept_disk_gb=150))
+    assert [(disk.inputs["size"], bool(disk.import_id)) for disk in run.data_disks] == [(150, True)] * 2
+    other = run_program(program, account={"lab": Account(host={"gpus": ["NVIDIA L4"]})})
+    assert (run.plans["lab"].machine.gpu, other.plans["lab"].machine.gpu) == ("T4", "L4")
+
+
 def test_other_resources_get_the_outputs_and_answers_that_the_test_supplies():
     class Server(pulumi.CustomResource):
         def __init__(self, name):
