@@ -124,7 +124,7 @@ def _dial_with_retries(resource: Resource, connection: Properties) -> "paramiko.
                 raise ProviderError(f"dial unix {agent}: connect: no such file or directory")
     if not connection.get("hostKey"):
         raise ProviderError("failed to parse host key: ssh: no key found")
-    key = paramiko.Ed25519Key.from_private_key(io.StringIO(connection["privateKey"]))
+    key = _login_key(connection["privateKey"])
     limit, failures, pause = int(connection.get("dialErrorLimit", 10)), 0, 0.1
     while True:
         try:
@@ -137,6 +137,20 @@ def _dial_with_retries(resource: Resource, connection: Properties) -> "paramiko.
         resource.status(f"Dial {failures}/{limit} failed: retrying")
         time.sleep(pause)
         pause = min(pause * 1.5, 5)
+
+
+def _login_key(text: str) -> "paramiko.PKey":
+    import paramiko
+
+    from gpurig.base.ssh_keys import normal_private_key, public_key_of
+
+    with suppress(ValueError):
+        # paramiko reads no PKCS #8, and its classes misread each other's keys.
+        key = normal_private_key(text)
+        kinds = {"ssh-ed25519": paramiko.Ed25519Key, "ssh-rsa": paramiko.RSAKey}
+        kind: type[paramiko.PKey] = kinds.get(public_key_of(key).split()[0], paramiko.ECDSAKey)
+        return kind.from_private_key(io.StringIO(key))
+    raise ProviderError("ssh: no key found")
 
 
 def _dial(connection: Properties, key: "paramiko.PKey") -> "paramiko.Transport":
