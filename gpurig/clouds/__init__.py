@@ -14,12 +14,16 @@ REGISTRY = {
     "host": "gpurig.clouds.host:Host",
     "sandbox": "gpurig.clouds.sandbox:Sandbox",
 }
+# What `GpuHost` plans with. A stack file that names it can be planned and locked but not deployed, so none is told to.
+SERVER = "server"
+UNLISTED = {SERVER: "gpurig.clouds.server:Server"}
 
 
 @cache
 def cloud_named(name: str) -> Cloud:
     """Returns the registered cloud, or for an unknown name one that has no capabilities."""
-    cloud: Cloud = resolve_name(REGISTRY[name])(name) if name in REGISTRY else Cloud(name)
+    known = REGISTRY | UNLISTED
+    cloud: Cloud = resolve_name(known[name])(name) if name in known else Cloud(name)
     return cloud
 
 

@@ -44,6 +44,8 @@ class Cloud:
     has_vms = False
     # The machines are the user's. gpurig does not create, stop or delete them, and logs in with the user's keys.
     uses_existing_machines = False
+    # Another provider in the user's program creates the machine. gpurig is told what it has, and has it to itself.
+    uses_declared_servers = False
     # The machines are guests on this computer, and the stack's state is in gpurig's home folder.
     runs_local_guests = False
     # The cloud creates and deletes nodes by itself, so there is no machine to log in to.

@@ -7,6 +7,7 @@ from gpurig.catalog import catalog
 from gpurig.catalog.names import os_name
 from gpurig.clouds import cloud_named, vm_cloud
 from gpurig.spec import Spec
+from gpurig.spec.gpus import Gpu
 
 DRIVER_IMAGE_KINDS = ("accelerator", "deep-learning")
 # The systems that a guest can run, by their names in Debian's archive.
@@ -16,6 +17,7 @@ GUEST_OS = "debian-12"
 
 def with_defaults(spec: Spec) -> Spec:
     spec = _from_image(spec) if spec.machine.image and cloud_named(spec.machine.cloud).has_vms else spec
+    spec = _for_server(spec) if cloud_named(spec.machine.cloud).uses_declared_servers else spec
     return _for_guest(spec) if spec.rehearsal and spec.rehearsal.as_guest else spec
 
 
@@ -70,6 +72,12 @@ def _from_image(spec: Spec) -> Spec:
         if spec.software.driver.version == "latest":
             driver["version"] = driver_in(image) or "latest"
     return with_values(spec, {"image": image, "os": stated or system_in(image) or wanted.os}, driver)
+
+
+def _for_server(spec: Spec) -> Spec:
+    """Returns the spec with no driver to install, if the server has no GPU and the stack asks for none."""
+    is_needed = spec.machine.gpu != Gpu("NONE", 1) or spec.software.driver.model_fields_set
+    return spec if is_needed else with_values(spec, driver={"source": "preinstalled"})
 
 
 def _for_guest(spec: Spec) -> Spec:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from gpurig.base import paths
 from gpurig.base.problems import Code, Problem, Refused, refuse
 from gpurig.base.secret import is_gpurig_key, leaves, without_tokens
-from gpurig.clouds import REGISTRY
+from gpurig.clouds import REGISTRY, UNLISTED
 from gpurig.config.config_keys import keys_at
 from gpurig.config.defaults import with_defaults
 from gpurig.config.secret_keys import parsed_with_markers
@@ -42,7 +42,7 @@ def parse_spec(
 def _validated(config: Mapping[str, Any], folder: Path | None, project: Path) -> Spec:
     own = {key.removeprefix("gpurig:"): value for key, value in config.items() if is_gpurig_key((key,))}
     try:
-        context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY}
+        context = {"folders": [folder or project / "stacks", project], "clouds": REGISTRY, "unlisted": UNLISTED}
         spec = with_defaults(Spec.model_validate(own, context=context))
     except ValidationError as error:
         raise Refused(problems_from(error)) from None

@@ -309,6 +309,7 @@ class LateParameter(StrEnum):
     """The parameters that a plan leaves open, and that the program fills in once the disk and the nodes exist."""
 
     DATA_DEVICE = "DATA_DEVICE"
+    LOGIN_USER = "LOGIN_USER"
     NODE_ADDRESSES = "NODE_ADDRESSES"
     NODE_IDENTITIES = "NODE_IDENTITIES"
     HEAD_ADDRESS = "HEAD_ADDRESS"
@@ -331,6 +332,8 @@ class Step:
     # Under bootstrap/; by default steps/NAME.sh.
     script: str | None = None
     as_root: bool = True
+    # The login may be root's own, on a machine that has no sudo yet.
+    may_lack_sudo: bool = False
     # On an existing host, the folder that holds everything, step records included.
     folder: str | None = None
     # What must be done for a step on an existing host before it starts.

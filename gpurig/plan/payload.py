@@ -15,6 +15,8 @@ FORMAT = 1
 # The same for every step: the runner, the script and its parameters all arrive as data on stdin.
 _RUN = """python3 -c 'import json, sys; job = json.load(sys.stdin); exec(job["runner"]); main(job)'"""
 COMMAND = f"sudo -n {_RUN}"
+# Put before a command, where the login may be root's on a machine without sudo.
+SUDO_UNLESS_ROOT = '$([ "$(id -u)" = 0 ] || echo sudo -n)'
 RESULT_MARK = "result: "
 # gpurig.remote.mac converts the job of a script in this folder to bash before sending it.
 MAC_SCRIPTS, MAC_COMMAND = "mac/", "bash -s"
@@ -88,6 +90,8 @@ def _on_mac(step: Step) -> bool:
 def _command(step: Step) -> str:
     if _on_mac(step):
         return MAC_COMMAND
+    if step.may_lack_sudo:
+        return f"{SUDO_UNLESS_ROOT} {_RUN}"
     command = COMMAND if step.as_root else _RUN
     if step.folder and step.folder_needs_sudo:
         return f'sudo -n install -d -o "$USER" {shlex.quote(step.folder)} && {command}'

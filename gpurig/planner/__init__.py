@@ -46,6 +46,7 @@ from gpurig.planner.steps import outline_steps, steps_of
 from gpurig.planner.targets.changes import with_settings
 from gpurig.planner.targets.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
 from gpurig.planner.targets.host_cluster import plan_hosts
+from gpurig.planner.targets.server import plan_server
 from gpurig.planner.unused import note_unused_keys
 from gpurig.planner.vm import login_user, plan_vm
 from gpurig.spec import Spec
@@ -126,6 +127,8 @@ def _plan_head(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
             if cloud.uses_existing_machines:
                 host = plan_host(stack, spec.machine, facts.host)
                 machine = plan_host_machine(spec, facts.host, findings)
+            elif cloud.uses_declared_servers:
+                machine = plan_server(spec, findings)
             else:
                 wanted = lock.machine_for(spec.machine, facts.together) if lock else spec.machine
                 machine = plan_machine(wanted, facts.together, findings, spec.disks.type)

@@ -38,7 +38,8 @@ class Incompatible(Refused):
 
 def cloud_kernel(spec: Spec) -> str | None:
     system, is_plain = catalog().os.get(spec.machine.os), not spec.machine.image
-    return system.cloud_kernel if system and is_plain and cloud_named(spec.machine.cloud).has_vms else None
+    cloud = cloud_named(spec.machine.cloud)
+    return system.cloud_kernel if system and is_plain and (cloud.has_vms or cloud.uses_declared_servers) else None
 
 
 def request_of(spec: Spec, gpu: str | None) -> VersionRequest:

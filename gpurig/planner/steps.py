@@ -10,8 +10,9 @@ from gpurig.plan import DATA_DEVICE, Plan, SoftwarePlan, Step
 from gpurig.plan.facts import HostFacts
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.installers import INSTALLERS
-from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare_sandbox, probe_parameters
+from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare, probe_parameters
 from gpurig.planner.installers.services import with_health_checks
+from gpurig.planner.server_steps import with_checks
 from gpurig.spec import Spec
 
 _REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
@@ -32,7 +33,7 @@ def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Ste
         parameters["SCRATCH"] = "disposable" * spec.disks.scratch_disposable
         scripts = ("lib/apt.sh", "tools/scratch.sh", "idle/scratch.py")
         steps.append(Step("scratch", 20, parameters, scripts, after=("prepare",)))
-    if not (plan.host or is_bare_sandbox(spec)) or gpus or software.driver.source != "preinstalled":
+    if not (plan.host or is_bare(spec)) or gpus or software.driver.source != "preinstalled":
         steps.append(_driver(spec, software, gpus))
     if plan.fabric.kind:
         # After the driver, which may bring another kernel.
@@ -42,6 +43,8 @@ def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Ste
         steps.append(_cluster(plan, gpus))
     for installer in INSTALLERS:
         steps += installer.steps(StepContext(spec, plan, gpus, tuple(steps)))
+    if cloud_named(plan.machine.cloud).uses_declared_servers:
+        steps = [with_checks(step, plan) for step in steps]
     skipped = _with_dependents(spec.rehearsal.skip if spec.rehearsal else (), steps)
     steps = [
         replace(step, after=tuple(name for name in step.after if name not in skipped))

@@ -21,6 +21,7 @@ from gpurig.spec.gke import Gke
 from gpurig.spec.gpus import Gpu, GpuChoice, GpuRequest
 from gpurig.spec.limits import Limits
 from gpurig.spec.mirrors import Mirrors
+from gpurig.spec.other_clouds import ANY_OTHER, advice_for
 from gpurig.spec.services import Service
 from gpurig.spec.values import (
     AnyCase,
@@ -106,9 +107,10 @@ class Reservation(Section):
 def _known_cloud(name: Any, info: ValidationInfo) -> str:
     """Returns the name if it is a known cloud. The registry is in a higher layer, so `parse_spec` passes it in."""
     *others, last = known = list(info.context["clouds"]) if info.context else [name]
-    if name not in known:
-        raise Invalid(f"{name!r} is not supported.", f"Write {', '.join(map(repr, others))} or {last!r}.")
-    return str(name)
+    if name in (*known, *(info.context or {}).get("unlisted", ())):
+        return str(name)
+    fix = advice_for(str(name)) or f"Write {', '.join(map(repr, others))} or {last!r}. {ANY_OTHER}"
+    raise Invalid(f"{name!r} is not supported.", fix)
 
 
 class Machine(Login):

@@ -13,6 +13,7 @@ from gpurig.planner.gpus.candidates import Candidate, Chooser, Planner, as_vms
 from gpurig.planner.gpus.explain import KEY, nothing_fits, passed_over, why_first, with_reasons
 from gpurig.planner.gpus.host import gpu_of_host
 from gpurig.planner.gpus.kept import carried_over, existing_gpu
+from gpurig.planner.targets.server import vague_gpu_error
 from gpurig.spec import Spec
 from gpurig.spec.gpus import Gpu
 
@@ -27,6 +28,8 @@ def plan_choice(stack: str, spec: Spec, facts: Facts, lock: Lock | None, planner
     if cloud.runs_local_guests:
         # The sandbox refuses any GPU, and says what to do.
         return planner(with_gpu(spec, Gpu(str(choice), 1)), facts, None)
+    if cloud.uses_declared_servers:
+        raise vague_gpu_error()
     if cloud.uses_existing_machines:
         gpu, why, problems = gpu_of_host(spec.machine, facts, lock)
         return with_reasons(_plan_with(stack, chooser, gpu, lock), why, problems)

@@ -10,6 +10,7 @@ from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.planner.pypi import torch_index
 from gpurig.spec import Spec
+from gpurig.spec.gpus import Gpu
 from gpurig.spec.mirrors import Mirrors
 
 TOOL_FILES = (
@@ -58,10 +59,11 @@ class Installer(Protocol):
         """Returns the installer's steps. It is called only for a plan that can be built."""
 
 
-def is_bare_sandbox(spec: Spec) -> bool:
-    """Returns whether the machine is a sandbox guest that goes without a driver, as a host without a GPU does."""
-    is_guest = cloud_named(spec.machine.cloud).runs_local_guests
-    return is_guest and spec.software.driver.source == "preinstalled" and not spec.machine.image
+def is_bare(spec: Spec) -> bool:
+    """Returns whether the machine is a guest or a server that goes without a driver, as a host without a GPU does."""
+    cloud = cloud_named(spec.machine.cloud)
+    has_no_gpu = cloud.runs_local_guests or (cloud.uses_declared_servers and spec.machine.gpu == Gpu("NONE", 1))
+    return has_no_gpu and spec.software.driver.source == "preinstalled" and not spec.machine.image
 
 
 def install_parameters(recipe: Recipe, mirrors: Mirrors) -> dict[str, str]:

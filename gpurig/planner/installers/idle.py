@@ -15,7 +15,8 @@ _CLUSTER_FILES = ("idle/peers.py", "idle/ray_work.py", "idle/together.py")
 
 def idle_minutes(limits: Limits, machine: MachinePlan) -> int | None:
     if "idle_stop" in limits.model_fields_set:
-        return None if cloud_named(machine.cloud).uses_existing_machines else limits.idle_stop
+        cloud = cloud_named(machine.cloud)
+        return None if cloud.uses_existing_machines or cloud.uses_declared_servers else limits.idle_stop
     # A stop would save nothing on a reservation.
     is_expensive = cloud_named(machine.cloud).has_vms and machine.gpu and machine.provisioning != "reservation"
     return DEFAULT_MINUTES if is_expensive else None
@@ -29,6 +30,8 @@ def check(request: SoftwareRequest, findings: Findings) -> None:
     machine, asked = request.machine, request.spec.limits.idle_stop
     if asked and cloud_named(machine.cloud).uses_existing_machines:
         findings.warn("unused-key", _PATH, "gpurig never powers off an existing host.", "Remove this key.")
+    if asked and cloud_named(machine.cloud).uses_declared_servers:
+        findings.warn("unused-key", _PATH, "gpurig never powers off another provider's server.", "Remove this key.")
     if not cloud_named(machine.cloud).has_vms:
         return
     scarcity = _scarcity(machine)

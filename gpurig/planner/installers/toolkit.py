@@ -12,7 +12,7 @@ from gpurig.planner.installers.common import (
     SoftwareRequest,
     StepContext,
     install_parameters,
-    is_bare_sandbox,
+    is_bare,
 )
 from gpurig.spec import Cuda, Spec
 
@@ -106,7 +106,7 @@ def _is_asked_for(spec: Spec, planned: SoftwarePlan, has_gpu: bool) -> bool:
 
 def steps(context: StepContext) -> list[Step]:
     is_asked_for = _is_asked_for(context.spec, context.plan.software, bool(context.plan.machine.gpu))
-    if is_bare_sandbox(context.spec) and not is_asked_for:
+    if is_bare(context.spec) and not is_asked_for:
         return []
     loading = {"WHEELS_FIRST": "yes"} if context.plan.software.frameworks and not is_asked_for else {}
     made = []
