@@ -11,8 +11,9 @@ from gpurig.clouds.aws.resources import SPOT_TAG
 from gpurig.plan import SETTING_PREFIX, Plan
 
 from ..machine import Access, Machine, public_key
+from ..preset_key import learn_host_key
 from .disk import DataDisk
-from .login import learn_host_key, new_user_data, preset_host_key
+from .login import new_user_data, preset_host_key
 from .lookup import look_up as look_up
 from .shared import Shared, tags_of
 
