@@ -33,8 +33,8 @@ class Bootstrap(pulumi.ComponentResource):
         super().__init__("gpurig:index:Bootstrap", name, None, opts)
         self._prefix, self._steps, self._machine = name, steps, machine
         self._known = build_payloads(steps)
-        device = {} if machine.data_device is None else {LateParameter.DATA_DEVICE.value: machine.data_device}
-        self._late = {**device, **(late or {})}
+        own = {LateParameter.DATA_DEVICE.value: machine.data_device, LateParameter.LOGIN_USER.value: machine.login_user}
+        self._late = {**{key: value for key, value in own.items() if value is not None}, **(late or {})}
         self._payloads = _payloads(steps, self._known, self._late)
         self._salt: pulumi.Output[str] | None = head._salt if head else None
         self.commands: dict[str, Command] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import pulumi
 
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.plan import Plan
 from gpurig.plan.lock import Lock, read_lock
 from gpurig.spec import Spec
@@ -25,7 +25,7 @@ class Embedded(pulumi.ComponentResource):
     address: pulumi.Output[str]
     # On an existing host, these four are None where your own SSH settings decide.
     port: pulumi.Output[int | None]
-    user: str | None
+    user: str | pulumi.Output[str] | None
     host_key: pulumi.Output[str | None]
     private_key: pulumi.Output[str | None]
     # The `status` and `checks` of the last step. In a cluster, it is the head's, and waits for every node.
@@ -58,7 +58,8 @@ class Embedded(pulumi.ComponentResource):
                 report_findings(self.plan, self)
                 rig = self._rig(stack, awaited.options(spec, self.plan).merge(pulumi.ResourceOptions(parent=self)))
         except Refused as refused:
-            raise pulumi.RunError(f"{name}: {refused}") from None
+            refused.problems = tuple(map(self._reworded, refused.problems))
+            raise pulumi.RunError(f"{name}: {Refused(refused.problems)}") from None
         self._expose(rig)
         # For the `gpurig` command, which has no stack file to read. These names are a stored format.
         recorded = {
@@ -73,6 +74,10 @@ class Embedded(pulumi.ComponentResource):
 
     def _rig(self, stack: str, opts: pulumi.ResourceOptions) -> Rig:
         return Rig(self.plan, opts, stack)
+
+    def _reworded(self, problem: Problem) -> Problem:
+        """Returns the problem in terms of this resource's arguments, where those differ from a stack file's keys."""
+        return problem
 
     def _expose(self, rig: Rig) -> None:
         access = rig.machine.access

@@ -28,6 +28,8 @@ class GpuMachine(Embedded):
     The data disk outlives the machine, and is found again by the names of the project, the stack and this resource.
     """
 
+    user: str | None
+
     def __init__(
         self,
         name: str,

@@ -22,7 +22,7 @@ class Access:
     port: pulumi.Input[int] | None
     host_key: pulumi.Input[str] | None
     private_key: pulumi.Input[str] | None
-    user: str | None = LOGIN_USER
+    user: str | pulumi.Output[str] | None = LOGIN_USER
     jump_host: SshLogin | None = None
 
     def as_dict(self) -> dict[str, Any]:
@@ -38,6 +38,8 @@ class Machine(pulumi.ComponentResource):
     prerequisites: list[pulumi.Resource]
     # Set where the data disk's path is not known until the disk exists.
     data_device: pulumi.Output[str] | None = None
+    # Set where the login user is not known until the machine exists.
+    login_user: pulumi.Output[str] | None = None
     # The address at which a cluster's other nodes reach this machine.
     private_address: pulumi.Output[str]
 

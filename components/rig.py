@@ -1,5 +1,6 @@
 """The machines and their bootstrap: everything that one Plan describes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pulumi
@@ -15,14 +16,23 @@ from .bootstrap import Bootstrap
 from .cluster import Node, late_values_of_nodes
 from .deployment import origin_output
 from .intents import Intents
-from .machine import components_of, public_key
+from .machine import Machine, components_of, public_key
 from .policy_inputs import policy_inputs
 from .stored_values import store_once
 
 
 class Rig(pulumi.ComponentResource):
-    def __init__(self, plan: Plan, opts: pulumi.ResourceOptions | None = None, stack: str | None = None) -> None:
-        """`stack` is the name that the plan was made under, where that is not the Pulumi stack's."""
+    def __init__(
+        self,
+        plan: Plan,
+        opts: pulumi.ResourceOptions | None = None,
+        stack: str | None = None,
+        server: Callable[[pulumi.ResourceOptions], Machine] | None = None,
+    ) -> None:
+        """`stack` is the name that the plan was made under, where that is not the Pulumi stack's.
+
+        `server` declares a machine that another provider creates, and that brings its own key.
+        """
         super().__init__("gpurig:index:Rig", plan.name, policy_inputs(plan), opts)
         self.plan = plan
         child = pulumi.ResourceOptions(parent=self)
@@ -30,17 +40,17 @@ class Rig(pulumi.ComponentResource):
         mtu = pulumi.ComponentResource("gpurig:index:Mtu", plan.name, None, child)
         mtu.register_outputs({"value": plan.network.mtu})
         key = None
-        if not plan.host:
+        if not (plan.host or server):
             key = store_once(f"{plan.name}-ssh-key", pulumi.Output.secret(new_private_key()), self, secret=True)
         intents = Intents(public_key(key) if key is not None else "", plan.vm.labels.get(OWNER_LABEL))
         noted = child.merge(
             pulumi.ResourceOptions(transformations=[*moving.rename_transformations(plan), intents.note])
         )
-        declare = components_of(plan.machine.cloud).declare
-        self.machine = declare(plan, key, noted, stack, None)
+        cloud = components_of(plan.machine.cloud)
+        self.machine = server(noted) if server else cloud.declare(plan, key, noted, stack, None)
         parents = [pulumi.ResourceOptions(parent=Node(worker, noted)) for worker in plan.workers]
         workers = list(zip(plan.workers, parents, strict=True))
-        self.machines = [self.machine, *(declare(one, key, under, stack, self.machine) for one, under in workers)]
+        self.machines = [self.machine, *(cloud.declare(one, key, under, stack, self.machine) for one, under in workers)]
 
         late = late_values_of_nodes(self.machines, self, plan.name)
         self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": mtu}, late[0])
