@@ -5,6 +5,7 @@ import base64
 import json
 import re
 import runpy
+from dataclasses import replace
 
 import pulumi
 import pytest
@@ -14,9 +15,12 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from gpurig.components import GpuHost, GpuMachine, ServerKeys
 from gpurig.components.server_keys import cloud_init
 from pulumi.runtime import rpc
+from support.plans import spec_of
 
 from gpurig.base import paths
 from gpurig.base.ssh_keys import new_private_key, normal_private_key, public_key_of
+from gpurig.plan.lock import Lock
+from gpurig.planner import make_plan
 from gpurig.rehearsal.command import _login_key
 
 KEY, HOST_KEY = new_private_key(), public_key_of(new_private_key())
@@ -165,6 +169,15 @@ def test_an_empty_host_key_from_another_resource_stops_every_step():
     with pytest.raises(pulumi.RunError, match="one: host_key: It has no value"):
         declare(lambda: GpuHost("one", **OWN | {"host_key": later("")}, **T4), mocks=mocks)
     assert not mocks.steps
+
+
+def test_it_takes_the_lock_of_a_stack_file_with_the_same_values(tmp_path):
+    spec = spec_of({"cloud": "server", **T4}, software={"driver": {"source": "preinstalled", "version": "570"}})
+    software = replace(make_plan("any", spec).software, cudnn="9.8.0.87")
+    Lock.of(spec, None, None, software).write(lock := tmp_path / "lock.json")
+    hosts = []
+    declare(lambda: hosts.append(GpuHost("one", **OWN, **T4, driver="570", lock=lock)))
+    assert hosts[0].plan.software.cudnn == "9.8.0.87"
 
 
 def test_only_gpu_host_deploys_to_such_a_server():

@@ -120,7 +120,7 @@ class Report:
             ("gpu", f"{machine.gpu_count} x {machine.gpu}" if machine.gpu else "none"),
         ]
         rows += [(key, value) for key, value in (("type", machine.type), ("zone", machine.zone)) if value]
-        if not plan.host:
+        if not (plan.host or cloud_named(machine.cloud).uses_declared_servers):
             rows.append(("disks", _disks(plan)))
         if plan.gke:
             rows += [("GPU nodes", f"0 to {plan.gke.max_nodes}"), ("system node", plan.gke.system.machine_type)]
