@@ -45,6 +45,19 @@ class StackName(str):
         return cls(name, project) if name and is_unique_project(project) else cls(key)
 
 
+class MachineName(str):
+    """The name of a program's machine as users type it: STACK/NAME. Its resources are named after `planned`."""
+
+    # PROJECT/STACK/NAME.
+    planned: str
+
+    @classmethod
+    def of(cls, typed: str, planned: str) -> Self:
+        self = cls(typed)
+        self.planned = planned
+        return self
+
+
 def project_of(stack: str) -> str | None:
     return stack.project if isinstance(stack, StackName) else None
 
@@ -56,6 +69,8 @@ def key_of(stack: str) -> str:
 
 def resource_name(stack: str) -> str:
     """Returns a name that GCP accepts. It ends in a hash of the stack's key if it cannot contain the key verbatim."""
+    if isinstance(stack, MachineName):
+        stack = stack.planned
     plain, key = _plain(stack), key_of(stack)
     if plain == key:
         return f"gpurig-{plain}"

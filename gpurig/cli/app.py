@@ -64,6 +64,12 @@ class _Command(TyperCommand):
 
         return super().parse_args(ctx, args if ctx.resilient_parsing else with_stack(self, ctx, args))
 
+    def invoke(self, ctx: Any) -> Any:
+        from gpurig.cli.pulumi_only import refuse_a_program
+
+        refuse_a_program(str(self.name), ctx.params)
+        return super().invoke(ctx)
+
 
 def _with_bare_flags(parameters: list[Any]) -> list[Any]:
     """Removes the <bool> that Typer's help shows after a flag, which takes no value."""
@@ -107,6 +113,7 @@ class _LazyCommands(TyperGroup):
 _EPILOG = (
     "In your project, start with `gpurig init`, then `gpurig run -- python train.py`. "
     "STACK is the name of a stack in stacks/, or the path of a stack file; by default the selected or only stack. "
+    "In your own Pulumi program, STACK/NAME is a GpuMachine or a GpuHost. "
     "Exit status: 0 success, 1 a problem was found or the work failed, 2 wrong usage, 130 interrupted. "
     "NO_COLOR turns colour off."
 )

@@ -37,8 +37,10 @@ def running_state(target: Target, report: Report, yes: bool, node: int | None, m
         return state, False
     if not state.machine:
         return _up(target, report, yes, "no-machine", "There is no machine."), True
-    is_stale = may_update and ("verify" not in state.steps or _is_edited(target, state))
+    is_stale = may_update and ("verify" not in state.steps or (not target.component and _is_edited(target, state)))
     why = "The stack or the project's dependencies have changed since the last `up`, or it did not finish."
+    if target.component:
+        why = "The last `pulumi up` did not finish."
     if is_stale and _can_up(target) and (yes or sys.stdin.isatty() or target.kind == Kind.SANDBOX):
         try:
             return _up(target, report, yes, "not-as-deployed", why), True
@@ -51,7 +53,7 @@ def running_state(target: Target, report: Report, yes: bool, node: int | None, m
             }:
                 raise
     if is_stale:
-        fix = f"The job runs on the machine as it is; `gpurig {target.up_command}` updates it."
+        fix = f"The job runs on the machine as it is; `{target.up_command}` updates it."
         report.note([Problem("warning", "not-as-deployed", target.name, why, fix)])
     needed = [one for one in state.nodes if node in (None, one.rank)]
     if target.is_host or all(in_parallel(_answers, needed)):
@@ -100,15 +102,17 @@ def stopping_on_failure(target: Target, state: State, report: Report, then_stop:
 
 
 def _can_up(target: Target) -> bool:
-    return target.kind != Kind.REHEARSAL and not target.file.is_shipped
+    return target.kind != Kind.REHEARSAL and not (target.file.is_shipped or target.component)
 
 
 def _up(target: Target, report: Report, yes: bool, code: Code, why: str) -> State:
+    if target.component:
+        raise refuse(code, target.name, why, f"Run `{target.restore_command}`.")
     if not _can_up(target):
         raise target.not_up()
     ask = not (yes or target.kind == Kind.SANDBOX)
     with _aside(report) as own:
-        own.say(f"{why} Running `gpurig {target.up_command}` first.")
+        own.say(f"{why} Running `{target.up_command}` first.")
         checked = deploy.checked_target(target.file, own, yes=not ask)
         if ask and not sys.stdin.isatty():
             fix = f"Pass --yes to build what is shown above, or run `gpurig up {target.name}`."

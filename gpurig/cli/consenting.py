@@ -88,7 +88,7 @@ class UsersConsent(Consent):
         review = review_update(self.target.file, *plan_against_state(self.target, facts, state), facts, state, ())
         if _has_edits(review):
             message = "The machine's zone is out of capacity, and a move would also apply undeployed changes."
-            fix = f"`gpurig {self.target.up_command} --move` shows them, and applies them."
+            fix = f"`{self.target.up_command} --move` shows them, and applies them."
             raise refuse("stock-out", self.target.name, message, fix)
 
     def _refuse(self, running: list[str], losses: list[Problem], cause: str = "This update") -> None:

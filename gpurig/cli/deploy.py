@@ -15,12 +15,13 @@ from gpurig.base.problems import Interrupted, Problem, Refused, raise_on_errors,
 from gpurig.cli import first_use, planning, project_copy, relocking, services
 from gpurig.cli.consenting import UsersConsent
 from gpurig.cli.down import take_over
-from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.options import Adopt, AsJson, Overrides, Rehearsal, Stack, StackOrMachine, Yes, need_terminal_or_yes
 from gpurig.cli.output import failed
 from gpurig.cli.output.idle_notes import ask_and_say_notes
 from gpurig.cli.output.report import Report, plan_fields, printable, reporting
 from gpurig.cli.output.watching import watching
 from gpurig.cli.running import progress, require_root_if_local
+from gpurig.cli.targets import target_of
 from gpurig.config import stackfile
 from gpurig.config.defaults import with_defaults
 from gpurig.config.stackfile import StackFile
@@ -74,7 +75,7 @@ def up(
 
 
 def start(
-    stack: Stack,
+    stack: StackOrMachine,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
@@ -85,10 +86,13 @@ def start(
 ) -> None:
     """Start a stopped machine and check its GPUs. No setup step runs, unless the machine has to change zone."""
     with reporting(as_json, changes=None) as report:
-        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        target = target_of(stack, overrides, rehearsal)
+        if target.component and (move or replace):
+            message = "gpurig does not move or replace a machine of a Pulumi program."
+            raise refuse("unsupported", "--move" if move else "--replace", message, "Leave it out.")
         report.note(target.file.warnings)
         is_verified = start_machine(target, report, sys.stdin.isatty() and not move, move, replace, verbose)
-        if target.file.config.get("gpurig:services"):
+        if target.component or target.file.config.get("gpurig:services"):
             services.wait_for_services(target, operations.state_of(target), report)
         if require_verified and not is_verified:
             raise _not_verified(target)
@@ -99,7 +103,8 @@ def start_machine(
 ) -> bool:
     """Starts the machine, and returns whether CUDA sees its GPUs."""
     # Pulumi gets a copy of the file, in which the program could no longer detect these problems.
-    raise_on_errors([problem for problem in target.file.problems if problem.severity == "error"])
+    if not target.component:
+        raise_on_errors([problem for problem in target.file.problems if problem.severity == "error"])
     choices = _choices(require_root_if_local(target), report, move, replace, ask)
     with _watching(target, report, choices, verbose) as choices:
         outcome = operations.start(target, progress(report), choices)

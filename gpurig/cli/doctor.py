@@ -13,11 +13,10 @@ from typing import IO, Annotated, cast
 import typer
 
 from gpurig.base.problems import refuse
-from gpurig.cli.options import STACK_HELP, AsJson, OneNode, Overrides, Rehearsal, Yes, need_terminal_or_yes
+from gpurig.cli.options import MACHINE_HELP, AsJson, OneNode, Overrides, Rehearsal, Yes, need_terminal_or_yes
 from gpurig.cli.output.findings import show_findings
 from gpurig.cli.output.report import Report, reporting
-from gpurig.config import stackfile
-from gpurig.config.stackfile import names_starting
+from gpurig.config.default_stack import stack_names
 from gpurig.doctor.finding import Finding
 from gpurig.doctor.log import diagnose_stream
 
@@ -26,7 +25,7 @@ _STDIN_TIMEOUT_SECONDS = 2
 
 def doctor(
     stack: Annotated[
-        str | None, typer.Argument(metavar="[STACK]", help=STACK_HELP, autocompletion=names_starting)
+        str | None, typer.Argument(metavar="[STACK]", help=MACHINE_HELP, autocompletion=stack_names)
     ] = None,
     log: Annotated[
         str | None, typer.Option(metavar="FILE", help="Diagnose this log instead of a machine; - is standard input.")
@@ -60,8 +59,12 @@ def doctor(
             return
         from gpurig.cli import live_doctor
 
-        file = None if stack is None else stackfile.load(stack, overrides or ())
-        live_doctor.examine(file, host, report, rehearsal, fix, not yes, node)
+        target = None
+        if stack is not None:
+            from gpurig.cli.targets import target_of
+
+            target = target_of(stack, overrides, rehearsal)
+        live_doctor.examine(target, host, report, fix, not yes, node)
 
 
 def is_piped() -> bool:

@@ -26,7 +26,7 @@ def set_up(target: Target, will_deploy: bool = True) -> Target:
 
     Without `will_deploy`, the account is left for later, unless the lack of a backend shows that this is a first use.
     """
-    if target.kind != Kind.BACKEND:
+    if target.kind != Kind.BACKEND or target.component:
         return target
     needs_account = will_deploy or (_missing_account(target) and _backend_url(target) is None)
     if sys.stdin.isatty():

@@ -102,7 +102,7 @@ def machines_of(
         if len(state.nodes) == 1 and not steps:
             raise target.not_up()
         if any(step.get("script", "").startswith(MAC_SCRIPTS) for step in steps):
-            fix = f"On a Mac, use `gpurig ssh {target.name} -- COMMAND`."
+            fix = f"On a Mac, use `gpurig ssh {target.arguments} -- COMMAND`."
             raise refuse("unsupported", "machine.os", "Jobs need Linux.", fix)
         has_gpus = any(step["parameters"].get("GPUS", "0") != "0" for step in steps)
         rank = one.rank if len(state.nodes) > 1 else None

@@ -11,7 +11,6 @@ from gpurig.base.problems import Code, Refused, refuse
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.findings import show_findings
 from gpurig.cli.output.report import Report, printable
-from gpurig.config.stackfile import StackFile
 from gpurig.doctor.live.gather import CollectorRequest, Unreachable, gather
 from gpurig.remote.ssh import Access
 from gpurig.spec import JumpHost
@@ -25,18 +24,13 @@ if TYPE_CHECKING:
     from gpurig.state.target import Target
 
 
-def examine(
-    file: StackFile | None, host: str | None, report: Report, rehearsal: bool, fix: bool, ask: bool, node: int | None
-) -> None:
-    if file is None:
+def examine(target: "Target | None", host: str | None, report: Report, fix: bool, ask: bool, node: int | None) -> None:
+    if target is None:
         if fix:
             raise typer.BadParameter("it reruns a stack's steps, so it needs a STACK", param_hint="--fix")
         _show(report, _inspect_without_stack(host))
         return
-    from gpurig.state.target import Target
-
-    target = Target.of(file, rehearsal)
-    if str(file.machine_value("os")).strip().lower().startswith("mac"):
+    if str(target.file.machine_value("os")).strip().lower().startswith("mac"):
         remedy = "Give the failing output to `gpurig doctor --log`."
         raise refuse("unsupported", "machine.os", "These checks are for Linux.", remedy)
     from gpurig.doctor.live.deployed import read_state

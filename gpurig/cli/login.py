@@ -8,19 +8,18 @@ from typing import IO, Annotated
 
 import typer
 
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, StackOrMachine, WhichNode
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import access_of, state_of, unreachable_problem
-from gpurig.config import stackfile
+from gpurig.cli.targets import target_of
 from gpurig.machine import ssh_config
 from gpurig.remote.ssh import UNREACHABLE, Connection
 from gpurig.state.nodes import access_to, chosen_nodes
-from gpurig.state.target import Target
 
 
 def ssh(
-    stack: Stack,
+    stack: StackOrMachine,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="A command for the remote shell, as with ssh.")
     ] = None,
@@ -33,7 +32,7 @@ def ssh(
     if as_json and not command:
         raise typer.BadParameter("it needs a command after --", param_hint="--json")
     with reporting(as_json, exit_status=None) as report:
-        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        target = target_of(stack, overrides, rehearsal, report)
         status = report.fields["exit_status"] = _run(Connection(access_of(target, node)), command or [], report)
         if status == UNREACHABLE and not target.is_host:
             problem = unreachable_problem(target, "ssh may not have reached the machine.", node or None)
@@ -60,7 +59,7 @@ def _run(connection: Connection, command: list[str], report: Report) -> int:
 
 
 def configure_ssh(
-    stack: Stack,
+    stack: StackOrMachine,
     no_include: Annotated[bool, typer.Option("--no-include", help="Leave ~/.ssh/config as it is.")] = False,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
@@ -68,7 +67,7 @@ def configure_ssh(
 ) -> None:
     """Make plain `ssh STACK`, rsync and VS Code work, by adding one Include line to ~/.ssh/config."""
     with reporting(as_json, host=None, config=None, included=None) as report:
-        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        target = target_of(stack, overrides, rehearsal)
         state = state_of(target)
         entry = ssh_config.write_entry(target, access_to(target, chosen_nodes(target, state)[0]))
         others = ssh_config.write_workers(target, state)

@@ -6,12 +6,16 @@ from typing import Annotated
 import typer
 
 from gpurig.cli.output.report import Report
-from gpurig.config.stackfile import StackFile, load, names_starting
+from gpurig.config.default_stack import stack_names
+from gpurig.config.stackfile import StackFile, load
 
 STACK_HELP = "The name of a stack in stacks/, or the path of a stack file."
 # See stack_argument.py for the default.
 _DEFAULT_HELP = f"{STACK_HELP} Default: the selected stack, or the only one."
-Stack = Annotated[str, typer.Argument(metavar="STACK", help=_DEFAULT_HELP, autocompletion=names_starting)]
+Stack = Annotated[str, typer.Argument(metavar="STACK", help=_DEFAULT_HELP, autocompletion=stack_names)]
+MACHINE_HELP = "The name of a stack in stacks/, the path of a stack file, or STACK/NAME in your own Pulumi program."
+_DEFAULT_MACHINE_HELP = f"{MACHINE_HELP} Default: the selected stack, or the only one."
+StackOrMachine = Annotated[str, typer.Argument(metavar="STACK", help=_DEFAULT_MACHINE_HELP, autocompletion=stack_names)]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a stack value, as in machine.gpu=T4:2.")
 ]

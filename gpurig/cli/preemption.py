@@ -10,7 +10,6 @@ from gpurig.cli.output.report import Report
 from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.engine.power import jobs_when_stopped, stopped_ranks, was_preempted
-from gpurig.engine.stop import is_stand_in
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown
 from gpurig.state import State
@@ -62,7 +61,7 @@ class Minder:
 
     def _revive(self) -> None:
         cloud = recorded_cloud(self.state)
-        starts_by_itself = cloud and providers()[cloud].restarts_spot and not is_stand_in(self.target, self.state)
+        starts_by_itself = cloud and providers()[cloud].restarts_spot and not self.target.is_stand_in(self.state)
         while starts_by_itself or not self._has_started():
             self._say_once("Waiting for the cloud to have capacity. Ctrl-C ends the wait, and not the job.")
             time.sleep(RETRY_SECONDS)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path, PurePosixPath
@@ -10,16 +10,18 @@ from typing import Annotated, Any
 
 import typer
 
-from gpurig.base.problems import refuse
+from gpurig.base.problems import Refused, refuse
 from gpurig.cli import first_use, job_ends, job_variables, project_copy
 from gpurig.cli.bringing_up import running_state, stopping_on_failure
 from gpurig.cli.job_places import Cluster, machines_of
-from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, StackOrMachine
 from gpurig.cli.output import job_words
 from gpurig.cli.output.report import escaped, reporting
+from gpurig.cli.targets import target_of
 from gpurig.engine.power import channel_for_ends
 from gpurig.machine.last_known import LastKnown
 from gpurig.machine.sync.rsync import require_rsync
+from gpurig.spec import Spec
 from gpurig.state.target import Target
 
 _LONGEST_NAME = 64
@@ -54,7 +56,7 @@ def _environment(name: str | None) -> str | None:
 
 
 def run(
-    stack: Stack,
+    stack: StackOrMachine,
     command: Annotated[
         list[str], typer.Argument(metavar="-- COMMAND", help="A program and its arguments. No shell is used.")
     ],
@@ -100,8 +102,8 @@ def run(
     with reporting(as_json, job=None, exit_status=None) as report:
         variables = job_variables.gather(env_files or (), pairs or (), secrets or ())
         command = job_variables.without_secrets(command, variables)
-        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
-        if then and target.is_host:
+        target = target_of(stack, overrides, rehearsal, report)
+        if then and not target.can_power_off:
             raise refuse("unsupported", "--then", "gpurig never powers off an existing host.", "Leave it out.")
         if pulls or not no_sync:
             require_rsync()
@@ -118,11 +120,11 @@ def run(
             "restart": restart,
             "local_home": str(Path.home()),
             "has_gpus": machine.has_gpus,
-            "may_sudo": not machine.folder or target.file.spec.machine.sudo,
+            "may_sudo": not machine.folder or bool((spec := _spec_of(target)) and spec.machine.sudo),
             "variables": variables.values,
             "secrets": variables.secrets,
             "then_stop": bool(then),
-            "saves_scratch": bool(then) and not target.file.spec.disks.scratch_disposable,
+            "saves_scratch": bool(then) and not ((spec := _spec_of(target)) and spec.disks.scratch_disposable),
             "is_awaited": bool(pulls or then) and not detach,
             "tells_through": channel_for_ends(target, state),
         }
@@ -151,6 +153,13 @@ def run(
             if ended and request["is_awaited"]:
                 job_ends.finish([machine, *others], ended, pulls or (), report)
     raise typer.Exit(report.fields["exit_status"] or 0)
+
+
+def _spec_of(target: Target) -> Spec | None:
+    """Returns None for a program's machine whose recorded settings are missing, or name files that are."""
+    with suppress(Refused) if target.component else nullcontext():
+        return target.file.spec
+    return None
 
 
 def default_name(command: Sequence[str]) -> str:

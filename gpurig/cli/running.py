@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpurig.base.problems import JSON_MARK, Problem, Refused
 from gpurig.cli.output.report import Report
+from gpurig.cli.targets import program_target
 from gpurig.engine import deployed, operations
 from gpurig.engine.calls import Say, engine_errors
 from gpurig.engine.power import stopped_ranks
@@ -22,6 +23,8 @@ _NOT_SHOWN = (" result: {", JSON_MARK, "history and configuration associated wit
 def deployed_target(
     stack: str, overrides: list[str] | None, report: Report, rehearsal: bool, adopt: bool = False
 ) -> Target:
+    if target := program_target(stack, overrides, rehearsal):
+        return target
     found = deployed.find(stack, overrides or [], rehearsal, adopt)
     report_disagreements(found, report)
     return found.target
@@ -65,11 +68,13 @@ def unreachable_problem(
         return Problem("error", "stopped", target.name, "The machine is stopped.", fix)
     if target.is_host:
         fix = "Check that plain ssh connects without a prompt."
+    elif not target.can_power_off:
+        fix = "Check with its provider that it runs, and that its firewall lets you in."
     elif rank is not None:
-        fix = f"`gpurig {target.up_command}` restores it; `gpurig status {target.arguments}` shows every node."
+        fix = f"{target.how_to_restore_node}; `gpurig status {target.arguments}` shows every node."
     else:
         fix = f"If it is stopped, run `gpurig start {target.arguments}`."
-        fix += f" If your address has changed, run `gpurig allow {target.name}`." * (target.kind == Kind.BACKEND)
+        fix += f" {target.how_to_allow}" * (target.kind == Kind.BACKEND)
     return Problem("error", "unreachable", target.name if rank is None else f"node {rank}", message, fix)
 
 

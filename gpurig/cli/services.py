@@ -92,7 +92,7 @@ def _failure(target: Target, service: services.ServiceState) -> Problem:
     message = f"It did not become healthy: {printable(service.detail)}."
     fix = (
         f"`gpurig logs {target.arguments} {service.name}` shows its output. Mend the cause, copy changed files with "
-        f"`gpurig sync {target.arguments}`, and run `gpurig {target.up_command}`."
+        f"`gpurig sync {target.arguments}`, and run `{target.up_command}`."
     )
     billed = " The machine is running, and is billed." * (target.kind == Kind.BACKEND and not target.is_host)
     return Problem("error", "machine-error", f"services.{service.name}", message, fix + billed)

@@ -5,8 +5,8 @@ from typing import Any
 import typer
 
 from gpurig.base import paths
-from gpurig.config.default_stack import default_stack, is_stack
-from gpurig.config.stackfile import names_starting
+from gpurig.config.default_stack import default_stack, is_stack, stack_names
+from gpurig.config.program import enclosing_program
 
 
 def with_stack(command: Any, context: Any, words: list[str]) -> list[str]:
@@ -22,12 +22,15 @@ def with_stack(command: Any, context: Any, words: list[str]) -> list[str]:
     if given.get("help") or (first and (takes_command or isinstance(last, str) or is_stack(first))):
         return words
     if stack := default_stack():
-        if len(names_starting("")) > 1:
+        if len(stack_names()) > 1:
             typer.echo(f"Using the stack {stack}.", err=True)
         return [stack, *words]
     if first:
         return words
-    if not (paths.enclosing_project() and (names := names_starting(""))):
+    if enclosing_program() and not paths.enclosing_project():
+        message = "name the machine as STACK/NAME, or select a stack with PULUMI_STACK or `pulumi stack select`"
+        raise typer.BadParameter(message, context, param_hint="STACK")
+    if not (paths.enclosing_project() and (names := stack_names())):
         raise typer.BadParameter("this folder is in no gpurig project; run `gpurig init`", context, param_hint="STACK")
     message = f"name one of {', '.join(names)}; or select one with PULUMI_STACK or `pulumi stack select`"
     raise typer.BadParameter(message, context, param_hint="STACK")

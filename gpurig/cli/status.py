@@ -15,8 +15,10 @@ from gpurig.cli.output.billing import billing_fields, billing_rows, date_of_pric
 from gpurig.cli.output.idle_notes import say_notes
 from gpurig.cli.output.report import Report, code_of, duration, printable, reporting
 from gpurig.cli.running import deployed_target, report_disagreements
+from gpurig.cli.targets import all_program_targets
 from gpurig.clouds import cloud_named, providers
-from gpurig.config import stackfile
+from gpurig.config.default_stack import stack_names
+from gpurig.config.program import enclosing_program
 from gpurig.engine import deployed
 from gpurig.engine.calls import engine_errors
 from gpurig.engine.stack_status import Status
@@ -31,13 +33,13 @@ from gpurig.state.target import Kind, Target
 
 # Each stack runs Pulumi with a provider, which takes several hundred MB.
 _MAX_PARALLEL = 3
-_STACK_HELP = "A stack's name or file. Default: all deployed stacks."
+_STACK_HELP = "A stack's name or file, or STACK/NAME in your own Pulumi program. Default: all deployed stacks."
 _STATES = {"absent": "no machine", "unknown": "state unknown"}
 
 
 def show_status(
     stack: Annotated[
-        str | None, typer.Argument(metavar="[STACK]", help=_STACK_HELP, autocompletion=stackfile.names_starting)
+        str | None, typer.Argument(metavar="[STACK]", help=_STACK_HELP, autocompletion=stack_names)
     ] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
@@ -63,7 +65,8 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
     report.fields["stacks"] = []
     local = [target for target in deployed.local_targets() if target.kind == Kind.REHEARSAL or not only_rehearsals]
     every: list[Status] = []
-    real = [] if only_rehearsals else _real_targets(report, every)
+    program = enclosing_program()
+    real = [] if only_rehearsals else all_program_targets(program, report) if program else _real_targets(report, every)
     with ThreadPoolExecutor(_MAX_PARALLEL) as pool:
         for status in pool.map(_status_or_failure, [*real, *local]):
             every.append(status)
@@ -75,7 +78,8 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
             _show(status, report)
     if not report.fields["stacks"]:
         report.say("No deployed stack was found.")
-    besides = inventory.show_accounts(every, report, only_rehearsals, deployed.own_identity)
+    identity = (lambda: backend_of(real[0]).owner) if program and real else deployed.own_identity
+    besides = inventory.show_accounts(every, report, only_rehearsals, identity)
     items = [*(item for status in every if status.target.kind == Kind.BACKEND for item in status.billed), *besides]
     report.fields["cost"] = total_rates(items)
     if besides or (items and len(report.fields["stacks"]) > 1):
@@ -147,7 +151,7 @@ def _show(status: Status, report: Report) -> None:
         for disk in (disk for disk in status.billed if (disk.node or 0) not in present):
             whose = "Its data disk" if disk.node is None else f"The data disk of node {disk.node}"
             report.say(f"{whose} is kept: {disk.detail}")
-    if status.state == "absent" and status.billed:
+    if status.state == "absent" and status.billed and not target.component:
         report.say(f"`gpurig down {target.arguments} --delete-data` deletes what is left.")
     report.note(status.problems)
 

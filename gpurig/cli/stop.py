@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpurig.base.problems import refuse
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, StackOrMachine
 from gpurig.cli.output.billing import billing_fields, billing_rows, total_rate
 from gpurig.cli.output.report import reporting
 from gpurig.cli.running import deployed_target, require_root_if_local
@@ -18,7 +18,7 @@ _ENDINGS = {"stopped": "The machine is stopped.", "stopping": "The cloud is stil
 
 
 def stop(
-    stack: Stack,
+    stack: StackOrMachine,
     overrides: Overrides = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Stop even if that ends jobs or wipes /scratch.")] = False,
     rehearsal: Rehearsal = False,

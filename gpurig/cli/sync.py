@@ -9,12 +9,20 @@ from typing import Annotated
 
 import typer
 
-from gpurig.base.names import key_of
 from gpurig.base.problems import Problem, refuse
-from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, load_anywhere, need_terminal_or_yes
+from gpurig.cli.options import (
+    AsJson,
+    OneNode,
+    Overrides,
+    Rehearsal,
+    StackOrMachine,
+    Yes,
+    need_terminal_or_yes,
+)
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.report import Report, escaped, reporting
 from gpurig.cli.running import ssh_errors, state_of
+from gpurig.cli.targets import target_of
 from gpurig.machine.jobs import folder_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
@@ -67,7 +75,7 @@ class Ends:
 
 
 def sync(
-    stack: Stack,
+    stack: StackOrMachine,
     source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE_HELP)] = None,
     destination: Annotated[str | None, typer.Argument(metavar="[DESTINATION]", help=_DESTINATION_HELP)] = None,
     pull: Annotated[bool, typer.Option("--pull", help="Copy from the machine; the defaults swap.")] = False,
@@ -96,7 +104,7 @@ def sync(
     request = SyncRequest(source, destination, pull, delete, dry_run, overwrite, no_ignore, yes, node, include or ())
     lists: dict[str, list[str]] = {key: [] for key in ("copied", "deleted", "kept", "conflicts", "ignored", "private")}
     with reporting(as_json, source=None, destination=None, **lists) as report:
-        sync_nodes(Target.of(load_anywhere(stack, overrides, report), rehearsal), request, report)
+        sync_nodes(target_of(stack, overrides, rehearsal, report), request, report)
 
 
 def sync_nodes(target: Target, request: SyncRequest, report: Report, known: State | None = None) -> None:
@@ -139,7 +147,7 @@ def usual_parent(state: State) -> str:
 
 
 def record_key(target: Target, rank: int) -> str:
-    return f"{key_of(target.name)} {target.kind} {rank}"
+    return f"{target.key} {target.kind} {rank}"
 
 
 def _in_project(request: SyncRequest, target: Target, machine: Shell, parent: str, key: str) -> SyncRequest:
@@ -177,6 +185,9 @@ def _require_no_bucket_at(folder: str, target: Target) -> None:
 
 def _install(machine: Shell, target: Target, state: State, ends: Ends, report: Report) -> None:
     spec = None
+    if target.component and target.file.problems:
+        # An earlier release recorded no sections.
+        return
     # A mistake in the stack file must not keep the files from being copied.
     with report.warning_of_refusals():
         spec = target.file.spec

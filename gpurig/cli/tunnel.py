@@ -10,9 +10,10 @@ from typing import Annotated
 import typer
 
 from gpurig.base.problems import Problem, Refused
-from gpurig.cli.options import AsJson, Overrides, Rehearsal, Stack, WhichNode, load_anywhere
+from gpurig.cli.options import AsJson, Overrides, Rehearsal, StackOrMachine, WhichNode
 from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import access_of, ssh_errors, state_of, unreachable_problem
+from gpurig.cli.targets import target_of
 from gpurig.machine import tunnel as ports
 from gpurig.machine.services import ports_of
 from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, WORKBENCH, Forward
@@ -25,7 +26,7 @@ _WHAT_HELP = (
 
 
 def tunnel(
-    stack: Stack,
+    stack: StackOrMachine,
     what: Annotated[list[str] | None, typer.Argument(metavar="[WHAT]...", help=_WHAT_HELP)] = None,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
@@ -36,7 +37,7 @@ def tunnel(
     with ExitStack() as cleanup:
         # The report ends here, because a script needs the JSON while the tunnel is open.
         with reporting(as_json, tunnels=[]) as report:
-            target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+            target = target_of(stack, overrides, rehearsal, report)
             # A cluster's services run on its head.
             wanted = _forwards(what or [], {} if node else _service_ports(target))
             process = start(target, wanted, report, cleanup, node)
@@ -50,7 +51,7 @@ def tunnel(
 
 def _service_ports(target: Target) -> dict[str, int]:
     """Returns the ports of the deployed services, and of any others that the stack file names."""
-    if not target.file.config.get("gpurig:services"):
+    if not (target.component or target.file.config.get("gpurig:services")):
         return {}
     named = {}
     with suppress(Refused):

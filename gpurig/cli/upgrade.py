@@ -7,19 +7,19 @@ from typing import Annotated
 import typer
 
 from gpurig.base.problems import Code, Problem, Refused, refuse
-from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, Yes, need_terminal_or_yes
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, StackOrMachine, Yes, need_terminal_or_yes
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.report import Report, reporting
 from gpurig.cli.running import state_of, unreachable_problem
-from gpurig.config import stackfile
+from gpurig.cli.targets import target_of
 from gpurig.doctor.log import diagnose
 from gpurig.machine.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
 from gpurig.spec import Machine as WantedMachine
 from gpurig.spec.values import minutes_in
 from gpurig.state import Node
 from gpurig.state.nodes import access_to, chosen_nodes
-from gpurig.state.target import Kind, Target
+from gpurig.state.target import Kind
 
 POLL_SECONDS = 10
 # An upgrade that stopped in any other phase is rolled back.
@@ -42,7 +42,7 @@ def wait_minutes(typed: str) -> int:
 
 
 def upgrade(
-    stack: Stack,
+    stack: StackOrMachine,
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Roll back the last upgrade.")] = False,
@@ -71,7 +71,7 @@ def upgrade(
         Upgrade(machine, node_report, options, target.arguments + (f" --node {node.rank}" if is_cluster else "")).run()
 
     with reporting(as_json, outcome=None, old=None, new=None, packages=[], verify=None) as report:
-        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        target = target_of(stack, overrides, rehearsal)
         if (wanted := target.file.spec.machine).os.startswith("macos"):
             raise refuse_a_mac()
         state = state_of(target)

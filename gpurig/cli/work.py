@@ -8,22 +8,21 @@ import typer
 
 from gpurig.cli import job_ends, services
 from gpurig.cli.job_places import Cluster, machines_of
-from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, Stack, load_anywhere
+from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, StackOrMachine
 from gpurig.cli.output.job_words import describe_state, table
 from gpurig.cli.output.report import reporting
 from gpurig.cli.running import state_of
-from gpurig.config import stackfile
+from gpurig.cli.targets import target_of
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.machine.last_known import LastKnown
 from gpurig.spec.values import minutes_in
 from gpurig.state.nodes import node_names
-from gpurig.state.target import Target
 
 _LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 
 
 def logs(
-    stack: Stack,
+    stack: StackOrMachine,
     job: Annotated[
         str | None, typer.Argument(metavar="[JOB]", help="A number or name, or a service; by default the latest job.")
     ] = None,
@@ -36,7 +35,7 @@ def logs(
 ) -> None:
     """Show a job's output, follow it, and exit with its status."""
     with reporting(as_json, job=None, exit_status=None) as report:
-        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        target = target_of(stack, overrides, rehearsal, report)
         machines, nodes = machines_of(target, state := state_of(target), node)
         if job and services.show_log(target, state, job, report, waits, tail):
             return
@@ -53,7 +52,7 @@ def logs(
 
 
 def show_jobs(
-    stack: Stack,
+    stack: StackOrMachine,
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
     as_json: AsJson = False,
@@ -61,7 +60,7 @@ def show_jobs(
 ) -> None:
     """List the machine's jobs. For a stopped machine, list their last known ends."""
     with reporting(as_json, jobs=[]) as report:
-        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        target = target_of(stack, overrides, rehearsal, report)
         [machine, *others], nodes = machines_of(target, state := state_of(target), node)
         with job_ends.if_stopped(target, state) as stopped:
             if others:
@@ -78,7 +77,7 @@ def show_jobs(
 
 
 def cancel(
-    stack: Stack,
+    stack: StackOrMachine,
     job: Annotated[
         str | None, typer.Argument(metavar="[JOB]", help="A number or name; by default the only unfinished job.")
     ] = None,
@@ -90,7 +89,7 @@ def cancel(
 ) -> None:
     """End a job: SIGTERM, and SIGKILL after 20 seconds."""
     with reporting(as_json, jobs=[]) as report:
-        target = Target.of(load_anywhere(stack, overrides, report), rehearsal)
+        target = target_of(stack, overrides, rehearsal, report)
         [machine, *others], nodes = machines_of(target, state := state_of(target), node)
         if others:
             Cluster(target, state, nodes, report).cancel(job, everything)
@@ -103,7 +102,7 @@ def cancel(
 
 
 def snooze(
-    stack: Stack,
+    stack: StackOrMachine,
     duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="Such as 90m, up to 7d; or off.")] = "2h",
     overrides: Overrides = None,
     rehearsal: Rehearsal = False,
@@ -114,7 +113,7 @@ def snooze(
     if minutes is None or minutes > _LONGEST_SNOOZE_MINUTES:
         raise typer.BadParameter("write a duration such as 90m or 2h, up to 7d; or off", param_hint="DURATION")
     with reporting(as_json, idle=None) as report:
-        target = Target.of(stackfile.load(stack, overrides or ()), rehearsal)
+        target = target_of(stack, overrides, rehearsal)
         answers: dict[int, jobs.IdleState | None] = {}
         machines, nodes = ([], []) if target.is_host else machines_of(target, state_of(target), None)
         if len(machines) == 1:

@@ -1,12 +1,14 @@
 """Error handling and settings that are common to every cloud's API client."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 8.0
+POLL_SECONDS = 3.0
 # The provider's decrypted config, as Pulumi passes it: lists and sections are JSON.
 Settings = Mapping[str, str]
 
@@ -27,6 +29,14 @@ def as_api_errors() -> Iterator[None]:
         # Google's HttpError has its message as `reason`, and the whole request in its text.
         reason = " ".join(str(getattr(error, "reason", None) or error).split())
         raise CloudApiError(reason[:400].rstrip(".") or type(error).__name__) from error
+
+
+def wait_until_running(is_running: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not is_running():
+        if time.monotonic() > deadline:
+            raise CloudApiError(f"it is still starting after {seconds:.0f} seconds, and is billed once it runs")
+        time.sleep(POLL_SECONDS)
 
 
 class CallCache:

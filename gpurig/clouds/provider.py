@@ -1,7 +1,10 @@
 """What the engine asks of a cloud's Pulumi provider: its resource types, its accounts, its errors and its API."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from gpurig.base.names import OWNER_LABEL
@@ -97,6 +100,8 @@ class Provider:
     account_key: str | None = None
     # The keys that choose an account.
     login_keys: tuple[str, ...] = ()
+    # The provider's inputs that may name files, which it looks for in the program's folder.
+    file_inputs: tuple[str, ...] = ()
 
     def runs(self, vm: Resource) -> bool:
         return bool(vm["outputs"].get(self.running[0]) == self.running[1])
@@ -131,6 +136,20 @@ class Provider:
         """Returns the settings that lead to a deployment, whatever the environment says now."""
         return {}
 
+    def with_full_paths(self, inputs: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Returns a provider's inputs with the full path of each file that they name within the folder."""
+
+        def full(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(full, value))
+            if isinstance(value, str) and value.startswith('["'):
+                return json.dumps(full(json.loads(value)))
+            # Unlike Path's own test, this one takes a text that is too long for a name, such as a key.
+            return str(folder / value) if isinstance(value, str) and os.path.isfile(folder / value) else value  # noqa: PTH113
+
+        given = {key: reveal_secrets(inputs[key]) for key in self.file_inputs if key in inputs}
+        return {**inputs, **{key: full(value) for key, value in given.items() if full(value) != value}}
+
     def account_identity(self, settings: Settings) -> tuple[object, ...]:
         """Returns values that are equal for the same account, as far as can be told offline."""
         return tuple(map(settings.get, self.login_keys))
@@ -163,6 +182,10 @@ class Provider:
 
     def stop(self, vm: RecordedVm, settings: Settings) -> None:
         """Stops the VM through the cloud's API. Raises CloudApiError."""
+        raise CloudApiError(f"gpurig has no client for {self.name}")
+
+    def start(self, vm: RecordedVm, settings: Settings, seconds: float) -> None:
+        """Starts the VM through the cloud's API, and waits that long for it to run. Raises CloudApiError."""
         raise CloudApiError(f"gpurig has no client for {self.name}")
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:

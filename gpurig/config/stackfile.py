@@ -39,10 +39,12 @@ class StackFile:
     problems: tuple[Problem, ...] = ()
     # It is gpurig's own, named outside any project.
     is_shipped: bool = False
+    # The folder of the user's own Pulumi program, if these are the sections that one of its machines has recorded.
+    program: Path | None = None
 
     @property
     def project(self) -> Path:
-        return project_for(self.folder)
+        return self.program or project_for(self.folder)
 
     @property
     def origin(self) -> Path:
@@ -158,7 +160,7 @@ def find(stack: str, shipped_too: bool = False) -> Path:
 
 
 def names_starting(incomplete: str) -> list[str]:
-    """Returns the stack names that start with this text, for shell completion."""
+    """Returns the names of the stack files that start with this text."""
     return sorted(name for name in _names_in(paths.project_dir() / "stacks") if name.startswith(incomplete))
 
 

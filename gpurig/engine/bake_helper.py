@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,8 @@ def _take_down(stack: automation.Stack, target: Target, say: Say) -> None:
     """Deletes everything except a finished image."""
     say("Deleting the helper VM and the copies.")
     snapshots = _snapshots_being_made(stack, target, State.of(stack))
+    # Only gpurig writes the helper's state, which need not look like a stack file's.
+    target = replace(target, is_checked=True)
     # The refresh is also needed because the provider fails to delete a helper that is already gone.
     state = strays.adopt(stack, target, refreshed_state(stack, target, say), say)
     deployment = state.deployment

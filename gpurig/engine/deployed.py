@@ -18,6 +18,7 @@ from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin
 from gpurig.state.account import recorded_accounts
 from gpurig.state.backend import has_made_something
+from gpurig.state.component import require_stack_files_state
 from gpurig.state.decryption import PROVIDER_KEYS
 from gpurig.state.placement import Place, place_named, place_of, provider_settings
 from gpurig.state.pulumi_errors import is_logged_out
@@ -72,6 +73,7 @@ def _sandbox_or_cloud(target: Target) -> Deployed | None:
         if target.cloud.uses_backend or not local.folder.exists():
             raise
         state = State({})
+    require_stack_files_state(target.name, state)
     if place := _place(state):
         return _as_deployed(target, state, place)
     is_named = target.cloud.uses_backend
@@ -84,6 +86,7 @@ def _sandbox_or_cloud(target: Target) -> Deployed | None:
 def cloud_deployment(target: Target) -> Deployed:
     """Returns the deployment of a stack that has a machine in the user's backend, though its file names the sandbox."""
     state = backend_of(target := replace(target, kind=Kind.BACKEND)).state()
+    require_stack_files_state(target.name, state)
     return _as_deployed(target, state, _place(state) or Place(target.cloud.name))
 
 

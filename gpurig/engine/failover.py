@@ -231,7 +231,7 @@ class Failover:
         description = f"The {what} can move to {zone}, where it gets a new address: {'; '.join(effects)}."
         if not self.may_move(description):
             ran_out = f"{self._ran_out[0]} has run out of this machine. " if self._ran_out else ""
-            fix = f"Try later, or agree with `gpurig {self.target.up_command} --move`."
+            fix = f"Try later, or agree with `{self.target.up_command} --move`."
             raise refuse("stock-out" if ran_out else "machine-change", "machine.zones", ran_out + description, fix)
 
     def _note_ran_out(self, zone: str, error: automation.CommandError) -> None:

@@ -40,7 +40,7 @@ class FailedCreates:
                 strays.adopt(stack, target, present.refreshed_state(stack, target, say), say)
             except automation.CommandError:
                 names = ", ".join(one["urn"].rpartition("::")[2] for one in self.resources)
-                ways = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}`"
+                ways = f"`{target.up_command}` or `gpurig down {target.arguments}`"
                 say(f"The cloud cannot be asked now. These may have been made, and be billed: {names}. Run {ways}.")
 
 

@@ -16,7 +16,7 @@ from gpurig.engine.erase import erase_disks
 from gpurig.engine.facts import look_up, spec_of
 from gpurig.engine.present import refreshed_state, vms
 from gpurig.engine.stack_status import Status
-from gpurig.engine.stop import CloudStop, is_stand_in
+from gpurig.engine.stop import CloudStop
 from gpurig.engine.workspace import backend_of, config_values
 from gpurig.machine import spending
 from gpurig.plan.facts import Facts
@@ -111,7 +111,7 @@ def _has_run_since(stack: automation.Stack, target: Target, former: State, recor
     for vm in filter(None, (recorded_vm(node.state) for node in former.nodes)):
         if vm.power != "stopped":
             return True
-        if is_stand_in(target, former):
+        if target.is_stand_in(former):
             continue
         with suppress(CloudApiError):
             if providers()[vm.cloud].last_run(vm, config_values(stack.get_all_config()))[0] > record.began:

@@ -9,11 +9,11 @@ from pulumi import automation
 
 from gpurig.base.problems import refuse
 from gpurig.clouds import providers
-from gpurig.engine import moving
+from gpurig.engine import component_vms, moving
 from gpurig.engine.calls import Say, count_changes
 from gpurig.engine.present import refreshed_state
 from gpurig.engine.update import Choices, Update
-from gpurig.engine.workspace import open_stack
+from gpurig.engine.workspace import open_stack, open_with_state
 from gpurig.gke import kubeconfig
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State
@@ -50,7 +50,7 @@ def _outcome(update: Update, result: automation.UpResult) -> Outcome:
 
 
 def start(target: Target, say: Say, choices: Choices) -> Outcome:
-    if target.is_host:
+    if not target.can_power_off:
         message = "gpurig does not start or stop an existing host."
         raise refuse("unsupported", "machine.cloud", message, "Switch it on yourself.")
     if target.kind == Kind.SANDBOX:
@@ -61,6 +61,10 @@ def start(target: Target, say: Say, choices: Choices) -> Outcome:
         for guest in stopped:
             guest.start()
         return Outcome(len(stopped))
+    if component := target.component:
+        if not component.state.machine:
+            raise target.not_up()
+        return Outcome(component_vms.start(target, component, say), state=component.state)
     with open_stack(target) as stack:
         state = moving.settle(stack, target, refreshed_state(stack, target, say), say) if stack else State({})
         urns = [power["urn"] for cloud in providers().values() for power in state.of_type(cloud.power)]
@@ -77,5 +81,5 @@ def discard_rehearsal(target: Target) -> None:
 
 
 def state_of(target: Target) -> State:
-    with open_stack(target) as stack:
-        return own_state(target, State.of(stack))
+    with open_with_state(target) as (_, state):
+        return own_state(target, state)

@@ -9,8 +9,8 @@ from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.engine import component_vms
 from gpurig.engine.facts import look_up
-from gpurig.engine.stop import is_stand_in
 from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown, after_stop
@@ -18,7 +18,7 @@ from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.sandbox import stack as sandbox
 from gpurig.sandbox.guest import Guest
 from gpurig.state import State
-from gpurig.state.holdings import recorded_vm
+from gpurig.state.holdings import recorded_vm, recorded_vms
 from gpurig.state.target import Kind, Target
 
 Power = Literal["running", "stopped", "gone", "unknown"]
@@ -29,7 +29,14 @@ def power_of(target: Target) -> dict[int, Power]:
     if target.kind == Kind.SANDBOX:
         guests = sandbox.guests_of(target.name).items()
         return {0: "gone", **{rank: "running" if guest.supervisor() else "stopped" for rank, guest in guests}}
-    if target.cloud.has_vms:
+    if target.cloud.has_vms and target.component:
+        with suppress(automation.CommandError, Refused, OSError):
+            vms = recorded_vms(state := component_vms.refreshed(target.component))
+            powers: dict[int, Power] = {
+                rank: "running" if vm.power == "running" else "stopped" for rank, vm in vms.items()
+            }
+            return {node.rank: powers.get(node.rank, "gone") for node in state.nodes}
+    elif target.cloud.has_vms:
         with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
             if stack and (state := State.of(stack)).zone:
                 found = look_up(target, stack.get_all_config(), also=[state.zone])
@@ -44,7 +51,7 @@ def stopped_ranks(target: Target) -> list[int]:
 
 def was_preempted(target: Target, state: State, ranks: list[int]) -> bool:
     """Returns whether the cloud stopped all these nodes, and not a person. Raises CloudApiError."""
-    if is_stand_in(target, state):
+    if target.is_stand_in(state):
         return True
     vms = [vm for node in state.nodes if node.rank in ranks and (vm := recorded_vm(node.state))]
     return all(providers()[vm.cloud].was_preempted(vm, _settings(target)) for vm in vms)
@@ -52,10 +59,10 @@ def was_preempted(target: Target, state: State, ranks: list[int]) -> bool:
 
 def channel_for_ends(target: Target, state: State) -> str | None:
     """Returns where the machine is to leave its jobs' ends. A guest must never ask a metadata address."""
-    if target.is_host:
+    if not target.can_power_off:
         return None
     vm = recorded_vm(state)
-    return providers()[vm.cloud].ends_channel if vm and not is_stand_in(target, state) else "console"
+    return providers()[vm.cloud].ends_channel if vm and not target.is_stand_in(state) else "console"
 
 
 def jobs_when_stopped(target: Target, state: State) -> list[Job]:
@@ -63,7 +70,7 @@ def jobs_when_stopped(target: Target, state: State) -> list[Job]:
     with suppress(CloudApiError, OSError):
         if guest := _guest_of(target, state):
             told = (guest.folder / "console.log").read_text(encoding="utf-8", errors="replace")
-        elif vm and not is_stand_in(target, state):
+        elif vm and not target.is_stand_in(state):
             told = providers()[vm.cloud].told_ends(vm, _settings(target))
     known = LastKnown(state)
     # The next boot empties a console.
@@ -74,7 +81,7 @@ def jobs_when_stopped(target: Target, state: State) -> list[Job]:
 def _guest_of(target: Target, state: State) -> Guest | None:
     if target.kind == Kind.SANDBOX:
         return sandbox.guest_of(target.name)
-    if not ((vm := recorded_vm(state)) and is_stand_in(target, state)):
+    if not ((vm := recorded_vm(state)) and target.is_stand_in(state)):
         return None
     folder = target.stand_in.folder if target.kind == Kind.REHEARSAL else paths.stand_in_cloud_folder(vm.cloud)
     [resource] = state.nodes[0].state.of_type(providers()[vm.cloud].vm)
@@ -82,5 +89,7 @@ def _guest_of(target: Target, state: State) -> Guest | None:
 
 
 def _settings(target: Target) -> Settings:
+    if target.component:
+        return component_vms.settings_of(target.component)
     with open_stack(target) as stack:
         return config_values(stack.get_all_config()) if stack else {}

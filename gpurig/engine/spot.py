@@ -42,7 +42,7 @@ def warnings(stack: automation.Stack, target: Target, state: State) -> list[Prob
         strays = [stray for _, stray in _strays(stack, target, state)]
     except CloudApiError as unanswered:
         return [Problem("warning", "not-checked", target.name, f"Its spot requests could not be listed: {unanswered}.")]
-    fix = f"`gpurig {target.up_command}` or `gpurig down {target.arguments}` ends both."
+    fix = f"`{target.up_command}` or `gpurig down {target.arguments}` ends both."
     return [Problem("warning", "still-billed", target.name, _what_it_does(stray), fix) for stray in strays]
 
 

@@ -8,14 +8,13 @@ from pulumi import automation
 
 from gpurig.base.problems import Refused
 from gpurig.clouds import cloud_named, providers
-from gpurig.clouds.api_calls import CloudApiError
-from gpurig.engine import gke, moving, spot
+from gpurig.clouds.api_calls import CloudApiError, Settings
+from gpurig.engine import component_vms, gke, moving, spot
 from gpurig.engine.facts import look_up
 from gpurig.engine.power import jobs_when_stopped
 from gpurig.engine.stack_status import Status
-from gpurig.engine.stop import is_stand_in
 from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.workspace import backend_of, config_values, open_stack
+from gpurig.engine.workspace import backend_of, config_values, open_with_state
 from gpurig.machine import spending
 from gpurig.machine.jobs import folder_of, idle_state, list_jobs
 from gpurig.machine.services import list_services
@@ -26,22 +25,28 @@ from gpurig.plan.payload import MAC_SCRIPTS
 from gpurig.plan.program_inputs import skipping_note
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, ownership, pulumi_errors
+from gpurig.state.component import Component
 from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_cloud, recorded_vm
 from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Kind, Target, own_state
 
 # A cluster's state is the first of these that any of its nodes is in.
 _STATES = ("running", "unknown", "stopped", "absent")
+_NOT_ASKED = "The cloud could not be asked, so the billed resources are taken from the state"
 
 
 def status_of(target: Target) -> Status:
-    with open_stack(target) as stack:
-        state = own_state(target, State.of(stack))
+    with open_with_state(target) as (stack, read):
+        state = own_state(target, read)
         is_host = bool(state.of_type("gpurig:host:Machine"))
         status = Status(target, "host" if is_host else recorded_cloud(state) or target.cloud.name)
-        status.is_stand_in = is_stand_in(target, state)
+        status.is_stand_in = target.is_stand_in(state)
         if stack and state.of_type(GKE_TYPE):
             gke.fill_status(status, state, stack.get_all_config())
+        elif status.cloud in providers() and target.component:
+            _on_a_cloud_with(
+                status, state, _read_vms(status, target.component), component_vms.settings_of(target.component)
+            )
         elif status.cloud in providers() and stack:
             _on_a_cloud(status, moving.as_status_shows(state), stack.get_all_config())
             moving.add_move_to_status(status, state)
@@ -50,7 +55,7 @@ def status_of(target: Target) -> Status:
             _never_deployed(status)
         elif target.kind == Kind.SANDBOX:
             _in_the_sandbox(status, state)
-        elif is_host:
+        elif is_host or (target.component and not target.can_power_off):
             _inspect_nodes(status, holdings(state), _inspect_host)
     if status.state == "stopped":
         status.jobs = jobs_when_stopped(target, state) or None
@@ -94,7 +99,7 @@ def _warn_if_down(node: Status, whole: str) -> None:
 
 
 def _restore_fix(target: Target) -> str:
-    return f"`gpurig {target.up_command}` restores it."
+    return f"{target.how_to_restore_node}."
 
 
 def _inspect_host(status: Status, held: Holding) -> None:
@@ -121,13 +126,23 @@ def _inspect_guest(status: Status, held: Holding) -> None:
 
 
 def _on_a_cloud(status: Status, state: State, config: automation.ConfigMap) -> None:
-    found, settings = _looked_up(status, state, config), config_values(config)
+    _on_a_cloud_with(status, state, _looked_up(status, state, config), config_values(config))
+
+
+def _read_vms(status: Status, component: Component) -> Facts | None:
+    with _warn_on_error(status, _NOT_ASKED):
+        head, *workers = holdings(component_vms.refreshed(component))
+        return head.facts._replace(workers={one.rank: one.facts for one in workers})
+    return None
+
+
+def _on_a_cloud_with(status: Status, state: State, found: Facts | None, settings: Settings) -> None:
     held, runs = holdings(state, found), dict[int, spending.Runs]()
 
     def inspect(node: Status, one: Holding) -> None:
         _inspect_vm(node, one, was_looked_up=found is not None)
         vm, runs[one.rank] = recorded_vm(one.state), node.seen.boots if node.seen else []
-        if vm and node.state == "stopped" and not is_stand_in(node.target, one.state):
+        if vm and node.state == "stopped" and not node.target.is_stand_in(one.state):
             # Only the cloud knows when idle stop or a preemption ended the last run.
             with suppress(CloudApiError):
                 runs[one.rank] = [providers()[vm.cloud].last_run(vm, settings)]
@@ -158,7 +173,7 @@ def _inspect_vm(status: Status, held: Holding, was_looked_up: bool) -> None:
     status.type, status.zone = facts.vm.settings.get("type") if facts.vm else None, facts.vm_zone
     if was_looked_up and bool(facts.vm) != bool(recorded_vm(held.state)):
         message = "The cloud has a VM that the state does not know." if facts.vm else "The state's VM no longer exists."
-        ways = f"`gpurig {status.target.up_command}` or `gpurig down {status.target.arguments}`"
+        ways = f"`{status.target.restore_command}` or `{status.target.down_command}`"
         status.warn("not-as-deployed", message, f"Unless an update is under way, run {ways}.")
 
 
@@ -167,7 +182,7 @@ def _looked_up(status: Status, state: State, config: automation.ConfigMap) -> Fa
     target = status.target
     if note := skipping_note():
         status.warn("not-checked", note)
-    with _warn_on_error(status, "The cloud could not be asked, so the billed resources are taken from the state"):
+    with _warn_on_error(status, _NOT_ASKED):
         facts, claim = look_up(target, config, also=[state.zone] if state.zone else []), backend_of(target).claim(state)
         if target.kind == Kind.REHEARSAL or not (others := ownership.foreign_resources(facts, claim)):
             return facts
@@ -183,7 +198,7 @@ def _ask_the_machine(status: Status, state: State) -> None:
     is_host = cloud_named(status.cloud).uses_existing_machines
     fixes = [_restore_fix(status.target)] if status.rank is not None and not is_host else []
     if status.cloud in providers() and status.target.kind == Kind.BACKEND:
-        fixes.append(f"If your address has changed, run `gpurig allow {status.target.name}`.")
+        fixes.append(status.target.how_to_allow)
     try:
         status.seen = read_usage(access, is_host)
     except (Refused, OSError) as error:

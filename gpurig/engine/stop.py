@@ -4,17 +4,19 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import cast
 
 from pulumi import automation
 
 from gpurig.base.problems import Code, Problem, Refused, refuse
 from gpurig.clouds import providers, vm_cloud
-from gpurig.clouds.api_calls import CloudApiError
+from gpurig.clouds.api_calls import CloudApiError, Settings
 from gpurig.clouds.provider import RecordedVm
+from gpurig.engine import component_vms
 from gpurig.engine.calls import Say, cause_of
 from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.uploads import Uploads
-from gpurig.engine.workspace import config_values, open_stack
+from gpurig.engine.workspace import config_values, open_with_state
 from gpurig.machine import spending
 from gpurig.machine.cluster_jobs import merge_job_lists
 from gpurig.machine.jobs import Job, list_jobs
@@ -23,7 +25,7 @@ from gpurig.machine.usage import MachineUsage, read_usage, run_with_timeout
 from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State
-from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm
+from gpurig.state.holdings import Billed, Holding, billed_together, holdings, recorded_vm, recorded_vms
 from gpurig.state.nodes import access_to, in_parallel, node_names
 from gpurig.state.target import Kind, Target
 
@@ -52,24 +54,19 @@ class Stopped:
 def stop(target: Target, say: Say, consent: Consent) -> Stopped:
     if target.kind == Kind.SANDBOX:
         return _stop_sandbox(target, say, consent)
-    with open_stack(target) as stack:
-        state = State.of(stack)
-        if state.of_type("gpurig:host:Machine") or (target.is_host and not recorded_vm(state)):
+    with open_with_state(target) as (stack, state):
+        if state.of_type("gpurig:host:Machine") or (not target.can_power_off and not recorded_vm(state)):
             message = "gpurig does not start or stop an existing host."
             raise refuse("unsupported", "machine.cloud", message, "Switch it off yourself.")
-        if stack is None:
+        if not (stack or target.component):
             raise _no_machine(target)
         return CloudStop(stack, target, say).run(state, consent)
 
 
-def is_stand_in(target: Target, state: State) -> bool:
-    """Returns whether the VM is a stand-in. No client may be asked about one: a real VM of that name would answer."""
-    return target.is_local or bool(state.access and state.access.address.startswith("127."))
-
-
 @dataclass
 class CloudStop:
-    stack: automation.Stack
+    # None for a program's machine.
+    stack: automation.Stack | None
     target: Target
     say: Say
     # Why the provider could not ask the cloud. An expired login must not keep a machine running and billed.
@@ -77,8 +74,9 @@ class CloudStop:
 
     def run(self, state: State, consent: Consent) -> Stopped:
         state = self._refreshed(state)
-        require_own(self.target, state, "up")
-        if not (vms := _vms_in(state)):
+        if not self.target.component:
+            require_own(self.target, state, "up")
+        if not (vms := recorded_vms(state)):
             raise _no_machine(self.target)
         may_run = {rank for rank, vm in vms.items() if vm.power == "running" or self.api_error is not None}
         running = [node for node in state.nodes if node.rank in may_run]
@@ -109,9 +107,19 @@ class CloudStop:
         fix = f"Check with `gpurig status {self.target.arguments}`."
         return Problem("warning", code, self.target.name, message, fix)
 
+    def _read(self) -> State:
+        if self.target.component:
+            return component_vms.refreshed(self.target.component)
+        return refreshed_state(cast(automation.Stack, self.stack), self.target, self.say)
+
+    def _settings(self) -> Settings:
+        if self.target.component:
+            return component_vms.settings_of(self.target.component)
+        return config_values(cast(automation.Stack, self.stack).get_all_config())
+
     def _refreshed(self, state: State) -> State:
         try:
-            state, self.api_error = refreshed_state(self.stack, self.target, self.say), None
+            state, self.api_error = self._read(), None
         except automation.ConcurrentUpdateError:
             message = "Another run is changing the stack."
             raise refuse("busy", self.target.name, message, "Wait for it to end.") from None
@@ -122,9 +130,9 @@ class CloudStop:
     def _wait_until_stopped(self, state: State) -> State:
         began, has_forced = time.monotonic(), False
         while self.api_error is None:
-            time.sleep(POLL_SECONDS / 5 if is_stand_in(self.target, state) else POLL_SECONDS)
+            time.sleep(POLL_SECONDS / 5 if self.target.is_stand_in(state) else POLL_SECONDS)
             state = self._refreshed(state)
-            running = {rank: vm for rank, vm in _vms_in(state).items() if vm.power == "running"}
+            running = {rank: vm for rank, vm in recorded_vms(state).items() if vm.power == "running"}
             waited = time.monotonic() - began
             if _power_of(state) == "stopped" or (not running and waited > STOP_SECONDS):
                 break
@@ -140,13 +148,13 @@ class CloudStop:
         """Stops the VMs through the cloud's API. A VM that cannot be stopped does not keep the others running."""
         failures = []
         for rank, vm in vms.items():
-            if is_stand_in(self.target, state):
+            if self.target.is_stand_in(state):
                 message = f"The machine was not stopped: {why}, and a rehearsal has no cloud to ask."
-                failures.append(self._error(state, rank, message, f"`gpurig down {self.target.arguments}` removes it."))
+                failures.append(self._error(state, rank, message, f"`{self.target.down_command}` removes it."))
                 continue
             self.say(f"Asking the cloud to stop {f'node {rank}' if len(state.nodes) > 1 else 'it'}, since {why}.")
             try:
-                providers()[vm.cloud].stop(vm, config_values(self.stack.get_all_config()))
+                providers()[vm.cloud].stop(vm, self._settings())
             except CloudApiError as failure:
                 message = f"The machine was not stopped: {why}, and the cloud could not be asked to: {failure}."
                 failures.append(self._error(state, rank, message, _manual_stop_fix(vm)))
@@ -158,12 +166,8 @@ class CloudStop:
         return Problem("error", "still-billed", path, message, fix)
 
 
-def _vms_in(state: State) -> dict[int, RecordedVm]:
-    return {node.rank: vm for node in state.nodes if (vm := recorded_vm(node.state))}
-
-
 def _power_of(state: State) -> str:
-    powers = {vm.power for vm in _vms_in(state).values()}
+    powers = {vm.power for vm in recorded_vms(state).values()}
     return next((one for one in ("running", "stopping") if one in powers), "stopped")
 
 
@@ -177,9 +181,9 @@ def _stop_sandbox(target: Target, say: Say, consent: Consent) -> Stopped:
         raise _no_machine(target)
     problems: list[Problem] = []
     if running := [rank for rank, guest in guests.items() if guest.supervisor()]:
-        with open_stack(target) as stack:
-            state = State.of(stack)
-        seen = _confirm_stop(target, state, [node for node in state.nodes if node.rank in running], say, consent)
+        with open_with_state(target) as (_, state):
+            nodes = [node for node in state.nodes if node.rank in running]
+        seen = _confirm_stop(target, state, nodes, say, consent)
         problems = Uploads(target, state, list(seen), say).before_stop()
         in_parallel(lambda rank: guests[rank].stop(), running)
     return Stopped(was_running=bool(running), problems=problems, node_count=len(guests))

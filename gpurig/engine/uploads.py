@@ -59,8 +59,8 @@ class Uploads:
         if not deletes_cache or (self._unsure and not is_stopped):
             return
         if noted := self._noted():
-            command = f"start {self.target.arguments}" if self._unsure else self.target.up_command
-            self._refuse_loss(noted, f"Run `gpurig {command}`, so that the upload resumes")
+            command = f"gpurig start {self.target.arguments}" if self._unsure else self.target.up_command
+            self._refuse_loss(noted, f"Run `{command}`, so that the upload resumes")
         elif is_stopped:
             self.say(
                 "The machine is stopped, so its uploads cannot be checked. It waits for them when it powers off, "

@@ -23,7 +23,7 @@ from gpurig.engine.orphan_processes import RUN_VARIABLE, mark_of
 from gpurig.pulumi_cli.release import ONLY_PLUGINS_IN_USE
 from gpurig.rehearsal import plugins
 from gpurig.remote.ssh import AGENT_VARIABLE
-from gpurig.state import decryption, origin
+from gpurig.state import State, decryption, origin
 from gpurig.state.backend import SELF_MANAGED, Backend
 from gpurig.state.local_state import local_secrets, offline_environment, private_backend_environment
 from gpurig.state.ownership import ADOPT_VARIABLE
@@ -35,6 +35,7 @@ INTERRUPTED = "The user pressed Ctrl-C."
 @contextmanager
 def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stack | None]:
     """Yields the stack, or None if it does not exist and is not to be created."""
+    assert not target.component, "any operation on a program's stack could apply its edits, or delete its resources"
     if target.kind != Kind.BACKEND:
         target.require_own_folder()
         if create:
@@ -57,6 +58,16 @@ def open_stack(target: Target, create: bool = False) -> Iterator[automation.Stac
         yield stack
 
 
+@contextmanager
+def open_with_state(target: Target) -> Iterator[tuple[automation.Stack | None, State]]:
+    """Yields the stack and its state. A program's machine has a state, but no stack that gpurig may open."""
+    if target.component:
+        yield None, target.component.state
+        return
+    with open_stack(target) as stack:
+        yield stack, State.of(stack)
+
+
 def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.Stack:
     try:
         return automation.Stack.select(target.name, workspace)
@@ -67,6 +78,10 @@ def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.
 
 
 def backend_of(target: Target) -> Backend:
+    if component := target.component:
+        *organization, stack = component.stack.split("/")
+        program = component.program
+        return Backend(pulumi_cli.in_use(), program.folder, {}, program.name, stack, next(iter(organization), None))
     if target.kind == Kind.BACKEND:
         return Backend(pulumi_cli.in_use(), target.file.project, {}, target.project_name, target.name)
     environment = private_backend_environment(target.folder, "") | offline_environment(target.folder)
@@ -113,7 +128,6 @@ def workspace_in(
     (folder / "Pulumi.yaml").write_text(bounded_yaml.dump(project), encoding="utf-8")
     (folder / f"Pulumi.{target.name}.yaml").write_text(bounded_yaml.dump(document), encoding="utf-8")
     environment = {
-        ONLY_PLUGINS_IN_USE: os.environ.get(ONLY_PLUGINS_IN_USE, "true"),
         "GPURIG_PYTHON": sys.executable,
         "GPURIG_LOCK": str(target.lock_file) if target.use_lock else "",
         "GPURIG_STACK_FOLDER": str(target.file.folder),
@@ -129,6 +143,11 @@ def workspace_in(
         AGENT_VARIABLE: os.environ.get("SSH_AUTH_SOCK", ""),
         **environment,
     }
+    return local_workspace(folder, environment)
+
+
+def local_workspace(folder: Path, environment: dict[str, str]) -> automation.LocalWorkspace:
+    environment = {ONLY_PLUGINS_IN_USE: os.environ.get(ONLY_PLUGINS_IN_USE, "true"), **environment}
     command = _CtrlCDeferringCommand(root=None if pulumi_cli.in_use() == shutil.which("pulumi") else sys.prefix)
     return automation.LocalWorkspace(work_dir=str(folder), env_vars=environment, pulumi_command=command)
 

@@ -20,6 +20,8 @@ Runs = list[tuple[float, float]]
 
 
 def ledger_path(target: Target) -> Path:
+    if target.component:
+        return paths.home() / "ledgers" / f"{target.key}.json"
     if target.kind != Kind.BACKEND:
         return target.folder / "ledger.json"
     # Two projects may each have a stack of this name.

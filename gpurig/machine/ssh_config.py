@@ -10,7 +10,6 @@ from pathlib import Path
 
 from gpurig.base import paths
 from gpurig.base.files import replace_file
-from gpurig.base.names import key_of
 from gpurig.base.problems import Refused, refuse
 from gpurig.machine import user_ssh_config
 from gpurig.remote.ssh import Access, ssh_options
@@ -119,7 +118,9 @@ def _includes_automatically(target: Target) -> bool:
 
 def _free_name(target: Target, access: Access, rank: int) -> tuple[str, str]:
     """Returns an unused host name, and a remark if it is not the stack's. Our entry would shadow the user's."""
-    wanted = target.name + (f".node{rank}" if rank else "") + (".rehearsal" if target.kind == Kind.REHEARSAL else "")
+    # A program's machine has slashes in its name, which rsync would take for a path, and may have any other character.
+    plain = re.sub(r"[^\w.-]", "-", target.name.replace("/", "."), flags=re.ASCII)
+    wanted = plain + (f".node{rank}" if rank else "") + (".rehearsal" if target.kind == Kind.REHEARSAL else "")
     own = _folder_of(target, rank) / "config"
     configs = [user_ssh_config.path(), *_root().glob("*/config")]
 
@@ -159,7 +160,7 @@ def _included_marker() -> Path:
 
 def _folder_of(target: Target, rank: int = 0) -> Path:
     # A stack's name may contain a dot, but never a plus sign.
-    return _root() / (f"{target.kind}-{key_of(target.name)}" + (f"+{rank}" if rank else ""))
+    return _root() / (f"{target.kind}-{target.key}" + (f"+{rank}" if rank else ""))
 
 
 def _worker_folders(target: Target) -> list[Path]:

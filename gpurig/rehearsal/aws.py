@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from gpurig.clouds.aws import resources as aws
+from gpurig.clouds.provider import RecordedVm
 from gpurig.rehearsal import aws_iam, aws_spot
 from gpurig.rehearsal.aws_account import Account, Key, caller_identity
 from gpurig.rehearsal.aws_kinds import KINDS, STOPS_THE_INSTANCE, USED_BY, Kind, api_error, random_id
@@ -130,6 +131,10 @@ class AwsStandIn(StandIn):
             raise api_error("Describe", text)
         answer = self.account.answer(function, region, arguments)
         return super().invoke(token, arguments) if answer is None else answer
+
+    def start(self, vm: RecordedVm) -> None:
+        """Stands in for the API call that starts a VM."""
+        self._start(Key(aws.region_of(vm.zone), "instances", vm.id))
 
     def _region(self, properties: Properties) -> str:
         if not (region := properties.get("region") or self.config.get("region")):

@@ -11,6 +11,7 @@ from typing import Any
 from gpurig.catalog import catalog
 from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, NODES_TAG, TYPES, gcp_id
+from gpurig.clouds.provider import RecordedVm
 from gpurig.config.defaults import guest_system
 from gpurig.rehearsal import gcp_iam, gcp_rules
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address
@@ -166,6 +167,13 @@ class GcpStandIn(StandIn):
             # In a function's result, every block is a list.
             found["bootDisks"] = [{"initializeParams": [found.pop("bootDisk")["initializeParams"]]}]
         return found
+
+    def start(self, vm: RecordedVm) -> None:
+        """Stands in for the API call that starts a VM."""
+        resource_id = gcp_id(TYPES["Instance"], vm.outputs["project"], vm.outputs)
+        with self._allocating:
+            self._require_stock(resource_id, "starting instance")
+        self._apply(resource_id)
 
     def _booting_from(self, disk_id: str) -> str | None:
         """Returns the id of the VM that boots from this disk, if any. A boot disk has the same name as its VM."""

@@ -69,8 +69,11 @@ class Backend:
 
     def state(self, with_secrets: bool = False) -> State:
         """Returns the stack's state, which is empty if the backend has no such stack."""
+        return self.state_if_any(with_secrets) or State({})
+
+    def state_if_any(self, with_secrets: bool = False) -> State | None:
         exported = self._run_on_stack("export", *(["--show-secrets"] if with_secrets else []))
-        return State((exported or {}).get("deployment") or {})
+        return None if exported is None else State(exported.get("deployment") or {})
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:

@@ -71,6 +71,11 @@ def recorded_vm(state: State) -> RecordedVm | None:
     return None
 
 
+def recorded_vms(state: State) -> dict[int, RecordedVm]:
+    """Returns each node's VM, by rank."""
+    return {node.rank: vm for node in state.nodes if (vm := recorded_vm(node.state))}
+
+
 def running_ranks(state: State) -> list[int]:
     """Returns the ranks of the nodes whose cloud VM the state records as running."""
     return [node.rank for node in state.nodes if (vm := recorded_vm(node.state)) and vm.power == "running"]

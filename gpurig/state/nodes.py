@@ -36,7 +36,7 @@ def chosen_nodes(target: "Target", state: State, rank: int | None = None) -> lis
 
 def access_to(target: "Target", node: Node) -> Access:
     if (access := node.state.access) is None:
-        raise refuse("no-machine", f"node {node.rank}", "It has no machine.", f"Run `gpurig {target.up_command}`.")
+        raise refuse("no-machine", f"node {node.rank}", "It has no machine.", f"Run `{target.up_command}`.")
     return access
 
 
@@ -77,4 +77,4 @@ def unfinished_move(target: "Target", record: aside.Move) -> tuple[str, str]:
     kept = "The old VM, stopped, and its disks" if record.had_vm else "The original disks"
     message = f"The move out of {record.origin} is not finished. {kept} are kept, with any snapshot, and billed."
     back = f" `gpurig start {target.arguments}` goes back to the old VM." if record.had_vm else ""
-    return message, f"`gpurig {target.up_command}` continues the move.{back * (not record.is_final)}"
+    return message, f"`{target.up_command}` continues the move.{back * (not record.is_final)}"

@@ -109,7 +109,7 @@ def belongs_to_another(stack: str, things: Sequence[str], command: str, owner: s
         f"If that is a colleague's, give your stack another name. If it is yours, use the `pulumi login` that made it, "
         f"or take it over with `gpurig {command}`. This deployment's {OWNER_LABEL} is {owner}."
     )
-    # A GpuMachine's name has slashes, and the `gpurig` command does not manage such a machine.
+    # A GpuMachine's name has slashes, and `gpurig up --adopt` does not work on such a machine.
     if "/" in stack:
         fix = f"Choose another name. If it is yours, set its label or tag {OWNER_LABEL} to {owner}."
     return Problem("error", "not-owner", "machine", message, fix)

@@ -1,5 +1,7 @@
-"""Identifies which deployment of a stack file a command means."""
+"""Identifies which deployment of a stack file, or which machine of a Pulumi program, a command means."""
 
+import hashlib
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpurig.base import paths
-from gpurig.base.names import is_unique_project, key_of, project_of
+from gpurig.base.names import is_unique_project, key_of, project_of, resource_name
 from gpurig.base.problems import Refused, refuse
 from gpurig.base.secret import with_markers
 from gpurig.clouds import cloud_named
@@ -18,6 +20,8 @@ from gpurig.plan.lock import lock_path
 from gpurig.rehearsal.cloud import StandInCloud
 from gpurig.spec.gpus import Gpu
 from gpurig.state import State
+from gpurig.state.component import Component, require_stack_files_state
+from gpurig.state.holdings import recorded_facts
 from gpurig.state.origin import require_local, require_same_project
 from gpurig.state.placement import place_named
 
@@ -52,6 +56,8 @@ class Target:
     secret_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     # The GPU that `up` is trying, if the stack allows several.
     gpu: Gpu | None = None
+    # Set for a machine in the user's own Pulumi program, whose stack gpurig must never open.
+    component: Component | None = None
 
     @classmethod
     def of(
@@ -68,6 +74,11 @@ class Target:
             target.require_machine()
         return target
 
+    @classmethod
+    def of_component(cls, component: Component) -> "Target":
+        kind = Kind.SANDBOX if _cloud_of(file := component.file).runs_local_guests else Kind.BACKEND
+        return cls(file, kind, use_lock=bool(component.lock_file), is_checked=True, component=component)
+
     def require_machine(self) -> None:
         if self.cloud.manages_nodes:
             message = "This command needs a machine, and GKE makes and removes this stack's nodes by itself."
@@ -79,9 +90,18 @@ class Target:
         return self.cloud.uses_existing_machines
 
     @property
+    def can_power_off(self) -> bool:
+        """Returns False for an existing host and for another provider's server, which gpurig could not start again."""
+        return not (self.is_host or (self.component and self.component.is_gpu_host))
+
+    @property
     def is_local(self) -> bool:
         """Returns whether this is a sandbox or a rehearsal, including a rehearsal that the stack file asks for."""
         return self.kind != Kind.BACKEND or "gpurig:rehearsal" in self.file.config
+
+    def is_stand_in(self, state: State) -> bool:
+        """Returns whether the VM is a stand-in. Never ask a client about one: a real VM of its name would answer."""
+        return self.is_local or bool(state.access and state.access.address.startswith("127."))
 
     @property
     def cloud(self) -> Cloud:
@@ -93,6 +113,15 @@ class Target:
         return self.file.name
 
     @property
+    def key(self) -> str:
+        """Returns a name for this computer's files on the machine, which no other project's machine has."""
+        if not self.component:
+            return key_of(self.name)
+        vm = recorded_facts(self.component.state).vm
+        place = ascii([str(self.component.program.folder), vm and vm.owner])
+        return f"{resource_name(self.name)}@{hashlib.sha256(place.encode()).hexdigest()[:8]}"
+
+    @property
     def project_name(self) -> str:
         """Returns the Pulumi project's name. `status` also opens local stacks of projects other than the current."""
         in_use = project_name(self.file.project)
@@ -101,14 +130,39 @@ class Target:
     @property
     def arguments(self) -> str:
         """Returns the arguments that name this target in a suggested command."""
+        if self.component:
+            return shlex.quote(str(self.name))
         return f"{self.name} --rehearsal" if self.kind == Kind.REHEARSAL else self.name
 
     @property
     def up_command(self) -> str:
-        return f"rehearse {self.name} --keep" if self.kind == Kind.REHEARSAL else f"up {self.name}"
+        if self.component:
+            return f"pulumi up --stack {self.component.stack}"
+        return f"gpurig rehearse {self.name} --keep" if self.kind == Kind.REHEARSAL else f"gpurig up {self.name}"
+
+    @property
+    def restore_command(self) -> str:
+        """Returns the command that makes a machine again after it was deleted behind Pulumi's back."""
+        return f"{self.up_command} --refresh" if self.component else self.up_command
+
+    @property
+    def down_command(self) -> str:
+        return f"pulumi destroy --stack {self.component.stack}" if self.component else f"gpurig down {self.arguments}"
+
+    @property
+    def how_to_allow(self) -> str:
+        if self.component:
+            return f"If your address has changed, add it to network.sshFrom and run `{self.up_command}`."
+        return f"If your address has changed, run `gpurig allow {self.name}`."
+
+    @property
+    def how_to_restore_node(self) -> str:
+        if self.component:
+            return f"`gpurig start {self.arguments}` starts a stopped node, and `{self.restore_command}` remakes one"
+        return f"`{self.up_command}` restores it"
 
     def not_up(self) -> Refused:
-        return refuse("no-machine", self.name, "There is no machine.", f"Run `gpurig {self.up_command}`.")
+        return refuse("no-machine", self.name, "There is no machine.", f"Run `{self.up_command}`.")
 
     @property
     def folder(self) -> Path:
@@ -117,7 +171,7 @@ class Target:
 
     @property
     def lock_file(self) -> Path:
-        return lock_path(self.file.folder, self.name)
+        return (self.component and self.component.lock_file) or lock_path(self.file.folder, self.name)
 
     @property
     def stand_in(self) -> StandInCloud:
@@ -142,7 +196,9 @@ class Target:
 
 
 def own_state(target: Target, state: State) -> State:
-    """Returns `state`, or raises Refused if it belongs to another project."""
+    """Returns `state`, or raises Refused if it belongs to another project, or to the user's own program."""
+    if not target.is_checked:
+        require_stack_files_state(target.name, state)
     if target.kind != Kind.BACKEND:
         target.require_own_folder()
     elif not (target.adopt or target.is_checked):

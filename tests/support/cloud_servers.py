@@ -19,8 +19,8 @@ _BUNDLED, _LOADER = discovery_cache.get_static_doc, cache(botocore.session.creat
 _CALLED = {
     "projects": ["get"],
     "regions": ["get"],
-    "zoneOperations": ["list"],
-    "instances": ["getGuestAttributes", "aggregatedList", "get", "list", "stop"],
+    "zoneOperations": ["get", "list"],
+    "instances": ["getGuestAttributes", "aggregatedList", "get", "list", "resume", "start", "stop"],
 }
 _CALLED |= {"disks": ["aggregatedList"], "addresses": ["aggregatedList"]}
 _CALLED |= {kind: ["list"] for kind in ("snapshots", "images", "networks")}

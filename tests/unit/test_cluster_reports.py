@@ -1,7 +1,7 @@
 """What `status`, `stop`, `upgrade`, `diff` and the progress of `up` make of several nodes."""
 
 import json
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -73,8 +73,7 @@ def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, 
     facts = [recorded_facts(node.state) for node in state.nodes]
     kept = Facts(data_disks=(DiskFacts("kept", ZONE, 100, False, True),))
     found = facts[0]._replace(workers={1: facts[1]._replace(vm_stopped=True), 2: facts[2], 3: facts[3], 7: kept})
-    monkeypatch.setattr(status, "open_stack", contextmanager(lambda _: (yield SimpleNamespace(get_all_config=dict))))
-    monkeypatch.setattr(State, "of", lambda _: state)
+    monkeypatch.setattr(status, "open_with_state", lambda _: nullcontext((SimpleNamespace(get_all_config=dict), state)))
     monkeypatch.setattr(status, "look_up", lambda *_, **__: found)
     monkeypatch.setattr(status.ownership, "foreign_resources", lambda *_: [])
     monkeypatch.setattr(status, "read_usage", usage_but(2))

@@ -41,7 +41,7 @@ def of_ssh(report, monkeypatch):
     script = f"head -c {100 * MB} /dev/zero; echo the end"
     replace_ssh(monkeypatch, ["sh", "-c"])
     monkeypatch.setattr(login, "access_of", lambda *_: {})
-    monkeypatch.setattr(login.Target, "of", lambda *_: TARGET)
+    monkeypatch.setattr(login, "target_of", lambda *_: TARGET)
     monkeypatch.setattr(login, "reporting", lambda *_, **__: nullcontext(report))
     with pytest.raises(typer.Exit):
         login.ssh("sandbox", [script], as_json=True)

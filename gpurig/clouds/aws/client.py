@@ -63,6 +63,23 @@ class Amazon:
         with as_api_errors():
             self._ec2.stop_instances(InstanceIds=[instance_id])
 
+    def start(self, instance_id: str, seconds: float) -> None:
+        """Starts the instance, and returns once it runs."""
+        seen = set()
+
+        def is_running() -> bool:
+            instance = self._instance(instance_id)
+            state = instance["State"]["Name"]
+            # EC2 may still answer with the state from before the start.
+            if state not in ("pending", "running") and "pending" in seen:
+                raise CloudApiError(instance.get("StateReason", {}).get("Message", f"it is {state} again"))
+            seen.add(state)
+            return bool(state == "running")
+
+        with as_api_errors():
+            self._ec2.start_instances(InstanceIds=[instance_id])
+            api_calls.wait_until_running(is_running, seconds)
+
     def last_run(self, instance_id: str) -> tuple[float, float]:
         """Returns when a stopped instance last started, and when it stopped."""
         with as_api_errors():

@@ -69,6 +69,7 @@ class AwsProvider(Provider):
         *("aws:profile", "aws:assumeRoles", "aws:assumeRoleWithWebIdentity", "aws:accessKey"),
         *("aws:sharedConfigFiles", "aws:sharedCredentialsFiles"),
     )
+    file_inputs = ("sharedConfigFiles", "sharedCredentialsFiles", "customCaBundle")
 
     def advice(self, error: str) -> tuple[str, str] | None:
         return next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, error)), None)
@@ -123,6 +124,9 @@ class AwsProvider(Provider):
 
     def stop(self, vm: RecordedVm, settings: Settings) -> None:
         _client(settings, vm.zone).stop(vm.id)
+
+    def start(self, vm: RecordedVm, settings: Settings, seconds: float) -> None:
+        _client(settings, vm.zone).start(vm.id, seconds)
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
         return _client(settings, vm.zone).last_run(vm.id)

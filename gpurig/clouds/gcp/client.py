@@ -100,6 +100,20 @@ class Google:
             if errors := operation.get("error", {}).get("errors"):
                 raise CloudApiError(str(errors[0]["message"]).rstrip("."))
 
+    def start(self, zone: str, name: str, seconds: float, is_suspended: bool = False) -> None:
+        """Starts the VM, and returns once it runs. A stock-out shows only in the operation's result."""
+
+        def is_running() -> bool:
+            operation = self._compute.zoneOperations().get(**where, operation=begun["name"]).execute()
+            if errors := operation.get("error", {}).get("errors"):
+                raise CloudApiError(str(errors[0]["message"]).rstrip("."))
+            return bool(operation["status"] == "DONE")
+
+        with as_api_errors():
+            where, instances = {"project": self.project, "zone": zone}, self._compute.instances()
+            begun = (instances.resume if is_suspended else instances.start)(**where, instance=name).execute()
+            api_calls.wait_until_running(is_running, seconds)
+
     def last_run(self, zone: str, name: str) -> tuple[float, float]:
         """Returns when a stopped VM last started, and when it stopped."""
         with as_api_errors():

@@ -95,6 +95,7 @@ class GcpProvider(Provider):
         },
     )
     account_word, account_key, login_keys = "project", "gcp:project", ("gcp:project",)
+    file_inputs = ("credentials", "accessToken")
 
     def vm_outputs(self, vm: Resource) -> dict[str, Any]:
         outputs = super().vm_outputs(vm)
@@ -158,6 +159,10 @@ class GcpProvider(Provider):
     def stop(self, vm: RecordedVm, settings: Settings) -> None:
         # In the VM's own project, even if the stack file now names another.
         _client(settings, vm.outputs["project"]).stop(vm.zone, vm.outputs["name"])
+
+    def start(self, vm: RecordedVm, settings: Settings, seconds: float) -> None:
+        is_suspended = vm.outputs.get(self.running[0]) == "SUSPENDED"
+        _client(settings, vm.outputs["project"]).start(vm.zone, vm.outputs["name"], seconds, is_suspended)
 
     def last_run(self, vm: RecordedVm, settings: Settings) -> tuple[float, float]:
         return _client(settings, vm.outputs["project"]).last_run(vm.zone, vm.outputs["name"])

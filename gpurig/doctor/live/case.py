@@ -63,6 +63,8 @@ class Stack:
     allow_reboot: bool = True
     allow_driver_change: bool = True
     sudo: bool = True
+    # What `planned` comes from.
+    source: str = "the stack file"
 
 
 class Gpu(NamedTuple):

@@ -38,6 +38,8 @@ def _export(target: Target) -> State:
 
 
 def read_state(target: Target) -> State:
+    if target.component:
+        return target.component.state
     with ThreadPoolExecutor() as pool:
         exporting = pool.submit(_export, target)
         # This import takes as long as the export, so the two are overlapped.
@@ -53,7 +55,7 @@ def read_state(target: Target) -> State:
 
 def require_access(state: State, target: Target) -> Access:
     if (access := state.access) is None:
-        fix = f"Run `gpurig {target.up_command}`"
+        fix = f"Run `{target.up_command}`"
         fix += ", or check the host as it is with `gpurig doctor --host`." if target.is_host else "."
         raise refuse("no-machine", target.name, "There is no machine.", fix)
     return access

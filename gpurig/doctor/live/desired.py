@@ -57,6 +57,8 @@ class DesiredStack:
         target, machine = self.target, self.spec.machine if self.spec else None
         arguments = target.arguments if self.rank is None else f"{target.arguments} --node {self.rank}"
         stack = Stack(arguments, target.up_command, jobs, self.error, is_host=target.is_host, sudo=self.sudo)
+        if target.component:
+            stack = replace(stack, source="the machine's configuration")
         if target.is_host:
             stack = replace(
                 stack,
@@ -67,6 +69,8 @@ class DesiredStack:
             return stack
         if target.is_host and (self.rank is not None or len(self.spec.machine.hosts) > 1):
             return replace(stack, planned="a cluster's hosts are planned together, as by `pulumi preview`")
+        if target.component and target.component.is_gpu_host:
+            return replace(stack, planned="a GpuHost is planned from its arguments, as by `pulumi preview`")
         if target.is_host and host is None:
             return replace(stack, planned="the host could not be inspected in the way that `up` does")
         try:
@@ -82,7 +86,7 @@ class DesiredStack:
         return replace(stack, planned=_hashes(plan, jobs), gpu=plan.machine.gpu, ignored_rules=ignored)
 
     def _plan(self, spec: Spec, jobs: Jobs, host: dict[str, Any] | None) -> Plan:
-        target, lock = self.target, read_lock(self.target.lock_file)
+        target, lock = self.target, read_lock(self.target.lock_file) if self.target.use_lock else None
         if target.kind == Kind.REHEARSAL:
             skipped = jobs.get("verify", {}).get("parameters", {}).get("SKIPPED", "").split()
             real, spec = spec, parse_spec(replace(target, skip=tuple(skipped)).document()["config"], target.file.folder)
@@ -106,7 +110,7 @@ class DesiredStack:
 
 def _first_problem(refused: Refused) -> str:
     problem = refused.problems[0]
-    return f"{problem.path}: {problem.message}".rstrip(".")
+    return f"{problem.path}: {problem.message}".strip(": .")
 
 
 def _hashes(plan: Plan, jobs: Jobs) -> dict[str, str]:

@@ -13,7 +13,7 @@ def steps(case: Case) -> Answers:
     if not case.stack:
         yield NotChecked("there is no stack to compare with")
         return
-    up = f"Run `gpurig {case.stack.up_command}`."
+    up = f"Run `{case.stack.up_command}`."
     if not case.installations:
         yield Fault("drift", "error", "The machine has none of the stack's steps.", "", up)
         return
@@ -51,7 +51,7 @@ def _failures(case: Case, installation: Installation) -> Iterator[Fault]:
             if finding.severity == "error":
                 yield Fault.of(finding, summary=f"In the log of {step}: {finding.summary}")
         rerun = (step,) if case.jobs.get(step, {}).get("hash") == record.hash else ()
-        fix = f"Fix the cause, then run `gpurig {case.stack.up_command if case.stack else 'up'}`."
+        fix = f"Fix the cause, then run `{case.stack.up_command if case.stack else 'gpurig up'}`."
         yield Fault("step-failed", "error", f"The {step} step failed.", record.cause, fix, f"tail {log}", steps=rerun)
 
 
@@ -59,12 +59,12 @@ def _pending_changes(case: Case, stack: Stack, up: str) -> Answers:
     if "verify" not in case.jobs:
         yield Fault("drift", "error", "The last `up` did not finish, so the machine is not verified.", "", up)
     elif isinstance(stack.planned, str):
-        yield NotChecked(f"the stack file was not compared: {stack.planned}")
+        yield NotChecked(f"{stack.source} was not compared: {stack.planned}")
     else:
         deployed = {step: job["hash"] for step, job in case.jobs.items()}
         changed = [step for step in {**stack.planned, **deployed} if stack.planned.get(step) != deployed.get(step)]
-        if changed:
-            summary = f"The stack file, or gpurig itself, has changed since the last `up`: {abbreviated(changed, 8)}."
+        if names := abbreviated(changed, 8):
+            summary = f"{stack.source.capitalize()}, or gpurig itself, has changed since the last `up`: {names}."
             yield Fault("pending-changes", "info", summary, "", f"{up} --fix does not apply them.")
 
 
@@ -74,7 +74,7 @@ def _driver_version(case: Case, stack: Stack) -> Iterator[Fault]:
     wanted, floor = case.parameter("driver", "VERSION"), case.parameter("driver", "MIN_VERSION")
     if version and wanted and not within(version, wanted):
         summary = f"The driver is {version}, and the stack has {wanted}."
-        fix = f"Set software.driver to that branch and run `gpurig {stack.up_command}`, or reinstall {wanted}."
+        fix = f"Set software.driver to that branch and run `{stack.up_command}`, or reinstall {wanted}."
         yield Fault("drift", "warning", summary, module.path if module else "", fix, "modinfo -F version nvidia")
     if version and floor and not at_least(version, floor):
         summary = f"The driver is {version}, and the stack's CUDA needs {floor}."

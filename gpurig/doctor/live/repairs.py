@@ -80,7 +80,7 @@ def _obstacle(case: Case, stack: Stack, fault: Fault, faults: Sequence[Fault], b
     if processes := case.facts.driver.processes:
         return f"the GPUs are in use by process {abbreviated(processes)}, which this could disturb"
     if changed := [step for step in fault.steps if _differs(case, step)]:
-        return f"an `up` that did not finish has changed {abbreviated(changed)}, so run `gpurig {stack.up_command}`"
+        return f"an `up` that did not finish has changed {abbreviated(changed)}, so run `{stack.up_command}`"
     needed = {"/", "/tmp", "/var", *(one.folder for one in case.installations)}
     full = [disk.mount for disk in case.facts.disks if is_full(disk) and needed & set(disk.places)]
     if full and not any(other.cause == "disk-full" and other.commands for other in faults):

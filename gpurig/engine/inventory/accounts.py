@@ -10,6 +10,7 @@ from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.clouds.provider import provider_config
 from gpurig.config import stackfile
+from gpurig.engine.component_vms import settings_of
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.workspace import config_values, open_stack
 from gpurig.state.account import Account, recorded_accounts
@@ -25,6 +26,9 @@ def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str 
     if not (provider := cloud_named(cloud).provider) or target.kind == Kind.SANDBOX:
         return None
     cloud = provider.name
+    if target.component:
+        listed = provider.listing_settings(settings_of(target.component), zone or "")
+        return None if listed is None else Account(cloud, listed, is_stand_in or target.is_local)
     if target.kind == Kind.REHEARSAL:
         return Account(cloud, {"gcp:project": REHEARSAL_PROJECT}, is_stand_in=True, folder=target.stand_in.folder)
     settings = config_values(unencrypted_provider_config(target), cloud)
