@@ -1,6 +1,7 @@
 """Naming a machine in the user's own Pulumi program, narrowing the state to it, and starting its VM."""
 
 import json
+import os
 
 import pytest
 from support.cloud_servers import aws_settings, gcp_settings, serving
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 from gpurig.base.names import resource_name
 from gpurig.base.problems import Refused
 from gpurig.cli.app import app
+from gpurig.cli.targets import target_of
 from gpurig.clouds import api_calls, providers
 from gpurig.clouds.api_calls import CloudApiError
 from gpurig.clouds.provider import RecordedVm
@@ -20,6 +22,7 @@ from gpurig.state import State
 from gpurig.state.backend import Backend
 from gpurig.state.component import find_component, require_stack_files_state
 from gpurig.state.holdings import recorded_vm
+from gpurig.state.pulumi_errors import explain
 from gpurig.state.target import Target
 
 VM = "gcp:compute/instance:Instance"
@@ -126,6 +129,31 @@ def test_the_providers_secrets_and_files_are_found_from_any_folder(program):
     }
     inputs = providers()["aws"].with_full_paths({"sharedConfigFiles": '["key.json", "~/config"]'}, program.folder)
     assert json.loads(inputs["sharedConfigFiles"]) == [str(program.folder / "key.json"), "~/config"]
+
+
+def test_an_aws_provider_is_tied_to_the_account_of_its_vm(program):
+    provider, *parents, vm = machine("box")
+    provider |= {"type": "pulumi:providers:aws", "inputs": {"profile": "other"}}
+    vm |= {"type": "aws:ec2/instance:Instance", "outputs": {"arn": "arn:aws:ec2:us-west-2:123456789012:instance/i-1"}}
+    settings = component_vms.settings_of(find(program, "dev", state_of([provider, *parents, vm])))
+    assert settings == {"aws:profile": "other", "aws:allowedAccountIds": '["123456789012"]'}
+
+
+def test_a_terminal_is_asked_for_the_passphrase_once(program, monkeypatch):
+    def export(*_, **__):
+        if os.environ.get("PULUMI_CONFIG_PASSPHRASE") != "right":
+            raise Refused(explain("stderr: error: incorrect passphrase"))
+        return TWO
+
+    monkeypatch.setattr(Backend, "state_if_any", export)
+    monkeypatch.setattr("gpurig.pulumi_cli.in_use", lambda: "pulumi")
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: "right")
+    assert target_of("dev/trainer", None, False).name == "dev/trainer"
+    os.environ["PULUMI_CONFIG_PASSPHRASE"] = "wrong"
+    with pytest.raises(Refused):
+        target_of("dev/trainer", None, False)
 
 
 def test_another_vm_of_the_same_name_counts_as_gone(program):
