@@ -29,13 +29,15 @@ class Verify(pulumi.ComponentResource):
         (step,) = plan.steps
         work = {"job": job.manifest(step), "expected": dict(step.parameters)}
         # Secret only so that a diff leaves the probe out.
-        request = pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work})
+        request: pulumi.Output[str] = pulumi.Output.secret(
+            pulumi.Output.json_dumps({"endpoint": endpoint, "certificate": certificate, **work})
+        )
         ignored = ["interpreter", "environment", "stdin"]
         command = local.Command(
             f"{plan.name}-{step.name}",
             interpreter=python_interpreter("gpurig.gke.verify"),
             create=step.name,
-            stdin=pulumi.Output.secret(request),
+            stdin=request,
             environment={SETTINGS_VARIABLE: pulumi.Output.secret(json.dumps(whole_config("gcp:")))},
             add_previous_output_in_env=False,
             # A recreated cluster has the same id, which is its name, but a new certificate authority.
