@@ -1,10 +1,7 @@
 """GpuHost and ServerKeys within someone else's program, and the Azure example with Azure's own SDK."""
 
-import asyncio
 import base64
 import json
-import re
-import runpy
 from dataclasses import replace
 
 import pulumi
@@ -14,7 +11,6 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from gpurig.components import GpuHost, GpuMachine, ServerKeys
 from gpurig.components.server_keys import cloud_init
-from pulumi.runtime import rpc
 from support.plans import spec_of
 
 from gpurig.base import paths
@@ -22,11 +18,13 @@ from gpurig.base.ssh_keys import new_private_key, normal_private_key, public_key
 from gpurig.plan.lock import Lock
 from gpurig.planner import make_plan
 from gpurig.rehearsal.command import _login_key
+from gpurig.testing import Mocks, Refusal, run_program
+from gpurig.testing.mocks.commands import HOST_KEY as LEARNED_KEY
 
 KEY, HOST_KEY = new_private_key(), public_key_of(new_private_key())
 OWN = {"address": "203.0.113.5", "server_id": "one", "user": "ada", "private_key": KEY, "host_key": HOST_KEY}
 T4 = {"gpu": "T4", "os": "ubuntu-24.04"}
-AZURE = str(paths.ROOT / "examples/azure/__main__.py")
+AZURE = paths.ROOT / "examples/azure"
 
 
 def pem(key, form=serialization.PrivateFormat.PKCS8, passphrase=None):
@@ -37,52 +35,27 @@ def pem(key, form=serialization.PrivateFormat.PKCS8, passphrase=None):
 RSA, ECDSA = rsa.generate_private_key(65537, 1024), ec.generate_private_key(ec.SECP256R1())
 
 
-class Providers(pulumi.runtime.Mocks):
+class Watched(Mocks):
+    """Keeps the names of what was declared, which a run that fails does not return."""
+
     def __init__(self):
-        self.raw = {}
+        super().__init__()
+        self.names = []
 
     def new_resource(self, args):
-        kind = args.typ.rpartition(":")[2]
-        self.raw[re.sub(r"gpurig-lab-dev-\w+-\w+-", "", args.name) if kind == "Command" else kind] = args.inputs
-        computed = {
-            "PublicIp": {"ipAddress": "203.0.113.5"},
-            "LinuxVirtualMachine": {"virtualMachineId": "a-guid"},
-            "Command": {"stdout": HOST_KEY if "ssh-keygen" in args.inputs.get("create", "") else ""},
-        }
-        return f"{kind}-id", args.inputs | computed.get(kind, {})
+        self.names.append(args.name)
+        return super().new_resource(args)
 
     def call(self, args):
         raise AssertionError(f"it looked up {args.token}")
 
-    def __getitem__(self, name):
-        return revealed(self.raw[name])
 
-    def is_secret(self, name, key):
-        return rpc.is_rpc_secret(self.raw[name][key])
-
-    @property
-    def steps(self):
-        jobs = (revealed(inputs).get("stdin", "") for inputs in self.raw.values())
-        return {job["step"]: job for job in (json.loads(text) for text in jobs if text.startswith("{"))}
+def declare(program, **options):
+    return run_program(program, **{"mocks": Watched(), **options})
 
 
-def revealed(value):
-    if isinstance(value, dict):
-        return revealed(value["value"]) if rpc.is_rpc_secret(value) else {k: revealed(v) for k, v in value.items()}
-    return [revealed(item) for item in value] if isinstance(value, list) else value
-
-
-def declare(program, preview=False, mocks=None, **config):
-    mocks = mocks or Providers()
-
-    async def run():
-        pulumi.runtime.settings.SETTINGS.outputs.clear()
-        pulumi.runtime.set_mocks(mocks, "lab", "dev", preview=preview)
-        pulumi.runtime.set_all_config({f"lab:{key}": value for key, value in config.items()})
-        await pulumi.runtime.stack.run_pulumi_func(program)
-
-    asyncio.run(run())
-    return mocks
+def sent(run, step):
+    return json.loads(run.inputs(step)["stdin"])["parameters"]
 
 
 def later(value):
@@ -91,33 +64,30 @@ def later(value):
 
 def test_every_step_is_pinned_secret_tied_to_the_servers_id_and_has_no_delete():
     made = declare(lambda: GpuHost("one", **OWN | {"user": later("root"), "server_id": later(42)}, **T4, port=2222))
-    assert set(made.steps) == {"ready", "mtu", "prepare", "driver", "cuda", "cudnn", "verify"}
-    for step in made.steps:
-        sent = made[step]
-        assert sent["connection"].items() >= {"hostKey": HOST_KEY, "user": "root", "port": 2222}.items()
-        assert made.is_secret(step, "connection") and sent["triggers"][0] == "42" and "delete" not in sent
-    assert {job["parameters"].get("LOGIN_USER") for job in made.steps.values()} == {"root", None}
-    assert made.steps["ready"]["parameters"]["RETIRE_HOST_KEY"] == ""
+    names = ("ready", "mtu", "prepare", "driver", "cuda", "cudnn", "verify")
+    assert made.steps.keys() == {f"one/{name}" for name in names}
+    for step in map(made.resources.get, made.steps):
+        assert step.inputs["connection"].items() >= {"hostKey": HOST_KEY, "user": "root", "port": 2222}.items()
+        assert "connection" in step.secret_inputs and step.inputs["triggers"][0] == "42" and "delete" not in step.inputs
+    assert {sent(made, step).get("LOGIN_USER") for step in made.steps} == {"root", None}
+    assert sent(made, "one/ready")["RETIRE_HOST_KEY"] == ""
 
 
 def test_a_plain_private_key_comes_back_as_a_secret():
-    seen = []
-    declare(lambda: later(GpuHost("one", **OWN, **T4).private_key.is_secret()).apply(seen.append))
-    assert seen == [True]
+    assert declare(lambda: pulumi.export("key", GpuHost("one", **OWN, **T4).private_key)).secret_outputs == {"key"}
 
 
 def test_a_preview_plans_without_any_of_the_servers_values():
-    hosts = []
     unknown = (*OWN, "port")
-    declare(lambda: hosts.append(GpuHost("one", **{key: later(pulumi.UNKNOWN) for key in unknown}, **T4)), True)
-    assert hosts[0].plan.software.driver.source == "nvidia" and hosts[0].plan.idle_minutes is None
+    plan = declare(lambda: GpuHost("one", **{key: later(pulumi.UNKNOWN) for key in unknown}, **T4), preview=True).plan
+    assert plan.software.driver.source == "nvidia" and plan.idle_minutes is None
 
 
 def test_a_generated_host_key_serves_one_connection_and_is_then_retired():
     made = declare(lambda: GpuHost("one", address="203.0.113.5", server_id="one", keys=ServerKeys("one"), **T4))
-    assert made["host-key"]["connection"]["hostKey"].startswith("ecdsa-")
-    assert {made[step]["connection"]["hostKey"] for step in made.steps} == {HOST_KEY}
-    assert made.steps["ready"]["parameters"]["RETIRE_HOST_KEY"] == "yes"
+    assert made.inputs("one/host-key")["connection"]["hostKey"].startswith("ecdsa-")
+    assert {made.inputs(step)["connection"]["hostKey"] for step in made.steps} == {LEARNED_KEY}
+    assert sent(made, "one/ready")["RETIRE_HOST_KEY"] == "yes"
 
 
 def test_a_host_key_beside_the_generated_ones_is_pinned_as_it_is():
@@ -126,62 +96,60 @@ def test_a_host_key_beside_the_generated_ones_is_pinned_as_it_is():
         GpuHost("one", address="203.0.113.5", server_id="one", keys=keys, host_key=keys.host_key, **T4)
 
     made = declare(program)
-    assert made["ready"]["connection"]["hostKey"].startswith("ecdsa-")
-    assert made.steps["ready"]["parameters"]["RETIRE_HOST_KEY"] == ""
+    assert made.inputs("one/ready")["connection"]["hostKey"].startswith("ecdsa-")
+    assert sent(made, "one/ready")["RETIRE_HOST_KEY"] == ""
 
 
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({"host_key": None}, "one: host_key: It has no value"),
+        ({"host_key": None}, "] host_key: It has no value"),
         ({"host_key": public_key_of(normal_private_key(pem(RSA)))}, "host_key: .*Ed25519 or ECDSA"),
         ({"host_key": KEY}, "host_key: This value cannot be used"),
         ({"private_key": "~/.ssh/id_ed25519"}, "private_key: .*the text of"),
         ({"private_key": pem(ECDSA, passphrase=b"word")}, "private_key: .*without a passphrase"),
-        ({"address": "203.0.113.5/32", "port": 0}, "address: .*/32.\nport: "),
+        ({"address": "203.0.113.5/32", "port": 0}, "address: .*/32.\n.*] port: "),
         ({"server_id": ""}, "server_id: It has no value"),
         ({"keys": "mine"}, "keys: This is not a ServerKeys"),
-        ({"gpu": "24GB+"}, "one: gpu: gpurig does not choose"),
-        ({"gpu": "T4:0"}, "one: gpu: 'T4:0' is not a GPU"),
-        ({"os": None}, "one: os: It has no value"),
-        ({"os": "rocky-9"}, "one: os: .*ubuntu-24.04"),
-        ({"gpu": "B200", "driver": "535"}, "one: driver: "),
+        ({"gpu": "24GB+"}, "] gpu: gpurig does not choose"),
+        ({"gpu": "T4:0"}, "] gpu: 'T4:0' is not a GPU"),
+        ({"os": None}, "] os: It has no value"),
+        ({"os": "rocky-9"}, "] os: .*ubuntu-24.04"),
+        ({"gpu": "B200", "driver": "535"}, "] driver: "),
         ({"driver": "570", "software": {"driver": "580"}}, "driver: .*Keep one"),
         ({"gpu": "H100", "software": {"cuda": "10.2"}}, "software.cuda: "),
         ({"machine": {"cloud": "gcp"}}, "machine: GpuHost has no such argument"),
     ],
 )
 def test_a_mistake_names_the_argument_before_anything_is_declared(arguments, reason):
-    mocks = Providers()
-    with pytest.raises(pulumi.RunError, match=reason) as error:
+    mocks = Watched()
+    with pytest.raises(Refusal, match=reason) as error:
         declare(lambda: GpuHost("one", **OWN | T4 | arguments), mocks=mocks)
-    assert not mocks.raw and "PRIVATE" not in str(error.value)
+    assert not mocks.names and "PRIVATE" not in str(error.value)
 
 
 @pytest.mark.parametrize("name", ["gpu", "os", "driver"])
 def test_what_the_plan_rests_on_cannot_be_an_output(name):
-    with pytest.raises(pulumi.RunError, match=f"one: {name}: This cannot be an Output"):
+    with pytest.raises(Refusal, match=f"] {name}: This cannot be an Output"):
         declare(lambda: GpuHost("one", **OWN | T4 | {name: later("570")}))
 
 
 def test_an_empty_host_key_from_another_resource_stops_every_step():
-    mocks = Providers()
-    with pytest.raises(pulumi.RunError, match="one: host_key: It has no value"):
+    mocks = Watched()
+    with pytest.raises(Refusal, match="host_key: It has no value"):
         declare(lambda: GpuHost("one", **OWN | {"host_key": later("")}, **T4), mocks=mocks)
-    assert not mocks.steps
+    assert not [name for name in mocks.names if name.endswith("-ready")]
 
 
 def test_it_takes_the_lock_of_a_stack_file_with_the_same_values(tmp_path):
     spec = spec_of({"cloud": "server", **T4}, software={"driver": {"source": "preinstalled", "version": "570"}})
     software = replace(make_plan("any", spec).software, cudnn="9.8.0.87")
     Lock.of(spec, None, None, software).write(lock := tmp_path / "lock.json")
-    hosts = []
-    declare(lambda: hosts.append(GpuHost("one", **OWN, **T4, driver="570", lock=lock)))
-    assert hosts[0].plan.software.cudnn == "9.8.0.87"
+    assert declare(lambda: GpuHost("one", **OWN, **T4, driver="570", lock=lock)).plan.software.cudnn == "9.8.0.87"
 
 
 def test_only_gpu_host_deploys_to_such_a_server():
-    with pytest.raises(pulumi.RunError, match=r"machine\.cloud: Only GpuHost"):
+    with pytest.raises(Refusal, match=r"machine\.cloud: Only GpuHost"):
         declare(lambda: GpuMachine("one", {"machine": {"cloud": "server", **T4}}))
 
 
@@ -230,32 +198,37 @@ def test_mistakes_in_the_keys_arguments(arguments, reason):
 
 
 def run_azure(ssh_from="198.51.100.0/24", mocks=None):
-    return declare(lambda: runpy.run_path(AZURE), mocks=mocks, sshFrom=ssh_from, location="eastus")
+    return run_program(AZURE, {"sshFrom": ssh_from}, mocks=mocks)
 
 
 @pytest.mark.more
 def test_the_azure_example():
-    made = run_azure()
-    [rule] = made["NetworkSecurityGroup"]["securityRules"]
-    assert (rule["sourceAddressPrefix"], rule["destinationPortRange"]) == ("198.51.100.0/24", "22")
-    assert made["NetworkInterfaceSecurityGroupAssociation"]["networkSecurityGroupId"] == "NetworkSecurityGroup-id"
+    computed = {
+        "azure:network/publicIp:PublicIp": {"ipAddress": "203.0.113.5"},
+        "azure:network/networkSecurityGroup:NetworkSecurityGroup": {"id": "the-firewall"},
+        "azure:compute/linuxVirtualMachine:LinuxVirtualMachine": {"virtualMachineId": "a-guid"},
+    }
+    made = run_azure(mocks=Mocks(outputs=computed))
+    assert made.who_may_reach(22) == {"198.51.100.0/24"} and [list(one.ports) for one in made.open_ports] == [[22]]
+    [guard] = made.of_type("NetworkInterfaceSecurityGroupAssociation")
+    assert guard.inputs["networkSecurityGroupId"] == "the-firewall"
 
-    vm, login = made["LinuxVirtualMachine"], made["verify"]["connection"]
-    assert vm["secureBootEnabled"] is False and "userData" not in vm
-    assert made.is_secret("LinuxVirtualMachine", "customData")
+    [server] = made.of_type("LinuxVirtualMachine")
+    vm, login = server.inputs, made.inputs("gpu/verify")["connection"]
+    assert vm["secureBootEnabled"] is False and "userData" not in vm and "customData" in server.secret_inputs
     assert "ecdsa_private" in yaml.safe_load(base64.b64decode(vm["customData"]))["ssh_keys"]
     assert vm["adminSshKeys"] == [{"username": login["user"], "publicKey": public_key_of(login["privateKey"])}]
-    assert login["host"] == "203.0.113.5" and {made[step]["triggers"][0] for step in made.steps} == {"a-guid"}
-    assert {"driver", "pytorch"} <= made.steps.keys()
+    assert login["host"] == "203.0.113.5" and {made.inputs(step)["triggers"][0] for step in made.steps} == {"a-guid"}
+    assert {"gpu/driver", "gpu/pytorch"} <= made.steps.keys()
 
 
 @pytest.mark.more
 def test_the_azure_example_on_mocks_that_answer_nothing():
-    class Plain(Providers):
+    class Plain(Watched):
         def new_resource(self, args):
-            return super().new_resource(args)[0], {}
+            return f"{args.name}-id", {}
 
-    assert "verify" in run_azure(mocks=Plain()).steps
+    assert "gpu/verify" in run_azure(mocks=Plain()).resources
 
 
 @pytest.mark.more
