@@ -9,7 +9,6 @@ from contextlib import suppress
 import psutil
 import pytest
 from support.jobs import until
-from support.needs import need_rsync
 from support.scenario import Scenario
 
 from gpurig.sandbox import baked
@@ -47,7 +46,6 @@ def kill(rank):
 
 @day.chapter
 def a_synced_script_runs_on_every_node_and_they_reach_the_head(trio, tmp_path):
-    need_rsync()
     (tmp_path / "meet.py").write_text(
         "import os, socket, time\n"
         "rank, place = int(os.environ['PET_NODE_RANK']), (os.environ['MASTER_ADDR'], int(os.environ['MASTER_PORT']))\n"

@@ -8,7 +8,6 @@ import sys
 from itertools import takewhile
 
 import pytest
-from support.needs import need_rsync
 from support.project import STACK
 from support.scenario import Scenario
 
@@ -32,7 +31,6 @@ def ssh_config_makes_plain_ssh_work(project):
 
 @day.chapter
 def sync_goes_to_the_data_disk_and_deletes_only_with_consent(project):
-    need_rsync()
     (code := project.folder / "code").mkdir()
     (code / "old.py").touch()
     assert "Copied 1 file to /data/code on the machine." in project.gpurig("sync", STACK, "code")

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from support.jobs import state_with
 from support.machine import booted
-from support.needs import need_rsync
 from support.plans import rehearsal_plan
 from support.scenario import Scenario
 
@@ -90,7 +89,6 @@ def a_tunnel_serves_on_loopback_and_says_what_to_start(machine, target):
 
 @day.chapter
 def sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tmp_path):
-    need_rsync()
     (project := tmp_path / "my $(project)").mkdir()
     (project / "train.py").write_text("print(1)")
     monkeypatch.chdir(project)
@@ -103,7 +101,6 @@ def sync_installs_rsync_and_goes_both_ways(machine, target, monkeypatch, tmp_pat
 
 @day.chapter
 def a_stopped_machine_is_named_as_a_cause(machine, target, monkeypatch):
-    need_rsync()
     monkeypatch.setitem(machine.access, "port", free_port())
     with pytest.raises(Refused, match=r"Connection refused.*gpurig start sandbox"):
         sync.sync_nodes(target, sync.SyncRequest(), Report(False))

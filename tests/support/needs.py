@@ -27,6 +27,8 @@ def need_sandbox(runtime):
         host.prepare(runtime)
     except Refused as refused:
         lacking(str(refused))
+    # `gpurig run` copies the project with it.
+    need_rsync()
 
 
 def need_rsync():
