@@ -175,7 +175,7 @@ def test_gcps_permissions_cover_every_kind_that_is_made():
 
 
 def test_the_trust_policy_names_the_workflows_own_subject_exactly():
-    page = "docs/pull-requests.md"
+    page = "docs/teams.md"
     [policy] = [json.loads(text) for text in docs.blocks(page, "json") if "AssumeRoleWithWebIdentity" in text]
     [statement] = policy["Statement"]
     assert "token.actions.githubusercontent.com:sub" in statement["Condition"]["StringEquals"]

@@ -42,7 +42,7 @@ def test_another_spelling_is_no_change_in_one_line(edited, tmp_path):
     assert (result.stdout, result.exit_code) == ("**`rig`: No change.**\n", 0)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pull-requests.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/teams.md"])
 def test_the_samples_in_the_docs_are_real(page, tmp_path, monkeypatch):
     # Without any lock that a developer has made.
     shutil.copytree(paths.ROOT / "stacks", tmp_path / "stacks", ignore=shutil.ignore_patterns("*.lock.json"))
