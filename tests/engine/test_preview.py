@@ -1,7 +1,7 @@
 """Plain `pulumi` on the shipped stack file. No guest is needed."""
 
 import http.server
-import shutil
+import re
 import threading
 
 import pytest
@@ -90,8 +90,11 @@ def test_plain_pulumi_runs_the_planners_checks_on_values_from_config_set(shipped
 
 
 def test_plain_pulumi_follows_a_lock(shipped):
-    shutil.copy(paths.ROOT / "tests/formats/lock-1.json", shipped.folder / "stacks" / f"{STACK}.lock.json")
-    shown = shipped.pulumi("preview", "--json")
-    assert "--hash=sha256:" in shown
+    locked = (paths.ROOT / "tests/formats/lock-1.json").read_text()
+    # A version that planning without the lock cannot choose.
+    (shipped.folder / "stacks" / f"{STACK}.lock.json").write_text(
+        re.sub(r'"cuda-nvcc \S+', '"cuda-nvcc 13.0.1', locked)
+    )
+    assert '"cuda-nvcc": "13.0.1"' in shipped.pulumi("preview", "--json")
     shipped.set("software.cudnn=9.12")
     assert "lock no longer fits" in shipped.pulumi("preview", fails=True)

@@ -47,7 +47,7 @@ def test_secrets_reach_the_machine_and_no_preview_output_or_plain_state(world, c
     assert not shows_a_secret(json.dumps([preview["steps"], preview.get("diagnostics")]))
     assert not shows_a_secret(project.bare_up("dev").ok().output)
     assert not shows_a_secret(json.dumps(state_of(project).deployment))
-    assert {"other", "verify"} <= state_of(project).steps.keys()
+    assert state_of(project).parameters_of("gpurig-dev-other")
 
     jobs = {job["step"]: job for job in state_of(project, "--show-secrets").jobs.values()}
     assert sorted(jobs["login"]["secrets"].values()) == ["plain-t0ken", "t0ken-of-step"]

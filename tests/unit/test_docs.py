@@ -46,6 +46,8 @@ def check_call(args, page, is_whole):
     if stack in SHIPPED:
         if given.get("overrides"):
             parse_spec(stackfile.load(stack, given["overrides"]).config)
+    elif stack and stack.startswith("dev/"):
+        assert f'"{stack.removeprefix("dev/")}",' in docs.PAGES[page], f"no program on this page declares {stack}"
     elif stack and not stack.isupper():
         assert f"Pulumi.{stack}.yaml" in docs.PAGES[page], f"{stack} is neither shipped nor made on this page"
 
