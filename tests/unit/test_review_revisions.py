@@ -64,9 +64,10 @@ def test_changed_scripts_catalog_and_planner_reach_an_untouched_stack(checkout):
     clouds = checkout / "gpurig/catalog/clouds.toml"
     clouds.write_text(clouds.read_text().replace("default_mtu = 1460", "default_mtu = 1500"))
     stack = stacks_of("rig", "--base", "HEAD")["rig"]
-    assert list(reruns(stack)) == ["ready", "mtu", "cudnn", "exla", "verify"]
+    assert list(reruns(stack)) == ["mtu", "cudnn", "exla", "verify"]
     assert reruns(stack)["cudnn"] == "a change in `steps/cudnn.sh`"
-    assert {step["name"]: step["action"] for step in stack["steps"]}["cuda"] == "checks"
+    # The edit of the runner sends no other step again.
+    assert [step["name"] for step in stack["steps"]] == list(reruns(stack))
     assert stack["machine"]["effect"] == "stop first"
     assert stack["cost"]["before"]["monthly"] != stack["cost"]["after"]["monthly"]
     assert b"pycache" not in git(checkout, "status", "--porcelain", "--untracked-files=all")
