@@ -3,7 +3,7 @@
 import pytest
 from support.project import project_with_guests, ran_in_order
 
-pytestmark = [pytest.mark.engine, pytest.mark.guest]
+pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 # A copy of the kernel under a later name is, to the step, a kernel that was installed but not yet booted.
 ASK_FOR_REBOOT = """
 source lib/apt.sh
