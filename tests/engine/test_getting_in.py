@@ -53,7 +53,7 @@ def a_tunnel_prints_its_object_at_once_and_ends_cleanly(project, ending):
             said = process.communicate(timeout=150)[1]
         finally:
             process.kill()
-    assert (process.returncode, "The connection has ended" in said) == ((0, False) if ending == "signal" else (1, True))
+    assert (process.returncode, "The machine is stopped" in said) == ((0, False) if ending == "signal" else (1, True))
     assert is_free(port)
 
 

@@ -92,7 +92,8 @@ def the_next_up_verifies_and_keeps_its_secrets(project, cluster):
 def a_second_up_changes_nothing_and_a_larger_pool_runs_no_job(project, cluster):
     cluster.pods_run.clear()
     assert up(project)["changes"] == 0
-    assert up(project, "machine.nodes=6")["changes"] == 1
+    # The pool, and the component's inputs for policy packs.
+    assert up(project, "machine.nodes=6")["changes"] == 2
     assert cluster.pods_run == []
 
 
