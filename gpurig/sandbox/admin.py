@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
@@ -121,10 +120,11 @@ def _ssh_answers(address: str, port: int) -> bool:
 
 def supervise(guest: Guest) -> None:
     """Boots the guest, and again after each reboot, until it powers off or SIGTERM arrives."""
-    stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    # Not an Event: the handler would deadlock if it interrupted this thread while that holds the Event's lock.
+    caught: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: caught.append(number))
     boot = qemu.boot if guest.description.runtime == "qemu" else nspawn.boot
-    while boot(guest.description, stopping) and not stopping.is_set():
+    while boot(guest.description, lambda: bool(caught)) and not caught:
         pass
     unlink(guest)
 

@@ -4,8 +4,7 @@ import json
 import os
 import socket
 import subprocess
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +20,7 @@ _REBOOTED = 133
 _CGROUP_ROOTS = ("/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd")
 
 
-def boot(guest: Description, stopping: threading.Event) -> bool:
+def boot(guest: Description, is_stopping: Callable[[], bool]) -> bool:
     """Runs the guest until it stops, and returns whether it asked to reboot. Call this in the guest's folder."""
     name = f"gpurig-{guest.id[:12]}"
     with ExitStack() as resources:
@@ -49,7 +48,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
                 *options,
             )
         )
-        wait_or_shut_down(container, stopping, container.terminate, has_buckets)
+        wait_or_shut_down(container, is_stopping, container.terminate, has_buckets)
         if container.poll() is None:
             # Killing nspawn alone would leave the guest's init running.
             for init in psutil.Process(container.pid).children():

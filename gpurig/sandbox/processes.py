@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -22,14 +23,15 @@ def child(*command: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
 
 def wait_or_shut_down(
     process: subprocess.Popen[str],
-    stopping: threading.Event,
+    is_stopping: Callable[[], bool],
     shut_down: Callable[[], None],
     has_buckets: threading.Event,
 ) -> None:
-    """Waits for the process to exit. Once `stopping` is set, calls `shut_down` and waits only until the timeout."""
+    """Waits for the process to exit. Once `is_stopping`, calls `shut_down` and waits only until the timeout."""
     while process.poll() is None:
-        if stopping.wait(0.05):
+        if is_stopping():
             shut_down()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(UPLOAD_SECONDS if has_buckets.is_set() else SHUTDOWN_SECONDS)
             return
+        time.sleep(0.05)

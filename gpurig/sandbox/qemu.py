@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from gpurig.sandbox.image import run
 from gpurig.sandbox.processes import child, wait_or_shut_down
 
 
-def boot(guest: Description, stopping: threading.Event) -> bool:
+def boot(guest: Description, is_stopping: Callable[[], bool]) -> bool:
     """Runs the guest until it stops, and returns whether it asked to reboot. Call this in the guest's folder."""
     _extract_newest_kernel()
     with (
@@ -30,7 +30,7 @@ def boot(guest: Description, stopping: threading.Event) -> bool:
                 print(f'{{"execute": "{command}"}}', file=machine.stdin, flush=True)
 
         send("qmp_capabilities")
-        wait_or_shut_down(machine, stopping, lambda: send("system_powerdown"), has_buckets)
+        wait_or_shut_down(machine, is_stopping, lambda: send("system_powerdown"), has_buckets)
         machine.kill()
         return machine.stdout is not None and '"guest-reset"' in machine.stdout.read()
 
