@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from support import servers
 from support.machine import booted
 from support.needs import need_sandbox
-from support.project import Project
+from support.project import Project, codes_in
 from support.scenario import Scenario
 
 from gpurig.base import paths
@@ -192,7 +192,12 @@ def test_the_real_steps_as_root_without_sudo_and_with_ones_own_keys(new_home, tm
     assert "installing sudo" in lab.up()
     checks = {check["name"]: check["status"] for check in lab.outputs["verify"]["checks"]}
     assert checks["cuda-gpu"] == "not verified" and "passed" in checks.values(), checks
-    assert lab.ssh("cat /data/note") == f"{servers.server().description.id} a-planted-token"
+    server_id = servers.server().description.id
+    assert lab.ssh("cat /data/note") == f"{server_id} a-planted-token"
     assert "release 12.8" in lab.ssh("nvcc --version")
     assert "PRIVATE KEY" not in lab.plain_state() and "a-planted-token" not in lab.plain_state()
+
+    assert lab.project.gpurig("run", "dev/lab", "--no-sync", "--", "printenv", "SERVER").strip() == server_id
+    assert "passed" in str(lab.project.gpurig_json("doctor", stack="dev/lab")["checks"])
+    assert codes_in(lab.project.gpurig_json("stop", stack="dev/lab", fails=True)) == [("unsupported", "machine.cloud")]
     lab.up("--expect-no-changes")
