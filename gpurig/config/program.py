@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Program:
     def folder(self) -> Path:
         return self.file.parent
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         """Returns the content of Pulumi.yaml. Pulumi itself reports a broken one."""
         with suppress(OSError, yaml.YAMLError, TypeError, ValueError):

@@ -23,7 +23,7 @@ from gpurig.plan.facts import Facts
 from gpurig.planner.machine import lies_in
 from gpurig.state import State, aside, ownership, pulumi_errors
 from gpurig.state.aside import Move
-from gpurig.state.holdings import billed_together, holdings, recorded_vm
+from gpurig.state.holdings import billed_together, holdings, recorded_vms
 from gpurig.state.nodes import unfinished_move
 from gpurig.state.target import Target
 
@@ -35,7 +35,7 @@ def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, z
     if unused := [urn for node in fresh for urn in vms(node.state)]:
         destroy_only(stack, unused)
         state = State.of(stack)
-    if any(vm and vm.power != "stopped" for vm in (recorded_vm(node.state) for node in state.nodes)):
+    if any(vm.power != "stopped" for vm in recorded_vms(state).values()):
         stopped = CloudStop(stack, target, say).run(state, lambda lost: say(f"Its stop loses {' and '.join(lost)}."))
         if stopped.state == "unknown":
             not_moved = Problem("error", "cloud-error", target.name, "It was not moved.", "Try again.")
@@ -108,7 +108,7 @@ def _is_wanted(target: Target, state: State) -> bool:
 
 def _has_run_since(stack: automation.Stack, target: Target, former: State, record: Move) -> bool:
     """Returns whether the old VM has run since the move began, as after a start from the cloud's console."""
-    for vm in filter(None, (recorded_vm(node.state) for node in former.nodes)):
+    for vm in recorded_vms(former).values():
         if vm.power != "stopped":
             return True
         if target.is_stand_in(former):

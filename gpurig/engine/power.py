@@ -53,7 +53,7 @@ def was_preempted(target: Target, state: State, ranks: list[int]) -> bool:
     """Returns whether the cloud stopped all these nodes, and not a person. Raises CloudApiError."""
     if target.is_stand_in(state):
         return True
-    vms = [vm for node in state.nodes if node.rank in ranks and (vm := recorded_vm(node.state))]
+    vms = [vm for rank, vm in recorded_vms(state).items() if rank in ranks]
     return all(providers()[vm.cloud].was_preempted(vm, _settings(target)) for vm in vms)
 
 

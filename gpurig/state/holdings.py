@@ -78,7 +78,7 @@ def recorded_vms(state: State) -> dict[int, RecordedVm]:
 
 def running_ranks(state: State) -> list[int]:
     """Returns the ranks of the nodes whose cloud VM the state records as running."""
-    return [node.rank for node in state.nodes if (vm := recorded_vm(node.state)) and vm.power == "running"]
+    return [rank for rank, vm in recorded_vms(state).items() if vm.power == "running"]
 
 
 def recorded_cloud(state: State) -> str | None:
