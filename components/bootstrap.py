@@ -7,10 +7,11 @@ from typing import Any
 
 import pulumi
 
-from gpurig.plan import LateParameter, Step
+from gpurig.plan import SYSTEM_PACKAGES, LateParameter, Step
 from gpurig.plan.payload import Payload, build_payloads, digest, result_of
 from gpurig.plan.step_summary import summary
 
+from .kept_module import KeptModule
 from .machine import Machine
 from .remote import Command, run_on
 from .stored_values import store_once
@@ -29,7 +30,9 @@ class Bootstrap(pulumi.ComponentResource):
         parents: Mapping[str, pulumi.Resource] | None = None,
         late: Late | None = None,
         head: "Bootstrap | None" = None,
+        is_fresh: bool = False,
     ) -> None:
+        """Only from a machine that `is_fresh` is a kernel module copied for other machines."""
         super().__init__("gpurig:index:Bootstrap", name, None, opts)
         self._prefix, self._steps, self._machine = name, steps, machine
         self._known = build_payloads(steps)
@@ -38,8 +41,15 @@ class Bootstrap(pulumi.ComponentResource):
         self._payloads = _payloads(steps, self._known, self._late)
         self._salt: pulumi.Output[str] | None = head._salt if head else None
         self.commands: dict[str, Command] = {}
+        # What later steps wait for in place of a step's own command.
+        self._ends: dict[str, Command] = {}
+        # Once this has run, the deployer's cache holds the module that this machine built.
+        self._module_kept: list[Command] = []
         for step in steps:
-            if not step.after_all:
+            if step.shares_module:
+                module = KeptModule(name, machine, opts)
+                self._declare_sharing(step, module, head._module_kept if head else [], is_fresh)
+            elif not step.after_all:
                 awaited = [head.commands[other] for other in step.after_head if other in head.commands] if head else []
                 self._declare(step, (parents or {}).get(step.name, self), awaited)
         self.report = self.result("verify")
@@ -57,11 +67,21 @@ class Bootstrap(pulumi.ComponentResource):
         # There is no output where `--target` left the step out.
         return self.commands[step].stdout.apply(lambda stdout: result_of(stdout or ""))
 
+    def _declare_sharing(self, step: Step, module: KeptModule, awaited: Sequence[Command], is_fresh: bool) -> None:
+        """Declares the step between the two transfers of its module."""
+        packages = next(one for one in self._steps if one.name == SYSTEM_PACKAGES)
+        after = [self.commands[SYSTEM_PACKAGES], *awaited]
+        self._declare(step, self, [module.carry("send", self.result(SYSTEM_PACKAGES), self._trigger(packages), after)])
+        built: pulumi.Input[dict[str, Any]] = self.result(step.name) if is_fresh else {}
+        self._ends[step.name] = module.carry("fetch", built, self._trigger(step), [self.commands[step.name]])
+        self._module_kept = [self._ends[step.name]] * is_fresh
+
     def _declare(
         self, step: Step, parent: pulumi.Resource, awaited: Sequence[Command], *more_triggers: pulumi.Output[str]
     ) -> None:
         payload, machine = self._payloads[step.name], self._machine
-        earlier = [self.commands[other] for other in (*step.after, *step.built_on)]
+        names = (*step.after, *step.built_on)
+        earlier = [ones[other] for ones in (self.commands, self._ends) for other in names if other in ones]
         options = pulumi.ResourceOptions(
             parent=parent,
             depends_on=[*machine.prerequisites, *earlier, *awaited],

@@ -53,9 +53,13 @@ class Rig(pulumi.ComponentResource):
         self.machines = [self.machine, *(cloud.declare(one, key, under, stack, self.machine) for one, under in workers)]
 
         late = late_values_of_nodes(self.machines, self, plan.name)
-        self.bootstrap = Bootstrap(plan.name, plan.steps, self.machine, child, {"mtu": mtu}, late[0])
+        self.bootstrap = Bootstrap(
+            plan.name, plan.steps, self.machine, child, {"mtu": mtu}, late[0], None, plan.is_fresh
+        )
         others = [
-            Bootstrap(one.name, one.steps, self.machines[one.rank], under, None, late[one.rank], self.bootstrap)
+            Bootstrap(
+                one.name, one.steps, self.machines[one.rank], under, None, late[one.rank], self.bootstrap, one.is_fresh
+            )
             for one, under in workers
         ]
         self.bootstrap.run_across([self.bootstrap, *others], self)

@@ -6,7 +6,7 @@ config:
     cloud: sandbox
     gpu: none
   gpurig:disks:
-    data: 10GB
+    data: 30GB
   gpurig:software:
     driver:
       source: distro

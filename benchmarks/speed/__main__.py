@@ -42,6 +42,8 @@ def _take(job: Job, installs: Installs) -> Sample:
         return Sample(job=job, values=overheads.memory())
     if job.measure == "noop":
         return Sample(job=job, values=overheads.noop(installs))
+    if job.measure == "nodes":
+        return Sample(job=job, values={"builds": [installs.count_builds()]})
     return installs.take(job)
 
 

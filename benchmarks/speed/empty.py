@@ -3,6 +3,8 @@
 from gpurig.plan import Step
 
 EMPTY_STEPS, PEAK_FILE = "BENCHMARK_EMPTY_STEPS", "BENCHMARK_PEAK_FILE"
+# The guest was booted before the clock started, and counts as one that this update creates.
+AS_NEW = "BENCHMARK_AS_NEW"
 _SCRIPT = "steps/user.sh"
 
 

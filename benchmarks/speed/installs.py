@@ -12,18 +12,19 @@ import psutil
 
 from gpurig.base.problems import refuse
 from gpurig.plan.payload import build_payloads, digest
+from gpurig.remote import modules
 from gpurig.sandbox import baked
+from gpurig.sandbox import stack as sandbox
 from gpurig.sandbox.guest import Guest
 from gpurig.sandbox.image import run
 
 from . import peers
+from .empty import AS_NEW
 from .link import Link, megabytes_received
 from .samples import Job, Sample
 from .stacks import Stack, timed
 
 STEPS = "var/lib/gpurig/steps"
-# With what is built on them. That leaves ready, mtu, prepare, driver and verify.
-_OFF_THE_CHAIN = ("cuda", "jax")
 # SSH alone takes the other way.
 _MOST_MEGABYTES_BESIDE_THE_LINK = 5
 
@@ -41,25 +42,40 @@ class Installs:
         return "speed-" + digest([payload.inputs_hash for payload in payloads.values()])[:12]
 
     def take(self, job: Job) -> Sample:
-        if job.measure == "baked":
-            stack = self.baked_stack()
-        else:
-            stack = Stack(f"speed-{job.tool}", self.skip + (_OFF_THE_CHAIN if job.measure == "chain" else ()))
-        with stack.booted():
-            if job.tool == "gpurig":
-                sample = self._measure(job, stack.guest, lambda: stack.gpurig("up", "--yes"))
-            else:
-                with peers.command_of(job.tool, stack, self.venv) as (command, variables):
-                    sample = self._measure(job, stack.guest, lambda: timed(job.tool, command, variables))
-            if (job.measure, job.tool) == ("install", "gpurig") and not baked.root_of(self.image):
-                shutil.rmtree(baked.folder_of(""), ignore_errors=True)
-                stack.gpurig("bake", "--name", self.image)
-        return sample
+        if job.tool != "gpurig":
+            stack = Stack(f"speed-{job.tool}", self.skip)
+            with stack.booted(), peers.command_of(job.tool, stack, self.venv) as (command, variables):
+                return self._measure(job, stack.guest, lambda: timed(job.tool, command, variables))
+        stack = self.baked_stack() if job.measure == "baked" else Stack("speed-gpurig", self.skip)
+        if job.measure == "install":
+            shutil.rmtree(modules.cache(), ignore_errors=True)
+        elif job.measure == "second" and not (self.skip or modules.cache().exists()):
+            self.take(Job("install", link="unshaped"))
+        elif job.measure == "disk" and not stack.disk.exists():
+            self.take(Job("second", link="unshaped"))
+        with stack.booted(takes_disk=job.measure == "disk", leaves_disk=job.measure == "second"):
+            variables = {} if job.measure == "disk" else {AS_NEW: "yes"}
+            return self._measure(job, stack.guest, lambda: stack.gpurig("up", "--yes", variables=variables))
 
     def baked_stack(self) -> Stack:
         if not baked.root_of(self.image):
-            self.take(Job("install", link="unshaped"))
+            shutil.rmtree(baked.folder_of(""), ignore_errors=True)
+            with (stack := Stack("speed-bake", self.skip)).booted():
+                stack.gpurig("up", "--yes")
+                stack.gpurig("bake", "--name", self.image)
         return Stack("speed-baked", self.skip, self.image)
+
+    def count_builds(self) -> int:
+        """On three new nodes, with no module kept."""
+        shutil.rmtree(modules.cache(), ignore_errors=True)
+        stack = Stack("speed-nodes", ("cuda", "jax", "ray"), nodes=3)
+        try:
+            stack.gpurig("up", "--yes")
+            logs = (sandbox.guest_of(stack.name, rank).folder / "root" / STEPS / "driver/log" for rank in range(3))
+            # DKMS's own words.
+            return sum("Building module" in log.read_text() for log in logs)
+        finally:
+            stack.gpurig("down", "--yes", "--delete-data")
 
     def _measure(self, job: Job, guest: Guest, install: Callable[[], float]) -> Sample:
         self.link.attach(guest, shaped=job.link == "shaped")

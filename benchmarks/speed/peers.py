@@ -16,12 +16,12 @@ from gpurig.remote.ssh import ssh_options
 
 from .stacks import Stack, timed
 
-PEERS = ("pyinfra", "ansible")
 RECIPES = Path(__file__).with_name("recipes")
 REPORT = "opt/rig/result.json"
 _SHARED = (
     *("tools/conda_prefix.py", "tools/requirements.txt", "tools/report.py"),
     *("probes/mtu_probe.py", "probes/cuda_probe.cu", "probes/jax_probe.py", "probes/verdict.py"),
+    *("driver/dkms.sh", "driver/no-drm.sh", "driver/update-initramfs.sh"),
 )
 
 
@@ -57,14 +57,15 @@ def command_of(peer: str, stack: Stack, venv: Path) -> Iterator[tuple[list[str |
         with tarfile.open(folder / "files.tar", "w") as archive:
             for file in (*(paths.BOOTSTRAP / shared for shared in _SHARED), *RECIPES.glob("files/*")):
                 archive.add(file, file.name)
-        (folder / "wanted.json").write_text(json.dumps(_wanted(stack.plan) | {"files": str(folder / "files.tar")}))
+        wanted = _wanted(stack.plan) | {"files": str(folder / "files.tar"), "tuned": peer == "tuned-ansible"}
+        (folder / "wanted.json").write_text(json.dumps(wanted))
         options = ssh_options(access, folder, terminal=False)
         # pyinfra knows a host by its address alone.
         del options["HostKeyAlias"]
         (folder / "known_hosts").write_text(f"[{access.address}]:{options['Port']} {access.host_key}\n")
         options |= {"HostName": access.address, "UserKnownHostsFile": folder / "known_hosts"}
         (folder / "config").write_text("Host guest\n" + "".join(f"  {key} {value}\n" for key, value in options.items()))
-        if peer == "ansible":
+        if peer.endswith("ansible"):
             arguments = (
                 "--inventory=guest,",
                 f"--extra-vars=@{name}/wanted.json",

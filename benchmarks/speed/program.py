@@ -10,8 +10,9 @@ from components.bootstrap import Bootstrap
 from components.main import main as gpurig_main
 from components.program import export, plan_this_stack
 from components.rig import Rig
+from gpurig.plan.facts import Facts
 
-from .empty import EMPTY_STEPS, PEAK_FILE, empty_steps
+from .empty import AS_NEW, EMPTY_STEPS, PEAK_FILE, empty_steps
 
 
 def _note_peak(file: Path) -> None:
@@ -22,6 +23,8 @@ def _note_peak(file: Path) -> None:
 def main() -> None:
     if PEAK_FILE in os.environ:
         atexit.register(_note_peak, Path(os.environ[PEAK_FILE]))
+    if AS_NEW in os.environ:
+        Facts.is_blank = property(lambda _: True)  # type: ignore[method-assign, assignment]
     if EMPTY_STEPS not in os.environ:
         gpurig_main()
         return

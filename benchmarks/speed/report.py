@@ -8,11 +8,13 @@ from .samples import LINKS, TOOLS, Sample
 LEAST_RUNS = 3
 _PEERS = TOOLS[1:]
 _INSTALLS = {
-    "gpurig": ("install", "gpurig"),
+    "gpurig, the first machine ever": ("install", "gpurig"),
+    "gpurig, a second machine": ("second", "gpurig"),
+    "gpurig, a new VM on the same data disk": ("disk", "gpurig"),
+    "gpurig, from a baked image": ("baked", "gpurig"),
     "pyinfra": ("install", "pyinfra"),
     "Ansible": ("install", "ansible"),
-    "gpurig, only the longest chain of steps": ("chain", "gpurig"),
-    "gpurig, from a baked image": ("baked", "gpurig"),
+    "Ansible, tuned": ("install", "tuned-ansible"),
 }
 _NOOP = "`pulumi up` with nothing to do"
 
@@ -56,10 +58,14 @@ class Report:
             return title, f"At most {target}", *cells
 
         yield "Measure", "Target", "Measured", "Unlimited link"
-        peers = (("install", peer) for peer in _PEERS)
-        yield by_link("gpurig's time divided by the faster of pyinfra's and Ansible's", 0.7, "install", *peers)
-        chain, first = ("chain", "gpurig"), ("install", "gpurig")
-        yield by_link("gpurig's time divided by that of its longest chain of steps", 1.15, "install", chain)
+        peers, first = (("install", "pyinfra"), ("install", "ansible")), ("install", "gpurig")
+        yield by_link("The first machine, divided by the faster of pyinfra and Ansible", 0.6, "install", *peers)
+        yield by_link("The first machine, divided by the tuned Ansible", 1, "install", ("install", "tuned-ansible"))
+        yield by_link("A second machine, divided by the faster of pyinfra and Ansible", 0.25, "second", *peers)
+        yield by_link("A new VM on the same data disk, divided by the same", 0.15, "disk", *peers)
+        builds = self._values("builds", "nodes")
+        self.has_missed |= max(builds, default=0) > 1
+        yield "Module builds on three new nodes", "1", f"{max(builds):.0f}" if builds else "not measured", ""
         yield by_link("The time from a baked image divided by that of the first install", 0.15, "baked", first)
         runner = self._values("runner", "step")
         cell = self._judged(median(runner), 0.3, runner, shown="{:.2f} s") if runner else "not measured"
@@ -98,12 +104,12 @@ class Report:
             yield "The program's peak memory", peaks, f"{min(map(len, sample.values.values()))} each"
 
     def _profile(self) -> Iterator[tuple[str, ...]]:
-        yield "Step, at 200 Mbit/s", "Starts at", "Takes", "Takes when only the longest chain runs"
-        full, chain = (self._of(measure, link="shaped") for measure in ("install", "chain"))
-        for name in sorted(full[0].steps, key=full[0].steps.__getitem__) if full else ():
-            spans, alone = ([one.steps[name] for one in samples if name in one.steps] for samples in (full, chain))
-            takes = (f"{median(end - start for start, end in some):.1f} s" if some else "" for some in (spans, alone))
-            yield f"`{name}`", f"{median(start for start, _ in spans):.1f} s", *takes
+        yield "Step, at 200 Mbit/s", "First machine", "Second machine", "Same data disk"
+        series = [self._of(measure, link="shaped") for measure in ("install", "second", "disk")]
+        for name in sorted(series[0][0].steps, key=series[0][0].steps.__getitem__) if series[0] else ():
+            spans = ([one.steps[name] for one in samples] for samples in series)
+            ends = (map(median, zip(*some, strict=True)) for some in spans)
+            yield f"`{name}`", *(" to ".join(f"{end:.0f} s" for end in both) for both in ends)
 
     def _differences(self) -> Iterator[str]:
         last = {sample.job.tool: sample for sample in self._samples if sample.job.measure == "install"}

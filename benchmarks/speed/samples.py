@@ -7,8 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 from gpurig.base.problems import refuse
 
-MEASURES = ("step", "memory", "install", "baked", "noop", "chain")
-TOOLS = ("gpurig", "pyinfra", "ansible")
+MEASURES = ("step", "memory", "install", "second", "disk", "nodes", "baked", "noop")
+TOOLS = ("gpurig", "pyinfra", "ansible", "tuned-ansible")
 LINKS = ("shaped", "unshaped")
 
 
@@ -35,13 +35,14 @@ class Sample(BaseModel):
 def schedule(runs: int) -> list[Job]:
     """The tools take turns, so that a machine which drifts favours none. What has a target comes first."""
     numbers = range(1, runs + 1)
-    first = [Job("step"), Job("memory"), Job("install", link="shaped")]
-    first += [*(Job("baked", link="shaped", run=run) for run in numbers), Job("noop")]
-    turns = [*(("install", tool) for tool in TOOLS), ("chain", "gpurig")]
-    shaped = [Job(measure, tool, "shaped", run) for run in numbers for measure, tool in turns]
-    unshaped = [Job(measure, tool, "unshaped", run) for run in numbers for measure, tool in turns[:-1]]
-    last = [Job(measure, link="unshaped", run=run) for measure in ("baked", "chain") for run in numbers]
-    return list(dict.fromkeys(first + shaped + unshaped + last))
+    # Each of the first three leaves what the next one takes: the module, then the data disk.
+    turns = [
+        *((measure, "gpurig") for measure in ("install", "second", "disk")),
+        *(("install", one) for one in TOOLS[1:]),
+    ]
+    shaped, unshaped = ([Job(*turn, link, run) for run in numbers for turn in turns] for link in LINKS)
+    baked = [Job("baked", link=link, run=run) for link in LINKS for run in numbers]
+    return [*shaped, Job("nodes"), Job("step"), Job("memory"), *baked, Job("noop"), *unshaped]
 
 
 def read(path: Path) -> list[Sample]:

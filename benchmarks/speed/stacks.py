@@ -66,11 +66,14 @@ class Stack:
     name: str
     skip: tuple[str, ...] = ()
     image: str | None = None
+    nodes: int = 1
 
     @property
     def config(self) -> dict[str, Any]:
         config = shipped("sandbox").config
-        config["gpurig:machine"] |= {"backend": "nspawn"} | ({"image": self.image} if self.image else {})
+        config["gpurig:machine"] |= {"backend": "nspawn", "nodes": self.nodes} | (
+            {"image": self.image} if self.image else {}
+        )
         return config | ({"gpurig:rehearsal": {"sshPort": 22, "skip": list(self.skip)}} if self.skip else {})
 
     @property
@@ -86,8 +89,13 @@ class Stack:
     def guest(self) -> Guest:
         return sandbox.guest_of(self.name)
 
-    def gpurig(self, command: str, *options: str) -> float:
-        return timed(f"{self.name}-{command}", [sys.executable, "-m", "gpurig", command, self.target.name, *options])
+    @property
+    def disk(self) -> Path:
+        return sandbox.disk_of(self.name)
+
+    def gpurig(self, command: str, *options: str, variables: Mapping[str, str] = {}) -> float:
+        words = [sys.executable, "-m", "gpurig", command, self.target.name, *options]
+        return timed(f"{self.name}-{command}", words, variables)
 
     def pulumi_up(self, *options: str, empty_steps: int | None = None) -> float:
         with open_stack(self.target, create=True) as stack:
@@ -99,16 +107,22 @@ class Stack:
             return timed(f"{self.name}-pulumi", command, variables, stack.workspace.work_dir)
 
     @contextmanager
-    def booted(self) -> Iterator[Guest]:
+    def booted(self, takes_disk: bool = False, leaves_disk: bool = False) -> Iterator[Guest]:
         """With every resource but the steps."""
-        self._remove()
+        if not takes_disk:
+            self._remove()
         try:
             self.pulumi_up("--skip-preview", empty_steps=0)
             yield self.guest
-        finally:
+        except BaseException:
+            self._remove()
+            raise
+        if leaves_disk:
+            self.gpurig("down", "--yes")
+        else:
             self._remove()
 
     def _remove(self) -> None:
         self.guest.remove()
-        sandbox.disk_of(self.name).unlink(missing_ok=True)
+        self.disk.unlink(missing_ok=True)
         shutil.rmtree(self.target.folder, ignore_errors=True)

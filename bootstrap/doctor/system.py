@@ -12,6 +12,7 @@ DOCKER_CONFIG = "/etc/docker/daemon.json"
 # The file may also hold a proxy's password.
 DOCKER_KEYS = ("mtu", "runtimes", "exec-opts", "data-root")
 APT_CACHE = "/var/cache/apt/archives"
+KEPT_DOWNLOADS = "/data/.gpurig/downloads"
 # Below this, it is worth the time to measure our caches.
 LOW_BYTES = 5 << 30
 
@@ -48,7 +49,7 @@ def unshared_bytes(folder: str) -> int:
 
 
 def disks(folders: List[str]) -> List[Facts]:
-    caches = [APT_CACHE, *(f"{folder}/cache/{name}" for folder in folders for name in ("conda", "uv"))]
+    caches = [APT_CACHE, KEPT_DOWNLOADS, *(f"{folder}/cache/{name}" for folder in folders for name in ("conda", "uv"))]
     docker = first(r'"data-root"\s*:\s*"([^"]+)"', read(DOCKER_CONFIG)) or "/var/lib/docker"
     places = ["/", "/boot", "/tmp", "/var", "/dev/shm", "/data", "/scratch", os.path.expanduser("~"), docker]
     # By device, since the home is a second mount of the data disk.

@@ -1,5 +1,8 @@
 #!/bin/sh
-# What the driver's packages find as `dkms`. They unpack, add and build in one go, so this is the only moment between.
+# What the driver's packages find as `dkms`. They may add their module, and the `driver` step builds it.
+case "$*" in
+  build*nvidia* | install*nvidia* | autoinstall*) exit 0 ;;
+esac
 if [ "${1-}" = add ]; then
   for conf in /usr/src/nvidia*/dkms.conf; do
     if grep -qs nvidia-drm "$conf" && ! grep -q gpurig "$conf"; then

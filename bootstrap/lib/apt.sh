@@ -7,7 +7,7 @@ wait_for_apt() {
   while grep -Eq "$locks" <<<"$(lslocks --noheadings --notruncate --output PATH)"; do
     [[ $told ]] || say "waiting for another apt or dpkg to finish"
     told=yes
-    sleep 2
+    sleep 0.5
   done
 }
 
@@ -28,7 +28,14 @@ apt_mark() {
 }
 
 apt_update() {
+  [[ ${ON_HOST-} ]] || rm -f /run/gpurig-apt-updated
   retry 3 apt_get update
+  [[ ${ON_HOST-} ]] || touch /run/gpurig-apt-updated
+}
+
+# Spares the update that an earlier step of this `up` has just made.
+apt_update_if_stale() {
+  [[ $(find /run/gpurig-apt-updated -mmin -5 2>/dev/null) ]] || apt_update
 }
 
 is_installed() {
@@ -73,24 +80,38 @@ apt_install() {
   ((${#missing[@]})) || return 0
   mend_packages
   [[ -z $ON_HOST ]] || note_installation "${missing[@]}"
-  tries 3 apt_get install --no-install-recommends --download-only "${missing[@]}" ||
-    fail "apt could not find or download ${missing[*]}"
+  download_packages "${missing[@]}" || fail "apt could not find or download ${missing[*]}"
   apt_get install --no-install-recommends "${missing[@]}" || fail "apt could not install ${missing[*]}"
 }
 
-# Adds components to the sources that serve Debian's own archive, wherever the image keeps them.
+# apt trusts a file of the right size in its own folder, so a kept one goes there only with the signed index's sum.
+download_packages() {
+  local archives=/var/cache/apt/archives name sum unkept=()
+  if keeps_downloads; then
+    while read -r _ name _ sum; do
+      take_kept "apt/$name" "${sum#SHA256:}" "$archives/$name" || unkept+=("$name")
+    done < <(apt_get install --no-install-recommends --print-uris -qq -o Acquire::ForceHash=SHA256 "$@")
+  fi
+  tries 3 apt_get install --no-install-recommends --download-only "$@" || return
+  ((${#unkept[@]} == 0)) || (cd $archives && install -D --mode 644 --target-directory "$KEPT/apt" "${unkept[@]}") || true
+}
+
+# Adds components to the sources that serve Debian's own archive, wherever the image keeps them, and gets their lists.
 enable_components() {
-  local file component
+  local file component before is_stale=''
+  (($#)) || return 0
   # They are recognised by their lists, which may have been cleaned away.
   [[ $(apt-get indextargets 'Origin: Debian') ]] || apt_update
   # shellcheck disable=SC2016 # apt fills these in
-  apt-get indextargets --format '$(SOURCESENTRY)' 'Origin: Debian' | sed 's/:[0-9]*$//' | sort -u |
-    while read -r file; do
-      will_change "$file"
-      for component; do
-        sed -i -E "/^(deb|Components:)[^#]*\smain(\s|$)/ { /^[^#]*\s$component(\s|$)/! s/\s*(#.*)?$/ $component/ }" "$file"
-      done
+  while read -r file; do
+    will_change "$file"
+    before=$(<"$file")
+    for component; do
+      sed -i -E "/^(deb|Components:)[^#]*\smain(\s|$)/ { /^[^#]*\s$component(\s|$)/! s/\s*(#.*)?$/ $component/ }" "$file"
     done
+    [[ $before == "$(<"$file")" ]] || is_stale=yes
+  done < <(apt-get indextargets --format '$(SOURCESENTRY)' 'Origin: Debian' | sed 's/:[0-9]*$//' | sort -u)
+  [[ ! $is_stale ]] || apt_update
 }
 
 # Ubuntu restarts services after an unattended upgrade, and on an A100 Fabric Manager's exit ends all CUDA work.

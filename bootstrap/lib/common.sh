@@ -70,6 +70,9 @@ retry() {
 [[ ! -e lib/fetch.sh ]] || source lib/fetch.sh
 # shellcheck source=bootstrap/lib/private.sh
 [[ ! -e lib/private.sh ]] || source lib/private.sh
+keeps_downloads() { false; }
+# shellcheck source=bootstrap/lib/kept-downloads.sh
+[[ ! -e lib/kept-downloads.sh ]] || source lib/kept-downloads.sh
 
 # The runner reboots once this step has succeeded, and the next step proves it by the boot id.
 request_reboot() {

@@ -40,13 +40,45 @@ hold_preinstalled() {
   ((${#packages[@]} == 0)) || apt_mark hold "${packages[@]}"
 }
 
-# A module must be built by the compiler that built its kernel, where the archive has that one.
+# A module must be built by the compiler that built its kernel. Prints that one, if the archive has it.
+module_compiler() {
+  local compiler
+  compiler=$(kernel_compiler)
+  [[ -z $compiler || -z $(apt-cache madison "$compiler") ]] || echo "$compiler"
+}
+
 use_kernel_compiler() {
   local compiler
   compiler=$(kernel_compiler)
-  [[ $compiler && $(apt-cache madison "$compiler") ]] || return 0
-  apt_install "$compiler"
-  export CC=$compiler
+  [[ -z $compiler ]] || ! is_installed "$compiler" || export CC=$compiler
+}
+
+# install_driver_files PACKAGE...: the driver, the kernel's headers and compiler, and these packages.
+install_driver_files() {
+  local kernel
+  kernel=$(boot_kernel)
+  [[ $PREVIOUS || -z $(module_field version) ]] ||
+    fail "driver $(module_field version) is here already. Set software.driver.source to preinstalled, or remove it."
+  ask_for_head_start
+  [[ $SOURCE == distro ]] || apt_install curl
+  "fetch_from_$SOURCE"
+  mapfile -t BESIDES < <(printf '%s\n' "$@" && module_compiler)
+  [[ -f /lib/modules/$kernel/build/Makefile ]] || BESIDES+=("linux-headers-$kernel")
+  # Where the installer itself builds the module, the tools must be there first.
+  if [[ $ON_HOST || $SOURCE == runfile ]]; then
+    apt_install "${BESIDES[@]}"
+    use_kernel_compiler
+    without_debug_info
+  fi
+  if [[ $PREVIOUS && $PREVIOUS != "$WANTED" ]]; then
+    say "removing the driver that was here: $PREVIOUS"
+    remove_driver
+  fi
+  echo "$WANTED" >"$STATE/driver"
+  "install_from_$SOURCE"
+  rm -f "$HEAD_START"
+  hold_owned
+  [[ -f /lib/modules/$kernel/build/Makefile ]] || fail "there are no headers for $kernel"
 }
 
 has_dkms_module() {
@@ -59,10 +91,14 @@ install_packages() {
   read -ra components <<<"$COMPONENTS"
   read -ra packages <<<"$PACKAGES"
   enable_components "${components[@]}"
-  apt_update
   # apt reads pins when it starts, so the pin needs a run of its own.
-  (($# == 0)) || install_owned "$1"
-  leanly install_owned "${packages[@]}"
+  if (($#)); then
+    apt_update
+    install_owned "$1"
+  else
+    apt_update_if_stale
+  fi
+  leanly install_owned "${packages[@]}" "${BESIDES[@]}"
 }
 
 fetch_from_distro() { :; }
@@ -123,6 +159,7 @@ install_from_runfile() {
     flavour=-m=kernel-open
   fi
   rm -f "$HEAD_START"
+  say "building the $MODULE module; this takes minutes"
   sh "$WORK/driver.run" --silent --dkms --no-drm --kernel-name="$(boot_kernel)" ${flavour:+"$flavour"} ||
     fail "NVIDIA's installer failed; see also /var/log/nvidia-installer.log"
   rm "$WORK/driver.run"

@@ -19,6 +19,16 @@ fetch_unchecked() {
 
 # fetch_checked URL SHA256 FILE
 fetch_checked() {
+  if ! keeps_downloads; then
+    download_checked "$@"
+  elif ! take_kept "files/$2" "$2" "$3"; then
+    download_checked "$@"
+    keep_download "files/$2" "$3"
+  fi
+}
+
+# As fetch_checked, for a file that the caller keeps.
+download_checked() {
   fetch_unchecked "$1" "$3" || fail "could not download $1"
   if ! sha256sum --check --status <<<"$2  $3"; then
     rm "$3"

@@ -2,7 +2,12 @@
 # Spares the driver's install what a machine without a display does not need. An existing host is spared nothing.
 
 # Other steps put off their large downloads while this file exists, so that the compile starts first.
-HEAD_START=$WORK/downloading
+HEAD_START=$STATE/downloading
+
+ask_for_head_start() {
+  at_exit "rm -f '$HEAD_START'"
+  touch "$HEAD_START"
+}
 
 # DKMS strips it anyway. Where the headers hold a vmlinux, the build first makes BTF of it.
 without_debug_info() {

@@ -73,7 +73,7 @@ cache_checked_archive() {
   local sha256=$1 name=${2##*/}
   ! as_user sha256sum --check --status <<<"$sha256  $3/$name" 2>/dev/null || return 0
   start_afresh "$3/$name"
-  fetch_checked "$2" "$sha256" "$WORK/$name"
+  download_checked "$2" "$sha256" "$WORK/$name"
   keep_archive "$3/$name"
 }
 

@@ -4,18 +4,15 @@
 
 # conda_install PREFIX
 conda_install() {
-  local cache
-  cache=$(cache_folder conda "${CONDA_MIRROR-}")
   # rattler keeps a channel's index there, whatever its own variable says.
-  [[ -z ${CONDA_MIRROR-} ]] || local -x XDG_CACHE_HOME=$cache
-  STALL_SECONDS=${STALL_SECONDS-} RATTLER_CACHE_DIR=$cache \
+  [[ -z ${CONDA_MIRROR-} ]] || local -x XDG_CACHE_HOME=$SECRETS/cache/conda
+  STALL_SECONDS=${STALL_SECONDS-} with_cache conda "${CONDA_MIRROR-}" RATTLER_CACHE_DIR \
     tries 3 "$GPURIG/tools/bin/python" tools/conda_prefix.py "$1" ||
     fail "could not find or download the conda packages for $1"
 }
 
 uv_pip() {
-  local options=() cache
-  cache=$(cache_folder uv "${PYPI_MIRROR-}${TORCH_MIRROR-}")
+  local options=()
   # A Mac's bash has no mapfile.
   [[ -z ${PYPI_OPTIONS-} || $1 == freeze ]] || IFS=$'\n' read -r -d '' -a options <<<"$PYPI_OPTIONS" || true
   if [[ ${TORCH_BACKEND-} && ${TORCH_MIRROR-} ]]; then
@@ -23,7 +20,8 @@ uv_pip() {
   elif [[ ${TORCH_BACKEND-} && $1 != freeze ]]; then
     options+=(--torch-backend "$TORCH_BACKEND")
   fi
-  env -u UV_LINK_MODE "$GPURIG/tools/bin/uv" --no-config --cache-dir "$cache" pip "$@" ${options[@]+"${options[@]}"}
+  with_cache uv "${PYPI_MIRROR-}${TORCH_MIRROR-}" UV_CACHE_DIR \
+    env -u UV_LINK_MODE "$GPURIG/tools/bin/uv" --no-config pip "$@" ${options[@]+"${options[@]}"}
 }
 
 # from_index ADDRESS COMMAND...: with this index in place of the default one, unless it is empty.

@@ -42,6 +42,16 @@ cache_folder() {
   fi
 }
 
+# with_cache TOOL MIRRORS VARIABLE COMMAND...: runs the command with the tool's cache folder in the variable.
+with_cache() {
+  if [[ -z $2 ]] && keeps_downloads; then
+    with_kept_cache "$1" "${@:3}"
+  else
+    local -x "$3=$(cache_folder "$1" "$2")"
+    "${@:4}"
+  fi
+}
+
 # apt_address PARAMETER ADDRESS FILE: for a sources list. apt names its lists after an address, for all to see, so a
 # secret one goes into FILE, which apt takes for a list of mirrors.
 apt_address() {

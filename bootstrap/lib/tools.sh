@@ -1,10 +1,28 @@
 # shellcheck shell=bash
 # The installers that later steps use, and the file that puts their results in reach.
 
-# Needs a pip in $GPURIG/tools.
+has_installers() { cmp --silent tools/requirements.txt "$GPURIG/tools/requirements.txt"; }
+
+# Debian's pip runs from its wheel, which spares the install of python3-venv and a copy of pip. Needs lib/apt.sh.
+make_tools_python() {
+  ! has_installers || return 0
+  python3 -m venv --without-pip "$GPURIG/tools"
+  local root=''
+  if ! is_installed python3-pip-whl; then
+    root=$PWD/pip
+    retry 3 apt-get -o APT::Sandbox::User=root download python3-pip-whl
+    dpkg-deb --extract python3-pip-whl_*.deb "$root"
+  fi
+  PIP_WHEEL=$(compgen -G "$root/usr/share/python-wheels/pip-*.whl")
+}
+
+# Needs a Python in $GPURIG/tools, and a pip there or in $PIP_WHEEL.
 install_tools() {
-  retry 3 "$GPURIG/tools/bin/pip" install --quiet --no-cache-dir --disable-pip-version-check --require-hashes \
-    -r tools/requirements.txt
+  if ! has_installers; then
+    PYTHONPATH=${PIP_WHEEL-} with_cache pip "${PYPI_MIRROR-}" PIP_CACHE_DIR retry 3 "$GPURIG/tools/bin/python" -m pip \
+      install --quiet --no-compile --disable-pip-version-check --require-hashes -r tools/requirements.txt
+    cp tools/requirements.txt "$GPURIG/tools/"
+  fi
   mkdir -p "$GPURIG/env.d" "$GPURIG/bin"
   place tools/activate.sh "$GPURIG/activate.sh"
   place tools/env.sh "$GPURIG/env.sh"

@@ -7,42 +7,46 @@ source lib/driver-sources.sh
 source lib/fabric.sh
 source lib/module.sh
 source lib/lean.sh
+source lib/kept-module.sh
 
 kernel=$(boot_kernel)
 touch "$WORK/began"
 finish() {
-  rm -f "$HEAD_START"
   ((EXIT_STATUS == 0)) || show_build_errors "$WORK/began" /var/lib/dkms /var/log
 }
 at_exit finish
 
+# Set if the module is another machine's build: DKMS's folder for it.
+taken=''
+
 install_driver() {
-  [[ $PREVIOUS || -z $(module_field version) ]] ||
-    fail "driver $(module_field version) is here already. Set software.driver.source to preinstalled, or remove it."
-  touch "$HEAD_START"
-  "fetch_from_$SOURCE"
-  # prepare leaves these out on an image that came with a driver, which may have been removed since.
-  [[ -f /lib/modules/$kernel/build/Makefile ]] || apt_install "linux-headers-$kernel"
-  apt_install dkms
+  local folder
+  # `system_packages` has just done this, except on an existing host and in a repair.
+  if [[ $(cat "$STATE/driver-unpacked" 2>/dev/null || true) != "$WANTED" ]]; then
+    say "installing driver $VERSION ($SOURCE)"
+    install_driver_files dkms
+  fi
+  rm -f "$STATE/driver-unpacked"
   use_kernel_compiler
   without_debug_info
-  if [[ $PREVIOUS && $PREVIOUS != "$WANTED" ]]; then
-    say "removing the driver that was here: $PREVIOUS"
-    remove_driver
+  folder=$(dkms_folder)
+  if has_dkms_module; then
+    :
+  elif [[ $ON_HOST || ! -d $folder ]]; then
+    dkms autoinstall -k "$kernel" || true
+  elif take_module "$folder"; then
+    taken=$folder
+  else
+    build_module "$folder"
   fi
-  echo "$WANTED" >"$STATE/driver"
-
-  say "installing driver $VERSION ($SOURCE) and building its $MODULE module; this takes minutes"
-  "install_from_$SOURCE"
-  rm -f "$HEAD_START"
-  has_dkms_module || dkms autoinstall -k "$kernel" || true
+  # A newer kernel may be waiting for a reboot.
+  [[ $(uname -r) == "$kernel" ]] || in_container || dkms autoinstall -k "$(uname -r)" || true
   dkms status -k "$kernel"
   has_dkms_module || fail "DKMS has no NVIDIA module for $kernel; see make.log under /var/lib/dkms"
 
   local flavour=proprietary
   [[ $(module_field license) != *GPL* ]] || flavour=open
   [[ $flavour == "$MODULE" ]] || fail "the $flavour module was installed, not the $MODULE one"
-  hold_owned
 }
 
 # Packages differ on whether their daemon turns the mode on, and the runfile installs no unit at all.
@@ -80,12 +84,18 @@ enable_persistence
 spare_our_services
 
 if ((GPUS > 0)); then
+  if [[ $taken ]] && ! load_module nvidia; then
+    say "the kept module does not load"
+    build_module "$taken"
+  fi
   # nvidia-smi does without the second, and CUDA does not.
   for module in nvidia nvidia-uvm; do
     load_module $module || fail "the module does not load: $module; see dmesg. Secure Boot refuses an unsigned one."
   done
   nvidia-smi || { show_kernel_messages && fail "nvidia-smi cannot reach a GPU through driver $found; see dmesg"; }
   start_fabric_manager "$found"
+  # Its package started it before there was a module.
+  systemctl reset-failed nvidia-persistenced.service 2>/dev/null || true
   systemctl restart gpurig-persistence.service
   ready=$(nvidia-smi --query-gpu=driver_version,persistence_mode --format=csv,noheader | grep -cxF "$found, Enabled" || true)
   ((ready == GPUS)) || fail "$ready of $GPUS GPUs run driver $found with persistence on"

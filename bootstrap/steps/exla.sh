@@ -92,17 +92,31 @@ nifs=$(as_user sh -c 'echo "${XDG_CACHE_HOME:-$HOME/.cache}"')/rustler_precompil
 cache_archive explorer "$EXPLORER_URL" "$nifs"
 cache_archive tokenizers "$TOKENIZERS_URL" "$nifs"
 
-say "compiling for XLA_TARGET=$XLA_TARGET; this takes minutes"
-# EXLA's cache of its own library ignores the CUDA and the system that it was built with.
-as_user rm -rf _build/dev/lib/exla "$cache/xla/exla"
-"${run[@]}" env EXLA_FORCE_REBUILD=true mix compile ||
-  fail "the Mix project does not compile. If the error is in your own files in $project, mend them or move them away."
+# What EXLA's library is built from and with. Neither Mix nor EXLA's own cache notices another CUDA or system.
+build_key() {
+  echo "$XLA_TARGET $XLA_URL"
+  cat mix.lock /etc/os-release
+  # shellcheck disable=SC2016 # for the user's shell
+  "${run[@]}" sh -c 'echo "${CUDA_HOME-} ${CUDNN_HOME-}"; nvcc --version; g++ --version; elixir --short-version; command -v erl' || true
+}
+key=$(build_key | sha256sum) record=_build/gpurig-exla.key
+loads() { "${run[@]}" mix run -e 'IO.inspect(EXLA.Client.get_supported_platforms())'; }
+
+if [[ $(cat $record 2>/dev/null || true) == "$key" ]] && "${run[@]}" mix compile && loads; then
+  say "reusing the build for XLA_TARGET=$XLA_TARGET"
+else
+  say "compiling for XLA_TARGET=$XLA_TARGET; this takes minutes"
+  as_user rm -rf $record _build/dev/lib/exla "$cache/xla/exla"
+  "${run[@]}" env EXLA_FORCE_REBUILD=true mix compile ||
+    fail "the Mix project does not compile. If the error is in your own files in $project, mend them or move them away."
+fi
 
 xla=deps/exla/cache/xla_extension/lib/libxla_extension.so
 missing=$("${run[@]}" ldd "$xla" | awk '/=> not found/ { print $1 }' | sort -u | paste -sd ' ')
 [[ -z $missing ]] || fail "XLA links libraries that are not installed: $missing"
-"${run[@]}" mix run -e 'IO.inspect(EXLA.Client.get_supported_platforms())' || fail "EXLA compiled but does not load"
+loads || fail "EXLA compiled but does not load"
 # Mix only warns of a native library that does not load.
 "${run[@]}" mix run --no-start -e 'Enum.each([Explorer.PolarsBackend.Native, Tokenizers.Native], &Code.ensure_loaded!/1)' ||
   fail "the native library of Explorer or Tokenizers does not load"
+as_user dd of=$record status=none <<<"$key"
 say "Mix project in $project"

@@ -12,24 +12,23 @@ source lib/units.sh
 set_up_data "$DATA_DEVICE" "$LOGIN_USER"
 [[ -z $DATA_DEVICE ]] || keep_home_and_jobs
 
-say "installing build tools and kernel headers"
+say "updating apt's lists, and installing uv and rattler"
 apt_update
-# First, so that an unattended upgrade cannot change the kernel under the headers.
+make_tools_python
+install_tools &
+installers=$!
+# So that an unattended upgrade cannot change the kernel before its headers are in.
 hold_kernel
-modules=()
+read -ra components <<<"${COMPONENTS-}"
+enable_components "${components[@]}"
 # An image's own driver needs nothing built, and its kernel must stay the one that the module fits.
-if ! has_foreign_driver; then modules=(dkms "$(header_packages)"); fi
-apt_install build-essential "${modules[@]}" ca-certificates curl python3-venv git rsync tmux unzip wget htop
+has_foreign_driver || header_packages
 hold_kernel
 disable_nouveau
-
-[[ -x $GPURIG/tools/bin/pip ]] || python3 -m venv "$GPURIG/tools"
-install_tools
+wait $installers
 
 ln -sf "$GPURIG/env.sh" /etc/profile.d/gpurig.sh
 add_first_line ". $GPURIG/env.sh" "$(getent passwd "$LOGIN_USER" | cut -d: -f6)/.bashrc"
 
-kernel=$(boot_kernel)
-[[ -f /lib/modules/$kernel/build/Makefile ]] || has_foreign_driver || fail "there are no headers for $kernel"
-say "kernel $kernel, /data ready"
+say "kernel $(boot_kernel), /data ready"
 reboot_if_needed

@@ -56,7 +56,7 @@ async def pinned(channels: list[str], pins: list[str]) -> list[RepoDataRecord]:
 
 async def let_the_driver_go_first() -> None:
     """Its compile takes longest, and cannot start while our many connections crowd out its one."""
-    marker = Path(os.environ.get("STATE", "/"), "steps/driver/work/downloading")
+    marker = Path(os.environ.get("STATE", "/"), "downloading")
     with contextlib.suppress(OSError):
         # By its age, since a killed step leaves it behind.
         while 0 <= time.time() - marker.stat().st_mtime < HEAD_START_SECONDS:

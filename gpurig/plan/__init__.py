@@ -16,6 +16,8 @@ from gpurig.spec import Backend, DriverSource, Shielded
 from gpurig.spec.buckets import Bucket
 
 LOGIN_USER = "gpurig"
+# No step of the user's can have this name.
+SYSTEM_PACKAGES = "system_packages"
 PREFIXES = "/opt/gpurig"
 RECORDS = "/var/lib/gpurig"
 DATA_DEVICE_NAME = "data"
@@ -342,6 +344,8 @@ class Step:
     # It changes more than gpurig's own folder, so on an existing host it needs sudo and keeps notes for `down`.
     changes_system: bool = False
     may_reboot: bool = False
+    # It takes a kept kernel module where there is one, and else builds one that may be kept.
+    shares_module: bool = False
     # The user's own files, by their names within the step's working folder.
     texts: Mapping[str, str] = field(default_factory=dict)
     # What `verify` runs as the login user, with the number of GPUs added. No word may hold a space.
@@ -391,6 +395,8 @@ class Plan(NamedTuple):
     idle_minutes: int | None = None
     # Set if `cost` uses prices that were fetched on this computer.
     catalog_cost: Cost | None = None
+    # This update creates the machine, from a public image and with a blank disk, so no work has run there.
+    is_fresh: bool = False
 
     @property
     def nodes(self) -> tuple["Plan", ...]:

@@ -15,7 +15,7 @@ DISK_SETTING = "default-disk"
 IDENTITY_SETTING = "identity"
 # On GCP, the value of the setting `account` for the service account that was made for them.
 BUCKETS_ACCOUNT = "buckets"
-_PER_NODE_FIELDS = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "host")
+_PER_NODE_FIELDS = ("data_disks", "superseded_disks", "vm", "vm_zone", "vm_stopped", "has_guest", "host")
 
 
 class DiskFacts(NamedTuple):
@@ -136,6 +136,14 @@ class Facts(NamedTuple):
     owner: str | None = None
     # By name.
     buckets: Mapping[str, BucketFacts] = {}
+    # A sandbox's guest exists. It has no `vm`.
+    has_guest: bool = False
+
+    @property
+    def is_blank(self) -> bool:
+        """Returns whether the node has no machine yet, and no disk that one has used."""
+        used = any(disk.ever_attached for disk in self.data_disks)
+        return not (self.vm or self.vm_zone or self.has_guest or self.host or used)
 
     def bucket(self, name: str) -> BucketFacts:
         return self.buckets.get(name, BucketFacts())

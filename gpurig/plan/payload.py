@@ -21,6 +21,7 @@ RESULT_MARK = "result: "
 # gpurig.remote.mac converts the job of a script in this folder to bash before sending it.
 MAC_SCRIPTS, MAC_COMMAND = "mac/", "bash -s"
 _SHARED = ("lib/common.sh", "lib/fetch.sh", "lib/private.sh")
+_SHARED_ON_VMS = ("lib/kept-downloads.sh",)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def _script(step: Step) -> str:
 
 
 def _files(step: Step) -> dict[str, str]:
-    return {name: _read(name) for name in (_script(step), *_SHARED, *step.files)}
+    shared = _SHARED if step.folder else (*_SHARED, *_SHARED_ON_VMS)
+    return {name: _read(name) for name in (_script(step), *shared, *step.files)}
 
 
 def _on_mac(step: Step) -> bool:

@@ -42,7 +42,7 @@ from gpurig.planner.repricing import repriced
 from gpurig.planner.retirements import RETIRED, check_retirements
 from gpurig.planner.secret_steps import with_secrets
 from gpurig.planner.software import check_locked_driver, plan_software
-from gpurig.planner.steps import outline_steps, steps_of
+from gpurig.planner.steps import is_fresh, outline_steps, steps_of
 from gpurig.planner.targets.changes import with_settings
 from gpurig.planner.targets.host import checked_against_host, plan_host, plan_host_machine, plan_host_software
 from gpurig.planner.targets.host_cluster import plan_hosts
@@ -156,6 +156,7 @@ def _plan_head(stack: str, spec: Spec, facts: Facts, lock: Lock | None) -> Plan:
         login_user=facts.host.user if facts.host else login_user(spec.machine),
         node_count=spec.machine.nodes,
         idle_minutes=idle_minutes(spec.limits, machine),
+        is_fresh=is_fresh(spec, facts),
     )
     plan = with_fabric(spec, plan, facts.together, findings)
     if cloud.has_vms:

@@ -19,7 +19,7 @@ PART_OF_IMAGE = "-clean-snapshot"
 # The scripts whose whole result is on the boot disk and outside the homes. Any other step runs on each new machine:
 # those that set up its user, disks and network or put work on /data, and the user's own, which may write anywhere.
 _BAKEABLE_SCRIPTS = (
-    *("driver", "cuda", "cuda-installer", "cuda-libraries", "cudnn", "environment", "nlp", "theano"),
+    *("packages", "driver", "cuda", "cuda-installer", "cuda-libraries", "cudnn", "environment", "nlp", "theano"),
     *("programs", "elixir", "livebook", "containers", "images", "image"),
 )
 

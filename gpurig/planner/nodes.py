@@ -9,7 +9,7 @@ from gpurig.plan.findings import Findings
 from gpurig.plan.loss import lost_with
 from gpurig.planner.changes import with_changes
 from gpurig.planner.disks import plan_data_disk, warn_superseded_disks
-from gpurig.planner.steps import steps_of
+from gpurig.planner.steps import is_fresh, steps_of
 from gpurig.spec import Spec
 
 
@@ -37,6 +37,7 @@ def _worker(stack: str, spec: Spec, head: Plan, rank: int, facts: Facts, finding
     data_disk = plan_data_disk(stack, spec.disks, head.machine, facts, findings, rank)
     vm = head.vm._replace(keeps_image=False, change=None)
     plan = head._replace(name=node_name(head.name, rank), rank=rank, data_disk=data_disk, vm=vm, problems=())
+    plan = plan._replace(is_fresh=is_fresh(spec, facts))
     if cloud_named(head.machine.cloud).has_vms:
         plan = plan._replace(vm=with_changes(stack, plan, facts, findings))
     return plan if head.unbuildable else plan._replace(steps=steps_of(spec, plan))

@@ -6,16 +6,18 @@ from gpurig.base.names import node_host
 from gpurig.base.problems import refuse
 from gpurig.catalog import catalog
 from gpurig.clouds import cloud_named, vm_cloud
-from gpurig.plan import DATA_DEVICE, Plan, SoftwarePlan, Step
-from gpurig.plan.facts import HostFacts
+from gpurig.plan import DATA_DEVICE, SYSTEM_PACKAGES, Plan, SoftwarePlan, Step
+from gpurig.plan.facts import Facts, HostFacts
 from gpurig.planner.host_steps import for_host, kernel_step
 from gpurig.planner.installers import INSTALLERS
 from gpurig.planner.installers.common import TOOL_FILES, StepContext, is_bare, probe_parameters
+from gpurig.planner.installers.python import own_environments
 from gpurig.planner.installers.services import with_health_checks
 from gpurig.planner.server_steps import with_checks
+from gpurig.planner.step_order import with_waits
 from gpurig.spec import Spec
 
-_REQUIRED = ("ready", "mtu", "prepare", "cluster", "verify")
+_REQUIRED = ("ready", "mtu", "prepare", SYSTEM_PACKAGES, "cluster", "verify")
 
 
 def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Step, ...]:
@@ -27,14 +29,17 @@ def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Ste
         steps.append(Step("mtu", 10, parameters, files, after=("ready",), changes_system=True, probe_files=probe))
     if plan.host and software.driver.source != "preinstalled":
         steps.append(kernel_step(spec, after=tuple(step.name for step in steps)))
+    driver = _driver(spec, plan, gpus)
     steps.append(_prepare(spec, plan, after=tuple(step.name for step in steps)))
+    if not plan.host:
+        steps.append(_system_packages(spec, driver))
     if plan.vm.has_scratch and not spec.rehearsal:
         parameters = {"LOGIN_USER": plan.login_user, "SCRATCH_DEVICES": vm_cloud(plan.machine.cloud).scratch_devices}
         parameters["SCRATCH"] = "disposable" * spec.disks.scratch_disposable
         scripts = ("lib/apt.sh", "tools/scratch.sh", "idle/scratch.py")
         steps.append(Step("scratch", 20, parameters, scripts, after=("prepare",)))
     if not (plan.host or is_bare(spec)) or gpus or software.driver.source != "preinstalled":
-        steps.append(_driver(spec, software, gpus))
+        steps.append(driver)
     if plan.fabric.kind:
         # After the driver, which may bring another kernel.
         after = tuple(step.name for step in steps if step.name in ("prepare", "driver"))
@@ -51,10 +56,18 @@ def steps_of(spec: Spec, plan: Plan, host: HostFacts | None = None) -> tuple[Ste
         for step in steps
         if step.name not in skipped
     ]
+    if not plan.host:
+        steps = with_waits(steps, [environment.step for environment in own_environments(spec)])
     own = [step for step in steps if not step.after_all]
     across = [replace(step, after=(*step.after, "verify")) for step in steps if step.after_all and plan.rank == 0]
     steps = with_health_checks([*own, _verify(plan, gpus, own, skipped, host), *across], spec, gpus)
     return tuple(for_host(steps, spec, software, plan.host.folder, host) if plan.host else steps)
+
+
+def is_fresh(spec: Spec, facts: Facts) -> bool:
+    """Returns whether other machines may load a module that this node builds. Only the deployer can know that."""
+    cloud = cloud_named(spec.machine.cloud)
+    return (cloud.has_vms or cloud.runs_local_guests) and not spec.machine.image and facts.is_blank
 
 
 def outline_steps(software: SoftwarePlan) -> tuple[Step, ...]:
@@ -96,6 +109,8 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
         "DATA_DEVICE": DATA_DEVICE if plan.data_disk else "",
         "DATA_GB": str(plan.data_disk.size_gb) if plan.data_disk else "",
         "PYPI_MIRROR": spec.mirrors.pypi or "",
+        # Their lists arrive while the installers do.
+        "COMPONENTS": plan.software.recipes["driver"].parameters.get("COMPONENTS", ""),
     }
     if spec.mirrors.hex:
         # A baked image holds the exla step but no mirror address, so this step sets it on each new machine.
@@ -106,7 +121,16 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
     return Step("prepare", 30, parameters, (*files, "lib/keep.sh", "lib/units.sh", *keep), after=after, may_reboot=True)
 
 
-def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:
+def _system_packages(spec: Spec, driver: Step) -> Step:
+    has_driver = driver.shares_module and not (spec.rehearsal and "driver" in spec.rehearsal.skip)
+    parameters = {key: value for key, value in driver.parameters.items() if key != "GPUS"}
+    if not has_driver:
+        parameters = dict.fromkeys(("SOURCE", "VERSION", "MODULE"), "")
+    return Step(SYSTEM_PACKAGES, 30, parameters, driver.files, after=("prepare",), script="steps/packages.sh")
+
+
+def _driver(spec: Spec, plan: Plan, gpus: int) -> Step:
+    software = plan.software
     driver, mirrors, addresses = software.driver, spec.mirrors, catalog().drivers
     parameters = {
         "SOURCE": driver.source,
@@ -121,8 +145,14 @@ def _driver(spec: Spec, software: SoftwarePlan, gpus: int) -> Step:
     elif driver.source == "runfile":
         parameters["RUNFILE_URL"] = spec.software.driver.url or f"{addresses.runfile_url}/{driver.runfile_path}"
     files = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh", "lib/module.sh")
-    lean = ("lib/lean.sh", *(f"driver/{name}.sh" for name in ("dkms", "no-drm", "update-initramfs")))
-    return Step("driver", 45, parameters, (*files, *lean), after=("prepare",))
+    lean = (
+        "lib/kept-module.sh",
+        "lib/lean.sh",
+        *(f"driver/{name}.sh" for name in ("dkms", "no-drm", "update-initramfs")),
+    )
+    # NVIDIA's runfile builds the module itself, and a host's module has parts that a VM's lacks.
+    shares = not plan.host and driver.source in ("distro", "nvidia")
+    return Step("driver", 45, parameters, (*files, *lean), after=("prepare",), shares_module=shares)
 
 
 def _cluster(plan: Plan, gpus: int) -> Step:

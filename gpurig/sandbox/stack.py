@@ -75,7 +75,7 @@ def look_up(stack: str) -> Facts:
 def _node_facts(stack: str, rank: int) -> Facts:
     disk, guest = disk_of(stack, rank), guest_of(stack, rank)
     found = (_disk_facts(disk, guest.exists),) if disk.exists() else ()
-    return Facts(data_disks=found, vm_stopped=guest.exists and not guest.supervisor())
+    return Facts(data_disks=found, has_guest=guest.exists, vm_stopped=guest.exists and not guest.supervisor())
 
 
 def _disk_facts(disk: Path, attached: bool) -> DiskFacts:

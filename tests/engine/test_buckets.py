@@ -15,8 +15,7 @@ life = Scenario()
 _INSTALLERS = """
 source lib/apt.sh && source lib/tools.sh
 apt_update
-apt_install python3-venv
-python3 -m venv "$GPURIG/tools"
+make_tools_python
 install_tools
 """
 _VERIFY = """

@@ -18,7 +18,7 @@ from gpurig.sandbox.guest import free_port
 
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 
-STEPS = ["ready", "mtu", "prepare", "verify"]
+STEPS = ["ready", "mtu", "prepare", "system_packages", "verify"]
 PROGRAM = """
 import json, pathlib, sys
 import pulumi

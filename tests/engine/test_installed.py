@@ -121,7 +121,7 @@ def test_a_new_projects_tests_pass_offline_and_fail_once_ssh_is_open(tmp_path, o
 
 def test_from_a_git_url_on_this_computer_the_project_gets_a_wheel_and_runs_with_gpurig_and_bare_pulumi(tmp_path):
     source = source_copy(tmp_path / "source")
-    for step in ("prepare", "driver", "cuda", "cudnn", "environment"):
+    for step in ("prepare", "packages", "driver", "cuda", "cudnn", "environment"):
         (source / f"bootstrap/steps/{step}.sh").write_text("true\n")
     (source / "bootstrap/steps/verify.sh").write_text(
         "echo 'check|passed|all|light' | python3 tools/report.py >result.json"

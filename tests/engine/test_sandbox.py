@@ -114,6 +114,7 @@ def test_a_rehearsal_says_so_and_touches_no_real_stack(project, new_home):
         "ready",
         "mtu",
         "prepare",
+        "system_packages",
         "driver",
         "idle",
         "cuda",

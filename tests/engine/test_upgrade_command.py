@@ -32,8 +32,10 @@ def test_after_an_upgrade_up_changes_nothing_and_steps_that_run_again_keep_it(pr
     state = State(json.loads(project.pulumi("stack", "export", "--show-secrets"))["deployment"])
     with ssh_command(state.machine["access"]) as ssh:
         machine = Machine(None, ssh)
-        downloads = with_stand_in_kernel(machine, 900, "build-essential python3-venv git rsync tmux unzip wget htop")
-        for step in ("mtu", "prepare", "driver", "verify"):
+        downloads = with_stand_in_kernel(
+            machine, 900, "build-essential python3-venv git rsync tmux unzip wget htop zstd"
+        )
+        for step in ("mtu", "prepare", "packages", "driver", "verify"):
             shutil.copy(paths.BOOTSTRAP / "steps" / f"{step}.sh", project.script(step))
         project.set(*driver_from(downloads))
         project.up()
@@ -45,7 +47,7 @@ def test_after_an_upgrade_up_changes_nothing_and_steps_that_run_again_keep_it(pr
         project.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
         assert project.gpurig_json("up", "--yes")["changes"] == 0
 
-        machine.run("sudo rm /var/lib/gpurig/steps/{prepare,driver}/record.json")
+        machine.run("sudo rm /var/lib/gpurig/steps/{prepare,system_packages,driver}/record.json")
         checks = project.gpurig_json("up", "--yes")["verify"]["checks"]
         assert f"{LATER} for {NEW['kernel']}" in [check["detail"] for check in checks]
         done = project.gpurig_json("upgrade", "--yes")

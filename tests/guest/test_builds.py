@@ -33,7 +33,7 @@ life = Scenario()
 def machine():
     with booted("builds") as machine:
         plan = sandbox_plan(disks={"data": 1}, software={"environments": ["work"]})
-        machine.step(plan, "prepare")
+        machine.prepare(plan)
         machine.step(plan, "env-work")
         machine.run("sudo apt-get install --yes --no-install-recommends git")
         machine.copy(paths.ROOT / "tests/standins/project", "project")

@@ -43,7 +43,7 @@ def it_is_made_ready(machine):
     assert "debian-13 is up" in machine.step(plan, "ready")
     machine.step(plan, "mtu")
     assert machine.run("cat /sys/class/net/tap0/mtu") == "1400"
-    assert "+deb13-cloud-amd64" in machine.step(plan, "prepare")
+    assert "+deb13-cloud-amd64" in machine.prepare(plan)
 
 
 @life.chapter

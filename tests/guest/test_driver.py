@@ -71,8 +71,9 @@ echo {} >vendor; echo {} >class; echo {} >vpd
 @pytest.fixture
 def machine():
     with booted("driver") as machine:
-        for step in ("ready", "prepare"):
-            machine.step(rehearsal_plan(), step)
+        machine.step(rehearsal_plan(), "ready")
+        machine.prepare(rehearsal_plan())
+        machine.run(f"sudo apt-get install --yes --no-install-recommends dkms linux-headers-{KERNEL}")
         yield machine
 
 
@@ -224,7 +225,7 @@ def a_mirror_with_another_key_keeps_the_driver(machine, downloads):
 def a_change_of_branch_and_flavour_is_resumed_after_a_failed_build(machine, downloads):
     plan = downloads.repository_plan(NEWEST, "software.driver.module=proprietary")
     machine.run("sudo touch /run/break-build")
-    assert "could not install nvidia-kernel-dkms" in failure(machine, plan)
+    assert "the module does not build" in failure(machine, plan)
     machine.run("sudo rm /run/break-build")
     machine.step(plan, "driver")
     assert_only_driver(machine, NEWEST, PROPRIETARY)

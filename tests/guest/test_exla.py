@@ -26,7 +26,9 @@ def plan():
 @pytest.fixture(scope="module")
 def machine(plan):
     with booted("exla", system="debian-13") as machine:
-        for name in ("ready", "prepare", "cuda", "cudnn"):
+        machine.step(plan, "ready")
+        machine.prepare(plan)
+        for name in ("cuda", "cudnn"):
             machine.step(plan, name)
         install_elixir(machine, plan)
         serve_mirror(machine, plan)
@@ -87,6 +89,23 @@ def test_the_project_is_on_the_data_disk_and_an_edited_mix_exs_stays(machine, pl
     assert last == "# mine"
 
 
+def test_the_build_is_reused_until_its_compiler_changes_or_it_is_damaged(machine, plan, on_cpu):
+    library = "$GPURIG_MIX_PROJECT/deps/exla/cache/libexla.so"
+    built = machine.run(f"stat --format %y {library}")
+    assert "reusing the build" in machine.step(plan, "exla", **again())
+    assert machine.run(f"stat --format %y {library}") == built
+
+    machine.run("truncate --size 100 $GPURIG_MIX_PROJECT/_build/dev/lib/exla/priv/libexla.so")
+    assert "compiling for" in machine.step(plan, "exla", **again())
+
+    newer = '#!/bin/sh\n[ "$1" != --version ] || echo newer\nexec /usr/bin/g++ "$@"\n'
+    machine.run("sudo install /dev/stdin /usr/local/bin/g++", newer)
+    said = machine.step(plan, "exla", **again())
+    machine.run("sudo rm /usr/local/bin/g++")
+    assert "compiling for" in said
+    assert machine.run(f"stat --format %y {library}") != built
+
+
 def test_archives_that_were_left_cut_are_fetched_again(machine, plan, on_cpu):
     cut_archives_heal(machine, plan)
 
@@ -112,8 +131,8 @@ def test_the_2023_set_compiles_on_otp_25_and_heals_an_archive_that_has_no_checks
     # Its toolkit comes from NVIDIA's installer, and nothing in the CPU's build reads it.
     no_toolkit = {"CUDA_HOME": "/nonexistent"}
     with booted("exla-2023") as machine:
-        for name in ("ready", "prepare"):
-            machine.step(plan, name)
+        machine.step(plan, "ready")
+        machine.prepare(plan)
         install_elixir(machine, plan)
         serve_mirror(machine, plan)
         machine.step(plan, "exla", **no_toolkit)

@@ -25,8 +25,8 @@ def plan_with(*overrides):
 @pytest.fixture
 def machine():
     with booted("old-toolkits") as machine:
-        for name in ("ready", "prepare"):
-            machine.step(plan_with(), name)
+        machine.step(plan_with(), "ready")
+        machine.prepare(plan_with())
         yield machine
 
 

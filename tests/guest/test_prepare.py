@@ -107,7 +107,9 @@ def prepare_waits_for_apts_lock_then_sets_the_machine_up(machine):
     output = machine.step(rehearsal_plan(), "prepare")
     assert "waiting for another apt" in output
     assert "formatting the blank data disk" in output
-    machine.run("echo kept >/data/file && gcc --version && dkms --version && test -f /lib/modules/*/build/Makefile")
+    machine.run(
+        "echo kept >/data/file && /opt/gpurig/bin/uv --version && /opt/gpurig/tools/bin/python -c 'import rattler'"
+    )
     assert "linux-image-cloud-amd64" in machine.run("apt-mark showhold")
     assert "blacklist nouveau" in machine.run("modprobe --showconfig")
 

@@ -43,6 +43,7 @@ def test_the_gcp_stack_rehearses():
         "ready",
         "mtu",
         "prepare",
+        "system_packages",
         "idle",
         "cuda",
         "cudnn",

@@ -64,7 +64,7 @@ def later(value):
 
 def test_every_step_is_pinned_secret_tied_to_the_servers_id_and_has_no_delete():
     made = declare(lambda: GpuHost("one", **OWN | {"user": later("root"), "server_id": later(42)}, **T4, port=2222))
-    names = ("ready", "mtu", "prepare", "driver", "cuda", "cudnn", "verify")
+    names = ("ready", "mtu", "prepare", "system_packages", "driver", "cuda", "cudnn", "verify")
     assert made.steps.keys() == {f"one/{name}" for name in names}
     for step in map(made.resources.get, made.steps):
         assert step.inputs["connection"].items() >= {"hostKey": HOST_KEY, "user": "root", "port": 2222}.items()

@@ -53,6 +53,10 @@ class Machine:
         assert done.returncode == 0, done.stdout
         return done.stdout
 
+    def prepare(self, plan):
+        """The real `prepare` and the build tools, without the driver's packages."""
+        return self.step(plan, "prepare") + self.step(plan, "system_packages", SOURCE="")
+
 
 @contextmanager
 def booted(name, runtime="nspawn", system="debian-12"):

@@ -24,7 +24,7 @@ from support import killing
 from support.needs import need_program, need_sandbox
 
 STACK = "gcp-t4-exla"
-STEPS = ["ready", "mtu", "prepare", "driver", "idle", "cuda", "cudnn", "elixir", "exla", "verify"]
+STEPS = ["ready", "mtu", "prepare", "system_packages", "driver", "idle", "cuda", "cudnn", "elixir", "exla", "verify"]
 _NOTING = """
 source lib/common.sh
 echo "$STEP" >>/var/log/steps-run
@@ -102,7 +102,7 @@ class Project:
         self.pulumi("stack", "init", STACK)
 
     def script(self, step):
-        return self.folder / "bootstrap" / "steps" / f"{step}.sh"
+        return self.folder / "bootstrap" / "steps" / f"{step.removeprefix('system_')}.sh"
 
     def with_environment(self):
         """Lets `prepare` write env.sh, which variables, services and the user's steps need."""
@@ -190,7 +190,7 @@ def ran_in_order(ran):
     chains = (
         ["ready", "mtu", "prepare", "cuda", "cudnn", "exla", "verify"],
         ["prepare", "elixir", "exla"],
-        ["prepare", "driver", "verify"],
+        ["prepare", "system_packages", "driver", "verify"],
         ["prepare", "idle", "verify"],
     )
     return sorted(ran) == sorted(STEPS) and all([step for step in ran if step in chain] == chain for chain in chains)

@@ -74,7 +74,7 @@ def _steps_in_reach(plan):
 
 def prepare(machine, plan):
     machine.step(plan, "ready", OS=machine.run(". /etc/os-release && echo $ID-$VERSION_ID"), RETIRE_HOST_KEY="")
-    machine.step(plan, "prepare")
+    machine.prepare(plan)
 
 
 def install(machine, stack, plan):

@@ -18,8 +18,8 @@ cache_variables | write_env
 _TOOLS = """
 source lib/apt.sh
 apt_update
-apt_install curl python3-venv
-python3 -m venv "$GPURIG/tools"
+apt_install curl
+make_tools_python
 install_tools
 """
 

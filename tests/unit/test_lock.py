@@ -78,7 +78,15 @@ def test_a_newer_catalog_and_index_change_nothing_until_the_lock_is_updated(stac
     stack.gpurig("lock")
     assert stack.payloads() == before
     stack.gpurig("lock", "--update")
-    assert changed_steps(before, stack.payloads()) == {"driver", "cuda", "cudnn", "elixir", "exla", "verify"}
+    assert changed_steps(before, stack.payloads()) == {
+        "system_packages",
+        "driver",
+        "cuda",
+        "cudnn",
+        "elixir",
+        "exla",
+        "verify",
+    }
 
 
 def test_a_lock_that_no_longer_fits_says_so_and_locking_again_moves_only_what_it_must(stack):

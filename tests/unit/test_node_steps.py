@@ -137,7 +137,7 @@ def test_the_all_reduce_must_be_right_on_every_gpu(second, message):
 @pytest.mark.parametrize(("software", "steps"), [({}, set()), ({"cuda": "12.2"}, {"cuda", "cudnn"})])
 def test_a_sandbox_can_do_without_a_driver_and_a_toolkit(software, steps):
     plan = draft(SANDBOX, software={"driver": {"source": "preinstalled"}, **software})
-    assert {step.name for step in plan.steps} - {"ready", "mtu", "prepare", "verify"} == steps
+    assert {step.name for step in plan.steps} - {"ready", "mtu", "prepare", "system_packages", "verify"} == steps
 
 
 def test_a_lock_pins_ray(monkeypatch):

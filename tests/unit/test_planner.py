@@ -98,7 +98,7 @@ def test_no_accepted_combination_breaks_a_driver_floor_or_a_compiler_limit():
     [
         ("software.cudnn=9.12", {"cudnn", "exla", "verify"}),
         ("software.cuda=12.9", {"cuda", "cudnn", "exla", "verify"}),
-        ("software.driver=595", {"driver", "verify"}),
+        ("software.driver=595", {"system_packages", "driver", "verify"}),
         ("network.mtu=1500", {"mtu", "verify"}),
         ("disks.data=200GB", {"prepare", "verify"}),
         ("limits.idleStop=2h", {"idle", "verify"}),
@@ -114,7 +114,16 @@ def test_a_change_reruns_exactly_the_steps_that_it_affects(override, rerun):
 
 def test_skipping_a_step_skips_those_built_on_it_and_tells_verify():
     steps = rehearsal_plan("rehearsal.skip=[cuda]").steps
-    assert [step.name for step in steps] == ["ready", "mtu", "prepare", "driver", "idle", "elixir", "verify"]
+    assert [step.name for step in steps] == [
+        "ready",
+        "mtu",
+        "prepare",
+        "system_packages",
+        "driver",
+        "idle",
+        "elixir",
+        "verify",
+    ]
     assert steps[-1].parameters["SKIPPED"] == "cuda cudnn exla"
 
 

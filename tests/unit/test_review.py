@@ -161,7 +161,11 @@ def test_a_loose_base_shares_the_heads_lock_and_a_changed_pin_is_named(tmp_path)
     write(tmp_path, {"head/rig.lock.json": lock.replace("ca-certificates 2026.10.18", "ca-certificates 2027.1.1")})
     head, base = shutil.copy(shipped, tmp_path / "head/rig.yaml"), shutil.copy(shipped, tmp_path / "base.yaml")
     assert stacks_of(head, "--base", base)["rig"]["status"] == "unchanged"
-    assert list(reruns(stacks_of(head, "--base", base, "--set=software.driver=595")["rig"])) == ["driver", "verify"]
+    assert list(reruns(stacks_of(head, "--base", base, "--set=software.driver=595")["rig"])) == [
+        "system_packages",
+        "driver",
+        "verify",
+    ]
     write(tmp_path, {"rig.lock.json": lock})
     assert reruns(stacks_of(head, "--base", base)["rig"])["elixir"] == "`ca-certificates` 2026.10.18 → 2027.1.1"
 

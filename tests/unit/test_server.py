@@ -20,7 +20,7 @@ def names(plan):
 
 def test_a_fresh_server_gets_a_driver_and_may_reboot_but_never_stops_itself():
     plan = draft(T4, limits={"idleStop": "1h"})
-    assert names(plan) == ["ready", "mtu", "prepare", "driver", "cuda", "cudnn", "verify"]
+    assert names(plan) == ["ready", "mtu", "prepare", "system_packages", "driver", "cuda", "cudnn", "verify"]
     assert plan.software.driver.source == "nvidia" and step_of(plan, "prepare").may_reboot
     assert plan.idle_minutes is None and ("unused-key", "limits.idleStop") in codes_of(plan.problems)
     assert plan.data_disk is None and plan.network.mtu is None
@@ -35,7 +35,7 @@ def test_a_declared_driver_is_checked_first_and_limits_cuda():
 
 
 def test_without_a_gpu_it_gets_only_what_is_asked_for():
-    assert names(draft(T4 | {"gpu": "none"})) == ["ready", "mtu", "prepare", "verify"]
+    assert names(draft(T4 | {"gpu": "none"})) == ["ready", "mtu", "prepare", "system_packages", "verify"]
     assert {"driver", "cuda"} <= set(names(draft(T4 | {"gpu": "none"}, software={"driver": "580"})))
 
 

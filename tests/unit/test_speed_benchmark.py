@@ -57,8 +57,8 @@ def test_a_cold_sample_is_not_counted_and_a_damaged_file_is_refused(tmp_path):
 
 def test_every_install_is_scheduled_once_and_the_shaped_ones_first():
     jobs = [job for job in samples.schedule(3) if job.measure == "install"]
-    assert [job.link for job in jobs] == ["shaped"] * 9 + ["unshaped"] * 9
-    assert len(set(jobs)) == 18
+    assert [job.link for job in jobs] == ["shaped"] * 12 + ["unshaped"] * 12
+    assert len(set(jobs)) == 24
 
 
 def test_the_cache_asks_once_and_keeps_what_it_got(tmp_path):

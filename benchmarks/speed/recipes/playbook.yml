@@ -1,9 +1,12 @@
+# With `tuned`, the long tasks run side by side, and DKMS has gpurig's settings.
 - name: A machine with the NVIDIA driver, CUDA, cuDNN and JAX
   hosts: all
   become: true
   vars:
     conda: /opt/rig/tools/bin/python /opt/rig/conda_prefix.py
     uv: /opt/rig/tools/bin/uv pip install
+    limit: "{{ 1800 if tuned else 0 }}"
+    packages: "{{ ['build-essential', 'dkms', 'linux-headers-' + kernel.stdout, 'curl', 'python3-venv'] + driver_packages }}"
   environment:
     SSL_CERT_FILE: /etc/ssl/certs/ca-certificates.crt
     PIP_CERT: /etc/ssl/certs/ca-certificates.crt
@@ -38,16 +41,6 @@
         regexp: " main$"
         replace: " main {{ components }}"
 
-    - name: Install the build tools, headers and driver
-      ansible.builtin.apt:
-        name: "{{ ['build-essential', 'dkms', 'linux-headers-' + kernel.stdout, 'curl', 'python3-venv'] + driver_packages }}"
-        install_recommends: false
-        update_cache: true
-        cache_valid_time: 3600
-
-    - name: Hold the kernel and the driver
-      ansible.builtin.command: apt-mark hold linux-image-cloud-amd64 {{ driver_packages | join(' ') }}
-
     - name: Make the folder
       ansible.builtin.file:
         path: /opt/rig
@@ -57,6 +50,25 @@
       ansible.builtin.unarchive:
         src: "{{ files }}"
         dest: /opt/rig
+
+    - name: Install the build tools, headers and driver
+      ansible.builtin.apt:
+        name: "{{ packages }}"
+        install_recommends: false
+        update_cache: true
+        cache_valid_time: 3600
+      when: not tuned
+
+    - name: Install what the installers need
+      ansible.builtin.shell: apt-get update && apt-get install --yes --no-install-recommends python3-venv
+      when: tuned
+
+    - name: Start on the build tools, headers and driver
+      ansible.builtin.command: bash /opt/rig/lean-driver.sh {{ kernel.stdout }} {{ packages | join(' ') }}
+      when: tuned
+      async: 1800
+      poll: 0
+      register: driver
 
     - name: Install uv and rattler
       ansible.builtin.shell:
@@ -70,6 +82,9 @@
         creates: /opt/rig/cuda/bin/nvcc
       environment:
         CONDA: "{{ cuda_conda }}"
+      async: "{{ limit }}"
+      poll: 0
+      register: cuda
 
     - name: Install cuDNN
       ansible.builtin.shell:
@@ -79,6 +94,9 @@
           ln -sr cudnn/nvidia/cudnn/lib/libcudnn.so.* cudnn/nvidia/cudnn/lib/libcudnn.so
         chdir: /opt/rig
         creates: cudnn/nvidia/cudnn/lib/libcudnn.so
+      async: "{{ limit }}"
+      poll: 0
+      register: cudnn
 
     - name: Install JAX and its Python
       ansible.builtin.shell:
@@ -86,6 +104,22 @@
         creates: /opt/rig/jax/lib/python3*/site-packages/jax
       environment:
         CONDA: "{{ jax_conda }}"
+      async: "{{ limit }}"
+      poll: 0
+      register: jax
+
+    - name: Wait for them
+      ansible.builtin.async_status:
+        jid: "{{ item.ansible_job_id }}"
+      loop: "{{ [cuda, cudnn, jax, driver] }}"
+      when: tuned
+      register: job
+      until: job is finished
+      retries: 1800
+      delay: 2
+
+    - name: Hold the kernel and the driver
+      ansible.builtin.command: apt-mark hold linux-image-cloud-amd64 {{ driver_packages | join(' ') }}
 
     - name: Put them in reach
       ansible.builtin.file:

@@ -11,6 +11,7 @@ _FEW_INODES = 100
 _WORTH_EMPTYING = 20 * _MB
 _DOCKER_MTU, _DOCKER_SHM = 1500, 64 * _MB
 _APT_CACHE = "/var/cache/apt/archives"
+_KEPT_DOWNLOADS = "/data/.gpurig/downloads"
 
 
 def docker_runtime(case: Case) -> Answers:
@@ -113,7 +114,7 @@ def _short_of_space(case: Case, disk: Disk) -> Fault:
     lack = f"{format_size(disk.free)} free of {format_size(disk.size)}" if _under(disk, _LOW) else "no inodes left"
     # Delete only caches that can be downloaded again, and on a shared host only the stack's own.
     ours = tuple(f"{one.folder}/" for one in case.installations)
-    ours += () if case.stack and case.stack.is_host else (_APT_CACHE,)
+    ours += () if case.stack and case.stack.is_host else (_APT_CACHE, _KEPT_DOWNLOADS)
     caches = {path: held for path, held in disk.caches.items() if held >= _WORTH_EMPTYING and path.startswith(ours)}
     commands = tuple(case.as_root("apt-get", "clean") if path == _APT_CACHE else case.remove(path) for path in caches)
     key = {"/": "disks.boot", "/data": "disks.data"}.get(disk.mount) if case.stack and not case.stack.is_host else None
