@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-COPIED = ("gpurig", "components", "bootstrap", "stacks", "tests/support", "tests/faults")
+COPIED = ("gpurig", "components", "bootstrap", "stacks", "tests/support", "tests/faults", "tests/standins/nvidia")
 # Each of these would add up to ten idle minutes to a fault.
 SHORTER = {
     "components/remote.py": {"DIAL_ERROR_LIMIT": 10},

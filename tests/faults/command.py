@@ -15,7 +15,9 @@ def options():
     parser = argparse.ArgumentParser(prog="python tests/faults", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=len(schedule.KINDS), help="how many; each 17 hold every kind")
-    parser.add_argument("--real", action="store_true", help="strike the real `prepare` and `cuda`")
+    parser.add_argument(
+        "--real", action="store_true", help=f"strike real steps; each {schedule.REAL_ROUND} hold every kind"
+    )
     parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="replay these faults")
     parser.add_argument("--shard", default="1/1", metavar="I/N", help="run this share of the machines")
     parser.add_argument("--results", type=lambda name: Path(name).resolve(), help="append JSON lines to this file")
@@ -57,7 +59,7 @@ def latest(results):
 def print_table(all_results):
     results = latest(all_results).values()
     print(f"{'':22}{'passed':>8}{'failed':>8}  where")
-    for kind in [*schedule.KINDS, "all"]:
+    for kind in [*schedule.KINDS, *schedule.MODULE_KINDS, "all"]:
         mine = [result for result in results if kind in (result["kind"], "all")]
         places = Counter("real steps" if result["real"] else result["place"] for result in mine)
         failed = sum(bool(result["failure"]) for result in mine)

@@ -5,9 +5,9 @@ import time
 import traceback
 from dataclasses import asdict
 
-from faults import kills, real_steps, supplies, surprises
+from faults import kills, modules, real_steps, supplies, surprises
 from faults.rig import new_rig
-from faults.schedule import is_survived
+from faults.schedule import MODULE_KINDS, is_survived
 
 STRIKES = {
     "cut connection": kills.cut_connection,
@@ -27,6 +27,9 @@ STRIKES = {
     "invalid output": surprises.bad_output,
     "second up": kills.second_up,
     "removed host": kills.removed_host,
+    "damaged module": modules.damaged,
+    "killed copy": modules.killed_copy,
+    "moved kernel": modules.moved_kernel,
 }
 
 
@@ -46,7 +49,9 @@ def _play(rig, fault, rider=None):
         STRIKES[rider.kind](rig, rider).must_finish()
     for struck in filter(None, (fault, rider)):
         rig.check(struck.step)
-    if fault.real:
+    if fault.kind in MODULE_KINDS:
+        modules.check(rig)
+    elif fault.real:
         real_steps.check(rig, fault)
     else:
         # These would fail on the next new machine, which has no server.

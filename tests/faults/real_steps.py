@@ -1,4 +1,4 @@
-"""Faults within the real `prepare`, while dpkg works, and the real `cuda`, while conda-forge's packages arrive."""
+"""Faults within the real `system_packages`, while dpkg works, and the real `cuda`, while its packages arrive."""
 
 import re
 import time
@@ -8,13 +8,12 @@ _PACKAGES = 60
 
 def at_its_moment(rig, fault):
     log = rig.guest.folder / "root" / rig.records.lstrip("/") / "steps" / fault.step / "log"
-    # A replay of a fault in `cuda` needs the installers too.
-    if fault.step == "cuda" and not (rig.guest.folder / "root/opt/gpurig/tools").exists():
-        rig.write_step("prepare", real=True)
+    # For apt's lists and the installers.
+    rig.write_step("prepare", real=True)
     rig.edit(fault, f"has_not_struck {fault.number} || true")
     run = rig.start()
     rig.reach(run, fault)
-    if fault.step == "prepare":
+    if fault.step == "system_packages":
         lines = 1 + fault.moment * 2 * _PACKAGES
         run.until(lambda: len(re.findall("^(?:Unpacking|Setting up) ", log.read_text(), re.M)) >= lines, "dpkg")
     else:
@@ -27,5 +26,5 @@ def at_its_moment(rig, fault):
 
 def check(rig, fault):
     assert rig.sh("dpkg --audit") == "", "dpkg has unfinished work"
-    program = "gcc" if fault.step == "prepare" else "nvcc"
+    program = "gcc" if fault.step == "system_packages" else "nvcc"
     rig.sh(f". /opt/gpurig/env.sh; cd /tmp; echo 'int main() {{}}' >a.cc; {program} a.cc -o a && ./a")

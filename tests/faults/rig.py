@@ -68,6 +68,7 @@ class Rig:
         return self.project.folder / "bootstrap" / self._script_name(step)
 
     def _script_name(self, step):
+        step = step.removeprefix("system_")
         return f"host/{step}.sh" if self.place == "host" and step in ("ready", "prepare") else f"steps/{step}.sh"
 
     def write_step(self, step, early="", late="", real=False):

@@ -33,7 +33,7 @@ KINDS = {
     "removed host": ("in a step",),
 }
 _NOT_ON_HOSTS = ("killed up, creating", "apt lock")
-# With real steps: a fault in `prepare`, then one in `cuda`, on each machine.
+# With real steps: a fault in `system_packages`, then one in `cuda`, on each machine.
 _REAL = (
     ("power cut", "in a step"),
     ("killed step", "script and worker"),
@@ -41,6 +41,15 @@ _REAL = (
     ("cut connection", "every session"),
     ("killed up", "all"),
 )
+_REAL_STEPS = ("system_packages", "cuda") * 2
+# With real steps too, after those. `up` must finish in each.
+MODULE_KINDS = {
+    "damaged module": ("deployer's", "data disk's", "data disk's and deployer's", "another kernel's"),
+    "killed copy": ("send, all", "send, copier", "fetch, all", "fetch, copier"),
+    "moved kernel": ("new disk", "same disk"),
+}
+_OF_MODULES = [(kind, variant) for kind, variants in MODULE_KINDS.items() for variant in variants]
+REAL_ROUND = len(_REAL_STEPS) + len(_OF_MODULES)
 
 
 @dataclass(frozen=True)
@@ -111,9 +120,13 @@ def episodes(seed, count):
 
 def real_episodes(seed, count):
     def draw(index):
-        kind, variant = _in_turn(_REAL, index, seed)
+        turn, place = divmod(index, REAL_ROUND)
+        if place < len(_REAL_STEPS):
+            (kind, variant), step = _in_turn(_REAL, turn * len(_REAL_STEPS) + place, seed), _REAL_STEPS[place]
+        else:
+            (kind, variant), step = _OF_MODULES[place - len(_REAL_STEPS)], "driver"
         moment = round(random.Random(f"{seed} real {index}").random(), 2)
-        return Fault(index + 1, kind, variant, "sandbox", ("prepare", "cuda")[index % 2], moment, real=True)
+        return Fault(index + 1, kind, variant, "sandbox", step, moment, real=True)
 
     return [[draw(index)] for index in range(count)]
 

@@ -18,7 +18,9 @@ _CODE = ("gpurig", "components", "bootstrap", "__main__.py", "Pulumi.yaml")
 _VERIFY = 'source lib/common.sh\necho "check|not verified|all|light steps" | python3 tools/report.py >result.json\n'
 # For the end of the last library that `prepare` reads.
 _NO_INSTALLS = """
-for name in apt_update apt_install hold_kernel has_foreign_driver disable_nouveau enable_components make_tools_python; do eval "$name() { :; }"; done
+for name in apt_{update,install} hold_kernel has_foreign_driver disable_nouveau enable_components make_tools_python; do
+  eval "$name() { :; }"
+done
 for name in pip python; do install -D /dev/stdin "$GPURIG/tools/bin/$name" <<<'#!/bin/sh'; done
 """
 
