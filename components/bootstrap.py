@@ -69,11 +69,12 @@ class Bootstrap(pulumi.ComponentResource):
 
     def _declare_sharing(self, step: Step, module: KeptModule, awaited: Sequence[Command], is_fresh: bool) -> None:
         """Declares the step between the two transfers of its module."""
-        packages = next(one for one in self._steps if one.name == SYSTEM_PACKAGES)
-        after = [self.commands[SYSTEM_PACKAGES], *awaited]
-        self._declare(step, self, [module.carry("send", self.result(SYSTEM_PACKAGES), self._trigger(packages), after)])
+        packages = self.commands[SYSTEM_PACKAGES]
+        # The packages come without a module, so this step follows each of their runs, even with its old inputs.
+        run = packages.id.apply(digest)
+        self._declare(step, self, [module.carry("send", self.result(SYSTEM_PACKAGES), run, [packages, *awaited])], run)
         built: pulumi.Input[dict[str, Any]] = self.result(step.name) if is_fresh else {}
-        self._ends[step.name] = module.carry("fetch", built, self._trigger(step), [self.commands[step.name]])
+        self._ends[step.name] = module.carry("fetch", built, run, [self.commands[step.name]])
         self._module_kept = [self._ends[step.name]] * is_fresh
 
     def _declare(

@@ -24,7 +24,7 @@ class KeptModule(pulumi.ComponentResource):
         trigger: pulumi.Output[str],
         after: Sequence[pulumi.Resource],
     ) -> local.Command:
-        """Declares the transfer that follows a step. `trigger` is that step's."""
+        """Declares the transfer that follows a step with this result."""
         return local.Command(
             f"{self._prefix}-module-{direction}",
             interpreter=python_interpreter("gpurig.remote.modules"),

@@ -49,7 +49,7 @@ REMOVED = (
     *(f"{folder}/*" for folder in ("data", "scratch", "mnt", "media", "srv", "tmp", "var/tmp", "run", "lost+found")),
     *(f"var/{folder}/*" for folder in ("mail", "crash", "backups", "spool/cron/crontabs", "spool/cron/atjobs")),
     *(f"var/lib/docker/{name}" for name in ("volumes", "network", "swarm", "tmp", "engine-id")),
-    *("var/log/journal/*", "var/cache/apt/archives/*.deb", "opt/gpurig/wheels"),
+    *("var/log/journal/*", "var/cache/apt/archives/*.deb", "var/cache/gpurig", "opt/gpurig/wheels"),
 )
 # `prepare` writes data-owner once /data is ready. Links, because a copy might not be done when `build` looks.
 WHEEL_UNITS = {

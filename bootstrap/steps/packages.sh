@@ -12,6 +12,8 @@ rm -f "$STATE/driver-unpacked"
 
 if [[ $SOURCE == distro || $SOURCE == nvidia ]]; then
   say "installing the build tools and driver $VERSION ($SOURCE)"
+  # An edit that is undone before `driver` has run gives that step its old inputs, but leaves no module.
+  rm -f "$STATE/steps/driver/record.json"
   install_driver_files dkms "${tools[@]}"
   echo "$WANTED" >"$STATE/driver-unpacked"
   ask_for_module

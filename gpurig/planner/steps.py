@@ -152,7 +152,8 @@ def _driver(spec: Spec, plan: Plan, gpus: int) -> Step:
     )
     # NVIDIA's runfile builds the module itself, and a host's module has parts that a VM's lacks.
     shares = not plan.host and driver.source in ("distro", "nvidia")
-    return Step("driver", 45, parameters, (*files, *lean), after=("prepare",), shares_module=shares)
+    bases = (SYSTEM_PACKAGES,) * shares
+    return Step("driver", 45, parameters, (*files, *lean), ("prepare",), bases, shares_module=shares)
 
 
 def _cluster(plan: Plan, gpus: int) -> Step:

@@ -30,6 +30,7 @@ STRIKES = {
     "damaged module": modules.damaged,
     "killed copy": modules.killed_copy,
     "moved kernel": modules.moved_kernel,
+    "undone driver": modules.undone_driver,
 }
 
 

@@ -41,7 +41,7 @@ def _downloads(rig):
     folder = rig.project.folder / "nvidia"
     if not folder.exists():
         shutil.copytree(paths.ROOT / "tests/standins/nvidia", folder)
-        for what in (("repository", _REPOSITORY, "nvidia", "nvidia", "580.126.20"), ("kernel", "900")):
+        for what in (("repository", _REPOSITORY, "nvidia", "nvidia", "580.126.20", "590.48.01"), ("kernel", "900")):
             subprocess.run(["bash", folder / "build.sh", *what], check=True, capture_output=True)
     keyring = hashlib.sha256((folder / "public" / _REPOSITORY / "cuda-keyring_1.1-1_all.deb").read_bytes())
     rig.project.set(
@@ -140,6 +140,19 @@ def moved_kernel(rig, fault):
     assert "6.1.0-900-cloud-amd64, x86_64: installed" in rig.sh("dkms status")
     assert copy in _copies() and len(_copies()) == 2 - keeps_disk
     return run
+
+
+def undone_driver(rig, fault):
+    """Another driver's packages go in, `up` ends before the `driver` step, and the edit is reverted."""
+    _kept_copy(rig)
+    real = rig.script("system_packages").read_text()
+    rig.project.set("software.driver.version='590'")
+    rig.write_step("system_packages", late="fail 'it broke'", real=True)
+    rig.up().must_fail("step-failed", "it broke")
+    assert "590.48.01: added" in rig.sh("dkms status"), "the fault missed"
+    rig.project.set("software.driver.version='580'")
+    rig.script("system_packages").write_text(real)
+    return _finish(rig, rig.start(), builds=False, keeps_disk=True)
 
 
 def check(rig):

@@ -47,6 +47,7 @@ MODULE_KINDS = {
     "damaged module": ("deployer's", "data disk's", "data disk's and deployer's", "another kernel's"),
     "killed copy": ("send, all", "send, copier", "fetch, all", "fetch, copier"),
     "moved kernel": ("new disk", "same disk"),
+    "undone driver": ("before its module",),
 }
 _OF_MODULES = [(kind, variant) for kind, variants in MODULE_KINDS.items() for variant in variants]
 REAL_ROUND = len(_REAL_STEPS) + len(_OF_MODULES)
