@@ -86,7 +86,9 @@ class Installs:
         seconds = install()
         busy, root = _busy_seconds() - busy, guest.folder / "root"
         megabytes, beside = megabytes_received(guest)
-        if beside > _MOST_MEGABYTES_BESIDE_THE_LINK:
+        # The deployer sends a kept module over SSH.
+        sent = sum(copy.stat().st_size for copy in modules.cache().glob("*")) / 1e6 * (job.measure == "second")
+        if beside - sent > _MOST_MEGABYTES_BESIDE_THE_LINK:
             raise refuse(
                 "not-checked", job.tool, f"It downloaded {beside:.0f} MB past the cache.", "Make it honour the proxy."
             )
@@ -97,7 +99,7 @@ class Installs:
             )
         return Sample(
             job=job,
-            values={"seconds": [seconds], "cpu": [busy], "megabytes": [megabytes]},
+            values={"seconds": [seconds], "cpu": [busy], "megabytes": [megabytes + sent]},
             misses=len(self.link.cache.misses),
             passed=[check["name"] for check in json.loads(report.read_text())["checks"] if check["status"] == "passed"],
             packages=_packages(root),
