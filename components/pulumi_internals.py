@@ -1,8 +1,9 @@
 """Every use of a Pulumi API that is not public. tests/mocks/test_pulumi_internals.py fails if one changes."""
 
 from collections.abc import Awaitable
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import pulumi
 from pulumi.runtime import config
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.settings import get_monitor
@@ -23,6 +24,12 @@ def is_secret_key(key: str) -> bool:
 
 def is_mocked() -> bool:
     return isinstance(get_monitor(), MockMonitor)
+
+
+def state_of(resource: pulumi.Resource) -> dict[str, Any]:
+    """Returns what the engine holds of a resource, with secrets in plain text."""
+    found = wait_for(pulumi.runtime.invoke_async("pulumi:pulumi:getResource", {"urn": resource.urn}))
+    return dict(found["state"])
 
 
 def wait_for(work: Awaitable[T]) -> T:

@@ -1,27 +1,28 @@
-"""Looks up what exists in the project. Every query goes through the provider, so mocks and rehearsals answer it."""
+"""Looks up what exists in the project. Every fact comes from the provider, so mocks and rehearsals answer it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
-import pulumi
-
-from gpurig.base.names import MAX_NODES, OWNER_LABEL, data_disk_name, node_name, resource_name, vm_name
+from gpurig.base.names import MAX_NODES, NODE_MARK, OWNER_LABEL, data_disk_name, node_name, resource_name, vm_name
 from gpurig.base.problems import Refused, refuse
 from gpurig.catalog import catalog
 from gpurig.catalog.offers import offers
 from gpurig.clouds.gcp.resources import gcp_place, gcp_setting, original_in, subnet_parts
 from gpurig.plan import settings_in
 from gpurig.plan.facts import DiskFacts, Facts, SubnetFacts, VmFacts, split_superseded
-from gpurig.plan.program_inputs import how_to_skip, is_skipped, skipping_note
+from gpurig.plan.program_inputs import how_to_skip
 
 from ..providers import cloud_config
 from ..secret_inputs import UNKNOWN_TEXT
 from .invoke import Answer, ask_each, ask_one, lookup_failed
+from .search import Project, region_of
 
 # Google's error for a region, such as me-central2, that it lists but has never opened to the project.
 _NEVER_OPENED = "Access to the region is unavailable"
 # Google's errors for a listed zone in which the project can have nothing.
 _CLOSED = ("Permission denied on 'locations/", "LOCATION_POLICY_VIOLATED", "Unknown zone")
+# Up to a region's worth of zones, asking each by name is cheaper than listing the project.
+_FEW_ZONES = 4
 # How many ranks in a row may be missing, because those nodes left the cluster and their disks were deleted.
 _LONGEST_GAP = 8
 _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceStorageObject")
@@ -29,16 +30,6 @@ _ORIGINS = ("snapshot", "image", "sourceDisk", "sourceInstantSnapshot", "sourceS
 _UNRECORDED = {"provisioning": "standard", "boot-type": "pd-balanced"} | dict.fromkeys(
     ("reservation", "max-run", "account", "shielded", "local-ssds", "subnet", "nic"), "none"
 )
-
-
-class Project(NamedTuple):
-    id: str
-    # The stack's own zones, which must answer.
-    zones: Sequence[str]
-
-    def is_home(self, region: str) -> bool:
-        """Returns whether the stack has a zone in this region. A stock-out can have moved it to any zone there."""
-        return region in map(_region, self.zones)
 
 
 def configured(key: str) -> str | None:
@@ -54,25 +45,30 @@ def look_up(
     nodes: int = 1,
     every_node: bool = False,
 ) -> Facts:
-    name = resource_name(stack)
-    place = Project(project, zones)
-    found, vms = find_data_disks(stack, place, zones), _find_vms(name, place, zones)
+    name, place = resource_name(stack), Project(project, zones)
+    first, rest = zones[:_FEW_ZONES], zones[_FEW_ZONES:]
+    found, vms = find_data_disks(stack, place, first), _find_vms(name, place, first)
+    if everywhere or rest or nodes > 1 or not vms:
+        place = place.indexed(name)
+        found += find_data_disks(stack, place, rest)
+        vms |= _find_vms(name, place, rest)
     searched = list(zones)
-    # No function lists disks or VMs across zones. If a wanted zone has the VM, the others need not be queried.
+    # If a wanted zone has the VM, the others need not be searched.
     if everywhere or not vms:
-        others = [zone for zone in all_zones(place) if zone not in zones]
+        listed, unlisted = [zone for _, zone in place.listed], place.unlisted_zones()
+        others = [zone for zone in (*listed, *unlisted) if zone not in zones]
         found += find_data_disks(stack, place, others)
         used = [str(disk.zone) for disk in found if disk.ever_attached]
-        vms = vms or _find_vms(name, place, used or others)
+        vms = vms or _find_vms(name, place, [*listed, *used] if used else others)
+        searched += listed
         if every_node:
             # Search all zones for the second node's disk, and the stack's known zones for the other nodes' disks.
-            searched += [str(disk.zone) for disk in (*found, *find_data_disks(stack, place, others, (1,)))]
-            far = _data_disks(stack, place, searched, range(1, MAX_NODES))
-            nodes = max([nodes, *(rank + 1 for rank, disks in far.items() if disks)])
+            second = find_data_disks(stack, place, [zone for zone in others if zone not in listed], (1,))
+            searched += [str(disk.zone) for disk in (*found, *second)]
         if nodes > 1:
             # A stock-out can have left workers without their head in another zone of the region.
-            searched += [zone for zone in others if place.is_home(_region(zone))]
-    reach = nodes + _LONGEST_GAP if everywhere else nodes
+            searched += [zone for zone in others if place.is_home(region_of(zone))]
+    reach = MAX_NODES if every_node else max([nodes + _LONGEST_GAP * everywhere, *_listed_ranks(name, place)])
     workers = _find_workers(stack, place, [*vms, *(str(disk.zone) for disk in found), *searched], reach)
     default = gcp_place(*map(cloud_config().get, ("gcp:zone", "gcp:region")))
     facts = _facts_of(found, vms)._replace(project=project, default_zone=default, workers=workers)
@@ -85,6 +81,11 @@ def _find_vms(name: str, project: Project, zones: Sequence[str]) -> dict[str, An
     """Returns the head's VMs by zone. gpurig 0.1 gave every VM its stack's name."""
     found = _find("instances", {vm_name(name), name}, project, zones)
     return found[vm_name(name)] or found[name]
+
+
+def _listed_ranks(name: str, project: Project) -> list[int]:
+    ranks = (re.match(f"{name}{NODE_MARK}([0-9]+)", one) for one, _ in project.listed)
+    return [int(found[1]) for found in ranks if found]
 
 
 def _find_workers(stack: str, project: Project, zones: Sequence[str], last: int) -> dict[int, Facts]:
@@ -109,29 +110,6 @@ def _facts_of(found: Sequence[DiskFacts], vms: Mapping[str, Answer]) -> Facts:
         vm_stopped=vm is not None and vm.get("currentStatus") in ("STOPPING", "STOPPED", "TERMINATED"),
         vm=_vm_facts(vm) if vm else None,
     )
-
-
-def _region(zone: str) -> str:
-    return zone.rpartition("-")[0]
-
-
-def all_zones(project: Project) -> list[str]:
-    """Returns the project's zones. The catalog's would not do, since a machine without a GPU can be anywhere."""
-    if note := skipping_note():
-        pulumi.warn(note)
-    homes = sorted(set(map(_region, project.zones)))
-    listed = homes if is_skipped() else _names("getRegions", [{"project": project.id}])
-    regions = [region for region in listed if project.is_home(region) or not is_skipped(region)]
-    return _names("getZones", [{"project": project.id, "region": region} for region in regions])
-
-
-def _names(function: str, questions: list[dict[str, str]]) -> list[str]:
-    names: list[str] = []
-    for answer in ask_each(function, questions):
-        if isinstance(answer, Exception):
-            raise lookup_failed("the project's zones", answer)
-        names += answer.get("names") or []
-    return sorted(names)
 
 
 def find_data_disks(
@@ -175,7 +153,7 @@ def _disk_facts(project: str, zone: str, name: str, disk: Answer) -> DiskFacts:
 def _find(kind: str, names: Iterable[str], project: Project, zones: Iterable[str]) -> dict[str, dict[str, Answer]]:
     """Returns the disks or instances that exist, by name and then by zone."""
     found: dict[str, dict[str, Answer]] = {name: {} for name in names}
-    places = [(name, zone) for zone in dict.fromkeys(zones) for name in found]
+    places = [(name, zone) for zone in dict.fromkeys(zones) for name in found if project.may_hold(kind, name, zone)]
     questions = [{"name": name, "zone": zone, "project": project.id} for name, zone in places]
     answers = ask_each("getDisk" if kind == "disks" else "getInstance", questions)
     for (name, zone), answer in zip(places, answers, strict=True):
@@ -186,7 +164,7 @@ def _find(kind: str, names: Iterable[str], project: Project, zones: Iterable[str
         if not isinstance(answer, Exception):
             found[name][zone] = answer | {"id": f"projects/{project.id}/zones/{zone}/{kind}/{name}"}
         elif not any(absence in str(answer) for absence in absences):
-            raise _lookup_error(f"{kind}/{name} in {zone}", answer, project, _region(zone))
+            raise _lookup_error(f"{kind}/{name} in {zone}", answer, project, region_of(zone))
     return found
 
 
@@ -229,7 +207,7 @@ def _type_and_gpu(vm: Answer) -> dict[str, str]:
 
 
 def _find_subnet(typed: str, project: str, zones: Sequence[str]) -> SubnetFacts:
-    regions = list(map(_region, zones))
+    regions = list(map(region_of, zones))
     if not (parts := subnet_parts(typed, project, regions[0])):
         fix = "Write its name, or projects/PROJECT/regions/REGION/subnetworks/NAME."
         raise refuse("invalid-value", "network.subnet", f"{typed} is not a subnet of GCP.", fix)

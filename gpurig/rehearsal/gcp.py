@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gpurig.catalog import catalog
-from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, link_address
+from gpurig.clouds.gcp.rehearsal import CLOCK_SPEED, STAND_IN_LISTS, link_address
 from gpurig.clouds.gcp.resources import GCP_COLLECTIONS, NODES_TAG, TYPES, gcp_id
 from gpurig.clouds.provider import RecordedVm
 from gpurig.config.defaults import guest_system
-from gpurig.rehearsal import gcp_iam, gcp_rules
+from gpurig.rehearsal import gcp_iam, gcp_lists, gcp_rules
 from gpurig.rehearsal.cloud import StandInCloud, loopback_address
 from gpurig.rehearsal.gcp_attributes import CLOUD_INIT_SECONDS, FirstBoot
 from gpurig.rehearsal.gcp_conditions import INACCESSIBLE_ZONES, Conditions
@@ -135,7 +135,8 @@ class GcpStandIn(StandIn):
         if function in gcp_iam.FUNCTIONS:
             return self._iam.answer(function, arguments)
         if function == "getRegions":
-            return {"names": sorted({zone.rpartition("-")[0] for zone in self._zones()})}
+            names = sorted({zone.rpartition("-")[0] for zone in self._zones()})
+            return {"names": names, STAND_IN_LISTS: gcp_lists.aggregated(self.cloud, arguments["project"])}
         if function == "getZones":
             return {"names": [zone for zone in self._zones() if zone.rpartition("-")[0] == arguments["region"]]}
         if function == "getSubnetwork":

@@ -133,7 +133,7 @@ def ask(cloud, question):
     return asyncio.run(run())
 
 
-@pytest.mark.parametrize(("nodes", "kept", "most_questions"), [(1, [], 4), (2, [1, 3, 9, 17], 52), (20, [19], 56)])
+@pytest.mark.parametrize(("nodes", "kept", "most_questions"), [(1, [], 4), (2, [1, 3, 9, 17], 53), (20, [19], 57)])
 def test_the_lookup_finds_departed_nodes_past_gaps_with_few_questions(nodes, kept, most_questions):
     vm = {"machineType": "n1-standard-8", "currentStatus": "RUNNING"}
     cloud = GcpMocks(vms={ZONE: vm}, worker_disks={rank: {ZONE: USED_DISK} for rank in kept})

@@ -12,6 +12,7 @@ from ...deployment import last_state, this_stack
 from ...errors import reporting_refusals
 from .. import lookup
 from ..disk import import_options
+from ..search import Project
 
 
 def main() -> None:
@@ -43,5 +44,5 @@ def main() -> None:
 def _only(stack: str, project: str, zones: list[str], ids: list[str]) -> list[DiskFacts]:
     names = {disk_id.rpartition("/")[2] for disk_id in ids}
     ranks = [rank for rank in range(MAX_NODES) if data_disk_name(stack, rank) in names]
-    disks = lookup.find_data_disks(stack, lookup.Project(project, zones), zones, ranks)
+    disks = lookup.find_data_disks(stack, Project(project, zones), zones, ranks)
     return [disk for disk in disks if disk.id in ids]

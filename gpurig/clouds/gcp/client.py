@@ -22,6 +22,7 @@ from googleapiclient.model import JsonModel
 
 from gpurig.clouds import api_calls
 from gpurig.clouds.api_calls import CallCache, CloudApiError, Settings, as_api_errors, json_setting
+from gpurig.clouds.gcp.index import PAGE_KINDS, Index
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _PREEMPTED = "compute.instances.preempted"
@@ -71,6 +72,16 @@ class Google:
         for page in self._pages("instances", "aggregatedList", fields=fields):
             for in_zone in page.get("items", {}).values():
                 yield from in_zone.get("instances", [])
+
+    def index(self, prefix: str) -> Index:
+        """Returns where the disks and VMs are whose names have this prefix."""
+
+        def pages(kind: str) -> Iterator[dict[str, Any]]:
+            fields = f"kind,nextPageToken,warning,unreachables,items/*/warning,items/*/{kind}(name)"
+            return self._pages(kind, "aggregatedList", filter=f'name eq "{prefix}.*"', fields=fields)
+
+        with as_api_errors():
+            return Index.of({kind: pages(kind) for kind in PAGE_KINDS}, prefix)
 
     def labels_of_vms(self, zone: str, key: str, value: str) -> list[dict[str, str]]:
         """Returns all labels of each VM in the zone that has this label."""
