@@ -4,7 +4,7 @@ import pickle
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -103,6 +103,8 @@ class _Indexes:
     # Secret addresses in these are still markers.
     mirrors: Mirrors
     reveal: Callable[[], Mapping[str, str]]
+    # By environment's name, the versions that `settled` found. From these, the resolver need not search again.
+    _found: dict[str | None, Mapping[str, str]] = field(default_factory=dict)
 
     @cached_property
     def _secrets(self) -> Mapping[str, str]:
@@ -134,7 +136,8 @@ class _Indexes:
             if (recipe := software.recipes.get(step)) and (mirrors := self._usable(recipe)):
                 search = Search(environment, mirrors, self.glibc, earlier[step].pypi_pins if step in earlier else ())
                 with self._hiding(mirrors):
-                    resolved[step], warnings = search.settle(software, partial(replan, step))
+                    resolved[step], warnings, others = search.settle(software, partial(replan, step))
+                self._found[recipe.parameters["NAME"]] = others
                 replan(step, resolved[step])
                 problems += warnings
         return resolved, problems
@@ -144,7 +147,7 @@ class _Indexes:
         if not lacks_pins(recipe) or not (mirrors := self._usable(recipe)):
             return recipe
         with self._hiding(mirrors):
-            return resolve_pins(recipe, others, self.glibc, mirrors)
+            return resolve_pins(recipe, others, self.glibc, mirrors, self._found.get(recipe.parameters.get("NAME")))
 
     def sha256_at(self, url: str) -> str:
         if not is_marker(url):
@@ -165,7 +168,13 @@ def _hiding_secrets(secrets: Iterable[str]) -> Iterator[None]:
         raise Refused(replace(one, message=hide(one.message)) for one in refused.problems) from None
 
 
-def resolve_pins(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirrors: Mirrors) -> Recipe:
+def resolve_pins(
+    recipe: Recipe,
+    others: Mapping[str, Recipe],
+    glibc: str,
+    mirrors: Mirrors,
+    preferred: Mapping[str, str] | None = None,
+) -> Recipe:
     """Returns the recipe with its missing pins resolved. `others` holds the environment that it is added to."""
     if recipe.conda and not recipe.conda_pins:
         cuda = recipe.parameters.get("CONDA_CUDA", "")
@@ -173,10 +182,10 @@ def resolve_pins(recipe: Recipe, others: Mapping[str, Recipe], glibc: str, mirro
     if recipe.pypi and not recipe.pypi_pins:
         base = recipe.parameters.get(ADDED_TO)
         wanted = _constrained_by(others[base], recipe) if base else recipe
-        pins = pypi_pins(wanted, mirrors, glibc)
+        pins = pypi_pins(wanted, mirrors, glibc, preferred)
         if broken_limit(pins):
             # The package that needs the limit came in through another.
-            pins = pypi_pins(with_limits(wanted, pins), mirrors, glibc)
+            pins = pypi_pins(with_limits(wanted, pins), mirrors, glibc, preferred)
         torch = next((pin.split()[0] for pin in pins if pin.startswith("torch==")), "")
         if torch and mirrors.pytorch and recipe.torch_backend and not torch.endswith(f"+{recipe.torch_backend}"):
             message = f"The mirror has no {torch}+{recipe.torch_backend}, and the wheel on PyPI is for another CUDA."

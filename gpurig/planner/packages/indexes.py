@@ -5,9 +5,11 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,8 +65,10 @@ def conda_pins(
     return tuple(sorted(f"{r.name.normalized} {r.version} {r.build} {(r.sha256 or b'').hex()}" for r in records))
 
 
-def pypi_pins(recipe: Recipe, mirrors: Mirrors, glibc: str) -> tuple[str, ...]:
-    return tuple(pin_line(pin, recipe.python) for pin in resolve_pypi(recipe, mirrors, glibc).pins)
+def pypi_pins(
+    recipe: Recipe, mirrors: Mirrors, glibc: str, preferred: Mapping[str, str] | None = None
+) -> tuple[str, ...]:
+    return tuple(pin_line(pin, recipe.python) for pin in resolve_pypi(recipe, mirrors, glibc, preferred).pins)
 
 
 def resolve_pypi(
@@ -126,7 +130,9 @@ def _compile(
         "--overrides=overrides.txt",
         "--excludes=excludes.txt",
     ]
-    command += [f"--python-platform=x86_64-manylinux_2_{minor}", f"--python-version={recipe.python or _TOOLS_PYTHON}"]
+    python = recipe.python or _TOOLS_PYTHON
+    command += [f"--python-platform=x86_64-manylinux_2_{minor}", f"--python-version={python}"]
+    command += [f"--python={_interpreter(python)}"]
     command += [*options_for(recipe, mirrors), *(["--no-deps"] if alone or not recipe.python else [])]
     # An address may hold a token, so it is not passed as an argument.
     environment = (
@@ -163,6 +169,23 @@ def _compile(
         )
         done.stdout = "" if done.returncode else Path(folder, "pylock.toml").read_text(encoding="utf-8")
     return done
+
+
+@cache
+def _interpreter(python: str) -> str:
+    """Returns the Python that runs a setup.py. uv would search at each call, which takes half a second with pyenv."""
+    command = [
+        find_uv_bin(),
+        "--no-config",
+        "--no-python-downloads",
+        "python",
+        "find",
+        "--no-project",
+        "--system",
+        python,
+    ]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return sys.executable if done.returncode else os.fsdecode(done.stdout).strip()
 
 
 def _settings(opaque: list[str]) -> list[str]:

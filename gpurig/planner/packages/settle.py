@@ -1,9 +1,12 @@
 """Lets the user's packages choose their framework and Python, and has the planner judge what they chose."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -27,6 +30,14 @@ _FAR = 5
 _PYTHONS_TRIED = 3
 # Plans again, given what is known of one environment. It raises Refused if that cannot run on the machine.
 Replan = Callable[[Resolved], SoftwarePlan]
+IsUsable = Callable[[str], bool]
+
+
+class Settled(NamedTuple):
+    resolved: Resolved
+    warnings: list[Problem]
+    # The versions of the packages that the planner does not choose.
+    others: dict[str, str]
 
 
 @dataclass
@@ -39,44 +50,49 @@ class Search:
     # The pins that the environment had before. Its frameworks and libraries keep those versions if they can.
     earlier: tuple[str, ...] = ()
 
-    def settle(self, software: SoftwarePlan, replan: Replan) -> tuple[Resolved, list[Problem]]:
+    def settle(self, software: SoftwarePlan, replan: Replan) -> Settled:
         """Returns what the packages resolve to, below the newest frameworks that the machine can run."""
         named = [self.environment.framework] if self.environment.framework else []
-        recipe, found = self._best(software, self._usable_pythons(named, replan))
+        recipe, found = self._best(software, self._python_check(named, replan))
         resolved = self._summary(recipe, found)
         if resolved.versions.keys() - contents_of(self.environment, str(recipe.python)).keys():
             # Only now is it known that the machine limits these.
             software = replan(Resolved(dict.fromkeys(resolved.versions, "")))
             limits = self._ceilings(software.environments[self.environment.step])
-            pythons = self._usable_pythons(resolved.versions, replan)
+            is_usable = self._python_check(resolved.versions, replan)
             versions = {name: version.partition("+")[0] for name, version in resolved.versions.items()}
-            if recipe.python not in pythons or not all(
+            if not is_usable(str(recipe.python)) or not all(
                 satisfies(versions.get(name, "0"), one) for name, one in limits.items()
             ):
-                recipe, found = self._best(software, pythons)
+                recipe, found = self._best(software, is_usable)
                 resolved = self._summary(recipe, found)
-        return resolved, self._warnings(recipe, found)
+        others = {pin.name: pin.version for pin in found.pins if not (pin.url or part_of(pin.name))}
+        return Settled(resolved, self._warnings(recipe, found), others)
 
-    def _usable_pythons(self, held: Iterable[str], replan: Replan) -> list[str]:
-        """Returns the Pythons with a framework for this machine. An old one may have more wheels, but none."""
-        usable = []
-        for python in pythons_of(self.environment):
+    def _python_check(self, held: Iterable[str], replan: Replan) -> IsUsable:
+        """Returns a test of whether a Python has a framework for this machine. An old one may have only more wheels."""
+        allowed, versions = pythons_of(self.environment), dict.fromkeys(held, "")
+
+        # Each answer takes a whole plan, and the first Python is usually the only one that is needed.
+        @cache
+        def is_usable(python: str) -> bool:
             with suppress(Refused):
-                replan(Resolved(dict.fromkeys(held, ""), python))
-                usable.append(python)
-        return usable
+                return python in allowed and bool(replan(Resolved(versions, python)))
+            return False
 
-    def _best(self, software: SoftwarePlan, usable: list[str]) -> tuple[Recipe, Resolution]:
+        return is_usable
+
+    def _best(self, software: SoftwarePlan, is_usable: IsUsable) -> tuple[Recipe, Resolution]:
         """Returns the resolution for the Python that has the most wheels."""
         planned, chosen = software.recipes[self.environment.step], software.environments.get(self.environment.step)
-        pythons = list(dict.fromkeys((str(planned.python), *usable)))
+        pythons = [str(planned.python), *pythons_of(self.environment)]
         ceilings, failures = self._ceilings(chosen) if chosen else {}, []
         exact = [
             need.text
             for need in self.environment.dependencies.needs
             if re.fullmatch(r"==[^,+]*", need.specifier) and not need.url
         ]
-        for python in self._by_wheels(planned, exact, pythons)[:_PYTHONS_TRIED]:
+        for python in islice(self._by_wheels(planned, exact, pythons, is_usable), _PYTHONS_TRIED):
             try:
                 recipe, found = self._resolve(planned, python, ceilings)
             except Refused as refused:
@@ -84,7 +100,7 @@ class Search:
                 continue
             lacking = [f"{pin.name}=={pin.version}" for pin in _without_wheel(found, python) if not pin.url]
             with suppress(Refused):
-                if (better := self._by_wheels(planned, lacking, [python, *pythons])[0]) != python:
+                if (better := next(self._by_wheels(planned, lacking, [python, *pythons], is_usable))) != python:
                     other = self._resolve(planned, better, ceilings)
                     return (
                         other
@@ -98,16 +114,22 @@ class Search:
                 return self._resolve(planned, pythons[0], {})
         raise Refused(map(self._placed, failures[0].problems))
 
-    def _by_wheels(self, planned: Recipe, requirements: list[str], pythons: list[str]) -> list[str]:
-        """Returns the Pythons, starting with those for which the fewest of these packages lack a wheel."""
+    def _by_wheels(
+        self, planned: Recipe, requirements: list[str], pythons: list[str], is_usable: IsUsable
+    ) -> Iterator[str]:
+        """Yields the usable Pythons, starting with those for which the fewest of these packages lack a wheel."""
+
+        def usable(some: Iterable[str]) -> Iterator[str]:
+            return (python for python in some if python == planned.python or is_usable(python))
+
         lacking = dict.fromkeys(pythons, len(requirements) + 1)
-        for python in lacking if requirements and len(lacking) > 1 else ():
+        for python in usable(lacking) if requirements and len(lacking) > 1 else ():
             with suppress(Refused):
                 alone = replace(planned, pypi=tuple(requirements), python=python, constraints=(), torch_backend=None)
                 lacking[python] = len(_without_wheel(resolve_pypi(alone, self.mirrors, self.glibc, alone=True), python))
             if not lacking[python]:
                 break
-        return sorted(lacking, key=lacking.__getitem__)
+        return usable(sorted(lacking, key=lacking.__getitem__))
 
     def _ceilings(self, chosen: EnvironmentPlan) -> dict[str, str]:
         older = {name: version for name, version in chosen.libraries.items() if version != libraries()[name].newest}
