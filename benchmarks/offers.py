@@ -14,6 +14,7 @@ CASES = [
     ([], "gcp-t4-exla", 1.1),
     (["gcp-t4-exla"], "gcp-t4-exla", 2),
     (["aws-l4-pytorch"], "aws-l4-pytorch", 2),
+    (["aws-t4-nlp"], "aws-t4-nlp", 2),
     (["gcp-l4-vllm"], "gcp-l4-vllm", 2),
 ]
 

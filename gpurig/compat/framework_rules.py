@@ -1,6 +1,7 @@
 """The rules for one release of a framework."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from gpurig.base.versions import at_least, between, format_range, leading
 from gpurig.catalog import catalog
@@ -25,6 +26,7 @@ def _builds(name: str, version: str) -> list[Build]:
     return [catalog().frameworks[name].builds[key] for key in release(name, version).builds]
 
 
+@cache
 def _build_for(name: str, version: str, cuda: str) -> Build | None:
     return next((b for b in _builds(name, version) if between(cuda, b.cuda) or between(cuda, b.maybe_cuda)), None)
 

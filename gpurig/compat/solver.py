@@ -27,8 +27,12 @@ class Choice(NamedTuple):
         return Base(self.framework, self.version, self.cuda, self.cudnn and leading(self.cudnn, 1))
 
 
-Ways = Callable[[str | None, str | None], dict[str, list[Choice]]]
+Toolkits = Callable[[str | None, str | None], list[str]]
+# Completes a choice with each cuDNN that suits it, best first. It is lazy, since the first one nearly always serves.
+Ways = Callable[[Choice], Iterator[Choice]]
 Fits = Callable[[Base], Fit | None]
+# What fails here fails on every machine. Most combinations do, and those findings are shared among GPUs.
+_ANYWHERE = Platform(None, None, None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,11 @@ def _driver_findings(on: Platform, driver: str | None) -> tuple[Finding, ...]:
 
 
 @cache
+def _driver_cuda_findings(on: Platform, driver: str | None, cuda: str) -> tuple[Finding, ...]:
+    return tuple(rules.driver_cuda_rule(on, driver, cuda))
+
+
+@cache
 def _findings(on: Platform, choice: Choice) -> tuple[Finding, ...]:
     """Returns the findings on the parts of the choice that are filled in so far."""
     name, version, cuda, cudnn = choice.framework, choice.version, choice.cuda, choice.cudnn
@@ -118,7 +127,8 @@ def _search(request: VersionRequest, accept: Accept) -> Solution | None:
     on = Platform.of(request)
     # These results are the same for every driver, so they are cached.
     fits = cache(partial(fit_libraries, request, on, accept))
-    ways = cache(partial(_ways, request, on, accept, fits))
+    ways = partial(_ways, request, on, accept, fits)
+    toolkits = cache(partial(_toolkits, request, on, accept, fits, ways))
     if not (accept(rules.platform_rules(on)) and fits(Base(None)) and fits(Base("pytorch"))):
         return None
     users: list[str | None] = [*request.frameworks]
@@ -133,10 +143,10 @@ def _search(request: VersionRequest, accept: Accept) -> Solution | None:
     for driver in _drivers(request, on):
         if not at_least(driver or "0", good_enough) or not accept(_driver_findings(on, driver)):
             continue
-        options = [_options(request, on, user, versions[user], driver, accept, ways, fits) for user in users]
+        options = [_options(request, on, user, versions[user], driver, accept, toolkits, fits) for user in users]
         if not all(options):
             continue
-        choices = _sharing_a_toolkit(options)
+        choices = _sharing_a_toolkit(options, ways)
         # Newer frameworks, and full support for a toolkit, matter more than the preferred driver.
         fitted = [fit for choice in _with_pytorch(choices) if (fit := fits(choice.base))]
         version_ranks = [
@@ -183,10 +193,10 @@ def _options(
     versions: list[str | None],
     driver: str | None,
     accept: Accept,
-    ways: Ways,
+    toolkits: Toolkits,
     fits: Fits,
 ) -> list[Choice]:
-    """Returns every way to run the best framework version that this driver can run at all, best first."""
+    """Returns the best framework version that this driver can run at all, with each of its toolkits, best first."""
 
     def preference(version: str | None, cuda: str) -> tuple[object, ...]:
         lacks_nvcc = on.cuda_source == "conda-forge" and catalog().cuda.toolkits[cuda].conda_forge != "toolkit"
@@ -201,26 +211,40 @@ def _options(
         return (fit.rank if (fit := fits(Base(user, version, cuda))) else ()), is_guess, own
 
     for version in versions:
-        by_toolkit = ways(user, version)
-        if toolkits := [cuda for cuda in by_toolkit if accept(rules.driver_cuda_rule(on, driver, cuda))]:
-            toolkits.sort(key=partial(preference, version))
-            return [choice for cuda in toolkits for choice in by_toolkit[cuda]]
+        if usable := [cuda for cuda in toolkits(user, version) if accept(_driver_cuda_findings(on, driver, cuda))]:
+            return [Choice(user, version, cuda) for cuda in sorted(usable, key=partial(preference, version))]
     nothing_asked = user is None and not (request.get("cuda") or request.get("cudnn") or request.for_machine)
     return [Choice()] if nothing_asked and not libraries_on(request, None) else []
 
 
-def _ways(
-    request: VersionRequest, on: Platform, accept: Accept, fits: Fits, user: str | None, version: str | None
-) -> dict[str, list[Choice]]:
-    """Returns the toolkits that this version runs on, newest first, each with its choices of cuDNN."""
-    toolkits = known_versions("cuda", request.get(cuda_key(request, user)) or "latest")
-    fitting = (Choice(user, version, cuda) for cuda in toolkits if accept(_findings(on, Choice(user, version, cuda))))
-    ways = {
-        str(choice.cuda): [way for way in _with_cudnn(request, on, choice, accept) if fits(way.base)]
-        for choice in fitting
-        if fits(choice.base)
-    }
-    return {cuda: choices for cuda, choices in ways.items() if choices}
+@cache
+def _builds(user: str | None, version: str | None, wanted: str) -> list[tuple[Choice, tuple[Finding, ...]]]:
+    """Returns the version with each toolkit, and the findings that hold on any machine."""
+    choices = (Choice(user, version, cuda) for cuda in known_versions("cuda", wanted))
+    return [(choice, _findings(_ANYWHERE, choice)) for choice in choices]
+
+
+def _toolkits(
+    request: VersionRequest, on: Platform, accept: Accept, fits: Fits, ways: Ways, user: str | None, version: str | None
+) -> list[str]:
+    """Returns the toolkits that this version runs on, newest first."""
+    wanted = request.get(cuda_key(request, user)) or "latest"
+    choices = (choice for choice, findings in _builds(user, version, wanted) if accept(findings))
+    return [str(one.cuda) for one in choices if accept(_findings(on, one)) and fits(one.base) and any(ways(one))]
+
+
+def _ways(request: VersionRequest, on: Platform, accept: Accept, fits: Fits, choice: Choice) -> Iterator[Choice]:
+    if choice.cuda is None:
+        return iter([choice])
+    return (way for way in _with_cudnn(request, on, choice, accept) if fits(way.base))
+
+
+@cache
+def _cudnns(cuda: str, wanted: str) -> list[tuple[str, tuple[Finding, ...]]]:
+    """Returns the series, the preferred one first, each with the findings that hold on any machine."""
+    preferred = catalog().cudnn.preferred.get(leading(cuda, 1))
+    ordered = sorted(known_versions("cudnn", wanted), key=lambda series: series != preferred)
+    return [(cudnn, tuple(rules.cudnn_rules(_ANYWHERE, cuda, cudnn))) for cudnn in ordered]
 
 
 def _with_cudnn(request: VersionRequest, on: Platform, choice: Choice, accept: Accept) -> Iterator[Choice]:
@@ -228,18 +252,24 @@ def _with_cudnn(request: VersionRequest, on: Platform, choice: Choice, accept: A
         yield choice
         return
     wanted = request.get(f"{choice.framework}.cudnn") or request.get("cudnn")
-    preferred = catalog().cudnn.preferred.get(leading(str(choice.cuda), 1))
-    for cudnn in sorted(known_versions("cudnn", wanted or "latest"), key=lambda series: series != preferred):
-        if accept(_findings(on, complete := choice._replace(cudnn=cudnn))):
+    for cudnn, findings in _cudnns(str(choice.cuda), wanted or "latest"):
+        if accept(findings) and accept(_findings(on, complete := choice._replace(cudnn=cudnn))):
             yield complete
     needed = catalog().frameworks[choice.framework].needs_cudnn if choice.framework else request.for_machine
     if not (wanted or needed):
         yield choice
 
 
-def _sharing_a_toolkit(options: list[list[Choice]]) -> tuple[Choice, ...]:
+def _sharing_a_toolkit(options: list[list[Choice]], ways: Ways) -> tuple[Choice, ...]:
     """Returns a choice for each framework, with one installed toolkit and cuDNN shared among them if possible."""
-    sharing = (choices for choices in options if not has_own_toolkit(choices[0].framework))
-    pairs = [dict.fromkeys((c.cuda, c.cudnn) for c in choices) for choices in sharing]
-    shared = next((pair for first in pairs[:1] for pair in first if all(pair in other for other in pairs)), None)
-    return tuple(next((c for c in choices if (c.cuda, c.cudnn) == shared), choices[0]) for choices in options)
+
+    def like(model: Choice, choices: list[Choice]) -> Choice | None:
+        same = (way for choice in choices if choice.cuda == model.cuda for way in ways(choice))
+        return next((way for way in same if way.cudnn == model.cudnn), None)
+
+    sharing = [choices for choices in options if not has_own_toolkit(choices[0].framework)]
+    toolkits = [{choice.cuda for choice in choices} for choices in sharing]
+    common = (choice for first in sharing[:1] for choice in first if all(choice.cuda in one for one in toolkits))
+    models = (way for choice in common for way in ways(choice))
+    shared = next((model for model in models if all(like(model, other) for other in sharing[1:])), None)
+    return tuple((shared and like(shared, choices)) or next(ways(choices[0])) for choices in options)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from gpurig.catalog import catalog
 from gpurig.plan import Recipe
@@ -35,6 +36,7 @@ def with_limits(recipe: Recipe, requirements: Iterable[str]) -> Recipe:
     return replace(recipe, constraints=tuple(dict.fromkeys((*recipe.constraints, *undeclared_limits(requirements)))))
 
 
+@lru_cache(maxsize=64)
 def broken_limit(pins: tuple[str, ...]) -> str | None:
     """Returns a sentence that explains the conflict, if these versions are known not to work together."""
     for limit, needed_by in undeclared_limits(pins).items():

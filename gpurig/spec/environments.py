@@ -1,6 +1,7 @@
 """The sections for frameworks, other Python environments, and the user's project."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -45,6 +46,14 @@ def _listed_in(value: Any, info: ValidationInfo) -> Dependencies:
     return read_list(locate(value, folders_of(info)), _project_folder(info))
 
 
+# Every plan asks for these several times.
+@lru_cache(maxsize=256)
+def _parsed(packages: tuple[str, ...]) -> Dependencies:
+    from gpurig.spec.dependencies.reading import need_of
+
+    return Dependencies(needs=tuple(map(need_of, packages)))
+
+
 class Environment(Section):
     python: Version | None = None
     packages: Annotated[tuple[Requirement, ...], BeforeValidator(_requirements)] = ()
@@ -60,9 +69,7 @@ class Environment(Section):
     def dependencies(self) -> Dependencies:
         if not self.packages:
             return self.requirements or Dependencies()
-        from gpurig.spec.dependencies.reading import need_of
-
-        return Dependencies(needs=tuple(map(need_of, self.packages))) + (self.requirements or Dependencies())
+        return _parsed(self.packages) + self.requirements if self.requirements else _parsed(self.packages)
 
 
 def _project_path(value: Any, info: ValidationInfo) -> Path:
