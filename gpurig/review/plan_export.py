@@ -47,10 +47,12 @@ def plan_side(request: PlanRequest) -> Side:
         if lock and request.may_ignore_lock and lock.changed_keys(spec):
             lock, side.ignored_lock = None, True
         plan = draft_plan(request.name, spec, facts, lock)
-        offline, side.plans_afresh = export_plan(plan, spec, file), True
+        # Without its steps, which take most of the time and are exported below.
+        offline, side.plans_afresh = export_plan(plan._replace(steps=()), spec, file), True
         # The base is also planned against its own machine, so that both sides get the same facts.
         before = offline if request.is_base else request.before
-        if before and before.steps and not offline.moves_away_from(before):
+        is_buildable = bool(plan.steps and not plan.unbuildable if request.is_base else before and before.steps)
+        if before and is_buildable and not offline.moves_away_from(before):
             plan = draft_plan(request.name, spec, _facts(before, plan, facts, side.problems), lock)
             if not cloud_named(plan.machine.cloud).provider:
                 plan = with_change_since(before.vm["settings"], plan)
