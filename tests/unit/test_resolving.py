@@ -135,3 +135,19 @@ def test_locking_again_moves_no_framework_that_still_fits(index, lock):
     assert lock("L4", "tuner\ntorch<2.14", first)[0] == first
     assert versions(lock("L4", "tuner", first)[1]) == versions(recipe)
     assert "torch==2.16.0" in versions(lock("L4", "tuner")[1])
+
+
+def test_a_lock_plans_a_few_times_and_pins_the_versions_that_it_judged(index, lock, monkeypatch):
+    index.wheel("tuner", "1.0", "torch>=2", "helper")
+    index.wheel("helper", "1.0")
+    plans, draft_plan, resolve_pins = [], resolve.draft_plan, resolve.resolve_pins
+
+    def after_a_release(*arguments):
+        monkeypatch.setenv("UV_NO_CACHE", "1")
+        index.wheel("helper", "2.0")
+        return resolve_pins(*arguments)
+
+    monkeypatch.setattr(resolve, "draft_plan", lambda *arguments: plans.append(1) or draft_plan(*arguments))
+    monkeypatch.setattr(resolve, "resolve_pins", after_a_release)
+    assert "helper==1.0" in versions(lock("L4", "tuner")[1])
+    assert len(plans) <= 6
