@@ -99,7 +99,9 @@ def test_each_step_is_triggered_by_the_vms_number_and_its_hash_and_shows_only_a_
         assert resource.type == "command:remote:Command"
         assert sorted(resource.ignore_changes) == ["connection", "stdin"]
         assert inputs.keys() == {"connection", "triggers", "create", "stdin", "addPreviousOutputInEnv"}
-        identity, shown, trigger = inputs["triggers"]
+        identity, shown, trigger, *more = inputs["triggers"]
+        # The module is made after every run of the step that installs its packages.
+        assert len(more) == (step == "driver")
         job = json.loads(inputs["stdin"])
         assert (identity, trigger) == ("8675309", digest([inputs["create"], job["hash"], ""])[:16])
         assert len(shown["scripts"]) == 8 and len(json.dumps(shown)) < 2000
@@ -115,7 +117,8 @@ def test_the_steps_form_a_graph_behind_the_vm_and_its_firewall(declare):
         "ready": set(),
         "mtu": {"ready"},
         "prepare": {"ready", "mtu"},
-        "driver": {"prepare"},
+        "system_packages": {"prepare"},
+        "driver": {"prepare", "system_packages"},
         "idle": {"prepare"},
         "cuda": {"prepare"},
         "cudnn": {"cuda"},
