@@ -96,7 +96,7 @@ class VersionArgs(TypedDict, total=False):
 
 
 class DriverArgs(VersionArgs, total=False):
-    source: Literal["nvidia", "distro", "runfile", "preinstalled"]
+    source: Literal["nvidia", "signed", "distro", "runfile", "preinstalled"]
     module: Literal["open", "proprietary"]
     url: Input[str]
     sha256: str

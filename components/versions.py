@@ -14,7 +14,7 @@ from gpurig.base.problems import Refused
 from gpurig.clouds import cloud_named
 from gpurig.plan import Plan
 from gpurig.plan.chosen_gpu import as_planned, taking
-from gpurig.plan.facts import Facts
+from gpurig.plan.facts import DriverFacts, Facts
 from gpurig.plan.lock import Lock, lock_path, read_lock
 from gpurig.plan.program_inputs import GPU_VARIABLE
 from gpurig.planner import make_plan
@@ -58,6 +58,9 @@ class Versions:
 
     def plan(self, draft: Plan, facts: Facts) -> Plan:
         """Returns the plan, with the versions that the next run must keep. `draft` was planned before any lookup."""
+        facts = facts._replace(
+            driver=DriverFacts.among(lambda step: last_state().parameters_of(f"{draft.name}-{step}"))
+        )
         stack, spec, lock = self._stack, self._spec, self.lock(facts)
         plan = make_plan(stack, spec, facts, lock)
         plain = as_planned(spec, plan.machine)

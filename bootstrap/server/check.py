@@ -24,6 +24,7 @@ class Declared(NamedTuple):
     installs_driver: bool
     # The branch or version of a driver that is there already. Empty stands for any.
     driver: str
+    is_signed: bool = False
 
 
 class Found(NamedTuple):
@@ -70,8 +71,8 @@ def driver_complaints(declared: Declared, found: Found) -> list[str]:
     if declared.installs_driver:
         if found.driver and not found.driver_is_ours:
             return [f"driver: The server has driver {found.driver} already. {write}, or choose a plain image."]
-        if found.secure_boot and declared.gpus:
-            remedy = "Turn it off, or choose an image with a signed driver and write its branch."
+        if found.secure_boot and declared.gpus and not declared.is_signed:
+            remedy = "Turn it off, set software.driver.source to signed on Ubuntu, or choose an image with a driver."
             return [f"driver: Secure Boot is on, and would refuse the module that gpurig builds. {remedy}"]
     elif not found.driver and (declared.driver or declared.gpus):
         wanted = f", not {declared.driver}" if declared.driver else ""
@@ -93,8 +94,9 @@ def complaints(declared: Declared, found: Found) -> list[str]:
 
 def first_step() -> None:
     given = os.environ
+    installs = given["INSTALLS_DRIVER"]
     declared = Declared(
-        given["OS"], given["GPU_MODEL"], int(given["GPUS"]), bool(given["INSTALLS_DRIVER"]), given["DRIVER"]
+        given["OS"], given["GPU_MODEL"], int(given["GPUS"]), bool(installs), given["DRIVER"], installs == "signed"
     )
     names, driver = look.gpus_and_driver()
     # A container sees the bus of the machine around it.

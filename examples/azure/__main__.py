@@ -74,8 +74,9 @@ vm = compute.LinuxVirtualMachine(
     admin_ssh_keys=[compute.LinuxVirtualMachineAdminSshKeyArgs(username=keys.user, public_key=keys.public_key)],
     # Not user_data, which any process on the VM can read from the metadata service.
     custom_data=keys.cloud_init_base64,
-    # Secure Boot would refuse the driver's module, which is built on the VM.
-    secure_boot_enabled=False,
+    # This needs the signed driver below: Secure Boot refuses a module that is built on the VM.
+    secure_boot_enabled=True,
+    vtpm_enabled=True,
     # A replacement needs the old VM's network interface.
     opts=pulumi.ResourceOptions(depends_on=[guarded], delete_before_replace=True),
     **here,
@@ -89,7 +90,7 @@ host = GpuHost(
     keys=keys,
     gpu="T4",
     os="ubuntu-24.04",
-    software={"frameworks": {"pytorch": "latest"}},
+    software={"driver": {"source": "signed"}, "frameworks": {"pytorch": "latest"}},
 )
 pulumi.export("address", host.address)
 pulumi.export("verify", host.verify)

@@ -67,7 +67,7 @@ def _make_image(target: Target, report: Report, requested_name: str | None, node
             report.note([Problem("warning", "still-billed", target.name, message, fix)])
     if target.kind == Kind.REHEARSAL:
         image = image._replace(delete_command=f"gpurig down {target.arguments} --delete-data")
-    settings = _settings(spec, image)
+    settings = _settings(spec, image, contents.has_signed_driver)
     report.fields |= {"image": image.reference, "name": name, "settings": settings, "holds": contents.held}
     report.fields["delete_command"] = image.delete_command
     report.say(f"Baked {name}. For a new machine on it, copy the stack file, and set:")
@@ -82,9 +82,11 @@ def _make_image(target: Target, report: Report, requested_name: str | None, node
     report.say(f"{_cost(target, spec)} Delete it with: {image.delete_command}")
 
 
-def _settings(spec: Spec, image: Image) -> dict[str, str]:
+def _settings(spec: Spec, image: Image, has_signed_driver: bool) -> dict[str, str]:
     """Returns the settings for using the image, including those that only the previous image's name implied."""
     settings = {"machine.image": image.reference}
+    if has_signed_driver:
+        settings["software.driver.source"] = "signed"
     if spec.machine.image and not cloud_named(spec.machine.cloud).runs_local_guests:
         settings["machine.os"] = spec.machine.os
         if spec.software.driver.source == "preinstalled":

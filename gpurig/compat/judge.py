@@ -27,7 +27,7 @@ _SOFT = ("cuda_source", "cudnn", "python", "cuda", "driver_module", "driver_sour
 _HARD = ("kernel", "os", "gpu")
 _CHOICES: dict[str, list[str]] = {
     "cuda_source": ["conda-forge", "nvidia"],
-    "driver_source": ["nvidia", "distro", "runfile"],
+    "driver_source": ["nvidia", "signed", "distro", "runfile"],
     "driver_module": [*FLAVOURS],
 }
 

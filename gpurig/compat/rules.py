@@ -138,6 +138,8 @@ def unbuildable_modules(on: Platform, driver: str) -> dict[ModuleFlavour, str]:
     """Returns the module flavours that do not compile, each with the kernel version that breaks it."""
     kernel = on.kernel or (on.os.kernel if on.os else None)
     found: dict[ModuleFlavour, str] = {}
+    if on.driver_source == "signed":
+        return found
     # A distribution patches its packages, and its recipe lists those that build. A preinstalled module is built.
     from_nvidia = on.driver_source not in ("distro", "preinstalled")
     for conflict in catalog().drivers.kernel_conflicts:
@@ -162,6 +164,17 @@ def _driver_kernel_rule(on: Platform, build: str) -> Iterator[Finding]:
         yield fails("driver-kernel", ("driver", "kernel" if on.kernel else "os"), message)
 
 
+def lack_of_signed_module(on: Platform, branch: str) -> str | None:
+    """Returns why the system has no signed module of this branch that serves the GPU, or None if it has one."""
+    if not (on.os and on.os.signed_drivers):
+        return f"{on.os_name} has no signed modules"
+    if branch not in on.os.signed_drivers:
+        return f"{on.os_name} has signed modules only of {' and '.join(on.os.signed_drivers)}"
+    if on.gpu_name in catalog().drivers.signed.unfit_gpus:
+        return f"the {on.gpu_name} needs nvlsm from NVIDIA's repository"
+    return None
+
+
 def _driver_source_rule(on: Platform, driver: str, branch: str) -> Iterator[Finding]:
     about, system, runfiles = ("driver", "driver_source", "os"), on.os, catalog().drivers.runfiles
     if on.driver_source == "runfile" and not any(within(build, driver) for build in runfiles):
@@ -169,6 +182,8 @@ def _driver_source_rule(on: Platform, driver: str, branch: str) -> Iterator[Find
         yield fails("driver-source", about, message)
     if system is None or system.drivers is None:
         return
+    if on.driver_source == "signed" and (lack := lack_of_signed_module(on, branch)):
+        yield fails("driver-source", about, f"No signed module fits: {lack}.")
     carried = f"NVIDIA's repository for {on.os_name} carries the drivers {format_range(system.drivers)}."
     if on.driver_source == "distro" and branch not in system.distro_drivers:
         message = f"{on.os_name} itself carries {', '.join(system.distro_drivers) or 'no driver'}."

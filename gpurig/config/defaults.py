@@ -89,4 +89,6 @@ def _for_guest(spec: Spec) -> Spec:
     plain = {"os": guest_system(spec.machine.os), "image": None, "os_login": None, "shielded": None}
     network = spec.network.model_copy(update={"jump_host": None, "public_address": True})
     rehearsal = spec.rehearsal.model_copy(update={"skip": skip})
-    return with_values(spec, plain).model_copy(update={"network": network, "rehearsal": rehearsal})
+    # Debian has no signed modules.
+    driver = {"source": "nvidia"} if spec.software.driver.source == "signed" else None
+    return with_values(spec, plain, driver).model_copy(update={"network": network, "rehearsal": rehearsal})

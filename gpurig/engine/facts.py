@@ -13,7 +13,7 @@ from gpurig.config.stackfile import StackFile
 from gpurig.engine.throwaway import throwaway_stack
 from gpurig.plan import Plan
 from gpurig.plan.chosen_gpu import taking
-from gpurig.plan.facts import Facts
+from gpurig.plan.facts import DriverFacts, Facts
 from gpurig.plan.lock import Lock, read_lock
 from gpurig.plan.program_inputs import SKIP_VARIABLE, Search, facts_from_json
 from gpurig.planner import draft_plan, make_plan
@@ -70,8 +70,10 @@ def plan_against_state(target: Target, facts: Facts, state: State) -> tuple[Spec
     file, spec, lock = target.file, spec_of(target), _lock_of(target)
     if encrypted := Encrypted.of(file):
         spec = parse_spec(with_decrypted(target.document()["config"], encrypted), file.folder, file.project)
-    spec = with_deployed_gpu(spec, state.resources, resource_name(target.name))
-    if lock is None and (held := Held.among(state.resources, resource_name(target.name))):
+    name = resource_name(target.name)
+    spec = with_deployed_gpu(spec, state.resources, name)
+    facts = facts._replace(driver=DriverFacts.among(lambda step: state.parameters_of(f"{name}-{step}")))
+    if lock is None and (held := Held.among(state.resources, name)):
         lock = held.lock_for(spec, facts)
     return spec, make_plan(target.name, spec, _with_prices(target, facts), lock)
 

@@ -194,6 +194,11 @@ class DriverPlan:
     runfile_path: str = ""
     runfile_sha256: str = ""
 
+    @property
+    def is_built(self) -> bool:
+        """Returns whether its module is compiled on the machine, so that Secure Boot would refuse it."""
+        return self.source not in ("signed", "preinstalled")
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -108,6 +108,27 @@ class HostFacts(NamedTuple):
     owner: str | None = None
 
 
+class DriverFacts(NamedTuple):
+    """The driver that a machine was deployed with, or that its lock names."""
+
+    # Empty if the state keeps it secret.
+    os: str
+    source: str
+    version: str
+    module: str
+
+    def is_on(self, os: str) -> bool:
+        return self.os in ("", os)
+
+    @classmethod
+    def among(cls, parameters_of: Callable[[str], Mapping[str, str] | None]) -> "DriverFacts | None":
+        """Returns it from the parameters of the deployed steps, which every release has recorded."""
+        ready, driver = parameters_of("ready") or {}, parameters_of("driver")
+        if not driver:
+            return None
+        return cls(ready.get("OS", ""), *(driver.get(key, "") for key in ("SOURCE", "VERSION", "MODULE")))
+
+
 class Facts(NamedTuple):
     """What exists already, looked up before planning."""
 
@@ -122,6 +143,7 @@ class Facts(NamedTuple):
     # On AWS: the zones of the wanted regions that offer the machine.
     offering_zones: tuple[str, ...] = ()
     host: HostFacts | None = None
+    driver: DriverFacts | None = None
     # Originals of a moved data disk, which are kept until the copy is verified. They are not in `data_disks`.
     superseded_disks: tuple[DiskFacts, ...] = ()
     # The machine is from gpurig 0.1, and no update has put its home folder on the data disk yet.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from gpurig.base.problems import Refused, refuse
 from gpurig.plan import SoftwarePlan
 from gpurig.plan.chosen_gpu import as_chosen, with_gpu
-from gpurig.plan.facts import Facts
+from gpurig.plan.facts import DriverFacts, Facts
 from gpurig.plan.payload import digest
 from gpurig.spec import Machine, Spec
 from gpurig.spec.dependencies import Dependencies
@@ -34,13 +34,18 @@ class Lock(BaseModel):
 
     @classmethod
     def of(cls, spec: Spec, type: str | None, zone: str | None, software: SoftwarePlan) -> "Lock":
-        machine, wanted = machine_request(spec), software_request(spec)
+        machine, wanted = machine_request(spec), software_request(spec, software)
         return cls(machine_request=machine, software_request=wanted, type=type, zone=zone, software=software)
 
     @property
     def gpu(self) -> Gpu | None:
         model, _, count = self.machine_request.get("machine.gpu", "").partition(":")
         return Gpu(model, int(count)) if count.isdecimal() and model != "NONE" else None
+
+    @property
+    def driver(self) -> DriverFacts:
+        os, driver = self.software_request.get("machine.os", ""), self.software.driver
+        return DriverFacts(os, driver.source, driver.version or "", driver.module or "")
 
     def chosen_from(self, wanted: Machine) -> Gpu | None:
         """Returns the locked GPU, if the stack leaves its GPU open and this one meets the request."""
@@ -49,7 +54,8 @@ class Lock(BaseModel):
     def changed_keys(self, spec: Spec) -> list[str]:
         if chosen := self.chosen_from(spec.machine):
             spec = with_gpu(spec, chosen)
-        before, now = self.machine_request | self.software_request, machine_request(spec) | software_request(spec)
+        before = self.machine_request | self.software_request
+        now = machine_request(spec) | software_request(spec, self.software)
         return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
 
     def require_fit(self, stack: str, spec: Spec) -> None:
@@ -100,7 +106,7 @@ def machine_request(spec: Spec) -> dict[str, str]:
     return _by_key("machine", spec.machine, ("cloud", "gpu", "type", "cpus", "memory", "provisioning"))
 
 
-def software_request(spec: Spec) -> dict[str, str]:
+def software_request(spec: Spec, locked: SoftwarePlan | None = None) -> dict[str, str]:
     software = spec.software
     # Only the GPU's model, or else the type that implies it, affects versions. The count and machine size do not.
     gpu = spec.machine.gpu
@@ -108,6 +114,9 @@ def software_request(spec: Spec) -> dict[str, str]:
     hardware = {"machine.gpu.model": str(model)} if gpu else _by_key("machine", spec.machine, ("type",))
     request = hardware | {"machine.os": spec.machine.os}
     request |= _by_key("software.driver", software.driver, ("version", "source", "module", "sha256"))
+    # A source that is left out fits both of its defaults, and one that is written out fits only itself.
+    if software.driver.source_is_left_out and locked and locked.driver.source == "signed":
+        request["software.driver.source"] = "signed"
     request |= _by_key("software.cuda", software.cuda, ("version", "source", "sha256"))
     request |= _by_key("software.cudnn", software.cudnn, ("version",))
     for name, framework in software.frameworks:

@@ -41,6 +41,7 @@ from gpurig.planner.recipes import with_recipes
 from gpurig.planner.repricing import repriced
 from gpurig.planner.retirements import RETIRED, check_retirements
 from gpurig.planner.secret_steps import with_secrets
+from gpurig.planner.signed import note_change_to_signed
 from gpurig.planner.software import check_locked_driver, plan_software
 from gpurig.planner.steps import is_fresh, outline_steps, steps_of
 from gpurig.planner.targets.changes import with_settings
@@ -183,12 +184,13 @@ def _software(
     elif on_host and machine:
         software = plan_host_software(spec, machine, facts.host, findings)
     elif not on_host:
-        software = plan_software(spec, machine, findings)
+        software = plan_software(spec, machine, findings, deployed=facts.driver)
     if machine is None:
         return None
     software = with_recipes(SoftwareRequest(spec, machine, software, facts.host))
     if not on_host:
         check_image(spec.machine, software.driver, findings)
+        note_change_to_signed(spec, software.driver, facts.driver, findings)
     elif facts.host:
         software = checked_against_host(spec.machine, machine, software, facts.host, findings)
     for installer in INSTALLERS:

@@ -33,6 +33,7 @@ class Contents(NamedTuple):
     allowed: tuple[str, ...] = ()
     # Docker images that were built with a secret argument.
     secret_images: tuple[str, ...] = ()
+    has_signed_driver: bool = False
 
     @classmethod
     def of(cls, jobs: Mapping[str, Mapping[str, Any]]) -> "Contents":
@@ -46,11 +47,16 @@ class Contents(NamedTuple):
             [step for step, script in scripts.items() if script in _BAKEABLE_SCRIPTS and step not in sealed],
             [step.removeprefix("build-") for step, script in scripts.items() if script == "build"],
             secret_images=tuple(step.removeprefix("image-") for step in given if scripts[step] == "image"),
+            has_signed_driver=any(_installs_signed_driver(job) for job in jobs.values()),
         )
 
     @property
     def for_scrub(self) -> str:
         return json.dumps({"verified": self.verified, "held": self.held, "allowed": self.allowed})
+
+
+def _installs_signed_driver(job: Mapping[str, Any]) -> bool:
+    return bool(job["step"] == "driver" and job.get("parameters", {}).get("SOURCE") == "signed")
 
 
 class Image(NamedTuple):

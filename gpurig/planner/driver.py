@@ -9,10 +9,18 @@ from gpurig.catalog.models.nvidia import ModuleFlavour
 from gpurig.compat.request import VersionRequest, without_unknowns
 from gpurig.compat.rules import FLAVOURS, Platform, unbuildable_modules, unfit_modules
 from gpurig.plan import DriverPlan
+from gpurig.plan.facts import DriverFacts
 from gpurig.plan.findings import Findings
-from gpurig.spec import Driver
+from gpurig.planner.signed import why_not_signed
+from gpurig.spec import Driver, Spec
 
 PATH = "software.driver"
+_ORIGINS = {
+    "nvidia": "from NVIDIA's repository",
+    "signed": "from Ubuntu, ready-built and signed",
+    "distro": "from the distribution",
+    "runfile": "from a checksummed runfile",
+}
 
 
 def check_driver_keys(wanted: Driver) -> None:
@@ -23,16 +31,23 @@ def check_driver_keys(wanted: Driver) -> None:
     if wanted.sha256 and not (wanted.url and exact):
         message = "Your own runfile needs more than its checksum."
         raise refuse("missing-key", PATH, message, "Give its full version and its url too.")
-    if wanted.source == "distro" and exact:
+    if wanted.source in ("distro", "signed") and exact:
         fix = f'Write "{leading(wanted.version, 1)}" or no version, or use `source: runfile`.'
         raise refuse("unsupported", PATH, "A distribution carries only the current build of a branch.", fix)
 
 
-def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings: Findings) -> DriverPlan:
+def plan_driver(
+    spec: Spec, version: str, request: VersionRequest, deployed: DriverFacts | None, findings: Findings
+) -> DriverPlan:
+    wanted, why_built = spec.software.driver, None
     if wanted.source == "preinstalled":
         findings.reasons["driver"] = "already on the machine; checked, never changed"
         return DriverPlan("preinstalled", None if wanted.version == "latest" else wanted.version, None)
     drivers, on = catalog().drivers, Platform.of(without_unknowns(request)[0])
+    if wanted.source_is_left_out and on.os and on.os.signed_drivers:
+        why_built = why_not_signed(spec, version, on, deployed)
+        if not why_built:
+            wanted, on = wanted.model_copy(update={"source": "signed"}), on._replace(driver_source="signed")
     broken = {} if "driver-kernel" in request.ignored_rules else unbuildable_modules(on, version)
     module = _flavour(wanted, version, on, broken)
     why = "as asked" if wanted.version != "latest" else "the best fit"
@@ -41,8 +56,9 @@ def plan_driver(wanted: Driver, version: str, request: VersionRequest, findings:
     if wanted.source == "nvidia" and len(parts(version)) == 2:
         message = f"{version} has two parts, but most driver versions have three."
         findings.warn("invalid-value", PATH, message, "Write the branch or the whole version.")
-    source = {"nvidia": "NVIDIA's repository", "distro": "the distribution", "runfile": "a checksummed runfile"}
-    findings.reasons["driver"] = f"{why}; {module} module from {source[wanted.source]}"
+    findings.reasons["driver"] = f"{why}; {module} module {_ORIGINS[wanted.source]}"
+    if why_built:
+        findings.reasons["driver"] += f"; not Ubuntu's signed one, since {why_built}"
     if "open" in broken and not wanted.module:
         findings.reasons["driver"] += f"; the open one does not build against kernel {broken['open']}"
     if wanted.source != "runfile" or wanted.sha256:

@@ -73,7 +73,7 @@ class Held(NamedTuple):
         is_same = was.machine_request == machine and self.place == _place(spec, facts)
         return Lock(
             machine_request=machine,
-            software_request=software_request(spec),
+            software_request=software_request(spec, software),
             type=was.type if is_same else spec.machine.type,
             zone=was.zone if is_same else None,
             software=software,

@@ -51,6 +51,10 @@ def _driver(software: SoftwarePlan, os: str) -> Recipe | None:
     if driver.source == "distro" and driver.module:
         names = _packages(apt.distro_packages[driver.module], driver)
         return Recipe({"COMPONENTS": " ".join(apt.distro_components), "PACKAGES": names})
+    if driver.source == "signed" and driver.module:
+        signed = catalog().drivers.signed
+        module, names = signed.module[driver.module], signed.packages[driver.module]
+        return Recipe({"SIGNED_MODULE": _packages([module], driver), "PACKAGES": _packages(names, driver)})
     return Recipe({"RUNFILE_SHA256": driver.runfile_sha256})
 
 

@@ -53,6 +53,7 @@ def make_lock(
     none, since pins could change its versions. `reveal` returns the secrets, in case a mirror's address is one.
     With `keeps_toolkits`, an edit of packages leaves the driver and the toolkits as they are.
     """
+    facts = facts._replace(driver=before.driver) if before else facts
     if isinstance(spec.machine.gpu, GpuChoice):
 
         def lock_one(plain: Spec) -> Locked:
@@ -66,7 +67,7 @@ def make_lock(
         else spec
     )
     # A lock whose software still fits may lack the recipe of an environment that was edited.
-    same = before.software if before and before.software_request == software_request(spec) else None
+    same = before.software if before and before.software_request == software_request(spec, before.software) else None
     if before and keeps_toolkits:
         same = kept_software(before, spec)
     plan, earlier = draft_plan(stack, placed, facts), before.software.recipes if before else {}

@@ -18,7 +18,7 @@ def with_checks(step: Step, plan: Plan) -> Step:
     is_there = driver.source == "preinstalled"
     declared = {
         "GPU_MODEL": model,
-        "INSTALLS_DRIVER": "" if is_there else "yes",
+        "INSTALLS_DRIVER": "" if is_there else "yes" if driver.is_built else "signed",
         "DRIVER": (driver.version or "") if is_there else "",
     }
     return replace(

@@ -9,6 +9,7 @@ from gpurig.compat.request import VersionRequest, known_versions
 from gpurig.compat.rules import Platform, full_support_driver, unbuildable_modules
 from gpurig.compat.solver import Solution, cuda_key, fully_supports
 from gpurig.plan import DriverPlan, MachinePlan, SoftwarePlan
+from gpurig.plan.facts import DriverFacts
 from gpurig.plan.findings import Findings
 from gpurig.planner.driver import check_driver_keys, plan_driver
 from gpurig.planner.own_software import choose_environments, fitted_to, with_environments, with_mix_project
@@ -20,7 +21,11 @@ _OLDEST_GCC = 9
 
 
 def plan_software(
-    spec: Spec, machine: MachinePlan | None, findings: Findings, seeks_nearest: bool = True
+    spec: Spec,
+    machine: MachinePlan | None,
+    findings: Findings,
+    seeks_nearest: bool = True,
+    deployed: DriverFacts | None = None,
 ) -> SoftwarePlan:
     """Returns the chosen versions. Without a machine, it still finds conflicts within the software."""
     wanted, gpu = spec.software, machine.gpu if machine else None
@@ -37,7 +42,7 @@ def plan_software(
     version = request.get("driver") if wanted.driver.source != "runfile" or wanted.driver.sha256 else None
     if request.get("driver") and not known_versions("driver", request.values["driver"]):
         version = request.values["driver"]
-    driver = plan_driver(wanted.driver, version or str(solution.driver), request, findings)
+    driver = plan_driver(spec, version or str(solution.driver), request, deployed, findings)
     assert solution.toolkit is not None
     own = toolkit_for(request, solution.toolkit)
     toolkits = {c.framework: toolkit_for(request, c) for c in solution.choices if c.framework}

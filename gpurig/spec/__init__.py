@@ -44,7 +44,7 @@ from gpurig.spec.values import (
 )
 from gpurig.spec.variables import Variables
 
-DriverSource = Literal["nvidia", "distro", "runfile", "preinstalled"]
+DriverSource = Literal["nvidia", "signed", "distro", "runfile", "preinstalled"]
 Backend = Literal["auto", "qemu", "nspawn"]
 
 
@@ -176,10 +176,16 @@ class Network(Section):
 
 
 class Driver(Versioned):
-    source: Annotated[DriverSource, AnyCase] = "nvidia"
+    source: Annotated[DriverSource, AnyCase] = Field(
+        "nvidia", description="If left out, `signed` wherever Ubuntu is known to have a signed module"
+    )
     module: Annotated[ModuleFlavour, AnyCase] | None = None
     url: Url | None = None
     sha256: Sha256 | None = None
+
+    @property
+    def source_is_left_out(self) -> bool:
+        return "source" not in self.model_fields_set
 
     @classmethod
     def _expand_short_forms(cls, section: dict[str, Any]) -> dict[str, Any]:

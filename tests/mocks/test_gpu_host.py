@@ -215,7 +215,8 @@ def test_the_azure_example():
 
     [server] = made.of_type("LinuxVirtualMachine")
     vm, login = server.inputs, made.inputs("gpu/verify")["connection"]
-    assert vm["secureBootEnabled"] is False and "userData" not in vm and "customData" in server.secret_inputs
+    assert vm["secureBootEnabled"] and '"SOURCE": "signed"' in made.inputs("gpu/driver")["stdin"]
+    assert "userData" not in vm and "customData" in server.secret_inputs
     assert "ecdsa_private" in yaml.safe_load(base64.b64decode(vm["customData"]))["ssh_keys"]
     assert vm["adminSshKeys"] == [{"username": login["user"], "publicKey": public_key_of(login["privateKey"])}]
     assert login["host"] == "203.0.113.5" and {made.inputs(step)["triggers"][0] for step in made.steps} == {"a-guid"}

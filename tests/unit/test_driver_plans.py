@@ -88,6 +88,7 @@ def test_both_clouds_boot_ubuntu_24_04_with_a_newer_kernel_than_its_own(cloud):
     ],
 )
 def test_ubuntu_gets_no_metapackage_and_the_names_of_its_branch(version, module, package):
-    plan = draft(T4 | {"os": "ubuntu-22.04"}, software={"driver": {"version": version, "module": module}})
+    wanted = {"version": version, "module": module, "source": "nvidia"}
+    plan = draft(T4 | {"os": "ubuntu-22.04"}, software={"driver": wanted})
     packages = plan.software.recipes["driver"].parameters["PACKAGES"].split()
     assert package in packages and not {"nvidia-open", "cuda-drivers"} & set(packages)

@@ -57,6 +57,13 @@ def test_a_driver_that_does_not_fit_is_changed_only_where_that_is_allowed_and_an
     assert kernel.parameters["ALLOW_REBOOT"] == ""
 
 
+def test_a_host_gets_a_signed_module_only_by_name_and_may_then_have_secure_boot():
+    found = NO_DRIVER | {"sudo": True}
+    assert planned(found, ALLOWED).software.driver.source == "nvidia"
+    plan = planned(found | {"secure_boot": True}, ALLOWED, software={"driver": {"source": "signed"}})
+    assert plan.software.driver.source == "signed"
+
+
 def test_a_fault_of_the_stack_is_not_blamed_on_the_hosts_driver():
     with refused_with("incompatible", "software.cuda") as refused:
         planned(software={"cuda": "13.0"})

@@ -93,6 +93,7 @@ def check(monkeypatch):
         ({"gpus": 0, "model": ""}, {}, "gpu: The server has 1 x Tesla T4, not none."),
         ({}, {"driver": "550.54.15"}, 'driver: The server has driver 550.54.15 already. Write driver="550"'),
         ({}, {"secure_boot": True}, "driver: Secure Boot is on"),
+        ({"is_signed": True}, {"secure_boot": True}, None),
         ({"installs_driver": False, "driver": "570"}, {}, "driver: The server has no driver, not 570."),
         ({"installs_driver": False, "driver": "570.1"}, {"driver": "570.172.08"}, "driver: The server has driver 570."),
     ],

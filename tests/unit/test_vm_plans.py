@@ -48,7 +48,7 @@ def test_an_image_with_a_driver_decides_the_system_and_the_drivers_source(cloud,
 
 def test_secure_boot_needs_a_signed_module():
     secure = L4 | {"shielded": {"secureBoot": True}}
-    with refused_with("incompatible", "machine.shielded.secureBoot", "`image: accelerator`"):
+    with refused_with("incompatible", "machine.shielded.secureBoot", "ubuntu-24.04"):
         planned(secure)
     assert planned(secure | {"image": "accelerator"}).vm.shielded.secure_boot
 

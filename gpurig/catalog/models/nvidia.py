@@ -57,6 +57,12 @@ class Runfile(Entry):
     sha256: str
 
 
+class SignedModules(Sourced):
+    module: dict[ModuleFlavour, str]
+    packages: dict[ModuleFlavour, list[str]]
+    unfit_gpus: list[str]
+
+
 class Drivers(Sourced):
     preferred: list[str]
     branches: dict[str, str]
@@ -68,6 +74,7 @@ class Drivers(Sourced):
     open_module_default_from: str
     proprietary_module_until: str
     kernel_conflicts: list[KernelConflict]
+    signed: SignedModules
 
 
 class Toolkit(Entry):
@@ -142,6 +149,7 @@ class OperatingSystem(Sourced):
     drivers: Range | None = None
     drivers_confirmed: bool = False
     distro_drivers: list[str] = []
+    signed_drivers: list[str] = []
     max_compute: str | None = None
     successor: str | None = None
     recipe: AptRecipe | None = None

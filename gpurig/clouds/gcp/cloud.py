@@ -6,6 +6,7 @@ from typing import Any
 
 from gpurig.base.names import vm_name
 from gpurig.base.problems import Problem
+from gpurig.catalog import catalog
 from gpurig.catalog.models.clouds import CloudEntry
 from gpurig.catalog.models.nvidia import AptRecipe
 from gpurig.clouds.gcp import identity
@@ -148,10 +149,18 @@ def _check_options(wanted: Machine, machine: MachinePlan, software: SoftwarePlan
     if shielded and shielded.integrity_monitoring and not shielded.vtpm:
         message = "Integrity monitoring needs the vTPM."
         findings.error("invalid-value", "machine.shielded", message, "Switch both on, or both off.")
-    if shielded and shielded.secure_boot and machine.gpu and software.driver.source != "preinstalled":
+    if shielded and shielded.secure_boot and machine.gpu and software.driver.is_built:
         message = "Secure Boot would refuse the driver's module, which is built on the machine and so is unsigned."
-        fix = "Write `image: accelerator`, whose module is signed, or switch Secure Boot off."
+        fix = f"{_way_to_signed_module(machine)}, or switch Secure Boot off."
         findings.error("incompatible", "machine.shielded.secureBoot", message, fix)
     if str(machine.type).startswith("g2-") and "deeplearning" in (machine.image or ""):
         message = "Google does not support deep-learning images on g2, though they are reported to work."
         findings.warn("limitation", "machine.image", message, "`image: accelerator` is supported.")
+
+
+def _way_to_signed_module(machine: MachinePlan) -> str:
+    if machine.gpu in catalog().drivers.signed.unfit_gpus:
+        return "Write `image: accelerator`, whose module is signed"
+    if (system := catalog().os.get(machine.os)) and system.signed_drivers:
+        return "Set software.driver.source to signed"
+    return "Set machine.os to ubuntu-24.04, which has signed modules"

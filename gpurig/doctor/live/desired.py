@@ -12,7 +12,7 @@ from gpurig.doctor.live.case import Stack
 from gpurig.doctor.live.gather import CollectorRequest
 from gpurig.engine.offline_facts import offline_facts
 from gpurig.plan import LateParameter, Plan
-from gpurig.plan.facts import Facts
+from gpurig.plan.facts import DriverFacts, Facts
 from gpurig.plan.lock import read_lock
 from gpurig.plan.payload import build_payloads
 from gpurig.planner import draft_plan
@@ -102,6 +102,7 @@ class DesiredStack:
             # The planner also lets the machine keep the data disk that it has.
             size = int(prepared["parameters"].get("DATA_GB") or 0) or None
             spec = spec.model_copy(update={"disks": spec.disks.model_copy(update={"data": size})})
+        facts = facts._replace(driver=DriverFacts.among(lambda step: jobs.get(step, {}).get("parameters")))
         spec = with_deployed_gpu(spec, list(self.resources), resource_name(target.name))
         if lock is None and (held := Held.among(self.resources, resource_name(target.name))):
             lock = held.lock_for(spec, facts)

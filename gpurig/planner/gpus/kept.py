@@ -62,7 +62,7 @@ def _requests(software: SoftwarePlan, spec: Spec, model: str) -> Iterator[Versio
     base = asked.changed(dict.fromkeys((*asked.frameworks, *(f"{name}.cuda" for name in asked.frameworks))))
     base = base.changed({"driver": driver.version, "driver_module": driver.module})
     base = base.changed({"cuda": software.cuda, "cudnn": software.cudnn})
-    if driver.source == "preinstalled":
+    if driver.source in ("preinstalled", "signed"):
         base = base.changed({"driver_source": driver.source})
 
     def built(name: str, version: str, toolkit: Toolkit | None) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ from gpurig.base.versions import at_least, within
 from gpurig.catalog import catalog
 from gpurig.catalog.names import gpu_name, os_name
 from gpurig.config.defaults import with_values
-from gpurig.plan import PREFIXES, HostPlan, MachinePlan, SoftwarePlan
+from gpurig.plan import PREFIXES, DriverPlan, HostPlan, MachinePlan, SoftwarePlan
 from gpurig.plan.facts import HostFacts
 from gpurig.plan.findings import Findings
 from gpurig.planner.network import login_of
@@ -119,7 +119,7 @@ def checked_against_host(
         message = f"EXLA is compiled with the system's {' and '.join(lacking)}, which the host lacks."
         findings.error("missing-tool", "software.frameworks.exla", message, "Have them installed.")
     if software.driver.source != "preinstalled":
-        _check_driver_change(wanted, machine, found, findings)
+        _check_driver_change(wanted, machine, software.driver, found, findings)
         return software
     if machine.gpu and not found.driver:
         message = "The host has no working driver."
@@ -131,16 +131,19 @@ def checked_against_host(
     return replace(software, driver=replace(software.driver, version=found.driver))
 
 
-def _check_driver_change(wanted: Machine, machine: MachinePlan, found: HostFacts, findings: Findings) -> None:
+def _check_driver_change(
+    wanted: Machine, machine: MachinePlan, driver: DriverPlan, found: HostFacts, findings: Findings
+) -> None:
     path = "software.driver"
     if not wanted.allow_driver_change:
         raise refuse("lock", path, "The lock installs a driver.", f"Write {_ALLOW}, or run `gpurig lock --update`.")
     if not found.sudo:
         message = "Installing a driver takes sudo without a password."
         raise refuse("credentials", path, message, "Have it installed for you.")
-    if found.secure_boot and machine.gpu:
+    if found.secure_boot and machine.gpu and driver.is_built:
         message = "Secure Boot would refuse a module that we build."
-        raise refuse("unsupported", path, message, "Have a signed driver installed.")
+        fix = "Have a signed driver installed, or on Ubuntu set software.driver.source to signed."
+        raise refuse("unsupported", path, message, fix)
     if found.driver and not found.driver_is_ours:
         message = f"This replaces the host's driver, {found.driver}, for everyone on it. `down` does not bring it back."
         findings.warn("machine-change", path, message)
