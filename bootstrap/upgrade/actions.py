@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import grub, guard, modules, packages
+from . import grub, guard, modules, packages, signed
 from .look import last_upgrade, next_upgrade
-from .record import CURRENT, LAST, Record, load
+from .record import CURRENT, LAST, Pair, Record, load
 from .system import LOG, STATE, Failure, boot_id, library, output, run, runs_kernel, say, succeeds, text_of
 
 _INTERRUPTED = "it was interrupted"
@@ -40,6 +40,10 @@ def _or_back(record: Record) -> Iterator[None]:
     except (Failure, OSError) as error:
         _undo(record, str(error))
         raise
+
+
+def _check_installed(pair: Pair) -> None:
+    (signed if signed.in_use() else modules).check_installed(pair)
 
 
 def look() -> Record:
@@ -72,7 +76,8 @@ def build() -> Record:
             # First, since on Debian 13 the headers bring their kernel along.
             grub.keep_default(record.old.kernel)
             packages.install([f"linux-headers-{record.new.kernel}"])
-        modules.build(record)
+        if not signed.in_use():
+            modules.build(record)
         record.enter("built")
     return record
 
@@ -85,14 +90,18 @@ def install() -> Record:
     record.enter("installing")
     with _or_back(record):
         say(f"installing {record.new}")
-        packages.install(record.driver_packages)
-        modules.put_in_charge(modules.NEW, modules.OLD, record.new)
-        packages.install(record.kernel_packages, with_dkms=True)
-        if record.kernel_packages:
+        if signed.in_use():
+            packages.install([*record.driver_packages, *record.kernel_packages], with_dkms=True)
+            signed.put_in_charge(record.new)
+        else:
+            packages.install(record.driver_packages)
+            modules.put_in_charge(modules.NEW, modules.OLD, record.new)
+            packages.install(record.kernel_packages, with_dkms=True)
+        if record.kernel_packages and shutil.which("dkms"):
             cause = f"another DKMS module does not build for {record.new.kernel}"
             run("dkms", "autoinstall", "-k", record.new.kernel, cause=cause)
         packages.take_ownership(record)
-        modules.check_installed(record.new)
+        _check_installed(record.new)
         record.enter("installed")
     return record
 
@@ -136,7 +145,7 @@ def check() -> Record:
         raise Failure("the machine has not rebooted")
     if not runs_kernel(pair.kernel):
         raise Failure(f"{os.uname().release} is running, not {pair.kernel}")
-    modules.check_installed(pair)
+    _check_installed(pair)
     if gpus:
         run("modprobe", "nvidia", cause=f"module {pair.driver} does not load; see dmesg")
         query = ("nvidia-smi", "--query-gpu=driver_version,persistence_mode", "--format=csv,noheader")
@@ -186,11 +195,14 @@ def _undo(record: Record, reason: str) -> None:
         grub.keep_default(record.old.kernel)
     packages.restore(record)
     if record.swapped:
-        modules.put_in_charge(modules.OLD, modules.NEW, record.old)
+        if signed.in_use():
+            signed.put_in_charge(record.old)
+        else:
+            modules.put_in_charge(modules.OLD, modules.NEW, record.old)
         record.stale_boot = boot_id()
     if record.kernel_packages and not any(record.new.kernel in name for name in packages.installed()):
         modules.forget_kernel(record.new.kernel)
-    modules.check_installed(record.old)
+    _check_installed(record.old)
     grub.release_default()
     record.enter("undone")
     guard.remove()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from .record import Changes
+from .record import Changes, Pair
 
 # By package, the versions to which apt would move it, the best first.
 Offers = dict[str, list[str]]
@@ -66,6 +66,23 @@ def choose_driver(offers: Offers, named: list[str], wanted: str, present: str) -
     newest = max(builds, key=numbers)
     lagging = ", ".join(sorted(name for name, has in needed.items() if newest not in has))
     return chosen, [f"Driver {newest} is out, but not yet as {lagging}."] if newest != chosen else []
+
+
+def needed_build(description: str) -> str | None:
+    """From `apt-cache show` of a signed module: the build of the driver that it was made from."""
+    found = re.search(r"^Depends:.* nvidia-kernel-common-\S+ \(>= (\S+)\)", description, re.MULTILINE)
+    return build_of(found[1]) if found else None
+
+
+def choose_signed(
+    builds: dict[str, str | None], offers: Offers, named: list[str], present: Pair, newest: Pair
+) -> tuple[Pair, list[str]]:
+    """The first kernel in `builds` whose module's driver can be had, and a warning if that is not the newest pair."""
+    pairs = (Pair(kernel, build) for kernel, build in builds.items() if build)
+    chosen = next(
+        (pair for pair in pairs if choose_driver(offers, named, pair.driver, present.driver)[0] == pair.driver), present
+    )
+    return chosen, [f"There is no signed module yet for {newest}."] if chosen != newest else []
 
 
 def driver_requests(offers: Offers, installed: dict[str, str], build: str) -> list[str]:

@@ -12,13 +12,14 @@ from .system import WORK, replace_file, run
 UNIT = Path("/etc/systemd/system/gpurig-upgrade.service")
 NETWORK_SECONDS = 180
 _CODE = CURRENT / "code"
-_PASSED_ON = ("PATH", "LANG", "STATE", "STEP", "GPURIG", "ON_HOST", "SOURCE", "VERSION", "MODULE")
+_PASSED_ON = ("PATH", "LANG", "STATE", "STEP", "GPURIG", "ON_HOST", "SOURCE", "VERSION", "MODULE", "SIGNED_MODULE")
 
 
 def install() -> None:
     for folder in ("lib", "upgrade"):
         shutil.copytree(WORK / folder, _CODE / folder, dirs_exist_ok=True)
-    variables = {name: os.environ[name] for name in _PASSED_ON} | {"WORK": str(_CODE), "ACTION": "boot"}
+    variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    variables |= {"WORK": str(_CODE), "ACTION": "boot"}
     unit = f"""\
 [Unit]
 Description=Take back a kernel and driver upgrade that was not finished

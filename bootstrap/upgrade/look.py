@@ -3,15 +3,16 @@
 import os
 from pathlib import Path
 
-from . import choose, grub, modules, packages
+from . import choose, grub, modules, packages, signed
 from .record import LAST, Pair, Record, load
 from .system import STATE, Failure, in_container, library, output, runs_kernel, text_of
 
 
 def present_pair() -> Pair:
-    pair = Pair(output(*library("boot_kernel")), output(*library("module_field", "version")))
-    if not (pair.driver and modules.live_tree(pair)):
-        raise Failure(f"DKMS has no NVIDIA module for {pair.kernel}, which boots next. Run `gpurig doctor` first")
+    pair = modules.next_boot()
+    if not (pair.driver and (signed.is_in_place(pair) if signed.in_use() else modules.live_tree(pair))):
+        lack = "there is no signed" if signed.in_use() else "DKMS has no"
+        raise Failure(f"{lack} NVIDIA module for {pair.kernel}, which boots next. Run `gpurig doctor` first")
     if not runs_kernel(pair.kernel):
         raise Failure(f"{os.uname().release} is running and {pair.kernel} is installed. Reboot first")
     if unfinished := packages.unfinished():
@@ -27,10 +28,16 @@ def next_upgrade() -> Record:
     offers = packages.offers([] if os.environ["SOURCE"] == "runfile" else choose.following(installed, old.driver))
     named = os.environ.get("PACKAGES", "").split()
     driver, driver_warnings = choose.choose_driver(offers, named, os.environ["VERSION"], old.driver)
-    driver_packages = choose.driver_requests(offers, installed, driver)
+    new, module = Pair(kernel, driver), []
+    if signed.in_use():
+        new, lacking = choose.choose_signed(signed.builds_for(kernel, old.kernel), offers, named, old, new)
+        driver_warnings += lacking
+        kernel_packages = kernel_packages if new.kernel == kernel else []
+        module = [signed.package_for(new.kernel)] if new != old else []
+    driver_packages = choose.driver_requests(offers, installed, new.driver) + module
     record = Record(
         old,
-        Pair(kernel, driver),
+        new,
         packages.simulate([*kernel_packages, *driver_packages]),
         kernel_packages,
         driver_packages,
@@ -43,7 +50,7 @@ def next_upgrade() -> Record:
     theirs = [n for n, (_, after) in record.changes.items() if n not in ours and (not after or n in record.holds)]
     if theirs:
         raise Failure(f"it would remove, or change against a hold, what is not gpurig's: {', '.join(theirs)}")
-    if kernel != old.kernel:
+    if new.kernel != old.kernel:
         record.warnings += _check_boot_loader(old.kernel)
     return record
 

@@ -93,11 +93,15 @@ def put_in_charge(trees: Path, instead_of: Path, pair: Pair) -> None:
         shutil.copytree(tree, DKMS / tree.name, symlinks=True)
     for kernel in kernels:
         run("depmod", "--all", kernel)
-        _refresh_initramfs(kernel, {place.name.partition(".")[0] for place in files | stale})
+        refresh_initramfs(kernel, {place.name.partition(".")[0] for place in files | stale})
+    note_in_charge(pair)
+
+
+def note_in_charge(pair: Pair) -> None:
     replace_file(STATE / "driver-module", f"{pair.driver} for {pair.kernel}\n")
 
 
-def _refresh_initramfs(kernel: str, modules: set[str]) -> None:
+def refresh_initramfs(kernel: str, modules: set[str]) -> None:
     """Ubuntu's may hold the module, and would go on loading that copy."""
     initrd = Path(f"/boot/initrd.img-{kernel}")
     if not initrd.exists():
@@ -115,7 +119,11 @@ def forget_kernel(kernel: str) -> None:
     shutil.rmtree(f"/lib/modules/{kernel}", ignore_errors=True)
 
 
+def next_boot() -> Pair:
+    return Pair(output(*library("boot_kernel")), output(*library("module_field", "version")))
+
+
 def check_installed(pair: Pair) -> None:
-    found = Pair(output(*library("boot_kernel")), output(*library("module_field", "version")))
+    found = next_boot()
     if found != pair or not succeeds(*library("has_dkms_module")):
         raise Failure(f"DKMS does not have {pair} in place, but {found.driver or 'no module'} for {found.kernel}")

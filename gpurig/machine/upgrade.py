@@ -20,7 +20,7 @@ from gpurig.state import SentStep, State, pulumi_errors
 
 # Enough for two builds of the kernel module, each at the driver step's timeout.
 _TIMEOUT_MINUTES = 90
-_LIBRARY = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh")
+_LIBRARY = ("lib/apt.sh", "lib/kernel.sh", "lib/driver-sources.sh", "lib/fabric.sh", "lib/signed.sh")
 _GPU_PROCESSES = "nvidia-smi --query-compute-apps=pid,process_name --format=csv,noheader"
 
 # bootstrap/upgrade/record.py's Record, with the machine's `boot_id`.

@@ -93,6 +93,17 @@ def test_a_healthy_machine_has_no_finding(stack):
     assert found({}, stack) == []
 
 
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_a_kernel_without_its_signed_module_needs_that_package_and_no_headers(is_ours):
+    name = "linux-modules-nvidia-580-server-open"
+    jobs = JOBS | {"driver": JOBS["driver"] | {"parameters": {"SOURCE": "signed", "SIGNED_MODULE": name}}}
+    packages = [META] if is_ours else [META, {"name": f"{name}-{KERNEL}", "held": True}]
+    case = case_of(NEW_KERNEL | {"boot.dkms": [], "packages": packages}, stack_of(jobs) if is_ours else None)
+    [fault] = run_checks(case).faults
+    assert (fault.cause, fault.steps) == ("kernel-updated-module-missing", ("driver",) * is_ours)
+    assert f"{name}-{NEWER}" in fault.fix and "dkms" not in fault.fix + fault.confirm
+
+
 SWITCH = {"bus.switches": 6, "bus.fabric": {"state": "active", "version": DRIVER}}
 DOCKER = {"toolkit": True, "config": {"mtu": 1460, "exec-opts": ["native.cgroupdriver=cgroupfs"]}}
 XID = "[ 99.1] NVRM: Xid (PCI:0000:00:04): "

@@ -198,3 +198,28 @@ def test_an_upgrade_tells_a_failed_step_from_a_machine_that_was_not_reached(tmp_
     with pytest.raises(ConnectionError, match=r"^machine\.address: .* a host key is not known"):
         verify_through("echo 'Host key verification failed.' >&2; exit 255")
     assert (failed.value.log, said) == ("/l", ["begun"])
+
+
+def test_a_signed_modules_build_is_read_from_its_dependencies():
+    common = "nvidia-kernel-common-515-server"
+    depends = f"linux-image-5.15.0-56-generic, {common} (<= 515.86.01-1), {common} (>= 515.86.01)"
+    assert choose.needed_build(f"Version: 5.15.0-56.62+1\nDepends: debconf (>= 0.5), {depends}\n") == "515.86.01"
+    assert choose.needed_build("") is None
+
+
+@pytest.mark.parametrize(
+    ("builds", "fabric", "chosen"),
+    [
+        ({"new": "580.3", "old": "580.2"}, "580.3-1", ("new", "580.3")),
+        ({"new": "580.2", "old": "580.2"}, "580.3-1", ("new", "580.2")),
+        ({"new": None, "old": "580.3"}, "580.3-1", ("old", "580.3")),
+        ({"new": "580.3", "old": "580.2"}, "580.2-1", ("old", "580.2")),
+        ({"new": "580.4", "old": "580.4"}, "580.3-1", ("old", "580.2")),
+        ({"new": "580.1", "old": None}, "580.3-1", ("old", "580.2")),
+    ],
+)
+def test_a_signed_module_decides_the_driver_for_its_kernel(builds, fabric, chosen):
+    offers = {"nvidia-utils": ["580.3-1", "580.2-1"], "nvidia-fabricmanager-580": [fabric]}
+    present, newest = record.Pair("old", "580.2"), record.Pair("new", "580.3")
+    pair, warnings = choose.choose_signed(builds, offers, ["nvidia-utils"], present, newest)
+    assert (pair, bool(warnings)) == (record.Pair(*chosen), pair != newest)

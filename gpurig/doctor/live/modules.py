@@ -8,6 +8,7 @@ from gpurig.doctor.live.facts import Found, Package
 
 _DRIVER_LIBRARIES = ("libnvidia-ml.so.1", "libcuda.so.1")
 _DRIVER_VERSION = re.compile(r"\d{3}\.\d+(\.\d+)?")
+_SIGNED_MODULE = re.compile(r"linux-modules-nvidia-\d+(-server)?(-open)?")
 _MISMATCH = "driver-library-mismatch"
 
 
@@ -73,6 +74,14 @@ def boot_module(case: Case) -> Answers:
         yield from _missing(case, system.kernel, "is running")
 
 
+def _signed_module(case: Case) -> str | None:
+    """Returns what Ubuntu's packages of the module are called before the kernel's name, if it comes from those."""
+    if case.installs_driver:
+        return case.parameter("driver", "SIGNED_MODULE") or None
+    found = (_SIGNED_MODULE.match(one.name) for one in case.facts.packages or ())
+    return None if case.facts.boot.dkms else next((one[0] for one in found if one), None)
+
+
 def _missing(case: Case, release: str, role: str) -> Answers:
     boot = case.facts.boot
     headers = release in boot.kernels and boot.kernels[release].headers
@@ -80,10 +89,12 @@ def _missing(case: Case, release: str, role: str) -> Answers:
     evidence = f"there is one for {abbreviated(others)}" if others else f"/lib/modules/{release} has none"
     steps = ("driver",) if case.installs_driver and release == case.newest_kernel else ()
     fix = f"Run `sudo dkms autoinstall -k {release}`" if boot.dkms else "Install the driver again, with DKMS"
-    fix += ", before any reboot." if case.facts.driver.loaded else "."
     summary, confirm = f"Kernel {release}, which {role}, has no NVIDIA module.", f"sudo dkms status -k {release}"
+    if signed := _signed_module(case):
+        fix, confirm = f"Install {signed}-{release}", f"modinfo -k {release} nvidia"
+    fix += ", before any reboot." if case.facts.driver.loaded else "."
     yield Fault("kernel-updated-module-missing", "error", summary, evidence, fix, confirm, steps=steps)
-    if not headers:
+    if not (headers or signed):
         summary = f"No module can be built for {release}, whose headers are not installed."
         package = "kernel-devel" if case.facts.packages is None else "linux-headers"
         fix, confirm = f"Install {package}-{release}.", f"ls /lib/modules/{release}/build"
