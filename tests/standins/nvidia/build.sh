@@ -5,6 +5,7 @@
 #   build.sh ubuntu_archive VERSION                  Ubuntu's own build of a driver, in an unsigned repository
 #   build.sh runfile VERSION
 #   build.sh kernel NUMBER                           kernel 6.1.0-NUMBER-cloud-amd64, in an unsigned repository
+#   build.sh signed_archive CHANGE...                Ubuntu's kernels and signed modules, in an unsigned repository
 set -euo pipefail
 cd "$(dirname "$0")"
 export GNUPGHOME=$PWD/keys
@@ -161,5 +162,7 @@ runfile() {
 
 # shellcheck source=tests/standins/nvidia/kernel.sh
 source kernel.sh
+# shellcheck source=tests/standins/nvidia/signed.sh
+source signed.sh
 "$@"
 rm -r "$root"
