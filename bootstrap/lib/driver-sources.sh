@@ -9,6 +9,9 @@ UBUNTU_PIN=/etc/apt/preferences.d/00-gpurig-driver
 WANTED="$SOURCE $VERSION $MODULE"
 PREVIOUS=$(cat "$STATE/driver" 2>/dev/null || true)
 
+# shellcheck source=bootstrap/lib/signed.sh
+[[ $SOURCE != signed ]] || source lib/signed.sh
+
 install_owned() {
   local simulation
   simulation=$(apt_get install --simulate --no-upgrade --no-install-recommends "$@") || {
@@ -62,7 +65,8 @@ install_driver_files() {
   ask_for_head_start
   [[ $SOURCE == distro ]] || apt_install curl
   "fetch_from_$SOURCE"
-  mapfile -t BESIDES < <(printf '%s\n' "$@" && module_compiler)
+  mapfile -t BESIDES < <(module_compiler)
+  BESIDES+=("$@")
   [[ -f /lib/modules/$kernel/build/Makefile ]] || BESIDES+=("linux-headers-$kernel")
   # Where the installer itself builds the module, the tools must be there first.
   if [[ $ON_HOST || $SOURCE == runfile ]]; then

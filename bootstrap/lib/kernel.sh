@@ -49,20 +49,24 @@ metapackages_of() {
     }' | sort
 }
 
+# install_current_kernel [OPTION...]: all metapackages together, since Ubuntu's depend on each other's exact versions.
+install_current_kernel() {
+  local packages
+  mapfile -t packages < <(kernel_metapackages)
+  [[ ${packages[*]} == *linux-image-* ]] || packages+=("linux-image-$(kernel_flavour "$(boot_kernel)")")
+  apt_get install --no-install-recommends --allow-change-held-packages "$@" "${packages[@]}"
+}
+
 # Prints the package that gives headers for the kernel that will boot.
 header_packages() {
-  local kernel packages
+  local kernel
   kernel=$(boot_kernel)
   [[ $kernel ]] || fail "there is no kernel in /boot"
   if ! is_installed "linux-headers-$kernel" && [[ -z $(apt-cache madison "linux-headers-$kernel") ]]; then
     [[ -z ${ON_HOST-} ]] ||
       fail "apt has no linux-headers-$kernel. Install them, or a current kernel with its headers, then run up again."
     say "the archive has no headers for $kernel any more: moving to the current kernel" >&2
-    # All together, since Ubuntu's depend on each other's exact versions.
-    mapfile -t packages < <(kernel_metapackages)
-    [[ ${packages[*]} == *linux-image-* ]] || packages+=("linux-image-$(kernel_flavour "$kernel")")
-    apt_get install --no-install-recommends --allow-change-held-packages "${packages[@]}" >&2 ||
-      fail "apt could not install a current kernel"
+    install_current_kernel >&2 || fail "apt could not install a current kernel"
     kernel=$(boot_kernel)
   fi
   echo "linux-headers-$kernel"

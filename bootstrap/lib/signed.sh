@@ -15,11 +15,12 @@ choose_signed_kernel() {
   local kernel current
   kernel=$(boot_kernel)
   if is_installed "$SIGNED_MODULE-$kernel" || offers_signed_module "$kernel"; then return; fi
-  current=$(current_kernel)
+  current=$(install_current_kernel --simulate | sed -n 's/^Inst linux-image-\([0-9]\S*\) .*/\1/p' | sort -V | tail -n 1) || true
+  current=${current:-$kernel}
   offers_signed_module "$current" ||
     fail "apt has no $SIGNED_MODULE-$current that fits its driver. Try again later, or set software.driver.source to nvidia."
   say "the archive has no signed module for $kernel any more: moving to $current"
-  move_to_current_kernel
+  install_current_kernel || fail "apt could not install $current"
 }
 
 fetch_from_signed() {

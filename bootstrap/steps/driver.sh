@@ -72,7 +72,14 @@ UNIT
   systemctl enable --quiet gpurig-persistence.service
 }
 
-[[ $SOURCE == preinstalled ]] || install_driver
+case $SOURCE in
+  preinstalled) ;;
+  signed)
+    install_driver_files
+    has_signed_module || fail "the kernel would load '$(module_field filename)', not the signed module of $SIGNED_MODULE-$kernel"
+    ;;
+  *) install_driver ;;
+esac
 
 found=$(module_field version)
 [[ $found ]] || fail "there is no NVIDIA module for $kernel. Install a driver, or change software.driver.source."

@@ -17,6 +17,10 @@ if [[ $SOURCE == distro || $SOURCE == nvidia ]]; then
   install_driver_files dkms "${tools[@]}"
   echo "$WANTED" >"$STATE/driver-unpacked"
   ask_for_module
+elif [[ $SOURCE == signed ]]; then
+  say "installing the build tools and driver $VERSION, with its signed $MODULE module"
+  rm -f "$STATE/steps/driver/record.json"
+  install_driver_files "${tools[@]}"
 else
   say "installing the build tools"
   apt_update_if_stale

@@ -7,6 +7,7 @@ source lib/keep.sh
 source lib/kernel.sh
 source lib/tools.sh
 source lib/units.sh
+[[ -z ${SIGNED_MODULE-} ]] || source lib/signed.sh
 
 [[ -z $DATA_DEVICE ]] || wait_for_disk "$DATA_DEVICE" "$DATA_GB"
 set_up_data "$DATA_DEVICE" "$LOGIN_USER"
@@ -22,7 +23,10 @@ hold_kernel
 read -ra components <<<"${COMPONENTS-}"
 enable_components "${components[@]}"
 # An image's own driver needs nothing built, and its kernel must stay the one that the module fits.
-has_foreign_driver || header_packages
+if ! has_foreign_driver; then
+  [[ -z ${SIGNED_MODULE-} ]] || choose_signed_kernel
+  header_packages
+fi
 hold_kernel
 disable_nouveau
 wait $installers

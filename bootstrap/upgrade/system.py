@@ -11,7 +11,7 @@ from pathlib import Path
 STATE = Path(os.environ.get("STATE", "/var/lib/gpurig"))
 WORK = Path(os.environ.get("WORK", "."))
 LOG = WORK.parent / "log"
-_LIBRARY = 'for name in common apt kernel driver-sources fabric signed; do source "lib/$name.sh"; done; "$@"'
+_LIBRARY = 'for name in common apt kernel driver-sources fabric; do source "lib/$name.sh"; done; "$@"'
 
 
 class Failure(Exception):

@@ -116,13 +116,17 @@ def _prepare(spec: Spec, plan: Plan, after: tuple[str, ...]) -> Step:
         # A baked image holds the exla step but no mirror address, so this step sets it on each new machine.
         parameters["HEX_MIRROR_URL"] = spec.mirrors.hex
     parameters |= cloud_named(plan.machine.cloud).step_parameters("prepare", plan)
-    files = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
+    files: tuple[str, ...] = ("lib/apt.sh", "lib/disk.sh", "lib/kernel.sh", "tools/noise.py", *TOOL_FILES)
+    if plan.software.driver.source == "signed":
+        # It picks a kernel that has a module.
+        parameters |= plan.software.recipes["driver"].parameters
+        files = (*files, "lib/signed.sh")
     keep = (f"keep/{name}.py" for name in ("__main__", "holders", "kinds", "places", "trees"))
     return Step("prepare", 30, parameters, (*files, "lib/keep.sh", "lib/units.sh", *keep), after=after, may_reboot=True)
 
 
 def _system_packages(spec: Spec, driver: Step) -> Step:
-    has_driver = driver.shares_module and not (spec.rehearsal and "driver" in spec.rehearsal.skip)
+    has_driver = SYSTEM_PACKAGES in driver.built_on and not (spec.rehearsal and "driver" in spec.rehearsal.skip)
     parameters = {key: value for key, value in driver.parameters.items() if key != "GPUS"}
     if not has_driver:
         parameters = dict.fromkeys(("SOURCE", "VERSION", "MODULE"), "")
@@ -152,8 +156,9 @@ def _driver(spec: Spec, plan: Plan, gpus: int) -> Step:
     )
     # NVIDIA's runfile builds the module itself, and a host's module has parts that a VM's lacks.
     shares = not plan.host and driver.source in ("distro", "nvidia")
-    bases = (SYSTEM_PACKAGES,) * shares
-    return Step("driver", 45, parameters, (*files, *lean), ("prepare",), bases, shares_module=shares)
+    signed = ("lib/signed.sh",) if driver.source == "signed" else ()
+    bases = (SYSTEM_PACKAGES,) if shares or (signed and not plan.host) else ()
+    return Step("driver", 45, parameters, (*files, *lean, *signed), ("prepare",), bases, shares_module=shares)
 
 
 def _cluster(plan: Plan, gpus: int) -> Step:

@@ -60,7 +60,7 @@ class Ubuntu(Rig):
             "sudo tee /etc/apt/sources.list.d/ubuntu.list", f"deb [trusted=yes] {self.downloads.url}/signed/ ./\n"
         )
         self.publish("kernel 1000", f"driver {BUILDS[0]}", f"modules 1000 {BUILDS[0]}")
-        machine.run("sudo apt-get install --yes linux-gcp")
+        machine.run("sudo apt-get install --yes linux-gcp linux-image-cloud-amd64-")
         machine.step(rehearsal_plan(), "ready")
 
     def publish(self, *changes):
@@ -138,7 +138,8 @@ def an_images_older_kernel_gives_way_with_one_reboot_and_nothing_is_built(ubuntu
     machine.run("sudo sh -e", AS_VM.format(kernel(1000)))
     assert f"{kernel(1000)} is running and {kernel(1002)} is installed" in ubuntu.again(plan_of(), "prepare")
     ubuntu.wait_for(f"! grep -q {before} /proc/sys/kernel/random/boot_id")
-    assert "reboot" not in ubuntu.again(plan_of(), SYSTEM_PACKAGES, "driver")
+    said = ubuntu.again(plan_of(), SYSTEM_PACKAGES, "driver")
+    assert "rebooted" in said and "a reboot is needed" not in said
     assert ubuntu.module() == (kernel(1002), BUILDS[1], "Dual MIT/GPL", SIGNER)
     assert not {"dkms", "cuda-keyring"} & ubuntu.packages()
     ours = {name for name in ubuntu.packages() if "nvidia" in name}
