@@ -53,8 +53,8 @@ def _driver(software: SoftwarePlan, os: str) -> Recipe | None:
         return Recipe({"COMPONENTS": " ".join(apt.distro_components), "PACKAGES": names})
     if driver.source == "signed" and driver.module:
         signed = catalog().drivers.signed
-        module, names = signed.module[driver.module], signed.packages[driver.module]
-        return Recipe({"SIGNED_MODULE": _packages([module], driver), "PACKAGES": _packages(names, driver)})
+        module = _packages([signed.module[driver.module]], driver)
+        return Recipe({"SIGNED_MODULE": module, "PACKAGES": _packages(signed.packages[driver.module], driver)})
     return Recipe({"RUNFILE_SHA256": driver.runfile_sha256})
 
 

@@ -32,8 +32,8 @@ chmod +x * && ln -sf /run/vm/* /usr/local/sbin
 # A container loads no module, and has no udev to make the devices.
 WITH_GPU = """
 printf '#!/bin/sh\\ntouch /dev/nvidia-uvm\\n' | install /dev/stdin /usr/local/sbin/modprobe
-mkdir -p /etc/systemd/system/gpurig-persistence.service.d
-printf '[Unit]\\nConditionVirtualization=\\n[Service]\\nExecCondition=\\n' >/etc/systemd/system/gpurig-persistence.service.d/here.conf
+cd /etc/systemd/system && mkdir gpurig-persistence.service.d
+printf '[Unit]\\nConditionVirtualization=\\n[Service]\\nExecCondition=\\n' >gpurig-persistence.service.d/here.conf
 mount -t tmpfs pci /sys/bus/pci/devices && mkdir /sys/bus/pci/devices/0 && cd /sys/bus/pci/devices/0
 echo 0x10de >vendor; echo 0x068000 >class
 echo '{}, Disabled' >/run/gpus
