@@ -17,13 +17,13 @@ def test_only_a_fresh_machine_is_asked_for_its_module():
 
 
 def test_workers_wait_for_the_module_of_a_head_that_will_give_one():
-    cluster = ("aws-l4-cluster", "machine.nodes=3")
+    cluster = ("aws-l4-cluster", "machine.nodes=3", "software.driver.source=nvidia")
     made = run_stack(*cluster).resources
     assert all("module-fetch" in made[f"-{rank}-module-send"].depends_on for rank in (1, 2))
     made = run_stack(*cluster, account=Account(kept_disk_gb=50)).resources
     assert "module-fetch" not in made["-1-module-send"].depends_on
 
 
-def test_an_existing_host_and_a_runfile_exchange_no_module():
-    for stack in ("host-theano", "gcp-t4-exla-2023"):
+def test_an_existing_host_a_runfile_and_a_signed_driver_exchange_no_module():
+    for stack in ("host-theano", "gcp-t4-exla-2023", "aws-l4-pytorch"):
         assert not [name for name in run_stack(stack).resources if name.startswith("module-")]

@@ -6,6 +6,7 @@ import pytest
 from support.plans import codes_of, draft, refused_with, spec_of
 
 from components import versions
+from gpurig.plan import SYSTEM_PACKAGES
 from gpurig.plan.facts import DriverFacts, Facts
 from gpurig.plan.lock import Lock
 from gpurig.plan.payload import build_payloads
@@ -47,9 +48,10 @@ def test_a_clouds_ubuntu_gets_the_signed_module_and_the_versions_that_nvidias_wo
 
 @pytest.mark.parametrize(("gpu", "suffix"), [("T4", "-open"), ("V100", "")])
 def test_the_packages_follow_the_flavour(gpu, suffix):
-    given = parameters(draft(L4 | {"gpu": gpu}), "driver")
-    assert given["SIGNED_MODULE"] == f"linux-modules-nvidia-580-server{suffix}"
-    assert f"nvidia-headless-no-dkms-580-server{suffix}" in given["PACKAGES"].split()
+    plan = draft(L4 | {"gpu": gpu})
+    for given in (parameters(plan, step) for step in ("prepare", SYSTEM_PACKAGES, "driver")):
+        assert given["SIGNED_MODULE"] == f"linux-modules-nvidia-580-server{suffix}"
+        assert f"nvidia-headless-no-dkms-580-server{suffix}" in given["PACKAGES"].split()
 
 
 @pytest.mark.parametrize(
