@@ -50,6 +50,7 @@ metapackages_of() {
 }
 
 # install_current_kernel [OPTION...]: all metapackages together, since Ubuntu's depend on each other's exact versions.
+# shellcheck disable=SC2120 # lib/signed.sh passes one
 install_current_kernel() {
   local packages
   mapfile -t packages < <(kernel_metapackages)

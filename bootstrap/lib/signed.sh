@@ -23,6 +23,12 @@ choose_signed_kernel() {
   install_current_kernel || fail "apt could not install $current"
 }
 
+fits_driver_here() {
+  local simulation
+  simulation=$(apt_get install --simulate --no-remove --no-install-recommends "$1") &&
+    ! grep -Eq '^Inst \S*nvidia\S* \[' <<<"$simulation"
+}
+
 fetch_from_signed() {
   local kernel package
   kernel=$(boot_kernel)
@@ -32,9 +38,8 @@ fetch_from_signed() {
   offers_signed_module "$kernel" ||
     fail "apt has no $package that fits its driver. Install Ubuntu's current kernel and reboot, or set software.driver.source to nvidia."
   [[ $PREVIOUS == "$WANTED" ]] || return 0
-  # A repair. The module was deleted, or someone installed another kernel, whose module may not fit the held driver.
-  hold_owned
-  if is_installed "$package" || ! apt_get install --simulate --no-remove --no-install-recommends "$package"; then
+  # A repair. The module was deleted, or someone installed another kernel, whose module may need a later driver.
+  if is_installed "$package" || ! fits_driver_here "$package"; then
     [[ $kernel == "$(uname -r)" ]] || ! nvidia-smi ||
       fail "the module for $kernel would cost the running kernel its driver. Remove that kernel, or reboot and run gpurig doctor --fix."
     PREVIOUS="$WANTED, which has no module for $kernel"

@@ -24,7 +24,5 @@ def why_not_signed(spec: Spec, version: str, on: Platform, deployed: DriverFacts
 def note_change_to_signed(spec: Spec, driver: DriverPlan, deployed: DriverFacts | None, findings: Findings) -> None:
     planned = (driver.source, driver.version, driver.module)
     if driver.source == "signed" and deployed and deployed.is_on(spec.machine.os) and deployed[1:] != planned:
-        message = (
-            "This replaces the driver. If its kernel has no signed module, the machine gets a new one and reboots."
-        )
+        message = "This replaces the driver. A machine whose kernel has no signed module gets a new one, and reboots."
         findings.warn("machine-change", "software.driver", message)

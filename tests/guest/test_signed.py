@@ -159,6 +159,14 @@ def the_doctor_finds_a_deleted_module_and_the_step_puts_it_back(ubuntu):
 
 
 @life.chapter
+def an_install_that_was_cut_short_is_finished(ubuntu):
+    before, package = ubuntu.snapshot(), f"{OPEN}-{kernel(1002)}"
+    ubuntu.machine.run(f"sudo apt-mark unhold {package} && sudo dpkg --unpack {FOLDER}/public/signed/{package}_*.deb")
+    ubuntu.again(plan_of(), SYSTEM_PACKAGES, "driver")
+    assert ubuntu.snapshot() == before
+
+
+@life.chapter
 def fabric_manager_comes_under_ubuntus_name(ubuntu):
     ubuntu.machine.run("sudo sh -e", WITH_GPU.format(BUILDS[1]))
     assert "Fabric Manager is running" in ubuntu.again(plan_of(), "driver", GPUS="1")
@@ -241,6 +249,7 @@ def a_kernel_installed_by_hand_gets_its_module_but_never_at_the_cost_of_a_runnin
 
     ubuntu.release(1006, BUILDS[3])
     machine.run(f"{install} linux-image-gcp linux-headers-gcp && echo '{BUILDS[2]}, Enabled' | sudo tee /run/gpus")
+    machine.run("sudo apt-mark unhold $(apt-mark showhold)")
     before = ubuntu.snapshot()
     assert "would cost the running kernel its driver" in ubuntu.failure(plan_of(), "driver")
     assert ubuntu.snapshot() == before

@@ -41,7 +41,7 @@ ubuntu_driver() {
   # There is no nvidia-modprobe.
   put usr/bin/nvidia-smi 755 <nvidia-smi.sh
   for name in nvidia-utils libnvidia-{compute,cfg1,decode,encode}; do
-    instead "$name-$server" "$version" "$source" "Depends: $common-$1" "$(exclusive $name)"
+    instead "$name-$server" "$version" "$source" "Depends: $common-$1" "$(exclusive "$name")"
   done
   instead "nvidia-compute-utils-$server" "$version" "$source" "Depends: libnvidia-compute-$server"
   for open in '' -open; do
