@@ -24,7 +24,7 @@ def a_colleagues_stack_on_the_image_installs_nothing_and_has_nothing_of_mine(pro
     project.ssh("sudo rm /opt/deploy", "sandbox")
     reply = project.gpurig_json("bake", "--name", "first", stack="sandbox")
     assert reply["image"] == "first"
-    assert {"driver", "cuda", "cudnn", "jax"} == set(reply["holds"])
+    assert {"system_packages", "driver", "cuda", "cudnn", "jax"} == set(reply["holds"])
 
     shutil.copy(project.folder / "stacks/Pulumi.sandbox.yaml", project.folder / "stacks/Pulumi.theirs.yaml")
     project.gpurig("up", "theirs", *UP, "--set", "machine.image=first")

@@ -141,7 +141,7 @@ def test_the_preview_that_diff_runs_finds_a_base_that_is_not_what_is_deployed(gc
         gcp.base.write_text(deployed)
     assert report["status"] == "unchanged"
     [disagreement] = report["engine"]["disagreements"]
-    assert disagreement.endswith("also runs `driver`, `verify`.")
+    assert disagreement.endswith("also runs `system_packages`, `verify`.")
 
 
 @pytest.mark.slow
