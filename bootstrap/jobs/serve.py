@@ -1,5 +1,8 @@
 # ruff: noqa: UP006, UP035, UP045
-"""Answers one request, with a line of JSON for each thing that it has to say."""
+"""Answers one request, with a line of JSON for each thing that it has to say.
+
+The other modules are imported where they are needed, since each is compiled anew for every request.
+"""
 
 import base64
 import bisect
@@ -11,10 +14,7 @@ import time
 from pathlib import Path
 from typing import IO, Any, Dict, List, Optional
 
-from .ending import tell_of_end, work_besides
 from .records import SWITCH, Job, Refusal, all_jobs, remove_file, unpack_switches
-from .start import last_number, start
-from .units import GRACE_SECONDS, Unit
 
 JOBS = Path("/var/lib/gpurig/jobs")
 CHUNK_BYTES = 1 << 16
@@ -75,6 +75,7 @@ def read(job: Job, offset: Optional[int], tail: Optional[int], follow: bool) -> 
         told, told_at = job.summary(), time.monotonic()
         say(offset=offset, job=told)
         switches: List[int] = []
+        pause = 0.005
         while True:
             # In this order: a job that is over has written all, and a switch is written before what follows it.
             summary, size = job.summary(), os.fstat(log.fileno()).st_size
@@ -89,10 +90,15 @@ def read(job: Job, offset: Optional[int], tail: Optional[int], follow: bool) -> 
             if time.monotonic() - told_at > HEARTBEAT_SECONDS:
                 told_at = time.monotonic()
                 say(offset=offset)
-            time.sleep(0.1)
+            # Short at first, so that a short job does not seem longer.
+            time.sleep(pause)
+            pause = min(0.1, pause * 1.5)
 
 
 def cancel(jobs: List[Job], which: Optional[str], everything: bool) -> None:
+    from .ending import tell_of_end
+    from .units import GRACE_SECONDS, Unit
+
     found = jobs if which is None else named(jobs, which)
     going = [job for job in found if job.summary()["state"] in _NOT_OVER]
     if len(going) > 1 and not everything:
@@ -116,6 +122,8 @@ def cancel(jobs: List[Job], which: Optional[str], everything: bool) -> None:
 
 
 def hold(job: Job, is_needed: bool) -> None:
+    from .ending import work_besides
+
     if is_needed:
         (job.folder / "hold").touch()
     else:
@@ -128,9 +136,13 @@ def main(request: Dict[str, Any]) -> None:
     root = Path(folder, "jobs") if folder else JOBS
     try:
         if action == "start":
+            from .start import start
+
             job = start(root, folder, request["wanted"], dict(request["modules"]))
             say(job=job.summary(), port=job.record.get("cluster", {}).get("port"))
         elif action == "count":
+            from .start import last_number
+
             say(number=last_number(root))
         elif action == "read":
             read(named(all_jobs(root), request["which"])[-1], request["offset"], request["tail"], request["follow"])

@@ -188,7 +188,7 @@ def start(root: Path, host_folder: Optional[str], wanted: Dict[str, Any], module
         while job.status()["state"] == "starting":
             if time.monotonic() > deadline:
                 raise Refusal("machine", "The job did not start.", f"See `journalctl -u {job.record['unit']}` there.")
-            time.sleep(0.02)
+            time.sleep(0.005)
     except (OSError, Refusal):
         if job:
             Unit(job).remove()

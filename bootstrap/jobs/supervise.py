@@ -236,7 +236,11 @@ class Supervisor:
         """Tells the peers how it ended, and returns its exit status."""
         process = self.start_command(restarts)
         while self.goes_on() and process.poll() is None:
-            self.copy_output(TICK_SECONDS)
+            if self.pipes:
+                self.copy_output(TICK_SECONDS)
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(TICK_SECONDS)
         has_succeeded = process.poll() == 0
         cause = None if has_succeeded else self.why_stop()
         # Before the processes are ended, so that the other nodes do not take that for a failure of their own.

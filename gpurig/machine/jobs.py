@@ -16,7 +16,6 @@ from gpurig.state import State
 # Long enough for a reboot.
 TIMEOUT_SECONDS = 600
 RETRY_SECONDS = 2
-# Each module comes after the modules that it imports.
 _MODULES = ("records", "variables", "units", "peers", "cluster", "ending", "supervise", "start", "serve")
 _COMMAND = shlex.join(
     ["python3", "-I", "-c", 'import json, sys; request = json.load(sys.stdin); exec(request["loader"])']
