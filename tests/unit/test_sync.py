@@ -3,6 +3,8 @@
 import os
 import random
 import subprocess
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.needs import need_program, need_rsync
@@ -382,3 +384,22 @@ def test_a_gitignore_that_is_not_utf_8_is_refused_on_either_side(sides, encoding
     with refused_with("bad-file", ".gitignore on the machine"):
         sides.sync(pull=True)
     assert sides.sync(overwrite=True)["copied"] == [".gitignore"]
+
+
+def test_an_unchanged_folder_takes_no_rsync_and_a_new_mode_or_folder_still_arrives(sides, monkeypatch):
+    monkeypatch.setattr(local, "_TICK_SECONDS", -1)
+    plant(sides.here, ["tools/run.sh", *ODD])
+    sides.sync()
+    for change, name in ((lambda path: path.chmod(0o710), "tools"), (Path.mkdir, "empty")):
+        change(sides.here / name)
+        sides.sync()
+        assert (sides.there / name).stat().st_mode == (sides.here / name).stat().st_mode
+    (sides.here / "tools/run.sh").chmod(0o700)
+    sides.sync()
+    assert os.access(sides.there / "tools/run.sh", os.X_OK)
+    with mock.patch.object(subprocess, "Popen", wraps=subprocess.Popen) as started:
+        sides.sync()
+    assert [call.args[0][0] for call in started.call_args_list if call.args[0][0] != "git"] == ["env"]
+    (sides.there / "tools/run.sh").chmod(0o600)
+    sides.sync()
+    assert os.access(sides.there / "tools/run.sh", os.X_OK)

@@ -37,7 +37,14 @@ class Copying:
         if self.is_new and self.dry_run:
             yield from files
             return
-        synced = self._compare(files)
+        stamps = LocalFolder(self.rsync.local).stamps(files)
+        if not self.is_new:
+            # rsync takes ten times as long to find that a listed file needs nothing.
+            here, there = (side.attributes([*files, *folders]) for side in (self.source, self.destination))
+            alike = {name for name, _ in here.items() & there.items()}
+            files = [name for name in files if name not in alike or stamps.get(name, "") != self.record.get(name).stamp]
+            folders = [name for name in folders if name not in alike]
+        synced = self._compare(files, stamps)
         self._record({name: synced[name] for name in self.having("same")})
         replaced, fresh = self.having("replace"), set(self.having("new", "replace"))
         others = set(files).difference(self.having("replace", "theirs", "conflict"))
@@ -52,9 +59,8 @@ class Copying:
                 yield name
             self._record(copied)
 
-    def _compare(self, files: Sequence[str]) -> dict[str, Synced]:
+    def _compare(self, files: Sequence[str], stamps: dict[str, str]) -> dict[str, Synced]:
         """Sets the verdict of each file that may have changed. Returns what to record once the destination has it."""
-        stamps = LocalFolder(self.rsync.local).stamps(files)
         differing = set(files if self.is_new else self.rsync.carry(files, dry_run=True, replacing="different"))
         names = [name for name in files if name in differing or stamps.get(name, "") != self.record.get(name).stamp]
         source = self.source.contents(names)

@@ -36,9 +36,20 @@ class LocalFolder:
         stamps, settled = {}, time.time() - _TICK_SECONDS
         for name in names:
             with contextlib.suppress(OSError):
-                if (found := (self.path / name).lstat()).st_ctime < settled:
+                if (found := os.lstat(f"{self.path}/{name}")).st_ctime < settled:
                     stamps[name] = f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
         return stamps
+
+    def attributes(self, names: Sequence[str]) -> dict[str, str]:
+        """Returns the size, mode and time of each plain file, and the mode and time of each folder."""
+        listed = {}
+        for name in names:
+            with contextlib.suppress(OSError):
+                found = os.lstat(f"{self.path}/{name}")
+                if (is_folder := stat.S_ISDIR(found.st_mode)) or stat.S_ISREG(found.st_mode):
+                    size = "folder" if is_folder else found.st_size
+                    listed[name] = f"{size},{stat.S_IMODE(found.st_mode):o},{found[stat.ST_MTIME]}"
+        return listed
 
     def delete(self, files: Sequence[Parts], folders: Sequence[Parts]) -> None:
         for file in files:

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shlex
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from gpurig.remote.ssh import Connection, Stream
 _BATCH_SIZE = 50
 # The same for paths that only shell builtins receive, which have no such limit.
 _BUILTIN_BATCH_SIZE = 2000
+_EXIT_SECONDS = 2
 _KINDS = r"""
 for name do
   if [ -L "$name" ]; then printf l && readlink "$name"; elif [ -f "$name" ]; then printf f
@@ -31,6 +33,11 @@ _SUMS = r"""
 if command -v sha256sum >/dev/null; then tool=sha256sum; else tool='shasum -a 256'; fi
 $tool </dev/null >/dev/null || exit
 printf '%s\000' "$@" | xargs -0 $tool || true
+"""
+# A Mac's find has no -printf, and prints nothing.
+_ATTRIBUTES = r"""
+printf '%s\000' "$@" | xargs -0 sh -c 'find "$@" -maxdepth 0 \
+  -type f -printf "%s,%m,%Ts %p\000" -o -type d -printf "folder,%m,%Ts %p\000"' sh 2>/dev/null || true
 """
 _ESCAPES = {"n": "\n", "r": "\r"}
 # A NUL in a .gitignore would end its record, so it becomes a byte that is invalid in UTF-8.
@@ -108,9 +115,16 @@ def shell(connection: Connection) -> Iterator[Shell]:
     with connection.stream("sh") as ssh:
         try:
             yield Shell(connection, ssh)
+            # A shell that ends by itself leaves a shared connection fit for the next command.
+            with suppress(subprocess.TimeoutExpired):
+                ssh.process.communicate(timeout=_EXIT_SECONDS)
         finally:
             ssh.process.terminate()
-            ssh.process.communicate()
+            ssh.process.wait()
+            # Otherwise closing it would send what a dropped connection has left unsent.
+            with suppress(BrokenPipeError):
+                assert ssh.process.stdin
+                ssh.process.stdin.close()
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,12 @@ class RemoteFolder:
             name: link_to(kind[1:].removesuffix("\n")) if kind[0] == "l" else sums.get(name, UNKNOWN)
             for name, kind in kinds.items()
         }
+
+    def attributes(self, names: Sequence[str]) -> dict[str, str]:
+        """Returns the same as `LocalFolder.attributes`, for as many of them as the machine can tell."""
+        output = self._run_batched(_ATTRIBUTES, [(name,) for name in names], _BUILTIN_BATCH_SIZE)
+        records = (record.partition(" ./") for record in os.fsdecode(output).split("\0")[:-1])
+        return {name: attributes for attributes, _, name in records}
 
     def delete(self, files: Sequence[Parts], folders: Sequence[Parts]) -> None:
         self._run_batched('rm -f "$@"', files)
