@@ -114,3 +114,14 @@ def reveal_secrets(value: Any) -> Any:
         # A state that was exported without its secrets has ciphertext instead.
         return reveal_secrets(json.loads(value.get("plaintext", "null")))
     return {key: reveal_secrets(item) for key, item in value.items()}
+
+
+def hide_secrets(value: Any) -> Any:
+    """Returns a part of a state as if it had been exported without its secrets."""
+    if isinstance(value, list):
+        return list(map(hide_secrets, value))
+    if not isinstance(value, dict):
+        return value
+    if _SECRET_SIGNATURE in value:
+        return {_SECRET_SIGNATURE: value[_SECRET_SIGNATURE]}
+    return {key: hide_secrets(item) for key, item in value.items()}

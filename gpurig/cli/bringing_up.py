@@ -7,32 +7,27 @@ from contextlib import contextmanager, redirect_stdout, suppress
 import typer
 
 from gpurig.base.problems import Code, Interrupted, Problem, Refused, refuse
-from gpurig.cli import deploy, services
+from gpurig.cli import services
 from gpurig.cli.output.billing import total_rate
 from gpurig.cli.output.job_words import print_to_stderr
 from gpurig.cli.output.report import Report
-from gpurig.cli.running import state_of
-from gpurig.engine.calls import engine_errors
 from gpurig.engine.power import power_of
-from gpurig.engine.stop import stop
+from gpurig.engine.reading import reach, state_of
 from gpurig.machine.last_known import LastKnown, fingerprint
-from gpurig.planner.installers.variables import STEP as VARIABLES_STEP
-from gpurig.remote.ssh import Connection
+from gpurig.remote.ssh import PROBE_SECONDS, Connection
 from gpurig.spec.variables import as_file
 from gpurig.state import Node, State, aside
 from gpurig.state.holdings import billed_together, holdings, recorded_cloud
 from gpurig.state.nodes import in_parallel
 from gpurig.state.target import Kind, Target
 
-# A stopped VM's address drops packets, so waiting for ssh's own timeout would delay every start.
-_PROBE_SECONDS = 5
 # sshd answers before /data, the driver and the buckets are there.
 _AWAIT_BOOT = "timeout 300 systemctl is-system-running --wait"
 
 
 def running_state(target: Target, report: Report, yes: bool, node: int | None, may_update: bool) -> tuple[State, bool]:
     """Returns the state once the machine runs or has another fault, and whether it had to be brought up."""
-    state = state_of(target)
+    state, has_answered = reach(target)
     if aside.open_move(state):
         return state, False
     if not state.machine:
@@ -56,7 +51,11 @@ def running_state(target: Target, report: Report, yes: bool, node: int | None, m
         fix = f"The job runs on the machine as it is; `{target.up_command}` updates it."
         report.note([Problem("warning", "not-as-deployed", target.name, why, fix)])
     needed = [one for one in state.nodes if node in (None, one.rank)]
-    if target.is_host or all(in_parallel(_answers, needed)):
+
+    def answers(one: Node) -> bool:
+        return _answers(one) if one.rank or has_answered is None else has_answered
+
+    if target.is_host or all(in_parallel(answers, needed)):
         return state, False
     powers = {power for rank, power in power_of(target).items() if node in (None, rank)}
     if "gone" in powers:
@@ -69,6 +68,8 @@ def running_state(target: Target, report: Report, yes: bool, node: int | None, m
 
 
 def start(target: Target, report: Report, may_ask: bool) -> State:
+    from gpurig.cli import deploy  # loads Pulumi
+
     with _aside(report) as own:
         own.say("Starting the machine.")
         deploy.start_machine(target, own, ask=may_ask and sys.stdin.isatty())
@@ -93,8 +94,10 @@ def stopping_on_failure(target: Target, state: State, report: Report, then_stop:
             raise
         report.note(refused.problems)
         if then_stop:
-            with engine_errors():
-                stop(target, print_to_stderr, refuse_losses)
+            from gpurig.engine import calls, stop  # loads Pulumi
+
+            with calls.engine_errors():
+                stop.stop(target, print_to_stderr, refuse_losses)
             print_to_stderr("No job has started, and the machine is stopped.")
         elif recorded_cloud(state):
             print_to_stderr(f"The machine is running, and is billed. `gpurig stop {target.arguments}` stops it.")
@@ -110,6 +113,8 @@ def _up(target: Target, report: Report, yes: bool, code: Code, why: str) -> Stat
         raise refuse(code, target.name, why, f"Run `{target.restore_command}`.")
     if not _can_up(target):
         raise target.not_up()
+    from gpurig.cli import deploy  # loads Pulumi
+
     ask = not (yes or target.kind == Kind.SANDBOX)
     with _aside(report) as own:
         own.say(f"{why} Running `{target.up_command}` first.")
@@ -145,7 +150,7 @@ def _aside(report: Report) -> Iterator[Report]:
 def _answers(node: Node) -> bool:
     with suppress(ConnectionError):
         if access := node.state.access:
-            return Connection(access).run("true", timeout=_PROBE_SECONDS).returncode == 0
+            return Connection(access).run("true", timeout=PROBE_SECONDS).returncode == 0
     return False
 
 
@@ -159,6 +164,8 @@ def _is_edited(target: Target, state: State) -> bool:
     with suppress(Refused):
         if applied := LastKnown(state).get("applied"):
             return fingerprint(target) not in (applied, None)
+        from gpurig.planner.installers.variables import STEP as VARIABLES_STEP  # loads the planner
+
         # Someone else deployed it. These edits would otherwise fail the job in ways that do not name them.
         spec, steps = target.file.spec, {job["step"]: job for job in state.jobs.values()}
         variables = steps.get(VARIABLES_STEP, {}).get("files", {}).get("variables", "")

@@ -21,8 +21,8 @@ from gpurig.engine import down as engine
 from gpurig.engine import take_over as taking
 from gpurig.engine.calls import engine_errors
 from gpurig.engine.orphan_processes import end_orphans
-from gpurig.engine.workspace import backend_of, run_mark
-from gpurig.machine import cluster_jobs, ssh_config
+from gpurig.engine.workspace import run_mark
+from gpurig.machine import cluster_jobs, remembered, ssh_config
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.loss import what_is_lost
 from gpurig.sandbox import stack as sandbox
@@ -30,6 +30,7 @@ from gpurig.state import State
 from gpurig.state.ownership import disks_in, vms_in
 from gpurig.state.placement import Place, place_of
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 
 def down(
@@ -50,6 +51,7 @@ def down(
         asking = _Asking(target, report, not yes, delete_data)
         questions = engine.Questions(asking.machine, asking.remains, asking.data, asking.damaged_state)
         removal = engine.Removal(require_root_if_local(target), progress(report), questions)
+        remembered.forget(target)
         try:
             with engine_errors(), _showing(removal, report, verbose) as left_behind:
                 removal.run(delete_data)

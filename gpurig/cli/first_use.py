@@ -12,10 +12,10 @@ import typer
 from gpurig import pulumi_cli
 from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.clouds.local_setup import local_setup
-from gpurig.engine.workspace import backend_of
 from gpurig.project.stack_text import with_setting
 from gpurig.state.pulumi_errors import is_logged_out
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 _FOR_TEAMS = "To share it with a team, log in to gs://BUCKET, s3://BUCKET or Pulumi Cloud instead."

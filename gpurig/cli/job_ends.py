@@ -14,7 +14,7 @@ from gpurig.cli.output import job_words
 from gpurig.cli.output.job_words import print_to_stderr
 from gpurig.cli.output.report import Report
 from gpurig.engine.power import jobs_when_stopped, power_of, stopped_ranks
-from gpurig.machine import jobs
+from gpurig.machine import jobs, remembered
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown
 from gpurig.state import State
@@ -74,6 +74,7 @@ def _has_stopped(machine: Machine, report: Report) -> bool:
         while "running" in (powers := set(power_of(target).values())) and time.monotonic() < deadline:
             time.sleep(0.3 if target.is_local else 5)
         if powers == {"stopped"}:
+            remembered.forget(target)
             LastKnown(machine.state).note(stopped_at=time.time())
             print_to_stderr("The machine is stopped. The next `gpurig run` starts it again.")
             return True

@@ -11,8 +11,9 @@ import typer
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, StackOrMachine, WhichNode
 from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, state_of, unreachable_problem
+from gpurig.cli.running import access_of, unreachable_problem
 from gpurig.cli.targets import target_of
+from gpurig.engine.reading import state_of
 from gpurig.machine import ssh_config
 from gpurig.remote.ssh import UNREACHABLE, Connection
 from gpurig.state.nodes import access_to, chosen_nodes

@@ -20,6 +20,7 @@ from gpurig.cli.output.report import escaped, reporting
 from gpurig.cli.targets import target_of
 from gpurig.engine.power import channel_for_ends
 from gpurig.machine.last_known import LastKnown
+from gpurig.machine.remembered import is_remembered
 from gpurig.machine.sync.rsync import require_rsync
 from gpurig.spec import Spec
 from gpurig.state.target import Target
@@ -107,7 +108,8 @@ def run(
             raise refuse("unsupported", "--then", "gpurig never powers off an existing host.", "Leave it out.")
         if pulls or not no_sync:
             require_rsync()
-        target = first_use.set_up(target, will_deploy=False)
+        if not is_remembered(target):
+            target = first_use.set_up(target, will_deploy=False)
         state, was_off = running_state(target, report, yes, node, may_update=not no_sync)
         [machine, *others], nodes = machines_of(target, state, node, needs_all=True)
         cluster = Cluster(target, state, nodes, report)

@@ -1,18 +1,18 @@
 """Helpers shared by the commands that run the engine or connect to a machine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from gpurig.base.problems import JSON_MARK, Problem, Refused
 from gpurig.cli.output.report import Report
 from gpurig.cli.targets import program_target
-from gpurig.engine import deployed, operations
-from gpurig.engine.calls import Say, engine_errors
+from gpurig.engine import deployed
 from gpurig.engine.power import stopped_ranks
+from gpurig.engine.reading import daily_state
+from gpurig.machine import remembered
 from gpurig.remote.ssh import Access, explain_failure
 from gpurig.sandbox import host
-from gpurig.state import State
 from gpurig.state.nodes import access_to, chosen_nodes, problem_on_node
 from gpurig.state.target import Kind, Target
 
@@ -42,7 +42,7 @@ def require_root_if_local(target: Target) -> Target:
     return target
 
 
-def progress(report: Report) -> Say:
+def progress(report: Report) -> Callable[[str], None]:
     def say(line: str) -> None:
         if line.strip() and not any(noise in line for noise in _NOT_SHOWN):
             report.say(line)
@@ -50,19 +50,15 @@ def progress(report: Report) -> Say:
     return say
 
 
-def state_of(target: Target) -> State:
-    with engine_errors():
-        return operations.state_of(target)
-
-
 def access_of(target: Target, rank: int = 0) -> Access:
-    return access_to(target, chosen_nodes(target, state_of(target), rank)[0])
+    return access_to(target, chosen_nodes(target, daily_state(target), rank)[0])
 
 
 def unreachable_problem(
     target: Target, message: str = "ssh did not reach the machine.", rank: int | None = None
 ) -> Problem:
     """Returns the error for a machine that ssh cannot reach. `rank` is None for a single machine."""
+    remembered.forget(target)
     if rank is None and not target.is_host and stopped_ranks(target):
         fix = f"`gpurig start {target.arguments}` starts it, and so does `gpurig run`."
         return Problem("error", "stopped", target.name, "The machine is stopped.", fix)

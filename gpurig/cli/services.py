@@ -11,7 +11,6 @@ from gpurig.cli.output.remote_output import RemoteOutput
 from gpurig.cli.output.report import Report, printable
 from gpurig.cli.project_copy import bring_folder
 from gpurig.cli.running import ssh_errors
-from gpurig.doctor.log import diagnose
 from gpurig.machine import services
 from gpurig.machine.sync.project import code_folder, source_folders
 from gpurig.state import State
@@ -62,6 +61,8 @@ def _start(target: Target, state: State, report: Report) -> list[dict[str, str]]
         _bring_project(target, state, project, report)
         for one, lines in services.start_services(state, project.name, lambda line: report.say(printable(line))):
             if one.state == "failed":
+                from gpurig.doctor.log import diagnose  # slow to load, and every `logs` imports this module
+
                 report.say_each(f"  | {printable(line)}" for line in lines[-_LINES_SHOWN:])
                 show_causes(report, diagnose("\n".join(lines)))
                 raise Refused([_failure(target, one)])

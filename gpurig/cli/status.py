@@ -20,16 +20,15 @@ from gpurig.clouds import cloud_named, providers
 from gpurig.config.default_stack import stack_names
 from gpurig.config.program import enclosing_program
 from gpurig.engine import deployed
-from gpurig.engine.calls import engine_errors
 from gpurig.engine.stack_status import Status
 from gpurig.engine.status import status_of
-from gpurig.engine.workspace import backend_of
 from gpurig.machine.cluster_jobs import merge_job_lists
 from gpurig.machine.jobs import IdleState, Job
 from gpurig.machine.services import ServiceState
 from gpurig.machine.usage import GpuUse
-from gpurig.planner.cost import dollars
+from gpurig.plan.prices import dollars
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 # Each stack runs Pulumi with a provider, which takes several hundred MB.
 _MAX_PARALLEL = 3
@@ -54,8 +53,7 @@ def show_status(
             return
         report.fields["state"] = None
         target = deployed_target(stack, overrides, report, rehearsal)
-        with engine_errors():
-            found = status_of(target)
+        found = status_of(target)
         report.fields |= _fields(found)
         _show(found, report)
         inventory.show_for_stack(found, report, lambda: backend_of(target).owner)
@@ -89,8 +87,7 @@ def show_all(report: Report, only_rehearsals: bool) -> None:
 def _real_targets(report: Report, account_only: list[Status]) -> list[Target]:
     """Returns the backend's stacks. One that may be another project's goes to `account_only`, to list its account."""
     try:
-        with engine_errors():
-            names = deployed.backend_stack_names()
+        names = deployed.backend_stack_names()
     except Refused as refused:
         # Someone who has only tried the sandbox has never logged in.
         cause = refused.problems[0]
@@ -117,8 +114,7 @@ def _real_targets(report: Report, account_only: list[Status]) -> list[Target]:
 
 def _status_or_failure(target: Target) -> Status:
     try:
-        with engine_errors():
-            return status_of(target)
+        return status_of(target)
     except (Refused, OSError) as error:
         code = error.problems[0].code if isinstance(error, Refused) else code_of(error)
         return Status(target, target.cloud.name, "unknown", problems=[Problem("error", code, target.name, str(error))])

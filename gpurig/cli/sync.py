@@ -21,8 +21,9 @@ from gpurig.cli.options import (
 )
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.report import Report, escaped, reporting
-from gpurig.cli.running import ssh_errors, state_of
+from gpurig.cli.running import ssh_errors
 from gpurig.cli.targets import target_of
+from gpurig.engine.reading import daily_state
 from gpurig.machine.jobs import folder_of
 from gpurig.machine.sync.choose import Choice, Walk
 from gpurig.machine.sync.copying import Copying
@@ -115,7 +116,7 @@ def sync_nodes(target: Target, request: SyncRequest, report: Report, known: Stat
     if not (request.pull or request.source) and Path.home().resolve().is_relative_to(_local_path(None)):
         message = "This would copy your whole home folder, keys included."
         raise refuse("insecure", "SOURCE", message, "Name the folder to copy.")
-    state = known or state_of(target)
+    state = known or daily_state(target)
     is_cluster, parent = len(state.nodes) > 1, usual_parent(state)
 
     def sync_node(node: Node, node_report: Report) -> None:

@@ -12,8 +12,9 @@ import typer
 from gpurig.base.problems import Problem, Refused
 from gpurig.cli.options import AsJson, Overrides, Rehearsal, StackOrMachine, WhichNode
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import access_of, ssh_errors, state_of, unreachable_problem
+from gpurig.cli.running import access_of, ssh_errors, unreachable_problem
 from gpurig.cli.targets import target_of
+from gpurig.engine.reading import daily_state
 from gpurig.machine import tunnel as ports
 from gpurig.machine.services import ports_of
 from gpurig.machine.tunnel import IFRAMES, LOOPBACK, RAY, WORKBENCH, Forward
@@ -56,7 +57,7 @@ def _service_ports(target: Target) -> dict[str, int]:
     named = {}
     with suppress(Refused):
         named = {name: service.port for name, service in target.file.spec.services.items()}
-    return named | ports_of(state_of(target))
+    return named | ports_of(daily_state(target))
 
 
 def _forwards(typed: Sequence[str], services: Mapping[str, int]) -> list[Forward]:

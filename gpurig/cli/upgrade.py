@@ -11,9 +11,10 @@ from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, StackOrMac
 from gpurig.cli.output.each_node import for_each_node
 from gpurig.cli.output.findings import show_causes
 from gpurig.cli.output.report import Report, reporting
-from gpurig.cli.running import state_of, unreachable_problem
+from gpurig.cli.running import unreachable_problem
 from gpurig.cli.targets import target_of
 from gpurig.doctor.log import diagnose
+from gpurig.engine.reading import state_of
 from gpurig.machine.upgrade import Machine, Status, StepFailed, deployed_steps, refuse_a_mac
 from gpurig.spec import Machine as WantedMachine
 from gpurig.spec.values import minutes_in

@@ -11,8 +11,8 @@ from gpurig.cli.job_places import Cluster, machines_of
 from gpurig.cli.options import AsJson, OneNode, Overrides, Rehearsal, StackOrMachine
 from gpurig.cli.output.job_words import describe_state, table
 from gpurig.cli.output.report import reporting
-from gpurig.cli.running import state_of
 from gpurig.cli.targets import target_of
+from gpurig.engine.reading import daily_state
 from gpurig.machine import cluster_jobs, jobs
 from gpurig.machine.last_known import LastKnown
 from gpurig.spec.values import minutes_in
@@ -36,7 +36,7 @@ def logs(
     """Show a job's output, follow it, and exit with its status."""
     with reporting(as_json, job=None, exit_status=None) as report:
         target = target_of(stack, overrides, rehearsal, report)
-        machines, nodes = machines_of(target, state := state_of(target), node)
+        machines, nodes = machines_of(target, state := daily_state(target), node)
         if job and services.show_log(target, state, job, report, waits, tail):
             return
         with job_ends.following(target, state, report, job):
@@ -61,7 +61,7 @@ def show_jobs(
     """List the machine's jobs. For a stopped machine, list their last known ends."""
     with reporting(as_json, jobs=[]) as report:
         target = target_of(stack, overrides, rehearsal, report)
-        [machine, *others], nodes = machines_of(target, state := state_of(target), node)
+        [machine, *others], nodes = machines_of(target, state := daily_state(target), node)
         with job_ends.if_stopped(target, state) as stopped:
             if others:
                 Cluster(target, state, nodes, report).show_jobs()
@@ -90,7 +90,7 @@ def cancel(
     """End a job: SIGTERM, and SIGKILL after 20 seconds."""
     with reporting(as_json, jobs=[]) as report:
         target = target_of(stack, overrides, rehearsal, report)
-        [machine, *others], nodes = machines_of(target, state := state_of(target), node)
+        [machine, *others], nodes = machines_of(target, state := daily_state(target), node)
         if others:
             Cluster(target, state, nodes, report).cancel(job, everything)
             return
@@ -115,7 +115,7 @@ def snooze(
     with reporting(as_json, idle=None) as report:
         target = target_of(stack, overrides, rehearsal)
         answers: dict[int, jobs.IdleState | None] = {}
-        machines, nodes = ([], []) if target.is_host else machines_of(target, state_of(target), None)
+        machines, nodes = ([], []) if target.is_host else machines_of(target, daily_state(target), None)
         if len(machines) == 1:
             with machines[0].reaching():
                 answers = {0: jobs.idle_state(machines[0].access, minutes)}

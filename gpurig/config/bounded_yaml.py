@@ -1,6 +1,8 @@
 """Reads a user's YAML as Pulumi does, in bounded time and memory, and reports each error with its line."""
 
 import re
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, cast
 
 import yaml
@@ -142,3 +144,11 @@ def load(text: str | bytes, typed: bool = True) -> Any:
     except (OverflowError, ValueError) as error:
         # These come from an escape sequence beyond Unicode's range.
         raise yaml.MarkedYAMLError(problem="an escape stands for no character") from error
+
+
+def project_settings(file: Path) -> Any:
+    """Returns the content of a Pulumi.yaml, which the caller must not change. One command asks for it many times."""
+    return _parsed(file.read_bytes())
+
+
+_parsed = lru_cache(8)(yaml.safe_load)

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from gpurig.base import paths
+from gpurig.config.bounded_yaml import project_settings
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
 _SNIFFED_BYTES = 100_000
@@ -31,7 +32,7 @@ class Program:
     def settings(self) -> dict[str, Any]:
         """Returns the content of Pulumi.yaml. Pulumi itself reports a broken one."""
         with suppress(OSError, yaml.YAMLError, TypeError, ValueError):
-            return dict(yaml.safe_load(self.file.read_bytes()))
+            return dict(project_settings(self.file))
         return {}
 
     @property

@@ -120,7 +120,7 @@ def project_for(folder: Path) -> Path:
 def project_name(project: Path) -> str:
     """Returns the name in the folder's Pulumi.yaml, or an empty string if there is none."""
     try:
-        return str(yaml.safe_load((project / "Pulumi.yaml").read_bytes())["name"])
+        return str(bounded_yaml.project_settings(project / "Pulumi.yaml")["name"])
     except (OSError, yaml.YAMLError, LookupError, TypeError):
         return ""
 

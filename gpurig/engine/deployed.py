@@ -12,7 +12,6 @@ from gpurig.base.problems import Problem, Refused, refuse
 from gpurig.clouds import REGISTRY, cloud_named, providers
 from gpurig.config import config_keys, stackfile
 from gpurig.config.stackfile import StackFile
-from gpurig.engine.workspace import backend_of
 from gpurig.machine.spending import ledger_path
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State, origin
@@ -23,6 +22,7 @@ from gpurig.state.decryption import PROVIDER_KEYS
 from gpurig.state.placement import Place, place_named, place_of, provider_settings
 from gpurig.state.pulumi_errors import is_logged_out
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 
 class Deployed(NamedTuple):

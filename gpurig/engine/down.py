@@ -16,7 +16,7 @@ from gpurig.engine.present import refreshed_state, require_own
 from gpurig.engine.remains import remains_of
 from gpurig.engine.throwaway import unencrypted_provider_config
 from gpurig.engine.uploads import UPLOADS_PATH, Uploads
-from gpurig.engine.workspace import backend_of, open_stack
+from gpurig.engine.workspace import open_stack
 from gpurig.machine import spending
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.plan.program_inputs import skipping_note
@@ -28,6 +28,7 @@ from gpurig.state.local_state import DamagedState, discard_state
 from gpurig.state.ownership import Claim
 from gpurig.state.placement import Place, place_named, place_of
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from gpurig.engine.calls import Say, cause_of, run_to_completion, was_interrupte
 from gpurig.engine.erase import erase_disks
 from gpurig.engine.remains import snapshots_of
 from gpurig.engine.throwaway import throwaway_stack
-from gpurig.engine.workspace import backend_of
 from gpurig.plan.facts import DiskFacts, Facts
 from gpurig.remote.ssh import Access, Connection
 from gpurig.state.target import Target
+from gpurig.state.target_backend import backend_of
 
 # Prints when the file system was made, then its number of files. Listing them all checks every inode's checksum.
 _SURVEY = """sudo -n bash -o pipefail -ec '

@@ -17,7 +17,7 @@ from gpurig.engine.facts import look_up, spec_of
 from gpurig.engine.present import refreshed_state, vms
 from gpurig.engine.stack_status import Status
 from gpurig.engine.stop import CloudStop
-from gpurig.engine.workspace import backend_of, config_values
+from gpurig.engine.workspace import config_values
 from gpurig.machine import spending
 from gpurig.plan.facts import Facts
 from gpurig.planner.machine import lies_in
@@ -26,6 +26,7 @@ from gpurig.state.aside import Move
 from gpurig.state.holdings import billed_together, holdings, recorded_vms
 from gpurig.state.nodes import unfinished_move
 from gpurig.state.target import Target
+from gpurig.state.target_backend import backend_of
 
 
 def begin(stack: automation.Stack, target: Target, state: State, facts: Facts, zones: list[str], say: Say) -> Move:

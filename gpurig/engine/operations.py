@@ -15,6 +15,7 @@ from gpurig.engine.present import refreshed_state
 from gpurig.engine.update import Choices, Update
 from gpurig.engine.workspace import open_stack, open_with_state
 from gpurig.gke import kubeconfig
+from gpurig.machine.remembered import forget
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import State
 from gpurig.state.target import Kind, Target, own_state
@@ -36,6 +37,7 @@ def up(
     choices: Choices,
 ) -> Outcome:
     """Updates the stack. With `approve`, previews and asks first. `before` gets the state, or None before any step."""
+    forget(target)
     with open_stack(target, create=True) as stack:
         assert stack is not None
         update = Update(stack, target, say, choices)
@@ -53,6 +55,7 @@ def start(target: Target, say: Say, choices: Choices) -> Outcome:
     if not target.can_power_off:
         message = "gpurig does not start or stop an existing host."
         raise refuse("unsupported", "machine.cloud", message, "Switch it on yourself.")
+    forget(target)
     if target.kind == Kind.SANDBOX:
         target.require_own_folder()
         if not (guests := sandbox.guests_of(target.name).values()):
@@ -75,6 +78,7 @@ def start(target: Target, say: Say, choices: Choices) -> Outcome:
 
 
 def discard_rehearsal(target: Target) -> None:
+    forget(target)
     for resource_id in target.stand_in.ids():
         target.stand_in.remove(resource_id)
     shutil.rmtree(target.folder, ignore_errors=True)

@@ -1,17 +1,15 @@
-"""Asks from outside about a machine that ssh does not reach: whether it is stopped, why, and how its jobs ended."""
+"""Asks from outside about a machine that ssh does not reach: whether it is stopped, why, and how its jobs ended.
+
+Every daily command imports this, so Pulumi is loaded only where a cloud is asked.
+"""
 
 from contextlib import suppress
 from typing import Literal
-
-from pulumi import automation
 
 from gpurig.base import paths
 from gpurig.base.problems import Refused
 from gpurig.clouds import providers
 from gpurig.clouds.api_calls import CloudApiError, Settings
-from gpurig.engine import component_vms
-from gpurig.engine.facts import look_up
-from gpurig.engine.workspace import config_values, open_stack
 from gpurig.machine.jobs import Job
 from gpurig.machine.last_known import LastKnown, after_stop
 from gpurig.rehearsal.cloud import StandInCloud
@@ -29,14 +27,24 @@ def power_of(target: Target) -> dict[int, Power]:
     if target.kind == Kind.SANDBOX:
         guests = sandbox.guests_of(target.name).items()
         return {0: "gone", **{rank: "running" if guest.supervisor() else "stopped" for rank, guest in guests}}
-    if target.cloud.has_vms and target.component:
+    return _power_in_cloud(target) if target.cloud.has_vms else {0: "unknown"}
+
+
+def _power_in_cloud(target: Target) -> dict[int, Power]:
+    from pulumi import automation
+
+    from gpurig.engine import component_vms
+    from gpurig.engine.facts import look_up
+    from gpurig.engine.workspace import open_stack
+
+    if target.component:
         with suppress(automation.CommandError, Refused, OSError):
             vms = recorded_vms(state := component_vms.refreshed(target.component))
             powers: dict[int, Power] = {
                 rank: "running" if vm.power == "running" else "stopped" for rank, vm in vms.items()
             }
             return {node.rank: powers.get(node.rank, "gone") for node in state.nodes}
-    elif target.cloud.has_vms:
+    else:
         with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
             if stack and (state := State.of(stack)).zone:
                 found = look_up(target, stack.get_all_config(), also=[state.zone])
@@ -89,6 +97,9 @@ def _guest_of(target: Target, state: State) -> Guest | None:
 
 
 def _settings(target: Target) -> Settings:
+    from gpurig.engine import component_vms
+    from gpurig.engine.workspace import config_values, open_stack
+
     if target.component:
         return component_vms.settings_of(target.component)
     with open_stack(target) as stack:

@@ -7,7 +7,6 @@ from gpurig.clouds import providers
 from gpurig.engine import recovery, spot, strays
 from gpurig.engine.calls import Say
 from gpurig.engine.orphan_processes import RUN_VARIABLE, end_orphans
-from gpurig.engine.workspace import backend_of
 from gpurig.plan.facts import DiskFacts, Facts, VmFacts
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import Node, State, ownership
@@ -15,6 +14,7 @@ from gpurig.state.holdings import recorded_facts
 from gpurig.state.nodes import in_parallel
 from gpurig.state.placement import Place, place_conflict, place_of, with_account_guard
 from gpurig.state.target import Kind, Target, own_state
+from gpurig.state.target_backend import backend_of
 
 
 def refreshed_state(stack: automation.Stack, target: Target, say: Say) -> State:

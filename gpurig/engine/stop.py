@@ -21,6 +21,7 @@ from gpurig.machine import spending
 from gpurig.machine.cluster_jobs import merge_job_lists
 from gpurig.machine.jobs import Job, list_jobs
 from gpurig.machine.last_known import LastKnown
+from gpurig.machine.remembered import forget
 from gpurig.machine.usage import MachineUsage, read_usage, run_with_timeout
 from gpurig.remote.ssh import Access
 from gpurig.sandbox import stack as sandbox
@@ -52,6 +53,7 @@ class Stopped:
 
 
 def stop(target: Target, say: Say, consent: Consent) -> Stopped:
+    forget(target)
     if target.kind == Kind.SANDBOX:
         return _stop_sandbox(target, say, consent)
     with open_with_state(target) as (stack, state):

@@ -10,12 +10,13 @@ from gpurig.engine.erase import mark_disks
 from gpurig.engine.facts import look_up, places_of, plan_with
 from gpurig.engine.present import refreshed_state
 from gpurig.engine.remains import remains_of
-from gpurig.engine.workspace import backend_of, open_stack
+from gpurig.engine.workspace import open_stack
 from gpurig.plan.facts import Facts
 from gpurig.sandbox import stack as sandbox
 from gpurig.state import ownership
 from gpurig.state.placement import place_conflict, place_named, place_of
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 
 def take_over(target: Target, say: Say, agree: Callable[[list[str], Facts], None]) -> None:

@@ -24,10 +24,10 @@ from gpurig.pulumi_cli.release import ONLY_PLUGINS_IN_USE
 from gpurig.rehearsal import plugins
 from gpurig.remote.ssh import AGENT_VARIABLE
 from gpurig.state import State, decryption, origin
-from gpurig.state.backend import SELF_MANAGED, Backend
 from gpurig.state.local_state import local_secrets, offline_environment, private_backend_environment
 from gpurig.state.ownership import ADOPT_VARIABLE
 from gpurig.state.target import Kind, Target
+from gpurig.state.target_backend import backend_of
 
 INTERRUPTED = "The user pressed Ctrl-C."
 
@@ -75,17 +75,6 @@ def _select(target: Target, workspace: automation.LocalWorkspace) -> automation.
         if not backend_of(target).repair(str(error)):
             raise
     return automation.Stack.select(target.name, workspace)
-
-
-def backend_of(target: Target) -> Backend:
-    if component := target.component:
-        *organization, stack = component.stack.split("/")
-        program = component.program
-        return Backend(pulumi_cli.in_use(), program.folder, {}, program.name, stack, next(iter(organization), None))
-    if target.kind == Kind.BACKEND:
-        return Backend(pulumi_cli.in_use(), target.file.project, {}, target.project_name, target.name)
-    environment = private_backend_environment(target.folder, "") | offline_environment(target.folder)
-    return Backend(pulumi_cli.in_use(), target.folder, environment, target.project_name, target.name, SELF_MANAGED)
 
 
 def run_mark(target: Target) -> str:

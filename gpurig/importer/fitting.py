@@ -9,8 +9,9 @@ from gpurig.config.defaults import system_in
 from gpurig.config.parse import parse_spec
 from gpurig.importer.draft import Draft
 from gpurig.importer.writing import config_of
+from gpurig.plan.prices import dollars
 from gpurig.planner import draft_plan
-from gpurig.planner.cost import describe_hourly_cost, dollars
+from gpurig.planner.cost import describe_hourly_cost
 from gpurig.planner.vm import label_problem
 
 _LIMIT = "limits.hourlyCost"

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from gpurig.base import paths
@@ -43,7 +43,7 @@ class LastKnown:
 
     def note_jobs(self, seen: Iterable[Job]) -> None:
         merged = {job.id: job for job in (*self.jobs(), *seen)}
-        self.note(jobs=[asdict(merged[number]) for number in sorted(merged)[-_MOST_JOBS:]])
+        self.note(jobs=[vars(merged[number]) for number in sorted(merged)[-_MOST_JOBS:]])
 
     def _read(self) -> dict[str, Any]:
         with suppress(OSError, ValueError, LookupError, TypeError):

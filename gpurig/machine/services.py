@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpurig.machine.jobs import RETRY_SECONDS, folder_of
-from gpurig.plan import PREFIXES
-from gpurig.planner.installers.services import SCRIPT
+from gpurig.plan import PREFIXES, SERVICE_SCRIPT
 from gpurig.remote.ssh import FATAL_SSH_ERRORS, Connection
 from gpurig.state import State
 
@@ -32,7 +31,7 @@ class ServiceState:
 
 def ports_of(state: State) -> dict[str, int]:
     """Returns the port of each deployed service, by name. A cluster's run on its head."""
-    steps = (job["parameters"] for job in state.jobs.values() if job.get("script") == SCRIPT)
+    steps = (job["parameters"] for job in state.jobs.values() if job.get("script") == SERVICE_SCRIPT)
     return dict(sorted((step["SERVICE"], int(step["PORT"])) for step in steps))
 
 

@@ -19,6 +19,7 @@ LOGIN_USER = "gpurig"
 # No step of the user's can have this name.
 SYSTEM_PACKAGES = "system_packages"
 PREFIXES = "/opt/gpurig"
+SERVICE_SCRIPT = "steps/service.sh"
 RECORDS = "/var/lib/gpurig"
 DATA_DEVICE_NAME = "data"
 # GCP's images link an attached disk here, and sandbox guests do the same.

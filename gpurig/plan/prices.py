@@ -26,3 +26,11 @@ class RegionPrices(NamedTuple):
 # One cloud's prices, by region.
 LivePrices = Mapping[str, RegionPrices]
 CATALOG_ONLY: LivePrices = {}
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    # Plans and JSON keep four decimals. An exact sum gets the same rounding first, or its last digit could differ.
+    amount = round(amount, 4)
+    return f"${amount:,.3f}" if 0 < amount < 1 else f"${amount:,.2f}"

@@ -8,7 +8,7 @@ from gpurig.clouds import vm_cloud
 from gpurig.clouds.prices import HOURS_A_MONTH, disk_price, local_ssd_type, machine_price, price_date
 from gpurig.plan import Cost, CostItem, Estimate, MachinePlan, PoolCost
 from gpurig.plan.findings import Findings
-from gpurig.plan.prices import CATALOG_ONLY, LivePrices
+from gpurig.plan.prices import CATALOG_ONLY, LivePrices, dollars
 from gpurig.planner.prices import disk_stand_in, machine_stand_in
 from gpurig.spec.disks import Disks
 from gpurig.spec.limits import Limits
@@ -97,14 +97,6 @@ def check_budget(cost: Cost, limits: Limits, findings: Findings, how_to_fetch: s
 
 def describe_hourly_cost(cost: Cost) -> str:
     return f"{'an estimated ' if cost.estimate else ''}{dollars(cost.judged_hourly)} an hour"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    # Plans and JSON keep four decimals. An exact sum gets the same rounding first, or its last digit could differ.
-    amount = round(amount, 4)
-    return f"${amount:,.3f}" if 0 < amount < 1 else f"${amount:,.2f}"
 
 
 def describe_cost(cost: Cost) -> str:

@@ -1,13 +1,11 @@
 """Downloads Pulumi's official CLI release into gpurig's home, where it outlasts a rebuilt environment."""
 
 import hashlib
-import http.client
 import platform
 import shlex
 import shutil
 import sys
 import tempfile
-import urllib.request
 from pathlib import Path
 from typing import Any
 
@@ -53,13 +51,21 @@ def fetch() -> None:
             (unpacked / LAUNCHER).write_text(_launcher_text(folder / "pulumi"), encoding="utf-8")
             (unpacked / LAUNCHER).chmod(0o755)
             unpacked.rename(folder)
-    except (OSError, http.client.HTTPException) as error:
+    except OSError as error:
         raise NotFetched(str(getattr(error, "reason", error)).rstrip(".")) from None
 
 
 def _download(url: str, sha256: str, archive: Path) -> None:
-    with urllib.request.urlopen(url, timeout=30) as reply, archive.open("w+b") as file:
-        shutil.copyfileobj(reply, file)
+    # Slow to load, and every command imports this module.
+    import http.client
+    import urllib.request
+
+    with archive.open("w+b") as file:
+        try:
+            with urllib.request.urlopen(url, timeout=30) as reply:
+                shutil.copyfileobj(reply, file)
+        except http.client.HTTPException as error:
+            raise OSError(str(error)) from None
         file.seek(0)
         if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
             raise NotFetched("the download does not have the expected checksum")

@@ -1,5 +1,6 @@
 """Runs OpenSSH, always against a known host key: with the stack's own key, or with the user's config and keys."""
 
+import hashlib
 import json
 import os
 import random
@@ -10,13 +11,14 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from gpurig.base.files import replace_file
 from gpurig.base.problems import Problem, refuse
+from gpurig.remote import sharing
 
 UNREACHABLE = 255
 # A retry does not help after these errors.
@@ -30,6 +32,14 @@ _NO_TERMINAL = {"BatchMode": "yes", "RequestTTY": "no", "RemoteCommand": "none",
 # the login, so a retry never repeats a request. Any failure of a jump host ends with UNKNOWN.
 _REJECTED = re.compile(r"Connection (closed|reset) by (?!UNKNOWN)\S+ port \d+|\w+_exchange_identification: .*")
 _RETRY_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+# How long a shared connection outlives its last command.
+PERSIST_SECONDS = 180
+# A stopped VM's address drops packets, so waiting for ssh's own timeout would delay every start.
+PROBE_SECONDS = 5
+_MASTER_SECONDS = 2
+_CONTROL = ("ssh", "-F", "none")
+# In `ssh -G`. The user's own sharing is left to work, and a lingering login must not keep an agent or a display open.
+_NOT_SHARED = re.compile(r"^(controlpath|forwardagent|forwardx11) (?!no$|none$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -73,15 +83,106 @@ class Stream(NamedTuple):
         return subprocess.CompletedProcess(self.process.args, status, "", self.stderr.read().decode(errors="replace"))
 
 
+# The logins that this process shares.
+_leases: dict[Access, sharing.Lease] = {}
+
+
 @dataclass(frozen=True)
 class Connection:
-    """Runs commands on a machine. Each call logs in again, and keeps the keys on disk only while it runs."""
+    """Runs commands on a machine. Until `share`, each call logs in again. Its key files last only while it runs."""
 
     access: Access
 
     @contextmanager
     def command_line(self, terminal: bool = False, options: Sequence[str] = ()) -> Iterator[list[str]]:
         """Yields ssh's arguments, without a remote command. `options` override the defaults: ssh keeps the first."""
+        # A login shell should be a new login, and a master would keep forwarded ports after their command has ended.
+        if terminal or options or not (lease := self._lease):
+            with self._new_login(terminal, options) as ssh:
+                yield ssh
+            return
+        lease.count(1)
+        try:
+            # If the master has gone, ssh logs in by itself.
+            with self._new_login(False, ["-oControlMaster=no", f"-oControlPath={lease.socket}"]) as ssh:
+                yield ssh
+        except BaseException:
+            lease.spoil()
+            raise
+        lease.count(-1)
+
+    def share(self, name: str, probe: str) -> str | None:
+        """Makes all later calls with this access use the connection of this name, which outlives the process.
+
+        Returns the output of `probe`, or None if the machine does not answer. The probe may run twice.
+        """
+        if earlier := _leases.pop(self.access, None):
+            earlier.give_back()
+        socket = self._socket_name(name)
+        lease = sharing.Lease.take(socket, _CONTROL) if socket else None
+        if socket and lease and lease.socket.exists():
+            if (printed := self._probe(probe, lease, _MASTER_SECONDS)) is not None:
+                return printed
+            lease = sharing.Lease.take(socket, _CONTROL)
+        return self._probe(probe, lease, PROBE_SECONDS)
+
+    @property
+    def is_shared(self) -> bool:
+        return self._lease is not None
+
+    def keep_no_longer(self) -> None:
+        """Ends the shared connection together with this process."""
+        if lease := self._lease:
+            lease.end_after_use()
+
+    @property
+    def _lease(self) -> sharing.Lease | None:
+        return lease if _leases and (lease := _leases.get(self.access)) and lease.is_usable else None
+
+    def _socket_name(self, name: str) -> str | None:
+        """Returns a name that also covers the login, and where the user's config leads it. None if that forbids."""
+        config = ""
+        if not self.access.private_key:
+            with self._new_login(False, ["-G"]) as ssh:
+                done = capture(ssh, "", None)
+            if done.returncode or _NOT_SHARED.search(done.stdout):
+                return None
+            config = re.sub(r"gpurig-ssh-\w+", "", done.stdout)
+        return f"{name}-{hashlib.sha256(ascii([self.access, config]).encode()).hexdigest()[:12]}"
+
+    def _probe(self, command: str, lease: sharing.Lease | None, seconds: int) -> str | None:
+        options = []
+        if lease:
+            lease.count(1)
+            options = ["-oControlMaster=auto", f"-oControlPath={lease.socket}", f"-oControlPersist={PERSIST_SECONDS}"]
+        with suppress(subprocess.TimeoutExpired), self._new_login(False, options) as ssh:
+            # A master and its proxy get none of this process's streams, nor its folder or its Ctrl-C.
+            done = subprocess.run(
+                [*ssh, command],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd="/" if lease else None,
+                start_new_session=bool(lease),
+                timeout=seconds,
+                check=False,
+            )
+            if done.returncode == 0:
+                if lease:
+                    lease.count(-1)
+                    _leases[self.access] = lease
+                return done.stdout.decode(errors="replace")
+        if lease:
+            lease.give_back()
+        return None
+
+    def _note_end(self, status: int | None) -> None:
+        """Gives up the shared connection if ssh was killed, or has lost it."""
+        if (lease := self._lease) and status not in range(UNREACHABLE):
+            lease.spoil()
+
+    @contextmanager
+    def _new_login(self, terminal: bool, options: Sequence[str]) -> Iterator[list[str]]:
         if not shutil.which("ssh"):
             fix = "Install it; Debian calls it openssh-client."
             raise refuse("missing-tool", "ssh", "OpenSSH's client is not installed.", fix)
@@ -94,13 +195,22 @@ class Connection:
     ) -> subprocess.CompletedProcess[str]:
         """Returns the command's status and output, or raises TimedOut."""
         with self.command_line() as ssh:
-            return capture([*ssh, command], stdin, timeout)
+            done = capture([*ssh, command], stdin, timeout)
+        self._note_end(done.returncode)
+        return done
 
     @contextmanager
     def popen(self, words: Sequence[str], output: int | None) -> "Iterator[subprocess.Popen[bytes]]":
         """Runs the user's command, or without one a login shell, on this process's standard input."""
-        with self.command_line(not words) as ssh, subprocess.Popen([*ssh, *words], stdout=output, stderr=output) as one:
-            yield one
+        with self.command_line(not words) as ssh, ExitStack() as relay:
+            typed = None
+            if words and self._lease and os.isatty(0):
+                # Job control does not reach a master, which would go on reading the terminal after Ctrl-Z.
+                typed = (cat := relay.enter_context(subprocess.Popen(["cat"], stdout=subprocess.PIPE))).stdout
+                relay.callback(cat.kill)
+            with subprocess.Popen([*ssh, *words], stdin=typed, stdout=output, stderr=output) as one:
+                yield one
+        self._note_end(one.returncode)
 
     @contextmanager
     def stream(self, command: str, stdin: bytes | None = None, options: Sequence[str] = ()) -> Iterator[Stream]:
@@ -109,10 +219,12 @@ class Connection:
             sent.write(stdin or b"")
             sent.seek(0)
             ssh, pipe = keys.enter_context(self.command_line(options=options)), subprocess.PIPE
-            source = pipe if stdin is None else sent
-            with subprocess.Popen([*ssh, command], stdin=source, stdout=pipe, stderr=errors) as one:
+            # A line of a long log is 87 kB.
+            source, buffer = pipe if stdin is None else sent, 1 << 17
+            with subprocess.Popen([*ssh, command], buffer, stdin=source, stdout=pipe, stderr=errors) as one:
                 assert one.stdout
                 yield Stream(one, one.stdout, errors, keys.close)
+        self._note_end(one.returncode)
 
     def call_json(self, command: str, stdin: bytes, mark: bytes) -> Iterator[Any]:
         """Yields the JSON that follows `mark` on each line that has it. Raises ConnectionError or Refused."""
@@ -137,6 +249,18 @@ class Connection:
                 raise ConnectionError(reason)
             # Without jitter, the connections that were rejected together would retry together.
             time.sleep(pause * random.uniform(0.5, 1.5))
+
+
+def end_sharing(prefix: str) -> None:
+    """Ends the shared connections whose names start with `prefix`, also those of earlier processes."""
+    own = [lease for lease in _leases.copy().values() if lease.socket.name.startswith(prefix)]
+    for lease in own:
+        if not lease.is_usable:
+            lease.give_back()
+    # Before the others are given back, since that would cut the sessions of other threads.
+    sharing.retire(prefix, _CONTROL)
+    for lease in own:
+        lease.give_back()
 
 
 def capture(command: list[str], stdin: str | bytes, timeout: int | None) -> subprocess.CompletedProcess[str]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gpurig.clouds import cloud_named
 from gpurig.plan import Cost
-from gpurig.planner.cost import describe_hourly_cost, dollars
+from gpurig.plan.prices import dollars
+from gpurig.planner.cost import describe_hourly_cost
 from gpurig.review import NOTHING_AFFECTED
 from gpurig.review.compare import Review
 from gpurig.review.engine import Preview

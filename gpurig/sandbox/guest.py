@@ -7,8 +7,8 @@ import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import psutil
 from pydantic import BaseModel, Field
 
 from gpurig.base.problems import refuse
@@ -16,6 +16,9 @@ from gpurig.clouds.aws.resources import EBS_DEVICE_PREFIX
 from gpurig.plan import DATA_DEVICE
 from gpurig.sandbox.host import Runtime, as_root
 from gpurig.sandbox.image import images_folder
+
+if TYPE_CHECKING:
+    import psutil
 
 
 class Link(BaseModel):
@@ -72,8 +75,10 @@ class Guest:
     def host_key(self) -> str:
         return " ".join((self.folder / "host_key.pub").read_text(encoding="utf-8").split()[:2])
 
-    def supervisor(self) -> psutil.Process | None:
+    def supervisor(self) -> "psutil.Process | None":
         """Returns the process that keeps the guest running. Checks its command line, as a process id can be reused."""
+        import psutil  # slow to load, and every daily command imports this module
+
         try:
             process = psutil.Process(int((self.folder / "supervisor.pid").read_text(encoding="utf-8")))
             return process if process.cmdline()[-2:] == ["supervise", str(self.folder)] else None

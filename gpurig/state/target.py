@@ -12,7 +12,7 @@ from gpurig.base import paths
 from gpurig.base.names import is_unique_project, key_of, project_of, resource_name
 from gpurig.base.problems import Refused, refuse
 from gpurig.base.secret import with_markers
-from gpurig.clouds import cloud_named
+from gpurig.clouds import REGISTRY, cloud_named
 from gpurig.clouds.interface import Cloud
 from gpurig.config.stackfile import StackFile, project_name
 from gpurig.gke.kubeconfig import how_to_connect
@@ -39,6 +39,10 @@ class Kind(StrEnum):
 
 
 def _cloud_of(file: StackFile) -> Cloud:
+    # A name that is spelt right needs no Spec, which takes a tenth of a daily command's time to build.
+    machine = file.config.get("gpurig:machine")
+    if isinstance(machine, dict) and (typed := str(machine.get("cloud"))) in REGISTRY:
+        return cloud_named(typed)
     return cloud_named(str(file.machine_value("cloud")).strip().lower())
 
 

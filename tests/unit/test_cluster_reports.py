@@ -19,7 +19,7 @@ from gpurig.clouds.gcp.provider import GcpProvider
 from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.doctor.live.desired import DesiredStack
-from gpurig.engine import allow, status, stop
+from gpurig.engine import allow, cloud_status, node_status, stop, workspace
 from gpurig.machine import spending
 from gpurig.machine.usage import MachineUsage
 from gpurig.plan.facts import DiskFacts, Facts
@@ -73,12 +73,14 @@ def test_status_names_the_nodes_that_are_down_and_counts_all_that_bills(target, 
     facts = [recorded_facts(node.state) for node in state.nodes]
     kept = Facts(data_disks=(DiskFacts("kept", ZONE, 100, False, True),))
     found = facts[0]._replace(workers={1: facts[1]._replace(vm_stopped=True), 2: facts[2], 3: facts[3], 7: kept})
-    monkeypatch.setattr(status, "open_with_state", lambda _: nullcontext((SimpleNamespace(get_all_config=dict), state)))
-    monkeypatch.setattr(status, "look_up", lambda *_, **__: found)
-    monkeypatch.setattr(status.ownership, "foreign_resources", lambda *_: [])
-    monkeypatch.setattr(status, "read_usage", usage_but(2))
-    monkeypatch.setattr(status, "list_jobs", lambda *_: [])
-    monkeypatch.setattr(status, "idle_state", lambda *_: None)
+    monkeypatch.setattr(
+        workspace, "open_with_state", lambda _: nullcontext((SimpleNamespace(get_all_config=dict), state))
+    )
+    monkeypatch.setattr(cloud_status, "look_up", lambda *_, **__: found)
+    monkeypatch.setattr(cloud_status.ownership, "foreign_resources", lambda *_: [])
+    monkeypatch.setattr(node_status, "read_usage", usage_but(2))
+    monkeypatch.setattr(node_status, "list_jobs", lambda *_: [])
+    monkeypatch.setattr(node_status, "idle_state", lambda *_: None)
     monkeypatch.setattr(GcpProvider, "last_run", lambda *_: (HOUR, 2 * HOUR))
 
     told = reply("status", stack=NAME)

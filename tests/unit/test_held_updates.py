@@ -9,7 +9,7 @@ import pytest
 from support.needs import need_program
 
 from gpurig.base import paths
-from gpurig.engine import status
+from gpurig.engine import node_status
 from gpurig.engine.stack_status import Status
 from gpurig.machine.usage import parse_usage
 from gpurig.state import State
@@ -42,11 +42,11 @@ def seen(root, installed_days, offered, lists_days=1, want="hold"):
 
 
 def warnings(glance, monkeypatch):
-    monkeypatch.setattr(status, "read_usage", lambda *_: glance)
-    monkeypatch.setattr(status, "list_jobs", lambda *_: [])
+    monkeypatch.setattr(node_status, "read_usage", lambda *_: glance)
+    monkeypatch.setattr(node_status, "list_jobs", lambda *_: [])
     told = Status(SimpleNamespace(name="rig", arguments="rig", kind="cloud"), "host", "running")
     machine = {"urn": "machine", "type": "gpurig:test:Machine", "outputs": {"access": {"address": "rig"}}}
-    status._ask_the_machine(told, State({"resources": [machine]}))
+    node_status.ask_the_machine(told, State({"resources": [machine]}))
     assert {problem.code for problem in told.problems} <= {"insecure"}
     return [f"{problem.message} {problem.fix}" for problem in told.problems]
 

@@ -8,8 +8,9 @@ from gpurig.cli.output.billing import total_rate
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.inventory import MACHINE
 from gpurig.clouds.prices import HOURS_A_MONTH
+from gpurig.plan.prices import dollars
 from gpurig.planner import make_plan
-from gpurig.planner.cost import describe_hourly_cost, dollars
+from gpurig.planner.cost import describe_hourly_cost
 from gpurig.state.holdings import Billed
 
 H100 = {"cloud": "gcp", "type": "a3-highgpu-8g", "zones": "europe-west4-b"}

@@ -8,8 +8,8 @@ from gpurig.config import stackfile
 from gpurig.config.parse import parse_spec
 from gpurig.engine.offline_facts import offline_facts
 from gpurig.plan.facts import DiskFacts, Facts
+from gpurig.plan.prices import dollars
 from gpurig.planner import draft_plan
-from gpurig.planner.cost import dollars
 from gpurig.planner.machine import fallback_zones
 
 GCP = {"cloud": "gcp", "gpu": "T4"}

@@ -6,7 +6,7 @@ from typing import Any
 from gpurig.clouds import vm_cloud
 from gpurig.clouds.inventory import MACHINE
 from gpurig.clouds.prices import HOURS_A_MONTH
-from gpurig.planner.cost import dollars
+from gpurig.plan.prices import dollars
 from gpurig.state.holdings import Billed
 
 

@@ -16,7 +16,7 @@ from gpurig.doctor.log import diagnose
 from gpurig.engine import operations
 from gpurig.machine.usage import tail_command
 from gpurig.plan.gke import CLUSTER
-from gpurig.planner.cost import dollars
+from gpurig.plan.prices import dollars
 from gpurig.remote.ssh import Connection
 from gpurig.state import State, pulumi_errors
 from gpurig.state.target import Kind, Target

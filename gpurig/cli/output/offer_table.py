@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpurig.clouds import vm_cloud
-from gpurig.planner.cost import dollars
+from gpurig.plan.prices import dollars
 from gpurig.planner.offers import Model, Offer, Verdict
 
 _HEADING = ("GPU", "GPU MEMORY", "CLOUD", "TYPE", "VCPUS", "RAM", "REGION", "AN HOUR", "")

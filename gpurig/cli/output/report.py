@@ -14,7 +14,7 @@ import typer
 from gpurig.base.problems import Code, Interrupted, Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.plan import EnvironmentPlan, FabricPlan, Plan, SoftwarePlan
-from gpurig.planner.cost import describe_cost, dollars
+from gpurig.plan.prices import dollars
 from gpurig.review.sections import section_lines, sections_of
 
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "not verified": "yellow"}
@@ -114,6 +114,8 @@ class Report:
         self.say_each(f"environment {name}: {_contents(one)}" for name, one in named)
 
     def plan(self, plan: Plan) -> None:
+        from gpurig.planner.cost import describe_cost  # loads the planner, which daily commands do without
+
         machine, software = plan.machine, plan.software
         rows = [
             ("cloud", f"{machine.cloud}, {machine.os}"),

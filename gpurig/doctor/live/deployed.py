@@ -1,47 +1,26 @@
 """Reads a stack's state, inspects its machine and plans its file, overlapping the slow parts."""
 
-import shutil
-import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpurig.base.problems import Refused, refuse
+from gpurig.base.problems import refuse
 from gpurig.doctor.live.gather import gather
 from gpurig.plan.facts import FABRIC_SETTING
 from gpurig.remote.ssh import Access
 from gpurig.state import State
-from gpurig.state.backend import Backend
 from gpurig.state.holdings import recorded_facts
-from gpurig.state.local_state import local_secrets, offline_environment, private_backend_environment
-from gpurig.state.target import Kind, Target, own_state
+from gpurig.state.target import Target, own_state
+from gpurig.state.target_backend import try_export
 
 if TYPE_CHECKING:
     from gpurig.doctor.live.case import Case
-
-
-def _export(target: Target) -> State:
-    """Returns the state, or an empty one on any error. Calls Pulumi once; its SDK loads slowly and calls it 3 times."""
-    pulumi, variables = shutil.which("pulumi") or str(Path(sys.prefix, "bin", "pulumi")), {}
-    # Pulumi runs in a temporary folder, because it may rewrite the stack file.
-    with suppress(OSError, ValueError, Refused), tempfile.TemporaryDirectory(prefix="gpurig-") as folder:
-        if target.kind != Kind.BACKEND:
-            if not (target.folder / "state").exists():
-                return State({})
-            passphrase = local_secrets(target.folder)["passphrase"]
-            variables = private_backend_environment(target.folder, passphrase) | offline_environment(target.folder)
-        shutil.copy(target.file.project / "Pulumi.yaml", folder)
-        return Backend(pulumi, Path(folder), variables, target.project_name, target.name).state(with_secrets=True)
-    return State({})
 
 
 def read_state(target: Target) -> State:
     if target.component:
         return target.component.state
     with ThreadPoolExecutor() as pool:
-        exporting = pool.submit(_export, target)
+        exporting = pool.submit(try_export, target)
         # This import takes as long as the export, so the two are overlapped.
         import gpurig.doctor.live.desired  # noqa: F401
     if exporting.result().deployment:

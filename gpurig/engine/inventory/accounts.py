@@ -3,16 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from pulumi import automation
-
 from gpurig.base import paths
 from gpurig.base.problems import Problem, Refused
 from gpurig.clouds import cloud_named
 from gpurig.clouds.provider import provider_config
 from gpurig.config import stackfile
-from gpurig.engine.component_vms import settings_of
-from gpurig.engine.throwaway import unencrypted_provider_config
-from gpurig.engine.workspace import config_values, open_stack
 from gpurig.state.account import Account, recorded_accounts
 from gpurig.state.target import REHEARSAL_PROJECT, Kind, Target
 
@@ -25,6 +20,11 @@ def account_of(target: Target, cloud: str, is_stand_in: bool = False, zone: str 
     """Returns the target's account, or None if the target is on no cloud or names no project."""
     if not (provider := cloud_named(cloud).provider) or target.kind == Kind.SANDBOX:
         return None
+    # These load Pulumi, which the status of a sandbox or a host does without.
+    from gpurig.engine.component_vms import settings_of
+    from gpurig.engine.throwaway import unencrypted_provider_config
+    from gpurig.engine.workspace import config_values
+
     cloud = provider.name
     if target.component:
         listed = provider.listing_settings(settings_of(target.component), zone or "")
@@ -70,6 +70,10 @@ def _intended_account(target: Target) -> Account | None:
 
 
 def _decrypted(target: Target, cloud: str) -> dict[str, str]:
+    from pulumi import automation
+
+    from gpurig.engine.workspace import config_values, open_stack
+
     with suppress(automation.CommandError, Refused, OSError), open_stack(target) as stack:
         if stack:
             return config_values(stack.get_all_config(), cloud)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from gpurig.base.names import node_name, resource_name
 from gpurig.clouds.inventory import BOOT_DISK, Item
-from gpurig.planner.baking import helper_stack
 from gpurig.state.holdings import Billed
 
 
 def names_of(stack: str) -> tuple[str, str]:
     """Returns the names that a stack's resources carry: its own, and that of a bake's helper."""
+    from gpurig.planner.baking import helper_stack  # loads the planner, which only a cloud's status needs
+
     return resource_name(stack), resource_name(helper_stack(stack))
 
 

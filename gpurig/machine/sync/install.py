@@ -6,7 +6,6 @@ from pathlib import Path, PurePosixPath
 
 from gpurig.base.problems import Refused, refuse
 from gpurig.machine.sync.remote import Shell
-from gpurig.planner.installers.python import own_environments
 from gpurig.spec import Spec
 from gpurig.spec.dependencies import Local
 
@@ -21,10 +20,17 @@ elif grep -rqsxF "# name: $2" "$1/envs"; then "$1/bin/run-in" "$2" "$tool" "$3" 
 
 def local_parts(spec: Spec) -> list[tuple[str, Local]]:
     """Returns each part of the user's source with the name of its environment, which is empty for a Mix project."""
+    software = spec.software
+    sections = (*vars(software.frameworks).values(), *software.environments.values())
+    # Only a file can name a part, and most stacks are thus spared the planner and the catalog.
+    if not (software.project or any(one and one.requirements for one in sections)):
+        return []
+    from gpurig.planner.installers.python import own_environments
+
     parts = [
         (one.name, local) for one in own_environments(spec) for local in one.dependencies.local if local.kind != "mix"
     ]
-    project = spec.software.project
+    project = software.project
     return parts + [("", local) for local in (project.dependencies.local if project else ()) if local.kind == "mix"]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpurig.base.problems import refuse
 from gpurig.clouds import cloud_named
-from gpurig.plan import Recipe, Step
+from gpurig.plan import SERVICE_SCRIPT, Recipe, Step
 from gpurig.plan.findings import Findings
 from gpurig.planner.installers import tools
 from gpurig.planner.installers.common import SoftwareRequest, StepContext
@@ -16,7 +16,7 @@ from gpurig.spec import Spec
 from gpurig.spec.services import Service
 from gpurig.spec.variables import as_file
 
-SCRIPT = "steps/service.sh"
+SCRIPT = SERVICE_SCRIPT
 _PREFIX = "service-"
 _MODULES = [f"services/{name}.py" for name in ("control", "health", "processes", "records", "supervise")]
 _FILES = ("lib/apt.sh", "lib/units.sh", "jobs/records.py", "jobs/variables.py", *_MODULES)
