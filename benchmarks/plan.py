@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 RUNS = 15
-MAX_RATIO, MAX_MEGABYTES = 0.25, 100
+MAX_RATIO, MAX_MEGABYTES = 0.2, 100
 
 
 def measure(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[float, float]:
