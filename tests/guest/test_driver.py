@@ -355,7 +355,7 @@ def components_are_added_once_and_to_debians_sources_only(machine):
         "main contrib non-free non-free-firmware", "main non-free-firmware contrib non-free"
     )
     for _ in range(2):
-        machine.run(f"cd /tmp/cloud && WORK=. APT_CONFIG=$PWD/apt.conf bash -c '{script}'")
+        machine.run(f"cd /tmp/cloud && WORK=. ON_HOST=yes APT_CONFIG=$PWD/apt.conf bash -c '{script}'")
         assert machine.run("cat /tmp/cloud/sources/debian.sources") == expected.strip()
     assert machine.run("cat /tmp/cloud/sources/vendor.list") == vendor
 
