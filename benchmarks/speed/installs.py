@@ -26,7 +26,7 @@ from .stacks import Stack, timed
 
 STEPS = "var/lib/gpurig/steps"
 # SSH alone takes the other way.
-_MOST_MEGABYTES_BESIDE_THE_LINK = 5
+_MOST_MEGABYTES_BESIDE_THE_LINK = 10
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ apt_mark() {
 
 apt_update() {
   [[ ${ON_HOST-} ]] || rm -f /run/gpurig-apt-updated
-  retry 3 apt_get update
+  retry 3 apt_get update -o Acquire::Languages=none
   [[ ${ON_HOST-} ]] || touch /run/gpurig-apt-updated
 }
 

@@ -108,15 +108,20 @@
       poll: 0
       register: jax
 
+    # On the guest, since polling with async_status would take CPU time from the build.
     - name: Wait for them
+      ansible.builtin.wait_for:
+        path: "{{ item.results_file }}"
+        search_regex: '"(rc|failed|changed)"'
+        timeout: 1800
+      loop: "{{ [cuda, cudnn, jax, driver] }}"
+      when: tuned
+
+    - name: Fail if one has failed
       ansible.builtin.async_status:
         jid: "{{ item.ansible_job_id }}"
       loop: "{{ [cuda, cudnn, jax, driver] }}"
       when: tuned
-      register: job
-      until: job is finished
-      retries: 1800
-      delay: 2
 
     - name: Hold the kernel and the driver
       ansible.builtin.command: apt-mark hold linux-image-cloud-amd64 {{ driver_packages | join(' ') }}
