@@ -10,7 +10,7 @@ from support.scenario import Scenario
 pytestmark = [pytest.mark.engine, pytest.mark.guest, pytest.mark.slow]
 
 REGION, BOOT = "us-east-1", "cat /proc/sys/kernel/random/boot_id"
-INSTALLS = {"prepare", "driver", "cuda", "cudnn", "elixir", "exla", "fabric"}
+INSTALLS = {"prepare", "system_packages", "driver", "cuda", "cudnn", "elixir", "exla", "fabric"}
 FAST = ("network.fabric=fast", "machine.type=g4dn.8xlarge", "limits.hourlyCost=20")
 life = Scenario()
 

@@ -106,7 +106,7 @@ def gpurig_up_reconnects_by_itself_and_shows_what_the_step_does(project):
         assert any("Reconnecting" in line for line in up.stdout)
         assert any(line.startswith("driver: attaching to a run that is still going") for line in up.stdout)
     assert up.returncode == 0
-    assert project.steps_run() == ["driver", "verify"]
+    assert project.steps_run() == ["system_packages", "driver", "verify"]
 
 
 @life.chapter
@@ -154,4 +154,4 @@ def test_after_a_dropped_connection_the_step_goes_on_and_is_not_run_twice(projec
     with cut_while_the_driver_installs(project, project.cli, "up", "--yes", "--skip-preview") as up:
         assert any("without exit status" in line for line in up.stdout)
     project.up()
-    assert project.steps_run() == ["driver", "verify"]
+    assert project.steps_run() == ["system_packages", "driver", "verify"]
