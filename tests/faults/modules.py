@@ -146,11 +146,11 @@ def undone_driver(rig, fault):
     """Another driver's packages go in, `up` ends before the `driver` step, and the edit is reverted."""
     _kept_copy(rig)
     real = rig.script("system_packages").read_text()
-    rig.project.set("software.driver.version='590'")
+    rig.project.set("software.driver.version=590")
     rig.write_step("system_packages", late="fail 'it broke'", real=True)
     rig.up().must_fail("step-failed", "it broke")
     assert "590.48.01: added" in rig.sh("dkms status"), "the fault missed"
-    rig.project.set("software.driver.version='580'")
+    rig.project.set("software.driver.version=580")
     rig.script("system_packages").write_text(real)
     return _finish(rig, rig.start(), builds=False, keeps_disk=True)
 
